@@ -1,0 +1,29 @@
+---
+namespace: hermes_ops
+name: statedb
+version: 0.1.0
+readme: README.md
+authors:
+  - The hermes_ops.statedb maintainers
+description: Check, snapshot and recover the SQLite session store of Hermes Agent across a fleet.
+license:
+  - MIT
+tags:
+  - database
+  - linux
+  - monitoring
+  - sqlite
+repository: https://example.org/hermes_ops/statedb
+build_ignore:
+  - .*
+  - "*/__pycache__"
+  - benchmarks
+  - constraints.txt
+  - dev
+  - dist
+  - library
+  - module_utils
+  - molecule
+  - reports
+  - testbed
+  - tests

@@ -1,0 +1,1 @@
+"""The statedb command: arguments in, results out."""

@@ -1,0 +1,1 @@
+"""The recovery sequence and its journal."""

@@ -1,0 +1,1 @@
+"""Rows in; an indexed, verified store out."""

@@ -1,0 +1,1 @@
+"""Sources in; rows and their account out."""

@@ -1,0 +1,1 @@
+"""Taking and finding copies of a store."""

@@ -1,0 +1,1 @@
+"""The SQLite file format, read-only: header, pages, records, WAL and journal."""
