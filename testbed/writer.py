@@ -1,0 +1,67 @@
+"""Hold the store of $HERMES_HOME open and keep committing to it. Run by Hermes' interpreter.
+
+Each message's content is one token. A token is written to the file of acknowledgements only
+after its commit, so every line there is a message that must never be lost.
+"""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sqlite3
+import sys
+import uuid
+
+from hermes_state import SessionDB
+
+STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+
+
+class Writer:
+    def __init__(self, session_id: str) -> None:
+        self.session_id = session_id
+        self.db: SessionDB | None = None
+        self.has_session = False
+        # Shared by this process's tokens, which tells commits before a restart from those after.
+        self.prefix = f"ack{uuid.uuid4().hex[:12]}n"
+        self.attempts = 0
+
+    def commit(self) -> str:
+        if self.db is None:
+            self.db = SessionDB()
+        if not self.has_session:
+            self.db.create_session(self.session_id, "cli")
+            self.has_session = True
+        self.attempts += 1
+        token = f"{self.prefix}{self.attempts:06d}"
+        self.db.append_message(self.session_id, "user", token)
+        return token
+
+    def close(self) -> None:
+        if self.db is not None:
+            self.db.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--acks", required=True, help="file that gets a line for each committed token")
+    parser.add_argument("--session", default="testbed-writer")
+    parser.add_argument("--interval", type=float, default=0.2, help="seconds between messages")
+    args = parser.parse_args()
+
+    # Blocked, so that a stop never falls between a commit and its acknowledgement.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    writer = Writer(args.session)
+    with open(args.acks, "a") as acks:
+        while True:
+            try:
+                print(writer.commit(), file=acks, flush=True)
+            except (sqlite3.Error, OSError) as error:
+                print(f"write failed: {error}", file=sys.stderr, flush=True)
+            if signal.sigtimedwait(STOP_SIGNALS, args.interval):
+                break
+    writer.close()
+
+
+if __name__ == "__main__":
+    main()
