@@ -18,7 +18,6 @@ OLDER_SESSIONS, OLDER_MESSAGES = 303, 16_812
 SESSIONS, MESSAGES = 307, 17_056
 TABLES = ("sessions", "gateway_routing", "system_prompts")
 TRIGRAM_DATA = "messages_fts_trigram_data"
-TRIGRAM_PAGES = 8
 
 
 def build(home: Path) -> None:
@@ -39,8 +38,14 @@ def keep_older_copy(home: Path) -> Path:
     return copy
 
 
-def damage(store: Path, *, every_page: bool = False, tables: Sequence[str] = TABLES) -> None:
-    """Overwrite some trigram pages, and the root (or every page) of each table that the closed store has."""
+def damage(
+    store: Path, *, every_page: bool = False, tables: Sequence[str] = TABLES, trigram_pages: int = 8
+) -> None:
+    """Overwrite some trigram pages, and the root (or every page) of each table that the closed store has.
+
+    Damaged trigram pages alone let writes through only until an index merge reaches them, which in a
+    small store takes about a hundred messages.
+    """
     with closing(sqlite3.connect(store)) as db:
         (page_size,) = db.execute("PRAGMA page_size").fetchone()
         roots = dict(db.execute("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'"))
@@ -49,7 +54,7 @@ def damage(store: Path, *, every_page: bool = False, tables: Sequence[str] = TAB
 
     rng = random.Random(0)
     with store.open("r+b") as file:
-        victims = _trigram_victims(read_tree(file, page_size, roots[TRIGRAM_DATA]), rng)
+        victims = _trigram_victims(read_tree(file, page_size, roots[TRIGRAM_DATA]), trigram_pages, rng)
         for root in (roots[table] for table in tables if table in roots):
             victims += read_tree(file, page_size, root).pages if every_page else [root]
         for page in victims:
@@ -58,8 +63,8 @@ def damage(store: Path, *, every_page: bool = False, tables: Sequence[str] = TAB
             file.write(b"\xff" + rng.randbytes(page_size - 1))
 
 
-def _trigram_victims(tree: Tree, rng: random.Random) -> list[int]:
+def _trigram_victims(tree: Tree, count: int, rng: random.Random) -> list[int]:
     # The first leaf describes the index and the last ones take new entries. Sparing them
     # lets Hermes carry on unaware, as it did in the incident.
     middle = tree.leaves[1 : len(tree.leaves) // 2] or tree.leaves[-1:]
-    return rng.sample(middle, min(TRIGRAM_PAGES, len(middle)))
+    return rng.sample(middle, min(count, len(middle)))
