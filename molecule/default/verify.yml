@@ -1,0 +1,20 @@
+---
+# These two run first, so that the checks below also catch a restart or a change that they cause.
+- name: Report on health
+  ansible.builtin.import_playbook: hermes_ops.statedb.health
+
+- name: Take snapshots
+  ansible.builtin.import_playbook: hermes_ops.statedb.snapshot
+
+- name: Prove that nothing was lost and that Hermes serves
+  hosts: hermes
+  gather_facts: false
+  vars_files:
+    - ../shared/vars/main.yml
+    - ../shared/vars/admin.yml
+    - vars/plan.yml
+  tasks:
+    - name: Check the host
+      ansible.builtin.import_tasks: ../shared/tasks/check.yml
+      vars:
+        testbed_checks: "{{ testbed_host.checks + ['snapshot_taken'] }}"

@@ -1,0 +1,23 @@
+---
+hermes:
+  hosts:
+    no-hermes:
+      ansible_port: 22111
+      ansible_user: ops
+    foreign-holder:
+      ansible_port: 22112
+      ansible_user: ops
+    small-disk:
+      ansible_port: 22113
+      ansible_user: ops
+    no-sudo:
+      ansible_port: 22114
+      ansible_user: agent
+    will-not-start:
+      ansible_port: 22115
+      ansible_user: ops
+  vars:
+    ansible_host: 127.0.0.1
+    ansible_ssh_private_key_file: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/operator"
+    ansible_ssh_extra_args: -o UserKnownHostsFile=/dev/null -o IdentitiesOnly=yes
+    statedb_settle_seconds: 3

@@ -1,0 +1,33 @@
+---
+# As in the default scenario, plus the message with which recover.yml must fail.
+testbed_plan:
+  no-hermes:
+    scope: system
+    damage: {}
+    message: No Hermes
+    checks: [no_home]
+  foreign-holder:
+    scope: user
+    damage: {default: routing}
+    foreign_holder: true
+    message: is no service of ours
+    checks: [untouched]
+  small-disk:
+    scope: system
+    damage: {default: routing}
+    # A store of over 15 MB, and room enough for Hermes to carry on but not for a second one.
+    messages: 2500
+    free_megabytes: 12
+    message: Too little disk
+    checks: [untouched]
+  no-sudo:
+    scope: system
+    damage: {default: routing}
+    message: no right to stop
+    checks: [untouched]
+  will-not-start:
+    scope: system
+    damage: {default: routing}
+    starts_only_once: hermes-gateway.service
+    message: did not start
+    checks: [replaced]
