@@ -1,0 +1,18 @@
+"""Progress of long work, for whoever listens: a terminal, or the process that started this one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+Listener = Callable[[str, int, int], None]
+
+_listeners: list[Listener] = []
+
+
+def listen(listener: Listener) -> None:
+    _listeners[:] = [listener]
+
+
+def report(stage: str, done: int = 0, total: int = 0) -> None:
+    for listener in _listeners:
+        listener(stage, done, total)

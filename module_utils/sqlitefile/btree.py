@@ -1,0 +1,158 @@
+"""One b-tree page: its header and its cells."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .record import BadRecord, storage_types, varint
+
+INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
+SECTOR = 512
+
+_MAX_PAYLOAD = 2**31 - 1
+_header_at = struct.Struct(">BHHHB").unpack_from
+_freeblock_at = struct.Struct(">HH").unpack_from
+
+
+class Cell(NamedTuple):
+    offset: int
+    end: int
+    rowid: int
+    child: int
+    size: int  # of the whole payload
+    start: int  # of the part of the payload that is on this page
+    local: int
+    overflow: int
+
+
+class Node(NamedTuple):
+    number: int
+    data: bytes
+    kind: int
+    cells: list[Cell]
+    right: int
+    bad_offsets: list[int]  # of the cells that cannot be parsed
+    sound: bool  # every cell parses and every byte is accounted for
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.kind >= INDEX_LEAF
+
+    @property
+    def is_table(self) -> bool:
+        return self.kind in (TABLE_INTERIOR, TABLE_LEAF)
+
+    def local_payload(self, cell: Cell) -> bytes:
+        return self.data[cell.start : cell.start + cell.local]
+
+
+def u32(data: bytes, at: int) -> int:
+    return int.from_bytes(data[at : at + 4], "big")
+
+
+def parse(data: bytes, number: int, usable: int) -> Node | None:
+    """A page as a b-tree node, or None. `data` is short where the file was cut."""
+    base = 100 if number == 1 else 0
+    if len(data) < base + 12:
+        return None
+    kind, freeblock, count, content, fragments = _header_at(data, base)
+    if kind not in (INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF):
+        return None
+    pointers = base + (8 if kind >= INDEX_LEAF else 12)
+    floor = pointers + 2 * count
+    content = content or 65536
+    if not floor <= content <= usable or floor > len(data):
+        return None
+    cells, bad = [], []
+    for offset in struct.unpack_from(f">{count}H", data, pointers):
+        cell = _cell(data, offset, kind, usable) if offset >= content else None
+        if cell:
+            cells.append(cell)
+        else:
+            bad.append(offset)
+    sound = not bad and len(data) >= usable and _tiles(data, cells, freeblock, content, fragments, usable)
+    return Node(number, data, kind, cells, 0 if kind >= INDEX_LEAF else u32(data, base + 8), bad, sound)
+
+
+def carve(data: bytes, number: int, usable: int) -> Node:
+    """The table rows that stand anywhere in a page, whatever became of its header and pointers."""
+    cells = list(_records_in(data, usable))
+    starts = {usable, *(cell.offset for cell in cells)}
+
+    def followed_in_order(end: int) -> bool:
+        """By a cell, the page's end or a free block that reaches one, give or take a fragment."""
+        free = int.from_bytes(data[end + 2 : end + 4], "big")
+        return any(end + skip + gap in starts for skip in (0, free) for gap in range(4))
+
+    bad = [cell.end for cell in cells if not followed_in_order(cell.end)]
+    return Node(number, data, TABLE_LEAF, cells, 0, bad, False)
+
+
+def _records_in(data: bytes, usable: int) -> Iterator[Cell]:
+    offset, limit = 8, min(len(data.rstrip(b"\0")), usable - 3)
+    while offset < limit:
+        cell = _cell(data, offset, TABLE_LEAF, usable) if 2 < data[offset] != 0x80 else None
+        # Comparing the header's length with the payload's is cheap, and rules out most offsets.
+        if cell and cell.start < len(data) and 2 < data[cell.start] <= cell.local:
+            try:
+                storage_types(data[cell.start : cell.start + cell.local], cell.size)
+            except BadRecord:
+                pass
+            else:
+                yield cell
+                offset = cell.end
+                continue
+        offset += 1
+
+
+def _cell(data: bytes, offset: int, kind: int, usable: int) -> Cell | None:
+    at, child, rowid, size = offset, 0, 0, 0
+    try:
+        if kind < INDEX_LEAF:
+            child, at = u32(data, at), at + 4
+        if kind != TABLE_INTERIOR:
+            size = data[at]
+            if size < 0x80:
+                at += 1
+            else:
+                size, at = varint(data, at)
+            if not 2 <= size <= _MAX_PAYLOAD:
+                return None
+        if kind in (TABLE_INTERIOR, TABLE_LEAF):
+            rowid, at = varint(data, at)
+            if rowid >> 63:
+                rowid -= 1 << 64
+    except IndexError:
+        return None
+    most = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
+    if size <= most:
+        local, overflow, end = size, 0, max(at + size, offset + 4)
+    else:
+        least = (usable - 12) * 32 // 255 - 23
+        local = least + (size - least) % (usable - 4)
+        if local > most:
+            local = least
+        end = at + local + 4
+        overflow = u32(data, end - 4) if end <= len(data) else 0
+    return Cell(offset, end, rowid, child, size, at, local, overflow) if end <= usable else None
+
+
+def _tiles(data: bytes, cells: list[Cell], freeblock: int, content: int, fragments: int, usable: int) -> bool:
+    """Whether cells, free blocks and fragments fill the content area with no overlap."""
+    spans = [cell[:2] for cell in cells]
+    previous = content - 1
+    while freeblock:
+        if not previous < freeblock <= usable - 4:
+            return False
+        previous = freeblock
+        freeblock, length = _freeblock_at(data, previous)
+        spans.append((previous, previous + length))
+    gaps, at = 0, content
+    for start, end in sorted(spans):
+        if start < at:
+            return False
+        gaps += start - at
+        at = end
+    return at <= usable and gaps + usable - at == fragments

@@ -1,0 +1,103 @@
+"""The database header, and what stands in for it when it is gone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from . import btree
+from .btree import u32
+from .record import BadRecord, serial_types, width
+
+MAGIC = b"SQLite format 3\0"
+PAGE_SIZES = tuple(2**power for power in range(9, 17))
+ENCODINGS = {1: "utf-8", 2: "utf-16-le", 3: "utf-16-be"}
+
+_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Header:
+    page_size: int
+    encoding: str = "utf-8"
+    reserved: int = 0
+    page_count: int = 0  # 0 when the header does not know it
+    freelist: int = 0
+    free_count: int = 0
+    auto_vacuum: int = 0
+    wal_mode: bool = False
+    user_version: int = 0
+    application_id: int = 0
+    intact: bool = False
+    guessed: bool = True  # nothing but the page size, the encoding and auto_vacuum is known
+
+
+def parse(data: bytes) -> Header | None:
+    """The header's fields, if they are those of a database, even under a destroyed magic string."""
+    if len(data) < 100:
+        return None
+    size = int.from_bytes(data[16:18], "big")
+    size = 65536 if size == 1 else size
+    encoding = u32(data, 56)
+    # A database with no table yet has no encoding and no schema format.
+    fresh = encoding == 0 and data[100:105] == b"\x0d\0\0\0\0"
+    if size not in PAGE_SIZES or data[21:24] != b"\x40\x20\x20" or size - data[20] < 480:
+        return None
+    if encoding not in ENCODINGS and not fresh:
+        return None
+    return Header(
+        page_size=size,
+        encoding=ENCODINGS.get(encoding, "utf-8"),
+        reserved=data[20],
+        page_count=u32(data, 28) if data[24:28] == data[92:96] else 0,
+        freelist=u32(data, 32),
+        free_count=u32(data, 36),
+        auto_vacuum=(2 if u32(data, 64) else 1) if u32(data, 52) else 0,
+        wal_mode=data[19] == 2,
+        user_version=int.from_bytes(data[60:64], "big", signed=True),
+        application_id=int.from_bytes(data[68:72], "big", signed=True),
+        intact=data[:16] == MAGIC and data[18] in (1, 2) and data[19] in (1, 2) and u32(data, 44) <= 4,
+        guessed=False,
+    )
+
+
+def read(fd: int) -> Header | None:
+    """The file's own header if its pages bear it out, else one inferred from them, else None."""
+    header = parse(os.pread(fd, 108, 0))
+    if header and any(_sound_pages(fd, header.page_size, header.reserved)):
+        return header
+    # A wrong page size finds no sound page, since no page's bytes then add up.
+    found, size = max((len(list(islice(_sound_pages(fd, size, 0), 8))), size) for size in PAGE_SIZES)
+    if not found:
+        return header
+    first_map_entry = os.pread(fd, 5, size)
+    return Header(size, _infer_encoding(fd, size), auto_vacuum=int(first_map_entry == b"\x01\0\0\0\0"))
+
+
+def _sound_pages(fd: int, size: int, reserved: int) -> Iterator[btree.Node]:
+    """Sound b-tree pages from the file's start, then from all over it."""
+    count = os.fstat(fd).st_size // size
+    spread = range(_SAMPLES, count, max(1, count // (8 * _SAMPLES)))
+    for index in (*range(min(count, _SAMPLES)), *spread):
+        node = btree.parse(os.pread(fd, size, index * size), index + 1, size - reserved)
+        if node and node.sound:
+            yield node
+
+
+def _infer_encoding(fd: int, size: int) -> str:
+    """ASCII in UTF-16 has a zero in every other byte: which one tells the byte order."""
+    votes = dict.fromkeys(ENCODINGS.values(), 0)
+    for node in islice(_sound_pages(fd, size, 0), _SAMPLES):
+        for cell in node.cells[:8] if node.is_leaf else ():
+            with suppress(BadRecord):
+                payload = node.local_payload(cell)
+                types, at = serial_types(payload)
+                for serial in types:
+                    pair = payload[at : at + 2]
+                    if serial >= 17 and serial & 1 and len(pair) == 2:
+                        votes["utf-8" if all(pair) else "utf-16-le" if pair[0] else "utf-16-be"] += 1
+                    at += width(serial)
+    return max(votes, key=votes.__getitem__)

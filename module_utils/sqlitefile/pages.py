@@ -1,0 +1,156 @@
+"""A database as numbered pages: the main file, under whatever its sidecars say."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import ExitStack
+
+from ..errors import Unreadable
+from . import btree, header, journal, wal
+from .wal import Overlay
+
+SIDECARS = ("-wal", "-shm", "-journal")
+
+_LOCK_BYTE = 1 << 30
+_SIGNATURES = {
+    b"\x1f\x8b": "a gzip archive inside an archive",
+    b"PK\x03\x04": "a zip archive inside an archive",
+    b"\x37\x7f\x06": "a write-ahead log; name the database beside it",
+    b"\xd9\xd5\x05\xf9": "a rollback journal; name the database beside it",
+    b"\x28\xb5\x2f\xfd": "a zstd archive; unpack it first",
+    b"\xfd7zXZ": "an xz archive; unpack it first",
+    b"BZh": "a bzip2 archive; unpack it first",
+    b"PRAGMA ": "an SQL dump; load it with sqlite3 first",
+    b"BEGIN ": "an SQL dump; load it with sqlite3 first",
+}
+
+
+def open_regular(path: str) -> int:
+    """Open for reading, without hanging on a pipe or a device."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise Unreadable(f"{path} is not a regular file. Name the database itself, such as state.db.")
+    return os.open(path, os.O_RDONLY)
+
+
+class PageFile:
+    """Reads with pread alone, so it never changes a file or creates a sidecar.
+
+    `fd` lends an open main file: under a lease, opening it again would block. `log` chooses how
+    much of the WAL applies: `committed`, only what SQLite finds `valid`, or `none`.
+    """
+
+    def __init__(self, path: str, *, fd: int | None = None, log: str = "committed") -> None:
+        self.path = path
+        with ExitStack() as self._files:
+            self._main = self._own(open_regular(path)) if fd is None else fd
+            self._sidecar = -1
+            self.log = wal.Log()
+            self.overlay = Overlay()
+            self.foreign_sidecar = False
+            own = header.read(self._main)
+            self._read_sidecars(own, log)
+            self.page_size = self.overlay.page_size or (own.page_size if own else 0)
+            if not self.page_size:
+                raise Unreadable(f"{path} is {self._describe()}.")
+            self._file_pages = -(-os.fstat(self._main).st_size // self.page_size)
+            newer = header.parse(self.page(1)) if 1 in self.overlay.offsets else None
+            if newer and newer.page_size != self.page_size:
+                newer = None
+            self.header = newer or own or header.Header(self.page_size)
+            self.usable = self.page_size - self.header.reserved
+            self.claimed_count = self.overlay.page_count or self.header.page_count
+            # Each page above the file's end has a frame, so no sidecar can add more pages than that.
+            supplied = self._file_pages + len(self.overlay.offsets) + self.log.damaged_frames
+            highest = max(self._file_pages, min(max(self.overlay.offsets, default=0), supplied + 65536))
+            self.count = min(highest, self.overlay.page_count or highest)
+            self._files = self._files.pop_all()
+
+    def __enter__(self) -> PageFile:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._files.close()
+
+    @property
+    def truncated(self) -> bool:
+        return self.claimed_count > self.count or 0 < len(self.page(self.count)) < self.page_size
+
+    def page(self, number: int) -> bytes:
+        """A page's bytes: short where the file was cut, empty where they are gone."""
+        if number in self.overlay.offsets:
+            offset = self.overlay.offsets[number]
+            return self._read(self._sidecar, offset) if offset else b""
+        return self._main_page(number)
+
+    def node(self, number: int) -> btree.Node | None:
+        return btree.parse(self.page(number), number, self.usable) if 0 < number <= self.count else None
+
+    def earlier_versions(self) -> list[tuple[int, int, int]]:
+        """(page, descriptor, offset) of the page versions that the WAL has replaced, newest first."""
+        frames = [(page, self._sidecar, offset) for page, offset in reversed(self.log.superseded)]
+        under = (page for page in self.log.committed.offsets if page <= self._file_pages)
+        return frames + [(page, self._main, (page - 1) * self.page_size) for page in under]
+
+    def version(self, place: tuple[int, int, int]) -> bytes:
+        return self._read(*place[1:])
+
+    def is_bookkeeping(self, number: int) -> bool:
+        """Whether this is the lock-byte page or a pointer map: pages that no tree or list names."""
+        lock_page = _LOCK_BYTE // self.page_size + 1
+        if number == lock_page:
+            return True
+        if not self.header.auto_vacuum or number < 2:
+            return False
+        map_page = number - (number - 2) % (self.usable // 5 + 1)
+        return number == map_page + (map_page == lock_page)
+
+    def _own(self, fd: int) -> int:
+        self._files.callback(os.close, fd)
+        return fd
+
+    def _main_page(self, number: int) -> bytes:
+        if not 0 < number <= self._file_pages:
+            return b""
+        return self._read(self._main, (number - 1) * self.page_size)
+
+    def _read(self, fd: int, offset: int) -> bytes:
+        try:
+            return os.pread(fd, self.page_size, offset)
+        except OSError:
+            # A bad sector costs one page, like any other damage.
+            return b""
+
+    def _read_sidecars(self, own: header.Header | None, log: str) -> None:
+        for suffix in ("-journal", "-wal") if log != "none" else ("-journal",):
+            try:
+                fd = self._own(open_regular(self.path + suffix))
+            except FileNotFoundError:
+                continue
+            if suffix == "-wal":
+                self.log = wal.read(fd, own.page_size if own else 0)
+                overlay = self.log.valid if log == "valid" else self.log.committed
+            else:
+                overlay = journal.read(fd)
+            if not overlay.page_count:
+                continue
+            # Only a journal can undo a change of page size.
+            if own and own.page_size != overlay.page_size and 1 not in (overlay.offsets if suffix != "-wal" else ()):
+                self.foreign_sidecar, self.log = True, wal.Log()
+                continue
+            self._sidecar, self.overlay = fd, overlay
+            return
+
+    def _describe(self) -> str:
+        start = os.pread(self._main, 1 << 20, 0)
+        if not start:
+            return "empty"
+        if not any(start):
+            return "filled with zeros: no database page is left in it"
+        for signature, kind in _SIGNATURES.items():
+            if start.startswith(signature):
+                return f"no database but {kind}"
+        return "not a SQLite database: no page of one was found in it (is it encrypted, or another file?)"

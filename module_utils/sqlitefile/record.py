@@ -1,0 +1,165 @@
+"""Records: varints, serial types and values."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+NoneType = type(None)
+
+_WIDTHS = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0)
+_MAX_HEADER = 98307  # 32,767 columns of three bytes each, and the header's own size
+_float_at = struct.Struct(">d").unpack_from
+
+
+class BadRecord(ValueError):
+    """Bytes that SQLite cannot have written as a record."""
+
+
+class RawText(bytes):
+    """A TEXT value that no `str` can carry byte for byte."""
+
+
+class CutText(str):
+    """The start of a TEXT value whose end is gone."""
+
+
+class Unknown:
+    """A value whose bytes are gone."""
+
+
+UNKNOWN = Unknown()
+
+
+def varint(data: bytes, at: int) -> tuple[int, int]:
+    """The unsigned integer at an offset, and the offset after it. Raises IndexError past the end."""
+    value = 0
+    for position in range(at, at + 8):
+        byte = data[position]
+        if byte < 0x80:
+            return value << 7 | byte, position + 1
+        value = value << 7 | byte & 0x7F
+    return value << 8 | data[at + 8], at + 9
+
+
+def serial_types(payload: bytes) -> tuple[list[int], int]:
+    """The serial type of each value, and the offset of the first value."""
+    try:
+        end, at = payload[0], 1
+        if end >= 0x80:
+            end, at = varint(payload, 0)
+        if not at < end <= min(len(payload), _MAX_HEADER):
+            raise BadRecord
+        header = payload[at:end]
+        if header.isascii():
+            return list(header), end
+        types = []
+        while at < end:
+            serial = payload[at]
+            if serial < 0x80:
+                at += 1
+            else:
+                serial, at = varint(payload, at)
+            types.append(serial)
+    except IndexError:
+        raise BadRecord from None
+    if at != end:
+        raise BadRecord
+    return types, end
+
+
+def width(serial: int) -> int:
+    if serial >= 12:
+        return (serial - 12) >> 1
+    if serial >= 10:
+        raise BadRecord
+    return _WIDTHS[serial]
+
+
+def storage_types(payload: bytes, size: int) -> tuple[type, ...]:
+    """The Python type of each value of a record of `size` bytes, from its header alone."""
+    types, start = serial_types(payload)
+    if start + sum(map(width, types)) != size:
+        raise BadRecord
+    return tuple(
+        (str if serial & 1 else bytes) if serial >= 12 else {0: NoneType, 7: float}.get(serial, int) for serial in types
+    )
+
+
+def text(raw: bytes, encoding: str = "utf-8") -> str | RawText:
+    try:
+        value = raw.decode(encoding)
+    except UnicodeDecodeError:
+        return RawText(raw)
+    # SQLite would replace or drop these on the way back in from UTF-8.
+    if encoding != "utf-8" and ("\ufffe" in value or "\uffff" in value or value.startswith("\ufeff")):
+        return RawText(raw)
+    return value
+
+
+def decode(payload: bytes, encoding: str) -> list[Any]:
+    """The values of a whole record."""
+    types, at = serial_types(payload)
+    values: list[Any] = []
+    add = values.append
+    try:
+        for serial in types:
+            if serial == 0:
+                add(None)
+            elif serial >= 12:
+                end = at + ((serial - 12) >> 1)
+                add(text(payload[at:end], encoding) if serial & 1 else payload[at:end])
+                at = end
+            elif serial == 7:
+                add(_float_at(payload, at)[0])
+                at += 8
+            elif serial < 7:
+                end = at + _WIDTHS[serial]
+                add(int.from_bytes(payload[at:end], "big", signed=True))
+                at = end
+            elif serial < 10:
+                add(serial - 8)
+            else:
+                raise BadRecord
+    except struct.error:
+        raise BadRecord from None
+    if at != len(payload):
+        raise BadRecord
+    return values
+
+
+def decode_torn(prefix: bytes, size: int, encoding: str) -> list[Any]:
+    """What the first bytes of a record still say: a cut text keeps its start, the rest is UNKNOWN."""
+    storage_types(prefix, size)
+    types, at = serial_types(prefix)
+    values: list[Any] = []
+    for serial in types:
+        length = width(serial)
+        raw = prefix[at : at + length]
+        at += length
+        if len(raw) < length:
+            is_text = serial >= 13 and serial & 1
+            values.append(CutText(raw.decode(encoding, "ignore")) if raw and is_text else UNKNOWN)
+        elif serial >= 12:
+            values.append(text(raw, encoding) if serial & 1 else raw)
+        else:
+            values.append(decode(bytes((2, serial)) + raw, encoding)[0])
+    return values
+
+
+def has_zero_run(payload: bytes) -> bool:
+    """Whether text or numbers hold a run of zeros, as a write that never reached the disk leaves."""
+    if payload[-1] and bytes(16) not in payload:
+        return False
+    types, at = serial_types(payload)
+    # Zeros are ordinary in a blob, so only the stretches between blobs count.
+    start = at
+    for serial in types:
+        length = width(serial)
+        if serial >= 12 and not serial & 1:
+            if bytes(16) in payload[start:at]:
+                return True
+            start = at + length
+        at += length
+    rest = payload[start:]
+    return bytes(16) in rest or rest.endswith(bytes(8))
