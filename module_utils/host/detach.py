@@ -1,0 +1,37 @@
+"""Work that goes on when whoever asked for it goes away."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Callable
+from types import FrameType
+
+from ..errors import StatedbError
+from . import worker
+
+
+def run(work: Callable[[], None]) -> None:
+    """Do the work in a process that no hang-up or Ctrl-C reaches, and wait for it."""
+    worker.sources()
+    child = os.fork()
+    if child:
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, _interrupt)
+        os.chdir("/")
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for fd in range(3):
+            os.dup2(nowhere, fd)
+        work()
+    finally:
+        os._exit(0)
+
+
+def _interrupt(_signal: int, _frame: FrameType | None) -> None:
+    """As an exception, so that the work can still start what it stopped."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise StatedbError("The recovery was told to stop (SIGTERM).")

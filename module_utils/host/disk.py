@@ -1,0 +1,105 @@
+"""Disk space, filesystems and scratch folders."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..errors import NoSpace
+
+# Left free whatever we do, so that Hermes can still write.
+RESERVE = 32 << 20
+
+_SCRATCH_PREFIX = ".statedb-scratch-"
+_INODES_NEEDED = 32
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if count >= 10 or unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
+
+
+def database_size(path: str) -> int:
+    """The main file with its WAL or journal."""
+    total = 0
+    for suffix in ("", "-wal", "-journal"):
+        with suppress(OSError):
+            total += os.stat(path + suffix).st_size
+    return total
+
+
+def recovery_needs(path: str) -> int:
+    """The capture, the new store, the copy that is verified, and the old store with its WAL applied."""
+    return 4 * database_size(path)
+
+
+def free_bytes(folder: str) -> int:
+    status = os.statvfs(folder)
+    return status.f_bavail * status.f_frsize
+
+
+def require(folder: str, needed: int, purpose: str) -> None:
+    status = os.statvfs(folder)
+    if status.f_files and status.f_favail < _INODES_NEEDED:
+        raise NoSpace(f"Too little disk in {folder}: no inodes are left. Remove some files, then try again.")
+    free, needed = free_bytes(folder), needed + RESERVE
+    if free < needed:
+        raise NoSpace(
+            f"Too little disk in {folder}: {purpose} needs {size_text(needed)} and {size_text(free)} is free. "
+            f"Free {size_text(needed - free)} there (never by deleting -wal or -shm), then try again."
+        )
+
+
+def filesystem_type(path: str) -> str:
+    path, best = os.path.realpath(path), ("", "unknown")
+    with suppress(OSError), open("/proc/self/mounts", errors="surrogateescape") as mounts:
+        for line in mounts:
+            _, point, kind, *_ = line.split(" ")
+            point = re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), point)
+            if len(point) >= len(best[0]) and (path + "/").startswith(point.rstrip("/") + "/"):
+                best = point, kind
+    return best[1]
+
+
+def work_folder(beside: str) -> str:
+    """Where copies of a file go: beside it, since /tmp is often small or in memory."""
+    folder = os.path.dirname(beside)
+    return folder if os.access(folder, os.W_OK | os.X_OK) else tempfile.gettempdir()
+
+
+@contextmanager
+def scratch(parent: str) -> Iterator[str]:
+    """A private folder that goes afterwards, or with the next one if this process is killed."""
+    _sweep(parent)
+    folder = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent)
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            fcntl.flock(fd, fcntl.LOCK_EX)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(fd)
+
+
+def _sweep(parent: str) -> None:
+    for name in os.listdir(parent):
+        if name.startswith(_SCRATCH_PREFIX):
+            with suppress(OSError):
+                fd = os.open(os.path.join(parent, name), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                try:
+                    # A folder made this instant may not be locked yet.
+                    if time.time() - os.fstat(fd).st_mtime > 5:
+                        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        shutil.rmtree(os.path.join(parent, name))
+                finally:
+                    os.close(fd)

@@ -1,0 +1,110 @@
+"""Private files, and changes to folders that survive a power cut."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import json
+import os
+import tempfile
+from contextlib import suppress
+from typing import IO, Any
+
+from .. import progress
+from ..errors import StatedbError
+from ..sqlitefile.pages import open_regular
+
+CHUNK = 1 << 20
+
+
+def create(path: str) -> IO[bytes]:
+    """Open for writing a file that only its owner can read."""
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb")
+
+
+def make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        sync(os.path.dirname(path))
+
+
+def copy(source: str, target: str, *, limit: int | None = None, stage: str = "") -> None:
+    """Copy the bytes that the source has now; what it gains meanwhile is left out."""
+    with open(open_regular(source), "rb") as reader:
+        copy_open(reader.fileno(), target, limit=limit, stage=stage)
+
+
+def copy_open(fd: int, target: str, *, limit: int | None = None, stage: str = "") -> None:
+    total = os.fstat(fd).st_size if limit is None else limit
+    done = 0
+    with create(target) as writer:
+        while done < total and (sent := os.sendfile(writer.fileno(), fd, done, min(total - done, 64 * CHUNK))):
+            done += sent
+            if stage:
+                progress.report(stage, done, total)
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def sync(path: str) -> None:
+    """Flush a file or a folder to the disk."""
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def rename(source: str, target: str) -> None:
+    os.rename(source, target)
+    sync(os.path.dirname(target))
+
+
+def publish(source: str, target: str) -> None:
+    """Give a finished file its name, at once and whole, unless that name is taken."""
+    sync(source)
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if os.path.lexists(target):
+            raise StatedbError(f"{target} exists already, and is never overwritten. Choose another name.") from None
+        if error.errno not in (errno.EPERM, errno.EOPNOTSUPP):
+            raise
+        os.rename(source, target)  # a filesystem without hard links
+    remove(source)
+    sync(os.path.dirname(target))
+
+
+def write_json(path: str, content: Any) -> None:
+    """Replace a file at once and whole."""
+    fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".", suffix=".partial")
+    try:
+        with open(fd, "w") as file:
+            json.dump(content, file, indent=2)
+            file.write("\n")
+            file.flush()
+            os.fsync(fd)
+        rename(draft, path)
+    finally:
+        remove(draft)
+
+
+def read_json(path: str) -> dict[str, Any]:
+    """The object in a JSON file; empty if there is none to be had."""
+    try:
+        with open(open_regular(path), "rb") as file:
+            content = json.load(file)
+    except (OSError, ValueError, StatedbError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def sha256(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()

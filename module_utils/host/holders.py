@@ -1,0 +1,170 @@
+"""Who has a database or its sidecars open. Files are told apart by device and inode, never by name."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..sqlitefile.pages import SIDECARS
+from . import accounts, processes
+from .processes import Process
+
+Identity = tuple[int, int]
+
+_DELETED = " (deleted)"
+
+
+class Handle(NamedTuple):
+    file: str  # the name it was opened under, such as state.db-wal
+    via: str  # descriptor, mapping or lock
+    state: str  # current, deleted (the name is gone) or replaced (the name is another file's now)
+    inode: int
+    fd: int | None = None
+
+
+@dataclass
+class Holder:
+    process: Process
+    handles: list[Handle]
+
+    @property
+    def stale(self) -> list[Handle]:
+        # A rollback journal is deleted at every commit, a moment before it is closed.
+        return [each for each in self.handles if each.state != "current" and not each.file.endswith("-journal")]
+
+    @property
+    def inspected(self) -> bool:
+        return any(handle.via != "lock" for handle in self.handles)
+
+    def __str__(self) -> str:
+        unit = f", {self.process.unit.name}" if self.process.unit else ""
+        return f"pid {self.process.pid} ({self.process.name}, user {accounts.by_uid(self.process.uid).name}{unit})"
+
+    def as_dict(self) -> dict[str, Any]:
+        unit = self.process.unit
+        return {
+            "pid": self.process.pid,
+            "user": accounts.by_uid(self.process.uid).name,
+            "command": self.process.name,
+            "unit": unit.name if unit else None,
+            "stale": bool(self.stale),
+            "handles": [handle._asdict() for handle in self.handles],
+        }
+
+
+class Scan(NamedTuple):
+    holders: list[Holder]
+    complete: bool  # every process could be inspected
+
+    @property
+    def stale(self) -> list[Holder]:
+        return [holder for holder in self.holders if holder.stale]
+
+
+def identity(path: str) -> Identity | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def scan(path: str) -> Scan:
+    """Every other process that holds the database. Opens none of its files."""
+    # Sidecars come and go as connections do, so a stale handle counts only if a second look agrees.
+    found = _Search(path).run()
+    return _Search(path).run() if found.stale else found
+
+
+def lock_table() -> Iterator[tuple[list[str], int, Identity]]:
+    """The words, pid and file of each line of /proc/locks."""
+    with suppress(OSError), open("/proc/locks") as table:
+        for line in table:
+            match = re.search(r"(-?\d+) ([0-9a-f]+):([0-9a-f]+):(\d+) ", line)
+            if match:
+                yield line.split(), int(match[1]), (_device(match[2], match[3]), int(match[4]))
+
+
+def _device(major: str, minor: str) -> int:
+    return os.makedev(int(major, 16), int(minor, 16))
+
+
+class _Search:
+    def __init__(self, path: str) -> None:
+        path = os.path.realpath(path)
+        self.name = os.path.basename(path)
+        self.folder = identity(os.path.dirname(path))
+        self.files = {self.name + suffix: identity(path + suffix) for suffix in ("", *SIDECARS)}
+        self.names = {found: name for name, found in self.files.items() if found}
+
+    def run(self) -> Scan:
+        handles: dict[int, list[Handle]] = {}
+        hidden = set()
+        for pid in processes.pids():
+            try:
+                handles[pid] = [*self._descriptors(pid), *self._mappings(pid)]
+            except PermissionError:
+                hidden.add(pid)
+            except OSError:
+                continue  # it has ended
+        for _, pid, file in lock_table():
+            if pid in hidden and file in self.names:
+                handles.setdefault(pid, []).append(Handle(self.names[file], "lock", "current", file[1]))
+        handles.pop(os.getpid(), None)
+        holders = [
+            Holder(process, list(dict.fromkeys(held)))
+            for pid, held in sorted(handles.items())
+            if held and (process := processes.describe(pid))
+        ]
+        return Scan(holders, accounts.is_root() and not hidden)
+
+    def _descriptors(self, pid: int) -> list[Handle]:
+        found, moved = [], []
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            link = f"/proc/{pid}/fd/{fd}"
+            try:
+                target = os.readlink(link)
+            except FileNotFoundError:
+                continue
+            file = identity(link) if target.startswith("/") else None
+            if not file:
+                continue
+            handle = self._handle(pid, target, file, "descriptor", int(fd))
+            if handle:
+                found.append(handle)
+            elif self.name in os.path.basename(target) and not target.endswith((*SIDECARS, ".lock")):
+                moved.append(Handle(self.name, "descriptor", self._state(self.name), file[1], int(fd)))
+        # Our sidecars without our database: it was renamed away under this process.
+        orphaned = found and all(handle.file != self.name for handle in found)
+        return found + moved if orphaned else found
+
+    def _mappings(self, pid: int) -> Iterator[Handle]:
+        with open(f"/proc/{pid}/maps", "rb") as file:
+            maps = os.fsdecode(file.read())
+        if self.name not in maps and not any(f" {inode} " in maps for _, inode in self.names):
+            return
+        for line in maps.split("\n"):
+            fields = line.split(None, 5)
+            if len(fields) == 6:
+                mapped = _device(*fields[3].split(":")), int(fields[4])
+                handle = self._handle(pid, fields[5], mapped, "mapping", None)
+                if handle:
+                    yield handle
+
+    def _handle(self, pid: int, target: str, file: Identity, via: str, fd: int | None) -> Handle | None:
+        if file in self.names:
+            return Handle(self.names[file], via, "current", file[1], fd)
+        folder, name = os.path.split(target.removesuffix(_DELETED))
+        # Through the process's own root, since a container sees the folder under another path.
+        if name not in self.files or identity(f"/proc/{pid}/root{folder}") != self.folder:
+            return None
+        # On overlayfs and btrfs a mapping names another device than stat does.
+        now = identity(f"/proc/{pid}/root{folder}/{name}")
+        return Handle(name, via, "current" if now and now[1] == file[1] else self._state(name), file[1], fd)
+
+    def _state(self, name: str) -> str:
+        return "replaced" if self.files[name] else "deleted"

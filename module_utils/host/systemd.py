@@ -1,0 +1,123 @@
+"""Units of systemd, in the system's manager or a user's."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import StatedbError
+from . import accounts
+from .accounts import Account
+from .processes import Unit
+
+_PROPERTIES = (
+    "Id,LoadState,ActiveState,SubState,MainPID,User,Environment,ExecStart,TimeoutStopUSec,Transient,InvocationID"
+)
+_SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+_LONGEST_WAIT = 3600.0
+
+
+class Status(NamedTuple):
+    unit: Unit
+    state: str
+    substate: str
+    main_pid: int
+    user: str
+    environment: dict[str, str]
+    argv: list[str]
+    stop_timeout: float
+    transient: bool
+    invocation: str
+
+    @property
+    def wanted(self) -> bool:
+        """Running, or on its way back: a unit between two restarts will open the store again."""
+        return self.state in ("active", "activating", "reloading")
+
+
+class Manager:
+    """The system's manager, or with an account that user's."""
+
+    def __init__(self, account: Account | None = None) -> None:
+        self.account = account
+        self.uid = account.uid if account else None
+
+    @property
+    def available(self) -> bool:
+        if not self.account:
+            return os.path.isdir("/run/systemd/system")
+        return os.path.exists(f"/run/user/{self.uid}/systemd/private")
+
+    def show(self, names: Sequence[str]) -> list[Status]:
+        """The loaded units among these names and patterns."""
+        if not names or not self.available:
+            return []
+        shown = self._run(["show", f"--property={_PROPERTIES}"], names, 30).stdout
+        units = (dict(line.partition("=")[::2] for line in block.splitlines()) for block in shown.split("\n\n"))
+        found = {unit["Id"]: self._status(unit) for unit in units if unit.get("LoadState", "not-found") != "not-found"}
+        return list(found.values())
+
+    def may_control(self, name: str) -> bool:
+        """Starting a running unit changes nothing, and takes the same right as stopping it."""
+        return (
+            bool(self.account) or accounts.is_root() or self._run(["start", "--no-block"], [name], 30).returncode == 0
+        )
+
+    def change(self, verb: str, names: Sequence[str], timeout: float) -> None:
+        if verb == "start":
+            # A unit that crashed on the damaged store may have used up its start limit.
+            self._run(["reset-failed"], names, 30)
+        done = self._run([verb], names, timeout)
+        if done.returncode:
+            raise StatedbError(" ".join(done.stderr.split()) or f"systemctl {verb} failed.")
+
+    def _run(self, words: list[str], names: Sequence[str], timeout: float) -> subprocess.CompletedProcess[str]:
+        command = ["systemctl", "--no-ask-password", "--no-pager", *words]
+        options = {}
+        if self.account:
+            command.append("--user")
+            runtime = f"/run/user/{self.uid}"
+            options = self.account.spawn_options(
+                XDG_RUNTIME_DIR=runtime, DBUS_SESSION_BUS_ADDRESS=f"unix:path={runtime}/bus"
+            )
+        try:
+            return subprocess.run(
+                [*command, "--", *names],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=timeout,
+                **options,
+            )
+        except subprocess.TimeoutExpired:
+            raise StatedbError(f"systemctl {words[0]} {' '.join(names)} did not end within {timeout:.0f} s.") from None
+
+    def _status(self, unit: dict[str, str]) -> Status:
+        try:
+            variables = shlex.split(unit.get("Environment", ""))
+        except ValueError:
+            variables = []
+        command = re.search(r"argv\[\]=(.*?) ; ", unit.get("ExecStart", ""))
+        return Status(
+            unit=Unit(unit["Id"], self.uid),
+            state=unit.get("ActiveState", ""),
+            substate=unit.get("SubState", ""),
+            main_pid=int(unit.get("MainPID") or 0),
+            user=self.account.name if self.account else unit.get("User") or "root",
+            environment=dict(variable.partition("=")[::2] for variable in variables),
+            argv=command[1].split() if command else [],
+            stop_timeout=seconds(unit.get("TimeoutStopUSec", "")),
+            transient=unit.get("Transient") == "yes",
+            invocation=unit.get("InvocationID", ""),
+        )
+
+
+def seconds(span: str) -> float:
+    """A time span as systemctl prints it, such as `1min 30s`. No limit counts as an hour."""
+    parts = re.findall(r"([\d.]+)(us|ms|s|min|h|d)\b", span)
+    return min(sum(float(count) * _SECONDS[unit] for count, unit in parts) or _LONGEST_WAIT, _LONGEST_WAIT)

@@ -1,0 +1,159 @@
+"""Runs one function of the engine under another interpreter, as another user.
+
+The engine's source travels through the pipe, so the other side needs nothing installed and reads
+no file of ours. Arguments and results are JSON.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+from .. import errors, progress
+from .accounts import Account
+
+T = TypeVar("T")
+
+_ENGINE = __name__.rsplit(".", 2)[0]
+_BOOTSTRAP = """
+import importlib.util, json, sys
+job = json.loads(sys.stdin.buffer.readline())
+class Engine:
+    def find_spec(self, name, path=None, target=None):
+        if name in job["sources"]:
+            is_package = any(other.startswith(name + ".") for other in job["sources"])
+            return importlib.util.spec_from_loader(name, self, is_package=is_package)
+    def create_module(self, spec):
+        return None
+    def get_source(self, name):
+        return job["sources"][name]
+    def exec_module(self, module):
+        exec(compile(self.get_source(module.__name__), module.__name__, "exec"), vars(module))
+sys.meta_path.insert(0, Engine())
+sys.path[:] = filter(None, sys.path)
+importlib.import_module(job["worker"]).serve(job)
+"""
+
+_sources: dict[str, str] = {}
+
+
+def call(
+    python: str, account: Account, variables: dict[str, str], function: Callable[..., T], /, **arguments: Any
+) -> T:
+    job = {
+        "sources": sources(),
+        "worker": __name__,
+        "module": function.__module__,
+        "function": function.__name__,
+        "arguments": arguments,
+    }
+    with tempfile.TemporaryFile() as complaints:
+        try:
+            child = subprocess.Popen(
+                [python, "-B", "-c", _BOOTSTRAP],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=complaints,
+                umask=0o077,
+                **account.spawn_options(**variables),
+            )
+        except OSError as error:
+            raise errors.StatedbError(
+                f"{account.name} cannot run {python}: {error.strerror}. Name Hermes' interpreter with "
+                "statedb_hermes_python or --hermes-python."
+            ) from None
+        with child:
+            answer = _converse(child, job)
+        if "result" in answer:
+            return cast(T, answer["result"])
+        if "error" in answer:
+            kind = {"Busy": errors.Busy, "NoSpace": errors.NoSpace, "Unreadable": errors.Unreadable}
+            raise kind.get(answer["kind"], errors.StatedbError)(answer["error"])
+        complaints.seek(0)
+        last_words = complaints.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+    raise errors.StatedbError(
+        f"{python} ended with status {child.returncode} before its work was done. {last_words} "
+        "Check the host's memory and that this is Python 3.9 or later, then try again."
+    )
+
+
+def sources() -> dict[str, str]:
+    """The engine as loaded. Remembered, because Ansible removes its payload when the module ends."""
+    parts = _ENGINE.split(".")
+    _sources.update({".".join(parts[:length]): "" for length in range(1, len(parts) + 1)})
+    for name, module in list(sys.modules.items()):
+        if name.startswith(_ENGINE + ".") and name not in _sources:
+            _sources[name] = _source_of(name, module)
+    return _sources
+
+
+def serve(job: dict[str, Any]) -> None:
+    """The other side of `call`."""
+    channel = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever Hermes prints stays out of our answers
+
+    def send(**message: Any) -> None:
+        # If the caller has died, the step in hand is still finished.
+        with suppress(BrokenPipeError):
+            print(json.dumps(message), file=channel, flush=True)
+
+    progress.listen(lambda *update: send(progress=update))
+    try:
+        function = getattr(import_module(job["module"]), job["function"])
+        send(result=function(**job["arguments"]))
+    except Exception as error:
+        failure = explain(error)
+        send(error=str(failure), kind=type(failure).__name__)
+
+
+def explain(error: Exception) -> errors.StatedbError:
+    """Any failure, as an error for the operator."""
+    if isinstance(error, errors.StatedbError):
+        return error
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(error):
+        return errors.NoSpace("Too little disk: it filled up during the work. Free some space, then try again.")
+    if isinstance(error, PermissionError):
+        return errors.StatedbError(
+            f"Permission denied on {error.filename}, as uid {os.geteuid()}. The work runs as the user who "
+            "owns the store: give that user access, or choose another folder."
+        )
+    if isinstance(error, OSError):
+        return errors.StatedbError(f"{error}. Check that path and its disk, then try again.")
+    # The text of any other error could quote a conversation.
+    detail = f" ({error})" if isinstance(error, sqlite3.Error) and "decode" not in str(error) else ""
+    places = [
+        f"{frame.filename.removeprefix(_ENGINE)}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    return errors.StatedbError(
+        f"Unexpected {type(error).__name__}{detail} at {', '.join(places[-3:])}. Please report it."
+    )
+
+
+def _converse(child: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, Any]:
+    assert child.stdin and child.stdout
+    with suppress(BrokenPipeError), child.stdin:
+        child.stdin.write(json.dumps(job).encode() + b"\n")
+    for line in child.stdout:
+        if line.startswith((b'{"result"', b'{"error"')):
+            return cast("dict[str, Any]", json.loads(line))
+        if line.startswith(b'{"progress"'):
+            progress.report(*json.loads(line)["progress"])
+    return {}
+
+
+def _source_of(name: str, module: Any) -> str:
+    loader = module.__loader__
+    if hasattr(loader, "get_source"):
+        return loader.get_source(name) or ""
+    with open(module.__file__, encoding="utf-8") as file:
+        return file.read()
