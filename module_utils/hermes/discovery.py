@@ -1,0 +1,95 @@
+"""Finding Hermes on a host: its users, homes, profiles and interpreters."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Iterator, Sequence
+
+from ..errors import StatedbError
+from ..host import accounts
+from ..host.accounts import Account
+from ..host.systemd import Manager
+from . import homes, services
+from .homes import UNIT_PATTERN, hermes_processes
+from .store import Store
+
+
+def store_at(path: str, *, user: str | None = None, python: str | None = None) -> Store:
+    """The store at a path, or in the folder at that path."""
+    require_linux()
+    if not path.strip():
+        raise StatedbError("The path is empty. Name a database, such as ~/.hermes/state.db.")
+    named = accounts.by_name(user) if user else None
+    path = os.path.abspath((named or accounts.current()).expand(path))
+    if os.path.isdir(path):
+        path = os.path.join(path, homes.STORE)
+    if not os.path.isdir(os.path.dirname(path)):
+        raise StatedbError(
+            f"{os.path.dirname(path)} is no folder that {accounts.current().name} can enter. Check the path."
+        )
+    # Who works is settled before links are followed.
+    account = _worker(named or _owner(path))
+    return Store(os.path.realpath(path), os.path.realpath(os.path.dirname(path)), account, python)
+
+
+def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
+    """Every Hermes home that can be seen, or the one that is named."""
+    require_linux()
+    named = accounts.by_name(user) if user else None
+    if home:
+        users = [named] if named else [accounts.current(), *accounts.everyone()] if home.startswith("~") else []
+        folders = [each.expand(home) for each in users] or [home]
+        if not all(map(os.path.isabs, folders)):
+            raise StatedbError(f"statedb_hermes_home is {home!r}. Give a full path, or one that starts with ~.")
+    else:
+        users = [named] if named else [accounts.current(), *accounts.everyone()]
+        folders = [os.path.join(each.home, ".hermes") for each in users]
+        folders += [homes.split_profile(folder)[0] for folder in _folders_in_use()]
+    found: dict[str, Account] = {}
+    for folder in filter(homes.is_home, folders):
+        owner = _owner(os.path.join(folder, homes.STORE))
+        if home or not named or owner.uid == named.uid:
+            found.setdefault(os.path.realpath(folder), named or owner)
+    return list(found.items())
+
+
+def root_would_see_more(found: Sequence[tuple[str, Account]], *, narrowed: bool) -> bool:
+    """Whether Hermes is another user's, wholly or in part. `narrowed`: the inventory said which to take."""
+    if accounts.is_root():
+        return False
+    users = {account.uid for _, account in found}
+    if not narrowed:
+        users |= {process.uid for process in hermes_processes()}
+    return not found or users != {os.geteuid()}
+
+
+def require_linux() -> None:
+    if platform.system() != "Linux":
+        raise StatedbError(f"This host runs {platform.system()}. Only Linux is supported, WSL2 included.")
+
+
+def _worker(account: Account) -> Account:
+    return account if accounts.is_root() else accounts.current()
+
+
+def _owner(path: str) -> Account:
+    """The folder's owner comes first: a store can be root's because someone once ran Hermes with sudo."""
+    folder = os.path.dirname(path)
+    for place in (folder, os.path.realpath(folder), homes.split_profile(folder)[0], path):
+        try:
+            status = os.lstat(place)
+        except OSError:
+            continue
+        if status.st_uid:
+            return accounts.by_uid(status.st_uid, status.st_gid)
+    return accounts.by_uid(0)
+
+
+def _folders_in_use() -> Iterator[str]:
+    if os.environ.get("HERMES_HOME"):
+        yield os.path.abspath(os.environ["HERMES_HOME"])
+    for process in hermes_processes():
+        yield homes.served_by(process.argv, process.environment(), accounts.by_uid(process.uid).home)
+    for manager in (Manager(), *(Manager(account) for account in accounts.everyone())):
+        yield from filter(None, map(services.folder_of, manager.show([UNIT_PATTERN])))

@@ -1,0 +1,89 @@
+"""What lies in a Hermes home."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Sequence
+
+from ..host import files, holders, processes
+from ..host.processes import Process
+
+STORE = "state.db"
+DEFAULT_PROFILE = "default"
+SNAPSHOTS = "state-db-snapshots"
+INCIDENTS = "state-db-incidents"
+UNIT_PATTERN = "hermes*.service"
+
+_SERVICE_WORDS = {"gateway", "dashboard", "serve"}
+
+
+def is_home(folder: str) -> bool:
+    return any(os.path.lexists(os.path.join(folder, name)) for name in (STORE, "config.yaml", "profiles", SNAPSHOTS))
+
+
+def profiles(home: str) -> dict[str, str]:
+    """The folder of each profile; each is a full home of its own."""
+    root, name = split_profile(home)
+    if root != home:
+        return {name: home}
+    named = sorted(glob.glob(os.path.join(glob.escape(home), "profiles", "*", "")))
+    return {DEFAULT_PROFILE: home, **{os.path.basename(path[:-1]): path[:-1] for path in named}}
+
+
+def split_profile(folder: str) -> tuple[str, str]:
+    """The home that a profile's folder lies in, and the profile's name."""
+    parent, name = os.path.split(folder)
+    return (os.path.dirname(parent), name) if os.path.basename(parent) == "profiles" else (folder, DEFAULT_PROFILE)
+
+
+def served_by(argv: Sequence[str], environment: dict[str, str], user_home: str) -> str:
+    """The folder that Hermes works in when it is started like this."""
+    folder = os.path.normpath(environment.get("HERMES_HOME") or os.path.join(user_home, ".hermes"))
+    for at, word in enumerate(argv):
+        option, _, name = word.partition("=")
+        if option in ("-p", "--profile"):
+            name = name or "".join(argv[at + 1 : at + 2])
+            root = split_profile(folder)[0]
+            folder = root if name == DEFAULT_PROFILE else os.path.join(root, "profiles", name)
+    return os.path.realpath(folder)
+
+
+def runs_hermes(argv: Sequence[str]) -> bool:
+    return any(os.path.basename(word) == "hermes" or word.startswith("hermes_cli") for word in argv[:3])
+
+
+def hermes_processes() -> list[Process]:
+    """Those that see the same files as we do; a container's paths mean nothing here."""
+    found = filter(None, map(processes.describe, processes.pids()))
+    root = holders.identity("/")
+    return [
+        each for each in found if runs_hermes(each.argv) and holders.identity(f"/proc/{each.pid}/root") in (root, None)
+    ]
+
+
+def is_service(process: Process) -> bool:
+    """Whether this is one of Hermes' long-running commands, and not someone's chat."""
+    return runs_hermes(process.argv) and not _SERVICE_WORDS.isdisjoint(process.argv[:6])
+
+
+def gateway(folder: str) -> Process | None:
+    """The running gateway. One that could not open its store runs on without holding it."""
+    pid = files.read_json(os.path.join(folder, "gateway.pid")).get("pid")
+    process = processes.describe(pid) if isinstance(pid, int) else None
+    # The file outlives a crash, and its pid may be another program's by now.
+    return process if process and is_service(process) else None
+
+
+def unsaved_turns(folder: str) -> dict[str, int]:
+    """Turns that Hermes set aside when it could not store them: counted, never touched."""
+    transcripts = glob.glob(os.path.join(glob.escape(folder), "sessions", "*.jsonl"))
+    pending = glob.glob(os.path.join(glob.escape(folder), "pending_messages", "*.json*"))
+    lines = 0
+    for path in filter(os.path.isfile, transcripts):
+        try:
+            with open(path, "rb") as file:
+                lines += sum(1 for line in file if line.strip())
+        except OSError:
+            continue
+    return {"transcript_files": len(transcripts), "transcript_lines": lines, "pending_files": len(pending)}

@@ -1,0 +1,172 @@
+"""Hermes' search layouts: which objects make up each index, and the triggers that keep it current."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ..sqlitefile.record import UNKNOWN, RawText
+from ..sqlitefile.schema import Entry, Schema, quote
+from .tables import MESSAGES, STALE_SEARCH_KEYS, UNFINISHED_SEARCH_KEYS, is_store
+
+BASE, TRIGRAM, CJK = "messages_fts", "messages_fts_trigram", "messages_fts_cjk"
+FAMILIES = (BASE, TRIGRAM)
+EVENTS = ("insert", "delete", "update")
+TEXT_COLUMNS = ("content", "tool_name", "tool_calls")
+
+_TOOL_CONTENT_LIMIT = 8192
+_MEMBER = re.compile(
+    rf"({CJK}|{TRIGRAM}|{BASE})(_(data|idx|content|docsize|config|src|insert|delete|update))?|fts_v22_trash_.*"
+)
+_CONTENT = re.compile(r"""\bcontent\s*=\s*["'\[`]?(\w*)""", re.IGNORECASE)
+_VIEW_BODY = re.compile(r"CREATE VIEW\s+\S+\s+AS\s+(.*)", re.IGNORECASE | re.DOTALL)
+
+
+class Family(NamedTuple):
+    """One search index, with all it needs to be built and to stay current."""
+
+    table: Entry
+    view: Entry | None
+    triggers: tuple[Entry, ...]  # in the order of EVENTS
+
+    @property
+    def content(self) -> str | None:
+        return content_source(self.table)
+
+    @property
+    def comparable(self) -> bool:
+        """Whether SQLite may compare the index with its content. Before storage version 3, triggers
+        could index less than the content table holds."""
+        return self.content != MESSAGES or "substr" not in (self.triggers[0].sql or "").lower()
+
+
+def is_search(name: str, schema: Schema) -> bool:
+    """Whether an object is derived from the messages, and so rebuilt and never salvaged."""
+    return bool(_MEMBER.fullmatch(name)) and is_store(schema)
+
+
+def content_source(table: Entry) -> str | None:
+    """The table or view that an FTS table reads its text from; None if it keeps its own copy."""
+    match = _CONTENT.search(table.sql or "")
+    return match[1] if match else None
+
+
+def intact_family(name: str, schema: Schema) -> Family | None:
+    """The index as the schema defines it, if no part is missing or belongs to another layout."""
+    table = schema.entries.get(name)
+    triggers = tuple(filter(None, (schema.trigger(f"{name}_{event}") for event in EVENTS)))
+    if not table or table.module != "fts5" or len(triggers) < len(EVENTS):
+        return None
+    content = content_source(table)
+    view = schema.entries.get(content or "") if content != MESSAGES else None
+    # An older Hermes puts its inline triggers on an external index, and they corrupt it.
+    if bool(content) != ("'delete'" in (triggers[1].sql or "")) or (content not in (None, MESSAGES) and not view):
+        return None
+    return Family(table, view, triggers)
+
+
+def family_for(name: str, schema: Schema, donors: Iterable[Schema]) -> Family:
+    """The index to build: the store's own; else the same from a donor; else with triggers of ours."""
+    own = intact_family(name, schema)
+    if own:
+        return own
+    table = schema.entries.get(name)
+    table = table if table and table.module == "fts5" else None
+    for donor in donors:
+        lent = intact_family(name, donor)
+        if lent and (not table or _words(lent.table) == _words(table)):
+            own_view = schema.entries.get(lent.view.name) if lent.view else None
+            if not own_view or _words(own_view) == _words(lent.view):
+                return lent
+    content = content_source(table) if table else None
+    view = schema.entries.get(content or "") if content != MESSAGES else None
+    if table and (content == MESSAGES or (view and _VIEW_BODY.match(view.sql or ""))):
+        return Family(table, view, _external_triggers(table, view, schema))
+    return inline_family(name)
+
+
+def inline_family(name: str) -> Family:
+    """The layout that every Hermes release can use."""
+    tokenizer = ", tokenize='trigram'" if name == TRIGRAM else ""
+    table = Entry("table", name, name, 0, f"CREATE VIRTUAL TABLE {name} USING fts5(content{tokenizer})")
+    joined = " || ' ' || ".join(f"ifnull(new.{column}, '')" for column in TEXT_COLUMNS)
+    add = f"INSERT INTO {name} (rowid, content) VALUES (new.id, {joined});"
+    return Family(table, None, _triggers(name, add, f"DELETE FROM {name} WHERE rowid = old.id;", TEXT_COLUMNS))
+
+
+def inline_texts(message: dict[str, Any]) -> list[str | RawText]:
+    """What an inline index may hold for this message: whole, or with a tool's output cut short."""
+    content, *tool = (message.get(column) or "" for column in TEXT_COLUMNS)
+    if not all(isinstance(part, (str, RawText)) for part in (content, *tool)):
+        return []
+    if any(isinstance(part, RawText) for part in (content, *tool)):
+        return [RawText(b" ".join(part.encode() if isinstance(part, str) else part for part in (content, *tool)))]
+    forms = [content]
+    if message.get("role") == "tool":
+        forms.append(content.partition("\0")[0][:_TOOL_CONTENT_LIMIT])
+    return [" ".join((form, *tool)) for form in forms]
+
+
+def split_inline(text: str, message: dict[str, Any]) -> dict[str, Any]:
+    """The columns that an inline copy was joined from, as far as they can be told apart. The rest
+    stays in `content`: a tool call without its id would break the conversation."""
+    tool = [message.get(column, UNKNOWN) for column in TEXT_COLUMNS[1:]]
+    if all(part is None or type(part) is str for part in tool):
+        suffix = "".join(f" {part or ''}" for part in tool)
+        if text.endswith(suffix):
+            return {"content": text[: -len(suffix)]}
+    return {"content": text.removesuffix("  "), **dict.fromkeys(TEXT_COLUMNS[1:])}
+
+
+def is_current(schema: Schema, meta: dict[Any, Any] | None) -> bool:
+    """Whether search has followed every write, so that what it holds can speak for the messages."""
+    markers = (*STALE_SEARCH_KEYS, *UNFINISHED_SEARCH_KEYS)
+    return bool(intact_family(BASE, schema)) and not any(key in (meta or {}) for key in markers)
+
+
+def _external_triggers(table: Entry, view: Entry | None, schema: Schema) -> tuple[Entry, ...]:
+    """Triggers that index exactly what the view shows, by running it over the one changed row."""
+    arguments = (table.sql or "").partition("(")[2].rpartition(")")[0].split(",")
+    columns = ", ".join(argument.split()[0] for argument in arguments if "=" not in argument)
+    match = _VIEW_BODY.match(view.sql or "") if view else None
+    query = match[1] if match else f"SELECT id, {columns} FROM {MESSAGES}"
+    mentioned = set(re.findall(r"\w+", query))
+    used = [name for name in schema.tables[MESSAGES].position if name in mentioned]
+
+    def shown(row: str) -> str:
+        one_row = ", ".join(f"{row}.{quote(name)} AS {quote(name)}" for name in used)
+        return f"id, {columns} FROM (WITH {MESSAGES} AS (SELECT {one_row}) {query}\n)"
+
+    name = table.name
+    add = f"INSERT INTO {name} (rowid, {columns}) SELECT {shown('new')};"
+    drop = f"INSERT INTO {name} ({name}, rowid, {columns}) SELECT 'delete', {shown('old')};"
+    return _triggers(name, add, drop, used)
+
+
+def _triggers(name: str, add: str, drop: str, columns: Iterable[str]) -> tuple[Entry, ...]:
+    # Hermes finds its triggers by name, so there must be these three and no others.
+    events = (
+        ("INSERT", add),
+        ("DELETE", drop),
+        (f"UPDATE OF {', '.join(map(quote, columns))}", f"{drop} {add}"),
+    )
+    return tuple(
+        Entry(
+            "trigger",
+            f"{name}_{suffix}",
+            MESSAGES,
+            0,
+            f"CREATE TRIGGER {name}_{suffix} AFTER {event} ON {MESSAGES} BEGIN {body} END",
+        )
+        for suffix, (event, body) in zip(EVENTS, events)
+    )
+
+
+def same_layout(one: Schema, other: Schema) -> bool:
+    names = [name + suffix for name in FAMILIES for suffix in ("", "_src")]
+    return all(_words(one.entries.get(name)) == _words(other.entries.get(name)) for name in names)
+
+
+def _words(entry: Entry | None) -> list[str]:
+    return re.findall(r"\w+", (entry.sql or "").lower()) if entry else []

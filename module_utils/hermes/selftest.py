@@ -1,0 +1,59 @@
+"""What is asked of Hermes' own code. These run under its interpreter, in a process of their own."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import secrets
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from .tables import META, STALE_SEARCH_KEYS
+
+
+def has_hermes() -> bool:
+    return importlib.util.find_spec("hermes_state") is not None
+
+
+def create_store(path: str) -> None:
+    """An empty store, as this Hermes would make it."""
+    importlib.import_module("hermes_state").SessionDB(Path(path)).close()
+
+
+def write_and_search(path: str) -> dict[str, Any]:
+    """Store a message, find it, and delete it again. `store_at_fault` tells a failing store from a
+    failing test: only the first can be a reason to roll back."""
+    token = f"statedbcheck{secrets.token_hex(8)}"
+    step = "open"
+    try:
+        store = importlib.import_module("hermes_state").SessionDB(Path(path))
+        try:
+            step = "write to"
+            store.create_session(token, "cli")
+            try:
+                store.append_message(token, "user", token)
+                step = "search"
+                found = store.search_messages(token)
+                # With these markers Hermes scans the messages instead, and finds the token all the same.
+                marked = _has_stale_marker(path)
+            finally:
+                store.delete_session(token)
+        finally:
+            store.close()
+    except sqlite3.Error as error:
+        elsewhere = any(word in str(error) for word in ("locked", "busy", "disk is full"))
+        return {"problem": f"Hermes could not {step} the store: {error}", "store_at_fault": not elsewhere}
+    except Exception as error:
+        return {"problem": f"Hermes' own code failed with {type(error).__name__}", "store_at_fault": False}
+    if not found or marked:
+        return {"problem": "Hermes' search index did not find a new message", "store_at_fault": True}
+    return {"problem": None, "store_at_fault": False}
+
+
+def _has_stale_marker(path: str) -> bool:
+    connection = sqlite3.connect(Path(path).as_uri() + "?mode=ro", uri=True, timeout=30)
+    try:
+        return bool(connection.execute(f"SELECT 1 FROM {META} WHERE key IN (?, ?)", STALE_SEARCH_KEYS).fetchall())
+    finally:
+        connection.close()

@@ -1,0 +1,196 @@
+"""The services that use a store: finding them, stopping them and starting them."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..errors import StatedbError
+from ..host import accounts, holders, processes
+from ..host.holders import Holder, Scan
+from ..host.processes import Unit
+from ..host.systemd import Manager, Status
+from . import homes
+from .store import Store
+
+_COMMAND_TIMEOUT = 300.0
+
+
+class Controls(NamedTuple):
+    """What the inventory says about services, beyond what can be discovered."""
+
+    units: Sequence[str] = ()
+    stop_command: str | None = None
+    start_command: str | None = None
+
+
+@dataclass
+class Services:
+    """What runs on one store now, and the means to stop and start exactly that."""
+
+    store: Store
+    controls: Controls
+    units: list[Status] = field(default_factory=list)
+    by_command: bool = False
+    has_gateway: bool = False
+    foreign: list[Holder] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.units or self.by_command)
+
+    @property
+    def names(self) -> list[str]:
+        return [status.unit.name for status in self.units] + ["the inventory's commands"] * self.by_command
+
+    def as_dict(self) -> dict[str, Any]:
+        units = [
+            {"name": each.unit.name, "scope": "system" if each.unit.uid is None else "user"} for each in self.units
+        ]
+        return {"units": units, "by_command": self.by_command, "has_gateway": self.has_gateway}
+
+    def uncontrollable(self) -> list[str]:
+        return [each.unit.name for each in self.units if not self._manager(each.unit).may_control(each.unit.name)]
+
+    def stop(self) -> None:
+        if self.by_command:
+            self._run("statedb_stop_command", self.controls.stop_command)
+        for manager, units in self._by_manager():
+            manager.change("stop", [each.unit.name for each in units], sum(each.stop_timeout for each in units) + 60)
+
+    def start(self) -> None:
+        """Start everything, even if one thing fails."""
+        problems = []
+        for manager, units in self._by_manager():
+            try:
+                manager.change("start", [each.unit.name for each in units], _COMMAND_TIMEOUT)
+            except StatedbError as error:
+                problems.append(str(error))
+        if self.by_command:
+            try:
+                self._run("statedb_start_command", self.controls.start_command, may_stay=True)
+            except StatedbError as error:
+                problems.append(str(error))
+        if problems:
+            raise StatedbError(" ".join(problems))
+
+    def invocations(self) -> dict[str, str | None]:
+        """For each unit, what identifies its present run; None if it does not run."""
+        running: dict[str, str | None] = dict.fromkeys(each.unit.name for each in self.units)
+        for manager, units in self._by_manager():
+            for status in manager.show([each.unit.name for each in units]):
+                running[status.unit.name] = status.invocation if status.state == "active" else None
+        return running
+
+    def _manager(self, unit: Unit) -> Manager:
+        return Manager(None if unit.uid is None else self.store.account)
+
+    def _by_manager(self) -> list[tuple[Manager, list[Status]]]:
+        groups: dict[int | None, list[Status]] = {}
+        for status in self.units:
+            groups.setdefault(status.unit.uid, []).append(status)
+        return [(self._manager(units[0].unit), units) for units in groups.values()]
+
+    def _run(self, setting: str, command: str | None, *, may_stay: bool = False) -> None:
+        options = self.store.account.spawn_options(HERMES_HOME=self.store.folder)
+        # Not a pipe: a daemon would keep it open. Not reported either: it may be Hermes' own output.
+        with tempfile.TemporaryFile() as output:
+            child = subprocess.Popen(
+                ["/bin/sh", "-c", command or ""],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                **options,
+            )
+        started = time.monotonic()
+        while child.poll() is None:
+            waited = time.monotonic() - started
+            if may_stay and waited > 10 and holders.scan(self.store.path).holders:
+                return  # the command is the service itself, in the foreground
+            if waited > _COMMAND_TIMEOUT:
+                raise StatedbError(f"{setting} did not end within {_COMMAND_TIMEOUT:.0f} s.")
+            time.sleep(0.05 if waited < 10 else 0.5)
+        if child.returncode:
+            raise StatedbError(f"{setting} exited with status {child.returncode}.")
+
+
+def running(store: Store, controls: Controls, scan: Scan) -> Services:
+    account = store.account
+    with account.acting():
+        gateway = homes.gateway(store.folder)
+    users = list(scan.holders)
+    # The pid file is the Hermes user's to write, so it can vouch for that user's processes only.
+    if gateway and gateway.uid == account.uid and all(each.process.pid != gateway.pid for each in users):
+        users.append(Holder(gateway, []))
+    found = Services(store, controls, has_gateway=bool(gateway))
+    own = processes.describe(os.getpid())
+    for manager in (Manager(), Manager(account)):
+        held = {each.process.unit for each in users if each.process.unit and each.process.unit.uid == manager.uid}
+        names = [
+            homes.UNIT_PATTERN,
+            *_unit_names(controls),
+            *(unit.name for unit in held if unit.name.endswith(".service")),
+        ]
+        for status in manager.show(names):
+            # Stopping the unit that we run in would end the recovery halfway.
+            if status.wanted and not (own and own.unit == status.unit) and _serves(status, found, users):
+                found.units.append(status)
+    ours = {status.unit for status in found.units}
+    others = [each for each in users if each.process.unit not in ours]
+    if controls.stop_command:
+        # No manager can say whose these are. A terminal shows a person; the stop shows the rest.
+        found.foreign = [each for each in others if each.process.has_terminal and not homes.is_service(each.process)]
+        found.by_command = len(others) > len(found.foreign)
+    else:
+        found.foreign = others
+    return found
+
+
+def recorded(store: Store, controls: Controls, record: dict[str, Any]) -> Services:
+    """The services in a journal. The Hermes user can edit that, so it names none but that user's."""
+    account = store.account
+    found = Services(store, controls, has_gateway=bool(record.get("has_gateway")))
+    found.by_command = bool(record.get("by_command") and controls.start_command)
+    for scope, manager in (("system", Manager()), ("user", Manager(account))):
+        names = [unit["name"] for unit in record.get("units", []) if unit["scope"] == scope]
+        found.units += [
+            status
+            for status in manager.show(names)
+            if status.user in (account.name, str(account.uid)) or status.unit.name in _unit_names(controls)
+        ]
+    return found
+
+
+def folder_of(status: Status) -> str | None:
+    """The Hermes folder that a unit works in."""
+    process = processes.describe(status.main_pid) if status.main_pid else None
+    environment = {**status.environment, **(process.environment() if process else {})}
+    try:
+        account = accounts.by_name(status.user)
+    except StatedbError:
+        return None
+    return homes.served_by(process.argv if process else status.argv, environment, account.home)
+
+
+def _unit_names(controls: Controls) -> list[str]:
+    return [name if name.endswith(".service") else f"{name}.service" for name in controls.units]
+
+
+def _serves(status: Status, services: Services, users: list[Holder]) -> bool:
+    if status.transient:
+        return False  # once stopped, it could not be started again
+    inside = [each.process.pid for each in users if each.process.unit == status.unit]
+    if status.unit.name in _unit_names(services.controls):
+        return True
+    if status.unit.name.startswith("hermes"):
+        # An idle dashboard holds nothing, and opens the store at the next click. A timer's one-shot
+        # job is different: starting it again would run it again.
+        starting = status.substate == "start" and not inside
+        return not starting and (bool(inside) or folder_of(status) == services.store.folder)
+    # A holder somewhere inside cron, sshd or an editor's unit does not make that unit Hermes'.
+    return status.main_pid in inside
