@@ -1,0 +1,134 @@
+"""Makes a new store: tables first, then whatever is derived from their rows, and triggers last."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+
+from .. import progress
+from ..errors import StatedbError
+from ..hermes.search import Family
+from ..hermes.tables import LAYOUT_KEY, MESSAGES, META
+from ..host import files
+from ..sqlitefile.header import Header
+from ..sqlitefile.schema import SEQUENCE, Entry, create, quote
+from .blueprint import Blueprint, data_tables, other_search_tables
+from .connection import connect
+from .writer import TableWriter
+
+_TRIGGER_HEAD = re.compile(rf"CREATE TRIGGER\s.*?\bINSERT\s+ON\s+\W?{MESSAGES}\b[\"'`\]]?", re.IGNORECASE | re.DOTALL)
+
+
+class Builder:
+    def __init__(self, path: str, blueprint: Blueprint, header: Header) -> None:
+        self.blueprint, self._header = blueprint, header
+        files.create(path).close()
+        self.connection = connect(path, disposable=True)
+        for name, value in (
+            ("page_size", header.page_size),
+            ("encoding", f"'{header.encoding.replace('16-', '16')}'"),
+            ("auto_vacuum", header.auto_vacuum),
+            ("journal_mode", "MEMORY"),
+            ("application_id", header.application_id),
+            ("user_version", header.user_version),
+        ):
+            self.connection.execute(f"PRAGMA {name} = {value}")
+        self.connection.execute("BEGIN")
+        schema = blueprint.schema
+        unique = {index.name for table in schema.tables.values() for index in table.indexes if index.unique}
+        # Unique indexes come before the rows, so that a conflict meets the older of two rows.
+        self._late_indexes = [entry for entry in blueprint.entries("index") if entry.name not in unique]
+        for entry in (*blueprint.entries("table"), *blueprint.entries("index")):
+            if not entry.module and entry not in self._late_indexes:
+                self._create(entry)
+        self.writers = {table.name: TableWriter(self.connection, table) for table in data_tables(schema)}
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def index_rows(self) -> None:
+        progress.report("building indexes")
+        for entry in self._late_indexes:
+            self._create(entry)
+
+    def finish(self, sequences: dict[str, int]) -> None:
+        raise_sequences(self.connection, sequences)
+        self._declare_virtual_tables()
+        for entry in self.blueprint.entries("view"):
+            self._create(entry)
+        self._index_other_search_tables()
+        for family in self.blueprint.families:
+            self._build_search(family)
+        if META in self.writers and not any(family.content for family in self.blueprint.families):
+            self.writers[META].delete((LAYOUT_KEY,))  # it names an external-content layout
+        for entry in self.blueprint.triggers():
+            self._create(entry)
+        self.connection.execute("COMMIT")
+        self.connection.execute(f"PRAGMA journal_mode = {'WAL' if self._header.wal_mode else 'DELETE'}")
+
+    def _create(self, entry: Entry) -> None:
+        try:
+            create(self.connection, entry.sql or "")
+        except sqlite3.OperationalError as error:
+            if "disk" in str(error):
+                raise
+            raise StatedbError(
+                f"SQLite {sqlite3.sqlite_version} cannot create the {entry.type} {entry.name!r}: {error}. "
+                "Name the interpreter that Hermes runs on, with statedb_hermes_python or --hermes-python."
+            ) from None
+
+    def _declare_virtual_tables(self) -> None:
+        """Their shadow tables were carried over as data, so only the entry is missing. That way even
+        a table whose module we lack survives."""
+        entries = [entry for entry in self.blueprint.entries("table") if entry.module]
+        if not entries:
+            return
+        execute = self.connection.execute
+        version = execute("PRAGMA schema_version").fetchone()[0]
+        execute("PRAGMA writable_schema = ON")
+        for entry in entries:
+            execute("INSERT INTO sqlite_master VALUES ('table', ?, ?, 0, ?)", (entry.name, entry.name, entry.sql))
+        execute(f"PRAGMA schema_version = {version + 1}")
+        execute("COMMIT")
+        execute("PRAGMA writable_schema = RESET")
+        execute("BEGIN")
+
+    def _index_other_search_tables(self) -> None:
+        for name in other_search_tables(self.blueprint.schema):
+            self.connection.execute(f"INSERT OR IGNORE INTO {quote(name + '_config')} VALUES ('version', 4)")
+            self.connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('rebuild')")
+
+    def _build_search(self, family: Family) -> None:
+        """The index is filled by its own insert trigger, so it holds just what its delete trigger
+        will later take out, whatever this Hermes chose to index."""
+        progress.report(f"building {family.table.name}")
+        execute = self.connection.execute
+        if family.view and not execute("SELECT 1 FROM sqlite_master WHERE name = ?", (family.view.name,)).fetchall():
+            self._create(family.view)
+        self._create(family.table)
+        feeder, found = _TRIGGER_HEAD.subn(
+            "CREATE TRIGGER _feed INSTEAD OF INSERT ON _feed", family.triggers[0].sql or "", 1
+        )
+        if not found:
+            raise StatedbError(
+                f"The trigger {family.triggers[0].name} is of a kind that is not known. Please report it."
+            )
+        execute(f"CREATE VIEW _feed AS SELECT * FROM {MESSAGES}")
+        create(self.connection, feeder)
+        # In slices, since SQLite first copies what it feeds to a trigger into a temporary file.
+        last = -(2**63)
+        while ids := execute(f"SELECT id FROM {MESSAGES} WHERE id > ? ORDER BY id LIMIT 20000", (last,)).fetchall():
+            execute(f"INSERT INTO _feed SELECT * FROM {MESSAGES} WHERE id > ? AND id <= ?", (last, ids[-1][0]))
+            last = ids[-1][0]
+        execute("DROP VIEW _feed")
+
+
+def raise_sequences(connection: sqlite3.Connection, sequences: dict[str, int]) -> None:
+    """No id that was ever given out may be given out again."""
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (SEQUENCE,)).fetchall():
+        return
+    for name, value in sequences.items():
+        if not connection.execute(f"UPDATE {SEQUENCE} SET seq = max(seq, ?) WHERE name = ?", (value, name)).rowcount:
+            connection.execute(
+                f"INSERT INTO {SEQUENCE} SELECT name, ? FROM sqlite_master WHERE name = ?", (value, name)
+            )

@@ -1,0 +1,33 @@
+"""SQLite connections to files of our own. A live store is never opened here."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from contextlib import closing
+
+from ..sqlitefile.record import text
+
+
+def connect(path: str, *, disposable: bool = False) -> sqlite3.Connection:
+    """`disposable`: the file is worthless after a crash, so nothing is journalled or synced."""
+    connection = sqlite3.connect(os.path.abspath(path), isolation_level=None)
+    connection.text_factory = text
+    try:
+        connection.execute("PRAGMA cache_size = -32768")
+        connection.execute("PRAGMA foreign_keys = OFF")
+        if disposable:
+            connection.execute("PRAGMA synchronous = OFF")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def supports_search(tokenizer: str) -> bool:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute(f"CREATE VIRTUAL TABLE trial USING fts5(text, tokenize='{tokenizer}')")
+        except sqlite3.OperationalError:
+            return False
+    return True

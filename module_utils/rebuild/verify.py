@@ -1,0 +1,63 @@
+"""The checks that a new store passes before anyone may use it."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from .. import progress
+from ..hermes import runtime, selftest
+from ..hermes.tables import is_store
+from ..host import files
+from ..sqlitefile.schema import quote
+from . import checks
+from .blueprint import Blueprint, data_tables
+from .connection import connect
+
+
+@dataclass
+class Verification:
+    passed: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, check: str, problems: list[str]) -> None:
+        self.problems += problems
+        self.passed += [check] * (not problems)
+
+
+def verify(path: str, blueprint: Blueprint, counts: dict[str, int], copy: str) -> Verification:
+    """Every check runs on `copy`, byte for byte the store, so the store stays just as it was built."""
+    result = Verification()
+    schema = blueprint.schema
+    files.copy(path, copy)
+    with closing(connect(copy, disposable=True)) as connection:
+        progress.report("checking integrity")
+        result.add("integrity", checks.integrity(connection))
+        result.add("foreign keys", checks.foreign_keys(connection, data_tables(schema)))
+        result.add("row counts", _miscounts(connection, counts))
+        for family in blueprint.families:
+            progress.report(f"checking {family.table.name}")
+            result.add(f"search in {family.table.name}", checks.search_index(connection, family))
+        if not is_store(schema):
+            return result
+        result.notes += checks.odd_times(connection, schema)
+        result.add("a committed write", checks.write(connection, schema, blueprint.families))
+    hermes = runtime.here()
+    if hermes.is_hermes:
+        progress.report("trying it with Hermes")
+        answer = hermes.call(selftest.write_and_search, hermes_home=os.path.dirname(copy), path=copy)
+        result.add("Hermes' own open, write and search", [answer["problem"]] if answer["problem"] else [])
+    else:
+        result.not_checked.append(runtime.NOT_HERMES)
+    return result
+
+
+def _miscounts(connection: sqlite3.Connection, counts: dict[str, int]) -> list[str]:
+    found = {
+        name: connection.execute(f"SELECT count(*) FROM {quote(name)} NOT INDEXED").fetchone()[0] for name in counts
+    }
+    return [f"{name} has {found[name]} rows, not {count}" for name, count in counts.items() if found[name] != count]

@@ -1,0 +1,90 @@
+"""Rows into and out of one table of a store that we are building, value for value."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..sqlitefile.record import RawText
+from ..sqlitefile.schema import Table, quote
+
+Key = tuple[Any, ...]
+
+
+class TableWriter:
+    """Values are lists in the order of `Table.columns`."""
+
+    def __init__(self, connection: sqlite3.Connection, table: Table) -> None:
+        self.connection, self.table = connection, table
+        self._name = quote(table.name)
+        self._stored = [at for at, column in enumerate(table.columns) if not column.generated]
+        self._columns = [quote(table.columns[at].name) for at in self._stored]
+        taken = {name.lower() for name in table.position}
+        free = [name for name in ("rowid", "_rowid_", "oid") if name not in taken and not table.without_rowid]
+        self._rowid = quote(table.rowid_column) if table.rowid_column else free[0] if free else "NULL"
+        self._names_rowid = not table.rowid_column and self._rowid != "NULL"
+        self._key = [quote(name) for name in table.key] or [self._rowid]
+        names = ", ".join([*self._columns, self._rowid] if self._names_rowid else self._columns)
+        # OR ABORT overrides an ON CONFLICT clause in the schema, which would drop a row silently.
+        self._insert = f"INSERT OR ABORT INTO {self._name} ({names}) VALUES "
+        self._plain_insert = f"{self._insert}({', '.join('?' * (len(self._stored) + self._names_rowid))})"
+        self._select = (
+            f"SELECT {self._rowid}, {', '.join(quote(column.name) for column in table.columns)} FROM {self._name}"
+        )
+
+    def insert(self, rowid: int | None, values: list[Any]) -> int:
+        """Raises IntegrityError on a conflict. A rowid that is no key gives way if it is taken."""
+        row = [values[at] for at in self._stored]
+        if self._names_rowid:
+            row.append(rowid)
+        try:
+            if RawText in map(type, row):
+                marks, bound = _bind(row)
+                cursor = self.connection.execute(f"{self._insert}({', '.join(marks)})", bound)
+            else:
+                cursor = self.connection.execute(self._plain_insert, row)
+        except sqlite3.IntegrityError:
+            if rowid is None or self.table.keyed_by_rowid or not self._names_rowid:
+                raise
+            return self.insert(None, values)
+        return cursor.lastrowid or 0
+
+    def update(self, key: Key, values: list[Any]) -> None:
+        marks, bound = _bind([values[at] for at in self._stored])
+        where, arguments = _match(self._key, key)
+        changes = ", ".join(f"{column} = {mark}" for column, mark in zip(self._columns, marks))
+        self.connection.execute(f"UPDATE OR ABORT {self._name} SET {changes} WHERE {where}", bound + arguments)
+
+    def delete(self, key: Key) -> bool:
+        where, arguments = _match(self._key, key)
+        return self.connection.execute(f"DELETE FROM {self._name} WHERE {where}", arguments).rowcount > 0
+
+    def get(self, key: Key) -> list[Any] | None:
+        return next((values for _, values in self._rows(self._key, key)), None)
+
+    def having(self, columns: Sequence[str] = (), values: Sequence[Any] = ()) -> Iterator[tuple[int, list[Any]]]:
+        """The rowid and values of the rows with these values in these columns."""
+        return self._rows([quote(name) for name in columns], values)
+
+    def count(self) -> int:
+        return int(self.connection.execute(f"SELECT count(*) FROM {self._name}").fetchone()[0])
+
+    def next_rowid(self) -> int:
+        return int(self.connection.execute(f"SELECT ifnull(max({self._rowid}), 0) + 1 FROM {self._name}").fetchone()[0])
+
+    def _rows(self, columns: Sequence[str], values: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
+        where, arguments = _match(columns, values)
+        for rowid, *row in self.connection.execute(f"{self._select} WHERE {where}", arguments):
+            yield rowid, row
+
+
+def _bind(values: Sequence[Any]) -> tuple[list[str], list[Any]]:
+    """Only a literal becomes TEXT with its bytes unchanged in every encoding."""
+    marks = [f"CAST(x'{value.hex()}' AS TEXT)" if isinstance(value, RawText) else "?" for value in values]
+    return marks, [value for value in values if not isinstance(value, RawText)]
+
+
+def _match(columns: Sequence[str], values: Sequence[Any]) -> tuple[str, list[Any]]:
+    marks, bound = _bind(values)
+    return " AND ".join(f"{column} IS {mark}" for column, mark in zip(columns, marks)) or "1", bound
