@@ -1,0 +1,168 @@
+"""What a copy of a store says when every row is read, searched and written to."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from .. import progress
+from ..hermes import search, tables
+from ..hermes.search import Family
+from ..hermes.tables import MESSAGES, META
+from ..rebuild import checks
+from ..rebuild.blueprint import buildable_families, data_tables, other_search_tables
+from ..rebuild.connection import connect
+from ..sqlitefile.database import Database
+from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
+from ..sqlitefile.schema import Schema, quote
+from .environment import advisory
+from .findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
+
+
+@dataclass
+class Contents:
+    """Read the pages with `read_rows` first: SQLite changes the copy as soon as it opens it."""
+
+    schema: Schema
+    findings: list[Finding]
+    advisories: list[dict[str, str]] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    takes_writes: bool | None = None
+    _odd_rows: Counter[tuple[str, str]] = field(default_factory=Counter)
+    _reindexing: bool = False
+
+    def read_rows(self, database: Database) -> None:
+        survey = database.survey
+        self._reindexing = any(key in (database.pairs(META) or {}) for key in tables.UNFINISHED_SEARCH_KEYS)
+        for table in data_tables(self.schema):
+            leaves = survey.trees[table.name].leaves
+            for done, leaf in enumerate(leaves):
+                if not done % 512:
+                    progress.report(f"reading {table.name}", done, len(leaves))
+                node = database.pages.node(leaf.page)
+                self._odd_rows.update(
+                    (table.name, row.flaw) for row in (rows_on(survey, node, table) if node else ()) if row.flaw
+                )
+        for (name, flaw), count in self._odd_rows.items():
+            if flaw in (TORN, IMPOSSIBLE) and name not in self._faulty():
+                self.findings.append(finding(DAMAGED, "rows", f"{count} rows of {name}: {flaw}", table=name))
+
+    def ask_sqlite(self, copy: str) -> None:
+        try:
+            with closing(connect(copy, disposable=True)) as connection:
+                connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+                self._check_data(connection)
+                if tables.is_store(self.schema):
+                    self._check_search(connection)
+                self.findings += self._check_other_search(connection)
+        except sqlite3.DatabaseError as error:
+            message = f"SQLite cannot read it: {checks.said(error)}"
+            self.takes_writes = False
+            if not any(each["check"] in ("header", "schema", "size") for each in self.findings):
+                self.findings.append(finding(DAMAGED, "open", message))
+        self._weigh_odd_rows()
+
+    def _faulty(self) -> set[str]:
+        """Tables with a finding on their own pages or an index's; asking SQLite about them adds nothing."""
+        named = {each.get("table") for each in self.findings}
+        return {
+            table.name
+            for table in self.schema.tables.values()
+            if table.name in named or any(index.name in named for index in table.indexes)
+        }
+
+    def _check_data(self, connection: sqlite3.Connection) -> None:
+        progress.report("checking integrity")
+        faulty = self._faulty()
+        if checks.CHECKS_SINGLE_TABLES:
+            for table in data_tables(self.schema):
+                for problem in checks.integrity(connection, table.name)[:1] if table.name not in faulty else ():
+                    self.findings.append(finding(DAMAGED, "integrity", f"{table.name}: {problem}", table=table.name))
+        elif faulty:
+            self.not_checked.append(
+                f"SQLite {sqlite3.sqlite_version} cannot check the other tables apart from the damaged ones"
+            )
+        else:
+            self.findings += [finding(DAMAGED, "integrity", problem) for problem in checks.integrity(connection)[:1]]
+        if not self._has(DAMAGED):
+            problems = checks.foreign_keys(connection, data_tables(self.schema))
+            self.findings += [finding(DAMAGED, "foreign_keys", problem) for problem in problems]
+
+    def _check_search(self, connection: sqlite3.Connection) -> None:
+        families = list(filter(None, (search.intact_family(name, self.schema) for name in buildable_families())))
+        if self._reindexing:
+            self.not_checked.append(
+                "Hermes is in the middle of rebuilding search, so the indexes were not compared with the messages"
+            )
+        for family in families:
+            name = family.table.name
+            # Through damaged messages, even a sound index would look broken.
+            if self._reindexing or MESSAGES in self._faulty() or (family.view and self._has(DAMAGED)):
+                continue
+            if not any(each.rpartition("_")[0] == name for each in self._faulty()):
+                progress.report(f"checking {name}")
+                self.findings += [
+                    finding(SEARCH_DAMAGED, "search", each) for each in checks.search_index(connection, family)
+                ]
+        self._check_inline_copies(connection, families)
+        if not self._has(DAMAGED):
+            self.advisories += [advisory("values", note) for note in checks.odd_times(connection, self.schema)]
+        if search.CJK in self.schema.entries:
+            self.not_checked.append(f"{search.CJK} needs Hermes' own tokenizer, so neither it nor a write was tried")
+            return
+        problems = checks.write(connection, self.schema, [] if self._reindexing else families)
+        self.takes_writes = not any(problem.startswith("a write fails") for problem in problems)
+        verdict = (
+            SEARCH_DAMAGED if self.takes_writes or (self._has(SEARCH_DAMAGED) and not self._has(DAMAGED)) else DAMAGED
+        )
+        self.findings += [finding(verdict, "write", problem) for problem in problems]
+
+    def _check_inline_copies(self, connection: sqlite3.Connection, families: list[Family]) -> None:
+        """Pages have no checksums, but an inline index keeps a second copy of each message's text."""
+        copies = [f"{family.table.name}_content" for family in families if family.content is None]
+        if len(copies) < 2 or self.findings:
+            return
+        query = (
+            f"SELECT m.id, m.role, m.content, m.tool_name, m.tool_calls, a.c0 FROM {MESSAGES} m "
+            f"JOIN {copies[0]} a USING (id) JOIN {copies[1]} b USING (id) WHERE a.c0 = b.c0"
+        )
+        names = ("role", *search.TEXT_COLUMNS)
+        compared, altered = 0, []
+        for rowid, *values, text in connection.execute(query):
+            compared += 1
+            forms = search.inline_texts(dict(zip(names, values)))
+            if forms and text not in forms:
+                altered.append(rowid)
+        # If most differ, this Hermes indexes in a way that we do not know.
+        if altered and len(altered) * 2 < compared:
+            message = f"{len(altered)} messages differ from both copies in the search tables (first: {altered[0]})"
+            self.findings.append(finding(DAMAGED, "rows", message, table=MESSAGES))
+
+    def _check_other_search(self, connection: sqlite3.Connection) -> Iterator[Finding]:
+        for name in other_search_tables(self.schema):
+            try:
+                connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('integrity-check')")
+            except sqlite3.DatabaseError as error:
+                if "tokenizer" in str(error) or "no such module" in str(error):
+                    self.not_checked.append(f"{name}: {error}")
+                else:
+                    yield finding(SEARCH_DAMAGED, "search", f"{name}: {checks.said(error)}")
+
+    def _weigh_odd_rows(self) -> None:
+        """Zeros or invalid text may be what was stored. They are damage if search, which saw the text
+        when it was written, disagrees."""
+        disputed = any(each["check"] == "search" for each in self.findings)
+        for (name, flaw), count in self._odd_rows.items():
+            if flaw in (TORN, IMPOSSIBLE):
+                continue
+            message = f"{count} rows of {name}: {flaw}"
+            if name == MESSAGES and disputed:
+                self.findings.append(finding(DAMAGED, "rows", message, table=name))
+            else:
+                self.advisories.append(advisory("values", message))
+
+    def _has(self, verdict: str) -> bool:
+        return any(each["verdict"] == verdict for each in self.findings)

@@ -1,0 +1,75 @@
+"""The store's surroundings: owner and mode, free space, and the advisories."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import stat
+from collections.abc import Iterator
+from typing import Any
+
+from ..host import accounts, disk
+from ..host.systemd import Status
+from ..sqlitefile.pages import SIDECARS
+from .findings import NOT_WRITABLE, Finding, finding
+
+_RISKY_FILESYSTEMS = ("nfs", "cifs", "smb", "9p", "v9fs", "virtiofs", "drvfs", "vboxsf", "fuse")
+_SHORTEST_STOP = 30
+
+
+def describe(path: str) -> dict[str, Any]:
+    status = os.stat(path)
+    return {"owner": accounts.by_uid(status.st_uid).name, "mode": f"{stat.S_IMODE(status.st_mode):04o}"}
+
+
+def permissions(path: str) -> list[Finding]:
+    """Runs as the Hermes user, so the kernel itself answers, ACLs and read-only mounts included."""
+    found = []
+    for name in (os.path.dirname(path), path, *(path + suffix for suffix in SIDECARS)):
+        try:
+            facts = describe(name)
+        except OSError:
+            continue
+        # A sidecar may go between the two looks.
+        if not os.access(name, os.R_OK | os.W_OK) and os.path.exists(name):
+            message = f"{accounts.current().name} cannot write {name} (owner {facts['owner']}, mode {facts['mode']})"
+            found.append(finding(NOT_WRITABLE, "permissions", message, path=name, **facts))
+    return found
+
+
+def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
+    backported = (3, 44, 6) <= version < (3, 45) or (3, 50, 7) <= version < (3, 51)
+    return (3, 7) <= version < (3, 51, 3) and not backported
+
+
+def advisories(path: str, *, wal_mode: bool, is_hermes: bool) -> Iterator[dict[str, str]]:
+    folder = os.path.dirname(path)
+    if wal_mode and is_hermes and has_wal_reset_bug(sqlite3.sqlite_version_info):
+        yield advisory(
+            "wal_reset_bug",
+            f"Hermes' SQLite {sqlite3.sqlite_version} has the WAL-reset bug, a rare race that corrupts; "
+            "3.51.3, 3.50.7 and 3.44.6 mend it",
+        )
+    filesystem = disk.filesystem_type(folder)
+    if filesystem.startswith(_RISKY_FILESYSTEMS):
+        yield advisory(
+            "filesystem", f"the store is on {filesystem}, where locks are unreliable; move it to a local disk"
+        )
+    free, needed = disk.free_bytes(folder), disk.recovery_needs(path) + disk.RESERVE
+    if free < needed:
+        yield advisory(
+            "low_disk", f"{disk.size_text(free)} is free, and a recovery would need {disk.size_text(needed)}"
+        )
+
+
+def stop_timeouts(units: list[Status]) -> Iterator[dict[str, str]]:
+    for status in units:
+        if status.stop_timeout < _SHORTEST_STOP:
+            yield advisory(
+                "stop_timeout",
+                f"{status.unit.name} is killed {status.stop_timeout:.0f} s into a stop; set TimeoutStopSec=60 or more",
+            )
+
+
+def advisory(check: str, message: str) -> dict[str, str]:
+    return {"check": check, "message": message}

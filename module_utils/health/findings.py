@@ -1,0 +1,38 @@
+"""Findings, and the one verdict that they lead to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+WIPED = "wiped"
+DAMAGED = "damaged"
+STALE_HANDLES = "stale_handles"
+NOT_WRITABLE = "not_writable"
+SEARCH_DAMAGED = "search_damaged"
+UNKNOWN = "unknown"
+HEALTHY = "healthy"
+
+# In order of precedence.
+EXIT_STATUS = {
+    WIPED: 2,
+    DAMAGED: 2,
+    STALE_HANDLES: 2,
+    NOT_WRITABLE: 2,
+    SEARCH_DAMAGED: 1,
+    UNKNOWN: 3,
+    HEALTHY: 0,
+}
+
+Finding = dict[str, Any]
+
+
+def finding(verdict: str, check: str, message: str, **evidence: Any) -> Finding:
+    return {"verdict": verdict, "check": check, "message": message, **evidence}
+
+
+def ranked(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: list(EXIT_STATUS).index(each["verdict"]))
+
+
+def verdict(findings: list[Finding]) -> str:
+    return str(ranked(findings)[0]["verdict"]) if findings else HEALTHY

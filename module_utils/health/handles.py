@@ -1,0 +1,43 @@
+"""What the holders of a store say about its health."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..host import accounts, holders
+from ..host.holders import Scan
+from . import findings
+from .findings import STALE_HANDLES, UNKNOWN, Finding, finding
+
+
+def check(path: str) -> dict[str, Any]:
+    scan = holders.scan(path)
+    found = judge(scan)
+    return {
+        "path": path,
+        "verdict": findings.verdict(found),
+        "findings": found,
+        "holders": [holder.as_dict() for holder in scan.holders],
+        "complete": scan.complete,
+        "not_checked": limits(scan),
+    }
+
+
+def judge(scan: Scan) -> list[Finding]:
+    found = []
+    for holder in scan.holders:
+        if holder.stale:
+            files = ", ".join(sorted({f"a {handle.state} {handle.file}" for handle in holder.stale}))
+            found.append(finding(STALE_HANDLES, "handles", f"{holder} holds {files}", pid=holder.process.pid))
+        elif not holder.inspected:
+            message = f"{holder} has a lock on the store and cannot be inspected; run this as root"
+            found.append(finding(UNKNOWN, "handles", message, pid=holder.process.pid))
+    return findings.ranked(found)
+
+
+def limits(scan: Scan) -> list[str]:
+    if scan.complete:
+        return []
+    if accounts.is_root():
+        return ["Some processes are closed even to root here; of those, only the lock table was seen"]
+    return [f"Without root, only {accounts.current().name}'s own processes and the lock table were seen"]

@@ -1,0 +1,163 @@
+"""One verdict on a store, with its evidence. The store itself is only ever read, and never by SQLite."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from typing import Any
+
+from ..errors import NoSpace, StatedbError, Unreadable
+from ..hermes import runtime, selftest, services
+from ..hermes.services import Controls
+from ..hermes.store import Store
+from ..host import capture, disk, holders, worker
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
+from . import environment, findings, handles, structure
+from .contents import Contents
+from .findings import DAMAGED, UNKNOWN, WIPED, Finding, finding
+
+QUICK, FULL = "quick", "full"
+DEPTHS = (QUICK, FULL)
+
+_FINDINGS_SHOWN = 4
+_QUICK_LIMIT = "Quick depth reads the schema and the ends of each tree, not every row, and tries no search or write"
+
+
+def probe(store: Store, depth: str, highest_id_ever: int = 0, controls: Controls | None = None) -> dict[str, Any]:
+    """`highest_id_ever` is the store's history: the highest message id that a snapshot has seen."""
+    scan = holders.scan(store.path)
+    result = store.runtime.call(examine, path=store.path, depth=depth, highest_id_ever=highest_id_ever)
+    result["findings"] = findings.ranked(result["findings"] + handles.judge(scan))
+    result["not_checked"] += handles.limits(scan)
+    running = services.running(store, controls or Controls(), scan)
+    result["advisories"] += environment.stop_timeouts(running.units)
+    result.update(
+        verdict=findings.verdict(result["findings"]),
+        holders=[holder.as_dict() for holder in scan.holders],
+        services=running.names,
+        user=store.account.name,
+        hermes_python=store.runtime.python if store.runtime.is_hermes else None,
+    )
+    result["summary"] = summary(result)
+    return result
+
+
+def headline(result: dict[str, Any]) -> str:
+    counts = [f"{count:,} {name}" for name, count in result["counts"].items()]
+    holding = f"{len(result['holders'])} holder{'s' * (len(result['holders']) != 1)}"
+    return f"{result['verdict']}: {result['path']} ({', '.join([*counts, disk.size_text(result['size']), holding])})"
+
+
+def summary(result: dict[str, Any]) -> str:
+    """The whole result in one line."""
+    evidence = [each["message"] for each in result["findings"]]
+    more = [f"and {len(evidence) - _FINDINGS_SHOWN} more"] * (len(evidence) > _FINDINGS_SHOWN)
+    advisories = [f"advisories: {', '.join(dict.fromkeys(each['check'] for each in result['advisories']))}"] * bool(
+        result["advisories"]
+    )
+    return "; ".join([headline(result), *evidence[:_FINDINGS_SHOWN], *more, *advisories])
+
+
+def examine(path: str, depth: str, highest_id_ever: int) -> dict[str, Any]:
+    """The part of a probe that runs as the Hermes user, under Hermes' interpreter."""
+    result = _blank(path, depth)
+    result["findings"] += environment.permissions(path)
+    if not os.path.lexists(path):
+        result["findings"].append(finding(WIPED, "exists", "the store is missing"))
+        return result
+    try:
+        result.update(environment.describe(path))
+        if not result["size"]:
+            result["findings"].append(finding(WIPED, "exists", "the store is an empty file"))
+        elif depth == QUICK or not _examine_a_copy(path, result):
+            _merge(result, capture.frozen(path, lambda: _glance(path)))
+    except (StatedbError, OSError) as error:
+        result["findings"].append(finding(UNKNOWN, "read", str(worker.explain(error))))
+    result["findings"] += _collapse(result, highest_id_ever)
+    result["advisories"] += environment.advisories(
+        path, wal_mode=result["journal_mode"] == "wal", is_hermes=selftest.has_hermes()
+    )
+    return result
+
+
+def examine_copy(copy: str) -> dict[str, Any]:
+    """Every check, on a copy that they may change."""
+    result = _blank(copy, FULL)
+    try:
+        with PageFile(copy) as pages:
+            database = Database(pages)
+            contents = Contents(database.schema, [*structure.outline(database), *structure.every_page(database)])
+            contents.read_rows(database)
+            result.update(structure.facts(database), counts=structure.row_counts(database))
+    except Unreadable as error:
+        return {**result, "findings": [_unreadable(error, copy)], "takes_writes": False}
+    contents.ask_sqlite(copy)
+    not_checked = contents.not_checked + [runtime.NOT_HERMES] * (not selftest.has_hermes())
+    result.update(findings=contents.findings, advisories=contents.advisories, not_checked=not_checked)
+    return {**result, "takes_writes": contents.takes_writes}
+
+
+def _blank(path: str, depth: str) -> dict[str, Any]:
+    return {
+        "path": path,
+        "depth": depth,
+        "findings": [],
+        "advisories": [],
+        "not_checked": [],
+        "size": disk.database_size(path),
+        "free_bytes": disk.free_bytes(os.path.dirname(path)),
+        "sqlite_version": sqlite3.sqlite_version,
+        "counts": {},
+        **dict.fromkeys(("owner", "mode", "journal_mode", "highest_message_id", "takes_writes")),
+        "is_blank": False,
+    }
+
+
+def _examine_a_copy(path: str, result: dict[str, Any]) -> bool:
+    folder = disk.work_folder(path)
+    try:
+        disk.require(folder, result["size"], "a full check")
+        with disk.scratch(folder) as scratch:
+            copy = os.path.join(scratch, "copy.db")
+            capture.capture(path, copy)
+            seen = examine_copy(copy)
+    except (NoSpace, OSError, sqlite3.Error) as error:
+        failure = worker.explain(error)
+        if not isinstance(failure, NoSpace):
+            raise failure from None
+        result["findings"].append(finding(UNKNOWN, "space", str(failure)))
+        result["depth"] = QUICK
+        return False
+    _merge(
+        result,
+        {name: value for name, value in seen.items() if name not in ("path", "free_bytes", "size", "owner", "mode")},
+    )
+    return True
+
+
+def _glance(path: str) -> dict[str, Any]:
+    try:
+        with PageFile(path) as pages:
+            database = Database(pages)
+            found = [*structure.outline(database), *structure.edges(database)]
+            return {**structure.facts(database), "findings": found, "not_checked": [_QUICK_LIMIT]}
+    except Unreadable as error:
+        return {"findings": [_unreadable(error, path)]}
+
+
+def _unreadable(error: Unreadable, path: str) -> Finding:
+    return finding(DAMAGED, "header", str(error).replace(path, "the file").rstrip("."))
+
+
+def _merge(result: dict[str, Any], seen: dict[str, Any]) -> None:
+    for name, value in seen.items():
+        result[name] = result[name] + value if isinstance(value, list) else value
+
+
+def _collapse(result: dict[str, Any], highest_id_ever: int) -> list[Finding]:
+    """Pruning lowers counts but never the id counter. Only a new or a much older file does that."""
+    highest = 0 if result.pop("is_blank") else result["highest_message_id"]
+    if highest is None or highest * 2 >= highest_id_ever:
+        return []
+    return [finding(WIPED, "history", f"message ids have fallen to {highest}; a snapshot has seen {highest_id_ever}")]

@@ -1,0 +1,108 @@
+"""What a store's pages say about it, read without SQLite."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..hermes import search, tables
+from ..hermes.tables import MESSAGES, META, SESSIONS
+from ..rebuild.blueprint import buildable_families, is_derived
+from ..sqlitefile.database import Database
+from ..sqlitefile.rows import IMPOSSIBLE, TORN
+from ..sqlitefile.schema import Schema
+from ..sqlitefile.survey import Fault
+from .findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
+
+_PAGES_NAMED = 20
+
+
+def outline(database: Database) -> Iterator[Finding]:
+    """What a few pages show, however large the store: header, sidecars, schema and markers."""
+    pages, schema = database.pages, database.schema
+    if not pages.header.intact:
+        yield finding(DAMAGED, "header", "the header is damaged")
+    if pages.truncated:
+        yield finding(DAMAGED, "size", f"the file is cut short: {pages.count} of {pages.claimed_count} pages are there")
+    if pages.log.damaged_frames:
+        yield finding(DAMAGED, "wal", "the WAL has commits behind a damaged frame, which SQLite would drop")
+    if pages.foreign_sidecar:
+        yield finding(DAMAGED, "wal", "the WAL or journal belongs to another database")
+    if not database.schema_intact:
+        names = [entry.name for entry in (*schema.rejected, *schema.duplicates)]
+        only_search = not database.schema_has_holes and all(is_derived(name, schema) for name in names)
+        what = f"garbled or repeated entries: {', '.join(map(repr, names[:5]))}" if names else "lost entries"
+        yield finding(SEARCH_DAMAGED if only_search else DAMAGED, "schema", f"the schema has {what}")
+    if not tables.is_store(schema):
+        return
+    markers = [key for key in tables.STALE_SEARCH_KEYS if key in (database.pairs(META) or {})]
+    if markers:
+        yield finding(SEARCH_DAMAGED, "search_markers", f"Hermes has marked search as stale ({', '.join(markers)})")
+    for name in buildable_families() if database.schema_intact else ():
+        shadows = (f"{name}_{suffix}" in schema.tables for suffix in ("data", "idx", "docsize", "config"))
+        if not search.intact_family(name, schema) or not all(shadows):
+            yield finding(SEARCH_DAMAGED, "search_parts", f"{name} is missing, or lacks a table or a trigger")
+
+
+def edges(database: Database) -> Iterator[Finding]:
+    """The way from each root to its first and last leaf, and the rows there."""
+    for table in database.schema.tables.values():
+        verdict = _verdict(table.name, database.schema)
+        for name, root in ((table.name, table.root), *((index.name, index.root) for index in table.indexes)):
+            if not (database.edge(root, last=False) and database.edge(root, last=True)):
+                yield finding(verdict, "pages", f"{name} has damaged pages", table=name)
+        rows = database.edge_rows(table.name, last=True) if verdict == DAMAGED else None
+        if any(row.flaw in (TORN, IMPOSSIBLE) for row in rows or ()):
+            yield finding(verdict, "rows", f"the newest rows of {table.name} are damaged", table=table.name)
+
+
+def every_page(database: Database) -> Iterator[Finding]:
+    """Each damaged page, under the table or index that it belongs to."""
+    by_owner: dict[str, list[Fault]] = {}
+    for fault in database.survey.faults:
+        by_owner.setdefault(fault.owner, []).append(fault)
+    for owner, faults in by_owner.items():
+        pages = sorted({fault.page for fault in faults})
+        message = (
+            f"{owner} has {len(pages)} damaged page{'s' * (len(pages) > 1)} (page {faults[0].page}: {faults[0].reason})"
+        )
+        yield finding(
+            _verdict(owner, database.schema),
+            "pages",
+            message,
+            table=owner,
+            page_count=len(pages),
+            pages=pages[:_PAGES_NAMED],
+        )
+    # Behind any fault, pages are bound to be cut off.
+    stray = [] if by_owner or not database.schema_intact else list(database.survey.unclaimed())
+    if stray:
+        message = f"{len(stray)} pages belong to no table and are not free"
+        yield finding(DAMAGED, "pages", message, table=None, page_count=len(stray), pages=stray[:_PAGES_NAMED])
+
+
+def facts(database: Database) -> dict[str, Any]:
+    store = tables.is_store(database.schema)
+    return {
+        "journal_mode": None
+        if database.pages.header.guessed
+        else "wal"
+        if database.pages.header.wal_mode
+        else "delete",
+        "highest_message_id": database.sequence(MESSAGES) if store else None,
+        "is_blank": database.schema_intact and not database.schema.entries,
+    }
+
+
+def row_counts(database: Database) -> dict[str, int]:
+    """The rows that can be reached on the tables' own pages. An index could answer for rows that are gone."""
+    trees = database.survey.trees
+    return {
+        name: sum(len(node.cells) for leaf in trees[name].leaves if (node := database.pages.node(leaf.page)))
+        for name in (SESSIONS, MESSAGES)
+        if name in trees and not trees[name].holes
+    }
+
+
+def _verdict(name: str, schema: Schema) -> str:
+    return SEARCH_DAMAGED if is_derived(name, schema) else DAMAGED
