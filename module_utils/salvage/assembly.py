@@ -1,0 +1,119 @@
+"""Fills every table of the new store, each as its role in Hermes demands."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ..hermes import search, tables
+from ..hermes.tables import MESSAGES
+from ..rebuild.builder import Builder
+from ..sqlitefile.record import BadRecord, decode_torn
+from .account import Account
+from .lineage import DIVERGED
+from .merge import TableMerge
+from .output import Output
+from .quarantine import Quarantine
+from .reader import TableReader
+from .references import References
+from .sources import Sources
+from .unite import Union
+
+LEASES_DROPPED = "leases of processes that have stopped"
+LEDGER_DROPPED = "the work ledger is kept whole or not at all, and part of it is lost"
+UNPLACED = "on a page that could not be tied to a table"
+
+
+class Assembly:
+    def __init__(self, builder: Builder, sources: Sources, quarantine: Quarantine) -> None:
+        self._builder, self._sources, self._quarantine = builder, sources, quarantine
+        self._outputs = {name: Output(writer, quarantine) for name, writer in builder.writers.items()}
+        self.sequences = dict(sources.base.sequences or {})
+        self.doubts = list(sources.base.doubts)  # of loss that no table's account can show
+
+    @property
+    def accounts(self) -> dict[str, Account]:
+        return {name: output.account for name, output in self._outputs.items()}
+
+    def run(self) -> None:
+        in_store = self._sources.base.is_store
+        if in_store:
+            self._drop_what_cannot_be_kept()
+        references = References(self._outputs, self._sources)
+        for output in self._outputs.values():
+            if not output.account.dropped:
+                TableMerge(output, self._sources, references.parent_is_gone).run()
+        self._builder.index_rows()
+        self._raise_sequences()
+        for source, lineage in self._sources.named_older():
+            if in_store and lineage.relation == DIVERGED:
+                highest = max(
+                    self.sequences.get(MESSAGES, 0),
+                    (source.sequences or {}).get(MESSAGES, 0),
+                    source.highest_rowid(MESSAGES),
+                )
+                union = Union(self._outputs, source, lineage.fork, highest)
+                union.run()
+                self.sequences[MESSAGES] = union.highest_id
+        if in_store:
+            references.settle_uncertain_sessions()
+        references.mend()
+        self._keep_unplaced_rows()
+
+    def _drop_what_cannot_be_kept(self) -> None:
+        base = self._sources.base
+        for name in tables.LEASES & self._outputs.keys():
+            self._outputs[name].account.dropped = LEASES_DROPPED
+        ledger = {name: reader for name in tables.LEDGER if (reader := base.reader(name))}
+        if self._sources.authority_lost or not all(map(_is_whole, ledger.values())):
+            for name, reader in ledger.items():
+                output = self._outputs[name]
+                output.account.dropped, output.account.unnamed = LEDGER_DROPPED, None
+                for row in reader.rows():
+                    output.set_aside(base.label, row, LEDGER_DROPPED)
+
+    def _raise_sequences(self) -> None:
+        """Above every id that is known to have been given out, lost rows included."""
+        base = self._sources.base
+        for name, output in self._outputs.items():
+            if base.counts_up(name):
+                older = [(source.sequences or {}).get(name, 0) for source in self._sources.opened_ancestors()]
+                highest = max(
+                    self.sequences.get(name, 0),
+                    base.highest_rowid(name),
+                    output.writer.next_rowid() - 1,
+                    *older,
+                )
+                if highest:
+                    self.sequences[name] = highest
+
+    def _keep_unplaced_rows(self) -> None:
+        """While every table is accounted for, a stray page can only be a leftover."""
+        base = self._sources.base
+        undefined = not base.schema_is_whole
+        if not undefined and all(account.unnamed == 0 and not account.lost for account in self.accounts.values()):
+            return
+        before = self._quarantine.count
+        for node in filter(None, map(base.pages.node, base.placement.unplaced)):
+            for cell in node.cells:
+                payload = base.survey.payload(node, cell)
+                with suppress(BadRecord):
+                    values = decode_torn(payload, cell.size, base.pages.header.encoding)
+                    self._quarantine.keep(base.label, None, cell.rowid, UNPLACED, values, payload)
+        if self._quarantine.count > before:
+            self.doubts.append(
+                f"{self._quarantine.count - before} rows could not be tied to a table, and are in quarantine."
+            )
+        lost = [
+            entry.name
+            for entry in base.schema.rejected
+            if entry.name not in base.schema.entries and not base.schema.trigger(entry.name)
+        ]
+        lost = [name for name in lost if not search.is_search(name, base.schema)]
+        if lost:
+            self.doubts.append(f"These definitions are garbled, and no copy has them: {', '.join(map(repr, lost))}.")
+        elif undefined and base.database.schema_has_holes and not base.borrowed:
+            self.doubts.append("Part of the schema is lost, and no copy could show what it held.")
+
+
+def _is_whole(reader: TableReader) -> bool:
+    return not any(row.flaw or row.uncertain for row in reader.rows()) and not reader.has_holes

@@ -1,0 +1,232 @@
+"""The rows that changed between two states of one file, found by comparing pages, and applying them."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Container
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from ..hermes import search, tables
+from ..hermes.tables import LAYOUT_KEY, MESSAGES, META
+from ..rebuild import checks
+from ..rebuild.blueprint import buildable_families, data_tables
+from ..rebuild.builder import raise_sequences
+from ..rebuild.connection import connect
+from ..rebuild.writer import Key, TableWriter
+from ..sqlitefile.btree import TABLE_LEAF
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
+from ..sqlitefile.rows import Row, rows_on
+from ..sqlitefile.schema import SEQUENCE, Entry, Schema, Table, create, quote
+from ..sqlitefile.survey import Survey
+from .witnesses import Witnesses
+
+
+class NotApplicable(Exception):
+    """The changes do not fit the store that they were meant for. It is as it was."""
+
+
+@dataclass
+class Changes:
+    schema: Schema
+    written: dict[str, dict[Key, Row]] = field(default_factory=dict)
+    deleted: dict[str, list[Key]] = field(default_factory=dict)
+    sequences: dict[str, int] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # why these may not be all the changes, or not real ones
+    went_back: bool = False
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        names = [name for name in self.written if self.written[name] or self.deleted[name]]
+        return {name: {"written": len(self.written[name]), "deleted": len(self.deleted[name])} for name in names}
+
+
+def between(before: Database, after: Database, left_out: Container[str] = ()) -> Changes:
+    """Reads the data tables only, never search, so the time it takes does not depend on most of the file."""
+    changes = Changes(after.schema)
+    if _definitions(before.schema) != _definitions(after.schema):
+        changes.doubts.append("the schema changed")
+    names = [table.name for table in data_tables(after.schema) if table.name not in left_out]
+    old, new = (each.survey_with(each.schema, only={*names, SEQUENCE}) for each in (before, after))
+    if _faults(old, names) != _faults(new, names) or before.pages.log.damaged_frames != after.pages.log.damaged_frames:
+        changes.doubts.append("the damage changed")
+    elif _detached_pages_changed(before, after, new, names):
+        changes.doubts.append("a page outside the trees changed")
+    counters = [each.pairs(SEQUENCE) or {} for each in (before, after)]
+    changes.sequences = {name: value for name, value in counters[1].items() if isinstance(value, int)}
+    changes.went_back = any(
+        isinstance(value, int) and changes.sequences.get(name, value) < value for name, value in counters[0].items()
+    )
+    if changes.went_back:
+        changes.doubts.append("the store went back to an earlier state")
+    spilled = {leaf for page, leaf in new.overflow_pages() if before.pages.page(page) != after.pages.page(page)}
+    for name in names:
+        _compare(changes, after, old, new, name, before.schema.tables.get(name), spilled)
+    return changes
+
+
+def apply(changes: Changes, path: str, *, check_search: bool = True) -> Counter[str]:
+    """Apply changes to a store of ours and verify them, in one transaction. Returns each table's growth."""
+    with PageFile(path) as pages:
+        schema = Database(pages).schema
+    with closing(connect(path)) as connection:
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            triggers = schema.of_type("trigger")
+            # What the other triggers did to other rows is among the changes already.
+            _drop(connection, [each for each in triggers if not search.is_search(each.name, schema)])
+            growth = _write(connection, changes, schema)
+            _drop(connection, triggers)
+            for trigger in triggers:
+                create(connection, trigger.sql or "")
+            raise_sequences(connection, changes.sequences)
+            problems = _check_references(connection, changes, schema)
+            problems += _check_search(connection, changes, schema) if check_search else []
+        except sqlite3.DatabaseError as error:
+            problems = [checks.said(error)]
+        if problems:
+            raise NotApplicable(problems[0])
+        connection.execute("COMMIT")
+    return growth
+
+
+def _definitions(schema: Schema) -> set[tuple[str, str | None]]:
+    return {(name, entry.sql) for name, entry in schema.entries.items() if not search.is_search(entry.name, schema)}
+
+
+def _faults(survey: Survey, names: list[str]) -> set[tuple[int, str]]:
+    return {(fault.page, fault.owner) for fault in survey.faults if fault.owner in (*names, SEQUENCE)}
+
+
+def _detached_pages_changed(before: Database, after: Database, survey: Survey, names: list[str]) -> bool:
+    """A writer that still has a destroyed root page in its cache goes on writing to the leaves under it."""
+    holed = [after.schema.tables[name] for name in names if survey.trees[name].holes]
+    if before.schema_intact and not holed:
+        return False
+    for number in range(2, max(before.pages.count, after.pages.count) + 1):
+        if survey.is_node(number) or before.pages.page(number) == after.pages.page(number):
+            continue
+        if not before.schema_intact:
+            return True
+        for node in filter(None, (before.pages.node(number), after.pages.node(number))):
+            first = node._replace(cells=node.cells[:1])
+            rows = (
+                row
+                for table in holed
+                if (node.kind == TABLE_LEAF) != table.without_rowid
+                for row in rows_on(survey, first, table)
+            )
+            if node.is_leaf and any(row.values and not row.flaw and row.payload[1] for row in rows):
+                return True
+    return False
+
+
+def _compare(
+    changes: Changes,
+    after: Database,
+    old: Survey,
+    new: Survey,
+    name: str,
+    earlier: Table | None,
+    spilled: set[int],
+) -> None:
+    table = after.schema.tables[name]
+    leaves = [
+        {leaf.page for leaf in survey.trees[name].leaves} if name in survey.trees else set() for survey in (old, new)
+    ]
+    same = {
+        page for page in leaves[0] & leaves[1] if page not in spilled and old.pages.page(page) == new.pages.page(page)
+    }
+    gone = _rows(old, earlier or table, leaves[0] - same)
+    written = changes.written[name] = {}
+    for key, row in _rows(new, table, leaves[1] - same).items():
+        previous = gone.pop(key, None)
+        if previous and previous.payload == row.payload:
+            continue
+        if row.flaw:
+            changes.doubts.append(f"a changed row of {name} {row.flaw}")
+        elif not _is_bookkeeping(name, key):
+            written[key] = row
+    # In a tree with new damage, a row that is not there may be lost and not deleted.
+    trusted = _faults(old, [name]) == _faults(new, [name]) and not changes.went_back
+    changes.deleted[name] = [
+        key for key, row in gone.items() if trusted and row.values and not _is_bookkeeping(name, key)
+    ]
+    if changes.deleted[name] and _still_indexed(after, table, list(gone.values())):
+        changes.deleted[name] = []
+        changes.doubts.append(f"rows of {name} are gone, but not from its indexes")
+
+
+def _rows(survey: Survey, table: Table, pages: set[int]) -> dict[Key, Row]:
+    rows = (row for node in map(survey.pages.node, sorted(pages)) if node for row in rows_on(survey, node, table))
+    return {table.key_of(row.rowid, row.values) if row.values else (None, row.rowid): row for row in rows}
+
+
+def _is_bookkeeping(table: str, key: Key) -> bool:
+    return tables.is_search_bookkeeping(table, key) or (table, key) == (META, (LAYOUT_KEY,))
+
+
+def _still_indexed(database: Database, table: Table, rows: list[Row]) -> bool:
+    """A page that fell back to an older state looks like a deletion, until an index is asked."""
+    full = [index for index in table.indexes if not index.partial]
+    chosen = [index for index in full if index.columns == table.key][:1] or full[:1]
+    narrowed = Table(table.name, table.root, table.columns, table.key, table.rowid_column, table.without_rowid, chosen)
+    survey = database.survey_with(database.schema, only={index.name for index in chosen})
+    with closing(sqlite3.connect("")) as scratch:
+        witnesses = Witnesses(survey, narrowed, scratch)
+        return any(witnesses.hear(row).agreeing for row in rows if row.values)
+
+
+def _drop(connection: sqlite3.Connection, triggers: list[Entry]) -> None:
+    for trigger in triggers:
+        connection.execute(f"DROP TRIGGER IF EXISTS {quote(trigger.name)}")
+
+
+def _write(connection: sqlite3.Connection, changes: Changes, schema: Schema) -> Counter[str]:
+    growth: Counter[str] = Counter()
+    for name in changes.counts():
+        if name not in schema.tables:
+            create(connection, changes.schema.entries[name].sql or "")  # Hermes makes some tables on first use
+    writers = [
+        TableWriter(connection, schema.tables.get(name) or changes.schema.tables[name]) for name in changes.counts()
+    ]
+    # Children go first and come last, since search triggers look a message's session up.
+    for writer in reversed(writers):
+        for key in changes.deleted[writer.table.name]:
+            growth[writer.table.name] -= writer.delete(key)
+    for writer in writers:
+        for key, row in changes.written[writer.table.name].items():
+            values = writer.table.laid_out(row.values, changes.schema.tables[writer.table.name])
+            present = writer.get(key)
+            if present is None:
+                writer.insert(row.rowid, values)
+                growth[writer.table.name] += 1
+            elif present != values:
+                writer.update(key, values)
+            if writer.get(key) != values:
+                raise NotApplicable(f"a row of {writer.table.name} does not read back as it was written")
+    return growth
+
+
+def _check_references(connection: sqlite3.Connection, changes: Changes, schema: Schema) -> list[str]:
+    touched = changes.counts()
+    concerned = [
+        table
+        for table in data_tables(schema)
+        if table.name in touched or any(changes.deleted.get(each.parent) for each in table.foreign_keys)
+    ]
+    return checks.foreign_keys(connection, concerned)
+
+
+def _check_search(connection: sqlite3.Connection, changes: Changes, schema: Schema) -> list[str]:
+    problems = []
+    ids = [key[0] for key in changes.written.get(MESSAGES, ())]
+    for family in filter(None, (search.intact_family(name, schema) for name in buildable_families())):
+        problems += checks.searches(connection, family, ids)
+    if search.intact_family(search.BASE, schema):
+        query = f"SELECT 1 FROM {search.BASE}_docsize WHERE id = ?"
+        problems += [
+            f"message {each} did not reach search" for each in ids if not connection.execute(query, (each,)).fetchall()
+        ]
+    return problems

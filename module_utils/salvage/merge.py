@@ -1,0 +1,236 @@
+"""Fills one table. The newest source is the authority; older ones fill its holes, and only its holes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ..hermes import search, tables
+from ..hermes.tables import LAYOUT_KEY, MESSAGES, META, SESSIONS, VISIBILITY_COLUMN
+from ..rebuild.writer import Key
+from ..sqlitefile.record import UNKNOWN, CutText
+from ..sqlitefile.rows import Row
+from ..sqlitefile.survey import HIGHEST, LOWEST
+from . import rowids
+from .lineage import ANCESTOR, Lineage
+from .output import Output
+from .reader import DENIED, TableReader
+from .search_copies import SearchCopies
+from .source import Source
+from .sources import Sources
+
+TWO_VERSIONS = "another version of this row was found too"
+
+
+class Doubtful(NamedTuple):
+    """A flawed row, held back in case an older source has it whole."""
+
+    source: str
+    row: Row
+
+
+class TableMerge:
+    def __init__(self, output: Output, sources: Sources, parent_is_gone: Callable[[Output, list[Any]], bool]) -> None:
+        self._output, self._sources, self._parent_is_gone = output, sources, parent_is_gone
+        self._table, self._account = output.table, output.account
+        self._in_store = sources.base.is_store
+        self._doubtful: dict[Key, Doubtful] = {}
+        self._readers: list[TableReader] = []  # of the sources read so far, newest first
+        self._copies: dict[str, SearchCopies] = {}
+        self._gaps: list[rowids.Span] = []
+        self._filled: list[rowids.Span] = []  # the part of the gaps that older rows have filled
+        self._matched: set[int] = set()  # rowids missing from the newest that an older row has answered
+
+    def run(self) -> None:
+        base = self._sources.base
+        for row in self._rows(base):
+            row.uncertain |= self._sources.authority_lost
+            self._take_newest(base.label, row)
+        self._gaps = self._readers[0].gaps
+        if self._needs_more():
+            for source, lineage in self._sources.older():
+                if self._fill_from(source, lineage) or not self._needs_more():
+                    break
+        self._settle_doubtful()
+        self._settle_missing()
+
+    def _rows(self, source: Source) -> Iterator[Row]:
+        """A source's rows in the new store's layout, less those that can have no place in it."""
+        reader = source.reader(self._table.name)
+        if not reader:
+            return
+        copies = None
+        if self._in_store and self._table.name == MESSAGES:
+            copies = self._copies[source.label] = SearchCopies(source, reader)
+        newest = not self._readers
+        for row in reader.rows():
+            if copies and row.values:
+                copies.examine(row)
+            self._output.adapt(row, reader.table)
+            key = self._table.key_of(row.rowid, row.values) if row.values else (UNKNOWN,)
+            if row.flaw and (row.flaw == DENIED or any(part is UNKNOWN or isinstance(part, CutText) for part in key)):
+                if newest:
+                    self._output.set_aside(source.label, row, row.flaw)
+                    if row.values:
+                        self._account.withheld.add(key if row.flaw == DENIED else (row.rowid,))
+            elif not self._is_left_out(key, source):
+                yield row
+        self._readers.append(reader)
+
+    def _is_left_out(self, key: Key, source: Source | None) -> bool:
+        if not self._in_store or self._table.name != META:
+            return False
+        if key == (LAYOUT_KEY,):
+            return not source or not search.same_layout(source.schema, self._sources.base.schema)
+        return tables.is_search_bookkeeping(META, key)
+
+    def _take_newest(self, source: str, row: Row) -> None:
+        key = self._table.key_of(row.rowid, row.values)
+        # A sound tree holds each key once, so only a damaged one needs the look.
+        twin = self._output.writer.get(key) if self._may_repeat() and None not in key else None
+        if twin is not None:
+            if twin != row.values and not row.flaw:
+                self._output.set_aside(source, row, TWO_VERSIONS)
+                self._account.partial.add(key)
+        elif row.flaw:
+            self._doubtful.setdefault(key, Doubtful(source, row))
+        else:
+            self._doubtful.pop(key, None)
+            self._output.add(source, row)
+
+    def _may_repeat(self) -> bool:
+        base = self._sources.base
+        return not base.survey.trees[self._table.name].intact or self._table.name in base.placement.leaves
+
+    def _needs_more(self) -> bool:
+        return bool(self._doubtful or self._gaps or any(self._unanswered()))
+
+    def _unanswered(self) -> Iterator[tuple[int, Key | None]]:
+        """The rows that the newest source is known to have lost, and that no source has given yet."""
+        reader = self._readers[0]
+        for rowid in reader.missing:
+            key = reader.key_of_missing(rowid)
+            if rowid not in self._matched and not (key and self._is_settled(key)):
+                yield rowid, key
+
+    def _is_settled(self, key: Key) -> bool:
+        held = key in self._doubtful or key in self._account.withheld or self._is_left_out(key, None)
+        return held or self._output.writer.get(key) is not None
+
+    def _fill_from(self, source: Source, lineage: Lineage) -> bool:
+        """Returns whether this source was whole, so that no older one can add anything."""
+        newer, flawless = list(self._readers), True
+        last_id = lineage.fork if lineage.relation != ANCESTOR and self._table.name == MESSAGES else HIGHEST
+        for row in self._rows(source):
+            flawless &= not row.flaw
+            if row.rowid > last_id:
+                continue
+            key = self._table.key_of(row.rowid, row.values)
+            if key in self._doubtful:
+                self._arbitrate(key, source.label, row)
+            elif self._output.writer.get(key) is None and key not in self._account.withheld:
+                self._offer(key, source.label, row, newer)
+        reader = source.reader(self._table.name)
+        if not reader or reader.has_holes or lineage.relation != ANCESTOR:
+            return False
+        if reader.sequence is not None:
+            # Of the ids that it had given out, a whole copy holds every one that was still in use.
+            self._gaps = rowids.subtract(self._gaps, [(LOWEST, reader.sequence)])
+        return flawless
+
+    def _offer(self, key: Key, source: str, row: Row, newer: list[TableReader]) -> None:
+        """An older row that the new store lacks: lost since, or deleted since?"""
+        values = self._output.named(row.values)
+        answers = (reader.had(key, row.rowid, values) for reader in newer)
+        answer = next((answer for answer in answers if answer is not None), None)
+        if answer is False or (answer is None and self._parent_is_gone(self._output, row.values)):
+            return
+        newest = newer[0]
+        rowid = newest.missing_keys.get(key, row.rowid)
+        proven = newest.had(key, row.rowid, values) is True
+        row.uncertain = not proven or self._sources.authority_lost
+        if proven:
+            self._matched.add(rowid)
+            row.rowid = rowid
+        if self._table.keyed_by_rowid and not proven:
+            self._filled.append((rowid, rowid))
+        if row.flaw:
+            self._doubtful[key] = Doubtful(source, row)
+        else:
+            self._add_older(key, source, row, newest.missing[rowid] if proven else {})
+
+    def _arbitrate(self, key: Key, source: str, older: Row) -> None:
+        """A torn row loses to an intact older one; an older twin proves that it was not torn at all."""
+        held = self._doubtful[key]
+        if older.values == held.row.values and not any(
+            value is UNKNOWN or isinstance(value, CutText) for value in older.values
+        ):
+            del self._doubtful[key]
+            self._output.add(held.source, held.row)
+            if any(name != "search" for name in held.row.disputed):
+                self._account.outdated.add(key)
+        elif not older.flaw and self._suits(held.row.disputed, self._output.named(older.values)):
+            del self._doubtful[key]
+            self._output.set_aside(held.source, held.row, held.row.flaw or "")
+            older.rowid, older.uncertain = held.row.rowid, held.row.uncertain
+            self._add_older(key, source, older, self._readers[0].witnesses.known(older.rowid))
+
+    def _suits(self, disputed: dict[str, Any], values: dict[str, Any]) -> bool:
+        """A row that a witness disputes gives way only to one that the witness confirms."""
+        return all(
+            any(text in search.inline_texts(values) for text in said) if name == "search" else values.get(name) == said
+            for name, said in disputed.items()
+        )
+
+    def _add_older(self, key: Key, source: str, row: Row, indexed: dict[str, Any]) -> None:
+        """`indexed` is what the newest source's indexes say of the row."""
+        values = self._output.named(row.values)
+        changed = {name for name, value in indexed.items() if values[name] != value}
+        hidden = self._in_store and self._table.name == MESSAGES and VISIBILITY_COLUMN in changed
+        if hidden:
+            # Else a transcript that was rewound or compacted since would come back.
+            row.values[self._table.position[VISIBILITY_COLUMN]] = indexed[VISIBILITY_COLUMN]
+        if self._output.add(source, row, older=True) and changed:
+            (self._account.partial if hidden else self._account.outdated).add(key)
+
+    def _settle_doubtful(self) -> None:
+        for key, (source, row) in self._doubtful.items():
+            known = self._output.named(row.values)
+            copies = self._copies.get(source)
+            if copies and not copies.restore_text(row.rowid, known, altered="search" in row.disputed):
+                self._output.set_aside(source, row, row.flaw or "")
+                self._account.lost.add(key)
+                continue
+            if known != self._output.named(row.values):
+                self._output.set_aside(source, row, row.flaw or "")
+            self._output.add_rebuilt(source, row.rowid, known, self._time_near(row.rowid), uncertain=row.uncertain)
+
+    def _settle_missing(self) -> None:
+        base, unnamed = self._sources.base.label, 0
+        copies = self._copies.get(base)
+        for rowid, key in list(self._unanswered()):
+            known: dict[str, Any] = dict(self._readers[0].missing[rowid])
+            if self._table.rowid_column:
+                known[self._table.rowid_column] = rowid
+            if key is None:
+                unnamed += 1
+            elif copies and copies.restore_text(rowid, known, altered=False):
+                self._output.add_rebuilt(base, rowid, known, self._time_near(rowid))
+            elif self._in_store and self._table.name == SESSIONS:
+                self._output.add_placeholder(rowid, known, time.time())
+            else:
+                self._account.lost.add(key)
+        gaps = rowids.subtract(self._gaps, self._filled)
+        unbounded = self._sources.authority_lost or any(low == LOWEST or high == HIGHEST for low, high in gaps)
+        self._account.unnamed = None if unbounded else unnamed + sum(high - low + 1 for low, high in gaps)
+
+    def _time_near(self, rowid: int) -> float:
+        """For a row whose own time is lost: that of the row before it."""
+        column = tables.TIME_COLUMNS.get(self._table.name) if self._in_store else None
+        if column:
+            query = f"SELECT ifnull((SELECT {column} FROM {self._table.name} WHERE rowid < ?1 ORDER BY rowid DESC), (SELECT {column} FROM {self._table.name}))"
+            when = self._output.writer.connection.execute(query, (rowid,)).fetchone()[0]
+            if isinstance(when, float):
+                return when
+        return time.time()

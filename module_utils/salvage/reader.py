@@ -1,0 +1,256 @@
+"""All that one source still knows about one table: its rows, and which rows it has lost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from .. import progress
+from ..sqlitefile import btree
+from ..sqlitefile.btree import Node
+from ..sqlitefile.record import UNKNOWN, CutText
+from ..sqlitefile.rows import Row, rows_on
+from ..sqlitefile.schema import Table
+from ..sqlitefile.survey import HIGHEST, LOWEST, Leaf, Survey, Tree
+from . import rowids
+from .placement import Placement
+from .rowids import RowidSet, Span
+from .witnesses import Witnesses
+
+DISPUTED = "disagrees with an index"
+REMNANT = "found only in an earlier version of its page"
+DENIED = "no index lists it, so it was most likely deleted"
+
+_SAMPLE = 32
+
+
+class TableReader:
+    """`missing` and `gaps` are known once `rows` has been read to its end."""
+
+    def __init__(
+        self, survey: Survey, table: Table, placement: Placement, witnesses: Witnesses, sequence: int | None
+    ) -> None:
+        self.survey, self.table, self.witnesses, self.sequence = survey, table, witnesses, sequence
+        self.tree = survey.trees[table.name]
+        self.missing: dict[int, dict[str, Any]] = {}  # rows proven to exist, with what is known of them
+        self.gaps: list[Span] = []  # where more rows may be lost than can be named
+        self.also_listed: Callable[[], Iterator[int]] = lambda: iter(())  # rowids that search knows of
+        self._placement = placement
+        self._detached = Tree(table.name, True, self.tree.fits, leaves=placement.leaves.get(table.name, []))
+        self._seen, self._whole = RowidSet(), RowidSet()
+        self._singles: list[Span] = []
+        self._cached: dict[int, dict[int, Row]] = {}
+
+    @property
+    def leaves(self) -> list[Leaf]:
+        return [*self.tree.leaves, *self._detached.leaves]
+
+    @property
+    def has_holes(self) -> bool:
+        return bool(self.missing or self.gaps)
+
+    def rows(self) -> Iterator[Row]:
+        """Every row, the best placed first. A rowid can come again from a less sure place; a row
+        without values is a record that fits no row."""
+        self._seen, self._whole, self._singles = RowidSet(), RowidSet(), []
+        for done, leaf in enumerate(self.tree.leaves):
+            if not done % 256:
+                progress.report(f"reading {self.table.name}", done, len(self.tree.leaves))
+            for row in self._on(leaf.page):
+                yield self._noted(self._attached(row, leaf), leaf.sound)
+        from_tree, self._whole = self._whole, RowidSet()
+        for leaf in self._detached.leaves:
+            for row in self._on(leaf.page):
+                if self.table.without_rowid:
+                    row.uncertain = not self.survey.freelist_sound
+                    yield row
+                elif not row.values or (row.rowid not in from_tree and self._admits_detached(row)):
+                    yield self._noted(row, leaf.sound)
+        self._take_stock()
+        if self.has_holes and not self.table.without_rowid:
+            yield from self._fragments()
+            self._take_stock()
+
+    def find(self, rowid: int) -> Row | None:
+        for tree in (self.tree, self._detached):
+            leaf = tree.leaf_around(rowid)
+            if leaf:
+                if leaf.page not in self._cached:
+                    if len(self._cached) > 4:
+                        self._cached.clear()
+                    self._cached[leaf.page] = {row.rowid: row for row in self._on(leaf.page) if row.values}
+                if rowid in self._cached[leaf.page]:
+                    return self._cached[leaf.page][rowid]
+        return None
+
+    def in_order(self, *, newest_first: bool = False) -> Iterator[Row]:
+        """The flawless rows as their pages hold them, unweighed, for a quick look at either end."""
+        for leaf in sorted(self.leaves, reverse=newest_first):
+            rows = [row for row in self._on(leaf.page) if not row.flaw]
+            yield from reversed(rows) if newest_first else rows
+
+    def sample(self) -> list[Row]:
+        leaves = self.leaves
+        picked = leaves[:: max(1, len(leaves) // _SAMPLE)]
+        each = max(1, _SAMPLE // max(1, len(picked)))
+        return [row for leaf in picked for row in self._on(leaf.page)[:each] if not row.flaw]
+
+    def count(self) -> int:
+        nodes = (self.survey.pages.node(leaf.page) for leaf in self.leaves)
+        return sum(len(node.cells) for node in nodes if node)
+
+    def key_of_missing(self, rowid: int) -> tuple[Any, ...] | None:
+        if self.table.keyed_by_rowid:
+            return (rowid,)
+        known = self.missing[rowid]
+        return tuple(known[name] for name in self.table.key) if known.keys() >= set(self.table.key) else None
+
+    def had(self, key: tuple[Any, ...], rowid: int, values: dict[str, Any]) -> bool | None:
+        """Whether this source held a row that it did not give up. None: it cannot say."""
+        if key in self.missing_keys:
+            return True
+        if self.table.keyed_by_rowid:
+            return None if rowids.within(self.gaps, rowid) else False
+        if rowid in self.missing and self.key_of_missing(rowid) is None:
+            known = self.missing[rowid]
+            if all(values.get(name) == value for name, value in known.items()):
+                return True
+        return None if self.gaps or len(self.missing_keys) < len(self.missing) else False
+
+    @cached_property
+    def missing_keys(self) -> dict[tuple[Any, ...], int]:
+        return {key: rowid for rowid in self.missing if (key := self.key_of_missing(rowid)) is not None}
+
+    def _on(self, page: int) -> list[Row]:
+        node = self.survey.pages.node(page)
+        return list(rows_on(self.survey, node, self.table)) if node else []
+
+    def _noted(self, row: Row, on_sound_page: bool) -> Row:
+        if row.values and row.flaw != DENIED:
+            self._seen.add(row.rowid)
+            if not row.flaw:
+                self._whole.add(row.rowid)
+            if not on_sound_page:
+                self._singles.append((row.rowid, row.rowid))
+        elif not row.values and on_sound_page:
+            # The page proves that this row existed, though not what it held.
+            self.missing.setdefault(row.rowid, {})
+        return row
+
+    def _heard(self, row: Row) -> tuple[int, int]:
+        """Note on the row what its indexes say. Returns how many list it, and how many deny it."""
+        testimony = self.witnesses.hear(row)
+        row.vouched, row.disputed = testimony.vouched, testimony.disputed
+        if testimony.disputed and not row.flaw:
+            row.flaw = DISPUTED
+        if row.flaw:
+            for name, value in self.witnesses.known(row.rowid).items():
+                at = self.table.position[name]
+                if row.values[at] is UNKNOWN or isinstance(row.values[at], CutText):
+                    row.values[at] = value
+        return testimony.listing, testimony.denying
+
+    def _attached(self, row: Row, leaf: Leaf) -> Row:
+        if not row.values or self.table.without_rowid:
+            return row
+        listing, denying = self._heard(row)
+        if listing or (denying and row.rowid in self._search_rowids):
+            return row
+        if not leaf.sound and not (leaf.first <= row.rowid <= leaf.last and (not denying or row.flaw is None)):
+            row.values = []  # damage made up its rowid
+        elif denying and (leaf.page in self.survey.free or (denying > 1 and row.rowid < self.witnesses.highest)):
+            row.flaw = DENIED
+        else:
+            row.uncertain = bool(denying)
+        return row
+
+    @cached_property
+    def _search_rowids(self) -> RowidSet:
+        listed = RowidSet()
+        for rowid in self.also_listed():
+            listed.add(rowid)
+        return listed
+
+    def _admits_detached(self, row: Row) -> bool:
+        listing, denying = self._heard(row)
+        if listing:
+            return listing >= denying
+        covering = self.tree.leaf_around(row.rowid)
+        if (covering and covering.sound) or (denying and (denying > 1 or not self.survey.freelist_sound)):
+            return False
+        row.uncertain = bool(denying) or not self.survey.freelist_sound or not rowids.within(self.tree.holes, row.rowid)
+        return True
+
+    def _take_stock(self) -> None:
+        holes = self._open_holes()
+        proven = [rowid for rowid, known in self.missing.items() if not known]
+        for rowid, listing, denying in self.witnesses.rowids():
+            if rowid not in self._seen and listing >= denying + (not rowids.within(holes, rowid)):
+                proven.append(rowid)
+        if holes and not self.witnesses.complete:
+            proven += [rowid for rowid in self.also_listed() if rowids.within(holes, rowid)]
+        self.missing = {rowid: self.witnesses.known(rowid) for rowid in sorted(proven) if rowid not in self._seen}
+        if self.table.without_rowid:
+            self.gaps = [(LOWEST, HIGHEST)] if holes or self.missing else []
+            self.missing = {}
+        else:
+            named = [(rowid, rowid) for rowid in self.missing]
+            self.gaps = [] if self.witnesses.complete else rowids.subtract(holes, [*self._singles, *named])
+
+    def _open_holes(self) -> list[Span]:
+        """The rowids that neither the tree nor a detached leaf speaks for."""
+        placement, pages = self._placement, self.survey.pages
+        leaves = self.leaves
+        holes = self.tree.holes
+        if not holes:
+            return []
+        # If every page of the file is accounted for, the one hole that has leaves has all of them.
+        explained = self.survey.freelist_sound and not (placement.unexplained or placement.unplaced or pages.truncated)
+        if explained and len(holes) == 1 and self._detached.leaves and all(leaf.sound for leaf in leaves):
+            inside = sum(self.table.without_rowid or rowids.within(holes, leaf.first) for leaf in self._detached.leaves)
+            # An interior page of a WITHOUT ROWID table holds rows of its own.
+            if inside and not (self.table.without_rowid and self.tree.unreadable):
+                return []
+        if self.table.without_rowid:
+            return holes
+        impossible = [(leaf.first, leaf.last) for leaf in leaves if leaf.sound]
+        if self.sequence is not None or not self.table.rowid_column:
+            impossible.append((LOWEST, 0))
+        if self.sequence is not None:
+            impossible.append((self.sequence + 1, HIGHEST))
+        return rowids.subtract(holes, impossible)
+
+    def _fragments(self) -> Iterator[Row]:
+        """Rows that still stand whole in a damaged page, a free page or a page's earlier version."""
+        pages = self.survey.pages
+        own = [*self.tree.unreadable, *(leaf.page for leaf in self.leaves if not leaf.sound)]
+        for number in dict.fromkeys((*own, *self._placement.unexplained)):
+            for row in self._wanted(btree.carve(pages.page(number), number, pages.usable)):
+                listing, _ = self._heard(row)
+                if row.vouched or (not row.disputed and (number in own or self.table.rowid_column)):
+                    row.uncertain = not listing and row.rowid not in self.missing
+                    yield self._noted(row, False)
+        versions = ((place[0], pages.version(place)) for place in pages.earlier_versions())
+        freed = ((number, pages.page(number)) for number in sorted(self.survey.free))
+        for source in (versions, freed) if self.missing else ():
+            for number, data in source:
+                node = btree.parse(data, number, pages.usable)
+                for row in self._wanted(node) if node and node.kind == btree.TABLE_LEAF and node.sound else ():
+                    # Deleted rows lie here too, so only an index can call one back.
+                    if self._heard(row)[0] and row.vouched and not row.disputed:
+                        row.flaw = row.flaw or REMNANT
+                        yield self._noted(row, False)
+
+    def _wanted(self, node: Node) -> Iterator[Row]:
+        def wanted(rowid: int) -> bool:
+            return rowid not in self._seen and (rowid in self.missing or rowids.within(self.gaps, rowid))
+
+        if any(wanted(cell.rowid) for cell in node.cells):
+            for row in rows_on(self.survey, node, self.table):
+                if row.values and wanted(row.rowid) and self.table.misfits(self._stored_types(row)) == ((), 0):
+                    yield row
+
+    def _stored_types(self, row: Row) -> tuple[type, ...]:
+        alias = self.table.position.get(self.table.rowid_column or "")
+        return tuple(type(None if at == alias else value) for at, value in enumerate(row.values))

@@ -1,0 +1,109 @@
+"""A recovery from files to a file. It never installs and never overwrites."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from ..errors import StatedbError
+from ..host import capture, disk, files
+from ..rebuild.blueprint import Blueprint
+from ..rebuild.builder import Builder
+from ..rebuild.verify import verify
+from ..sqlitefile.header import Header
+from ..sqlitefile.pages import SIDECARS
+from . import archives
+from .assembly import Assembly
+from .quarantine import Quarantine
+from .report import QUARANTINE_SUFFIX, SUFFIX, Report, compile_report
+from .sources import Sources
+
+BUILT, TRIED, QUARANTINED = "new.db", "tried.db", "quarantine.db"
+
+
+def build(
+    named: Sequence[str],
+    found: Sequence[str],
+    folder: str,
+    *,
+    labels: dict[str, str] | None = None,
+    predict: bool = False,
+) -> Report:
+    """Leaves in `folder` the new store, the copy of it that was verified, and any quarantine.
+
+    To `predict` is the same merge without search and verification, so it cannot differ from a real run.
+    """
+    path = os.path.join(folder, BUILT)
+    with ExitStack() as stack:
+        sources = stack.enter_context(Sources(named, found, stack.enter_context(disk.scratch(folder)), labels or {}))
+        base = sources.base
+        disk.require(folder, (1 if predict else 2) * base.pages.count * base.pages.page_size, "the new store")
+        blueprint = Blueprint.of(base.schema, sources.schemas)
+        quarantine = stack.enter_context(closing(Quarantine(os.path.join(folder, QUARANTINED))))
+        with closing(Builder(path, blueprint, _header(sources))) as builder:
+            assembly = Assembly(builder, sources, quarantine)
+            assembly.run()
+            if predict:
+                sources.compare_all()
+            else:
+                builder.finish(assembly.sequences)
+        sources.require_unchanged()
+        counts = {name: account.rows for name, account in assembly.accounts.items()}
+        verification = None if predict else verify(path, blueprint, counts, os.path.join(folder, TRIED))
+        return compile_report(sources, assembly, verification, blueprint.notes)
+
+
+def inspect(named: list[str], found: list[str], beside: str) -> Report:
+    """What a recovery would give. Its scratch files go beside the named path, and are removed."""
+    with disk.scratch(disk.work_folder(beside)) as scratch:
+        return build(named, found, scratch, predict=True)
+
+
+def recover(named: list[str], found: list[str], output: str, allow_partial: bool) -> Report:
+    """The report is always written; the output only if it is verified, and complete or allowed not to be."""
+    require_free(output)
+    inputs = stamps(named)
+    with disk.scratch(os.path.dirname(output)) as scratch:
+        report = build(named, found, scratch)
+        if report["verified"] and (report["complete"] or allow_partial):
+            if os.path.exists(os.path.join(scratch, QUARANTINED)):
+                report["quarantine"] = output + QUARANTINE_SUFFIX
+                files.publish(os.path.join(scratch, QUARANTINED), output + QUARANTINE_SUFFIX)
+            files.publish(os.path.join(scratch, BUILT), output)
+            report.update(output=output, sha256=files.sha256(output), inputs=inputs)
+    files.write_json(output + SUFFIX, report)
+    return report
+
+
+def stamps(named: Sequence[str]) -> dict[str, list[int]]:
+    """Enough to tell later whether the sources are still the same files."""
+    paths = [archives.split(name)[0] + suffix for name in named for suffix in ("", "-wal", "-journal")]
+    return {path: list(capture.fingerprint(path)) for path in paths if os.path.exists(path)}
+
+
+def require_free(output: str) -> None:
+    folder = os.path.dirname(output)
+    if not os.path.isdir(folder):
+        raise StatedbError(f"The folder {folder} does not exist. Create it, or choose another output.")
+    # A sidecar left under that name would be played into the new store.
+    taken = [output + suffix for suffix in ("", *SIDECARS, QUARANTINE_SUFFIX) if os.path.lexists(output + suffix)]
+    # The report of a run that wrote nothing may be replaced; any other is someone's record.
+    if os.path.lexists(output + SUFFIX) and files.read_json(output + SUFFIX).get("output", True):
+        taken.append(output + SUFFIX)
+    if taken:
+        raise StatedbError(f"{taken[0]} exists already, and is never overwritten. Choose another output.")
+
+
+def _header(sources: Sources) -> Header:
+    """The store's identity and journal mode: from an older copy if its own header is gone."""
+    base = sources.base
+    own = base.pages.header
+    if not own.guessed:
+        return own
+    for source, _ in sources.older():
+        lent = source.pages.header
+        if not lent.guessed:
+            return dataclasses.replace(lent, page_size=own.page_size, encoding=own.encoding)
+    return dataclasses.replace(own, wal_mode=base.is_store or bool(base.pages.log.committed.offsets))

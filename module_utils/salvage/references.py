@@ -1,0 +1,140 @@
+"""Rows and their parents. No row is dropped for a missing parent, and no deleted parent comes back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ..hermes.tables import MESSAGES, SESSIONS, TIME_COLUMNS
+from ..rebuild.writer import Key
+from ..sqlitefile.rows import Row
+from ..sqlitefile.schema import ForeignKey, quote
+from .output import Output
+from .sources import Sources
+
+
+class References:
+    def __init__(self, outputs: dict[str, Output], sources: Sources) -> None:
+        self._outputs, self._sources = outputs, sources
+        self._by_lower_name = {name.lower(): output for name, output in outputs.items()}
+        self._older_rows: dict[tuple[str, tuple[str, ...]], dict[Key, tuple[str, Row]]] = {}
+
+    def parent_is_gone(self, child: Output, values: list[Any]) -> bool:
+        """Whether a row belongs to something that was provably deleted, and so went with it."""
+        for reference, parent, columns in self._of(child):
+            places = [child.table.position[name] for name in reference.columns]
+            required = all(child.table.columns[at].not_null for at in places)
+            if (
+                required
+                and parent is not child
+                and self._was_deleted(parent, columns, tuple(values[at] for at in places))
+            ):
+                return True
+        return False
+
+    def settle_uncertain_sessions(self) -> None:
+        """The messages can tell whether a session that only an older copy has was deleted or lost."""
+        sessions, messages = self._outputs.get(SESSIONS), self._outputs[MESSAGES]
+        if not sessions or self._sources.authority_lost:
+            return
+        for key in list(sessions.account.uncertain):
+            ids = [(rowid,) for rowid, _ in messages.writer.having(["session_id"], key)]
+            had_messages = sessions.named(sessions.writer.get(key) or []).get("message_count")
+            if any(each not in messages.account.uncertain for each in ids):
+                del sessions.account.uncertain[key]
+            elif had_messages and not ids and not self._may_have_lost_messages(key):
+                self._remove(sessions, key)
+
+    def mend(self) -> None:
+        # A parent that is brought back can lack a parent of its own.
+        for _ in range(len(self._outputs) + 8):
+            orphans = [
+                (child, reference, parent, columns, values)
+                for child in self._outputs.values()
+                for reference, parent, columns in self._of(child)
+                for values in self._orphans(child, reference, parent, columns)
+            ]
+            for child, reference, parent, columns, values in orphans:
+                if not any(parent.writer.having(columns, values)):
+                    self._mend(child, reference, parent, columns, values)
+            if not orphans:
+                return
+
+    def _of(self, child: Output) -> Iterator[tuple[ForeignKey, Output, tuple[str, ...]]]:
+        for reference in child.table.foreign_keys:
+            parent = self._by_lower_name.get(reference.parent.lower())
+            if parent and set(reference.columns) <= child.table.position.keys():
+                spelled = {name.lower(): name for name in parent.table.position}
+                columns = tuple(spelled.get(name.lower(), "") for name in reference.parent_columns) or parent.table.key
+                if len(columns) == len(reference.columns) and all(columns):
+                    yield reference, parent, columns
+
+    def _was_deleted(self, parent: Output, columns: tuple[str, ...], values: Key) -> bool:
+        account = parent.account
+        accounted = account.unnamed == 0 and values not in account.lost and values not in account.withheld
+        return accounted and not any(parent.writer.having(columns, values))
+
+    def _may_have_lost_messages(self, session: Key) -> bool:
+        account, reader = self._outputs[MESSAGES].account, self._sources.base.reader(MESSAGES)
+        owners = (reader.witnesses.known(key[0]).get("session_id") for key in account.lost if reader)
+        return account.unnamed != 0 or any(owner in (None, session[0]) for owner in owners)
+
+    def _remove(self, parent: Output, key: Key) -> None:
+        parent.remove_uncertain(key)
+        for child in self._outputs.values():
+            for reference, target, _ in self._of(child):
+                for rowid, values in (
+                    list(child.writer.having(reference.columns, key))
+                    if target is parent and child is not parent
+                    else ()
+                ):
+                    if child.table.key_of(rowid, values) in child.account.uncertain:
+                        child.remove_uncertain(child.table.key_of(rowid, values))
+
+    def _orphans(self, child: Output, reference: ForeignKey, parent: Output, columns: tuple[str, ...]) -> list[Key]:
+        own = [f"c.{quote(name)}" for name in reference.columns]
+        same = " AND ".join(f"p.{quote(name)} = {column}" for name, column in zip(columns, own))
+        query = (
+            f"SELECT DISTINCT {', '.join(own)} FROM {quote(child.table.name)} c "
+            f"WHERE {' AND '.join(f'{column} IS NOT NULL' for column in own)} "
+            f"AND NOT EXISTS (SELECT 1 FROM {quote(parent.table.name)} p WHERE {same})"
+        )
+        return child.writer.connection.execute(query).fetchall()
+
+    def _mend(
+        self, child: Output, reference: ForeignKey, parent: Output, columns: tuple[str, ...], values: Key
+    ) -> None:
+        children = list(child.writer.having(reference.columns, values))
+        places = [child.table.position[name] for name in reference.columns]
+        optional = not any(child.table.columns[at].not_null for at in places)
+        outlived = parent is child and optional and all(rowid in child.account.from_older for rowid, _ in children)
+        if outlived and (self._was_deleted(parent, columns, values) or self._from_older(parent, columns, values)):
+            # An older row still names a parent that was deleted since; deleting it cleared such links.
+            for rowid, row in children:
+                key = child.table.key_of(rowid, row)
+                child.writer.update(key, [None if at in places else value for at, value in enumerate(row)])
+                child.account.partial.add(key)
+            return
+        found = self._from_older(parent, columns, values)
+        if found and parent.add(*found, older=True):
+            parent.account.lost.discard(values)
+            return
+        times = [child.named(row).get(TIME_COLUMNS.get(child.table.name, "")) for _, row in children]
+        when = min((each for each in times if isinstance(each, float)), default=time.time())
+        known = dict(zip(columns, values))
+        rowid = known.get(parent.table.rowid_column or "", parent.writer.next_rowid())
+        parent.add_placeholder(rowid, known, when)
+
+    def _from_older(self, parent: Output, columns: tuple[str, ...], values: Key) -> tuple[str, Row] | None:
+        wanted = parent.table.name, columns
+        if wanted not in self._older_rows:
+            rows = self._older_rows[wanted] = {}
+            for source, _ in self._sources.older():
+                reader = source.reader(parent.table.name)
+                for row in reader.in_order() if reader else ():
+                    parent.adapt(row, reader.table if reader else parent.table)
+                    key = tuple(row.values[parent.table.position[name]] for name in columns)
+                    if key not in rows and not any(parent.writer.having(columns, key)):
+                        rows[key] = source.label, row
+        return self._older_rows[wanted].get(values)

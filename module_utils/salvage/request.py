@@ -1,0 +1,79 @@
+"""A recovery as an operator asks for it: paths as typed, done as the user who owns the store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from ..errors import StatedbError
+from ..hermes import discovery
+from ..hermes.store import Store
+from ..host import files
+from . import archives, recover
+from .report import SUFFIX, Report
+
+
+class Request:
+    def __init__(
+        self,
+        sources: Sequence[str],
+        output: str | None,
+        *,
+        user: str | None = None,
+        python: str | None = None,
+    ) -> None:
+        if not sources:
+            raise StatedbError("No source is named. Name the newest file first, then any older copies.")
+        first, member = archives.split(sources[0])
+        self.store: Store = discovery.store_at(first, user=user, python=python)
+        newest = self.store.path + (archives.MEMBER_MARK + member if member else "")
+        self.named = [newest, *map(self._resolve, sources[1:])]
+        self.output = self._absolute(output) if output else None
+        self.found: list[str] = []
+
+    def find_more(self, find: Callable[[str, str, str], list[str]]) -> None:
+        with self.store.account.acting():
+            self.found = find(self.store.path, self.store.folder, self.store.account.home)
+
+    def inspect(self) -> Report:
+        return self.store.runtime.call(
+            recover.inspect, named=self.named, found=self.found, beside=self.output or self.store.path
+        )
+
+    def recover(self, *, allow_partial: bool) -> Report:
+        return self.store.runtime.call(
+            recover.recover,
+            named=self.named,
+            found=self.found,
+            output=self._output(),
+            allow_partial=allow_partial,
+        )
+
+    def predict(self) -> Report:
+        """What `recover` would give, or refuse."""
+        with self.store.account.acting():
+            recover.require_free(self._output())
+        return self.inspect()
+
+    def already_done(self) -> Report | None:
+        """The report of an earlier run of this very request, if its sources and its output are as it left them."""
+        with self.store.account.acting():
+            report = files.read_json(self._output() + SUFFIX)
+            same = report.get("output") == self.output and report.get("inputs") == recover.stamps(self.named)
+            return (
+                report
+                if same and os.path.isfile(self._output()) and files.sha256(self._output()) == report.get("sha256")
+                else None
+            )
+
+    def _output(self) -> str:
+        if not self.output:
+            raise StatedbError("No output is named. Name a new file for the recovered store, or ask to inspect only.")
+        return self.output
+
+    def _absolute(self, path: str) -> str:
+        return os.path.abspath(self.store.account.expand(path))
+
+    def _resolve(self, source: str) -> str:
+        path = self._absolute(source)
+        return os.path.join(path, os.path.basename(self.store.path)) if os.path.isdir(path) else path

@@ -1,0 +1,142 @@
+"""One file to salvage from."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable
+from functools import cached_property
+
+from ..hermes import search, tables
+from ..rebuild.connection import connect
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
+from ..sqlitefile.schema import SEQUENCE, Schema, Table
+from ..sqlitefile.survey import Survey
+from . import borrowing
+from .placement import Placement, place
+from .reader import TableReader
+from .witnesses import Witnesses
+
+
+class Source:
+    def __init__(self, label: str, pages: PageFile, scratch: str) -> None:
+        self.label, self.pages = label, pages
+        self.database = Database(pages)
+        self.schema = self.database.schema
+        self.notes: list[str] = []
+        self.doubts: list[str] = []  # reasons why commits may be missing with no trace in any table
+        self.borrowed: set[str] = set()
+        self._readers: dict[str, TableReader] = {}
+        self._witnesses: dict[str, Witnesses] = {}
+        fd, self._evidence_path = tempfile.mkstemp(dir=scratch, suffix=".evidence")
+        os.close(fd)
+        self._evidence = connect(self._evidence_path, disposable=True)
+        self._evidence.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384; BEGIN")
+        log = pages.log
+        if log.damaged_frames:
+            self.notes.append("Its WAL has a damaged frame; the commits behind it were applied.")
+        if log.hides_pages or log.torn_commit:
+            self.doubts.append("A commit in its WAL is damaged or was never finished.")
+        if pages.foreign_sidecar:
+            self.notes.append("The WAL or journal beside it belongs to another database, and was not applied.")
+
+    def close(self) -> None:
+        self._evidence.close()
+        os.unlink(self._evidence_path)
+        self.pages.close()
+
+    def complete_schema(self, donors: Iterable[Schema]) -> None:
+        """Borrow the definitions that are lost. Call this before anything is read."""
+        if self.schema_is_whole:
+            return
+        self.schema, self.borrowed = borrowing.complete(self.database, donors)
+        lent = sorted(
+            name for name in self.borrowed if name in self.schema.tables and not search.is_search(name, self.schema)
+        )
+        if lent:
+            self.notes.append(f"Definitions were borrowed for: {', '.join(lent)}.")
+
+    @cached_property
+    def schema_is_whole(self) -> bool:
+        database = self.database
+        if database.schema.rejected or database.garbled_entries or not database.schema.entries:
+            return database.schema_intact
+        # With page 1 gone, the entries that were found are all of them if they account for every page.
+        return not database.schema_has_holes or set(database.survey.unclaimed()) <= {
+            1,
+            *database.schema_pages,
+        }
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self.database.survey_with(self.schema, guessed=self.borrowed) if self.borrowed else self.database.survey
+
+    @cached_property
+    def placement(self) -> Placement:
+        return place(self.survey, self.schema, self.database.schema_pages, self.witnesses)
+
+    @cached_property
+    def is_store(self) -> bool:
+        return tables.is_store(self.schema)
+
+    @cached_property
+    def sequences(self) -> dict[str, int] | None:
+        """The AUTOINCREMENT counters; None if they are lost."""
+        counters = self._pairs(SEQUENCE)
+        return (
+            None
+            if counters is None
+            else {name: value for name, value in counters.items() if isinstance(name, str) and isinstance(value, int)}
+        )
+
+    @cached_property
+    def meta(self) -> dict[object, object] | None:
+        return self._pairs(tables.META)
+
+    def witnesses(self, table: Table) -> Witnesses:
+        if table.name not in self._witnesses:
+            self._witnesses[table.name] = Witnesses(self.survey, table, self._evidence)
+        return self._witnesses[table.name]
+
+    def reader(self, name: str) -> TableReader | None:
+        table = self.schema.tables.get(name)
+        if table and name not in self._readers:
+            counts_up = self.counts_up(name) and self.sequences is not None
+            sequence = (self.sequences or {}).get(name, 0) if counts_up else None
+            reader = TableReader(self.survey, table, self.placement, self.witnesses(table), sequence)
+            reader.witnesses.cross_examine(reader.sample() if table.indexes else [], self.borrowed)
+            self._readers[name] = reader
+            # A counter below the rows is from an older state, and bounds nothing.
+            if sequence is not None and sequence < self.highest_rowid(name):
+                reader.sequence = None
+        return self._readers.get(name)
+
+    def counts_up(self, name: str) -> bool:
+        return (
+            bool(self.schema.tables[name].rowid_column)
+            and "AUTOINCREMENT" in (self.schema.entries[name].sql or "").upper()
+        )
+
+    def highest_rowid(self, name: str) -> int:
+        reader = self.reader(name)
+        if not reader:
+            return 0
+        return max([0, reader.witnesses.highest, *(leaf.last for leaf in reader.leaves if leaf.sound)])
+
+    def glance(self, name: str) -> TableReader:
+        """A reader good for counting and dating rows, without the cost of a full survey if the table is sound."""
+        table = self.schema.tables[name]
+        survey = self.database.survey_with(self.schema, only={name})
+        # A source with a damaged schema must not be surveyed before it has borrowed what it lacks.
+        reader = self.reader(name) if survey.trees[name].holes and (self.borrowed or self.schema_is_whole) else None
+        if reader:
+            return reader
+        bare = Table(table.name, table.root, table.columns, table.key, table.rowid_column)
+        return TableReader(survey, bare, Placement(), Witnesses(survey, bare, self._evidence), None)
+
+    def _pairs(self, name: str) -> dict[object, object] | None:
+        tree = self.survey.trees.get(name)
+        if not tree or not tree.intact:
+            return None
+        return self.database.pairs(name, self.schema)

@@ -1,0 +1,227 @@
+"""The sources of one recovery: the newest, and the older ones, opened as far as they are needed."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..errors import NoSpace, StatedbError, Unreadable
+from ..hermes import runtime, selftest
+from ..hermes.tables import MESSAGES, TIME_COLUMNS, time_range
+from ..host import capture, worker
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
+from ..sqlitefile.schema import Schema
+from . import archives, sidecars
+from .lineage import ANCESTOR, FOREIGN, Lineage, relate
+from .source import Source
+
+
+@dataclass
+class Candidate:
+    """A file that may serve as a source, and what became of it."""
+
+    name: str
+    named: bool  # by the operator, who then wants all that it has; else it was found, and only fills holes
+    label: str
+    source: Source | None = None
+    lineage: Lineage | None = None
+    messages: int | None = None
+    newest_message_at: float | None = None
+    problem: str | None = None
+    notes: list[str] = field(default_factory=list)
+    path: str = ""
+    fingerprint: tuple[int, int, int] | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        source = self.source
+        return {
+            "path": self.label,
+            "relation": self.lineage.relation if self.lineage else None,
+            "messages": self.messages,
+            "newest_message_at": self.newest_message_at,
+            "problem": self.problem,
+            "notes": [*self.notes, *(source.notes + source.doubts if source else ())],
+        }
+
+
+class Sources:
+    def __init__(self, named: Sequence[str], found: Sequence[str], scratch: str, labels: dict[str, str]) -> None:
+        self._scratch = scratch
+        names = {os.path.realpath(name): name for name in reversed((*named, *found))}
+        self.candidates = [
+            Candidate(name, name in named, labels.get(name, name))
+            for name in dict.fromkeys((*named, *found))
+            if names[os.path.realpath(name)] == name
+        ]
+        self._first = self.candidates[0]
+        self._base: Candidate | None = None
+
+    def __enter__(self) -> Sources:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for candidate in self.candidates:
+            self._close(candidate)
+
+    @property
+    def authority_lost(self) -> bool:
+        """Whether the first source holds nothing, so that nobody knows what happened after the others."""
+        return self._base is not self._first
+
+    @cached_property
+    def base(self) -> Source:
+        """The newest source that can be read. Its schema is the new store's."""
+        self._open(self._first)
+        for candidate in self._each_to_try():
+            source = self._open(candidate)
+            if source:
+                self._base = candidate
+                source.complete_schema(self.schemas())
+                if source.schema.tables:
+                    candidate.lineage = Lineage("newest")
+                    self._look_at(candidate)
+                    return source
+                lost = (
+                    "has no tables"
+                    if source.schema_is_whole
+                    else "has lost its schema, and neither an older copy nor Hermes can lend one"
+                )
+                candidate.problem = f"{candidate.label} {lost}."
+                self._close(candidate)
+        problems = " ".join(each.problem for each in self.candidates[:4] if each.problem)
+        raise Unreadable(f"No source can be read. {problems} Name an older copy or a snapshot as another source.")
+
+    def older(self) -> Iterator[tuple[Source, Lineage]]:
+        """The other sources of this store, newest content first. Each is opened when it is reached."""
+        for candidate in self._ranked:
+            if candidate is not self._base and self._related(candidate) and candidate.source and candidate.lineage:
+                yield candidate.source, candidate.lineage
+
+    def named_older(self) -> Iterator[tuple[Source, Lineage]]:
+        for candidate in self.candidates:
+            if (
+                candidate.named
+                and candidate is not self._base
+                and self._related(candidate)
+                and candidate.source
+                and candidate.lineage
+            ):
+                yield candidate.source, candidate.lineage
+
+    def opened_ancestors(self) -> list[Source]:
+        return [each.source for each in self.candidates if each.source and each.lineage == Lineage(ANCESTOR)]
+
+    def compare_all(self) -> None:
+        for _ in self.older():
+            pass
+
+    def require_unchanged(self) -> None:
+        for candidate in self.candidates:
+            if candidate.source and capture.fingerprint(candidate.path) != candidate.fingerprint:
+                raise StatedbError(
+                    f"{candidate.label} changed while it was read. Stop what writes to it, or use a copy."
+                )
+
+    def schemas(self) -> Iterator[Schema]:
+        """Those that can lend a definition: the older copies', then that of an empty store of this Hermes."""
+        for candidate in self._ranked:
+            source = self._open(candidate) if candidate is not self._base else None
+            if (
+                source
+                and source.database.schema.tables
+                and (not candidate.lineage or candidate.lineage.relation != FOREIGN)
+            ):
+                yield source.database.schema
+                if source.database.schema_intact:
+                    break
+        if self._template:
+            yield self._template
+
+    def _each_to_try(self) -> Iterator[Candidate]:
+        yield self._first
+        yield from self._ranked
+
+    @cached_property
+    def _template(self) -> Schema | None:
+        hermes = runtime.here()
+        if not hermes.is_hermes:
+            return None
+        home = os.path.join(self._scratch, "template")
+        path = os.path.join(home, "state.db")
+        with suppress(StatedbError):
+            hermes.call(selftest.create_store, hermes_home=home, path=path)
+            with PageFile(path) as pages:
+                return Database(pages).schema
+        return None
+
+    @cached_property
+    def _ranked(self) -> list[Candidate]:
+        """By the age of their content and the rows really there: names and file times can lie."""
+
+        def rank(candidate: Candidate) -> tuple[float, int]:
+            return candidate.newest_message_at or 0, candidate.messages or 0
+
+        best: Candidate | None = None
+        for candidate in self.candidates[1:]:
+            if self._open(candidate):
+                self._look_at(candidate)
+                # Unpacked copies take room, so only the likeliest stays open until it is needed.
+                worse, best = (best, candidate) if not best or rank(candidate) > rank(best) else (candidate, best)
+                if worse and not worse.lineage:
+                    self._close(worse)
+        return sorted((each for each in self.candidates[1:] if not each.problem), key=rank, reverse=True)
+
+    def _related(self, candidate: Candidate) -> bool:
+        source = self._open(candidate)
+        if source and not candidate.lineage:
+            source.complete_schema([self.base.schema])
+            candidate.lineage = relate(self.base, source)
+            self._look_at(candidate)
+            if candidate.lineage.relation == FOREIGN:
+                candidate.notes.append("It is a copy of another store, and was not used.")
+            elif candidate.lineage.relation != ANCESTOR and not candidate.named:
+                candidate.notes.append("It holds messages that this store never had; name it as a source to add them.")
+        return bool(source and candidate.lineage and candidate.lineage.relation != FOREIGN)
+
+    def _open(self, candidate: Candidate) -> Source | None:
+        if not candidate.source and not candidate.problem:
+            try:
+                candidate.path, candidate.notes = archives.fetch(candidate.name, self._scratch)
+                candidate.fingerprint = capture.fingerprint(candidate.path)
+                candidate.source = sidecars.open_source(candidate.label, candidate.path, self._scratch)
+            except NoSpace:
+                raise  # going on without this copy would lose what it holds
+            except (StatedbError, OSError) as error:
+                # What the operator named must be there. Its being unreadable is a finding; its absence, a typo.
+                if candidate.named and not (
+                    isinstance(error, Unreadable) and os.path.isfile(archives.split(candidate.name)[0])
+                ):
+                    raise
+                candidate.problem = str(worker.explain(error)).replace(
+                    candidate.path or candidate.name, candidate.label
+                )
+                self._close(candidate)
+        return candidate.source
+
+    def _close(self, candidate: Candidate) -> None:
+        if candidate.source:
+            candidate.source.close()
+            candidate.source = None
+        if os.path.dirname(os.path.dirname(candidate.path)) == self._scratch:
+            shutil.rmtree(os.path.dirname(candidate.path), ignore_errors=True)
+
+    def _look_at(self, candidate: Candidate) -> None:
+        source = candidate.source
+        if not source or not source.is_store:
+            return
+        reader = source.glance(MESSAGES)
+        at, (earliest, latest) = reader.table.position[TIME_COLUMNS[MESSAGES]], time_range()
+        times = (row.values[at] for row in reader.in_order(newest_first=True))
+        plausible = (time for time in times if isinstance(time, (int, float)) and earliest < time < latest)
+        candidate.messages, candidate.newest_message_at = reader.count(), next(plausible, None)
