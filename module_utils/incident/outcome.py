@@ -1,0 +1,113 @@
+"""How a recovery ended, for a program and for a person."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ..hermes import homes
+from ..salvage.report import Report, compare, describe
+from . import journal as folders
+from .journal import REPORT, Journal
+
+HEALTHY = "healthy"  # there was nothing to do
+READY = "ready"  # the new store is verified, and may be installed
+RECOVERED = "recovered"
+REFUSED = "refused"  # nothing was stopped or replaced
+FAILED = "failed"  # after a stop
+ROLLED_BACK = "rolled_back"
+INTERRUPTED = "interrupted"  # killed before its swap; a later run started Hermes again
+ABANDONED = "abandoned"  # prepared, and never installed
+
+Result = dict[str, Any]
+
+_KEPT = {
+    folders.REPLACED: "Old files",
+    folders.CAPTURE: "Capture",
+    folders.DELETED: "Deleted files that were still open",
+    "quarantine.db": "Quarantined rows",
+}
+
+
+def succeeded(result: Result) -> bool:
+    return result["outcome"] in (HEALTHY, READY, RECOVERED)
+
+
+def without_work(planned: dict[str, Any]) -> Result:
+    if planned["action"] == "refuse":
+        return refused(planned, " ".join(planned["refusals"]))
+    return _result(HEALTHY, planned["path"], planned["verdict"], "Nothing to do.")
+
+
+def refused(planned: dict[str, Any], reason: str) -> Result:
+    return _result(REFUSED, planned["path"], planned["verdict"], reason)
+
+
+def predicted(planned: dict[str, Any], report: Report, objection: str | None) -> Result:
+    result = _result(
+        REFUSED if objection else READY,
+        planned["path"],
+        planned["verdict"],
+        objection or f"A real run would {planned['plan']}.",
+    )
+    result["summary"] += [*compare(report), *describe(report)]
+    return {**result, "changed": not objection, "report": report}
+
+
+def of(journal: Journal, *, changed: bool) -> Result:
+    data, report, store = journal.data, journal.report(), journal.store
+    ended = not journal.interrupted
+    message = (
+        data["message"]
+        if ended
+        else f"The recovery stopped at its step '{journal.state}'. Run this again to finish it."
+    )
+    result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message)
+    with store.account.acting():
+        unsaved = homes.unsaved_turns(store.folder)
+    result.update(
+        changed=changed,
+        incident=data["id"],
+        folder=journal.folder,
+        downtime_seconds=data.get("downtime_seconds", 0),
+        unsaved_turns=unsaved,
+        report={**report, "incident": data},
+    )
+    lines = result["summary"]
+    lines += describe(report) if report else []
+    caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values())
+    lines += [f"Caught up: {caught_up:,} rows that changed during the recovery"] * bool(caught_up)
+    if "services" in data:
+        names = [unit["name"] for unit in data["services"]["units"]] or ["the inventory's commands"]
+        lines.append(
+            f"Downtime: {data['downtime_seconds']:.1f} s ({', '.join(names)})"
+            if "downtime_seconds" in data
+            else "Downtime: none measured"
+        )
+    lines += [f"{label}: {journal.path(name)}" for name, label in _KEPT.items() if journal.has(name)]
+    lines.append(f"Report: {journal.path(REPORT)}")
+    lines.append(_unsaved(unsaved, store.folder))
+    return result
+
+
+def _result(outcome: str, path: str, verdict: str, message: str) -> Result:
+    headline = f"{outcome.replace('_', ' ').capitalize()}: {path} (verdict: {verdict}). {message}"
+    return {
+        "outcome": outcome,
+        "changed": False,
+        "path": path,
+        "verdict": verdict,
+        "msg": headline,
+        "summary": [headline],
+    }
+
+
+def _unsaved(counts: dict[str, int], folder: str) -> str:
+    parts = []
+    if counts["transcript_files"]:
+        parts.append(
+            f"{counts['transcript_lines']:,} lines in {counts['transcript_files']:,} .jsonl files under {os.path.join(folder, 'sessions')}"
+        )
+    if counts["pending_files"]:
+        parts.append(f"{counts['pending_files']:,} files in {os.path.join(folder, 'pending_messages')}")
+    return f"Unsaved turns that Hermes set aside: {' and '.join(parts) + ', left untouched' if parts else 'none'}"

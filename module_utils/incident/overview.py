@@ -1,0 +1,97 @@
+"""Every store on a host, in one call: a round trip costs Ansible more than most of this does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..errors import StatedbError
+from ..health import probe
+from ..hermes import discovery, homes, services
+from ..hermes.store import Store
+from ..host import accounts, holders
+from ..host.accounts import Account
+from ..snapshots import candidates, manifests
+from ..sqlitefile.pages import SIDECARS
+from . import plan
+from .settings import Settings
+
+NONE, PLAN = "none", "plan"
+
+
+class Wanted(NamedTuple):
+    """What the inventory narrows the search to."""
+
+    user: str | None = None
+    home: str | None = None
+    python: str | None = None
+    profiles: Sequence[str] = ()
+
+
+def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, Any]:
+    """`examine` is none, a probe's depth, or plan. `needs_root` asks for another call, as root."""
+    found = discovery.find_homes(wanted.user, wanted.home)
+    needs_root = discovery.root_would_see_more(found, narrowed=bool(wanted.user or wanted.home))
+    mine = [(home, account) for home, account in found if accounts.is_root() or account.uid == os.geteuid()]
+    try:
+        stores = _stores(mine, wanted)
+    except StatedbError as error:
+        return {"stores": [], "needs_root": needs_root, "problem": str(error)}
+    described = [_describe(store, settings, examine) for store in stores]
+    needs_root |= (
+        any(plan.NEEDS_ROOT in refusal for each in described for refusal in each.get("refusals", ()))
+        and not accounts.is_root()
+    )
+    return {"stores": described, "needs_root": needs_root, "problem": None}
+
+
+def _stores(found: list[tuple[str, Account]], wanted: Wanted) -> list[Store]:
+    if not found:
+        place = wanted.home or (
+            f"{wanted.user}'s ~/.hermes" if wanted.user else "any user's ~/.hermes, or in any running Hermes"
+        )
+        limit = "" if accounts.is_root() else f" that {accounts.current().name} may use without root"
+        raise StatedbError(
+            f"No Hermes home{limit} was found in {place}. Set statedb_hermes_home, or take this host out of the group."
+        )
+    stores = []
+    known: set[str] = set()
+    for home, account in found:
+        with account.acting():
+            profiles = homes.profiles(home)
+        known.update(profiles)
+        for name, folder in profiles.items():
+            if not wanted.profiles or name in wanted.profiles:
+                path = os.path.join(folder, homes.STORE)
+                stores.append(Store(os.path.realpath(path), os.path.realpath(folder), account, wanted.python))
+    unknown = [name for name in wanted.profiles if name not in known]
+    if unknown:
+        raise StatedbError(
+            f"There is no profile {unknown[0]!r} here, only {', '.join(sorted(known))}. Correct statedb_profiles."
+        )
+    return [store for store in {store.path: store for store in stores}.values() if _ever_had_a_store(store)]
+
+
+def _ever_had_a_store(store: Store) -> bool:
+    if any(os.path.lexists(store.path + suffix) for suffix in ("", *SIDECARS)) or holders.scan(store.path).holders:
+        return True
+    with store.account.acting():
+        return bool(candidates.find(store.path, store.folder, store.account.home))
+
+
+def _describe(store: Store, settings: Settings, examine: str) -> dict[str, Any]:
+    if examine == PLAN:
+        examined = plan.make(store, settings)
+    elif examine == NONE:
+        examined = {"services": services.running(store, settings.controls, holders.scan(store.path)).names}
+    else:
+        examined = probe.probe(store, examine, manifests.highest_id_ever(store), settings.controls)
+    return {
+        **examined,
+        "path": store.path,
+        "home": store.folder,
+        "profile": store.profile,
+        "user": store.account.name,
+        "hermes_python": store.runtime.python if store.runtime.is_hermes else None,
+    }
