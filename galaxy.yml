@@ -21,6 +21,7 @@ build_ignore:
   - constraints.txt
   - dev
   - dist
+  - doc_fragments
   - library
   - module_utils
   - molecule

@@ -90,9 +90,7 @@ def main() -> None:
     args = parser.parse_args()
     with private_copy(args.store) as db:
         exit_on(list(problems(args.original, db)))
-        sessions, messages = db.execute(
-            "SELECT (SELECT count(*) FROM sessions), count(*) FROM messages"
-        ).fetchone()
+        sessions, messages = db.execute("SELECT (SELECT count(*) FROM sessions), count(*) FROM messages").fetchone()
     print(f"The store is sound, with {sessions:,} sessions and {messages:,} messages.")
     print("Every original session and message is there, equal in every column.")
 

@@ -70,8 +70,7 @@ class SearchIndex:
         values = ", ".join(self.columns.values())
         add = f"INSERT INTO {name} (rowid, {names}) SELECT {{row}}.id, {values} WHERE {self.covers};"
         remove = (
-            f"INSERT INTO {name} ({name}, rowid, {names}) "
-            f"SELECT 'delete', {{row}}.id, {values} WHERE {self.covers};"
+            f"INSERT INTO {name} ({name}, rowid, {names}) SELECT 'delete', {{row}}.id, {values} WHERE {self.covers};"
         )
         add, remove = add.format(row="new"), remove.format(row="old")
         view = f"SELECT m.id AS id, {selected} FROM messages m WHERE {self.covers}".format(row="m")

@@ -26,9 +26,7 @@ from host_state import Host
 
 BASELINE = state.RECORDS / "baseline.json"
 # What a running gateway makes by itself: its logs, its timers' files and its atomic writes.
-GATEWAYS_OWN = re.compile(
-    r"(profiles/[^/]+/)?((logs|cron|state)/.*|kanban\.db.*|\..*\.tmp|channel_directory\.json)"
-)
+GATEWAYS_OWN = re.compile(r"(profiles/[^/]+/)?((logs|cron|state)/.*|kanban\.db.*|\..*\.tmp|channel_directory\.json)")
 # The writer commits five times a second, so this allows for a long wait on a lock.
 LAST_COMMIT_SECONDS = 5
 
@@ -221,9 +219,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="+", choices=CHECKS)
     host = Host()
-    compare.exit_on(
-        [f"{name}: {found}" for name in parser.parse_args().checks for found in CHECKS[name](host)]
-    )
+    compare.exit_on([f"{name}: {found}" for name in parser.parse_args().checks for found in CHECKS[name](host)])
 
 
 if __name__ == "__main__":

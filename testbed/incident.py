@@ -38,9 +38,7 @@ def keep_older_copy(home: Path) -> Path:
     return copy
 
 
-def damage(
-    store: Path, *, every_page: bool = False, tables: Sequence[str] = TABLES, trigram_pages: int = 8
-) -> None:
+def damage(store: Path, *, every_page: bool = False, tables: Sequence[str] = TABLES, trigram_pages: int = 8) -> None:
     """Overwrite some trigram pages, and the root (or every page) of each table that the closed store has.
 
     Damaged trigram pages alone let writes through only until an index merge reaches them, which in a

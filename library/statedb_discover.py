@@ -1,0 +1,91 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: statedb_discover
+short_description: Find the Hermes stores on a host, and probe them
+version_added: 0.1.0
+description:
+  - Finds Hermes' users, homes, profiles, interpreters and services, from C(~/.hermes) of each account, running
+    processes and systemd units. A profile that never had a store is skipped.
+  - It can probe each store in the same call. It changes nothing.
+extends_documentation_fragment:
+  - hermes_ops.statedb.statedb
+  - hermes_ops.statedb.statedb.hermes
+  - hermes_ops.statedb.statedb.services
+options:
+  hermes_home:
+    description:
+      - Take this home and its profiles only. C(~) is the Hermes user's home.
+    type: str
+  profiles:
+    description:
+      - Take these profiles only. V(default) is the home's own store.
+    type: list
+    elements: str
+    default: []
+  examine:
+    description:
+      - V(quick) and V(full) add the result of M(hermes_ops.statedb.statedb_probe) at that depth to each store.
+      - V(plan) adds a full probe, and what a recovery would do or why it would refuse.
+    type: str
+    choices: [none, quick, full, plan]
+    default: none
+"""
+
+EXAMPLES = r"""
+- name: Find and probe every store
+  hermes_ops.statedb.statedb_discover:
+    examine: quick
+  become: true
+  register: hermes
+"""
+
+RETURN = r"""
+stores:
+  description:
+    - Each with its C(path), C(home), C(profile), C(user), C(hermes_python) and running C(services).
+    - With O(examine=plan), also C(action) (none, recover or refuse), C(plan) and C(refusals).
+  returned: success
+  type: list
+  elements: dict
+needs_root:
+  description: Whether a call as root would find more, or be allowed more.
+  returned: success
+  type: bool
+problem:
+  description: Why no store was found, or null. It does not fail the task, since root may yet find one.
+  returned: success
+  type: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.health.probe import DEPTHS
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import overview
+
+
+def discover(parameters: options.Parameters) -> dict[str, Any]:
+    user, home, python = (parameters[name] for name in ("hermes_user", "hermes_home", "hermes_python"))
+    wanted = overview.Wanted(user, home, python, options.names(parameters["profiles"]))
+    return overview.survey(wanted, options.settings(parameters), parameters["examine"])
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {
+            "hermes_home": {"type": "str"},
+            "profiles": {"type": "list", "elements": "str", "default": []},
+            "examine": {"type": "str", "choices": [overview.NONE, *DEPTHS, overview.PLAN], "default": overview.NONE},
+            **options.HERMES,
+            **options.SERVICES,
+        },
+        supports_check_mode=True,
+    )
+    options.answer(module, discover)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: statedb_incident
+short_description: Replace a damaged store with a recovered one, in two calls
+version_added: 0.1.0
+description:
+  - Without O(incident), it probes the store, captures it, and builds and verifies a new one while Hermes still runs.
+    A healthy store is left alone. An earlier recovery that was killed is finished first.
+  - With the O(incident) that this returned, it stops Hermes, catches up, swaps, starts Hermes and verifies it.
+    That part is journalled and detached, so it ends properly even if the connection does not last.
+  - The task fails on a refusal and on a failure; RV(outcome) tells which.
+  - Check mode gives the verdict, the candidates and the expected loss.
+extends_documentation_fragment:
+  - hermes_ops.statedb.statedb
+  - hermes_ops.statedb.statedb.path
+  - hermes_ops.statedb.statedb.hermes
+  - hermes_ops.statedb.statedb.services
+options:
+  incident:
+    description:
+      - The id of a prepared incident, to install its store.
+    type: str
+  accept_loss:
+    description:
+      - V(true), or the most messages that may be lost or partial. By default none may.
+    type: raw
+    default: false
+  extra_sources:
+    description:
+      - Older copies on the host, besides those that are found in the Hermes home.
+    type: list
+    elements: str
+    default: []
+  settle_seconds:
+    description:
+      - How long Hermes runs between the two verifications.
+    type: float
+    default: 10
+  start_timeout:
+    description:
+      - How many seconds the gateway may take to open the new store.
+    type: float
+    default: 120
+  command:
+    description:
+      - The command that runs this again, for the message that asks for consent.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Build and verify the new store
+  hermes_ops.statedb.statedb_incident:
+    path: ~/.hermes/state.db
+  register: prepared
+
+- name: Install it
+  hermes_ops.statedb.statedb_incident:
+    path: ~/.hermes/state.db
+    incident: "{{ prepared.incident }}"
+  when: prepared.outcome == 'ready' and not ansible_check_mode
+"""
+
+RETURN = r"""
+outcome:
+  description:
+    - V(refused) means that nothing was stopped or replaced. V(failed) and V(rolled_back) come after a stop.
+  returned: unless an option is wrong
+  type: str
+  choices: [healthy, ready, recovered, refused, failed, rolled_back, abandoned, interrupted]
+verdict:
+  description: The store's verdict before the recovery.
+  returned: unless an option is wrong
+  type: str
+summary:
+  description: What happened, in a few lines.
+  returned: unless an option is wrong
+  type: list
+  elements: str
+incident:
+  description: The incident's id.
+  returned: once the store was captured
+  type: str
+folder:
+  description: The folder with the old files, the journal and the report.
+  returned: once the store was captured
+  type: str
+report:
+  description: The recovery report, with the journal under C(incident).
+  returned: once the store was captured, and in check mode
+  type: dict
+downtime_seconds:
+  description: From the start of the stop to the end of the start.
+  returned: once the store was captured
+  type: float
+unsaved_turns:
+  description: Counts of the turns that Hermes set aside when it could not store them.
+  returned: once the store was captured
+  type: dict
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import outcome, prepare, sequence
+
+
+def step(parameters: options.Parameters, *, check_mode: bool) -> dict[str, Any]:
+    store, settings = options.store(parameters), options.settings(parameters)
+    if check_mode:
+        result = prepare.predict(store, settings)
+    elif parameters["incident"]:
+        result = sequence.commit(store, settings, parameters["incident"])
+    else:
+        result = prepare.prepare(store, settings)
+    return {**result, "failed": not outcome.succeeded(result)}
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {
+            "incident": {"type": "str"},
+            "accept_loss": {"type": "raw", "default": False},
+            "extra_sources": {"type": "list", "elements": "str", "default": []},
+            "settle_seconds": {"type": "float", "default": 10},
+            "start_timeout": {"type": "float", "default": 120},
+            "command": {"type": "str"},
+            **options.STORE,
+            **options.SERVICES,
+        },
+        supports_check_mode=True,
+    )
+    options.answer(module, lambda parameters: step(parameters, check_mode=module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

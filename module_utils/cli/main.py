@@ -1,0 +1,155 @@
+"""The statedb command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from ..errors import StatedbError
+from ..health import handles, probe
+from ..health.findings import EXIT_STATUS, UNKNOWN, finding
+from ..hermes import discovery
+from ..hermes.store import Store
+from ..host import worker
+from ..salvage import report as reports
+from ..salvage.request import Request
+from ..snapshots import candidates, manifests, take
+from . import terminal
+
+# As for monitoring plugins, 3 is for all that keeps us from an answer, bad usage included.
+INCOMPLETE, UNVERIFIED, ERROR = 1, 2, 3
+
+Answer = tuple[int, dict[str, Any], list[str]]  # exit status, JSON, and the same as lines of text
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        with terminal.progress_line():
+            status, result, lines = arguments.run(arguments)
+    except (StatedbError, OSError) as error:
+        message = str(worker.explain(error))
+        terminal.show([f"statedb: {message}"], sys.stderr)
+        if arguments.json:
+            verdict = {"verdict": UNKNOWN, "findings": [finding(UNKNOWN, "error", message)]}
+            print(json.dumps({"error": message, **(verdict if arguments.run in (_probe, _fd_check) else {})}))
+        return ERROR
+    except KeyboardInterrupt:
+        terminal.show(["statedb: interrupted; no source was changed."], sys.stderr)
+        return 130
+    terminal.show(json.dumps(result, indent=2).splitlines() if arguments.json else lines, sys.stdout)
+    return int(status)
+
+
+def _store(arguments: argparse.Namespace) -> Store:
+    return discovery.store_at(arguments.path, python=arguments.hermes_python)
+
+
+def _probe(arguments: argparse.Namespace) -> Answer:
+    store = _store(arguments)
+    result = probe.probe(store, arguments.depth, manifests.highest_id_ever(store))
+    lines = [
+        probe.headline(result),
+        *_evidence(result),
+        *(f"  advisory: {each['message']}" for each in result["advisories"]),
+    ]
+    return EXIT_STATUS[result["verdict"]], result, lines
+
+
+def _fd_check(arguments: argparse.Namespace) -> Answer:
+    result = handles.check(_store(arguments).path)
+    lines = [f"{result['verdict']}: {result['path']} has {len(result['holders'])} holders"]
+    for holder in result["holders"]:
+        lines.append(
+            f"  pid {holder['pid']} ({holder['command']}), user {holder['user']}, unit {holder['unit'] or 'none'}"
+        )
+        for handle in holder["handles"]:
+            descriptor = "" if handle["fd"] is None else f" {handle['fd']}"
+            lines.append(f"    {handle['file']}: {handle['via']}{descriptor}, {handle['state']}")
+    return EXIT_STATUS[result["verdict"]], result, lines + _evidence(result)
+
+
+def _snapshot(arguments: argparse.Namespace) -> Answer:
+    result = take.snapshot(_store(arguments), arguments.dest)
+    return 0, result, [result["summary"]]
+
+
+def _recover(arguments: argparse.Namespace) -> Answer:
+    request = Request(arguments.source, arguments.output, python=arguments.hermes_python)
+    if arguments.find_copies:
+        request.find_more(candidates.find)
+    if arguments.inspect_only:
+        report = request.inspect()
+        return (
+            0,
+            report,
+            [
+                "Inspected only; a real run would give this.",
+                *reports.compare(report),
+                *reports.describe(report),
+            ],
+        )
+    report = request.recover(allow_partial=arguments.allow_partial)
+    status = 0 if report["output"] else INCOMPLETE if report["verified"] else UNVERIFIED
+    headline = reports.headline(report, "--allow-partial")
+    return status, report, [headline, *reports.describe(report), f"Report: {request.output}{reports.SUFFIX}"]
+
+
+def _evidence(result: dict[str, Any]) -> list[str]:
+    found = [f"  {each['verdict']}: {each['message']}" for each in result["findings"]]
+    return found + [f"  not checked: {limit}" for limit in result["not_checked"]]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(ERROR, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="statedb", description="Check, snapshot and recover the session store of Hermes Agent.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Any, purpose: str, *, path: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        added.set_defaults(run=run)
+        if path:
+            added.add_argument("path", metavar="PATH", help="the database, or the Hermes home that holds it")
+        added.add_argument("--hermes-python", metavar="PATH", help="Hermes' interpreter (default: discover it)")
+        added.add_argument("--json", action="store_true", help="print the result as JSON")
+        return added
+
+    add = command("probe", _probe, "give a verdict on a store, with its evidence").add_argument
+    add(
+        "--depth",
+        choices=probe.DEPTHS,
+        default=probe.FULL,
+        help="quick reads a few pages; full (default) checks a copy",
+    )
+    add("--quick", dest="depth", action="store_const", const=probe.QUICK, help="the same as --depth quick")
+    command("fd-check", _fd_check, "list the processes that hold a store or its sidecars")
+    add = command("snapshot", _snapshot, "take a consistent, checked snapshot").add_argument
+    add("--dest", metavar="DIR", help="where it goes (default: state-db-snapshots beside the store)")
+    add = command("recover", _recover, "salvage and merge sources into a new file", path=False).add_argument
+    add(
+        "--source",
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="the newest file first; repeat for older copies",
+    )
+    add("--output", metavar="FILE", help="the new store; it must not exist")
+    add("--allow-partial", action="store_true", help="write the output even if rows are lost")
+    add(
+        "--inspect-only",
+        action="store_true",
+        help="compare the sources and predict the result; write nothing",
+    )
+    add(
+        "--find-copies",
+        action="store_true",
+        help="also fill holes from the older copies in the first source's home",
+    )
+    return parser

@@ -1,0 +1,54 @@
+"""Text and progress on a terminal."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from .. import progress
+
+_CLEAR = "\r\x1b[K"
+_TICK = 0.2
+
+
+def show(lines: Iterable[str], stream: TextIO) -> None:
+    with suppress(BrokenPipeError):
+        for line in lines:
+            print(_printable(line), file=stream, flush=True)
+
+
+@contextmanager
+def progress_line() -> Iterator[None]:
+    """One line on stderr that follows the work, if a person is watching. Quick work shows none."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    latest, over, began = ["working"], threading.Event(), time.monotonic()
+
+    def follow(stage: str, done: int, total: int) -> None:
+        latest[0] = f"{stage} {min(100, done * 100 // total)}%" if total else stage
+
+    def draw() -> None:
+        while not over.wait(_TICK):
+            line = _printable(f"{time.monotonic() - began:4.0f} s  {latest[0]}")
+            print(_CLEAR + line[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
+        print(_CLEAR, end="", file=sys.stderr, flush=True)
+
+    progress.listen(follow)
+    painter = threading.Thread(target=draw, daemon=True)
+    painter.start()
+    try:
+        yield
+    finally:
+        over.set()
+        painter.join()
+
+
+def _printable(line: str) -> str:
+    """Names come from files and schemas, and must not be able to steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
