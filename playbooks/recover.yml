@@ -10,7 +10,8 @@
         tasks_from: plan
 
 - name: Recover the hosts that need it, one first
-  hosts: "{{ 'statedb_needs_work' if 'statedb_needs_work' in groups else '!all' }}"
+  # The intersection keeps the inventory's order; naming a group that does not exist would warn.
+  hosts: "{{ [statedb_hosts | default('hermes'), '&statedb_needs_work'] | flatten if 'statedb_needs_work' in groups else '!all' }}"
   gather_facts: false
   serial:
     - 1

@@ -57,8 +57,10 @@ def faults(db: sqlite3.Connection) -> Iterator[str]:
         for index in SEARCH_INDEXES:
             db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
             # An index that is empty, or behind, passes the check above.
+            view = db.execute("SELECT name FROM sqlite_master WHERE name = ?", (f"{index}_src",)).fetchone()
             unfound = db.execute(
                 f"SELECT count(*) FROM messages WHERE role = 'user' AND content LIKE ? "
+                f"AND id IN (SELECT id FROM {view[0] if view else 'messages'}) "
                 f"AND id NOT IN (SELECT rowid FROM {index} WHERE {index} MATCH ?)",
                 (f"% {COMMON_WORD} %", COMMON_WORD),
             ).fetchone()[0]

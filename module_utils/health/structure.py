@@ -12,9 +12,11 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN
 from ..sqlitefile.schema import Schema
 from ..sqlitefile.survey import Fault
-from .findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
+from . import foreign_wal
+from .findings import DAMAGED, SEARCH_DAMAGED, WIPED, Finding, finding
 
 _PAGES_NAMED = 20
+_FOREIGN = finding(DAMAGED, "wal", "the WAL or journal belongs to another database")
 
 
 def outline(database: Database) -> Iterator[Finding]:
@@ -27,12 +29,14 @@ def outline(database: Database) -> Iterator[Finding]:
     if pages.log.damaged_frames:
         yield finding(DAMAGED, "wal", "the WAL has commits behind a damaged frame, which SQLite would drop")
     if pages.foreign_sidecar:
-        yield finding(DAMAGED, "wal", "the WAL or journal belongs to another database")
+        yield _FOREIGN
     if not database.schema_intact:
         names = [entry.name for entry in (*schema.rejected, *schema.duplicates)]
         only_search = not database.schema_has_holes and all(is_derived(name, schema) for name in names)
         what = f"garbled or repeated entries: {', '.join(map(repr, names[:5]))}" if names else "lost entries"
         yield finding(SEARCH_DAMAGED if only_search else DAMAGED, "schema", f"the schema has {what}")
+    if database.schema_intact and tables.lacks_messages(schema):
+        yield finding(WIPED, "schema", "the table of messages is gone")
     if not tables.is_store(schema):
         return
     markers = [key for key in tables.STALE_SEARCH_KEYS if key in (database.pairs(META) or {})]
@@ -58,6 +62,8 @@ def edges(database: Database) -> Iterator[Finding]:
 
 def every_page(database: Database) -> Iterator[Finding]:
     """Each damaged page, under the table or index that it belongs to."""
+    if foreign_wal.is_foreign(database):
+        yield _FOREIGN
     by_owner: dict[str, list[Fault]] = {}
     for fault in database.survey.faults:
         by_owner.setdefault(fault.owner, []).append(fault)

@@ -43,7 +43,7 @@ class Family(NamedTuple):
 
 def is_search(name: str, schema: Schema) -> bool:
     """Whether an object is derived from the messages, and so rebuilt and never salvaged."""
-    return bool(_MEMBER.fullmatch(name)) and is_store(schema)
+    return bool(_MEMBER.fullmatch(name)) and (is_store(schema) or MESSAGES not in schema.tables)
 
 
 def content_source(table: Entry) -> str | None:

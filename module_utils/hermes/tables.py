@@ -11,6 +11,7 @@ from ..sqlitefile.schema import Schema
 MESSAGES = "messages"
 SESSIONS = "sessions"
 META = "state_meta"
+PROMPTS = "system_prompts"
 
 # They name processes that have been stopped by the time the new store is in use.
 LEASES = frozenset({"compression_locks", "session_turn_leases", "gateway_heartbeats"})
@@ -26,6 +27,8 @@ IDENTITY_KEY = "store_instance_id"
 TIME_COLUMNS = {MESSAGES: "timestamp", SESSIONS: "started_at"}
 # A message's place in its conversation and in time: with its id, what makes it that message.
 MESSAGE_IDENTITY = ("session_id", "timestamp")
+# Written once with the message, so that a difference between two copies of it is damage.
+FIXED_COLUMNS = ("role", "tool_call_id", "finish_reason", "reasoning", "reasoning_content", "reasoning_details")
 # Rewinding or compacting a transcript hides messages through this column.
 VISIBILITY_COLUMN = "active"
 # Holds a message id, and is filled in again by Hermes where it is NULL.
@@ -38,11 +41,50 @@ _SEARCH_BOOKKEEPING = re.compile(
     r"fts_(stale|rebuild_(deferral|high_water|progress)|optimize_available|tool_full_content_high_water|cjk_.*)"
 )
 _YEAR_2000 = 946684800
+# The columns of 0.13, and those that 0.19 has besides. An upgrade appends what a store lacks.
+_COLUMNS_OF_RELEASE = {
+    table: tuple(set(names.split()) for names in releases)
+    for table, releases in {
+        MESSAGES: (
+            "id session_id role content tool_call_id tool_calls tool_name timestamp token_count finish_reason "
+            "reasoning reasoning_content reasoning_details codex_reasoning_items codex_message_items",
+            "effect_disposition platform_message_id observed active compacted api_content",
+        ),
+        SESSIONS: (
+            "id source user_id model model_config system_prompt parent_session_id started_at ended_at end_reason "
+            "message_count tool_call_count input_tokens output_tokens cache_read_tokens cache_write_tokens "
+            "reasoning_tokens billing_provider billing_base_url billing_mode estimated_cost_usd actual_cost_usd "
+            "cost_status cost_source pricing_version title api_call_count handoff_state handoff_platform handoff_error",
+            "session_key chat_id chat_type thread_id display_name origin_json expiry_finalized cwd git_branch "
+            "git_repo_root compression_failure_cooldown_until compression_failure_error compression_fallback_streak "
+            "profile_name rewind_count archived",
+        ),
+    }.items()
+}
 
 
 def is_store(schema: Schema) -> bool:
     messages = schema.tables.get(MESSAGES)
     return bool(messages and messages.rowid_column and {"role", "content", *MESSAGE_IDENTITY} <= set(messages.position))
+
+
+def lacks_messages(schema: Schema) -> bool:
+    """Whether this is what is left of a store whose messages table is gone, or not defined."""
+    names = {entry.table for entry in (*schema.entries.values(), *schema.rejected)}
+    return MESSAGES not in schema.tables and len(names & {MESSAGES, SESSIONS, META, "messages_fts_data"}) > 1
+
+
+def column_orders(table: str, columns: list[str]) -> list[list[str]]:
+    """The orders that a fresh store's columns can have in one that came to them through upgrades."""
+    first, second = _COLUMNS_OF_RELEASE.get(table, (set(), set()))
+    stops = ((), (first,), (first | second,), (first, second))
+    return [_in_order_of_arrival(columns, path) for path in stops]
+
+
+def could_be_key(table: str, first_value: Any) -> bool:
+    """Prompts and settings are both two texts. Only a prompt's key is a hash."""
+    is_hash = isinstance(first_value, str) and bool(re.fullmatch(r"[0-9a-f]{64}", first_value))
+    return {PROMPTS: is_hash, META: not is_hash}.get(table, True)
 
 
 def is_search_bookkeeping(table: str, key: tuple[Any, ...]) -> bool:
@@ -72,3 +114,7 @@ def label(table: str, known: dict[str, Any]) -> dict[str, Any]:
     if table != SESSIONS:
         return {}
     return {"title": f"{PLACEHOLDER_LABEL} {known.get('title') or known['id']}"}
+
+
+def _in_order_of_arrival(columns: list[str], releases: tuple[set[str], ...]) -> list[str]:
+    return sorted(columns, key=lambda name: [name not in release for release in releases])

@@ -106,7 +106,8 @@ def _unsaved(counts: dict[str, int], folder: str) -> str:
     parts = []
     if counts["transcript_files"]:
         parts.append(
-            f"{counts['transcript_lines']:,} lines in {counts['transcript_files']:,} .jsonl files under {os.path.join(folder, 'sessions')}"
+            f"{counts['transcript_lines']:,} lines in {counts['transcript_files']:,} .jsonl files "
+            f"under {os.path.join(folder, 'sessions')}"
         )
     if counts["pending_files"]:
         parts.append(f"{counts['pending_files']:,} files in {os.path.join(folder, 'pending_messages')}")

@@ -24,7 +24,9 @@ _REMEDIES = {
     SEARCH_DAMAGED: "keep every row, and build fresh search indexes",
 }
 _BY_HAND = {
-    WIPED: "recover.yml does not restore a wiped store. Build one with statedb recover, from this store and an older copy.",
+    WIPED: (
+        "recover.yml does not restore a wiped store. Build one with statedb recover, from this store and an older copy."
+    ),
     STALE_HANDLES: (
         "recover.yml does not stop a process that holds a deleted file, since that would lose the commits in it. "
         "Do not restart it before the file is copied out of /proc/PID/fd; statedb fd-check gives the descriptor."
@@ -92,12 +94,14 @@ def _refusals(store: Store, settings: Settings, result: dict[str, Any]) -> list[
             return [*refusals, str(error)]
         if os.stat(store.path).st_uid != store.account.uid:
             refusals.append(
-                f"The store belongs to {result['owner']}, but the work would run as {store.account.name}, and could not "
+                f"The store belongs to {result['owner']}, "
+                f"but the work would run as {store.account.name}, and could not "
                 f"keep its owner. Log in as {result['owner']} or with sudo, and set statedb_hermes_user."
             )
         if not scan.complete and not lease.supported(folder):
             refusals.append(
-                f"{disk.filesystem_type(folder)} has no leases, so only root can prove that nobody holds the store. {NEEDS_ROOT}"
+                f"{disk.filesystem_type(folder)} has no leases, so only root can prove that nobody holds the store. "
+                f"{NEEDS_ROOT}"
             )
     if not refusals and result["verdict"] not in _REMEDIES:
         refusals.append(f"The verdict is {result['verdict']}: {result['findings'][0]['message']}. Run this again.")

@@ -153,7 +153,8 @@ class Sequence:
                         os.kill(pid, signal.SIGTERM)
             if time.monotonic() > deadline:
                 raise StatedbError(
-                    f"{scan.holders[0]} still holds the store after the stop, and is no service of ours. Close it, then run this again."
+                    f"{scan.holders[0]} still holds the store after the stop, and is no service of ours. "
+                    "Close it, then run this again."
                 )
             time.sleep(0.1)
         self._quiet_at = self._quiet_at or time.monotonic()
@@ -195,8 +196,13 @@ class Sequence:
         if trouble.kind == aftercare.STORE:
             return self._roll_back(trouble)
         advice = {
-            aftercare.SERVICE: f"Hermes did not start: {trouble.message.rstrip('.')}. Read its log, and start it by hand.",
-            aftercare.HANDLES: f"{trouble.message}, even after a second restart. Find what deletes the sidecars; do not restart that process yet.",
+            aftercare.SERVICE: (
+                f"Hermes did not start: {trouble.message.rstrip('.')}. Read its log, and start it by hand."
+            ),
+            aftercare.HANDLES: (
+                f"{trouble.message}, even after a second restart. "
+                "Find what deletes the sidecars; do not restart that process yet."
+            ),
             aftercare.TEST: f"it could not be proven to work: {trouble.message}. Run health.yml.",
         }
         return FAILED, f"The new store is in place and was kept, but {advice[trouble.kind]}{remark}"
@@ -230,7 +236,10 @@ class Sequence:
             done = self._offline(steps.ROLL_BACK, install.roll_back)
             doubt = " It could not all be read, so some of them may be only in that file." * bool(done["doubts"])
             result = ROLLED_BACK
-            message = f"{failure}. The old one is back, with the {done['carried']} rows written since; the failed one is in {self._journal.path(steps.FAILED)}.{doubt}"
+            message = (
+                f"{failure}. The old one is back, with the {done['carried']} rows written since; "
+                f"the failed one is in {self._journal.path(steps.FAILED)}.{doubt}"
+            )
         except Exception as error:
             result, message = (
                 FAILED,

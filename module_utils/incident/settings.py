@@ -47,12 +47,16 @@ def parse_consent(value: Any) -> int:
 def objection(report: Report, accepted: int, command: str) -> str | None:
     """Why this recovery may not be installed. Of all losses, only that of messages needs consent."""
     if report["problems"]:
-        return f"The rebuilt store failed its checks ({'; '.join(report['problems'][:3])}). Please report this, with the report."
+        return (
+            f"The rebuilt store failed its checks ({'; '.join(report['problems'][:3])}). "
+            "Please report this, with the report."
+        )
     at_most = report["message_loss"]["at_most"]
     if accepted == ANY_LOSS or (at_most is not None and at_most <= accepted):
         return None
     beyond = f", more than the {accepted:,} that you accepted" if accepted else ""
     return (
         f"Not every message can be saved ({describe_loss(report)}){beyond}. If you have another copy, name it in "
-        f"statedb_extra_sources. To accept the loss: {command} -e statedb_accept_loss={'true' if at_most is None else at_most}"
+        f"statedb_extra_sources. To accept the loss: {command} "
+        f"-e statedb_accept_loss={'true' if at_most is None else at_most}"
     )

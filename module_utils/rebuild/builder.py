@@ -55,16 +55,20 @@ class Builder:
         raise_sequences(self.connection, sequences)
         self._declare_virtual_tables()
         for entry in self.blueprint.entries("view"):
-            self._create(entry)
+            if not self._exists(entry):
+                self._create(entry)
         self._index_other_search_tables()
         for family in self.blueprint.families:
-            self._build_search(family)
+            self.build_search(family)
         if META in self.writers and not any(family.content for family in self.blueprint.families):
             self.writers[META].delete((LAYOUT_KEY,))  # it names an external-content layout
         for entry in self.blueprint.triggers():
             self._create(entry)
         self.connection.execute("COMMIT")
         self.connection.execute(f"PRAGMA journal_mode = {'WAL' if self._header.wal_mode else 'DELETE'}")
+
+    def _exists(self, entry: Entry) -> bool:
+        return bool(self.connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (entry.name,)).fetchall())
 
     def _create(self, entry: Entry) -> None:
         try:
@@ -98,12 +102,17 @@ class Builder:
             self.connection.execute(f"INSERT OR IGNORE INTO {quote(name + '_config')} VALUES ('version', 4)")
             self.connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('rebuild')")
 
-    def _build_search(self, family: Family) -> None:
+    def drop_search(self, family: Family) -> None:
+        self.connection.execute(f"DROP TABLE {family.table.name}")
+
+    def build_search(self, family: Family) -> None:
         """The index is filled by its own insert trigger, so it holds just what its delete trigger
         will later take out, whatever this Hermes chose to index."""
+        if self._exists(family.table):
+            return
         progress.report(f"building {family.table.name}")
         execute = self.connection.execute
-        if family.view and not execute("SELECT 1 FROM sqlite_master WHERE name = ?", (family.view.name,)).fetchall():
+        if family.view and not self._exists(family.view):
             self._create(family.view)
         self._create(family.table)
         feeder, found = _TRIGGER_HEAD.subn(

@@ -68,7 +68,10 @@ def search_index(connection: sqlite3.Connection, family: Family) -> list[str]:
 def searches(connection: sqlite3.Connection, family: Family, ids: Iterable[int]) -> list[str]:
     """Search for a word of the first indexed message at or after each id, and expect that message."""
     name = family.table.name
-    query = f"SELECT m.id, substr(m.content, 1, 2000) FROM {name}_docsize d JOIN {MESSAGES} m USING (id) WHERE d.id >= ? ORDER BY d.id LIMIT 1"
+    query = (
+        f"SELECT m.id, substr(m.content, 1, 2000) FROM {name}_docsize d JOIN {MESSAGES} m USING (id) "
+        "WHERE d.id >= ? ORDER BY d.id LIMIT 1"
+    )
     for start in ids:
         for rowid, content in connection.execute(query, (start,)).fetchall():
             word = re.search(r"(?:^| )([A-Za-z]{3,30}) ", content) if isinstance(content, str) else None

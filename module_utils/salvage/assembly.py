@@ -8,6 +8,7 @@ from ..hermes import search, tables
 from ..hermes.tables import MESSAGES
 from ..rebuild.builder import Builder
 from ..sqlitefile.record import BadRecord, decode_torn
+from . import audit
 from .account import Account
 from .lineage import DIVERGED
 from .merge import TableMerge
@@ -28,7 +29,7 @@ class Assembly:
         self._builder, self._sources, self._quarantine = builder, sources, quarantine
         self._outputs = {name: Output(writer, quarantine) for name, writer in builder.writers.items()}
         self.sequences = dict(sources.base.sequences or {})
-        self.doubts = list(sources.base.doubts)  # of loss that no table's account can show
+        self.doubts = [*sources.base.doubts, *sources.base.schema_doubts]  # of loss that no table's account can show
 
     @property
     def accounts(self) -> dict[str, Account]:
@@ -57,7 +58,17 @@ class Assembly:
         if in_store:
             references.settle_uncertain_sessions()
         references.mend()
+        if in_store:
+            audit.against_older_copies(self._outputs[MESSAGES], self._sources)
+            self._audit_against_search()
         self._keep_unplaced_rows()
+
+    def _audit_against_search(self) -> None:
+        for family in self._builder.blueprint.families:
+            if audit.can_use(family, self._sources.base):
+                self._builder.build_search(family)
+                if audit.against_search(self._outputs[MESSAGES], self._sources, family):
+                    self._builder.drop_search(family)
 
     def _drop_what_cannot_be_kept(self) -> None:
         base = self._sources.base
@@ -111,7 +122,11 @@ class Assembly:
         lost = [name for name in lost if not search.is_search(name, base.schema)]
         if lost:
             self.doubts.append(f"These definitions are garbled, and no copy has them: {', '.join(map(repr, lost))}.")
-        elif undefined and base.database.schema_has_holes and not base.borrowed:
+        elif (
+            undefined
+            and base.database.schema_has_holes
+            and base.schema.entries.keys() == base.database.schema.entries.keys()
+        ):
             self.doubts.append("Part of the schema is lost, and no copy could show what it held.")
 
 

@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
+import sqlite3
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import NamedTuple
 
-from ..hermes import search
+from ..hermes import search, tables
+from ..sqlitefile.btree import TABLE_LEAF
 from ..sqlitefile.database import Database
-from ..sqlitefile.schema import Entry, Schema
+from ..sqlitefile.pages import PageFile
+from ..sqlitefile.record import BadRecord, storage_types
+from ..sqlitefile.schema import Column, Entry, Schema, Table, create, quote
+
+# With fewer columns than this, a table's records look like too many others to be told by their types.
+_DISTINCTIVE = 8
+_NAMELESS = "recovered_column_"
 
 
-def complete(database: Database, donors: Iterable[Schema]) -> tuple[Schema, set[str]]:
-    """The schema with what it lacks, and the names of the trees whose root page is only a guess."""
+class Completed(NamedTuple):
+    schema: Schema
+    guessed: set[str]  # trees whose root page is only the donor's
+    doubts: list[str]
+
+
+def complete(database: Database, donors: Iterable[Schema]) -> Completed:
+    donors = list(donors)
     own = database.schema
     entries = [*own.entries.values()]
     # A garbled entry still tells where its tree is, and one whose table is lost may be sound itself.
@@ -28,7 +46,69 @@ def complete(database: Database, donors: Iterable[Schema]) -> tuple[Schema, set[
                 entries.append(entry._replace(root=roots.get(entry.name, entry.root)))
                 if entry.name not in roots:
                     guessed.add(entry.name)
-    return Schema([*entries, *own.rejected]), guessed
+    schema = Schema([*entries, *own.rejected])
+    lent = [
+        table for name, table in schema.tables.items() if name not in own.tables and len(table.columns) >= _DISTINCTIVE
+    ]
+    shapes = _record_shapes(database.pages) if lent else Counter()
+    layouts = {table.name: _best_layout(table, donors, shapes) for table in lent}
+    widened = [
+        _with_columns(entry, schema, layouts[entry.name]) if entry.type == "table" and entry.name in layouts else entry
+        for entry in entries
+    ]
+    schema, doubts = Schema([*widened, *own.rejected]), []
+    for name, columns in layouts.items():
+        # Rows are written by column name, so only the reading needs to know the order.
+        schema.tables[name] = dataclasses.replace(schema.tables[name], columns=columns)
+        nameless = [column.name for column in columns if column.name.startswith(_NAMELESS)]
+        if nameless:
+            doubts.append(f"No copy names the last columns of {name}. Their values are in {', '.join(nameless)}.")
+    return Completed(schema, guessed, doubts)
+
+
+def _best_layout(table: Table, donors: list[Schema], shapes: Counter[tuple[type, ...]]) -> list[Column]:
+    """The store may have gained columns since the donor, or have them in the order of its upgrades."""
+    known = {column.name: column for column in table.columns}
+    for donor in donors:
+        for column in donor.tables[table.name].columns if table.name in donor.tables else ():
+            known.setdefault(column.name, column)
+
+    def fitting(names: list[str]) -> list[tuple[type, ...]]:
+        trial = dataclasses.replace(table, columns=[known[name] for name in names])
+        return [
+            shape for shape in shapes if len(shape) >= _DISTINCTIVE and trial.misfits(shape[: len(names)]) == ((), 0)
+        ]
+
+    orders = [*tables.column_orders(table.name, list(known)), list(table.position)]
+    best = max(orders, key=lambda names: sum(shapes[shape] for shape in fitting(names)))
+    width = max(map(len, fitting(best)), default=0)
+    columns = [known[name] for at, name in enumerate(best) if at < width or name in table.position]
+    return columns + [Column(f"{_NAMELESS}{at + 1}", "", False, None, False) for at in range(len(columns), width)]
+
+
+def _record_shapes(pages: PageFile) -> Counter[tuple[type, ...]]:
+    shapes: Counter[tuple[type, ...]] = Counter()
+    for number in range(2, pages.count + 1):
+        node = pages.node(number) if pages.page(number)[:1] == bytes([TABLE_LEAF]) else None
+        for cell in node.cells[-1:] if node and node.sound else ():
+            with suppress(BadRecord):
+                shapes[storage_types(node.local_payload(cell) if node else b"", cell.size)] += 1
+    return shapes
+
+
+def _with_columns(entry: Entry, schema: Schema, columns: list[Column]) -> Entry:
+    with closing(sqlite3.connect(":memory:")) as model:
+        create(model, entry.sql or "")
+        for column in columns:
+            if column.name not in schema.tables[entry.name].position:
+                default = model.execute("SELECT quote(?)", (column.default,)).fetchone()[0]
+                required = "NOT NULL" if column.not_null and column.default is not None else ""
+                model.execute(
+                    f"ALTER TABLE {quote(entry.name)} ADD {quote(column.name)} {column.affinity} {required} DEFAULT {default}"
+                )
+        return entry._replace(
+            sql=model.execute("SELECT sql FROM sqlite_master WHERE name = ?", (entry.name,)).fetchone()[0]
+        )
 
 
 def _can_be_lent(entry: Entry, donor: Schema) -> bool:

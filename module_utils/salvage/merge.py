@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from ..hermes import search, tables
 from ..hermes.tables import LAYOUT_KEY, MESSAGES, META, SESSIONS, VISIBILITY_COLUMN
 from ..rebuild.writer import Key
-from ..sqlitefile.record import UNKNOWN, CutText
-from ..sqlitefile.rows import Row
+from ..sqlitefile.record import UNKNOWN, byte_length, is_lost
+from ..sqlitefile.rows import INVALID_TEXT, ZEROS, Row
 from ..sqlitefile.survey import HIGHEST, LOWEST
 from . import rowids
 from .lineage import ANCESTOR, Lineage
 from .output import Output
-from .reader import DENIED, TableReader
-from .search_copies import SearchCopies
+from .reader import DENIED, DISPUTED, TableReader
+from .search_copies import SEARCH, SearchCopies
 from .source import Source
 from .sources import Sources
 
@@ -69,7 +69,7 @@ class TableMerge:
                 copies.examine(row)
             self._output.adapt(row, reader.table)
             key = self._table.key_of(row.rowid, row.values) if row.values else (UNKNOWN,)
-            if row.flaw and (row.flaw == DENIED or any(part is UNKNOWN or isinstance(part, CutText) for part in key)):
+            if row.flaw and (row.flaw == DENIED or any(map(is_lost, key))):
                 if newest:
                     self._output.set_aside(source.label, row, row.flaw)
                     if row.values:
@@ -163,24 +163,26 @@ class TableMerge:
     def _arbitrate(self, key: Key, source: str, older: Row) -> None:
         """A torn row loses to an intact older one; an older twin proves that it was not torn at all."""
         held = self._doubtful[key]
-        if older.values == held.row.values and not any(
-            value is UNKNOWN or isinstance(value, CutText) for value in older.values
-        ):
+        if older.values == held.row.values and not any(map(is_lost, older.values)):
             del self._doubtful[key]
-            self._output.add(held.source, held.row)
-            if any(name != "search" for name in held.row.disputed):
-                self._account.outdated.add(key)
-        elif not older.flaw and self._suits(held.row.disputed, self._output.named(older.values)):
+            self._add_older(key, held.source, held.row, self._readers[0].witnesses.known(held.row.rowid))
+        elif not older.flaw and self._gives_way(held.row, self._output.named(older.values)):
             del self._doubtful[key]
             self._output.set_aside(held.source, held.row, held.row.flaw or "")
             older.rowid, older.uncertain = held.row.rowid, held.row.uncertain
             self._add_older(key, source, older, self._readers[0].witnesses.known(older.rowid))
 
-    def _suits(self, disputed: dict[str, Any], values: dict[str, Any]) -> bool:
-        """A row that a witness disputes gives way only to one that the witness confirms."""
+    def _gives_way(self, row: Row, older: dict[str, Any]) -> bool:
+        if row.flaw == DISPUTED:
+            return False  # one index against the row: it may be the index that is from an older state
+        if row.flaw in (ZEROS, INVALID_TEXT) and self._copies:
+            edited = byte_length(self._output.named(row.values)["content"]) != byte_length(older["content"])
+            if edited:
+                return False
+        # A row that witnesses dispute gives way only to one that they confirm.
         return all(
-            any(text in search.inline_texts(values) for text in said) if name == "search" else values.get(name) == said
-            for name, said in disputed.items()
+            any(text in search.inline_texts(older) for text in said) if name == SEARCH else older.get(name) == said
+            for name, said in row.disputed.items()
         )
 
     def _add_older(self, key: Key, source: str, row: Row, indexed: dict[str, Any]) -> None:
@@ -191,14 +193,14 @@ class TableMerge:
         if hidden:
             # Else a transcript that was rewound or compacted since would come back.
             row.values[self._table.position[VISIBILITY_COLUMN]] = indexed[VISIBILITY_COLUMN]
-        if self._output.add(source, row, older=True) and changed:
+        if self._output.add(source, row, older=source != self._sources.base.label) and changed:
             (self._account.partial if hidden else self._account.outdated).add(key)
 
     def _settle_doubtful(self) -> None:
         for key, (source, row) in self._doubtful.items():
             known = self._output.named(row.values)
             copies = self._copies.get(source)
-            if copies and not copies.restore_text(row.rowid, known, altered="search" in row.disputed):
+            if copies and not copies.restore_text(row.rowid, known, altered=SEARCH in row.disputed):
                 self._output.set_aside(source, row, row.flaw or "")
                 self._account.lost.add(key)
                 continue
@@ -229,7 +231,10 @@ class TableMerge:
         """For a row whose own time is lost: that of the row before it."""
         column = tables.TIME_COLUMNS.get(self._table.name) if self._in_store else None
         if column:
-            query = f"SELECT ifnull((SELECT {column} FROM {self._table.name} WHERE rowid < ?1 ORDER BY rowid DESC), (SELECT {column} FROM {self._table.name}))"
+            query = (
+                f"SELECT ifnull((SELECT {column} FROM {self._table.name} WHERE rowid < ?1 ORDER BY rowid DESC), "
+                f"(SELECT {column} FROM {self._table.name}))"
+            )
             when = self._output.writer.connection.execute(query, (rowid,)).fetchone()[0]
             if isinstance(when, float):
                 return when

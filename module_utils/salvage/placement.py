@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ..hermes.tables import could_be_key
 from ..rebuild.blueprint import is_derived
 from ..sqlitefile.btree import TABLE_LEAF, Node
 from ..sqlitefile.record import BadRecord, NoneType, storage_types
@@ -86,6 +87,7 @@ def _score(
         if row.values and witnesses:
             testimony = witnesses(table).hear(row)
             agree += bool(testimony.agreeing and not testimony.disputed)
+            differ += not could_be_key(table.name, row.values[0])
             differ += bool(testimony.denying and not testimony.listing) or bool(
                 testimony.disputed and not testimony.vouched
             )

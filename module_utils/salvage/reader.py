@@ -9,8 +9,8 @@ from typing import Any
 from .. import progress
 from ..sqlitefile import btree
 from ..sqlitefile.btree import Node
-from ..sqlitefile.record import UNKNOWN, CutText
-from ..sqlitefile.rows import Row, rows_on
+from ..sqlitefile.record import RawText, is_lost
+from ..sqlitefile.rows import INVALID_TEXT, Row, rows_on
 from ..sqlitefile.schema import Table
 from ..sqlitefile.survey import HIGHEST, LOWEST, Leaf, Survey, Tree
 from . import rowids
@@ -19,6 +19,7 @@ from .rowids import RowidSet, Span
 from .witnesses import Witnesses
 
 DISPUTED = "disagrees with an index"
+OUTVOTED = "disagrees with several indexes"
 REMNANT = "found only in an earlier version of its page"
 DENIED = "no index lists it, so it was most likely deleted"
 
@@ -36,6 +37,7 @@ class TableReader:
         self.missing: dict[int, dict[str, Any]] = {}  # rows proven to exist, with what is known of them
         self.gaps: list[Span] = []  # where more rows may be lost than can be named
         self.also_listed: Callable[[], Iterator[int]] = lambda: iter(())  # rowids that search knows of
+        self.search_lists_all = False
         self._placement = placement
         self._detached = Tree(table.name, True, self.tree.fits, leaves=placement.leaves.get(table.name, []))
         self._seen, self._whole = RowidSet(), RowidSet()
@@ -143,11 +145,14 @@ class TableReader:
         testimony = self.witnesses.hear(row)
         row.vouched, row.disputed = testimony.vouched, testimony.disputed
         if testimony.disputed and not row.flaw:
-            row.flaw = DISPUTED
+            row.flaw = OUTVOTED if testimony.outvoted else DISPUTED
+        elif row.flaw == INVALID_TEXT and not testimony.disputed:
+            invalid = {name for name, at in self.table.position.items() if isinstance(row.values[at], RawText)}
+            row.flaw = None if invalid <= row.vouched else row.flaw
         if row.flaw:
             for name, value in self.witnesses.known(row.rowid).items():
                 at = self.table.position[name]
-                if row.values[at] is UNKNOWN or isinstance(row.values[at], CutText):
+                if is_lost(row.values[at]) or name in testimony.outvoted:
                     row.values[at] = value
         return testimony.listing, testimony.denying
 
@@ -186,7 +191,12 @@ class TableReader:
         holes = self._open_holes()
         proven = [rowid for rowid, known in self.missing.items() if not known]
         for rowid, listing, denying in self.witnesses.rowids():
-            if rowid not in self._seen and listing >= denying + (not rowids.within(holes, rowid)):
+            if rowid in self._seen:
+                continue
+            # Where the tree is whole and lacks the row, either its page or the index's is from an older state.
+            against = denying + (not rowids.within(holes, rowid))
+            searchable = rowid in self._search_rowids if against else False
+            if listing + searchable >= against + (self.search_lists_all and not searchable and bool(against)):
                 proven.append(rowid)
         if holes and not self.witnesses.complete:
             proven += [rowid for rowid in self.also_listed() if rowids.within(holes, rowid)]

@@ -59,8 +59,14 @@ def headline(report: Report, switch: str) -> str:
         kept = f" Rows that could not go into it are in {report['quarantine']}." if report["quarantine"] else ""
         return f"Wrote {report['output']}: verified, and {'complete' if report['complete'] else 'partial'}.{kept}"
     if report["problems"]:
-        return f"Nothing was written: the result failed its checks ({'; '.join(report['problems'][:3])}). Please report this."
-    return f"Nothing was written, because rows are lost or may be. Name an older copy as another source, or accept that with {switch}."
+        return (
+            f"Nothing was written: the result failed its checks ({'; '.join(report['problems'][:3])}). "
+            "Please report this."
+        )
+    return (
+        "Nothing was written, because rows are lost or may be. "
+        f"Name an older copy as another source, or accept that with {switch}."
+    )
 
 
 def describe(report: Report) -> list[str]:

@@ -9,13 +9,15 @@ from typing import Any
 from ..hermes import search
 from ..hermes.search import TEXT_COLUMNS
 from ..hermes.tables import MESSAGES, TIME_COLUMNS, time_range
-from ..sqlitefile.record import UNKNOWN, CutText, RawText
+from ..sqlitefile.record import UNKNOWN, CutText, RawText, is_lost
 from ..sqlitefile.rows import BESIDE_DAMAGE, INVALID_TEXT, ZEROS, Row
 from .reader import REMNANT, TableReader
 from .source import Source
 
 ALTERED = "differs from its copy in the search tables"
 ODD_TIME = "has an implausible time"
+# In Row.disputed, for the texts that the copies hold. No column can have this name.
+SEARCH = "\0search"
 
 _ZERO_RUN = "\0" * 8
 
@@ -28,7 +30,9 @@ class SearchCopies:
         self._copies = list(filter(None, (source.reader(f"{name}_content") for name in search.FAMILIES)))
         self._current = search.is_current(source.schema, source.meta)
         if self._current:
+            sizes = source.survey.trees.get(f"{search.BASE}_docsize")
             messages.also_listed = self._indexed_ids
+            messages.search_lists_all = bool(sizes and sizes.intact and sizes.leaves)
 
     def examine(self, row: Row) -> None:
         """Lay a doubt about a message to rest, or raise one."""
@@ -45,7 +49,7 @@ class SearchCopies:
                 texts.append(copy.values[1])
         else:
             if texts:
-                row.flaw, row.disputed = row.flaw or ALTERED, {**row.disputed, "search": texts}
+                row.flaw, row.disputed = row.flaw or ALTERED, {**row.disputed, SEARCH: texts}
         column = TIME_COLUMNS[MESSAGES]
         when = message[column]
         plausible = isinstance(when, (int, float)) and self._times[0] < when < self._times[1]
@@ -54,7 +58,7 @@ class SearchCopies:
 
     def restore_text(self, rowid: int, message: dict[str, Any], *, altered: bool) -> bool:
         """Put a lost or `altered` text back from the copies. Returns whether the message has any text now."""
-        lost = any(message.get(name, UNKNOWN) is UNKNOWN or isinstance(message[name], CutText) for name in TEXT_COLUMNS)
+        lost = any(is_lost(message.get(name, UNKNOWN)) for name in TEXT_COLUMNS)
         copies = sorted(self._found(rowid), key=lambda copy: (bool(copy.flaw), -len(copy.values[1])))
         texts = [copy.values[1] for copy in copies if isinstance(copy.values[1], str)]
         # Against one copy it is word against word; two outvote the row.

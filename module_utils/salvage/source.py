@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable
 from functools import cached_property
 
+from ..health import foreign_wal
 from ..hermes import search, tables
 from ..rebuild.connection import connect
 from ..sqlitefile.database import Database
@@ -20,13 +21,20 @@ from .witnesses import Witnesses
 
 
 class Source:
-    def __init__(self, label: str, pages: PageFile, scratch: str) -> None:
-        self.label, self.pages = label, pages
+    def __init__(self, label: str, path: str, scratch: str) -> None:
+        self.label = label
+        self.pages = pages = PageFile(path)
         self.database = Database(pages)
+        foreign = pages.foreign_sidecar
+        if foreign_wal.is_foreign(self.database):
+            pages.close()
+            self.pages = pages = PageFile(path, log="none")
+            self.database, foreign = Database(pages), True
         self.schema = self.database.schema
         self.notes: list[str] = []
         self.doubts: list[str] = []  # reasons why commits may be missing with no trace in any table
-        self.borrowed: set[str] = set()
+        self.guessed: set[str] = set()  # trees whose root page is only that of a donor
+        self.schema_doubts: list[str] = []
         self._readers: dict[str, TableReader] = {}
         self._witnesses: dict[str, Witnesses] = {}
         fd, self._evidence_path = tempfile.mkstemp(dir=scratch, suffix=".evidence")
@@ -38,7 +46,7 @@ class Source:
             self.notes.append("Its WAL has a damaged frame; the commits behind it were applied.")
         if log.hides_pages or log.torn_commit:
             self.doubts.append("A commit in its WAL is damaged or was never finished.")
-        if pages.foreign_sidecar:
+        if foreign:
             self.notes.append("The WAL or journal beside it belongs to another database, and was not applied.")
 
     def close(self) -> None:
@@ -50,12 +58,18 @@ class Source:
         """Borrow the definitions that are lost. Call this before anything is read."""
         if self.schema_is_whole:
             return
-        self.schema, self.borrowed = borrowing.complete(self.database, donors)
+        self.schema, self.guessed, self.schema_doubts = borrowing.complete(self.database, donors)
         lent = sorted(
-            name for name in self.borrowed if name in self.schema.tables and not search.is_search(name, self.schema)
+            name
+            for name in self.schema.tables
+            if name not in self.database.schema.tables and not search.is_search(name, self.schema)
         )
         if lent:
             self.notes.append(f"Definitions were borrowed for: {', '.join(lent)}.")
+
+    @property
+    def borrowed(self) -> bool:
+        return self.schema is not self.database.schema
 
     @cached_property
     def schema_is_whole(self) -> bool:
@@ -70,7 +84,7 @@ class Source:
 
     @cached_property
     def survey(self) -> Survey:
-        return self.database.survey_with(self.schema, guessed=self.borrowed) if self.borrowed else self.database.survey
+        return self.database.survey_with(self.schema, guessed=self.guessed) if self.borrowed else self.database.survey
 
     @cached_property
     def placement(self) -> Placement:
@@ -105,7 +119,7 @@ class Source:
             counts_up = self.counts_up(name) and self.sequences is not None
             sequence = (self.sequences or {}).get(name, 0) if counts_up else None
             reader = TableReader(self.survey, table, self.placement, self.witnesses(table), sequence)
-            reader.witnesses.cross_examine(reader.sample() if table.indexes else [], self.borrowed)
+            reader.witnesses.cross_examine(reader.sample() if table.indexes else [], self.guessed)
             self._readers[name] = reader
             # A counter below the rows is from an older state, and bounds nothing.
             if sequence is not None and sequence < self.highest_rowid(name):

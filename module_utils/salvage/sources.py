@@ -12,12 +12,12 @@ from typing import Any
 
 from ..errors import NoSpace, StatedbError, Unreadable
 from ..hermes import runtime, selftest
-from ..hermes.tables import MESSAGES, TIME_COLUMNS, time_range
+from ..hermes.tables import MESSAGES, TIME_COLUMNS, lacks_messages, time_range
 from ..host import capture, worker
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.schema import Schema
-from . import archives, sidecars
+from . import archives
 from .lineage import ANCESTOR, FOREIGN, Lineage, relate
 from .source import Source
 
@@ -52,7 +52,7 @@ class Candidate:
 
 class Sources:
     def __init__(self, named: Sequence[str], found: Sequence[str], scratch: str, labels: dict[str, str]) -> None:
-        self._scratch = scratch
+        self.scratch = scratch
         names = {os.path.realpath(name): name for name in reversed((*named, *found))}
         self.candidates = [
             Candidate(name, name in named, labels.get(name, name))
@@ -83,12 +83,12 @@ class Sources:
             if source:
                 self._base = candidate
                 source.complete_schema(self.schemas())
-                if source.schema.tables:
+                if source.schema.tables and not lacks_messages(source.schema):
                     candidate.lineage = Lineage("newest")
                     self._look_at(candidate)
                     return source
                 lost = (
-                    "has no tables"
+                    "has no table of messages"
                     if source.schema_is_whole
                     else "has lost its schema, and neither an older copy nor Hermes can lend one"
                 )
@@ -152,7 +152,7 @@ class Sources:
         hermes = runtime.here()
         if not hermes.is_hermes:
             return None
-        home = os.path.join(self._scratch, "template")
+        home = os.path.join(self.scratch, "template")
         path = os.path.join(home, "state.db")
         with suppress(StatedbError):
             hermes.call(selftest.create_store, hermes_home=home, path=path)
@@ -192,9 +192,9 @@ class Sources:
     def _open(self, candidate: Candidate) -> Source | None:
         if not candidate.source and not candidate.problem:
             try:
-                candidate.path, candidate.notes = archives.fetch(candidate.name, self._scratch)
+                candidate.path, candidate.notes = archives.fetch(candidate.name, self.scratch)
                 candidate.fingerprint = capture.fingerprint(candidate.path)
-                candidate.source = sidecars.open_source(candidate.label, candidate.path, self._scratch)
+                candidate.source = Source(candidate.label, candidate.path, self.scratch)
             except NoSpace:
                 raise  # going on without this copy would lose what it holds
             except (StatedbError, OSError) as error:
@@ -213,7 +213,7 @@ class Sources:
         if candidate.source:
             candidate.source.close()
             candidate.source = None
-        if os.path.dirname(os.path.dirname(candidate.path)) == self._scratch:
+        if os.path.dirname(os.path.dirname(candidate.path)) == self.scratch:
             shutil.rmtree(os.path.dirname(candidate.path), ignore_errors=True)
 
     def _look_at(self, candidate: Candidate) -> None:

@@ -13,7 +13,7 @@ from ..sqlitefile.rows import Row
 from .output import Output
 from .reader import DENIED
 from .rowids import RowidSet
-from .search_copies import SearchCopies
+from .search_copies import SEARCH, SearchCopies
 from .source import Source
 
 _SAME_MESSAGE = ("session_id", "timestamp", "role", "content", "tool_call_id")
@@ -69,7 +69,7 @@ class Union:
                 self._messages.adapt(row, reader.table)
                 message = self._messages.named(row.values)
                 if row.flaw:
-                    copies.restore_text(row.rowid, message, altered="search" in row.disputed)
+                    copies.restore_text(row.rowid, message, altered=SEARCH in row.disputed)
                     message = self._messages.completed(message, time.time())
                     row.values = list(message.values())
                 # An earlier recovery may have brought it over already, under another id.

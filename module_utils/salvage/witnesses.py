@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..sqlitefile.record import UNKNOWN, BadRecord, CutText, decode
+from ..sqlitefile.record import BadRecord, decode, is_lost
 from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Index, Table
 from ..sqlitefile.survey import Survey
@@ -23,6 +23,7 @@ class Testimony(NamedTuple):
     denying: int  # complete indexes that do not
     vouched: frozenset[str]  # columns that some index confirms
     disputed: dict[str, Any]  # columns that one contradicts and none confirms, with its value
+    outvoted: frozenset[str]  # those of them on which several indexes agree
 
 
 @dataclass
@@ -63,20 +64,24 @@ class Witnesses:
         for number, digest, entry in entries:
             witness = self._witnesses[number]
             denying -= witness.complete
-            if digest == hash(tuple([row.values[at] for _, at in witness.places])):
+            if digest == _digest([row.values[at] for _, at in witness.places]):
                 agreeing.append(number)
             else:
                 doubting.append((witness, decode(entry, self._encoding)))
-        vouched, disputed = self._names(tuple(agreeing)), {}
+        vouched = self._names(tuple(agreeing))
+        if not doubting:
+            return Testimony(len(agreeing), len(entries), denying, vouched, {}, frozenset())
+        objections: Counter[tuple[str, Any]] = Counter()
         for witness, said in doubting:
             for place, at in witness.places:
                 name, value = self._table.columns[at].name, row.values[at]
                 if value == said[place]:
                     vouched |= {name}
-                elif value is not UNKNOWN and not isinstance(value, CutText):
-                    disputed[name] = said[place]
-        disputed = {name: value for name, value in disputed.items() if name not in vouched}
-        return Testimony(len(agreeing), len(entries), denying, vouched, disputed)
+                elif not is_lost(value):
+                    objections[name, said[place]] += 1
+        disputed = {name: value for (name, value), _ in reversed(objections.most_common()) if name not in vouched}
+        outvoted = frozenset(name for name, value in disputed.items() if objections[name, value] > 1)
+        return Testimony(len(agreeing), len(entries), denying, vouched, disputed, outvoted)
 
     def known(self, rowid: int) -> dict[str, Any]:
         """What the indexes hold of a row. Where they differ, the most of them are believed."""
@@ -100,7 +105,7 @@ class Witnesses:
             for row in sample:
                 for each, digest, _ in self._entries(row.rowid):
                     if each == number:
-                        same = digest == hash(tuple([row.values[at] for _, at in witness.places]))
+                        same = digest == _digest([row.values[at] for _, at in witness.places])
                         agree, differ = agree + same, differ + (not same)
             silent = bool(sample) and not differ and witness.complete
             unproven = witness.index.name in guessed and bool(sample)
@@ -142,8 +147,13 @@ class Witnesses:
                 except BadRecord:
                     continue
                 if tree.fits(tuple(map(type, said))):
-                    entries.append((said[-1], number, hash(tuple([said[place] for place, _ in places])), payload))
+                    entries.append((said[-1], number, _digest([said[place] for place, _ in places]), payload))
             added = self._scratch.executemany(
                 f"INSERT OR IGNORE INTO {self._name} VALUES (?, ?, ?, ?)", entries
             ).rowcount
             witness.complete &= added == len(node.cells)
+
+
+def _digest(values: list[Any]) -> int:
+    # Python gives a text and a blob of the same bytes the same hash.
+    return hash((*values, bytes in map(type, values)))

@@ -14,12 +14,13 @@ from typing import Any
 
 from .. import progress
 from ..errors import StatedbError, Unreadable
-from ..health import findings, handles, probe
+from ..health import findings, foreign_wal, handles, probe
 from ..health.findings import HEALTHY, SEARCH_DAMAGED
 from ..hermes.homes import SNAPSHOTS
 from ..hermes.store import Store
 from ..host import capture, disk, files, holders
 from ..salvage import recover
+from ..sqlitefile.database import Database
 from ..sqlitefile.pages import SIDECARS, PageFile
 from . import manifests
 from .manifests import Manifest
@@ -87,7 +88,7 @@ def _whole_copy(path: str, copy: str) -> None:
     capture.capture(path, copy)
     try:
         with PageFile(copy) as pages:
-            if pages.log.damaged_frames or pages.foreign_sidecar:
+            if pages.log.damaged_frames or pages.foreign_sidecar or foreign_wal.is_foreign(Database(pages)):
                 raise _refusal(path, "its WAL is damaged or another database's")
             capture.fold(pages, copy)
     except Unreadable:
@@ -116,7 +117,8 @@ def _pack_and_check(path: str, copy: str, packed: str) -> tuple[dict[str, Any], 
         if report["verified"] and report["complete"]:
             _pack(os.path.join(scratch, recover.BUILT), packed)
             return checked, [
-                f"search is damaged in the store ({found[0]['message']}) and was rebuilt in the snapshot; run recover.yml"
+                f"search is damaged in the store ({found[0]['message']}) "
+                "and was rebuilt in the snapshot; run recover.yml"
             ]
     raise _refusal(path, found[0]["message"])
 

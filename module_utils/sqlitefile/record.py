@@ -31,6 +31,16 @@ class Unknown:
 UNKNOWN = Unknown()
 
 
+def is_lost(value: Any) -> bool:
+    """Wholly or in part."""
+    return value is UNKNOWN or isinstance(value, CutText)
+
+
+def byte_length(value: Any) -> int | None:
+    """Of a text or a blob. Damage changes a value's bytes, but never their number."""
+    return len(value.encode()) if isinstance(value, str) else len(value) if isinstance(value, bytes) else None
+
+
 def varint(data: bytes, at: int) -> tuple[int, int]:
     """The unsigned integer at an offset, and the offset after it. Raises IndexError past the end."""
     value = 0

@@ -25,6 +25,6 @@
         that:
           - testbed_run.rc != 0
           # Long messages come folded over several lines.
-          - testbed_host.message in testbed_run.stdout.split() | join(" ")
+          - testbed_host.message in (testbed_run.stdout ~ testbed_run.stderr).split() | join(" ")
         fail_msg: "{{ ['Exit status ' ~ testbed_run.rc] + testbed_run.stdout_lines + testbed_run.stderr_lines }}"
         quiet: true

@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-
 from ..errors import Unreadable
 from ..hermes.tables import MESSAGE_IDENTITY, MESSAGES, is_store
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
-from .source import Source
 
 
-def open_source(label: str, path: str, scratch: str) -> Source:
-    with ExitStack() as on_error:
-        source = Source(label, on_error.enter_context(PageFile(path)), scratch)
-        if source.pages.log.committed.offsets and _spoils(source.database, path):
-            source.close()
-            source = Source(label, on_error.enter_context(PageFile(path, log="none")), scratch)
-            source.notes.append("The WAL beside it belongs to another database, and was not applied.")
-        on_error.pop_all()
-    return source
-
-
-def _spoils(with_log: Database, path: str) -> bool:
+def is_foreign(with_log: Database) -> bool:
     """A database's own log neither breaks a sound file nor changes whose it is."""
+    if not with_log.pages.log.committed.offsets:
+        return False
     try:
-        pages = PageFile(path, log="none")
+        pages = PageFile(with_log.pages.path, log="none")
     except Unreadable:
         return False
     with pages:

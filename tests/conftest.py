@@ -1,0 +1,72 @@
+import fcntl
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from testbed import history, incident
+from tests.support.host import Host
+
+settings.register_profile("ci", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.register_profile("long", deadline=None, max_examples=1500)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
+
+# Small pages give the external layout trees of three levels.
+LAYOUTS = {"inline": {}, "external": {"external": True, "pragmas": "PRAGMA page_size = 1024"}}
+
+
+@pytest.fixture(scope="session")
+def built_once(tmp_path_factory):
+    """A folder that `build` fills once for all of pytest's workers. Tests only read it."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+
+    def get(name, build):
+        folder = shared / name
+        with open(shared / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "built").exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                build(folder)
+                (folder / "built").touch()
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def history_of(built_once):
+    def get(name, **options):
+        options = options or LAYOUTS[name]
+        return history.History(built_once(f"history-{name}", lambda folder: history.build(folder, **options)))
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def inline(history_of):
+    return history_of("inline")
+
+
+@pytest.fixture(scope="session", params=LAYOUTS)
+def either(request, history_of):
+    return history_of(request.param)
+
+
+@pytest.fixture(scope="session")
+def incident_home(built_once):
+    return built_once("incident", incident.build)
+
+
+@pytest.fixture
+def store(inline, tmp_path):
+    """A healthy, closed store in a home of its own."""
+    (tmp_path / "home").mkdir()
+    return shutil.copy(inline.newest, tmp_path / "home" / "state.db")
+
+
+@pytest.fixture
+def host(store):
+    with Host(store.parent) as host:
+        yield host

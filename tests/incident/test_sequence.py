@@ -1,0 +1,244 @@
+"""Steps 4 to 7: what happens between the capture and the start."""
+
+import json
+import os
+import pickle
+import shlex
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal, sequence
+
+from testbed import incident, judge
+from testbed.hermes import REPO, TESTBED, fill, hermes_python
+from tests.support.holders import holding
+from tests.support.host import Host, wait_for
+from tests.support.stores import column, destroy, digests, run_sql, tree
+
+
+def rows(store, table):
+    with closing(sqlite3.connect(store)) as db:
+        return {key: row for key, (_, row) in judge.read_table(db, table).items()}
+
+
+def assert_healthy(host):
+    assert host.prepare()["outcome"] == "healthy"
+
+
+def test_every_commit_of_a_live_writer_is_kept(host):
+    host.damage_unseen()
+    host.start()
+    prepared = host.prepare()
+    host.wait_for_commits()
+    result = host.commit(prepared)
+    assert result["outcome"] == "recovered" and result["report"]["catch_up"]["messages"]["written"] >= 3
+    assert not result["report"].get("rebuilt_after_stop")
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+    assert_healthy(host)
+
+
+def test_catch_up_carries_inserts_updates_deletions_and_overflow_edits(either, tmp_path):
+    (tmp_path / "home").mkdir()
+    with Host(tmp_path / "home") as host:
+        shutil.copy(either.older, host.store)
+        # Hermes' first open adds nothing to the schema after this.
+        fill(host.home, sessions=25, messages=490)
+        host.damage_unseen()
+        prepared = host.prepare()
+        subprocess.run([hermes_python(), TESTBED / "editor.py"], env={"HERMES_HOME": str(host.home)}, check=True)
+        run_sql(
+            host.store,
+            """
+            UPDATE sessions SET system_prompt = substr(system_prompt, 1, length(system_prompt) - 1) || '!';
+            UPDATE messages SET content = substr(content, 1, length(content) - 1) || '!' WHERE length(content) > 9000;
+            INSERT INTO "plugin notes" ("order", weight) VALUES (CAST(x'ff' AS BLOB), 1);
+            """,
+        )
+        tables = ("sessions", "messages", "session_model_usage", "plugin notes")
+        expected = [rows(host.store, table) for table in tables]
+
+        result = host.commit(prepared)
+
+        assert result["outcome"] == "recovered" and not result["report"].get("rebuilt_after_stop"), result["summary"]
+        assert [rows(host.store, table) for table in tables] == expected
+        assert result["report"]["tables"]["messages"]["rows"] == len(expected[1])
+        assert_healthy(host)
+
+
+def test_a_table_made_after_the_capture_is_kept(host):
+    host.damage_unseen()
+    prepared = host.prepare()
+    run_sql(host.store, "CREATE TABLE made_on_first_use (note); INSERT INTO made_on_first_use VALUES ('kept')")
+    assert host.commit(prepared)["report"]["rebuilt_after_stop"]
+    assert column(host.store, "SELECT note FROM made_on_first_use") == ["kept"]
+
+
+def test_if_the_stop_damages_the_file_the_capture_wins(host):
+    expected, pages = rows(host.store, "messages"), tree(host.store, "messages").leaves[3:9]
+    host.damage_unseen()
+    prepared = host.prepare()
+    destroy(host.store, pages)
+    result = host.commit(prepared)
+    assert result["outcome"] == "recovered" and result["report"]["complete"]
+    assert rows(host.store, "messages") == expected
+
+
+def test_if_the_stop_loses_the_wal_the_capture_wins(host, inline):
+    expected = rows(host.store, "messages")
+    for suffix in ("", "-wal"):
+        shutil.copy(f"{inline.unmerged}{suffix}", f"{host.store}{suffix}")
+    destroy(host.store, [tree(inline.older, "plugin notes").interior[0]])
+    prepared = host.prepare()
+    os.unlink(f"{host.store}-wal")
+    assert host.commit(prepared)["outcome"] == "recovered"
+    assert rows(host.store, "messages") == expected
+
+
+def test_consent_is_asked_again_for_messages_lost_after_the_capture(host):
+    host.damage_unseen()
+    prepared = host.prepare()
+    host.start()
+    host.stop()
+    destroy(host.store, tree(host.store, "messages").leaves[-1:])
+    before = host.store.read_bytes()
+    result = host.commit(prepared)
+    assert result["outcome"] == "failed" and "statedb_accept_loss=" in result["msg"], result["msg"]
+    assert "The old store is in place" in result["msg"] and host.store.read_bytes() == before
+
+
+def test_commits_of_a_killed_writer_are_kept_and_its_wal_moves_aside(host):
+    host.damage_unseen()
+    host.start()
+    host.stop_command = host.stop_command.replace("kill", "kill -KILL", 1)
+    assert host.recover()["outcome"] == "recovered"
+    host.assert_no_commit_lost()
+    assert (host.incidents[0] / "replaced" / "state.db-wal").stat().st_size
+    assert_healthy(host)
+
+
+def test_search_damage_changes_no_row_and_the_journal_mode_stays(host, inline):
+    run_sql(host.store, "PRAGMA journal_mode = DELETE")
+    incident.damage(host.store, tables=[])
+    shutil.copy(inline.older, host.home / "state.db.bak-1")
+    prepared = host.prepare()
+    assert prepared["verdict"] == "search_damaged"
+    assert column(host.incidents[0] / ".work" / "new.db", "PRAGMA journal_mode") == ["delete"]
+    assert host.commit(prepared)["report"]["complete"]
+    assert judge.read_rows(host.store) == judge.read_rows(inline.newest)
+    assert not host.pids, "nothing ran before, so nothing is started"
+
+
+def test_a_stop_that_fails_leaves_the_old_store(host):
+    host.damage_unseen()
+    host.start()
+    host.stop_command, host.start_command = "exit 5", "true"
+    inode = host.store.stat().st_ino
+    result = host.recover()
+    assert result["outcome"] == "failed" and "Hermes did not stop" in result["msg"]
+    assert host.store.stat().st_ino == inode
+    host.wait_for_commits()
+
+
+def test_a_holder_that_outlasts_the_stop_gets_hermes_started_again(host, monkeypatch):
+    monkeypatch.setattr(sequence, "_EXIT_PATIENCE", 2)
+    host.damage_unseen()
+    host.start()
+    inode = host.store.stat().st_ino
+    with holding(host.store) as foreign:
+        result = host.recover()
+    assert result["outcome"] == "failed" and f"pid {foreign.pid} " in result["msg"], result["msg"]
+    assert host.store.stat().st_ino == inode and len(host.pids) == 2
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+
+
+def test_a_second_recovery_is_told_who_has_the_store(host):
+    host.damage_unseen()
+    with journal.lock(discovery.store_at(str(host.store))), pytest.raises(Busy, match=r"at work .*started by"):
+        host.prepare()
+
+
+def test_repeated_refusals_keep_one_capture_and_no_scratch(host):
+    destroy(host.store, tree(host.store, "messages").leaves[:1])
+    assert [host.prepare()["outcome"] for _ in range(3)] == ["refused"] * 3
+    assert len([name for name in digests(host.home) if name.endswith(".db")]) == 2
+
+
+def test_what_a_recovery_keeps_is_private_and_its_report_holds_no_conversation(host, inline):
+    destroy(host.store, tree(host.store, "messages").leaves[:2])
+    result = host.recover(accept_loss=100)
+    root = host.home / "state-db-incidents"
+    assert root.stat().st_mode & 0o777 == 0o700
+    assert not [path for path in root.rglob("*") if path.stat().st_mode & 0o077 and "replaced/" not in str(path)]
+    said = json.dumps(result) + "".join(path.read_text() for path in root.rglob("*.json"))
+    texts = column(
+        inline.newest,
+        "SELECT substr(content, 1, 20) FROM messages WHERE length(content) > 20 UNION SELECT title FROM sessions WHERE title NOTNULL",
+    )
+    assert not [text for text in texts if text in said]
+
+
+def commit_elsewhere(host, prepared):
+    script = "import pickle, sys; host, prepared = pickle.load(sys.stdin.buffer); host.commit(prepared)"
+    child = subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, cwd=REPO, start_new_session=True)
+    with child.stdin:
+        pickle.dump((host, prepared), child.stdin)
+    return child
+
+
+def pause_in(host, command):
+    """Make a command wait for us, and tell us which process runs the sequence."""
+    pid, go = host.outside / "sequence-pid", host.outside / "go"
+    return (
+        f"echo $PPID > {shlex.quote(str(pid))}; until [ -e {shlex.quote(str(go))} ]; do sleep 0.05; done; {command}",
+        pid,
+        go,
+    )
+
+
+def test_the_sequence_ends_well_when_its_caller_dies(host):
+    host.damage_unseen()
+    host.start()
+    prepared = host.prepare()
+    host.stop_command, pid, go = pause_in(host, host.stop_command)
+    caller = commit_elsewhere(host, prepared)
+    wait_for(pid.exists)
+    os.killpg(caller.pid, signal.SIGKILL)
+    caller.wait()
+    go.touch()
+    wait_for(lambda: json.loads((host.incidents[0] / "journal.json").read_text())["outcome"] == "recovered")
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+
+
+@pytest.mark.parametrize("step", ["stop", "start"])
+def test_a_killed_sequence_is_finished_by_the_next_run(host, step):
+    host.damage_unseen()
+    host.start()
+    prepared = host.prepare()
+    commands = host.stop_command, host.start_command
+    paused, pid, go = pause_in(host, host.stop_command if step == "stop" else "true")
+    setattr(host, f"{step}_command", paused)
+    caller = commit_elsewhere(host, prepared)
+    sequence_pid = int(wait_for(lambda: pid.exists() and pid.read_text()))
+    for each in (caller.pid, sequence_pid):
+        os.kill(each, signal.SIGKILL)
+    caller.wait()
+    go.touch()
+    wait_for(lambda: not host.store.with_name("state.db-wal").exists())
+    host.stop_command, host.start_command = commands
+
+    run = host.play("recover")
+
+    assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+    assert_healthy(host)

@@ -1,0 +1,104 @@
+"""Several hosts and profiles in one run."""
+
+import gzip
+import re
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.host import Host, play
+from tests.support.stores import column, destroy, digests, tree
+
+# Nothing listens on port 1 of this machine.
+UNREACHABLE = {"ansible_connection": "ssh", "ansible_host": "127.0.0.1", "ansible_port": 1}
+
+
+@pytest.fixture
+def fleet(inline, tmp_path):
+    with ExitStack() as stack:
+        hosts = {}
+        for name in ("first", "second", "third"):
+            (tmp_path / name).mkdir()
+            shutil.copy(inline.newest, tmp_path / name / "state.db")
+            hosts[name] = stack.enter_context(Host(tmp_path / name))
+        yield hosts
+
+
+def inventory(fleet):
+    return {name: host.variables() for name, host in fleet.items()}
+
+
+def test_a_refusal_and_an_unreachable_host_are_reported_and_skipped(fleet, tmp_path):
+    destroy(fleet["first"].store, tree(fleet["first"].store, "messages").leaves[:1])
+    fleet["second"].damage_unseen()
+    untouched = digests(fleet["third"].home)
+
+    run = play("recover", {"gone": UNREACHABLE, **inventory(fleet)}, tmp_path)
+
+    assert run.returncode != 0
+    assert re.search(r"gone .*unreachable=1", run.stdout) and re.search(r"first .*failed=1", run.stdout)
+    assert re.search(r"second .*failed=0", run.stdout) and re.search(r"third .*changed=0 .*failed=0", run.stdout)
+    assert column(fleet["second"].store, "PRAGMA integrity_check") == ["ok"]
+    assert digests(fleet["third"].home) == untouched
+
+
+def test_a_failure_after_a_stop_halts_the_fleet(fleet, tmp_path):
+    for host in fleet.values():
+        host.damage_unseen()
+        host.start()
+    fleet["first"].start_command = "exit 7"
+
+    run = play("recover", inventory(fleet), tmp_path)
+
+    assert run.returncode != 0
+    assert "did not start: statedb_start_command exited with status 7" in run.stdout
+    for name in ("second", "third"):
+        assert len(fleet[name].pids) == 1 and not fleet[name].incidents
+
+
+def test_health_prints_a_line_for_each_store_and_changes_nothing(host):
+    for profile in ("work", "never used"):
+        (host.home / "profiles" / profile).mkdir(parents=True)
+    shutil.copy(host.store, host.home / "profiles" / "work")
+    host.damage_unseen()
+    before = digests(host.home)
+
+    run = host.play("health")
+
+    assert run.returncode == 0 and "changed=0" in run.stdout and "WARNING" not in run.stdout
+    damaged, healthy = (line.strip(' ",') for line in run.stdout.splitlines() if str(host.home) in line)
+    assert damaged.startswith(f"damaged: {host.store} (") and "gateway_routing has 1 damaged page" in damaged
+    assert re.match(rf"healthy: {host.home}/profiles/work/state.db \(28 sessions, \d+ messages", healthy)
+    assert digests(host.home) == before
+    assert str(host.store) not in host.play("health", statedb_profiles="work", statedb_depth="quick").stdout
+
+
+def test_snapshot_saves_each_sound_profile_and_fails_for_the_damaged_one(host):
+    work = host.home / "profiles" / "work"
+    work.mkdir(parents=True)
+    shutil.copy(host.store, work)
+    host.damage_unseen()
+
+    run = host.play("snapshot")
+
+    assert run.returncode != 0 and f"{host.store} is damaged" in run.stdout
+    (snapshot,) = host.home.rglob("*.gz")
+    assert snapshot.parent == work / "state-db-snapshots"
+    assert gzip.decompress(snapshot.read_bytes()) == (work / "state.db").read_bytes()
+    again = host.play("snapshot", statedb_profiles=["work"])
+    assert again.returncode == 0 and "changed=0" in again.stdout
+
+
+def test_a_home_as_people_type_it(inline, tmp_path):
+    home = tmp_path / "Zoë's home [1]"
+    home.mkdir()
+    shutil.copy(inline.newest, home / "state.db")
+    shutil.copy(inline.older, home / "state.db.bak-1")
+    (tmp_path / "link").symlink_to(home)
+    destroy(home / "state.db", tree(inline.newest, "messages").leaves[:1])
+    with Host(home) as host:
+        host.start()
+        run = host.play("recover", statedb_hermes_home=f"{tmp_path}/link/", statedb_accept_loss="false")
+        assert run.returncode == 0 and "state.db.bak-1 (" in run.stdout, run.stdout
+        host.assert_no_commit_lost()

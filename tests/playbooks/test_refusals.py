@@ -1,0 +1,114 @@
+"""Each refusal says why, leaves the data untouched, and leaves Hermes running."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from tests.support.holders import holding
+from tests.support.host import Host, ansible
+from tests.support.stores import column, destroy, rows_on, tree
+
+
+def refused(host, *arguments, **variables):
+    before = host.store.stat().st_ino, host.pids
+    run = host.play("recover", *arguments, **variables)
+    assert run.returncode != 0, run.stdout
+    assert (host.store.stat().st_ino, host.pids) == before
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+    return run.stdout
+
+
+def test_a_foreign_holder(host):
+    host.damage_unseen()
+    host.start()
+    # Someone's chat: it has a terminal.
+    chat = "import os, pty, fcntl, termios; os.setsid(); fcntl.ioctl(pty.openpty()[1], termios.TIOCSCTTY); held = open(path)"
+    with holding(host.store, chat) as foreign:
+        output = refused(host)
+        assert f"pid {foreign.pid} " in output and "is no service of ours" in output
+        assert foreign.poll() is None and not host.incidents
+
+        assert host.play("recover", statedb_end_foreign_holders="yes").returncode == 0
+        assert foreign.poll() == -15
+    host.assert_no_commit_lost()
+
+
+def test_hermes_that_nothing_can_stop(host):
+    host.damage_unseen()
+    host.start()
+    output = refused(host, statedb_stop_command=None, statedb_start_command=None)
+    assert f"pid {host.pids[0]} " in output and "statedb_stop_command" in output
+
+
+def test_too_little_disk(store, tmp_path):
+    small = tmp_path / "small"
+    small.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=42m", "small", small], check=True)
+    try:
+        (small / "home").mkdir()
+        (small / "home" / "state.db").write_bytes(store.read_bytes())
+        with Host(small / "home") as host:
+            host.damage_unseen()
+            host.start()
+            output = refused(host)
+            assert re.search(r"Too little disk in .*: a recovery needs \d+ MB and \d+ MB is free", output)
+            assert not host.incidents
+    finally:
+        subprocess.run(["umount", "--lazy", small], check=True)
+
+
+def test_message_loss_until_the_printed_command_accepts_it(host):
+    messages = tree(host.store, "messages")
+    page = max(messages.leaves[:20], key=lambda page: len(rows_on(messages, page)))
+    at_risk = len(rows_on(messages, page))
+    destroy(host.store, [page])
+    host.start()
+
+    output = refused(host)
+    command = shlex.split(re.search(r"To accept the loss: (.*?statedb_accept_loss=\d+)", output)[1])
+    assert command[-4:] == ["--limit", "one", "-e", f"statedb_accept_loss={at_risk}"]
+    assert f"more than the {at_risk - 1} that you accepted" in refused(host, statedb_accept_loss=at_risk - 1)
+
+    run = ansible(*command)
+    assert run.returncode == 0, run.stdout
+    host.assert_no_commit_lost()
+    assert column(host.store, "PRAGMA integrity_check") == ["ok"]
+
+
+def test_no_hermes_on_the_host(host, tmp_path):
+    host.start()
+    (tmp_path / "empty").mkdir()
+    output = refused(host, statedb_hermes_home=str(tmp_path / "empty"))
+    assert f"No Hermes home was found in {tmp_path / 'empty'}. Set statedb_hermes_home" in output
+    assert not list((tmp_path / "empty").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"statedb_accept_loss": "some"}, "statedb_accept_loss is 'some'. Use true, false, or"),
+        ({"statedb_profiles": "wrok"}, "There is no profile 'wrok' here, only default"),
+        ({"statedb_hermes_user": "no-such-user"}, "There is no user 'no-such-user'"),
+        ({"statedb_hermes_python": "/no/python"}, "cannot run /no/python"),
+        ({"statedb_start_command": None}, "Set both, or neither"),
+        ({"statedb_extra_sources": ["/no/copy.db"]}, "/no/copy.db does not exist"),
+    ],
+)
+def test_a_wrong_variable(host, variables, message):
+    host.damage_unseen()
+    host.start()
+    assert message in refused(host, **variables)
+
+
+def test_a_holder_of_deleted_sidecars_is_not_stopped(host):
+    host.damage_unseen()
+    host.start()
+    for suffix in ("-wal", "-shm"):
+        host.store.with_name(f"state.db{suffix}").unlink()
+    run = host.play("recover")
+    assert run.returncode != 0 and "holds a deleted file" in run.stdout
+    assert len(host.pids) == 1 and not host.store.with_name("state.db-wal").exists()
+    host.wait_for_commits()

@@ -1,0 +1,38 @@
+"""Every kind of damage, on both search layouts, alone and with an older copy."""
+
+import os
+
+import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Unreadable
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import findings, probe
+
+from testbed.damage import KINDS
+from testbed.scene import Scene
+from tests.support.judging import salvaged_and_judged
+
+SEEDS = range(int(os.environ.get("STATEDB_SEEDS", "1")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", KINDS)
+def test_every_surviving_row_is_exact_and_no_altered_row_passes(either, tmp_path, name, seed):
+    kind, scene = KINDS[name], Scene(either, tmp_path, seed)
+    kind.apply(scene)
+    scene.save()
+
+    if kind.verdict:
+        assert findings.verdict(probe.examine(str(scene.store), "full", 0)["findings"]) == kind.verdict
+    for with_older in (False, True):
+        if name == "file of zeros" and not with_older:
+            with pytest.raises(Unreadable, match="filled with zeros"):
+                salvaged_and_judged(scene, with_older=False)
+            continue
+        judgement, report = salvaged_and_judged(
+            scene, with_older=with_older, with_hermes=kind.loses_schema and not with_older
+        )
+        assert judgement.wrong == []
+        assert set(judgement.missed) <= set(judgement.unmarked)
+        assert kind.silent or judgement.unmarked == []
+        assert judgement.reached > 100
+        if kind.verdict in ("healthy", "search_damaged") and "UTF-8" not in name:
+            assert report["complete"]

@@ -1,0 +1,145 @@
+"""This machine as a Hermes host without systemd: a home, a writer as its service, and playbook runs."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import prepare, sequence
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+
+from testbed import incident
+from testbed.hermes import REPO, TESTBED, hermes_python
+from tests.support.stores import column
+
+
+def wait_for(condition, patience=60):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def ansible(program, *arguments, cwd=REPO, **variables):
+    environment = {**os.environ, "ANSIBLE_CONFIG": str(REPO / "ansible.cfg"), "ANSIBLE_NOCOLOR": "1", **variables}
+    return subprocess.run(
+        [Path(sys.executable).with_name(program), *map(str, arguments)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=cwd,
+        env=environment,
+    )
+
+
+def play(playbook, hosts, folder, *arguments):
+    inventory = folder / "hosts.json"
+    shared = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    shared.update(statedb_report_dir=str(folder / "reports"), statedb_settle_seconds=0.5)
+    inventory.write_text(json.dumps({"hermes": {"hosts": hosts, "vars": shared}}))
+    return ansible("ansible-playbook", "-i", inventory, REPO / "playbooks" / f"{playbook}.yml", *arguments)
+
+
+class Host:
+    def __init__(self, home):
+        self.home, self.store = home, home / "state.db"
+        self.outside = home.with_name(f"{home.name}-outside")
+        self.outside.mkdir()
+        self._acks, self._pids = self.outside / "acks", self.outside / "pids"
+        self._acks.touch()
+        self._pids.touch()
+        writer = shlex.join(
+            map(str, (hermes_python(), TESTBED / "writer.py", "--acks", self._acks, "--interval", 0.05))
+        )
+        pids = shlex.quote(str(self._pids))
+        self.start_command = f"{{ setsid {writer} >/dev/null 2>&1 & echo $! >> {pids}; }}"
+        self.stop_command = f'kill "$(tail -n 1 {pids})"'
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for pid in filter(self._is_writer, self.pids):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    @property
+    def pids(self):
+        """Of each start."""
+        return [int(line) for line in self._pids.read_text().split()]
+
+    @property
+    def acked(self):
+        return self._acks.read_text().split()
+
+    @property
+    def incidents(self):
+        return sorted(path.parent for path in self.home.glob("state-db-incidents/*/journal.json"))
+
+    def damage_unseen(self):
+        """Damage that the writer's commits never touch."""
+        incident.damage(self.store, tables=["gateway_routing"], trigram_pages=0)
+
+    def start(self, *, commits=True):
+        subprocess.run(self.start_command, shell=True, check=True, env={**os.environ, "HERMES_HOME": str(self.home)})
+        wait_for(lambda: self.store.with_name("state.db-shm").exists())
+        if commits:
+            self.wait_for_commits()
+
+    def stop(self):
+        subprocess.run(self.stop_command, shell=True, check=True)
+        wait_for(lambda: not self._is_writer(self.pids[-1]))
+
+    def wait_for_commits(self):
+        """Proves that Hermes runs, and can write."""
+        count = len(self.acked)
+        wait_for(lambda: len(self.acked) > count + 2)
+
+    def assert_no_commit_lost(self):
+        acked = self.acked
+        # Through the index, so that damage to other conversations is not in the way.
+        stored = column(self.store, "SELECT content FROM messages WHERE session_id = 'testbed-writer'")
+        assert acked and len(stored) == len(set(stored)) and not set(acked) - set(stored)
+
+    def variables(self, **more):
+        return {
+            "statedb_hermes_home": str(self.home),
+            "statedb_hermes_python": str(hermes_python()),
+            "statedb_stop_command": self.stop_command,
+            "statedb_start_command": self.start_command,
+            **more,
+        }
+
+    def play(self, playbook, *arguments, **variables):
+        return play(playbook, {"one": self.variables(**variables)}, self.outside, *arguments)
+
+    # The engine's two calls, for tests that act between them.
+
+    def prepare(self, **options):
+        return prepare.prepare(*self._arguments(options))
+
+    def commit(self, prepared, **options):
+        assert prepared["outcome"] == "ready", prepared["msg"]
+        return sequence.commit(*self._arguments(options), prepared["incident"])
+
+    def recover(self, **options):
+        return self.commit(self.prepare(**options), **options)
+
+    def _arguments(self, options):
+        controls = Controls((), self.stop_command, self.start_command)
+        settings = Settings(**{"controls": controls, "settle_seconds": 0.5, **options})
+        return discovery.store_at(str(self.store), python=str(hermes_python())), settings
+
+    def _is_writer(self, pid):
+        with suppress(OSError):
+            return os.fsencode(self._acks) in Path(f"/proc/{pid}/cmdline").read_bytes()
+        return False
