@@ -83,7 +83,8 @@ def family_for(name: str, schema: Schema, donors: Iterable[Schema]) -> Family:
     view = schema.entries.get(content or "") if content != MESSAGES else None
     if table and (content == MESSAGES or (view and _VIEW_BODY.match(view.sql or ""))):
         return Family(table, view, _external_triggers(table, view, schema))
-    return inline_family(name)
+    inline = inline_family(name)
+    return inline._replace(table=table) if table and _words(table) == _words(inline.table) else inline
 
 
 def inline_family(name: str) -> Family:

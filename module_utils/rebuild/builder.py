@@ -99,6 +99,8 @@ class Builder:
 
     def _index_other_search_tables(self) -> None:
         for name in other_search_tables(self.blueprint.schema):
+            # FTS5 opens nothing less than an empty index: its totals, its structure and its version.
+            self.connection.execute(f"INSERT INTO {quote(name + '_data')} VALUES (1, x''), (10, zeroblob(7))")
             self.connection.execute(f"INSERT OR IGNORE INTO {quote(name + '_config')} VALUES ('version', 4)")
             self.connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('rebuild')")
 

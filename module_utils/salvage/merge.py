@@ -31,7 +31,9 @@ class Doubtful(NamedTuple):
 
 
 class TableMerge:
-    def __init__(self, output: Output, sources: Sources, parent_is_gone: Callable[[Output, list[Any]], bool]) -> None:
+    def __init__(
+        self, output: Output, sources: Sources, parent_is_gone: Callable[[Output, dict[str, Any]], bool]
+    ) -> None:
         self._output, self._sources, self._parent_is_gone = output, sources, parent_is_gone
         self._table, self._account = output.table, output.account
         self._in_store = sources.base.is_store
@@ -144,12 +146,12 @@ class TableMerge:
         values = self._output.named(row.values)
         answers = (reader.had(key, row.rowid, values) for reader in newer)
         answer = next((answer for answer in answers if answer is not None), None)
-        if answer is False or (answer is None and self._parent_is_gone(self._output, row.values)):
-            return
         newest = newer[0]
         rowid = newest.missing_keys.get(key, row.rowid)
         proven = newest.had(key, row.rowid, values) is True
-        row.uncertain = not proven or self._sources.authority_lost
+        row.uncertain = not proven or rowid in newest.contested or self._sources.authority_lost
+        if answer is False or (row.uncertain and self._parent_is_gone(self._output, values)):
+            return
         if proven:
             self._matched.add(rowid)
             row.rowid = rowid
@@ -173,12 +175,17 @@ class TableMerge:
             self._add_older(key, source, older, self._readers[0].witnesses.known(older.rowid))
 
     def _gives_way(self, row: Row, older: dict[str, Any]) -> bool:
+        values = self._output.named(row.values)
         if row.flaw == DISPUTED:
-            return False  # one index against the row: it may be the index that is from an older state
-        if row.flaw in (ZEROS, INVALID_TEXT) and self._copies:
-            edited = byte_length(self._output.named(row.values)["content"]) != byte_length(older["content"])
-            if edited:
-                return False
+            # One index against the row: it may be the index that is from an older state.
+            suspect = [name for name in row.disputed if name != SEARCH]
+        else:
+            suspect = ["content"] if row.flaw in (ZEROS, INVALID_TEXT) and self._copies and values["content"] else []
+        if any(
+            not byte_length(values.get(name)) or byte_length(values[name]) != byte_length(older[name])
+            for name in suspect
+        ):
+            return False  # damage keeps a value's size, so this is an edit
         # A row that witnesses dispute gives way only to one that they confirm.
         return all(
             any(text in search.inline_texts(older) for text in said) if name == SEARCH else older.get(name) == said
@@ -215,6 +222,8 @@ class TableMerge:
             known: dict[str, Any] = dict(self._readers[0].missing[rowid])
             if self._table.rowid_column:
                 known[self._table.rowid_column] = rowid
+            if rowid in self._readers[0].contested and self._parent_is_gone(self._output, known):
+                continue
             if key is None:
                 unnamed += 1
             elif copies and copies.restore_text(rowid, known, altered=False):

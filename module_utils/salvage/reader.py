@@ -35,6 +35,7 @@ class TableReader:
         self.survey, self.table, self.witnesses, self.sequence = survey, table, witnesses, sequence
         self.tree = survey.trees[table.name]
         self.missing: dict[int, dict[str, Any]] = {}  # rows proven to exist, with what is known of them
+        self.contested: set[int] = set()  # those of them that another witness says were deleted
         self.gaps: list[Span] = []  # where more rows may be lost than can be named
         self.also_listed: Callable[[], Iterator[int]] = lambda: iter(())  # rowids that search knows of
         self.search_lists_all = False
@@ -198,6 +199,8 @@ class TableReader:
             searchable = rowid in self._search_rowids if against else False
             if listing + searchable >= against + (self.search_lists_all and not searchable and bool(against)):
                 proven.append(rowid)
+                if against and not searchable:
+                    self.contested.add(rowid)
         if holes and not self.witnesses.complete:
             proven += [rowid for rowid in self.also_listed() if rowids.within(holes, rowid)]
         self.missing = {rowid: self.witnesses.known(rowid) for rowid in sorted(proven) if rowid not in self._seen}

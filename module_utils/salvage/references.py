@@ -20,18 +20,16 @@ class References:
         self._by_lower_name = {name.lower(): output for name, output in outputs.items()}
         self._older_rows: dict[tuple[str, tuple[str, ...]], dict[Key, tuple[str, Row]]] = {}
 
-    def parent_is_gone(self, child: Output, values: list[Any]) -> bool:
+    def parent_is_gone(self, child: Output, known: dict[str, Any]) -> bool:
         """Whether a row belongs to something that was provably deleted, and so went with it."""
-        for reference, parent, columns in self._of(child):
-            places = [child.table.position[name] for name in reference.columns]
-            required = all(child.table.columns[at].not_null for at in places)
-            if (
-                required
-                and parent is not child
-                and self._was_deleted(parent, columns, tuple(values[at] for at in places))
-            ):
-                return True
-        return False
+        return any(
+            self._was_deleted(parent, columns, tuple(known[name] for name in reference.columns))
+            for reference, parent, columns in self._of(child)
+            if parent is not child
+            and all(
+                name in known and child.table.columns[child.table.position[name]].not_null for name in reference.columns
+            )
+        )
 
     def settle_uncertain_sessions(self) -> None:
         """The messages can tell whether a session that only an older copy has was deleted or lost."""
@@ -116,7 +114,15 @@ class References:
                 child.writer.update(key, [None if at in places else value for at, value in enumerate(row)])
                 child.account.partial.add(key)
             return
+        keys = [child.table.key_of(rowid, row) for rowid, row in children]
+        deleted = self._was_deleted(parent, columns, values)
+        if deleted and not optional and all(key in child.account.uncertain for key in keys):
+            for key in keys:
+                child.remove_uncertain(key)
+            return
         found = self._from_older(parent, columns, values)
+        if found:
+            found[1].uncertain = deleted
         if found and parent.add(*found, older=True):
             parent.account.lost.discard(values)
             return

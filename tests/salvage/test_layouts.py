@@ -41,7 +41,7 @@ def assert_search_follows_every_change(store):
         """
         INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, timestamp FROM messages LIMIT 60;
         UPDATE messages SET content = 'the changed text' WHERE id % 9 = 0;
-        UPDATE messages SET active = 0 WHERE id % 11 = 0;
+        UPDATE messages SET token_count = 1 WHERE id % 11 = 0;
         DELETE FROM messages WHERE id % 13 = 0;
         """,
     )

@@ -18,7 +18,7 @@ CREATE TABLE log (entry);
 WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 900)
 INSERT INTO "cards; DROP TABLE ""tags" SELECT i, 'Karte Nr. ' || i || ' für später', i + 0.5 FROM n;
 INSERT INTO tags SELECT 'tag ' || (id % 7), id, title FROM "cards; DROP TABLE ""tags";
-INSERT INTO notes SELECT note FROM tags;
+INSERT INTO notes SELECT 'Notiz: ' || note FROM tags;
 INSERT INTO places SELECT card, card, card + 1 FROM tags WHERE card < 20;
 CREATE TRIGGER logged AFTER INSERT ON tags BEGIN INSERT INTO log VALUES (new.name); END;
 """

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from testbed import damage
@@ -34,7 +34,8 @@ PAGES = (
 BLOWS = st.tuples(st.sampled_from((damage.zeroed, damage.scrambled, damage.half_written)), st.sampled_from(PAGES))
 
 
-@settings(max_examples=settings().max_examples // 2)
+# A seed does not shrink, and each try takes a second.
+@settings(max_examples=settings().max_examples // 2, phases=[Phase.generate])
 @given(seed=st.integers(0, 2**32), blows=st.lists(BLOWS, min_size=2, max_size=8), with_older=st.booleans())
 def test_the_rules_hold_under_random_damage(either, seed, blows, with_older):
     with tempfile.TemporaryDirectory() as folder:
