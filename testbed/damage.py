@@ -237,7 +237,10 @@ def detached_index(scene: Scene) -> None:
         for name in ("", "_trigram")
         for event in ("insert", "delete", "update")
     )
-    edits = "UPDATE messages SET content = 'edited while search was off' WHERE id % 50 = 0; DELETE FROM messages WHERE id % 70 = 0"
+    edits = (
+        "UPDATE messages SET content = 'edited while search was off' WHERE id % 50 = 0; DELETE FROM messages "
+        "WHERE id % 70 = 0"
+    )
     scene.sql(drops + edits, is_truth=True)
 
 
@@ -249,7 +252,10 @@ def odd_text(scene: Scene) -> None:
         "x'00ff10'",
         "'head ' || CAST(zeroblob(900) AS TEXT) || ' tail'",
     )
-    row = "INSERT INTO messages (session_id, role, content, timestamp) SELECT id, 'user', {}, started_at FROM sessions LIMIT 1;"
+    row = (
+        "INSERT INTO messages (session_id, role, content, timestamp) SELECT id, 'user', {}, started_at "
+        "FROM sessions LIMIT 1;"
+    )
     scene.sql("".join(map(row.format, values)), is_truth=True)
 
 

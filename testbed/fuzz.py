@@ -69,9 +69,8 @@ def seeds(folder: Path) -> tuple[bytes, list[bytes]]:
         # Without syncs a journal is hot from its first byte.
         db.executescript("PRAGMA synchronous = OFF; BEGIN; UPDATE a SET r = 0")
         journal = Path(f"{path}-journal").read_bytes()
-        db.executescript(
-            "ROLLBACK; PRAGMA journal_mode = WAL; UPDATE a SET r = 2; DELETE FROM w; DELETE FROM a WHERE id = 3"
-        )
+        db.rollback()
+        db.executescript("PRAGMA journal_mode = WAL; UPDATE a SET r = 2; DELETE FROM w; DELETE FROM a WHERE id = 3")
         log = Path(f"{path}-wal").read_bytes()
     pages = [bytes([PAGE]) + main[at : at + PAGE_SIZE] for at in range(0, len(main), PAGE_SIZE)]
     others = {RECORD: b"\x05\x01\x07\x13\x0e\x09" + bytes(8) + b"abc\xff", FILE: main, WAL: log, JOURNAL: journal}

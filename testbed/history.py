@@ -9,9 +9,16 @@ import subprocess
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from testbed import external_layout
 from testbed.hermes import TESTBED, fill, hermes_python
+
+# Small pages give the external layout trees of three levels.
+LAYOUTS: dict[str, dict[str, Any]] = {
+    "inline": {},
+    "external": {"external": True, "pragmas": "PRAGMA page_size = 1024"},
+}
 
 # A table and a column that no Hermes has, as a plugin or a later release might add them.
 UNKNOWN_OBJECTS = """

@@ -28,7 +28,10 @@ class Judgement:
 def read_rows(path: Path) -> dict[str, Rows]:
     """Every data table, with values as bytes, so that invalid text and storage types count."""
     with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as db:
-        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'messages_fts*'"
+        query = (
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' "
+            "AND name NOT GLOB 'messages_fts*'"
+        )
         return {name: read_table(db, name) for (name,) in db.execute(query).fetchall() if name not in LEASES}
 
 
@@ -88,7 +91,13 @@ def _by_position(got: dict[str, Any], row: dict[str, Any]) -> tuple[dict[str, An
 
 
 def _keys(account: dict[str, Any], name: str) -> set[Key]:
-    return {tuple(key) if isinstance(key, list) else (key,) for key in account.get(name, ())}
+    return {tuple(map(_part, key if isinstance(key, list) else [key])) for key in account.get(name, ())}
+
+
+def _part(part: Any) -> Any:
+    """The report writes text that is not valid as x'hex'."""
+    is_hex = isinstance(part, str) and part.startswith("x'")
+    return bytes.fromhex(part[2:-1]).decode(errors="surrogateescape") if is_hex else part
 
 
 def _admits_more(report: dict[str, Any], table: str, key: Key) -> bool:

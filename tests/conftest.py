@@ -12,9 +12,6 @@ settings.register_profile("ci", derandomize=True, deadline=None, database=None, 
 settings.register_profile("long", deadline=None, max_examples=1500)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
 
-# Small pages give the external layout trees of three levels.
-LAYOUTS = {"inline": {}, "external": {"external": True, "pragmas": "PRAGMA page_size = 1024"}}
-
 
 @pytest.fixture(scope="session")
 def built_once(tmp_path_factory):
@@ -38,7 +35,7 @@ def built_once(tmp_path_factory):
 @pytest.fixture(scope="session")
 def history_of(built_once):
     def get(name, **options):
-        options = options or LAYOUTS[name]
+        options = options or history.LAYOUTS[name]
         return history.History(built_once(f"history-{name}", lambda folder: history.build(folder, **options)))
 
     return get
@@ -49,7 +46,7 @@ def inline(history_of):
     return history_of("inline")
 
 
-@pytest.fixture(scope="session", params=LAYOUTS)
+@pytest.fixture(scope="session", params=history.LAYOUTS)
 def either(request, history_of):
     return history_of(request.param)
 

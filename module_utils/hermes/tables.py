@@ -97,6 +97,11 @@ def time_range() -> tuple[float, float]:
     return _YEAR_2000, time.time() + 366 * 86400
 
 
+def is_plausible_time(value: Any) -> bool:
+    earliest, latest = time_range()
+    return isinstance(value, (int, float)) and earliest <= value <= latest
+
+
 def stand_ins(table: str, known: dict[str, Any], when: float) -> dict[str, Any]:
     """Values for the columns that a rebuilt row cannot do without, where they are lost."""
     if table == MESSAGES:

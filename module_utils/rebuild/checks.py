@@ -115,6 +115,18 @@ def odd_times(connection: sqlite3.Connection, schema: Schema) -> list[str]:
     return notes
 
 
+def shifted_columns(connection: sqlite3.Connection, schema: Schema) -> list[str]:
+    """Single rows can hold odd values. If most do, the table was read in the wrong column order."""
+    problems = []
+    for table in filter(None, map(schema.tables.get, TIME_COLUMNS)):
+        numbers = [quote(column.name) for column in table.columns if column.affinity in ("INTEGER", "REAL")]
+        odd = " OR ".join(f"typeof({name}) IN ('text', 'blob')" for name in numbers) or "0"
+        shifted, rows = connection.execute(f"SELECT total({odd}), count(*) FROM {table.name}").fetchone()
+        if shifted * 2 > rows > 1:
+            problems.append(f"most rows of {table.name} hold text where a number belongs")
+    return problems
+
+
 def said(error: sqlite3.DatabaseError) -> str:
     """SQLite's words for a fault of the store. A fault of our own disk is no finding, and is raised."""
     if "disk is full" in str(error) or "disk I/O" in str(error):

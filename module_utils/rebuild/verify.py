@@ -44,6 +44,7 @@ def verify(path: str, blueprint: Blueprint, counts: dict[str, int], copy: str) -
             result.add(f"search in {family.table.name}", checks.search_index(connection, family))
         if not is_store(schema):
             return result
+        result.add("plausible values", checks.shifted_columns(connection, schema))
         result.notes += checks.odd_times(connection, schema)
         result.add("a committed write", checks.write(connection, schema, blueprint.families))
     hermes = runtime.here()

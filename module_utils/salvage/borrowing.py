@@ -104,7 +104,8 @@ def _with_columns(entry: Entry, schema: Schema, columns: list[Column]) -> Entry:
                 default = model.execute("SELECT quote(?)", (column.default,)).fetchone()[0]
                 required = "NOT NULL" if column.not_null and column.default is not None else ""
                 model.execute(
-                    f"ALTER TABLE {quote(entry.name)} ADD {quote(column.name)} {column.affinity} {required} DEFAULT {default}"
+                    f"ALTER TABLE {quote(entry.name)} ADD {quote(column.name)} {column.affinity} "
+                    f"{required} DEFAULT {default}"
                 )
         return entry._replace(
             sql=model.execute("SELECT sql FROM sqlite_master WHERE name = ?", (entry.name,)).fetchone()[0]

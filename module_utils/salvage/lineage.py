@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..hermes.tables import IDENTITY_KEY, MESSAGE_IDENTITY, MESSAGES, SESSIONS
@@ -39,9 +40,16 @@ def relate(newest: Source, older: Source) -> Lineage:
     if not strayed and len(identities) < 2:
         return Lineage(ANCESTOR)
     # After a wipe the store starts again, so all of its history comes before all that it holds now.
-    first, last = next(ours.in_order(), None), next(theirs.in_order(newest_first=True), None)
-    follows = not first or not last or _value(theirs, last, "timestamp") <= _value(ours, first, "timestamp")
+    first, last = _first_time(ours), next(theirs.in_order(newest_first=True), None)
+    follows = first is None or not last or _value(theirs, last, "timestamp") <= first
     return Lineage(DIVERGED if follows or _share_a_session(newest, older) else FOREIGN)
+
+
+def _first_time(messages: TableReader) -> float | None:
+    """From the rows, or from the indexes where the first rows are lost."""
+    times = [messages.witnesses.known(rowid).get("timestamp") for rowid, *_ in islice(messages.witnesses.rowids(), 1)]
+    times += [_value(messages, row, "timestamp") for row in islice(messages.in_order(), 1)]
+    return min((time for time in times if isinstance(time, (int, float))), default=None)
 
 
 def _same_message(ours: TableReader, theirs: TableReader, row: Row) -> bool | None:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from ..hermes import search, tables
 from ..hermes.tables import LAYOUT_KEY, MESSAGES, META, SESSIONS, VISIBILITY_COLUMN
 from ..rebuild.writer import Key
-from ..sqlitefile.record import UNKNOWN, byte_length, is_lost
-from ..sqlitefile.rows import INVALID_TEXT, ZEROS, Row
+from ..sqlitefile.record import byte_length, is_lost
+from ..sqlitefile.rows import INVALID_TEXT, TORN, ZEROS, Row
 from ..sqlitefile.survey import HIGHEST, LOWEST
 from . import rowids
 from .lineage import ANCESTOR, Lineage
@@ -20,6 +20,7 @@ from .search_copies import SEARCH, SearchCopies
 from .source import Source
 from .sources import Sources
 
+ODD_TIME = "has an implausible time"
 TWO_VERSIONS = "another version of this row was found too"
 
 
@@ -37,6 +38,8 @@ class TableMerge:
         self._output, self._sources, self._parent_is_gone = output, sources, parent_is_gone
         self._table, self._account = output.table, output.account
         self._in_store = sources.base.is_store
+        column = tables.TIME_COLUMNS.get(self._table.name) if self._in_store else None
+        self._time_column = column if column in self._table.position else None
         self._doubtful: dict[Key, Doubtful] = {}
         self._readers: list[TableReader] = []  # of the sources read so far, newest first
         self._copies: dict[str, SearchCopies] = {}
@@ -70,15 +73,25 @@ class TableMerge:
             if copies and row.values:
                 copies.examine(row)
             self._output.adapt(row, reader.table)
-            key = self._table.key_of(row.rowid, row.values) if row.values else (UNKNOWN,)
-            if row.flaw and (row.flaw == DENIED or any(map(is_lost, key))):
+            key = self._table.key_of(row.rowid, row.values) if row.values else None
+            if key is None or row.flaw == DENIED:
                 if newest:
-                    self._output.set_aside(source.label, row, row.flaw)
-                    if row.values:
-                        self._account.withheld.add(key if row.flaw == DENIED else (row.rowid,))
+                    self._output.set_aside(source.label, row, row.flaw or TORN)
+                    self._account.withheld.update([key] if key else [])
             elif not self._is_left_out(key, source):
+                self._check_time(row)
                 yield row
         self._readers.append(reader)
+
+    def _check_time(self, row: Row) -> None:
+        """A 1970 date is damage, unless an index shows that Hermes stored it."""
+        column = self._time_column
+        if (
+            column
+            and column not in row.vouched
+            and not tables.is_plausible_time(row.values[self._table.position[column]])
+        ):
+            row.flaw = row.flaw or ODD_TIME
 
     def _is_left_out(self, key: Key, source: Source | None) -> bool:
         if not self._in_store or self._table.name != META:
@@ -238,7 +251,7 @@ class TableMerge:
 
     def _time_near(self, rowid: int) -> float:
         """For a row whose own time is lost: that of the row before it."""
-        column = tables.TIME_COLUMNS.get(self._table.name) if self._in_store else None
+        column = self._time_column
         if column:
             query = (
                 f"SELECT ifnull((SELECT {column} FROM {self._table.name} WHERE rowid < ?1 ORDER BY rowid DESC), "

@@ -67,7 +67,7 @@ class TableReader:
             for row in self._on(leaf.page):
                 if self.table.without_rowid:
                     row.uncertain = not self.survey.freelist_sound
-                    yield row
+                    yield self._noted(row, False)
                 elif not row.values or (row.rowid not in from_tree and self._admits_detached(row)):
                     yield self._noted(row, leaf.sound)
         self._take_stock()
@@ -117,7 +117,7 @@ class TableReader:
             return None if rowids.within(self.gaps, rowid) else False
         if rowid in self.missing and self.key_of_missing(rowid) is None:
             known = self.missing[rowid]
-            if all(values.get(name) == value for name, value in known.items()):
+            if known and all(values.get(name) == value for name, value in known.items()):
                 return True
         return None if self.gaps or len(self.missing_keys) < len(self.missing) else False
 
@@ -130,6 +130,8 @@ class TableReader:
         return list(rows_on(self.survey, node, self.table)) if node else []
 
     def _noted(self, row: Row, on_sound_page: bool) -> Row:
+        if row.values and row.flaw and self._key_is_spoiled(row):
+            row.values = []
         if row.values and row.flaw != DENIED:
             self._seen.add(row.rowid)
             if not row.flaw:
@@ -141,6 +143,13 @@ class TableReader:
             self.missing.setdefault(row.rowid, {})
         return row
 
+    def _key_is_spoiled(self, row: Row) -> bool:
+        """Under a key that damage has made up, a row would be a wrong row and not a partial one."""
+        parts = (row.values[self.table.position[name]] for name in self.table.key if name not in row.vouched)
+        return any(
+            is_lost(part) or isinstance(part, RawText) or (isinstance(part, str) and "\0" in part) for part in parts
+        )
+
     def _heard(self, row: Row) -> tuple[int, int]:
         """Note on the row what its indexes say. Returns how many list it, and how many deny it."""
         testimony = self.witnesses.hear(row)
@@ -151,9 +160,10 @@ class TableReader:
             invalid = {name for name, at in self.table.position.items() if isinstance(row.values[at], RawText)}
             row.flaw = None if invalid <= row.vouched else row.flaw
         if row.flaw:
+            # A row that is damaged on other grounds too is not believed against its index.
             for name, value in self.witnesses.known(row.rowid).items():
                 at = self.table.position[name]
-                if is_lost(row.values[at]) or name in testimony.outvoted:
+                if is_lost(row.values[at]) or (name in testimony.disputed and row.flaw != DISPUTED):
                     row.values[at] = value
         return testimony.listing, testimony.denying
 

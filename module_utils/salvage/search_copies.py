@@ -8,14 +8,13 @@ from typing import Any
 
 from ..hermes import search
 from ..hermes.search import TEXT_COLUMNS
-from ..hermes.tables import MESSAGES, TIME_COLUMNS, time_range
+from ..hermes.tables import MESSAGES, TIME_COLUMNS
 from ..sqlitefile.record import UNKNOWN, CutText, RawText, is_lost
 from ..sqlitefile.rows import BESIDE_DAMAGE, INVALID_TEXT, ZEROS, Row
 from .reader import REMNANT, TableReader
 from .source import Source
 
 ALTERED = "differs from its copy in the search tables"
-ODD_TIME = "has an implausible time"
 # In Row.disputed, for the texts that the copies hold. No column can have this name.
 SEARCH = "\0search"
 
@@ -26,7 +25,6 @@ class SearchCopies:
     def __init__(self, source: Source, messages: TableReader) -> None:
         self._source, self._messages = source, messages
         self._names = list(messages.table.position)
-        self._times = time_range()
         self._copies = list(filter(None, (source.reader(f"{name}_content") for name in search.FAMILIES)))
         self._current = search.is_current(source.schema, source.meta)
         if self._current:
@@ -50,11 +48,6 @@ class SearchCopies:
         else:
             if texts:
                 row.flaw, row.disputed = row.flaw or ALTERED, {**row.disputed, SEARCH: texts}
-        column = TIME_COLUMNS[MESSAGES]
-        when = message[column]
-        plausible = isinstance(when, (int, float)) and self._times[0] < when < self._times[1]
-        if not plausible and column not in row.vouched and not row.flaw:
-            row.flaw = ODD_TIME
 
     def restore_text(self, rowid: int, message: dict[str, Any], *, altered: bool) -> bool:
         """Put a lost or `altered` text back from the copies. Returns whether the message has any text now."""

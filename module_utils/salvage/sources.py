@@ -12,13 +12,13 @@ from typing import Any
 
 from ..errors import NoSpace, StatedbError, Unreadable
 from ..hermes import runtime, selftest
-from ..hermes.tables import MESSAGES, TIME_COLUMNS, lacks_messages, time_range
+from ..hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
 from ..host import capture, worker
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.schema import Schema
 from . import archives
-from .lineage import ANCESTOR, FOREIGN, Lineage, relate
+from .lineage import ANCESTOR, DIVERGED, FOREIGN, Lineage, relate
 from .source import Source
 
 
@@ -185,6 +185,10 @@ class Sources:
             self._look_at(candidate)
             if candidate.lineage.relation == FOREIGN:
                 candidate.notes.append("It is a copy of another store, and was not used.")
+            elif candidate.named and candidate.lineage == Lineage(DIVERGED):
+                candidate.notes.append(
+                    "It shares no message with this store, and was taken for its past before a wipe."
+                )
             elif candidate.lineage.relation != ANCESTOR and not candidate.named:
                 candidate.notes.append("It holds messages that this store never had; name it as a source to add them.")
         return bool(source and candidate.lineage and candidate.lineage.relation != FOREIGN)
@@ -221,7 +225,6 @@ class Sources:
         if not source or not source.is_store:
             return
         reader = source.glance(MESSAGES)
-        at, (earliest, latest) = reader.table.position[TIME_COLUMNS[MESSAGES]], time_range()
-        times = (row.values[at] for row in reader.in_order(newest_first=True))
-        plausible = (time for time in times if isinstance(time, (int, float)) and earliest < time < latest)
+        at = reader.table.position[TIME_COLUMNS[MESSAGES]]
+        plausible = filter(is_plausible_time, (row.values[at] for row in reader.in_order(newest_first=True)))
         candidate.messages, candidate.newest_message_at = reader.count(), next(plausible, None)

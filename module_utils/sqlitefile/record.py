@@ -131,7 +131,7 @@ def decode(payload: bytes, encoding: str) -> list[Any]:
                 add(serial - 8)
             else:
                 raise BadRecord
-    except struct.error:
+    except (struct.error, OverflowError):
         raise BadRecord from None
     if at != len(payload):
         raise BadRecord

@@ -181,7 +181,8 @@ def test_what_a_recovery_keeps_is_private_and_its_report_holds_no_conversation(h
     said = json.dumps(result) + "".join(path.read_text() for path in root.rglob("*.json"))
     texts = column(
         inline.newest,
-        "SELECT substr(content, 1, 20) FROM messages WHERE length(content) > 20 UNION SELECT title FROM sessions WHERE title NOTNULL",
+        "SELECT substr(content, 1, 20) FROM messages WHERE length(content) > 20 UNION SELECT title "
+        "FROM sessions WHERE title NOTNULL",
     )
     assert not [text for text in texts if text in said]
 

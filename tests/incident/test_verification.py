@@ -6,7 +6,10 @@ import sys
 from testbed import incident
 from tests.support.stores import column, query, tree
 
-REFUSE_SESSIONS = "CREATE TRIGGER refuse BEFORE INSERT ON sessions WHEN new.id != 'testbed-writer' BEGIN SELECT raise(ABORT, 'no'); END"
+REFUSE_SESSIONS = (
+    "CREATE TRIGGER refuse BEFORE INSERT ON sessions WHEN new.id != 'testbed-writer' "
+    "BEGIN SELECT raise(ABORT, 'no'); END"
+)
 
 
 def python(code):
@@ -64,7 +67,8 @@ def test_a_service_that_dies_while_settling(host):
     # The first check's write advances the id counter past the last message, or leaves a gap before it.
     checked = python(
         "db = sqlite3.connect(path, timeout=30); start = db.execute('SELECT max(id) FROM messages').fetchone()[0]\n"
-        "while db.execute('SELECT max(id) - ?1 = count(*) FROM messages WHERE id > ?1', (start,)).fetchone()[0] != 0: time.sleep(0.02)"
+        "while db.execute('SELECT max(id) - ?1 = count(*) FROM messages "
+        "WHERE id > ?1', (start,)).fetchone()[0] != 0: time.sleep(0.02)"
     )
     host.start_command = f"{host.start_command}; ({checked}; {host.stop_command}) &"
     assert_new_store_kept(
@@ -134,7 +138,8 @@ def test_a_locked_store_is_no_reason_to_roll_back(host):
     locked = host.outside / "locked"
     blocker = python(
         f"db = sqlite3.connect(path, timeout=30); db.execute('BEGIN IMMEDIATE'); open({str(locked)!r}, 'w').close()\n"
-        f"deadline = time.time() + 200\nwhile os.path.exists({str(locked)!r}) and time.time() < deadline: time.sleep(0.1)"
+        f"deadline = time.time() + 200\nwhile os.path.exists({str(locked)!r}) and time.time() < deadline: "
+        "time.sleep(0.1)"
     )
     host.start_command = f"{blocker} & until [ -e {shlex.quote(str(locked))} ]; do sleep 0.1; done"
     try:

@@ -25,7 +25,10 @@ def test_a_foreign_holder(host):
     host.damage_unseen()
     host.start()
     # Someone's chat: it has a terminal.
-    chat = "import os, pty, fcntl, termios; os.setsid(); fcntl.ioctl(pty.openpty()[1], termios.TIOCSCTTY); held = open(path)"
+    chat = (
+        "import os, pty, fcntl, termios; os.setsid(); fcntl.ioctl(pty.openpty()[1], termios.TIOCSCTTY); "
+        "held = open(path)"
+    )
     with holding(host.store, chat) as foreign:
         output = refused(host)
         assert f"pid {foreign.pid} " in output and "is no service of ours" in output

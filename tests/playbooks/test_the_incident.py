@@ -11,7 +11,11 @@ from testbed.hermes import TESTBED, hermes_python, write_config
 from tests.support.host import play
 from tests.support.stores import column, digests, query
 
-SEARCH = "from hermes_state import SessionDB; db = SessionDB(); db.create_session('s', 'cli'); db.append_message('s', 'user', 'zyzzyva'); assert db.search_messages('zyzzyva') and db.search_messages('the')"
+SEARCH = (
+    "from hermes_state import SessionDB; db = SessionDB(); db.create_session('s', 'cli'); "
+    "db.append_message('s', 'user', 'zyzzyva'); "
+    "assert db.search_messages('zyzzyva') and db.search_messages('the')"
+)
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ def alter(store, table, rowid, old, new):
 def short_answer(store):
     return query(
         store,
-        "SELECT id, content, session_id FROM messages WHERE finish_reason = 'stop' AND active AND id < 400 AND length(content) + ifnull(length(reasoning), 0) < 600",
+        "SELECT id, content, session_id FROM messages WHERE finish_reason = 'stop' AND active "
+        "AND id < 400 AND length(content) + ifnull(length(reasoning), 0) < 600",
     )[0]
 
 

@@ -20,9 +20,12 @@ EXTRA_STORES = (
 )
 LEDGER = """
 CREATE TABLE session_admissions (seq INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT);
-CREATE TABLE worker_executions (execution_id TEXT PRIMARY KEY, seq INTEGER REFERENCES session_admissions ON DELETE RESTRICT);
-CREATE TABLE worker_receipts (execution_id TEXT REFERENCES worker_executions, sequence INTEGER, PRIMARY KEY (execution_id, sequence));
-INSERT INTO session_admissions VALUES (1, 's'); INSERT INTO worker_executions VALUES ('e', 1); INSERT INTO worker_receipts VALUES ('e', 1);
+CREATE TABLE worker_executions (execution_id TEXT PRIMARY KEY, seq INTEGER
+    REFERENCES session_admissions ON DELETE RESTRICT);
+CREATE TABLE worker_receipts (execution_id TEXT REFERENCES worker_executions, sequence INTEGER,
+    PRIMARY KEY (execution_id, sequence));
+INSERT INTO session_admissions VALUES (1, 's'); INSERT INTO worker_executions VALUES ('e', 1);
+INSERT INTO worker_receipts VALUES ('e', 1);
 """
 
 
@@ -39,7 +42,8 @@ def assert_search_follows_every_change(store):
     run_sql(
         store,
         """
-        INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, timestamp FROM messages LIMIT 60;
+        INSERT INTO messages (session_id, role, content, timestamp)
+            SELECT session_id, role, content, timestamp FROM messages LIMIT 60;
         UPDATE messages SET content = 'the changed text' WHERE id % 9 = 0;
         UPDATE messages SET token_count = 1 WHERE id % 11 = 0;
         DELETE FROM messages WHERE id % 13 = 0;
@@ -80,7 +84,8 @@ def test_stale_search_gets_triggers_again_and_its_bookkeeping_is_reset(any_store
     external_layout.mark_stale(any_store)
     run_sql(
         any_store,
-        "INSERT INTO state_meta VALUES ('fts_rebuild_high_water', 9999), ('fts_rebuild_progress', 3), ('fts_cjk_stale', 1)",
+        "INSERT INTO state_meta VALUES ('fts_rebuild_high_water', 9999), ('fts_rebuild_progress', 3), "
+        "('fts_cjk_stale', 1)",
     )
     output, report = salvage(any_store)
     assert report["complete"] and column(output, version) == column(any_store, version)
@@ -199,10 +204,12 @@ def test_an_index_whose_tokenizer_is_missing_is_left_for_hermes(store):
         store,
         """
         CREATE VIRTUAL TABLE messages_fts_cjk USING fts5(content);
-        CREATE TRIGGER messages_fts_cjk_insert AFTER INSERT ON messages BEGIN INSERT INTO messages_fts_cjk VALUES (new.content); END;
+        CREATE TRIGGER messages_fts_cjk_insert AFTER INSERT ON messages
+            BEGIN INSERT INTO messages_fts_cjk VALUES (new.content); END;
         CREATE TABLE fts_v22_trash_data (x);
         PRAGMA writable_schema = ON;
-        UPDATE sqlite_master SET sql = replace(sql, 'content', 'content, tokenize=cjk_unicode61') WHERE name = 'messages_fts_cjk';
+        UPDATE sqlite_master SET sql = replace(sql, 'content', 'content, tokenize=cjk_unicode61')
+            WHERE name = 'messages_fts_cjk';
         """,
     )
     assert probe.examine(str(store), "full", 0)["findings"] == []
@@ -221,7 +228,8 @@ def test_triggers_that_index_less_than_the_content_table_holds(store):
     run_sql(
         store,
         f"""
-        DROP TABLE messages_fts; DROP TRIGGER messages_fts_insert; DROP TRIGGER messages_fts_delete; DROP TRIGGER messages_fts_update;
+        DROP TABLE messages_fts; DROP TRIGGER messages_fts_insert; DROP TRIGGER messages_fts_delete;
+        DROP TRIGGER messages_fts_update;
         CREATE VIRTUAL TABLE messages_fts USING fts5(content, content='messages', content_rowid='id');
         INSERT INTO messages_fts (rowid, content) SELECT id, {cut("messages")} FROM messages;
         CREATE TRIGGER messages_fts_insert AFTER INSERT ON messages BEGIN {add} END;

@@ -112,7 +112,8 @@ def test_a_title_that_a_newer_session_has_taken_is_kept_in_quarantine(store, inl
     ((key, title),) = query(store, "SELECT id, title FROM sessions WHERE rowid = ?", lost)
     run_sql(
         store,
-        f"UPDATE sessions SET title = upper(title) WHERE rowid = {lost}; UPDATE sessions SET title = '{title}' WHERE rowid = (SELECT max(rowid) FROM sessions)",
+        f"UPDATE sessions SET title = upper(title) WHERE rowid = {lost}; "
+        f"UPDATE sessions SET title = '{title}' WHERE rowid = (SELECT max(rowid) FROM sessions)",
     )
     destroy(store, tree(store, "sessions").leaves[:1])
     output, report = salvage(store, inline.older)
@@ -130,7 +131,10 @@ def test_orphans_get_their_parent_from_an_older_copy_or_a_placeholder(store, inl
     assert judge.read_rows(output)["messages"] == judge.read_rows(store)["messages"]
     assert judge.read_rows(output)["sessions"][first,] == judge.read_rows(inline.older)["sessions"][first,]
     assert report["tables"]["sessions"]["placeholder_keys"] == [last]
-    started = "SELECT source, started_at = (SELECT min(timestamp) FROM messages WHERE session_id = ?1) FROM sessions WHERE id = ?1"
+    started = (
+        "SELECT source, started_at = (SELECT min(timestamp) FROM messages WHERE session_id = ?1) "
+        "FROM sessions WHERE id = ?1"
+    )
     assert query(output, started, last) == [("recovered", 1)]
 
 
@@ -148,8 +152,10 @@ def test_after_a_wipe_both_histories_are_united(store, inline):
     run_sql(
         store,
         f"""
-        DELETE FROM messages; DELETE FROM session_model_usage; DELETE FROM sessions; DELETE FROM sqlite_sequence WHERE name = 'messages';
-        INSERT INTO sessions (id, source, started_at) VALUES ('since', 'cli', unixepoch()), ('{resumed}', 'cli', unixepoch());
+        DELETE FROM messages; DELETE FROM session_model_usage; DELETE FROM sessions;
+        DELETE FROM sqlite_sequence WHERE name = 'messages';
+        INSERT INTO sessions (id, source, started_at) VALUES ('since', 'cli', unixepoch()),
+            ('{resumed}', 'cli', unixepoch());
         WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 90)
         INSERT INTO messages (session_id, role, content, timestamp)
             SELECT iif(i % 2, 'since', '{resumed}'), 'user', 'after the wipe ' || i, unixepoch() + i FROM n;

@@ -64,7 +64,8 @@ def fill(db, name, table):
     db.executemany(f"INSERT OR IGNORE INTO {name} (c0, c1, c2) VALUES (?, ?, ?)", table["rows"])
     for step in range(table["doublings"]):
         db.execute(
-            f"INSERT OR IGNORE INTO {name} (c0, c1, c2) SELECT c0, c1, hex(c2 || {step}) FROM {name} WHERE length(hex(c2)) < 900"
+            f"INSERT OR IGNORE INTO {name} (c0, c1, c2) SELECT c0, c1, hex(c2 || {step}) FROM {name} "
+            "WHERE length(hex(c2)) < 900"
         )
     db.execute(f"DELETE FROM {name} WHERE length(hex(c2)) % 7 = 3")
     if table["added"] is not None:

@@ -8,6 +8,13 @@
   ansible.builtin.debug:
     msg: "{{ __statedb_found.stores | map(attribute='plan_lines') | flatten or __statedb_no_store }}"
 
+- name: Require one store for the copies that are named
+  ansible.builtin.fail:
+    msg: >-
+      statedb_extra_sources is set, but several stores here need work, and a copy belongs to one.
+      Choose it with statedb_profiles and statedb_hermes_home. Nothing was changed.
+  when: statedb_extra_sources is truthy and __statedb_to_recover | length > 1
+
 - name: Note the refusals
   ansible.builtin.set_fact:
     __statedb_refusals: "{{ __statedb_found.stores | selectattr('action', '==', 'refuse') | map(attribute='refusals') | flatten }}"
