@@ -53,6 +53,11 @@ needs_root:
   description: Whether a call as root would find more, or be allowed more.
   returned: success
   type: bool
+not_checked:
+  description: The other users' Hermes, which only root could reach.
+  returned: success
+  type: list
+  elements: str
 problem:
   description: Why no store was found, or null. It does not fail the task, since root may yet find one.
   returned: success

@@ -86,11 +86,7 @@ def _recover(arguments: argparse.Namespace) -> Answer:
         return (
             0,
             report,
-            [
-                "Inspected only; a real run would give this.",
-                *reports.compare(report),
-                *reports.describe(report),
-            ],
+            ["Inspected only; a real run would give this.", *reports.compare(report), *reports.describe(report)],
         )
     report = request.recover(allow_partial=arguments.allow_partial)
     status = 0 if report["output"] else INCOMPLETE if report["verified"] else UNVERIFIED
@@ -142,14 +138,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--output", metavar="FILE", help="the new store; it must not exist")
     add("--allow-partial", action="store_true", help="write the output even if rows are lost")
-    add(
-        "--inspect-only",
-        action="store_true",
-        help="compare the sources and predict the result; write nothing",
-    )
-    add(
-        "--find-copies",
-        action="store_true",
-        help="also fill holes from the older copies in the first source's home",
-    )
+    add("--inspect-only", action="store_true", help="compare the sources and predict the result; write nothing")
+    add("--find-copies", action="store_true", help="also fill holes from the older copies in the first source's home")
     return parser

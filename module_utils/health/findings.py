@@ -13,15 +13,7 @@ UNKNOWN = "unknown"
 HEALTHY = "healthy"
 
 # In order of precedence.
-EXIT_STATUS = {
-    WIPED: 2,
-    DAMAGED: 2,
-    STALE_HANDLES: 2,
-    NOT_WRITABLE: 2,
-    SEARCH_DAMAGED: 1,
-    UNKNOWN: 3,
-    HEALTHY: 0,
-}
+EXIT_STATUS = {WIPED: 2, DAMAGED: 2, STALE_HANDLES: 2, NOT_WRITABLE: 2, SEARCH_DAMAGED: 1, UNKNOWN: 3, HEALTHY: 0}
 
 Finding = dict[str, Any]
 

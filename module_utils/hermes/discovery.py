@@ -45,7 +45,9 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
     else:
         users = [named] if named else [accounts.current(), *accounts.everyone()]
         folders = [os.path.join(each.home, ".hermes") for each in users]
-        folders += [homes.split_profile(folder)[0] for folder in _folders_in_use()]
+        # Anyone can start a process that names any folder, so it counts only as its own user's.
+        in_use = ((homes.split_profile(folder)[0], uid) for folder, uid in _folders_in_use())
+        folders += [folder for folder, uid in in_use if uid in (0, _owner(os.path.join(folder, homes.STORE)).uid)]
     found: dict[str, Account] = {}
     for folder in filter(homes.is_home, folders):
         owner = _owner(os.path.join(folder, homes.STORE))
@@ -54,14 +56,15 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
     return list(found.items())
 
 
-def root_would_see_more(found: Sequence[tuple[str, Account]], *, narrowed: bool) -> bool:
-    """Whether Hermes is another user's, wholly or in part. `narrowed`: the inventory said which to take."""
+def other_users(found: Sequence[tuple[str, Account]], *, narrowed: bool) -> list[str]:
+    """Those whose Hermes only root could reach. `narrowed`: the inventory said which one to take."""
     if accounts.is_root():
-        return False
-    users = {account.uid for _, account in found}
+        return []
+    users = {account.name for _, account in found}
     if not narrowed:
-        users |= {process.uid for process in hermes_processes()}
-    return not found or users != {os.geteuid()}
+        users |= {accounts.by_uid(process.uid).name for process in hermes_processes()}
+        users |= {status.user for status in Manager().show([UNIT_PATTERN]) if homes.runs_hermes(status.argv)}
+    return sorted(users - {accounts.current().name, str(os.geteuid())})
 
 
 def require_linux() -> None:
@@ -86,10 +89,12 @@ def _owner(path: str) -> Account:
     return accounts.by_uid(0)
 
 
-def _folders_in_use() -> Iterator[str]:
+def _folders_in_use() -> Iterator[tuple[str, int]]:
+    """Each with the uid on whose word we have it. Only root can write a system unit."""
     if os.environ.get("HERMES_HOME"):
-        yield os.path.abspath(os.environ["HERMES_HOME"])
+        yield os.path.abspath(os.environ["HERMES_HOME"]), os.geteuid()
     for process in hermes_processes():
-        yield homes.served_by(process.argv, process.environment(), accounts.by_uid(process.uid).home)
+        yield homes.served_by(process.argv, process.environment(), accounts.by_uid(process.uid).home), process.uid
     for manager in (Manager(), *(Manager(account) for account in accounts.everyone())):
-        yield from filter(None, map(services.folder_of, manager.show([UNIT_PATTERN])))
+        for folder in filter(None, map(services.folder_of, manager.show([UNIT_PATTERN]))):
+            yield folder, manager.uid or 0

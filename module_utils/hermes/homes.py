@@ -67,12 +67,9 @@ def is_service(process: Process) -> bool:
     return runs_hermes(process.argv) and not _SERVICE_WORDS.isdisjoint(process.argv[:6])
 
 
-def gateway(folder: str) -> Process | None:
-    """The running gateway. One that could not open its store runs on without holding it."""
+def named_in_pid_file(folder: str) -> Process | None:
     pid = files.read_json(os.path.join(folder, "gateway.pid")).get("pid")
-    process = processes.describe(pid) if isinstance(pid, int) else None
-    # The file outlives a crash, and its pid may be another program's by now.
-    return process if process and is_service(process) else None
+    return processes.describe(pid) if isinstance(pid, int) else None
 
 
 def unsaved_turns(folder: str) -> dict[str, int]:

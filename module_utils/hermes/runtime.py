@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import StatedbError
@@ -50,7 +52,7 @@ def find(account: Account, home: str, named: str | None, programs: Iterable[str]
     tried = set()
     for program in _candidates(account, home, programs):
         python = _interpreter_of(account, program) or ""
-        if python and python not in tried:
+        if python and python not in tried and (account.uid or all(map(_only_roots, {program, python}))):
             tried.add(python)
             with suppress(StatedbError):
                 if Runtime(account, python, False).call(selftest.has_hermes):
@@ -87,3 +89,14 @@ def _interpreter_of(account: Account, program: str) -> str | None:
         named = re.search(r"(/[^\n\"']*/bin)/(?:python[\d.]*|hermes)\b", script) if script.startswith("#!") else None
         python = os.path.join(named[1], "python3") if named else ""
         return python if os.path.isfile(python) else None
+
+
+def _only_roots(path: str) -> bool:
+    """Whether nobody but root can have put this program there."""
+    if path == sys.executable:
+        return True
+    for place in (Path(path), Path(path).resolve()):
+        for status in map(os.stat, (place, *place.parents)):
+            if status.st_uid or (status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX):
+                return False
+    return not any(os.lstat(place).st_uid for place in (Path(path), *Path(path).parents))

@@ -147,11 +147,7 @@ def _external_triggers(table: Entry, view: Entry | None, schema: Schema) -> tupl
 
 def _triggers(name: str, add: str, drop: str, columns: Iterable[str]) -> tuple[Entry, ...]:
     # Hermes finds its triggers by name, so there must be these three and no others.
-    events = (
-        ("INSERT", add),
-        ("DELETE", drop),
-        (f"UPDATE OF {', '.join(map(quote, columns))}", f"{drop} {add}"),
-    )
+    events = (("INSERT", add), ("DELETE", drop), (f"UPDATE OF {', '.join(map(quote, columns))}", f"{drop} {add}"))
     return tuple(
         Entry(
             "trigger",

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from ..errors import StatedbError
 from ..host import accounts, holders, processes
+from ..host.accounts import Account
 from ..host.holders import Holder, Scan
-from ..host.processes import Unit
+from ..host.processes import Process, Unit
 from ..host.systemd import Manager, Status
 from . import homes
 from .store import Store
@@ -37,6 +38,7 @@ class Services:
     controls: Controls
     units: list[Status] = field(default_factory=list)
     by_command: bool = False
+    commanded_pids: set[int] = field(default_factory=set)  # what the stop command is expected to end
     has_gateway: bool = False
     foreign: list[Holder] = field(default_factory=list)
 
@@ -70,7 +72,7 @@ class Services:
                 manager.change("start", [each.unit.name for each in units], _COMMAND_TIMEOUT)
             except StatedbError as error:
                 problems.append(str(error))
-        if self.by_command:
+        if self.by_command and not self._never_stopped():
             try:
                 self._run("statedb_start_command", self.controls.start_command, may_stay=True)
             except StatedbError as error:
@@ -85,6 +87,10 @@ class Services:
             for status in manager.show([each.unit.name for each in units]):
                 running[status.unit.name] = status.invocation if status.state == "active" else None
         return running
+
+    def _never_stopped(self) -> bool:
+        """Unlike a unit, a command that is run twice starts Hermes twice."""
+        return bool(self.commanded_pids) and all(map(processes.describe, self.commanded_pids))
 
     def _manager(self, unit: Unit) -> Manager:
         return Manager(None if unit.uid is None else self.store.account)
@@ -121,13 +127,11 @@ class Services:
 
 def running(store: Store, controls: Controls, scan: Scan) -> Services:
     account = store.account
-    with account.acting():
-        gateway = homes.gateway(store.folder)
-    users = list(scan.holders)
-    # The pid file is the Hermes user's to write, so it can vouch for that user's processes only.
-    if gateway and gateway.uid == account.uid and all(each.process.pid != gateway.pid for each in users):
-        users.append(Holder(gateway, []))
-    found = Services(store, controls, has_gateway=bool(gateway))
+    users, pids = list(scan.holders), [holder.process.pid for holder in scan.holders]
+    its_gateway = gateway(store, pids)
+    if its_gateway and its_gateway.pid not in pids:
+        users.append(Holder(its_gateway, []))
+    found = Services(store, controls, has_gateway=bool(its_gateway))
     own = processes.describe(os.getpid())
     for manager in (Manager(), Manager(account)):
         held = {each.process.unit for each in users if each.process.unit and each.process.unit.uid == manager.uid}
@@ -142,13 +146,22 @@ def running(store: Store, controls: Controls, scan: Scan) -> Services:
                 found.units.append(status)
     ours = {status.unit for status in found.units}
     others = [each for each in users if each.process.unit not in ours]
-    if controls.stop_command:
-        # No manager can say whose these are. A terminal shows a person; the stop shows the rest.
-        found.foreign = [each for each in others if each.process.has_terminal and not homes.is_service(each.process)]
-        found.by_command = len(others) > len(found.foreign)
-    else:
-        found.foreign = others
+    commanded = [each for each in others if controls.stop_command and _could_be_a_service(each.process, account)]
+    found.foreign = [each for each in others if each not in commanded]
+    found.by_command = bool(commanded)
+    found.commanded_pids = {each.process.pid for each in commanded}
     return found
+
+
+def gateway(store: Store, holding: Sequence[int]) -> Process | None:
+    """The store's gateway. One that could not open its store runs on without holding it."""
+    with store.account.acting():
+        process = homes.named_in_pid_file(store.folder)
+    # The file outlives a crash, is copied with the home, and is the Hermes user's to write.
+    if not process or not homes.is_service(process):
+        return None
+    serves = homes.served_by(process.argv, process.environment(), store.account.home) == store.folder
+    return process if process.pid in holding or (serves and process.uid == store.account.uid) else None
 
 
 def recorded(store: Store, controls: Controls, record: dict[str, Any]) -> Services:
@@ -156,6 +169,7 @@ def recorded(store: Store, controls: Controls, record: dict[str, Any]) -> Servic
     account = store.account
     found = Services(store, controls, has_gateway=bool(record.get("has_gateway")))
     found.by_command = bool(record.get("by_command") and controls.start_command)
+    found.commanded_pids = running(store, controls, holders.scan(store.path)).commanded_pids
     for scope, manager in (("system", Manager()), ("user", Manager(account))):
         names = [unit["name"] for unit in record.get("units", []) if unit["scope"] == scope]
         found.units += [
@@ -181,16 +195,22 @@ def _unit_names(controls: Controls) -> list[str]:
     return [name if name.endswith(".service") else f"{name}.service" for name in controls.units]
 
 
+def _could_be_a_service(process: Process, account: Account) -> bool:
+    """No manager can say. A terminal shows a person and another program a backup; the stop shows the rest."""
+    is_python = os.path.basename(process.argv[0]).startswith("python") or homes.runs_hermes(process.argv)
+    return homes.is_service(process) or (is_python and process.uid == account.uid and not process.has_terminal)
+
+
 def _serves(status: Status, services: Services, users: list[Holder]) -> bool:
     if status.transient:
         return False  # once stopped, it could not be started again
     inside = [each.process.pid for each in users if each.process.unit == status.unit]
     if status.unit.name in _unit_names(services.controls):
         return True
+    if status.substate == "start" and not homes.runs_hermes(status.argv):
+        return False  # a timer's one-shot job, such as a backup: starting it again would run it again
     if status.unit.name.startswith("hermes"):
-        # An idle dashboard holds nothing, and opens the store at the next click. A timer's one-shot
-        # job is different: starting it again would run it again.
-        starting = status.substate == "start" and not inside
-        return not starting and (bool(inside) or folder_of(status) == services.store.folder)
+        # An idle dashboard holds nothing, and opens the store at the next click.
+        return bool(inside) or (status.substate != "start" and folder_of(status) == services.store.folder)
     # A holder somewhere inside cron, sshd or an editor's unit does not make that unit Hermes'.
     return status.main_pid in inside

@@ -33,7 +33,9 @@ class Account(NamedTuple):
     def spawn_options(self, **variables: str) -> dict[str, Any]:
         """Arguments for `subprocess` that start a program as this account, with nothing of root's."""
         if not self.needs_switch:
-            return {"env": {**os.environ, **variables}, "cwd": "/"}
+            # A login over SSH reads no profile, and so lacks the folder that Hermes installs its launcher in.
+            path = f"{os.environ.get('PATH', _PATH)}:{self.home}/.local/bin"
+            return {"env": {**os.environ, "PATH": path, **variables}, "cwd": "/"}
         environment = {
             "HOME": self.home,
             "USER": self.name,
@@ -42,13 +44,7 @@ class Account(NamedTuple):
             "PATH": f"{self.home}/.local/bin:{_PATH}",
             **variables,
         }
-        return {
-            "env": environment,
-            "cwd": "/",
-            "user": self.uid,
-            "group": self.gid,
-            "extra_groups": self.groups(),
-        }
+        return {"env": environment, "cwd": "/", "user": self.uid, "group": self.gid, "extra_groups": self.groups()}
 
     @contextmanager
     def acting(self) -> Iterator[None]:

@@ -28,13 +28,16 @@ def size_text(count: float) -> str:
     return f"{count:.1f} TB"
 
 
+def file_size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return 0
+
+
 def database_size(path: str) -> int:
     """The main file with its WAL or journal."""
-    total = 0
-    for suffix in ("", "-wal", "-journal"):
-        with suppress(OSError):
-            total += os.stat(path + suffix).st_size
-    return total
+    return sum(file_size(path + suffix) for suffix in ("", "-wal", "-journal"))
 
 
 def recovery_needs(path: str) -> int:

@@ -64,7 +64,9 @@ class Manager:
     def may_control(self, name: str) -> bool:
         """Starting a running unit changes nothing, and takes the same right as stopping it."""
         return (
-            bool(self.account) or accounts.is_root() or self._run(["start", "--no-block"], [name], 30).returncode == 0
+            bool(self.account)
+            or accounts.is_root()
+            or self._run(["start", "--no-block", "--job-mode=ignore-dependencies"], [name], 30).returncode == 0
         )
 
     def change(self, verb: str, names: Sequence[str], timeout: float) -> None:

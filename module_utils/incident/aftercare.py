@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..hermes import homes, selftest
+from ..hermes import selftest, services
 from ..hermes.services import Services
-from ..host import files, holders
-from ..host.holders import Holder
+from ..host import holders
 from .settings import Settings
 
 HANDLES, STORE, SERVICE, TEST = "handles", "store", "service", "test"
@@ -25,7 +24,7 @@ class Trouble(NamedTuple):
 def verify(running: Services, settings: Settings, start_error: str | None) -> Trouble | None:
     """Check, let things settle, and check again: a fault can take a few seconds to show."""
     started = running.invocations()
-    down = start_error or _wait_until_up(running, started, settings.start_timeout)
+    down = start_error or _wait(running, started, _not_holding, settings.start_timeout)
     trouble = _check(running, down)
     if trouble or not running:
         return trouble
@@ -33,26 +32,13 @@ def verify(running: Services, settings: Settings, start_error: str | None) -> Tr
     return _check(running, _fallen(running, started) or _not_holding(running))
 
 
-def save_deleted_files(running: Services, stale: list[Holder], folder: str) -> None:
-    """What a deleted file holds is gone when its last holder exits."""
-    for holder in stale:
-        for handle in holder.stale:
-            if handle.fd is None:
-                continue
-            try:
-                fd = os.open(f"/proc/{holder.process.pid}/fd/{handle.fd}", os.O_RDONLY)
-            except FileNotFoundError:
-                continue
-            try:
-                # The descriptor may have been closed and reused since the scan.
-                if os.fstat(fd).st_ino == handle.inode:
-                    with running.store.account.acting():
-                        files.make_folder(folder)
-                        copy = os.path.join(folder, f"{handle.file}.inode-{handle.inode}")
-                        files.copy_open(fd, copy)
-                        files.sync(copy)
-            finally:
-                os.close(fd)
+def wait_until_running(running: Services, settings: Settings) -> str | None:
+    """On a store that is still damaged, Hermes may run without ever opening it."""
+
+    def absent(running: Services) -> str | None:
+        return None if running.has_gateway and services.gateway(running.store, []) else _not_holding(running)
+
+    return _wait(running, running.invocations(), absent, settings.start_timeout)
 
 
 def _check(running: Services, down: str | None) -> Trouble | None:
@@ -72,10 +58,12 @@ def _check(running: Services, down: str | None) -> Trouble | None:
     return Trouble(SERVICE, down) if down else None
 
 
-def _wait_until_up(running: Services, started: dict[str, str | None], timeout: float) -> str | None:
+def _wait(
+    running: Services, started: dict[str, str | None], absent: Callable[[Services], str | None], timeout: float
+) -> str | None:
     deadline = time.monotonic() + timeout
     while True:
-        fallen, waiting = _fallen(running, started), _not_holding(running)
+        fallen, waiting = _fallen(running, started), absent(running)
         if fallen or not waiting:
             return fallen
         if time.monotonic() > deadline:
@@ -94,9 +82,8 @@ def _not_holding(running: Services) -> str | None:
     if not (running.has_gateway or running.by_command):
         return None
     store = running.store
-    pids = {holder.process.pid for holder in holders.scan(store.path).holders}
+    pids = [holder.process.pid for holder in holders.scan(store.path).holders]
     if not running.has_gateway:
         return None if pids else "nothing has the store open"
-    with store.account.acting():
-        gateway = homes.gateway(store.folder)
+    gateway = services.gateway(store, pids)
     return None if gateway and gateway.pid in pids else "the gateway does not have the store open"

@@ -4,11 +4,13 @@ Hermes is stopped."""
 from __future__ import annotations
 
 import os
+import shutil
 from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
 from ..errors import StatedbError, Unreadable
+from ..health import foreign_wal
 from ..hermes.tables import LEASES
 from ..host import capture, files, holders
 from ..host.lease import Lease
@@ -44,12 +46,25 @@ def catch_up_and_swap(
     refusal = objection(report, accept_loss, command)
     if refusal:
         raise StatedbError(f"The store changed after its capture: {reason}. {refusal}")
-    with _lease(path, all_seen) as lease:
-        changes = _changes(stopped, path, lease, _left_out(report))
-        if changes.doubts or changes.counts() or _install(changes, report, path, folder, lease):
-            raise StatedbError(
-                f"Something wrote to {path} while Hermes was stopped. Find it with statedb fd-check, as root."
-            )
+    _install_rebuilt(report, stopped, path, folder, all_seen)
+
+
+def take_back(path: str, folder: str, log: str, accept_loss: int, command: str, all_seen: bool) -> None:
+    """Bring into the store the commits of a deleted WAL whose holder ended without a checkpoint."""
+    stopped = successor.keep_state(path, os.path.join(folder, AFTER_STOP))
+    with_log = successor.keep_state(path, os.path.join(folder, CAPTURE))
+    files.copy(log, with_log + "-wal")
+    with PageFile(stopped) as before, PageFile(with_log) as after:
+        if foreign_wal.is_foreign(Database(after)):
+            raise StatedbError("They no longer fit the store, which another process has written to since.")
+        changes = delta.between(Database(before), Database(after), LEASES)
+    if changes.counts() or changes.doubts:
+        report = successor.build_from([stopped, with_log] if changes.went_back else [with_log, stopped], [], folder, {})
+        refusal = objection(report, accept_loss, command)
+        if refusal:
+            raise StatedbError(refusal)
+        _install_rebuilt(report, stopped, path, folder, all_seen)
+        shutil.rmtree(os.path.join(folder, WORK))
 
 
 def roll_back(path: str, folder: str, all_seen: bool) -> dict[str, Any]:
@@ -67,6 +82,13 @@ def roll_back(path: str, folder: str, all_seen: bool) -> dict[str, Any]:
             raise StatedbError(f"the old store cannot take what was written since ({error})") from None
         swap(path, lease, restored, os.path.join(folder, FAILED))
     return {"carried": sum(len(rows) for rows in changes.written.values()), "doubts": changes.doubts}
+
+
+def _install_rebuilt(report: Report, stopped: str, path: str, folder: str, all_seen: bool) -> None:
+    with _lease(path, all_seen) as lease:
+        changes = _changes(stopped, path, lease, _left_out(report))
+        if changes.doubts or changes.counts() or _install(changes, report, path, folder, lease):
+            raise StatedbError(f"Something wrote to {path} while Hermes was stopped. Find it with statedb fd-check.")
 
 
 def _install(changes: Changes, report: Report, path: str, folder: str, lease: Lease) -> str | None:

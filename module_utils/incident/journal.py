@@ -20,13 +20,7 @@ from ..host import files
 FORMAT = 1
 JOURNAL, REPORT = "journal.json", "report.json"
 # Folders that each hold one state of the store under its own name, with its sidecars.
-CAPTURE, AFTER_STOP, REPLACED, FAILED, DELETED = (
-    "capture",
-    "after-stop",
-    "replaced",
-    "failed",
-    "deleted-files",
-)
+CAPTURE, AFTER_STOP, REPLACED, FAILED, DELETED = ("capture", "after-stop", "replaced", "failed", "deleted-files")
 WORK = ".work"
 
 # The last step that was begun. From STOP until END, Hermes may be down because of us.
@@ -65,13 +59,13 @@ class Journal:
             folder = tempfile.mkdtemp(prefix=f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-", dir=root_of(store))
             files.sync(root_of(store))
         journal = cls(store, folder)
-        journal.step(CAPTURING, format=FORMAT, id=os.path.basename(folder), store=store.path, **facts)
+        journal.step(CAPTURING, format=FORMAT, id=journal.id, store=store.path, **facts)
         return journal
 
     @classmethod
     def named(cls, store: Store, incident: str) -> Journal:
         for journal in cls.all(store):
-            if journal.data.get("id") == incident:
+            if journal.id == incident:
                 return journal
         raise StatedbError(
             f"{store.path} has no incident {incident!r}; a later run may have replaced it. Run recover.yml again."
@@ -83,6 +77,11 @@ class Journal:
             paths = sorted(glob.glob(os.path.join(glob.escape(root_of(store)), "*", JOURNAL)))
         journals = [cls(store, os.path.dirname(path)) for path in paths]
         return [journal for journal in journals if journal.data.get("store") == store.path]
+
+    @property
+    def id(self) -> str:
+        """Never from the journal's text: it becomes a file name on the workstation."""
+        return os.path.basename(self.folder)
 
     @property
     def state(self) -> str:

@@ -50,7 +50,7 @@ def predicted(planned: dict[str, Any], report: Report, objection: str | None) ->
         planned["verdict"],
         objection or f"A real run would {planned['plan']}.",
     )
-    result["summary"] += [*compare(report), *describe(report)]
+    result["summary"] += [*compare(report), *describe(report, made=False)]
     return {**result, "changed": not objection, "report": report}
 
 
@@ -67,23 +67,17 @@ def of(journal: Journal, *, changed: bool) -> Result:
         unsaved = homes.unsaved_turns(store.folder)
     result.update(
         changed=changed,
-        incident=data["id"],
+        incident=journal.id,
         folder=journal.folder,
         downtime_seconds=data.get("downtime_seconds", 0),
         unsaved_turns=unsaved,
         report={**report, "incident": data},
     )
-    lines = result["summary"]
-    lines += describe(report) if report else []
+    lines, installed = result["summary"], bool(data.get("installed"))
+    lines += describe(report, made=installed) if report else []
     caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values())
-    lines += [f"Caught up: {caught_up:,} rows that changed during the recovery"] * bool(caught_up)
-    if "services" in data:
-        names = [unit["name"] for unit in data["services"]["units"]] or ["the inventory's commands"]
-        lines.append(
-            f"Downtime: {data['downtime_seconds']:.1f} s ({', '.join(names)})"
-            if "downtime_seconds" in data
-            else "Downtime: none measured"
-        )
+    lines += [f"Caught up: {caught_up:,} rows that changed during the recovery"] * bool(caught_up and installed)
+    lines += [_downtime(data)] if "services" in data else []
     lines += [f"{label}: {journal.path(name)}" for name, label in _KEPT.items() if journal.has(name)]
     lines.append(f"Report: {journal.path(REPORT)}")
     lines.append(_unsaved(unsaved, store.folder))
@@ -100,6 +94,15 @@ def _result(outcome: str, path: str, verdict: str, message: str) -> Result:
         "msg": headline,
         "summary": [headline],
     }
+
+
+def _downtime(data: dict[str, Any]) -> str:
+    names = [unit["name"] for unit in data["services"]["units"]]
+    names += ["the inventory's commands"] * bool(data["services"]["by_command"])
+    if not names:
+        return "Downtime: none"
+    span = f"{data['downtime_seconds']:.1f} s" if "downtime_seconds" in data else "not measured"
+    return f"Downtime: {span} ({', '.join(names)})"
 
 
 def _unsaved(counts: dict[str, int], folder: str) -> str:

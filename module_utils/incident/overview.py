@@ -32,18 +32,20 @@ class Wanted(NamedTuple):
 def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, Any]:
     """`examine` is none, a probe's depth, or plan. `needs_root` asks for another call, as root."""
     found = discovery.find_homes(wanted.user, wanted.home)
-    needs_root = discovery.root_would_see_more(found, narrowed=bool(wanted.user or wanted.home))
+    others = discovery.other_users(found, narrowed=bool(wanted.user or wanted.home))
+    needs_root = bool(others) or not (found or accounts.is_root())
+    unseen = [f"The Hermes of {', '.join(others)} was not looked at. {plan.NEEDS_ROOT}"] * bool(others)
     mine = [(home, account) for home, account in found if accounts.is_root() or account.uid == os.geteuid()]
     try:
         stores = _stores(mine, wanted)
     except StatedbError as error:
-        return {"stores": [], "needs_root": needs_root, "problem": str(error)}
+        return {"stores": [], "needs_root": needs_root, "problem": str(error), "not_checked": unseen}
     described = [_describe(store, settings, examine) for store in stores]
     needs_root |= (
         any(plan.NEEDS_ROOT in refusal for each in described for refusal in each.get("refusals", ()))
         and not accounts.is_root()
     )
-    return {"stores": described, "needs_root": needs_root, "problem": None}
+    return {"stores": described, "needs_root": needs_root, "problem": None, "not_checked": unseen}
 
 
 def _stores(found: list[tuple[str, Account]], wanted: Wanted) -> list[Store]:

@@ -62,10 +62,12 @@ def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[str
     """Why the store's users cannot be stopped. Asked again just before the stop."""
     refusals = [f"{holder} holds a deleted file. {_BY_HAND[STALE_HANDLES]}" for holder in scan.stale]
     for holder in running.foreign:
-        if not (settings.end_foreign_holders and holder.handles and holder.process.uid == running.store.account.uid):
+        can_be_ended = holder.handles and holder.process.uid == running.store.account.uid
+        if not (settings.end_foreign_holders and can_be_ended):
+            offer = ", or set statedb_end_foreign_holders=true to have it ended" if can_be_ended else ""
             refusals.append(
-                f"{holder} uses the store and is no service of ours. Close it, or set statedb_end_foreign_holders=true "
-                "to have it ended. If it is a service, name it in statedb_services, or set statedb_stop_command "
+                f"{holder} uses the store and is no service of ours. Close it{offer}. "
+                "If it is a service, name it in statedb_services, or set statedb_stop_command "
                 "and statedb_start_command."
             )
     denied = running.uncontrollable()

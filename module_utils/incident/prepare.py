@@ -29,9 +29,11 @@ def prepare(store: Store, settings: Settings) -> Result:
     if any(journal.interrupted for journal in Journal.all(store)):
         with lock(store):
             resumed = sequence.resume(store, settings)
-        if resumed and resumed["outcome"] != outcome.INTERRUPTED:
+        if resumed and resumed["outcome"] not in (outcome.INTERRUPTED, outcome.RECOVERED):
             return resumed
     planned = plan.make(store, settings)
+    if resumed and planned["action"] == "none" and resumed["outcome"] == outcome.RECOVERED:
+        return resumed
     if planned["action"] == "recover":
         with lock(store):
             result = _prepare(store, settings, planned)

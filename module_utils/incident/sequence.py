@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import os
-import signal
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
-
-from ..errors import Busy, StatedbError
+from ..errors import StatedbError
 from ..health import probe
 from ..health.findings import HEALTHY
 from ..hermes import services
 from ..hermes.services import Services
 from ..hermes.store import Store
-from ..host import detach, holders, worker
-from ..host.holders import Scan
-from . import aftercare, install, outcome, plan, swap
+from ..host import detach, disk, holders, worker
+from . import aftercare, deleted_files, install, outcome, plan, swap
 from . import journal as steps
 from .aftercare import Trouble
+from .downtime import Downtime
 from .journal import Journal, lock
 from .outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, ROLLED_BACK, Result
 from .settings import Settings
 
-_EXIT_PATIENCE = 15.0
-_SWAP_TRIES = 3
+Ending = tuple[str, str]  # the outcome and its message
+
+_ADVICE = {
+    aftercare.SERVICE: "Hermes did not start: {}. Read its log, and start it by hand.",
+    aftercare.HANDLES: "{}. Find what deletes the sidecars, and do not restart that process yet.",
+    aftercare.TEST: "it could not be proven to work: {}. Run health.yml.",
+}
 
 
 def commit(store: Store, settings: Settings, incident: str) -> Result:
@@ -43,12 +41,10 @@ def commit(store: Store, settings: Settings, incident: str) -> Result:
             journal.discard(steps.WORK)
             journal.step(steps.END, outcome=REFUSED, message=" ".join(refusals))
             return outcome.of(journal, changed=False)
-        store.runtime  # noqa: B018 - found now, from processes that are about to stop
+        # The interpreter is found now, from processes that are about to stop.
+        journal.step(steps.STOP, services=running.as_dict(), python=store.runtime.python)
         detach.run(Sequence(journal, running, settings).run)
-        journal = Journal.named(store, incident)
-        if journal.interrupted:
-            return resume(store, settings) or outcome.of(journal, changed=True)
-    return outcome.of(journal, changed=True)
+        return resume(store, settings) or outcome.of(Journal(store, journal.folder), changed=True)
 
 
 def resume(store: Store, settings: Settings) -> Result | None:
@@ -66,14 +62,16 @@ class Sequence:
     def __init__(self, journal: Journal, running: Services, settings: Settings) -> None:
         self._journal, self._running, self._settings = journal, running, settings
         self._store = journal.store
-        self._stopped_at: float | None = None
-        self._quiet_at: float | None = None
+        self._downtime = Downtime(journal, running, settings)
+        self._consent = {"accept_loss": settings.accept_loss, "command": settings.command}
 
     def run(self) -> None:
-        self._journal.step(steps.STOP, services=self._running.as_dict())
+        cause = ""
         try:
-            self._offline(steps.SWAP, install.catch_up_and_swap, **self._install_arguments())
-            cause = None
+            sources = {name: self._journal.data[name] for name in ("named", "found")}
+            self._downtime.offline(
+                steps.SWAP, install.catch_up_and_swap, folder=self._journal.folder, **sources, **self._consent
+            )
         except Exception as error:
             cause = str(worker.explain(error))
         self._conclude(FAILED, cause)
@@ -81,111 +79,37 @@ class Sequence:
     def finish(self) -> None:
         self._conclude(INTERRUPTED, "An earlier recovery was interrupted.")
 
-    def _conclude(self, otherwise: str, cause: str | None) -> None:
+    def _conclude(self, otherwise: str, cause: str) -> None:
         """Whatever went before, start what was running."""
         swapped = list(holders.identity(self._store.path) or ()) == self._journal.report().get("new_file")
-        start_error = self._start()
+        start_error = self._downtime.start()
         try:
-            if swapped:
-                result, message = self._verify(start_error)
-            else:
-                with self._store.account.acting():
-                    swap.unlink_aside(self._store.path, self._journal.path(steps.REPLACED))
-                again = (
-                    f"Hermes did not start again: {start_error}"
-                    if start_error
-                    else "What was running was started again."
-                )
-                result = FAILED if start_error else otherwise
-                message = f"{cause} The old store is in place. {again if self._running else ''}".rstrip()
+            result, message = self._verify(start_error) if swapped else self._stand_down(otherwise, cause, start_error)
         except Exception as error:
-            result, message = (
-                FAILED,
-                f"The new store is in place, but could not be verified. {worker.explain(error)}",
-            )
+            result, message = FAILED, f"The {'new' if swapped else 'old'} store is in place. {worker.explain(error)}"
         self._journal.discard(steps.WORK)
         report = self._journal.report()
         if result == RECOVERED and report.get("complete") and not report.get("rebuilt_after_stop"):
             self._journal.discard(steps.CAPTURE)  # the replaced files hold all that it does
-        self._journal.step(steps.END, outcome=result, message=message)
+        self._journal.step(steps.END, outcome=result, message=message, installed=swapped and result != ROLLED_BACK)
 
-    def _install_arguments(self) -> dict[str, Any]:
-        sources = {name: self._journal.data[name] for name in ("named", "found")}
-        return {**sources, "accept_loss": self._settings.accept_loss, "command": self._settings.command}
+    def _stand_down(self, result: str, cause: str, start_error: str | None) -> Ending:
+        with self._store.account.acting():
+            swap.unlink_aside(self._store.path, self._journal.path(steps.REPLACED))
+        return self._back_in_service(result, f"{cause} The old store is in place.", start_error)
 
-    def _offline(self, step: str, work: Callable[..., Any], **arguments: Any) -> Any:
-        """Stop Hermes and do the work; again, if a service comes back by itself in between."""
-        for attempt in range(1, _SWAP_TRIES + 1):
-            scan = self._stop()
-            self._journal.step(step)
-            try:
-                return self._store.runtime.call(
-                    work,
-                    path=self._store.path,
-                    folder=self._journal.folder,
-                    all_seen=scan.complete,
-                    **arguments,
-                )
-            except Busy:
-                if attempt == _SWAP_TRIES:
-                    raise
-                time.sleep(1)
-        return None
+    def _back_in_service(self, result: str, message: str, start_error: str | None) -> Ending:
+        down = start_error or aftercare.wait_until_running(self._running, self._settings)
+        if down:
+            return FAILED, f"{message} {_ADVICE[aftercare.SERVICE].format(down.rstrip('.'))}"
+        return result, message + " Hermes runs on it again." * bool(self._running)
 
-    def _stop(self) -> Scan:
-        self._stopped_at = self._stopped_at or time.monotonic()
-        try:
-            self._running.stop()
-        except StatedbError as error:
-            raise StatedbError(f"Hermes did not stop: {error} Stop it by hand, then run this again.") from None
-        foreign = {holder.process.pid for holder in self._running.foreign}
-        signalled = set()
-        deadline = time.monotonic() + _EXIT_PATIENCE
-        while (scan := holders.scan(self._store.path)).holders:
-            for holder in scan.holders if self._settings.end_foreign_holders else ():
-                pid = holder.process.pid
-                ours_to_end = holder.process.uid == self._store.account.uid and (
-                    pid in foreign or self._running.by_command
-                )
-                if ours_to_end and pid not in signalled:
-                    signalled.add(pid)
-                    with suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGTERM)
-            if time.monotonic() > deadline:
-                raise StatedbError(
-                    f"{scan.holders[0]} still holds the store after the stop, and is no service of ours. "
-                    "Close it, then run this again."
-                )
-            time.sleep(0.1)
-        self._quiet_at = self._quiet_at or time.monotonic()
-        return scan
-
-    def _start(self) -> str | None:
-        """Nothing may keep this from happening, not even a journal that cannot be written."""
-        began = time.monotonic()
-        with suppress(OSError):
-            self._journal.step(steps.START)
-        problem = None
-        try:
-            self._running.start()
-        except (StatedbError, OSError) as error:
-            problem = str(error)
-        if self._stopped_at and self._running:
-            for name, span in (
-                ("downtime_seconds", time.monotonic() - self._stopped_at),
-                ("offline_seconds", began - (self._quiet_at or began)),
-            ):
-                self._journal.data[name] = round(self._journal.data.get(name, 0) + span, 2)
-        self._stopped_at = self._quiet_at = None
-        return problem
-
-    def _verify(self, start_error: str | None) -> tuple[str, str]:
+    def _verify(self, start_error: str | None) -> Ending:
         self._journal.step(steps.VERIFY)
         trouble = aftercare.verify(self._running, self._settings, start_error)
-        remark = ""
+        remark = "" if self._running else " No Hermes service was running, so none was started."
         if trouble and trouble.kind == aftercare.HANDLES:
-            remark = f" Its services were restarted once more, because {trouble.message}."
-            trouble = self._restart_holders()
+            trouble, remark = self._mend_handles(trouble)
         if not trouble:
             tried = (
                 "Hermes wrote to it and searched it"
@@ -195,57 +119,48 @@ class Sequence:
             return RECOVERED, f"The new store is in place, and {tried}.{remark}"
         if trouble.kind == aftercare.STORE:
             return self._roll_back(trouble)
-        advice = {
-            aftercare.SERVICE: (
-                f"Hermes did not start: {trouble.message.rstrip('.')}. Read its log, and start it by hand."
-            ),
-            aftercare.HANDLES: (
-                f"{trouble.message}, even after a second restart. "
-                "Find what deletes the sidecars; do not restart that process yet."
-            ),
-            aftercare.TEST: f"it could not be proven to work: {trouble.message}. Run health.yml.",
-        }
-        return FAILED, f"The new store is in place and was kept, but {advice[trouble.kind]}{remark}"
+        advice = _ADVICE[trouble.kind].format(trouble.message.rstrip("."))
+        return FAILED, f"The new store is in place and was kept, but {advice}{remark}"
 
-    def _restart_holders(self) -> Trouble | None:
-        aftercare.save_deleted_files(
-            self._running, holders.scan(self._store.path).stale, self._journal.path(steps.DELETED)
-        )
-        self._journal.step(steps.STOP)
-        try:
-            self._stop()
-        finally:
-            start_error = self._start()
+    def _mend_handles(self, fault: Trouble) -> tuple[Trouble | None, str]:
+        """Restart the holders once more, without losing the commits in a deleted WAL."""
+        folder = self._journal.path(steps.DELETED)
+        with deleted_files.held(self._store, folder) as deleted:
+            deleted.save()
+            if len(deleted.logs) + bool(disk.file_size(self._store.path + "-wal")) > 1:
+                # Whichever holder exits last would write its pages over the other's.
+                return fault, f" Two WALs hold commits, so nothing was restarted; the deleted one is saved in {folder}."
+            try:
+                self._downtime.stop()
+                deleted.save()
+                for log in deleted.logs:
+                    self._downtime.offline(steps.SWAP, install.take_back, folder=folder, log=log, **self._consent)
+            except StatedbError as error:
+                raise StatedbError(
+                    f"After the start, {fault.message}; its commits may be only in {folder}. {error}"
+                ) from None
+            finally:
+                start_error = self._downtime.start()
         self._journal.step(steps.VERIFY)
         trouble = aftercare.verify(self._running, self._settings, start_error)
-        if trouble:
-            return trouble
-        # On its way out, a holder of a deleted WAL can write stale pages over newer ones.
-        result = probe.probe(self._store, probe.FULL)
-        return None if result["verdict"] == HEALTHY else Trouble(aftercare.TEST, result["summary"])
+        if not trouble:
+            # On its way out, a holder of a deleted WAL can write stale pages over newer ones.
+            result = probe.probe(self._store, probe.FULL)
+            trouble = None if result["verdict"] == HEALTHY else Trouble(aftercare.TEST, result["summary"])
+        return trouble, f" Its services were restarted once more, because {fault.message}."
 
-    def _roll_back(self, trouble: Trouble) -> tuple[str, str]:
-        failure = f"The new store failed after the start ({trouble.message})"
+    def _roll_back(self, trouble: Trouble) -> Ending:
+        failure = f"The new store failed after the start ({trouble.message})."
         if not self._journal.data.get("takes_writes"):
-            return (
-                FAILED,
-                f"{failure}. It was kept, because the old one took no writes either. Run this again.",
-            )
-        self._journal.step(steps.STOP)
+            return FAILED, f"{failure} It was kept, because the old one took no writes either. Run this again."
         try:
-            done = self._offline(steps.ROLL_BACK, install.roll_back)
+            done = self._downtime.offline(steps.ROLL_BACK, install.roll_back, folder=self._journal.folder)
             doubt = " It could not all be read, so some of them may be only in that file." * bool(done["doubts"])
             result = ROLLED_BACK
             message = (
-                f"{failure}. The old one is back, with the {done['carried']} rows written since; "
-                f"the failed one is in {self._journal.path(steps.FAILED)}.{doubt}"
+                f"{failure} Find the cause, then run this again. The old store is back, with the {done['carried']} "
+                f"rows written since; the failed one is in {self._journal.path(steps.FAILED)}.{doubt}"
             )
         except Exception as error:
-            result, message = (
-                FAILED,
-                f"{failure}. It was kept, because {str(worker.explain(error)).rstrip('.')}.",
-            )
-        start_error = self._start()
-        return result, f"{message} " + (
-            f"Hermes did not start: {start_error}" if start_error else "Find the cause, then run this again."
-        )
+            result, message = FAILED, f"{failure} It was kept, because {str(worker.explain(error)).rstrip('.')}."
+        return self._back_in_service(result, message, self._downtime.start())

@@ -57,6 +57,6 @@ def objection(report: Report, accepted: int, command: str) -> str | None:
     beyond = f", more than the {accepted:,} that you accepted" if accepted else ""
     return (
         f"Not every message can be saved ({describe_loss(report)}){beyond}. If you have another copy, name it in "
-        f"statedb_extra_sources. To accept the loss: {command} "
+        f"statedb_extra_sources. To accept the loss, run this with any other options that you gave: {command} "
         f"-e statedb_accept_loss={'true' if at_most is None else at_most}"
     )

@@ -89,10 +89,7 @@ class Assembly:
             if base.counts_up(name):
                 older = [(source.sequences or {}).get(name, 0) for source in self._sources.opened_ancestors()]
                 highest = max(
-                    self.sequences.get(name, 0),
-                    base.highest_rowid(name),
-                    output.writer.next_rowid() - 1,
-                    *older,
+                    self.sequences.get(name, 0), base.highest_rowid(name), output.writer.next_rowid() - 1, *older
                 )
                 if highest:
                     self.sequences[name] = highest

@@ -123,13 +123,7 @@ def _detached_pages_changed(before: Database, after: Database, survey: Survey, n
 
 
 def _compare(
-    changes: Changes,
-    after: Database,
-    old: Survey,
-    new: Survey,
-    name: str,
-    earlier: Table | None,
-    spilled: set[int],
+    changes: Changes, after: Database, old: Survey, new: Survey, name: str, earlier: Table | None, spilled: set[int]
 ) -> None:
     table = after.schema.tables[name]
     leaves = [

@@ -78,10 +78,11 @@ def _score(
             odd += misfits[1]
             full += len(types) == len(table.columns)
             typed += sum(bool(column.affinity) and kind is not NoneType for column, kind in zip(table.columns, types))
-    if not fitting or (node.sound and fitting * 2 <= len(node.cells)):
+    if not fitting:
         return None
+    doubtful = odd * 2 > fitting or (node.sound and fitting * 2 <= len(node.cells))
     if table.without_rowid:
-        return None if odd else (0, 1, 0, full, typed)
+        return None if odd or doubtful else (0, 1, 0, full, typed)
     agree = differ = 0
     for row in rows_on(survey, node._replace(cells=node.cells[:_CELLS_HEARD]), table) if witnesses else ():
         if row.values and witnesses:
@@ -93,7 +94,7 @@ def _score(
             )
     in_hole = any(within(tree.holes, cell.rowid) for cell in (node.cells[0], node.cells[-1]))
     # Without an index to vouch for it, a page needs a place to come from and no odd values.
-    if not agree and (differ or odd * 2 > fitting or not (in_hole or _beyond_the_tree(survey, node, table))):
+    if not agree and (differ or doubtful or not (in_hole or _beyond_the_tree(survey, node, table))):
         return None
     return bool(agree), in_hole, -odd, full, typed
 

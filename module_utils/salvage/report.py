@@ -69,16 +69,18 @@ def headline(report: Report, switch: str) -> str:
     )
 
 
-def describe(report: Report) -> list[str]:
-    """The report in a few lines."""
+def describe(report: Report, *, made: bool | None = None) -> list[str]:
+    """The report in a few lines. `made`: whether its store was written or installed, or only could be."""
+    made = bool(report["output"]) if made is None else made
+    recovered, lost = ("Recovered", "Lost") if made else ("Can be recovered", "Would be lost")
     used = [f"{each['path']} ({each['rows_used']:,} rows)" for each in report["sources"] if each["rows_used"]]
     tables = report["tables"]
     main = [f"{tables[name]['rows']:,} {name}" for name in ("sessions", MESSAGES) if name in tables]
     total = f"{sum(table['rows'] for table in tables.values()):,} rows in {len(tables)} tables"
     lines = [
         f"Sources used: {', '.join(used) or 'none'}",
-        f"Recovered: {', '.join([*main, total])}",
-        "Lost: nothing" if report["complete"] else f"Lost: {describe_loss(report)}; the recovery is not complete",
+        f"{recovered}: {', '.join([*main, total])}",
+        f"{lost}: nothing" if report["complete"] else f"{lost}: {describe_loss(report)}; the recovery is not complete",
     ]
     for name, table in tables.items():
         placeholders = table["placeholder_keys"]
@@ -125,8 +127,4 @@ def _message_loss(sources: Sources, assembly: Assembly) -> dict[str, int | None]
         return {"lost": 0, "partial": 0, "at_most": 0}
     lost, partial = len(account.lost | account.withheld), len(account.partial | account.outdated)
     unbounded = account.unnamed is None or sources.base.doubts
-    return {
-        "lost": lost,
-        "partial": partial,
-        "at_most": None if unbounded else lost + partial + (account.unnamed or 0),
-    }
+    return {"lost": lost, "partial": partial, "at_most": None if unbounded else lost + partial + (account.unnamed or 0)}

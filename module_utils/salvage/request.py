@@ -15,12 +15,7 @@ from .report import SUFFIX, Report
 
 class Request:
     def __init__(
-        self,
-        sources: Sequence[str],
-        output: str | None,
-        *,
-        user: str | None = None,
-        python: str | None = None,
+        self, sources: Sequence[str], output: str | None, *, user: str | None = None, python: str | None = None
     ) -> None:
         if not sources:
             raise StatedbError("No source is named. Name the newest file first, then any older copies.")
@@ -42,11 +37,7 @@ class Request:
 
     def recover(self, *, allow_partial: bool) -> Report:
         return self.store.runtime.call(
-            recover.recover,
-            named=self.named,
-            found=self.found,
-            output=self._output(),
-            allow_partial=allow_partial,
+            recover.recover, named=self.named, found=self.found, output=self._output(), allow_partial=allow_partial
         )
 
     def predict(self) -> Report:

@@ -92,10 +92,7 @@ class SearchCopies:
 
     def _indexed_ids(self) -> Iterator[int]:
         tree = self._source.survey.trees.get(f"{search.BASE}_docsize")
-        leaves = [
-            *(tree.leaves if tree else ()),
-            *(leaf for reader in self._copies for leaf in reader.leaves),
-        ]
+        leaves = [*(tree.leaves if tree else ()), *(leaf for reader in self._copies for leaf in reader.leaves)]
         for leaf in leaves:
             node = self._source.pages.node(leaf.page) if leaf.sound else None
             yield from (cell.rowid for cell in (node.cells if node else ()))

@@ -77,10 +77,7 @@ class Source:
         if database.schema.rejected or database.garbled_entries or not database.schema.entries:
             return database.schema_intact
         # With page 1 gone, the entries that were found are all of them if they account for every page.
-        return not database.schema_has_holes or set(database.survey.unclaimed()) <= {
-            1,
-            *database.schema_pages,
-        }
+        return not database.schema_has_holes or set(database.survey.unclaimed()) <= {1, *database.schema_pages}
 
     @cached_property
     def survey(self) -> Survey:

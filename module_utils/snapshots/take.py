@@ -124,11 +124,7 @@ def _pack_and_check(path: str, copy: str, packed: str) -> tuple[dict[str, Any], 
 
 
 def _pack(source: str, target: str) -> None:
-    with (
-        open(source, "rb") as plain,
-        files.create(target) as file,
-        gzip.GzipFile("", "wb", 4, file, mtime=0) as packed,
-    ):
+    with open(source, "rb") as plain, files.create(target) as file, gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
         shutil.copyfileobj(plain, packed, files.CHUNK)
     digest = hashlib.sha256()
     with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(target) as unpacked:

@@ -14,7 +14,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal, sequence
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import downtime, journal
 
 from testbed import incident, judge
 from testbed.hermes import REPO, TESTBED, fill, hermes_python
@@ -139,16 +139,47 @@ def test_search_damage_changes_no_row_and_the_journal_mode_stays(host, inline):
 def test_a_stop_that_fails_leaves_the_old_store(host):
     host.damage_unseen()
     host.start()
-    host.stop_command, host.start_command = "exit 5", "true"
+    host.stop_command = "exit 5"
     inode = host.store.stat().st_ino
     result = host.recover()
     assert result["outcome"] == "failed" and "Hermes did not stop" in result["msg"]
-    assert host.store.stat().st_ino == inode
+    assert host.store.stat().st_ino == inode and len(host.pids) == 1, "Hermes must not be started twice"
+    assert not [line for line in result["summary"] if line.startswith(("Recovered", "Lost"))]
     host.wait_for_commits()
 
 
+def test_a_start_on_the_old_store_is_verified_too(host):
+    host.damage_unseen()
+    host.start()
+    host.stop_command, host.start_command = f"{host.stop_command}; sleep 1; exit 5", "true"
+    assert "The old store is in place. Hermes did not start" in host.recover(start_timeout=1)["msg"]
+
+
+def test_a_journal_that_cannot_be_written_stops_nothing(host, monkeypatch):
+    host.damage_unseen()
+    host.start()
+    prepared = host.prepare()
+    monkeypatch.setattr(journal.files, "write_json", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: SIM115
+    with pytest.raises(OSError, match="No space"):
+        host.commit(prepared)
+    assert len(host.pids) == 1
+    host.wait_for_commits()
+
+
+def test_an_old_unfinished_journal_neither_hides_new_damage_nor_names_a_path(host):
+    host.damage_unseen()
+    host.recover()
+    path = host.incidents[0] / "journal.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "state": "verify", "id": "../../elsewhere"}))
+    assert host.prepare()["incident"] == host.incidents[0].name
+    path.write_text(json.dumps({**json.loads(path.read_text()), "state": "verify"}))
+    host.damage_unseen()
+    assert host.recover()["outcome"] == "recovered"
+    assert_healthy(host)
+
+
 def test_a_holder_that_outlasts_the_stop_gets_hermes_started_again(host, monkeypatch):
-    monkeypatch.setattr(sequence, "_EXIT_PATIENCE", 2)
+    monkeypatch.setattr(downtime, "_EXIT_PATIENCE", 2)
     host.damage_unseen()
     host.start()
     inode = host.store.stat().st_ino

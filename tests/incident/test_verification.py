@@ -3,6 +3,8 @@
 import shlex
 import sys
 
+import pytest
+
 from testbed import incident
 from tests.support.stores import column, query, tree
 
@@ -76,8 +78,11 @@ def test_a_service_that_dies_while_settling(host):
     )
 
 
-def test_a_handle_fault_is_cured_by_one_more_restart(host):
+@pytest.mark.parametrize("signal", ["TERM", "KILL"])
+def test_a_handle_fault_is_cured_by_one_more_restart(host, signal):
+    """Killed, the holder leaves its commits in the deleted WAL alone."""
     running_and_damaged(host)
+    host.stop_command = host.stop_command.replace("kill", f"kill -{signal}", 1)
     host.start_command += f"; {once(host, f'{after_commits(host)}; {DELETE_SIDECARS}')}"
 
     result = host.recover()
@@ -92,9 +97,18 @@ def test_a_handle_fault_is_cured_by_one_more_restart(host):
 def test_a_handle_fault_that_comes_back(host):
     old = running_and_damaged(host)
     host.start_command += f"; {after_commits(host)}; {DELETE_SIDECARS}"
-    assert_new_store_kept(host, old, host.recover(), "even after a second restart")
+    assert_new_store_kept(host, old, host.recover(), "restarted once more")
     assert len(host.pids) == 3
     host.wait_for_commits()
+
+
+def test_with_two_wals_in_use_nothing_is_restarted(host):
+    old = running_and_damaged(host)
+    new_wal = 'until [ -s "$HERMES_HOME/state.db-wal" ]; do sleep 0.05; done'
+    second = f"{host.start_command}; {new_wal}"
+    host.start_command += f"; {after_commits(host)}; {DELETE_SIDECARS}; {second}"
+    assert_new_store_kept(host, old, host.recover(), "Two WALs hold commits, so nothing was restarted")
+    assert len(host.pids) == 3 and list((host.incidents[0] / "deleted-files").glob("state.db-wal.*"))
 
 
 def test_a_failing_store_is_rolled_back_with_what_was_written_since(host):

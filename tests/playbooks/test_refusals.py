@@ -71,7 +71,7 @@ def test_message_loss_until_the_printed_command_accepts_it(host):
     host.start()
 
     output = refused(host)
-    command = shlex.split(re.search(r"To accept the loss: (.*?statedb_accept_loss=\d+)", output)[1])
+    command = shlex.split(re.search(r"To accept the loss, .*?: (.*?statedb_accept_loss=\d+)", output)[1])
     assert command[-4:] == ["--limit", "one", "-e", f"statedb_accept_loss={at_risk}"]
     assert f"more than the {at_risk - 1} that you accepted" in refused(host, statedb_accept_loss=at_risk - 1)
 

@@ -24,7 +24,7 @@ def test_every_variable_has_a_default_a_spec_and_a_line():
 
 def test_every_flag_of_the_command():
     flags = set(re.findall(r'"(--[a-z-]+)"', (REPO / main.__file__).read_text()))
-    assert flags == set(re.findall(r"--[a-z-]+", page("command.md")))
+    assert flags == set(re.findall(r"--[a-z][a-z-]+", page("command.md")))
 
 
 def test_every_field_of_the_report(store):

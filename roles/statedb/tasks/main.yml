@@ -6,4 +6,4 @@
 
 - name: Health
   ansible.builtin.debug:
-    msg: "{{ __statedb_found.stores | map(attribute='summary') or __statedb_no_store }}"
+    msg: "{{ __statedb_found.stores | map(attribute='summary') + __statedb_found.not_checked or __statedb_no_store }}"

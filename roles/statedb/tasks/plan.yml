@@ -11,13 +11,13 @@
 - name: Require one store for the copies that are named
   ansible.builtin.fail:
     msg: >-
-      statedb_extra_sources is set, but several stores here need work, and a copy belongs to one.
+      statedb_extra_sources is set, but this host has several stores, and a copy belongs to one.
       Choose it with statedb_profiles and statedb_hermes_home. Nothing was changed.
-  when: statedb_extra_sources is truthy and __statedb_to_recover | length > 1
+  when: statedb_extra_sources is truthy and __statedb_to_recover | length > 0 and __statedb_found.stores | length > 1
 
 - name: Note the refusals
   ansible.builtin.set_fact:
-    __statedb_refusals: "{{ __statedb_found.stores | selectattr('action', '==', 'refuse') | map(attribute='refusals') | flatten }}"
+    __statedb_refusals: "{{ __statedb_found.stores | selectattr('action', '==', 'refuse') | map(attribute='refusals') | flatten + __statedb_found.not_checked }}"
 
 - name: Note the hosts that need work
   ansible.builtin.group_by:

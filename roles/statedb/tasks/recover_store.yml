@@ -54,6 +54,10 @@
         content: "{{ __statedb_result.report | to_nice_json }}\n"
         dest: "{{ __statedb_report_file }}"
         mode: "0600"
+  rescue:
+    - name: Go on without the workstation's copy
+      ansible.builtin.debug:
+        msg: The report could not be saved here, and is on the host only. Check statedb_report_dir.
 
 - name: Note a refusal, and go on with the fleet
   ansible.builtin.set_fact:

@@ -25,7 +25,7 @@
 
 - name: Fail for the stores that have no new snapshot
   ansible.builtin.fail:
-    msg: "{{ __statedb_missed | map(attribute='msg') | join(' ') }}"
+    msg: "{{ __statedb_missed | join(' ') }}"
   vars:
-    __statedb_missed: "{{ __statedb_snapshots.results | rejectattr('summary', 'defined') }}"
+    __statedb_missed: "{{ __statedb_snapshots.results | rejectattr('summary', 'defined') | map(attribute='msg') + __statedb_found.not_checked }}"
   when: __statedb_missed | length > 0

@@ -7,11 +7,12 @@ __statedb_no_store: Hermes has not made a store here yet.
 __statedb_command: >-
   ansible-playbook
   {% for source in ansible_inventory_sources %}-i {{ source | quote }} {% endfor -%}
+  {% if statedb_hosts is defined %}-e statedb_hosts={{ inventory_hostname | quote }} {% endif -%}
   hermes_ops.statedb.recover --limit {{ inventory_hostname | quote }}
 
 # Of the store in hand. A result without an outcome is a lost connection or a wrong option.
 __statedb_installs: "{{ __statedb_prepared.outcome | default('') == 'ready' and not ansible_check_mode }}"
 __statedb_result: "{{ __statedb_installed if __statedb_installs else __statedb_prepared }}"
 __statedb_outcome: "{{ __statedb_result.outcome | default('failed' if __statedb_installs else 'refused') }}"
-__statedb_report_file: "{{ statedb_report_dir }}/{{ inventory_hostname }}/{{ __statedb_result.incident }}.json"
+__statedb_report_file: "{{ statedb_report_dir }}/{{ inventory_hostname }}/{{ __statedb_result.incident | basename }}.json"
 __statedb_report_line: "{{ ['Report on this workstation: ' ~ __statedb_report_file] if __statedb_result.incident is defined else [] }}"
