@@ -21,10 +21,7 @@ build_ignore:
   - constraints.txt
   - dev
   - dist
-  - doc_fragments
-  - library
-  - module_utils
   - molecule
-  - reports
+  - statedb-reports
   - testbed
   - tests

@@ -113,6 +113,8 @@ class Contents:
         if search.CJK in self.schema.entries:
             self.not_checked.append(f"{search.CJK} needs Hermes' own tokenizer, so neither it nor a write was tried")
             return
+        if any(each["check"] == "sequence" for each in self.findings):
+            return
         problems = checks.write(connection, self.schema, [] if self._reindexing else families)
         self.takes_writes = not any(problem.startswith("a write fails") for problem in problems)
         verdict = (

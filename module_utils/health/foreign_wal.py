@@ -2,30 +2,73 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from ..errors import Unreadable
 from ..hermes.tables import MESSAGE_IDENTITY, MESSAGES, is_store
+from ..sqlitefile.btree import TABLE_LEAF
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 
+FOREIGN = "foreign"  # another database's, or from an earlier state of this one
+DOUBTFUL = "doubtful"  # it does not fit, but amid so much damage that it may yet be its own
 
-def is_foreign(with_log: Database) -> bool:
-    """A database's own log neither breaks a sound file nor changes whose it is."""
-    if not with_log.pages.log.committed.offsets:
-        return False
+_CONTRADICTIONS = ("a page of another tree", "keys out of order", "used twice", "free and in use")
+_ROWS_COMPARED = 32
+
+
+def judge(with_log: Database) -> str | None:
+    """None for a database's own log: that neither breaks it, nor turns it back, nor changes whose it is."""
+    log = with_log.pages.log
+    if not log.committed.offsets:
+        return None
     try:
         pages = PageFile(with_log.pages.path, log="none")
     except Unreadable:
-        return False
+        return None
     with pages:
         alone = Database(pages)
         if not alone.schema_intact or not alone.schema.tables:
-            return False
-        ids = {each.pages.header.application_id for each in (alone, with_log)} - {0}
-        if len(ids) > 1 or _first_messages_differ(alone, with_log):
-            return True
-        if with_log.pages.log.damaged_frames or _is_sound(with_log):
-            return with_log.schema_intact and alone.schema.tables.keys().isdisjoint(with_log.schema.tables)
-        return _is_sound(alone)
+            return None
+        if _is_another_database(alone, with_log):
+            return FOREIGN
+        if _is_sound(with_log):
+            return None
+        if not log.damaged_frames and _is_sound(alone):
+            return FOREIGN
+        # A lost frame leaves one page behind its time, and that can contradict a parent and a child.
+        excused = 4 * log.damaged_frames if log.hides_pages else 0
+        return DOUBTFUL if _contradictions(with_log) > _contradictions(alone) + excused else None
+
+
+def _is_another_database(alone: Database, with_log: Database) -> bool:
+    if len({each.pages.header.application_id for each in (alone, with_log)} - {0}) > 1:
+        return True
+    if with_log.schema_intact and alone.schema.tables.keys().isdisjoint(with_log.schema.tables):
+        return True
+    if not (is_store(alone.schema) and is_store(with_log.schema)):
+        return False
+    before, after = alone.sequence(MESSAGES), with_log.sequence(MESSAGES)
+    return (before is not None and after is not None and after < before) or _messages_differ(alone, with_log)
+
+
+def _messages_differ(alone: Database, with_log: Database) -> bool:
+    """Whether the log's messages are others than those that the file has under the same ids."""
+    nodes = filter(None, map(with_log.pages.node, with_log.pages.log.committed.offsets))
+    rows = (
+        row
+        for node in nodes
+        if node.kind == TABLE_LEAF
+        for row in islice(with_log.rows_on(node, MESSAGES), 1)
+        if not row.flaw
+    )
+    same = []
+    for row in islice(rows, _ROWS_COMPARED):
+        twin = alone.row(MESSAGES, row.rowid)
+        if twin and not twin.flaw:
+            ours, theirs = (each.schema.tables[MESSAGES].position for each in (with_log, alone))
+            same.append(any(row.values[ours[name]] == twin.values[theirs[name]] for name in MESSAGE_IDENTITY))
+    return bool(same) and not any(same)
 
 
 def _is_sound(database: Database) -> bool:
@@ -33,13 +76,5 @@ def _is_sound(database: Database) -> bool:
     return whole and not database.survey.faults and not any(database.survey.unclaimed())
 
 
-def _first_messages_differ(one: Database, other: Database) -> bool:
-    identities = []
-    for database in (one, other):
-        if not is_store(database.schema):
-            return False
-        places = [database.schema.tables[MESSAGES].position[name] for name in MESSAGE_IDENTITY]
-        rows = database.edge_rows(MESSAGES) or []
-        identities.append({row.rowid: [row.values[at] for at in places] for row in rows if not row.flaw})
-    shared = identities[0].keys() & identities[1].keys()
-    return bool(shared) and all(identities[0][rowid] != identities[1][rowid] for rowid in shared)
+def _contradictions(database: Database) -> int:
+    return sum(fault.reason in _CONTRADICTIONS for fault in database.survey.faults)

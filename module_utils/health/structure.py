@@ -10,7 +10,7 @@ from ..hermes.tables import MESSAGES, META, SESSIONS
 from ..rebuild.blueprint import buildable_families, is_derived
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN
-from ..sqlitefile.schema import Schema
+from ..sqlitefile.schema import ABSURD_ID, Schema
 from ..sqlitefile.survey import Fault
 from . import foreign_wal
 from .findings import DAMAGED, SEARCH_DAMAGED, WIPED, Finding, finding
@@ -39,6 +39,8 @@ def outline(database: Database) -> Iterator[Finding]:
         yield finding(WIPED, "schema", "the table of messages is gone")
     if not tables.is_store(schema):
         return
+    if (database.sequence(MESSAGES) or 0) >= ABSURD_ID:
+        yield finding(DAMAGED, "sequence", "the counter of message ids holds garbage")
     markers = [key for key in tables.STALE_SEARCH_KEYS if key in (database.pairs(META) or {})]
     if markers:
         yield finding(SEARCH_DAMAGED, "search_markers", f"Hermes has marked search as stale ({', '.join(markers)})")
@@ -62,7 +64,7 @@ def edges(database: Database) -> Iterator[Finding]:
 
 def every_page(database: Database) -> Iterator[Finding]:
     """Each damaged page, under the table or index that it belongs to."""
-    if foreign_wal.is_foreign(database):
+    if foreign_wal.judge(database):
         yield _FOREIGN
     by_owner: dict[str, list[Fault]] = {}
     for fault in database.survey.faults:

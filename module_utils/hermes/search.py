@@ -109,6 +109,13 @@ def inline_texts(message: dict[str, Any]) -> list[str | RawText]:
     return [" ".join((form, *tool)) for form in forms]
 
 
+def indexed_words(message: dict[str, Any], column: str) -> list[str]:
+    """Roughly what the base index keeps of a column: no case, no punctuation, no end of a long tool output."""
+    text = message[column] if isinstance(message[column], str) else ""
+    cut = _TOOL_CONTENT_LIMIT if column == "content" and message.get("role") == "tool" else None
+    return re.findall(r"[^\W_]+", text[:cut].lower())
+
+
 def split_inline(text: str, message: dict[str, Any]) -> dict[str, Any]:
     """The columns that an inline copy was joined from, as far as they can be told apart. The rest
     stays in `content`: a tool call without its id would break the conversation."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import time
 from typing import Any
@@ -85,6 +86,12 @@ def could_be_key(table: str, first_value: Any) -> bool:
     """Prompts and settings are both two texts. Only a prompt's key is a hash."""
     is_hash = isinstance(first_value, str) and bool(re.fullmatch(r"[0-9a-f]{64}", first_value))
     return {PROMPTS: is_hash, META: not is_hash}.get(table, True)
+
+
+def matches_its_hash(prompt: dict[str, Any]) -> bool:
+    text = prompt.get("prompt")
+    # An empty one is a placeholder from an earlier recovery.
+    return isinstance(text, str) and (not text or hashlib.sha256(text.encode()).hexdigest() == prompt.get("hash"))
 
 
 def is_search_bookkeeping(table: str, key: tuple[Any, ...]) -> bool:

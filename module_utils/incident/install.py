@@ -55,7 +55,7 @@ def take_back(path: str, folder: str, log: str, accept_loss: int, command: str, 
     with_log = successor.keep_state(path, os.path.join(folder, CAPTURE))
     files.copy(log, with_log + "-wal")
     with PageFile(stopped) as before, PageFile(with_log) as after:
-        if foreign_wal.is_foreign(Database(after)):
+        if foreign_wal.judge(Database(after)):
             raise StatedbError("They no longer fit the store, which another process has written to since.")
         changes = delta.between(Database(before), Database(after), LEASES)
     if changes.counts() or changes.doubts:

@@ -35,7 +35,7 @@ def against_older_copies(messages: Output, sources: Sources) -> None:
     copies is the altered one, nothing can tell."""
     base = sources.base
     searched = search.is_current(base.schema, base.meta) and _intact(base, search.BASE)
-    names = [*FIXED_COLUMNS, *(() if searched else search.TEXT_COLUMNS)]
+    names = [*FIXED_COLUMNS, *search.TEXT_COLUMNS]
     for source in sources.opened_ancestors():
         reader = source.reader(MESSAGES)
         shared = [
@@ -46,13 +46,23 @@ def against_older_copies(messages: Output, sources: Sources) -> None:
             values = None if older.rowid in messages.account.from_older else messages.writer.get((older.rowid,))
             if not values or (older.rowid,) in messages.account.partial:
                 continue
-            pairs = (
-                (values[messages.table.position[name]], older.values[reader.table.position[name]]) for name in shared
-            )
-            if any(ours != theirs and byte_length(ours) == byte_length(theirs) for ours, theirs in pairs):
+            ours, theirs = messages.named(values), dict(zip(reader.table.position, older.values))
+            if any(_is_altered(name, ours, theirs, searched) for name in shared):
                 messages.account.partial.add((older.rowid,))
                 messages.adapt(older, reader.table)
                 messages.set_aside(source.label, older, OLDER_DIFFERS)
+
+
+def _is_altered(name: str, ours: dict[str, Any], theirs: dict[str, Any], searched: bool) -> bool:
+    if ours[name] == theirs[name] or byte_length(ours[name]) != byte_length(theirs[name]):
+        return False
+    # Where search would have seen the difference, it has said already whether that was an edit.
+    seen = (
+        searched
+        and name in search.TEXT_COLUMNS
+        and search.indexed_words(ours, name) != search.indexed_words(theirs, name)
+    )
+    return not seen and byte_length(ours[name]) is not None
 
 
 def can_use(family: Family, source: Source) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..hermes import search, tables
-from ..hermes.tables import LAYOUT_KEY, MESSAGES, META, SESSIONS, VISIBILITY_COLUMN
+from ..hermes.tables import LAYOUT_KEY, MESSAGES, META, PROMPTS, SESSIONS, VISIBILITY_COLUMN
 from ..rebuild.writer import Key
 from ..sqlitefile.record import byte_length, is_lost
 from ..sqlitefile.rows import INVALID_TEXT, TORN, ZEROS, Row
@@ -21,6 +21,7 @@ from .source import Source
 from .sources import Sources
 
 ODD_TIME = "has an implausible time"
+WRONG_HASH = "does not match its hash"
 TWO_VERSIONS = "another version of this row was found too"
 
 
@@ -69,6 +70,7 @@ class TableMerge:
         if self._in_store and self._table.name == MESSAGES:
             copies = self._copies[source.label] = SearchCopies(source, reader)
         newest = not self._readers
+        hashed = self._in_store and self._table.name == PROMPTS and _keyed_by_hash(reader)
         for row in reader.rows():
             if copies and row.values:
                 copies.examine(row)
@@ -80,6 +82,8 @@ class TableMerge:
                     self._account.withheld.update([key] if key else [])
             elif not self._is_left_out(key, source):
                 self._check_time(row)
+                if hashed and not row.flaw and not tables.matches_its_hash(self._output.named(row.values)):
+                    row.flaw = WRONG_HASH
                 yield row
         self._readers.append(reader)
 
@@ -261,3 +265,8 @@ class TableMerge:
             if isinstance(when, float):
                 return when
         return time.time()
+
+
+def _keyed_by_hash(prompts: TableReader) -> bool:
+    """Whether this Hermes hashes prompts in the way that we know."""
+    return any(tables.matches_its_hash(dict(zip(prompts.table.position, row.values))) for row in prompts.sample())

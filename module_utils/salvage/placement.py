@@ -9,7 +9,7 @@ from ..hermes.tables import could_be_key
 from ..rebuild.blueprint import is_derived
 from ..sqlitefile.btree import TABLE_LEAF, Node
 from ..sqlitefile.record import BadRecord, NoneType, storage_types
-from ..sqlitefile.rows import rows_on
+from ..sqlitefile.rows import Row, rows_on
 from ..sqlitefile.schema import Schema, Table
 from ..sqlitefile.survey import Leaf, Survey
 from .rowids import within
@@ -25,7 +25,13 @@ class Placement:
     unexplained: list[int] = field(default_factory=list)  # pages that could have been anything
 
 
-def place(survey: Survey, schema: Schema, schema_pages: set[int], witnesses: Callable[[Table], Witnesses]) -> Placement:
+def place(
+    survey: Survey,
+    schema: Schema,
+    schema_pages: set[int],
+    witnesses: Callable[[Table], Witnesses],
+    held_before: Callable[[str, Row], bool],
+) -> Placement:
     placement = Placement()
     derived = {name for name in schema.tables if is_derived(name, schema) or name.startswith("sqlite_stat")}
     firsts: set[tuple[str, int]] = set()
@@ -50,6 +56,9 @@ def place(survey: Survey, schema: Schema, schema_pages: set[int], witnesses: Cal
             # Both inline indexes hold the same text, so either may have a leaf, but not both copies of it.
             best = [min(best, key=lambda name: (name, rowids[0]) in firsts)]
             firsts.add((best[0], rowids[0]))
+        if len(best) > 1:
+            rows = {name: rows_on(survey, node, schema.tables[name]) for name in best}
+            best = [name for name in best if any(held_before(name, row) for row in rows[name])] or best
         if len(best) == 1 and (node.is_table or not _could_be_an_index(survey, schema, node)):
             placement.leaves.setdefault(best[0], []).append(Leaf(min(rowids), max(rowids), number, node.sound))
         elif node.is_table or best:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from ..health import foreign_wal
@@ -12,7 +12,8 @@ from ..hermes import search, tables
 from ..rebuild.connection import connect
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
-from ..sqlitefile.schema import SEQUENCE, Schema, Table
+from ..sqlitefile.rows import Row
+from ..sqlitefile.schema import ABSURD_ID, SEQUENCE, Schema, Table
 from ..sqlitefile.survey import Survey
 from . import borrowing
 from .placement import Placement, place
@@ -25,16 +26,17 @@ class Source:
         self.label = label
         self.pages = pages = PageFile(path)
         self.database = Database(pages)
-        foreign = pages.foreign_sidecar
-        if foreign_wal.is_foreign(self.database):
+        misfit = foreign_wal.judge(self.database)
+        if misfit:
             pages.close()
             self.pages = pages = PageFile(path, log="none")
-            self.database, foreign = Database(pages), True
+            self.database = Database(pages)
         self.schema = self.database.schema
         self.notes: list[str] = []
         self.doubts: list[str] = []  # reasons why commits may be missing with no trace in any table
         self.guessed: set[str] = set()  # trees whose root page is only that of a donor
         self.schema_doubts: list[str] = []
+        self.held_before: Callable[[str, Row], bool] = lambda *_: False  # whether an older copy of a table has a row
         self._readers: dict[str, TableReader] = {}
         self._witnesses: dict[str, Witnesses] = {}
         fd, self._evidence_path = tempfile.mkstemp(dir=scratch, suffix=".evidence")
@@ -46,8 +48,10 @@ class Source:
             self.notes.append("Its WAL has a damaged frame; the commits behind it were applied.")
         if log.hides_pages or log.torn_commit:
             self.doubts.append("A commit in its WAL is damaged or was never finished.")
-        if foreign:
-            self.notes.append("The WAL or journal beside it belongs to another database, and was not applied.")
+        if misfit == foreign_wal.DOUBTFUL:
+            self.doubts.append("The WAL beside it does not fit it, and was not applied; it may hold its last commits.")
+        elif misfit or pages.foreign_sidecar:
+            self.notes.append("The WAL or journal beside it belongs to another database or state, and was not applied.")
 
     def close(self) -> None:
         self._evidence.close()
@@ -85,7 +89,7 @@ class Source:
 
     @cached_property
     def placement(self) -> Placement:
-        return place(self.survey, self.schema, self.database.schema_pages, self.witnesses)
+        return place(self.survey, self.schema, self.database.schema_pages, self.witnesses, self.held_before)
 
     @cached_property
     def is_store(self) -> bool:
@@ -98,7 +102,11 @@ class Source:
         return (
             None
             if counters is None
-            else {name: value for name, value in counters.items() if isinstance(name, str) and isinstance(value, int)}
+            else {
+                name: value
+                for name, value in counters.items()
+                if isinstance(name, str) and isinstance(value, int) and value < ABSURD_ID
+            }
         )
 
     @cached_property

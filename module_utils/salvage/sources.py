@@ -16,6 +16,7 @@ from ..hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_mes
 from ..host import capture, worker
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
+from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Schema
 from . import archives
 from .lineage import ANCESTOR, DIVERGED, FOREIGN, Lineage, relate
@@ -83,6 +84,7 @@ class Sources:
             if source:
                 self._base = candidate
                 source.complete_schema(self.schemas())
+                source.held_before = self._held_before
                 if source.schema.tables and not lacks_messages(source.schema):
                     candidate.lineage = Lineage("newest")
                     self._look_at(candidate)
@@ -143,6 +145,14 @@ class Sources:
         if self._template:
             yield self._template
 
+    def _held_before(self, table: str, row: Row) -> bool:
+        """The same bytes under the same rowid in the best older copy settle whose page this is."""
+        best = next((each for each in self._ranked if each is not self._base), None)
+        source = self._open(best) if best else None
+        reader = source.reader(table) if source and source.schema_is_whole else None
+        twin = reader.find(row.rowid) if reader else None
+        return bool(twin and twin.payload == row.payload)
+
     def _each_to_try(self) -> Iterator[Candidate]:
         yield self._first
         yield from self._ranked
@@ -188,6 +198,12 @@ class Sources:
             elif candidate.named and candidate.lineage == Lineage(DIVERGED):
                 candidate.notes.append(
                     "It shares no message with this store, and was taken for its past before a wipe."
+                )
+            elif candidate.named and candidate.lineage.relation == DIVERGED:
+                candidate.notes.append(
+                    f"It goes on after message {candidate.lineage.fork}, and was united with the first source, "
+                    "as after a restore. If it is simply the newer file, name it first: "
+                    "else what was deleted since comes back."
                 )
             elif candidate.lineage.relation != ANCESTOR and not candidate.named:
                 candidate.notes.append("It holds messages that this store never had; name it as a source to add them.")

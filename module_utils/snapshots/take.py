@@ -88,7 +88,7 @@ def _whole_copy(path: str, copy: str) -> None:
     capture.capture(path, copy)
     try:
         with PageFile(copy) as pages:
-            if pages.log.damaged_frames or pages.foreign_sidecar or foreign_wal.is_foreign(Database(pages)):
+            if pages.log.damaged_frames or pages.foreign_sidecar or foreign_wal.judge(Database(pages)):
                 raise _refusal(path, "its WAL is damaged or another database's")
             capture.fold(pages, copy)
     except Unreadable:

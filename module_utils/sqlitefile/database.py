@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -61,14 +61,28 @@ class Database:
         """The rows on a table's first or last leaf, without a survey. None if the way there is broken."""
         table = self.schema.tables.get(name)
         node = self.edge(table.root, last=last) if table else None
-        return list(rows_on(self._outline, node, table)) if node and table else None
+        return list(self.rows_on(node, name)) if node else None
+
+    def row(self, name: str, rowid: int) -> Row | None:
+        """One row, without a survey."""
+        table = self.schema.tables[name]
+        node = self._descend(
+            table.root, lambda node: next((cell.child for cell in node.cells if rowid <= cell.rowid), node.right)
+        )
+        return next((row for row in self.rows_on(node, name) if row.rowid == rowid), None) if node else None
+
+    def rows_on(self, node: Node, name: str) -> Iterator[Row]:
+        return rows_on(self._outline, node, self.schema.tables[name])
 
     def edge(self, root: int, *, last: bool) -> Node | None:
+        return self._descend(root, lambda node: node.right if last or not node.cells else node.cells[0].child)
+
+    def _descend(self, root: int, choose: Callable[[Node], int]) -> Node | None:
         node = self.pages.node(root)
         for _ in range(40):
             if not node or not node.sound or node.is_leaf:
                 break
-            node = self.pages.node(node.right if last or not node.cells else node.cells[0].child)
+            node = self.pages.node(choose(node))
         return node if node and node.sound and node.is_leaf else None
 
     def small_table(self, name: str, schema: Schema | None = None) -> list[Row] | None:

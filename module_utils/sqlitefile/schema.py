@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from .record import NoneType, RawText, Unknown, text
 
 SEQUENCE = "sqlite_sequence"
+# No AUTOINCREMENT counter gets here by counting. At its very end, SQLite says that the disk is full.
+ABSURD_ID = 2**62
 
 _CREATE = re.compile(r"CREATE (?:UNIQUE |VIRTUAL )?(TABLE|INDEX|VIEW|TRIGGER)\b", re.IGNORECASE)
 _VIRTUAL = re.compile(r"CREATE VIRTUAL TABLE\b.*?\bUSING\s+(\w+)", re.IGNORECASE | re.DOTALL)

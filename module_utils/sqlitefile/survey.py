@@ -44,7 +44,7 @@ class Tree:
     fits: Fits
     leaves: list[Leaf] = field(default_factory=list)
     holes: list[tuple[int, int]] = field(default_factory=list)  # rowids it cannot speak for, ends included
-    unreadable: list[int] = field(default_factory=list)  # pages it points to that are no node
+    unreadable: list[int] = field(default_factory=list)  # pages it points to that give it no row
     intact: bool = True  # no fault, overflow pages included
 
     def __post_init__(self) -> None:
@@ -167,6 +167,8 @@ class Survey:
             inside_span = keys if ordered else [key for key in keys if span[0] <= key <= span[1]]
             if inside_span:
                 tree.leaves.append(Leaf(min(inside_span), max(inside_span), number, node.sound and ordered))
+            elif not node.sound:
+                tree.unreadable.append(number)
         if node.is_leaf:
             return
         low, trusted = span[0], tree.is_table and node.sound and ordered

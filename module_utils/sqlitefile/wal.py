@@ -12,6 +12,7 @@ HEADER_SIZE = 32
 FRAME_HEADER_SIZE = 24
 
 _MAGIC = 0x377F0682  # the lowest bit gives the byte order of the checksums
+_HEAD_SEARCHED = 1 << 18
 _Sum = tuple[int, int]
 
 
@@ -31,7 +32,7 @@ class Log:
     superseded: list[tuple[int, int]] = field(default_factory=list)  # (page, offset), oldest first
     damaged_frames: int = 0
     hides_pages: bool = False  # a damaged frame does not even say which page it held
-    torn_commit: bool = False  # the last commit fails its checksum: a crash or damage, who can say
+    torn_commit: bool = False  # the log ends in a frame that is not whole: a crash or damage, who can say
     end: int = 0  # of the last frame that claims to be a commit
 
 
@@ -55,37 +56,63 @@ def read(fd: int, page_size: int = 0) -> Log:
     salts = head[16:24]
     broken = 0
     if magic | 1 != _MAGIC | 1 or size not in PAGE_SIZES or checksum(head[:24], (0, 0), order) != running:
-        if not page_size:
+        size, broken = page_size, 1
+        salts, order = _generation(fd, size) if size else (b"", order)
+        if not salts:
+            log.torn_commit, log.end = True, os.fstat(fd).st_size
             return log
-        # Each frame repeats the salts, and the first always belongs to the current run of the log.
-        size, salts, broken = page_size, head[40:48], 1
-        if not any(salts):
-            salts = os.pread(fd, 8, HEADER_SIZE + FRAME_HEADER_SIZE + size + 8)
     log.valid.page_size = log.committed.page_size = size
     pending: list[tuple[int, int | None]] = []
     stride = FRAME_HEADER_SIZE + size
+    # A frame's checksum starts from the one before it. With that gone, the page speaks for itself.
+    chained = not broken
     for start in range(HEADER_SIZE, os.fstat(fd).st_size - stride + 1, stride):
-        frame_header = os.pread(fd, FRAME_HEADER_SIZE, start)
-        if len(frame_header) < FRAME_HEADER_SIZE:
-            break
+        frame_header = os.pread(fd, FRAME_HEADER_SIZE, start).ljust(FRAME_HEADER_SIZE, b"\0")
         page, commit = struct.unpack_from(">II", frame_header)
         seed, running = running, struct.unpack_from(">II", frame_header, 16)
-        if frame_header[8:16] != salts or not page:
+        ours = frame_header[8:16] == salts
+        # The salts are not in the checksum, so a frame that continues the chain is ours whatever they say.
+        good = (ours or chained) and _sums_up(fd, start, size, seed, order)
+        broken += not (good and ours)
+        if not page or not (ours or good):
+            if chained and not _is_left_over(fd, start, stride, salts):
+                log.end, log.torn_commit = start + stride, True
             pending.append((0, None))
-            broken += 1
+            chained = False
             continue
-        content = os.pread(fd, size, start + FRAME_HEADER_SIZE).ljust(size, b"\0")
-        good = checksum(frame_header[:8] + content, seed, order) == running
-        # A frame's checksum starts from the one before it. With that gone, the page speaks for itself.
-        unchained = bool(pending and not pending[-1][0]) or (start == HEADER_SIZE and bool(broken))
-        pending.append((page, start + FRAME_HEADER_SIZE if good or unchained else None))
-        broken += not good
+        pending.append((page, start + FRAME_HEADER_SIZE if good or not chained else None))
+        chained = True
         if commit:
             log.end, log.torn_commit = start + stride, not good
             if good:
                 _commit(log, pending, commit, broken)
                 pending = []
     return log
+
+
+def _sums_up(fd: int, start: int, size: int, seed: _Sum, order: str) -> bool:
+    frame = os.pread(fd, FRAME_HEADER_SIZE + size, start).ljust(FRAME_HEADER_SIZE + size, b"\0")
+    return checksum(frame[:8] + frame[FRAME_HEADER_SIZE:], seed, order) == struct.unpack_from(">II", frame, 16)
+
+
+def _generation(fd: int, size: int) -> tuple[bytes, str]:
+    """The salts and byte order of a log without its header: those of its first frame that continues a chain."""
+    stride = FRAME_HEADER_SIZE + size
+    for start in range(HEADER_SIZE + stride, min(os.fstat(fd).st_size - stride + 1, _HEAD_SEARCHED), stride):
+        before, own = (
+            os.pread(fd, FRAME_HEADER_SIZE, at).ljust(FRAME_HEADER_SIZE, b"\0") for at in (start - stride, start)
+        )
+        for order in "<>" if any(own) and before[8:16] == own[8:16] else "":
+            if _sums_up(fd, start, size, struct.unpack_from(">II", before, 16), order):
+                return own[8:16], order
+    return b"", "<"
+
+
+def _is_left_over(fd: int, start: int, stride: int, salts: bytes) -> bool:
+    """Whether a frame is from an earlier run of the log, as is normal at its end, and not destroyed."""
+    theirs = os.pread(fd, 8, start + 8)
+    restarts_since = (int.from_bytes(salts[:4], "big") - int.from_bytes(theirs[:4], "big")) % 2**32
+    return any(theirs) and (0 < restarts_since < 2**20 or theirs == os.pread(fd, 8, start + stride + 8))
 
 
 def _commit(log: Log, frames: list[tuple[int, int | None]], page_count: int, broken: int) -> None:

@@ -4,6 +4,7 @@ import shlex
 import sys
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import aftercare
 
 from testbed import incident
 from tests.support.stores import column, query, tree
@@ -147,7 +148,8 @@ def test_a_failing_store_is_kept_if_the_old_one_took_no_writes(host):
     host.wait_for_commits()
 
 
-def test_a_locked_store_is_no_reason_to_roll_back(host):
+def test_a_locked_store_is_no_reason_to_roll_back(host, monkeypatch):
+    monkeypatch.setattr(aftercare, "_TRIES", 1)  # Hermes itself waits 20 s each time
     old = running_and_damaged(host)
     locked = host.outside / "locked"
     blocker = python(

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from testbed import judge
-from tests.support.stores import page_size, query, run_sql, salvage, tree
+from tests.support.stores import page_size, query, run_sql, salvage, statedb, tree
 
 
 @pytest.fixture
@@ -67,3 +67,36 @@ def test_a_1970_date_that_hermes_stored_is_kept_and_noted(store):
     output, report = salvage(store)
     assert judge.read_rows(output) == judge.read_rows(store)
     assert report["notes"] == ["1 rows of messages have an implausible timestamp"]
+
+
+def test_an_older_copy_exposes_punctuation_that_no_word_index_sees(store, either):
+    ((rowid,),) = query(store, "SELECT min(id) FROM messages WHERE tool_calls NOTNULL")
+    alter(store, "messages", rowid, b'[{"id"', b'#{"id"')
+    output, report = salvage(store, either.older)
+    mended = judge.read_rows(output) == judge.read_rows(either.newest)
+    assert report["tables"]["messages"]["partial_keys"] == ([] if mended else [rowid])
+
+
+def test_a_prompt_is_held_to_its_hash(history_of, tmp_path):
+    history = history_of("external")
+    store = shutil.copy(history.newest, tmp_path / "state.db")
+    alter(store, "system_prompts", 1, b"careful", b"cereful")
+    assert len(salvage(store)[1]["tables"]["system_prompts"]["partial_keys"]) == 1
+    assert judge.read_rows(salvage(store, history.older)[0]) == judge.read_rows(history.newest)
+
+
+def test_rows_survive_a_cell_count_of_zero(store, either):
+    page = tree(store, "messages").leaves[2]
+    with open(store, "r+b") as file:
+        file.seek((page - 1) * page_size(store) + 3)
+        file.write(bytes(2))
+    assert judge.read_rows(salvage(store)[0]) == judge.read_rows(either.newest)
+
+
+def test_a_counter_that_holds_garbage_is_damage_and_not_a_full_disk(store):
+    run_sql(store, "UPDATE sqlite_sequence SET seq = 9223372036854775807 WHERE name = 'messages'")
+    assert statedb("probe", store).returncode == 2
+    output, _ = salvage(store)
+    assert query(output, "SELECT seq FROM sqlite_sequence WHERE name = 'messages'") == query(
+        store, "SELECT max(id) FROM messages"
+    )

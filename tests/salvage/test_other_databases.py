@@ -102,3 +102,20 @@ def test_a_file_over_one_gibibyte_is_read_around_its_lock_page(tmp_path):
         assert query(output, "SELECT count(*), min(length(data)) FROM big") == [(1085, 1_000_000)]
     finally:
         shutil.rmtree(tmp_path)
+
+
+def test_an_older_copy_tells_apart_the_leaves_of_two_tables_of_one_shape(tmp_path):
+    path = tmp_path / "twins.db"
+    numbers = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < 600)"
+    for name in "ab":
+        run_sql(
+            path,
+            f"CREATE TABLE {name} (note TEXT); {numbers} INSERT INTO {name} SELECT '{name}: note ' || i FROM n",
+        )
+    older = shutil.copy(path, tmp_path / "older.db")
+    run_sql(path, "INSERT INTO a VALUES ('new'); UPDATE b SET note = 'changed' WHERE rowid = 7")
+    expected = [query(path, f"SELECT * FROM {name}") for name in "ab"]
+    destroy(path, [tree(path, name).interior[0] for name in "ab"])
+    assert column(salvage(path)[1]["quarantine"], "SELECT count(*) FROM quarantine") == [1201]
+    output, _ = salvage(path, older)
+    assert [query(output, f"SELECT * FROM {name}") for name in "ab"] == expected
