@@ -28,11 +28,11 @@ def judge(with_log: Database) -> str | None:
         return None
     with pages:
         alone = Database(pages)
-        if not alone.schema_intact or not alone.schema.tables:
+        if not alone.schema.tables:
             return None
         if _is_another_database(alone, with_log):
             return FOREIGN
-        if _is_sound(with_log):
+        if _is_sound(with_log) or not alone.schema_intact:
             return None
         if not log.damaged_frames and _is_sound(alone):
             return FOREIGN
@@ -44,7 +44,7 @@ def judge(with_log: Database) -> str | None:
 def _is_another_database(alone: Database, with_log: Database) -> bool:
     if len({each.pages.header.application_id for each in (alone, with_log)} - {0}) > 1:
         return True
-    if with_log.schema_intact and alone.schema.tables.keys().isdisjoint(with_log.schema.tables):
+    if alone.schema_intact and with_log.schema_intact and alone.schema.tables.keys().isdisjoint(with_log.schema.tables):
         return True
     if not (is_store(alone.schema) and is_store(with_log.schema)):
         return False

@@ -62,6 +62,8 @@ class Assembly:
             audit.against_older_copies(self._outputs[MESSAGES], self._sources)
             self._audit_against_search()
         self._keep_unplaced_rows()
+        for account in self.accounts.values() if self._sources.base.doubts else ():
+            account.unnamed = None  # a lost commit may have touched any table
 
     def _audit_against_search(self) -> None:
         for family in self._builder.blueprint.families:

@@ -12,7 +12,7 @@ from ..sqlitefile.record import BadRecord, NoneType, storage_types
 from ..sqlitefile.rows import Row, rows_on
 from ..sqlitefile.schema import Schema, Table
 from ..sqlitefile.survey import Leaf, Survey
-from .rowids import within
+from .rowids import Span, joined, within
 from .witnesses import Witnesses
 
 _CELLS_HEARD = 8
@@ -34,6 +34,7 @@ def place(
 ) -> Placement:
     placement = Placement()
     derived = {name for name in schema.tables if is_derived(name, schema) or name.startswith("sqlite_stat")}
+    holes = {name: joined(survey.trees[name].holes) for name in schema.tables}
     firsts: set[tuple[str, int]] = set()
     nodes = set()
     for number in list(survey.unclaimed()):
@@ -49,7 +50,7 @@ def place(
         scores = {
             table.name: score
             for table in schema.tables.values()
-            if (score := _score(survey, node, table, None if table.name in derived else witnesses))
+            if (score := _score(survey, node, table, holes[table.name], None if table.name in derived else witnesses))
         }
         best = [name for name, score in scores.items() if score == max(scores.values())]
         if best and derived.issuperset(best):
@@ -69,11 +70,10 @@ def place(
 
 
 def _score(
-    survey: Survey, node: Node, table: Table, witnesses: Callable[[Table], Witnesses] | None
+    survey: Survey, node: Node, table: Table, holes: list[Span], witnesses: Callable[[Table], Witnesses] | None
 ) -> tuple[int, ...] | None:
     """How well a page suits a table; None if it cannot be that table's. Earlier parts weigh more."""
-    tree = survey.trees[table.name]
-    if table.without_rowid == node.is_table or (table.without_rowid and not tree.holes):
+    if table.without_rowid == node.is_table or (table.without_rowid and not holes):
         return None
     fitting = odd = full = typed = 0
     for cell in node.cells:
@@ -101,7 +101,7 @@ def _score(
             differ += bool(testimony.denying and not testimony.listing) or bool(
                 testimony.disputed and not testimony.vouched
             )
-    in_hole = any(within(tree.holes, cell.rowid) for cell in (node.cells[0], node.cells[-1]))
+    in_hole = any(within(holes, cell.rowid) for cell in (node.cells[0], node.cells[-1]))
     # Without an index to vouch for it, a page needs a place to come from and no odd values.
     if not agree and (differ or doubtful or not (in_hole or _beyond_the_tree(survey, node, table))):
         return None

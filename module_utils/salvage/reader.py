@@ -40,6 +40,7 @@ class TableReader:
         self.also_listed: Callable[[], Iterator[int]] = lambda: iter(())  # rowids that search knows of
         self.search_lists_all = False
         self._placement = placement
+        self._holes = rowids.joined(self.tree.holes)
         self._detached = Tree(table.name, True, self.tree.fits, leaves=placement.leaves.get(table.name, []))
         self._seen, self._whole = RowidSet(), RowidSet()
         self._singles: list[Span] = []
@@ -195,7 +196,7 @@ class TableReader:
         covering = self.tree.leaf_around(row.rowid)
         if (covering and covering.sound) or (denying and (denying > 1 or not self.survey.freelist_sound)):
             return False
-        row.uncertain = bool(denying) or not self.survey.freelist_sound or not rowids.within(self.tree.holes, row.rowid)
+        row.uncertain = bool(denying) or not self.survey.freelist_sound or not rowids.within(self._holes, row.rowid)
         return True
 
     def _take_stock(self) -> None:

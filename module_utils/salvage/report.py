@@ -126,5 +126,8 @@ def _message_loss(sources: Sources, assembly: Assembly) -> dict[str, int | None]
     if not account:
         return {"lost": 0, "partial": 0, "at_most": 0}
     lost, partial = len(account.lost | account.withheld), len(account.partial | account.outdated)
-    unbounded = account.unnamed is None or sources.base.doubts
-    return {"lost": lost, "partial": partial, "at_most": None if unbounded else lost + partial + (account.unnamed or 0)}
+    return {
+        "lost": lost,
+        "partial": partial,
+        "at_most": None if account.unnamed is None else lost + partial + account.unnamed,
+    }

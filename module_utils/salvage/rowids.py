@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 
 Span = tuple[int, int]  # both ends included
 
@@ -21,9 +22,9 @@ class RowidSet:
 def subtract(spans: Iterable[Span], taken: Iterable[Span]) -> list[Span]:
     """What is left of some spans without the others, in order and without overlap."""
     left = []
-    cuts = iter(_joined(taken))
+    cuts = iter(joined(taken))
     cut = next(cuts, None)
-    for low, high in _joined(spans):
+    for low, high in joined(spans):
         while cut and cut[0] <= high:
             if cut[0] > low:
                 left.append((low, cut[0] - 1))
@@ -36,15 +37,17 @@ def subtract(spans: Iterable[Span], taken: Iterable[Span]) -> list[Span]:
     return left
 
 
-def within(spans: Iterable[Span], rowid: int) -> bool:
-    return any(low <= rowid <= high for low, high in spans)
+def within(spans: Sequence[Span], rowid: int) -> bool:
+    """The spans are in order and apart, as `joined` and `subtract` give them."""
+    after = bisect_left(spans, (rowid + 1,))
+    return after > 0 and rowid <= spans[after - 1][1]
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
+def joined(spans: Iterable[Span]) -> list[Span]:
+    apart: list[Span] = []
     for low, high in sorted(spans):
-        if joined and low <= joined[-1][1] + 1:
-            joined[-1] = joined[-1][0], max(high, joined[-1][1])
+        if apart and low <= apart[-1][1] + 1:
+            apart[-1] = apart[-1][0], max(high, apart[-1][1])
         elif low <= high:
-            joined.append((low, high))
-    return joined
+            apart.append((low, high))
+    return apart

@@ -75,7 +75,9 @@ def read(fd: int, page_size: int = 0) -> Log:
         good = (ours or chained) and _sums_up(fd, start, size, seed, order)
         broken += not (good and ours)
         if not page or not (ours or good):
-            if chained and not _is_left_over(fd, start, stride, salts):
+            # A large transaction leaves out salts and checksums until it commits.
+            unfinished = page and not any(frame_header[4:])
+            if chained and not unfinished and not _is_left_over(fd, start, stride, salts):
                 log.end, log.torn_commit = start + stride, True
             pending.append((0, None))
             chained = False
