@@ -40,8 +40,11 @@
 - name: Bring the report to the workstation
   when: __statedb_result.incident is defined
   delegate_to: localhost
+  ignore_unreachable: true
   vars:
     ansible_become: false
+    # Ansible is using this folder already, so it works even for a user without a home.
+    ansible_remote_tmp: "{{ lookup('ansible.builtin.config', 'DEFAULT_LOCAL_TMP') }}"
   block:
     - name: Make the folder for reports
       ansible.builtin.file:
