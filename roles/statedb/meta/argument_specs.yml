@@ -18,12 +18,10 @@ argument_specs:
         statedb_profiles:
           type: list
           elements: str
-          default: []
           description: The profiles to work on; C(default) is the home's own store. By default, all.
         statedb_services:
           type: list
           elements: str
-          default: []
           description: Further systemd units to stop and start with a store.
         statedb_stop_command:
           type: str
@@ -60,7 +58,6 @@ argument_specs:
       statedb_extra_sources:
         type: list
         elements: str
-        default: []
         description: Older copies on the host, besides those that are found in the Hermes home.
       statedb_settle_seconds:
         type: float
