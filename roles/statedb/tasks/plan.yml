@@ -17,7 +17,9 @@
 
 - name: Note the refusals
   ansible.builtin.set_fact:
-    __statedb_refusals: "{{ __statedb_found.stores | selectattr('action', '==', 'refuse') | map(attribute='refusals') | flatten + __statedb_found.not_checked }}"
+    __statedb_refusals: >-
+      {{ __statedb_found.stores | selectattr('action', '==', 'refuse') | map(attribute='refusals') | flatten
+         + __statedb_found.not_checked }}
 
 - name: Note the hosts that need work
   ansible.builtin.group_by:
