@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import StatedbError
 from ..hermes.services import Controls
+from ..hermes.tables import MESSAGES
 from ..salvage.report import Report, describe_loss
 
 ANY_LOSS = -1
@@ -50,6 +51,11 @@ def objection(report: Report, accepted: int, command: str) -> str | None:
         return (
             f"The rebuilt store failed its checks ({'; '.join(report['problems'][:3])}). "
             "Please report this, with the report."
+        )
+    if MESSAGES not in report["tables"]:
+        return (
+            "No table of messages could be read, so the result is no Hermes store. Check the path, or name an older "
+            "copy in statedb_extra_sources, or Hermes' interpreter in statedb_hermes_python."
         )
     at_most = report["message_loss"]["at_most"]
     if accepted == ANY_LOSS or (at_most is not None and at_most <= accepted):

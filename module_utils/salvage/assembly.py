@@ -8,6 +8,7 @@ from ..hermes import search, tables
 from ..hermes.tables import MESSAGES
 from ..rebuild.builder import Builder
 from ..sqlitefile.record import BadRecord, decode_torn
+from ..sqlitefile.schema import SCHEMA_TABLE
 from . import audit
 from .account import Account
 from .lineage import DIVERGED
@@ -99,7 +100,10 @@ class Assembly:
     def _keep_unplaced_rows(self) -> None:
         """While every table is accounted for, a stray page can only be a leftover."""
         base = self._sources.base
-        undefined = not base.schema_is_whole
+        # A table whose definition is lost would show in pages that nothing accounts for.
+        strays = {*base.placement.unplaced, *base.placement.unexplained} - base.database.schema_pages
+        strays |= {fault.page for fault in base.survey.faults if fault.owner == SCHEMA_TABLE.name} - {1}
+        undefined = not base.schema_is_whole and bool(strays or base.schema.rejected or base.pages.truncated)
         if not undefined and all(account.unnamed == 0 and not account.lost for account in self.accounts.values()):
             return
         before = self._quarantine.count

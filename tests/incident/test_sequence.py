@@ -191,6 +191,14 @@ def test_a_holder_that_outlasts_the_stop_gets_hermes_started_again(host, monkeyp
     host.assert_no_commit_lost()
 
 
+def test_a_result_without_messages_is_never_installed(host):
+    host.store.unlink()
+    run_sql(host.store, "CREATE TABLE cards (title); CREATE TABLE tags (name); INSERT INTO tags VALUES ('x')")
+    destroy(host.store, tree(host.store, "cards").pages)
+    prepared = host.prepare(accept_loss=-1)
+    assert prepared["outcome"] == "refused" and "No table of messages could be read" in prepared["msg"]
+
+
 def test_a_second_recovery_is_told_who_has_the_store(host):
     host.damage_unseen()
     with journal.lock(discovery.store_at(str(host.store))), pytest.raises(Busy, match=r"at work .*started by"):

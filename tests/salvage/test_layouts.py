@@ -178,6 +178,21 @@ def test_other_page_sizes_and_auto_vacuum(history_of, tmp_path, pragmas, kind):
     assert (judgement.missed, judgement.unmarked, judgement.wrong) == ([], [], [])
 
 
+@pytest.mark.parametrize("external", [False, True])
+def test_a_store_in_utf_16(tmp_path, external):
+    store = tmp_path / "state.db"
+    run_sql(store, "PRAGMA encoding = 'UTF-16le'; CREATE TABLE first (x)")
+    fill(tmp_path, sessions=12, messages=150)
+    if external:
+        external_layout.convert(store)
+    truth = judge.read_rows(store)
+    assert probe.examine(str(store), "full", 0)["findings"] == []
+    destroy(store, [tree(store, "messages").interior[0], 1])
+    output, report = salvage(store)
+    assert judge.read_rows(output) == truth and report["complete"]
+    assert column(output, "PRAGMA encoding") == ["UTF-16le"]
+
+
 def test_leases_are_dropped_and_the_report_says_so(store):
     run_sql(store, "INSERT INTO compression_locks VALUES ('s', 'a process long gone', 1, 2)")
     output, report = salvage(store)

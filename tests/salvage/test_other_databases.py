@@ -119,3 +119,14 @@ def test_an_older_copy_tells_apart_the_leaves_of_two_tables_of_one_shape(tmp_pat
     assert column(salvage(path)[1]["quarantine"], "SELECT count(*) FROM quarantine") == [1201]
     output, _ = salvage(path, older)
     assert [query(output, f"SELECT * FROM {name}") for name in "ab"] == expected
+
+
+def test_a_lost_schema_page_that_nothing_can_replace_is_never_complete(tmp_path):
+    path = tmp_path / "views.db"
+    views = "".join(f"CREATE VIEW v{number} AS SELECT '{'x' * 200}';" for number in range(60))
+    run_sql(path, f"CREATE TABLE t (a); INSERT INTO t VALUES (1); {views}")
+    with open(path, "rb") as file:
+        destroy(path, pages.read_tree(file, 4096, 1).leaves[-1:])
+    output, report = salvage(path)
+    assert query(output, "SELECT * FROM t") == [(1,)]
+    assert not report["complete"] and "Part of the schema is lost" in report["notes"][0]
