@@ -138,7 +138,7 @@ def _examine_a_copy(path: str, result: dict[str, Any]) -> bool:
 
 def _glance(path: str) -> dict[str, Any]:
     try:
-        with PageFile(path) as pages:
+        with capture.open_live(path) as pages:
             database = Database(pages)
             found = [*structure.outline(database), *structure.edges(database)]
             return {**structure.facts(database), "findings": found, "not_checked": [_QUICK_LIMIT]}

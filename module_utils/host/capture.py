@@ -56,6 +56,18 @@ def capture(path: str, copy: str) -> None:
     frozen(path, copy_all)
 
 
+def open_live(path: str) -> PageFile:
+    """For use inside `frozen`. A writer that overtakes our reading of the WAL leaves what looks like
+    damage, but only real damage is at the same place twice."""
+    before = None
+    while True:
+        pages = PageFile(path)
+        if not pages.log.damaged_frames or pages.log.valid == before:
+            return pages
+        before = pages.log.valid
+        pages.close()
+
+
 def fold(pages: PageFile, copy: str) -> None:
     """Make a copy of the main file whole by itself, by writing into it what the WAL or journal holds."""
     if not pages.overlay.page_count:

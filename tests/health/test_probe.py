@@ -8,6 +8,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import e
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import capture, disk
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import manifests, take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import wal
 
 from testbed import external_layout, incident
 from testbed.hermes import fill, hermes_python
@@ -157,3 +158,20 @@ def test_without_room_for_a_copy_the_quick_checks_still_run(store, monkeypatch):
 )
 def test_versions_with_the_wal_reset_bug(version, affected):
     assert environment.has_wal_reset_bug(version) == affected
+
+
+@pytest.mark.parametrize(("mended", "found"), [(True, set()), (False, {("damaged", "wal")})])
+def test_a_writer_that_overtakes_a_quick_probe_is_no_damage(store, inline, monkeypatch, mended, found):
+    shutil.copy(inline.unmerged, store)
+    whole = inline.unmerged.with_name("unmerged.db-wal").read_bytes()
+    log, read = store.with_name("state.db-wal"), wal.read
+    log.write_bytes(whole[:100_000] + b"x" * 500 + whole[100_500:])
+
+    def read_then_write(*arguments):
+        seen = read(*arguments)
+        if mended:
+            log.write_bytes(whole)
+        return seen
+
+    monkeypatch.setattr(wal, "read", read_then_write)
+    assert checks(probe.examine(str(store), "quick", 0)) == found

@@ -31,8 +31,9 @@ def test_every_surviving_row_is_exact_and_no_altered_row_passes(either, tmp_path
             scene, with_older=with_older, with_hermes=kind.loses_schema and not with_older
         )
         assert judgement.wrong == []
-        assert set(judgement.missed) <= set(judgement.unmarked)
-        assert kind.silent or judgement.unmarked == []
+        # Where two copies differ by a bit and nothing says which is right, the newest stays, as partial.
+        assert judgement.missed == [] or (kind.silent and with_older)
+        assert len(judgement.unmarked) <= (5 if kind.silent else 0)
         assert judgement.reached > 100
         if kind.verdict in ("healthy", "search_damaged") and "UTF-8" not in name:
             assert report["complete"]

@@ -9,8 +9,9 @@ from testbed import pages
 from tests.support.stores import column, destroy, query, run_sql, salvage, tree
 
 BOARD = """
-CREATE TABLE "cards;
-DROP TABLE ""tags" (id INTEGER PRIMARY KEY, title TEXT NOT NULL UNIQUE ON CONFLICT REPLACE, due REAL CHECK (due > 0));
+CREATE TABLE "cards; DROP TABLE ""tags" (
+    id INTEGER PRIMARY KEY, title TEXT NOT NULL UNIQUE ON CONFLICT REPLACE, due REAL CHECK (due > 0)
+);
 CREATE TABLE tags (name TEXT NOT NULL, card INTEGER, note TEXT, PRIMARY KEY (card, name)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE notes USING fts5(body);
 CREATE VIRTUAL TABLE places USING rtree(id, west, east);
