@@ -44,8 +44,14 @@ EXAMPLES = r"""
 RETURN = r"""
 stores:
   description:
-    - Each with its C(path), C(home), C(profile), C(user), C(hermes_python) and running C(services).
+    - Each with its C(path), C(home), C(profile), C(user), C(hermes_python) and running C(services), and a
+      C(label) for its home that is unique on the host.
     - With O(examine=plan), also C(action) (none, recover or refuse), C(plan) and C(refusals).
+  returned: success
+  type: list
+  elements: dict
+homes:
+  description: Each C(home) with its C(user), also one that has no store yet.
   returned: success
   type: list
   elements: dict

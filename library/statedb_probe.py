@@ -108,7 +108,7 @@ def main() -> None:
 
     def work(parameters: options.Parameters) -> dict[str, Any]:
         store = options.store(parameters)
-        return probe.probe(store, parameters["depth"], manifests.highest_id_ever(store))
+        return probe.probe(store, parameters["depth"], manifests.history(store))
 
     options.answer(module, work)
 

@@ -10,7 +10,7 @@ description:
   - The snapshot is the store as of one commit, whatever is written meanwhile. It passes every check of a full probe
     before it gets its name.
   - A damaged store fails the task. If only search is damaged, the snapshot gets fresh indexes and the task warns.
-  - Nothing changes if the store is as the latest snapshot has it. No file is ever overwritten or removed.
+  - Nothing changes if the store is as today's latest snapshot has it. No file is ever overwritten or removed.
 extends_documentation_fragment:
   - hermes_ops.statedb.statedb
   - hermes_ops.statedb.statedb.path
@@ -21,6 +21,11 @@ options:
       - The folder for snapshots, which the Hermes user must be able to write. It is created if need be.
       - By default C(state-db-snapshots) beside the store, where a recovery looks for them.
     type: str
+  lean:
+    description:
+      - Leave out the search indexes. Nothing changes if the rows are as the latest lean snapshot has them.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -47,10 +52,14 @@ counts:
   description: The sessions and messages in it.
   returned: success
   type: dict
-search_rebuilt:
-  description: Whether the store's search was damaged, and was built again for the snapshot.
+search:
+  description: Whether the search indexes in it are C(kept), C(rebuilt) because the store's are damaged, or C(none).
   returned: success
-  type: bool
+  type: str
+suspect:
+  description: Why it does not count as a good snapshot, or null. The store was wiped, or a process holds deleted files.
+  returned: success
+  type: str
 summary:
   description: The result in one line.
   returned: success
@@ -65,13 +74,12 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots impor
 
 
 def main() -> None:
-    module = AnsibleModule({**options.STORE, "dest": {"type": "str"}}, supports_check_mode=True)
+    spec = {**options.STORE, "dest": {"type": "str"}, "lean": {"type": "bool", "default": False}}
+    module = AnsibleModule(spec, supports_check_mode=True)
 
     def work(parameters: options.Parameters) -> dict[str, Any]:
-        result = take.snapshot(options.store(parameters), parameters["dest"], dry_run=module.check_mode)
-        for warning in result.pop("warnings"):
-            module.warn(warning)
-        return result
+        store = options.store(parameters)
+        return take.snapshot(store, parameters["dest"], lean=parameters["lean"], dry_run=module.check_mode)
 
     options.answer(module, work)
 

@@ -1,5 +1,5 @@
 ---
-# One checked snapshot of each store, while Hermes runs.
+# One checked snapshot of each store, while Hermes runs. With statedb_pull_dir, also a copy on the workstation.
 - name: Snapshot every Hermes store
   hosts: "{{ statedb_hosts | default('hermes') }}"
   gather_facts: false

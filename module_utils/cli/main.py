@@ -16,17 +16,16 @@ from ..hermes.store import Store
 from ..host import worker
 from ..salvage import report as reports
 from ..salvage.request import Request
-from ..snapshots import candidates, manifests, take
-from . import terminal
+from ..snapshots import candidates, drill, manifests, take
+from . import jobs, terminal
+from .terminal import ERROR, Answer
 
-# As for monitoring plugins, 3 is for all that keeps us from an answer, bad usage included.
-INCOMPLETE, UNVERIFIED, ERROR = 1, 2, 3
-
-Answer = tuple[int, dict[str, Any], list[str]]  # exit status, JSON, and the same as lines of text
+INCOMPLETE, UNVERIFIED = 1, 2
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
+    """`config` is the file that lies beside the zipapp."""
+    arguments = _parser(config).parse_args(argv)
     try:
         with terminal.progress_line():
             status, result, lines = arguments.run(arguments)
@@ -50,7 +49,7 @@ def _store(arguments: argparse.Namespace) -> Store:
 
 def _probe(arguments: argparse.Namespace) -> Answer:
     store = _store(arguments)
-    result = probe.probe(store, arguments.depth, manifests.highest_id_ever(store))
+    result = probe.probe(store, arguments.depth, manifests.history(store))
     lines = [
         probe.headline(result),
         *_evidence(result),
@@ -73,8 +72,13 @@ def _fd_check(arguments: argparse.Namespace) -> Answer:
 
 
 def _snapshot(arguments: argparse.Namespace) -> Answer:
-    result = take.snapshot(_store(arguments), arguments.dest)
+    result = take.snapshot(_store(arguments), arguments.dest, lean=arguments.lean)
     return 0, result, [result["summary"]]
+
+
+def _drill(arguments: argparse.Namespace) -> Answer:
+    result = drill.drill(_store(arguments), arguments.dest)
+    return 0 if result["passed"] else UNVERIFIED, result, result["summary"]
 
 
 def _recover(arguments: argparse.Namespace) -> Answer:
@@ -104,12 +108,12 @@ class _Parser(argparse.ArgumentParser):
         self.exit(ERROR, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(config: str | None) -> argparse.ArgumentParser:
     parser = _Parser(prog="statedb", description="Check, snapshot and recover the session store of Hermes Agent.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, run: Any, purpose: str, *, path: bool = True) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        added = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         added.set_defaults(run=run)
         if path:
             added.add_argument("path", metavar="PATH", help="the database, or the Hermes home that holds it")
@@ -128,6 +132,11 @@ def _parser() -> argparse.ArgumentParser:
     command("fd-check", _fd_check, "list the processes that hold a store or its sidecars")
     add = command("snapshot", _snapshot, "take a consistent, checked snapshot").add_argument
     add("--dest", metavar="DIR", help="where it goes (default: state-db-snapshots beside the store)")
+    add("--lean", action="store_true", help="leave out the search indexes")
+    add = command(
+        "drill", _drill, "restore the newest snapshots into scratch space, and try Hermes on them"
+    ).add_argument
+    add("--dest", metavar="DIR", help="where the snapshots are (default: state-db-snapshots beside the store)")
     add = command("recover", _recover, "salvage and merge sources into a new file", path=False).add_argument
     add(
         "--source",
@@ -140,4 +149,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--allow-partial", action="store_true", help="write the output even if rows are lost")
     add("--inspect-only", action="store_true", help="compare the sources and predict the result; write nothing")
     add("--find-copies", action="store_true", help="also fill holes from the older copies in the first source's home")
+    run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)
+    run.add_argument("jobs", nargs="*", metavar="JOB", help="watch, health, lean, snapshot or freshness (default: all)")
+    run.add_argument("--due", action="store_true", help="only what is due, and in silence, as for a scheduler")
+    status = command("status", jobs.status, "show the problems that the jobs know of", path=False)
+    test = command("test-alert", jobs.test_alert, "send a test to every alert channel", path=False)
+    for each in (run, status, test):
+        each.add_argument("--config", metavar="FILE", default=config, help="default: config.json beside the zipapp")
     return parser

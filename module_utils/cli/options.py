@@ -58,5 +58,7 @@ def answer(module: Any, work: Callable[[Parameters], dict[str, Any]]) -> None:
         result = work(module.params)
     except (StatedbError, OSError) as error:
         result = {"failed": True, "msg": str(worker.explain(error))}
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
     finish = module.fail_json if result.pop("failed", False) else module.exit_json
     finish(**{"changed": False, **result})

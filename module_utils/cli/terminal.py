@@ -8,9 +8,14 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from .. import progress
+
+# As for monitoring plugins, 3 is for all that keeps us from an answer, bad usage included.
+ERROR = 3
+
+Answer = tuple[int, dict[str, Any], list[str]]  # exit status, JSON, and the same as lines of text
 
 _CLEAR = "\r\x1b[K"
 _TICK = 0.2

@@ -21,6 +21,8 @@ from ..sqlitefile.schema import Schema, quote
 from .environment import advisory
 from .findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
 
+_NEEDS_ITS_APPLICATION = ("no such collation sequence", "unknown function", "no such function", "no such module")
+
 
 @dataclass
 class Contents:
@@ -80,16 +82,23 @@ class Contents:
         if checks.CHECKS_SINGLE_TABLES:
             for table in data_tables(self.schema):
                 for problem in checks.integrity(connection, table.name)[:1] if table.name not in faulty else ():
-                    self.findings.append(finding(DAMAGED, "integrity", f"{table.name}: {problem}", table=table.name))
+                    self._note_integrity(f"{table.name}: {problem}", table=table.name)
         elif faulty:
             self.not_checked.append(
                 f"SQLite {sqlite3.sqlite_version} cannot check the other tables apart from the damaged ones"
             )
         else:
-            self.findings += [finding(DAMAGED, "integrity", problem) for problem in checks.integrity(connection)[:1]]
+            for problem in checks.integrity(connection)[:1]:
+                self._note_integrity(problem)
         if not self._has(DAMAGED):
             problems = checks.foreign_keys(connection, data_tables(self.schema))
             self.findings += [finding(DAMAGED, "foreign_keys", problem) for problem in problems]
+
+    def _note_integrity(self, problem: str, **evidence: str) -> None:
+        if any(words in problem for words in _NEEDS_ITS_APPLICATION):
+            self.not_checked.append(problem)
+        else:
+            self.findings.append(finding(DAMAGED, "integrity", problem, **evidence))
 
     def _check_search(self, connection: sqlite3.Connection) -> None:
         families = list(filter(None, (search.intact_family(name, self.schema) for name in buildable_families())))

@@ -16,6 +16,7 @@ from ..sqlitefile.pages import PageFile
 from . import environment, findings, handles, structure
 from .contents import Contents
 from .findings import DAMAGED, UNKNOWN, WIPED, Finding, finding
+from .history import History, judge_history
 
 QUICK, FULL = "quick", "full"
 DEPTHS = (QUICK, FULL)
@@ -24,10 +25,12 @@ _FINDINGS_SHOWN = 4
 _QUICK_LIMIT = "Quick depth reads the schema and the ends of each tree, not every row, and tries no search or write"
 
 
-def probe(store: Store, depth: str, highest_id_ever: int = 0, controls: Controls | None = None) -> dict[str, Any]:
-    """`highest_id_ever` is the store's history: the highest message id that a snapshot has seen."""
+def probe(
+    store: Store, depth: str, history: History | None = None, controls: Controls | None = None, *, insist: bool = False
+) -> dict[str, Any]:
+    """To `insist` is to copy the store even if a writer in DELETE mode has to wait long for it."""
     scan = holders.scan(store.path)
-    result = store.runtime.call(examine, path=store.path, depth=depth, highest_id_ever=highest_id_ever)
+    result = store.runtime.call(examine, path=store.path, depth=depth, history=history, insist=insist)
     result["findings"] = findings.ranked(result["findings"] + handles.judge(scan))
     result["not_checked"] += handles.limits(scan)
     running = services.running(store, controls or Controls(), scan)
@@ -59,7 +62,7 @@ def summary(result: dict[str, Any]) -> str:
     return "; ".join([headline(result), *evidence[:_FINDINGS_SHOWN], *more, *advisories])
 
 
-def examine(path: str, depth: str, highest_id_ever: int) -> dict[str, Any]:
+def examine(path: str, depth: str, history: History | None = None, insist: bool = False) -> dict[str, Any]:
     """The part of a probe that runs as the Hermes user, under Hermes' interpreter."""
     result = _blank(path, depth)
     result["findings"] += environment.permissions(path)
@@ -70,11 +73,11 @@ def examine(path: str, depth: str, highest_id_ever: int) -> dict[str, Any]:
         result.update(environment.describe(path))
         if not result["size"]:
             result["findings"].append(finding(WIPED, "exists", "the store is an empty file"))
-        elif depth == QUICK or not _examine_a_copy(path, result):
+        elif depth == QUICK or not _examine_a_copy(path, result, insist):
             _merge(result, capture.frozen(path, lambda: _glance(path)))
     except (StatedbError, OSError) as error:
         result["findings"].append(finding(UNKNOWN, "read", str(worker.explain(error))))
-    result["findings"] += _collapse(result, highest_id_ever)
+    result["findings"] += judge_history(result, history)
     result["advisories"] += environment.advisories(
         path, wal_mode=result["journal_mode"] == "wal", is_hermes=selftest.has_hermes()
     )
@@ -110,17 +113,18 @@ def _blank(path: str, depth: str) -> dict[str, Any]:
         "sqlite_version": sqlite3.sqlite_version,
         "counts": {},
         **dict.fromkeys(("owner", "mode", "journal_mode", "highest_message_id", "takes_writes")),
+        **dict.fromkeys(("first_message", "last_message")),
         "is_blank": False,
     }
 
 
-def _examine_a_copy(path: str, result: dict[str, Any]) -> bool:
+def _examine_a_copy(path: str, result: dict[str, Any], insist: bool) -> bool:
     folder = disk.work_folder(path)
     try:
         disk.require(folder, result["size"], "a full check")
         with disk.scratch(folder) as scratch:
             copy = os.path.join(scratch, "copy.db")
-            capture.capture(path, copy)
+            capture.capture(path, copy, insist=insist)
             seen = examine_copy(copy)
     except (NoSpace, OSError, sqlite3.Error) as error:
         failure = worker.explain(error)
@@ -153,11 +157,3 @@ def _unreadable(error: Unreadable, path: str) -> Finding:
 def _merge(result: dict[str, Any], seen: dict[str, Any]) -> None:
     for name, value in seen.items():
         result[name] = result[name] + value if isinstance(value, list) else value
-
-
-def _collapse(result: dict[str, Any], highest_id_ever: int) -> list[Finding]:
-    """Pruning lowers counts but never the id counter. Only a new or a much older file does that."""
-    highest = 0 if result.pop("is_blank") else result["highest_message_id"]
-    if highest is None or highest * 2 >= highest_id_ever:
-        return []
-    return [finding(WIPED, "history", f"message ids have fallen to {highest}; a snapshot has seen {highest_id_ever}")]

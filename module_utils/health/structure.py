@@ -99,6 +99,8 @@ def facts(database: Database) -> dict[str, Any]:
         else "delete",
         "highest_message_id": database.sequence(MESSAGES) if store else None,
         "is_blank": database.schema_intact and not database.schema.entries,
+        "first_message": _edge_message(database, last=False) if store else None,
+        "last_message": _edge_message(database, last=True) if store else None,
     }
 
 
@@ -110,6 +112,15 @@ def row_counts(database: Database) -> dict[str, int]:
         for name in (SESSIONS, MESSAGES)
         if name in trees and not trees[name].holes
     }
+
+
+def _edge_message(database: Database, *, last: bool) -> dict[str, Any] | None:
+    rows = database.edge_rows(MESSAGES, last=last)
+    row = rows[-last] if rows else None
+    if not row or row.flaw:
+        return None
+    at = row.values[database.schema.tables[MESSAGES].position[tables.TIME_COLUMNS[MESSAGES]]]
+    return {"id": row.rowid, "at": at} if tables.is_plausible_time(at) else None
 
 
 def _verdict(name: str, schema: Schema) -> str:

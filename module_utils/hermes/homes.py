@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import glob
 import os
+import re
+import zlib
 from collections.abc import Sequence
 
 from ..host import files, holders, processes
+from ..host.accounts import Account
 from ..host.processes import Process
 
 STORE = "state.db"
@@ -35,6 +38,19 @@ def split_profile(folder: str) -> tuple[str, str]:
     """The home that a profile's folder lies in, and the profile's name."""
     parent, name = os.path.split(folder)
     return (os.path.dirname(parent), name) if os.path.basename(parent) == "profiles" else (folder, DEFAULT_PROFILE)
+
+
+def label(home: str, account: Account) -> str:
+    """A short name for a home, unique on its host and fit for a file or a unit."""
+    user = re.sub(r"[^\w.-]", "_", account.name, flags=re.ASCII)
+    is_usual = home == os.path.realpath(os.path.join(account.home, ".hermes"))
+    return user if is_usual else f"{user}-{zlib.crc32(os.fsencode(home)):08x}"
+
+
+def command(python: str, folder: str, *words: str) -> list[str]:
+    """Hermes' command line, for use with HERMES_HOME. Unless it is told the profile, it takes the one last used."""
+    profile = ["--profile", DEFAULT_PROFILE] if os.path.exists(os.path.join(folder, "active_profile")) else []
+    return [python, "-m", "hermes_cli.main", *profile, *words]
 
 
 def served_by(argv: Sequence[str], environment: dict[str, str], user_home: str) -> str:

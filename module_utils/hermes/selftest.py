@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import re
 import secrets
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from .tables import META, STALE_SEARCH_KEYS
+from .tables import MESSAGES, META, STALE_SEARCH_KEYS
 
 
 def has_hermes() -> bool:
@@ -19,6 +21,24 @@ def has_hermes() -> bool:
 def create_store(path: str) -> None:
     """An empty store, as this Hermes would make it."""
     importlib.import_module("hermes_state").SessionDB(Path(path)).close()
+
+
+def read_and_search(path: str, counts: dict[str, int]) -> str | None:
+    """Open a copy, count what is in it, and search for words that it holds. Returns the problem, if any."""
+    try:
+        store = importlib.import_module("hermes_state").SessionDB(Path(path))
+        try:
+            if store.message_count() != counts.get(MESSAGES):
+                return f"Hermes counts {store.message_count()} messages in it, not {counts.get(MESSAGES)}"
+            words = _stored_words(path)
+            # One is enough: Hermes leaves some messages out of its results.
+            if words and not any(map(store.search_messages, words)):
+                return f"Hermes' search finds none of {len(words)} words from its messages"
+        finally:
+            store.close()
+    except sqlite3.Error as error:
+        return f"Hermes could not read it: {error}"
+    return None
 
 
 def write_and_search(path: str) -> dict[str, Any]:
@@ -51,9 +71,20 @@ def write_and_search(path: str) -> dict[str, Any]:
     return {"problem": None, "store_at_fault": False}
 
 
+def _stored_words(path: str) -> list[str]:
+    query = (
+        f"SELECT CAST(substr(content, 1, 500) AS BLOB) FROM {MESSAGES} WHERE role = 'user' ORDER BY id {{}} LIMIT 20"
+    )
+    with closing(_read_only(path)) as connection:
+        texts = [text for order in ("ASC", "DESC") for (text,) in connection.execute(query.format(order))]
+    words = (re.search(rb"(?:^| )([a-z]{4,30})(?: |$)", text or b"") for text in texts)
+    return [word[1].decode() for word in words if word]
+
+
+def _read_only(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(Path(path).as_uri() + "?mode=ro", uri=True, timeout=30)
+
+
 def _has_stale_marker(path: str) -> bool:
-    connection = sqlite3.connect(Path(path).as_uri() + "?mode=ro", uri=True, timeout=30)
-    try:
+    with closing(_read_only(path)) as connection:
         return bool(connection.execute(f"SELECT 1 FROM {META} WHERE key IN (?, ?)", STALE_SEARCH_KEYS).fetchall())
-    finally:
-        connection.close()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import StatedbError
-from ..host import accounts, holders, processes
+from ..host import accounts, holders, processes, worker
 from ..host.accounts import Account
 from ..host.holders import Holder, Scan
 from ..host.processes import Process, Unit
@@ -127,7 +127,8 @@ class Services:
 
 def running(store: Store, controls: Controls, scan: Scan) -> Services:
     account = store.account
-    users, pids = list(scan.holders), [holder.process.pid for holder in scan.holders]
+    users = [holder for holder in scan.holders if not worker.is_ours(holder.process)]
+    pids = [holder.process.pid for holder in users]
     its_gateway = gateway(store, pids)
     if its_gateway and its_gateway.pid not in pids:
         users.append(Holder(its_gateway, []))

@@ -18,34 +18,46 @@ from . import files
 
 T = TypeVar("T")
 
+_PENDING_BYTE = (0x40000000, 1)  # a rollback-mode writer holds it while it waits for readers to leave
 _SHARED_BYTES = (0x40000002, 510)  # SQLite's shared lock: it keeps rollback-mode writers from the file
 _READER_BYTES = (123, 2)  # in -shm: no checkpoint and no restart of the log, so the log only grows
-_OFD_SET_LOCK = 37  # a lock that belongs to its descriptor, and outlives the closing of others
+_OFD_GET_LOCK, _OFD_SET_LOCK = 36, 37  # locks that belong to their descriptor, and outlive the closing of others
+_LOCK = struct.Struct("hhqqi4x")
 _PATIENCE = 20.0
+# Hermes gives up an attempt to write after one second.
+_WRITER_PATIENCE = 0.3
+
+
+class _GaveWay(Exception):
+    """A writer has waited long enough."""
+
+
+class _Courtesy:
+    """Called between pieces of a long read, which it ends before a waiting writer would time out."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd, self._nobody_waited_at = fd, time.monotonic()
+
+    def __call__(self) -> None:
+        if not _writer_waits(self._fd):
+            self._nobody_waited_at = time.monotonic()
+        elif time.monotonic() - self._nobody_waited_at > _WRITER_PATIENCE:
+            raise _GaveWay
 
 
 def frozen(path: str, read: Callable[[], T]) -> T:
-    """Call `read` while the main file cannot change. Writers in WAL mode carry on meanwhile."""
-    deadline, attempts = time.monotonic() + _PATIENCE, 0
-    while True:
-        with _shared_locks(path) as locked:
-            if locked:
-                attempts += 1
-                before = fingerprint(path)
-                result = read()
-                # A first connection can arrive after we found no -shm to lock.
-                if fingerprint(path) == before:
-                    return result
-        if time.monotonic() > deadline and (attempts >= 3 or not locked):
-            raise Busy(f"{path} stayed locked or kept changing for {_PATIENCE:.0f} s. Try again in a minute.")
-        time.sleep(0.02)
+    """Call `read`, which must be brief, while the main file cannot change. Writers in WAL mode carry on."""
+    return _frozen(path, lambda _: read())
 
 
-def capture(path: str, copy: str) -> None:
-    """Copy the database with its WAL or journal, as of one commit. Works whatever its damage."""
+def capture(path: str, copy: str, *, insist: bool = False) -> None:
+    """Copy the database with its WAL or journal, as of one commit. Works whatever its damage.
 
-    def copy_all() -> None:
-        files.copy(path, copy, stage="copying")
+    In DELETE mode a writer has to wait for the copy, so it gives way and starts again, unless it must `insist`.
+    """
+
+    def copy_all(courtesy: _Courtesy) -> None:
+        files.copy(path, copy, stage="copying", between=None if insist else courtesy)
         for suffix in ("-wal", "-journal"):
             files.remove(copy + suffix)
             with suppress(FileNotFoundError):
@@ -53,7 +65,27 @@ def capture(path: str, copy: str) -> None:
         if os.path.exists(copy + "-wal"):
             _settle_log(path, copy)
 
-    frozen(path, copy_all)
+    _frozen(path, copy_all)
+
+
+def _frozen(path: str, read: Callable[[_Courtesy], T]) -> T:
+    deadline, attempts = time.monotonic() + _PATIENCE, 0
+    while True:
+        pause = 0.02
+        with _shared_locks(path) as fd:
+            if fd is not None:
+                attempts += 1
+                before = fingerprint(path)
+                try:
+                    result = read(_Courtesy(fd))
+                    # A first connection can arrive after we found no -shm to lock.
+                    if fingerprint(path) == before:
+                        return result
+                except _GaveWay:
+                    pause = 1.0
+        if time.monotonic() > deadline and (attempts >= 3 or fd is None):
+            raise Busy(f"{path} stayed locked or kept changing for {_PATIENCE:.0f} s. Try again in a minute.")
+        time.sleep(pause)
 
 
 def open_live(path: str) -> PageFile:
@@ -96,22 +128,32 @@ def _settle_log(path: str, copy: str) -> None:
 
 
 @contextmanager
-def _shared_locks(path: str) -> Iterator[bool]:
+def _shared_locks(path: str) -> Iterator[int | None]:
+    """The main file's descriptor, or None if a writer is in the way."""
     with ExitStack() as held:
-        locked = True
-        for name, (start, length) in ((path, _SHARED_BYTES), (path + "-shm", _READER_BYTES)):
-            if name != path and not os.path.exists(name):
-                continue
-            try:
-                fd = open_regular(name)
-            except FileNotFoundError:
-                if name == path:
-                    raise
-                continue
-            held.callback(os.close, fd)
-            try:
-                fcntl.fcntl(fd, _OFD_SET_LOCK, struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, length, 0))
-            except OSError as error:
-                # Where locks do not work at all, the fingerprint alone has to do.
-                locked = locked and error.errno not in (errno.EAGAIN, errno.EACCES)
-        yield locked
+        main = open_regular(path)
+        held.callback(os.close, main)
+        # Like SQLite's own readers, never ahead of a writer that waits already.
+        locked = not _writer_waits(main) and _share(main, *_SHARED_BYTES)
+        with suppress(FileNotFoundError):
+            index = open_regular(path + "-shm")
+            held.callback(os.close, index)
+            locked = locked and _share(index, *_READER_BYTES)
+        yield main if locked else None
+
+
+def _share(fd: int, start: int, length: int) -> bool:
+    try:
+        fcntl.fcntl(fd, _OFD_SET_LOCK, _LOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, start, length, 0))
+    except OSError as error:
+        # Where locks do not work at all, the fingerprint alone has to do.
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
+    return True
+
+
+def _writer_waits(fd: int) -> bool:
+    try:
+        answer = fcntl.fcntl(fd, _OFD_GET_LOCK, _LOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, *_PENDING_BYTE, 0))
+    except OSError:
+        return False
+    return bool(_LOCK.unpack(answer)[0] != fcntl.F_UNLCK)

@@ -16,8 +16,14 @@ from ..errors import NoSpace
 # Left free whatever we do, so that Hermes can still write.
 RESERVE = 32 << 20
 
-_SCRATCH_PREFIX = ".statedb-scratch-"
+SCRATCH_PREFIX = ".statedb-scratch-"
 _INODES_NEEDED = 32
+
+
+def keep_free(count: int) -> None:
+    """Raise the reserve, for the rest of this process."""
+    global RESERVE
+    RESERVE = max(RESERVE, count)
 
 
 def size_text(count: float) -> str:
@@ -50,9 +56,18 @@ def free_bytes(folder: str) -> int:
     return status.f_bavail * status.f_frsize
 
 
-def require(folder: str, needed: int, purpose: str) -> None:
+def total_bytes(folder: str) -> int:
     status = os.statvfs(folder)
-    if status.f_files and status.f_favail < _INODES_NEEDED:
+    return status.f_blocks * status.f_frsize
+
+
+def has_inodes(folder: str) -> bool:
+    status = os.statvfs(folder)
+    return not status.f_files or status.f_favail >= _INODES_NEEDED
+
+
+def require(folder: str, needed: int, purpose: str) -> None:
+    if not has_inodes(folder):
         raise NoSpace(f"Too little disk in {folder}: no inodes are left. Remove some files, then try again.")
     free, needed = free_bytes(folder), needed + RESERVE
     if free < needed:
@@ -83,7 +98,7 @@ def work_folder(beside: str) -> str:
 def scratch(parent: str) -> Iterator[str]:
     """A private folder that goes afterwards, or with the next one if this process is killed."""
     _sweep(parent)
-    folder = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=parent)
+    folder = tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent)
     fd = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):
@@ -96,7 +111,7 @@ def scratch(parent: str) -> Iterator[str]:
 
 def _sweep(parent: str) -> None:
     for name in os.listdir(parent):
-        if name.startswith(_SCRATCH_PREFIX):
+        if name.startswith(SCRATCH_PREFIX):
             with suppress(OSError):
                 fd = os.open(os.path.join(parent, name), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
                 try:

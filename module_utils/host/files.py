@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
@@ -28,20 +29,26 @@ def make_folder(path: str) -> None:
         sync(os.path.dirname(path))
 
 
-def copy(source: str, target: str, *, limit: int | None = None, stage: str = "") -> None:
+def copy(
+    source: str, target: str, *, limit: int | None = None, stage: str = "", between: Callable[[], None] | None = None
+) -> None:
     """Copy the bytes that the source has now; what it gains meanwhile is left out."""
     with open(open_regular(source), "rb") as reader:
-        copy_open(reader.fileno(), target, limit=limit, stage=stage)
+        copy_open(reader.fileno(), target, limit=limit, stage=stage, between=between)
 
 
-def copy_open(fd: int, target: str, *, limit: int | None = None, stage: str = "") -> None:
+def copy_open(
+    fd: int, target: str, *, limit: int | None = None, stage: str = "", between: Callable[[], None] | None = None
+) -> None:
     total = os.fstat(fd).st_size if limit is None else limit
     done = 0
     with create(target) as writer:
-        while done < total and (sent := os.sendfile(writer.fileno(), fd, done, min(total - done, 64 * CHUNK))):
+        while done < total and (sent := os.sendfile(writer.fileno(), fd, done, min(total - done, 2 * CHUNK))):
             done += sent
-            if stage:
+            if stage and not done % (64 * CHUNK):
                 progress.report(stage, done, total)
+            if between and done < total:
+                between()
 
 
 def remove(path: str) -> None:
@@ -78,18 +85,26 @@ def publish(source: str, target: str) -> None:
     sync(os.path.dirname(target))
 
 
-def write_json(path: str, content: Any) -> None:
+def write(path: str, content: bytes, mode: int = 0o600) -> None:
     """Replace a file at once and whole."""
     fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".", suffix=".partial")
     try:
-        with open(fd, "w") as file:
-            json.dump(content, file, indent=2)
-            file.write("\n")
+        with open(fd, "wb") as file:
+            file.write(content)
             file.flush()
+            os.fchmod(fd, mode)
             os.fsync(fd)
         rename(draft, path)
     finally:
         remove(draft)
+
+
+def json_bytes(content: Any) -> bytes:
+    return json.dumps(content, indent=2).encode() + b"\n"
+
+
+def write_json(path: str, content: Any) -> None:
+    write(path, json_bytes(content))
 
 
 def read_json(path: str) -> dict[str, Any]:

@@ -21,8 +21,12 @@ from typing import Any, TypeVar, cast
 
 from .. import errors, progress
 from .accounts import Account
+from .deadline import Overdue
+from .processes import Process
 
 T = TypeVar("T")
+
+PROGRAM = "statedb.pyz"
 
 _ENGINE = __name__.rsplit(".", 2)[0]
 _BOOTSTRAP = """
@@ -73,7 +77,11 @@ def call(
                 "statedb_hermes_python or --hermes-python."
             ) from None
         with child:
-            answer = _converse(child, job)
+            try:
+                answer = _converse(child, job)
+            except Overdue:
+                child.kill()
+                raise
         if "result" in answer:
             return cast(T, answer["result"])
         if "error" in answer:
@@ -85,6 +93,11 @@ def call(
         f"{python} ended with status {child.returncode} before its work was done. {last_words} "
         "Check the host's memory and that this is Python 3.9 or later, then try again."
     )
+
+
+def is_ours(process: Process) -> bool:
+    """Whether this is a worker or a scheduled job. Those hold a store only while they read it."""
+    return _BOOTSTRAP in process.argv[:4] or PROGRAM in map(os.path.basename, process.argv[:4])
 
 
 def sources() -> dict[str, str]:
@@ -99,6 +112,7 @@ def sources() -> dict[str, str]:
 
 def serve(job: dict[str, Any]) -> None:
     """The other side of `call`."""
+    _sources.update(job["sources"])
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever Hermes prints stays out of our answers
 

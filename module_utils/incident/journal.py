@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import glob
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
@@ -15,13 +15,15 @@ from typing import Any
 from ..errors import Busy, StatedbError
 from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
-from ..host import files
+from ..host import files, locks
 
 FORMAT = 1
 JOURNAL, REPORT = "journal.json", "report.json"
 # Folders that each hold one state of the store under its own name, with its sidecars.
 CAPTURE, AFTER_STOP, REPLACED, FAILED, DELETED = ("capture", "after-stop", "replaced", "failed", "deleted-files")
 WORK = ".work"
+_LOCK = ".lock"
+_BETWEEN_CALLS = 120
 
 # The last step that was begun. From STOP until END, Hermes may be down because of us.
 CAPTURING, PREPARED, STOP, SWAP, START, VERIFY, ROLL_BACK, END = (
@@ -117,20 +119,24 @@ class Journal:
             shutil.rmtree(self.path(*names), ignore_errors=True)
 
 
+def under_way(store: Store) -> bool:
+    """Whether a recovery is at work, or between its two calls. The scheduled jobs keep out of its way."""
+    if locks.is_held(os.path.join(root_of(store), _LOCK)):
+        return True
+    prepared = (each.path(JOURNAL) for each in Journal.all(store) if each.state == PREPARED)
+    return any(0 <= time.time() - os.path.getmtime(path) < _BETWEEN_CALLS for path in prepared)
+
+
 @contextmanager
 def lock(store: Store) -> Iterator[None]:
-    """The kernel drops it when its owner dies, so there is never a stale lock to clean up."""
     with store.account.acting():
         files.make_folder(root_of(store))
-        fd = os.open(os.path.join(root_of(store), ".lock"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        fd = os.open(os.path.join(root_of(store), _LOCK), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        # Whoever asks `under_way` holds it for an instant.
+        if not locks.acquire(fd, 0.5):
             owner = os.pread(fd, 200, 0).decode(errors="replace")
-            raise Busy(
-                f"Another recovery is at work on {store.path} ({owner}). Wait for it, then run this again."
-            ) from None
+            raise Busy(f"Another recovery is at work on {store.path} ({owner}). Wait for it, then run this again.")
         os.ftruncate(fd, 0)
         operator = os.environ.get("SUDO_USER") or os.environ.get("USER") or f"uid {os.getuid()}"
         os.pwrite(fd, f"started by {operator} at {now()}".encode(), 0)

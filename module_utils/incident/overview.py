@@ -39,13 +39,14 @@ def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, Any]:
     try:
         stores = _stores(mine, wanted)
     except StatedbError as error:
-        return {"stores": [], "needs_root": needs_root, "problem": str(error), "not_checked": unseen}
+        return {"stores": [], "homes": [], "needs_root": needs_root, "problem": str(error), "not_checked": unseen}
     described = [_describe(store, settings, examine) for store in stores]
     needs_root |= (
         any(plan.NEEDS_ROOT in refusal for each in described for refusal in each.get("refusals", ()))
         and not accounts.is_root()
     )
-    return {"stores": described, "needs_root": needs_root, "problem": None, "not_checked": unseen}
+    its_homes = [{"home": home, "user": account.name} for home, account in mine]
+    return {"stores": described, "homes": its_homes, "needs_root": needs_root, "problem": None, "not_checked": unseen}
 
 
 def _stores(found: list[tuple[str, Account]], wanted: Wanted) -> list[Store]:
@@ -88,12 +89,13 @@ def _describe(store: Store, settings: Settings, examine: str) -> dict[str, Any]:
     elif examine == NONE:
         examined = {"services": services.running(store, settings.controls, holders.scan(store.path)).names}
     else:
-        examined = probe.probe(store, examine, manifests.highest_id_ever(store), settings.controls)
+        examined = probe.probe(store, examine, manifests.history(store), settings.controls)
     return {
         **examined,
         "path": store.path,
         "home": store.folder,
         "profile": store.profile,
         "user": store.account.name,
+        "label": homes.label(homes.split_profile(store.folder)[0], store.account),
         "hermes_python": store.runtime.python if store.runtime.is_hermes else None,
     }

@@ -37,7 +37,7 @@ _BY_HAND = {
 
 def make(store: Store, settings: Settings) -> dict[str, Any]:
     """The probe's result, with `action` (none, recover or refuse) and `plan`, a line for the operator."""
-    result = probe.probe(store, probe.FULL, manifests.highest_id_ever(store), settings.controls)
+    result = probe.probe(store, probe.FULL, manifests.history(store), settings.controls, insist=True)
     interrupted = any(journal.interrupted for journal in Journal.all(store))
     refusals = [] if result["verdict"] == HEALTHY else _refusals(store, settings, result)
     if interrupted:

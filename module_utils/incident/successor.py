@@ -23,7 +23,7 @@ def build(path: str, folder: str, named: list[str], found: list[str]) -> Report:
 def rehearse(path: str, named: list[str], found: list[str]) -> Report:
     with disk.scratch(disk.work_folder(path)) as scratch:
         copy = os.path.join(scratch, "capture.db")
-        capture.capture(path, copy)
+        capture.capture(path, copy, insist=True)
         return recover.build([copy, *named], found, scratch, labels={copy: path}, predict=True)
 
 
@@ -31,7 +31,7 @@ def keep_state(path: str, folder: str) -> str:
     """A capture that outlasts a power cut."""
     files.make_folder(folder)
     copy = os.path.join(folder, os.path.basename(path))
-    capture.capture(path, copy)
+    capture.capture(path, copy, insist=True)
     for name in (*os.listdir(folder), "."):
         files.sync(os.path.join(folder, name))
     return copy

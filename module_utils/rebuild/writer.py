@@ -25,13 +25,20 @@ class TableWriter:
         self._rowid = quote(table.rowid_column) if table.rowid_column else free[0] if free else "NULL"
         self._names_rowid = not table.rowid_column and self._rowid != "NULL"
         self._key = [quote(name) for name in table.key] or [self._rowid]
-        names = ", ".join([*self._columns, self._rowid] if self._names_rowid else self._columns)
+        self._names = ", ".join([*self._columns, self._rowid] if self._names_rowid else self._columns)
         # OR ABORT overrides an ON CONFLICT clause in the schema, which would drop a row silently.
-        self._insert = f"INSERT OR ABORT INTO {self._name} ({names}) VALUES "
+        self._insert = f"INSERT OR ABORT INTO {self._name} ({self._names}) VALUES "
         self._plain_insert = f"{self._insert}({', '.join('?' * (len(self._stored) + self._names_rowid))})"
         self._select = (
             f"SELECT {self._rowid}, {', '.join(quote(column.name) for column in table.columns)} FROM {self._name}"
         )
+
+    def copy_from(self, attached: str) -> int:
+        """Every row of the same table in an attached database, with its rowid. Returns how many."""
+        source = f"{attached}.{self._name} NOT INDEXED"
+        return self.connection.execute(
+            f"INSERT OR ABORT INTO main.{self._name} ({self._names}) SELECT {self._names} FROM {source}"
+        ).rowcount
 
     def insert(self, rowid: int | None, values: list[Any]) -> int:
         """Raises IntegrityError on a conflict. A rowid that is no key gives way if it is taken."""

@@ -43,7 +43,7 @@ def fetch(name: str, scratch: str) -> tuple[str, list[str]]:
     target = os.path.join(tempfile.mkdtemp(dir=scratch), homes.STORE)
     if not archived:
         disk.require(scratch, disk.database_size(path), f"a copy of {path}")
-        capture.capture(os.path.realpath(path), target)
+        capture.capture(os.path.realpath(path), target, insist=True)
         return target, []
     if magic == _ZIP:
         return target, _unzip(path, member, target)

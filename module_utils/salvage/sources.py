@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import NoSpace, StatedbError, Unreadable
-from ..hermes import runtime, selftest
+from ..hermes import runtime, search, selftest
 from ..hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
 from ..host import capture, worker
 from ..sqlitefile.database import Database
@@ -140,7 +140,8 @@ class Sources:
                 and (not candidate.lineage or candidate.lineage.relation != FOREIGN)
             ):
                 yield source.database.schema
-                if source.database.schema_intact:
+                # A lean snapshot is whole, and yet has no search layout to lend.
+                if source.database.schema_intact and (not source.is_store or search.BASE in source.schema.entries):
                     break
         if self._template:
             yield self._template

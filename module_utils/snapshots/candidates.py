@@ -8,8 +8,9 @@ import os
 
 from ..hermes import homes
 from ..hermes.homes import INCIDENTS, SNAPSHOTS
-from ..host import holders
+from ..host import disk, holders
 from ..salvage import archives
+from . import manifests
 
 # `{store}` is the database's file name. A wide net is safe: a copy of another store is never used.
 _BESIDE = (
@@ -43,14 +44,32 @@ def find(path: str, folder: str, user_home: str) -> list[str]:
     found = [match for place in dict.fromkeys((folder, os.path.dirname(path))) for match in _matches(place, *patterns)]
     if name == homes.STORE:
         found += _matches(folder, SNAPSHOTS + "/*.gz")
-    live = holders.identity(path)
+    live, superseded = holders.identity(path), _superseded(path, folder)
     copies = [
         match
         for match in dict.fromkeys(found)
         if holders.identity(match) != live
+        and match not in superseded
         and not any(fnmatch.fnmatch(os.path.relpath(match, folder), pattern) for pattern in _NO_COPY)
     ]
     return copies + _in_backups(name, folder, user_home)
+
+
+def _superseded(path: str, folder: str) -> set[str]:
+    """Our own snapshots were checked whole, so the newest holds every live row that an older one does.
+    Unpacking them all would take a recovery many times the time and the disk."""
+    ours = manifests.read_all(os.path.join(folder, SNAPSHOTS), path)
+    # The full one also lends its search layout.
+    needed = [manifests.newest(ours), manifests.newest(ours, manifests.FULL)]
+    if not needed[0]:
+        return set()
+    later = [each for each in ours if manifests.taken_at(each) > manifests.taken_at(needed[0])]
+    further = [each for each in ours if manifests.highest_id(each) > manifests.highest_id(needed[0])]
+    for group in (later, sorted(further, key=manifests.highest_id)):
+        needed.append(next(filter(manifests.is_intact, reversed(group)), None))
+    # A file of another size is another job's, under our name.
+    same = (each for each in ours if each not in needed and disk.file_size(each["snapshot"]) == each["size"])
+    return {each["snapshot"] for each in same}
 
 
 def _in_backups(name: str, folder: str, user_home: str) -> list[str]:

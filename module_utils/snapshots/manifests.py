@@ -4,33 +4,85 @@ from __future__ import annotations
 
 import glob
 import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
+from ..health.history import History
 from ..hermes.homes import SNAPSHOTS
 from ..hermes.store import Store
-from ..host import files
+from ..host import disk, files
 
 FORMAT = 1
 SUFFIX = ".manifest.json"
+FULL, LEAN = "full", "lean"
 
 Manifest = dict[str, Any]
 
+_CLOCK_SLACK = 3600
 
-def read_all(folder: str, store: str) -> list[Manifest]:
-    """Those of one store whose snapshot is still there, oldest first."""
+
+def folder_of(store: Store, named: str | None = None) -> str:
+    return os.path.abspath(store.account.expand(named)) if named else os.path.join(store.folder, SNAPSHOTS)
+
+
+def read_all(folder: str, store: str | None) -> list[Manifest]:
+    """Those of one store, or of any, whose snapshot is still there. Oldest first."""
     found = []
     for path in glob.glob(os.path.join(glob.escape(folder), "*" + SUFFIX)):
         manifest, snapshot = files.read_json(path), path.removesuffix(SUFFIX)
-        if manifest.get("store") == store and os.path.isfile(snapshot):
+        if is_valid(manifest) and store in (None, manifest["store"]) and os.path.isfile(snapshot):
             found.append({**manifest, "snapshot": snapshot})
-    return sorted(found, key=lambda manifest: str(manifest.get("taken_at")))
+    return sorted(found, key=taken_at)
 
 
-def highest_id_ever(store: Store) -> int:
-    """The store's history, against which a probe can tell that it was wiped."""
+def is_valid(manifest: Manifest) -> bool:
+    with suppress(KeyError, TypeError, ValueError):
+        taken_at(manifest)
+        types = {"store": str, "size": int, "sha256": str, "counts": dict}
+        known = manifest["format"] == FORMAT and manifest["kind"] in (FULL, LEAN)
+        return known and all(isinstance(manifest[name], kind) for name, kind in types.items())
+    return False
+
+
+def taken_at(manifest: Manifest) -> float:
+    return datetime.fromisoformat(manifest["taken_at"]).timestamp()
+
+
+def highest_id(manifest: Manifest) -> int:
+    value = manifest.get("highest_message_id")
+    return value if isinstance(value, int) else 0
+
+
+def is_good(manifest: Manifest) -> bool:
+    """Whether it can stand for the store. One that a wrong clock dated ahead would stay the newest for ever."""
+    return not manifest.get("suspect") and taken_at(manifest) < time.time() + _CLOCK_SLACK
+
+
+def is_intact(manifest: Manifest) -> bool:
+    """False if the file has rotted, or another job has put its own under that name."""
+    path = manifest["snapshot"]
+    with suppress(OSError):
+        return bool(disk.file_size(path) == manifest["size"] and files.sha256(path) == manifest["sha256"])
+    return False
+
+
+def newest(among: Iterable[Manifest], kind: str | None = None) -> Manifest | None:
+    """The newest that is good and intact."""
+    good = [each for each in among if is_good(each) and kind in (None, each["kind"])]
+    return next(filter(is_intact, sorted(good, key=taken_at, reverse=True)), None)
+
+
+def history(store: Store) -> History | None:
+    """What the snapshots know of the store, against which a probe can tell that it was wiped."""
     with store.account.acting():
-        ids = [
-            manifest.get("highest_message_id")
-            for manifest in read_all(os.path.join(store.folder, SNAPSHOTS), store.path)
-        ]
-    return max((each for each in ids if isinstance(each, int)), default=0)
+        known = [each for each in read_all(folder_of(store), store.path) if not each.get("suspect")]
+    if not known:
+        return None
+    furthest = max(known, key=highest_id)
+    return {
+        "highest_id": highest_id(furthest),
+        "as_of": max(taken_at(furthest), furthest.get("newest_message_at") or 0),
+    }

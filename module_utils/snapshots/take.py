@@ -1,150 +1,167 @@
-"""Taking a snapshot: consistent under live writes, and checked before it gets its name."""
+"""Taking snapshots: consistent under live writes, and checked before they get their names."""
 
 from __future__ import annotations
 
-import gzip
-import hashlib
 import os
-import shutil
-import zlib
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from datetime import datetime, timezone
+from dataclasses import dataclass
 from typing import Any
 
-from .. import progress
-from ..errors import StatedbError, Unreadable
-from ..health import findings, foreign_wal, handles, probe
-from ..health.findings import HEALTHY, SEARCH_DAMAGED
-from ..hermes.homes import SNAPSHOTS
+from ..errors import NoSpace, StatedbError
+from ..health import findings, handles
+from ..health.findings import HEALTHY, SEARCH_DAMAGED, STALE_HANDLES
+from ..health.history import History, judge_history
 from ..hermes.store import Store
-from ..host import capture, disk, files, holders
-from ..salvage import recover
-from ..sqlitefile.database import Database
-from ..sqlitefile.pages import SIDECARS, PageFile
-from . import manifests
-from .manifests import Manifest
+from ..host import disk, files, holders
+from . import manifests, packing, retention
+from .image import Image
+from .manifests import FULL, LEAN, Manifest
 
 
-def snapshot(store: Store, dest: str | None = None, *, dry_run: bool = False) -> dict[str, Any]:
-    dest = os.path.abspath(store.account.expand(dest)) if dest else os.path.join(store.folder, SNAPSHOTS)
-    stale = handles.judge(holders.scan(store.path))
-    result = store.runtime.call(take, path=store.path, dest=dest, dry_run=dry_run)
-    result["warnings"] += [
-        f"{each['message']}, so its latest commits may be missing here"
-        for each in stale
-        if each["verdict"] == findings.STALE_HANDLES
-    ]
+class Unsound(StatedbError):
+    """The store is in no state to be saved."""
+
+
+def snapshot(store: Store, dest: str | None = None, *, lean: bool = False, dry_run: bool = False) -> dict[str, Any]:
+    dest = manifests.folder_of(store, dest)
+    result = store.runtime.call(
+        take, path=store.path, dest=dest, dry_run=dry_run, kind=LEAN if lean else FULL, **suspicions(store)
+    )
     counts = ", ".join(f"{count:,} {name}" for name, count in result["counts"].items())
     verb = "unchanged since" if not result["changed"] else "would write" if dry_run else "wrote"
     result["summary"] = "; ".join([f"{verb} {result['snapshot']}" + f" ({counts})" * bool(counts), *result["warnings"]])
     return result
 
 
-def take(path: str, dest: str, dry_run: bool) -> dict[str, Any]:
+def suspicions(store: Store) -> dict[str, Any]:
+    """What the file alone cannot show: that it was once more, or that commits go elsewhere."""
+    stale = [each["message"] for each in handles.judge(holders.scan(store.path)) if each["verdict"] == STALE_HANDLES]
+    return {"history": manifests.history(store), "stale": stale}
+
+
+def take(
+    path: str,
+    dest: str,
+    dry_run: bool,
+    kind: str = FULL,
+    history: History | None = None,
+    stale: list[str] | None = None,
+) -> dict[str, Any]:
     """The part that runs as the Hermes user, under Hermes' interpreter."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         raise StatedbError(
             f"{path} is missing or empty, so no snapshot was taken. Check the path, or run statedb probe on it."
         )
+    require_folder(dest, create=not dry_run)
+    with disk.scratch(disk.work_folder(path) if dry_run else dest) as scratch:
+        series = Series(Image(path, scratch), dest, kind, history, stale or [], dry_run)
+        return series.prepare() or series.save()
+
+
+def require_folder(dest: str, *, create: bool = True) -> None:
     if os.path.lexists(dest) and not os.path.isdir(dest):
         raise StatedbError(f"{dest} is a file. Name a folder for the snapshots.")
-    if not dry_run:
+    if create:
         files.make_folder(dest)
-    work = disk.work_folder(path) if dry_run else dest
-    disk.require(work, 3 * disk.database_size(path), "a snapshot")
-    with disk.scratch(work) as scratch:
-        copy = os.path.join(scratch, "snapshot.db")
-        now = datetime.now(timezone.utc)
-        _whole_copy(path, copy)
-        state = files.sha256(copy)
-        latest = manifests.read_all(dest, path)[-1:]
-        if (
-            latest
-            and latest[0].get("state_sha256") == state
-            and files.sha256(latest[0]["snapshot"]) == latest[0].get("sha256")
-        ):
-            return {**latest[0], "changed": False, "warnings": []}
-        packed = os.path.join(scratch, "snapshot.gz")
-        checked, warnings = _pack_and_check(path, copy, packed)
+
+
+@dataclass
+class Series:
+    """One kind of snapshot in one folder, and the image that may become its next."""
+
+    image: Image
+    dest: str
+    kind: str
+    history: History | None
+    stale: list[str]
+    dry_run: bool = False
+    max_bytes: int | None = None
+
+    def prepare(self) -> dict[str, Any] | None:
+        """Before the image is checked. Returns the latest snapshot if that is known to be enough."""
+        if self.kind == LEAN:
+            self.image.prepare_lean()
+            return None
+        same = self._same(self.image.state)
+        if not same:
+            self.image.prepare_full()
+        return same
+
+    def save(self) -> dict[str, Any]:
+        image, checked = self.image, self.image.checked
+        found = checked["findings"]
+        if findings.verdict(found) not in (HEALTHY, SEARCH_DAMAGED):
+            raise Unsound(
+                f"{image.path} is damaged: {found[0]['message']}. No snapshot was taken, and the earlier ones are "
+                "untouched. Run recover.yml."
+            )
+        if self.kind == FULL:
+            state, (packed, search) = image.state, image.full()
+        else:
+            state = files.sha256(image.lean_database())
+            same = self._same(state)
+            if same:
+                return same
+            packed, search = image.pack_lean(), "none"
+        manifest = self._describe(packed, state, search)
+        self._require_room(manifest)
+        target = packing.free_name(self.dest, manifest)
+        if not self.dry_run:
+            packing.publish(packed, target, manifest)
+        warnings = self._doubts(manifest["suspect"])
+        if found:
+            fate = "rebuilt in" if search == "rebuilt" else "left out of"
+            cause = found[0]["message"]
+            warnings.append(f"search is damaged in the store ({cause}) and was {fate} the snapshot; run recover.yml")
+        return {**manifest, "snapshot": target, "changed": True, "warnings": warnings}
+
+    def _same(self, state: str) -> dict[str, Any] | None:
+        """A new day gets a full snapshot even so: its age is what is watched."""
+        for latest in [each for each in self._present() if each["kind"] == self.kind][-1:]:
+            current = self.kind == LEAN or latest["taken_at"][:10] == self.image.taken_at.date().isoformat()
+            # What made it suspect may be over, with the file as it was.
+            cleared = latest.get("suspect") and not self.stale and not self._wiped(latest)
+            if current and not cleared and latest.get("state_sha256") == state and manifests.is_intact(latest):
+                return {
+                    **latest,
+                    "changed": False,
+                    "warnings": self._doubts(latest.get("suspect") or "".join(self.stale[:1])),
+                }
+        return None
+
+    def _doubts(self, cause: str | None) -> list[str]:
+        return [f"{cause}, so messages may be missing from this snapshot; run recover.yml"] * bool(cause)
+
+    def _wiped(self, manifest: Manifest) -> list[str]:
+        facts = {"is_blank": not manifest["counts"], **manifest}
+        return [each["message"] for each in judge_history(facts, self.history)]
+
+    def _describe(self, packed: str, state: str, search: str) -> Manifest:
+        checked = self.image.checked
         manifest: Manifest = {
             "format": manifests.FORMAT,
-            "store": path,
-            "taken_at": now.isoformat(timespec="microseconds"),
+            "kind": self.kind,
+            "store": self.image.path,
+            "taken_at": self.image.taken_at.isoformat(timespec="microseconds"),
             "size": os.path.getsize(packed),
             "sha256": files.sha256(packed),
             "state_sha256": state,
-            "search_rebuilt": bool(warnings),
-            **{name: checked[name] for name in ("counts", "highest_message_id", "sqlite_version", "not_checked")},
+            "search": search,
+            "newest_message_at": (checked["last_message"] or {}).get("at"),
+            **{
+                name: checked[name]
+                for name in ("counts", "highest_message_id", "first_message", "sqlite_version", "not_checked")
+            },
         }
-        target = _free_name(dest, os.path.basename(path), now)
-        if not dry_run:
-            files.publish(packed, target)
-            files.write_json(target + manifests.SUFFIX, manifest)
-    return {**manifest, "snapshot": target, "changed": True, "warnings": warnings}
+        return {**manifest, "suspect": next(iter(self._wiped(manifest) + self.stale), None)}
 
+    def _require_room(self, manifest: Manifest) -> None:
+        """A good snapshot makes its own room, by rotation. A suspect one may push nothing out."""
+        total = retention.total_size([*self._present(), manifest])
+        if manifest["suspect"] and self.max_bytes is not None and total > self.max_bytes:
+            raise NoSpace(
+                f"The snapshots have reached their cap of {disk.size_text(self.max_bytes)}, and none is rotated out "
+                "until the store is sound. Run recover.yml."
+            )
 
-def _whole_copy(path: str, copy: str) -> None:
-    capture.capture(path, copy)
-    try:
-        with PageFile(copy) as pages:
-            if pages.log.damaged_frames or pages.foreign_sidecar or foreign_wal.judge(Database(pages)):
-                raise _refusal(path, "its WAL is damaged or another database's")
-            capture.fold(pages, copy)
-    except Unreadable:
-        raise _refusal(path, "it is not a database") from None
-    for suffix in SIDECARS:
-        files.remove(copy + suffix)
-
-
-def _pack_and_check(path: str, copy: str, packed: str) -> tuple[dict[str, Any], list[str]]:
-    """The checks write, so they get a twin of the bytes that are packed."""
-    twin = copy + ".checked"
-    files.copy(copy, twin)
-    with ThreadPoolExecutor(1) as pool:
-        packing = pool.submit(_pack, copy, packed)
-        checked = probe.examine_copy(twin)
-        progress.report("compressing")
-        packing.result()
-    files.remove(twin)
-    found = findings.ranked(checked["findings"])
-    if findings.verdict(found) == HEALTHY:
-        return checked, []
-    if findings.verdict(found) == SEARCH_DAMAGED:
-        # The conversations are sound, and must not go unsaved for the sake of an index.
-        scratch = os.path.dirname(copy)
-        report = recover.build([copy], [], scratch)
-        if report["verified"] and report["complete"]:
-            _pack(os.path.join(scratch, recover.BUILT), packed)
-            return checked, [
-                f"search is damaged in the store ({found[0]['message']}) "
-                "and was rebuilt in the snapshot; run recover.yml"
-            ]
-    raise _refusal(path, found[0]["message"])
-
-
-def _pack(source: str, target: str) -> None:
-    with open(source, "rb") as plain, files.create(target) as file, gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
-        shutil.copyfileobj(plain, packed, files.CHUNK)
-    digest = hashlib.sha256()
-    with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(target) as unpacked:
-        while chunk := unpacked.read(files.CHUNK):
-            digest.update(chunk)
-    if digest.hexdigest() != files.sha256(source):
-        raise StatedbError(
-            "The snapshot does not read back as it was written, and was not kept. Check this host's disk and memory."
-        )
-
-
-def _refusal(path: str, cause: str) -> StatedbError:
-    return StatedbError(
-        f"{path} is damaged: {cause}. No snapshot was taken, and the earlier ones are untouched. Run recover.yml."
-    )
-
-
-def _free_name(dest: str, name: str, now: datetime) -> str:
-    """The day's first snapshot is named for the day; later ones add the time."""
-    paths = [
-        os.path.join(dest, f"{name}-{now:{stamp}}.gz") for stamp in ("%Y%m%d", "%Y%m%d-%H%M%S", "%Y%m%d-%H%M%S-%f")
-    ]
-    return next((path for path in paths if not os.path.lexists(path)), paths[-1])
+    def _present(self) -> list[Manifest]:
+        return manifests.read_all(self.dest, self.image.path)

@@ -19,7 +19,7 @@ from tests.support.users import SYSTEM_PYTHON, home_of_nobody
 
 def probed(path, depth="full", python=None):
     store = discovery.store_at(str(path), python=python or str(hermes_python()))
-    return probe.probe(store, depth, manifests.highest_id_ever(store))
+    return probe.probe(store, depth, manifests.history(store))
 
 
 def checks(result):
@@ -133,15 +133,15 @@ def test_a_busy_store_is_unknown_and_not_damaged(store, monkeypatch):
     run_sql(store, "PRAGMA journal_mode = DELETE")
     monkeypatch.setattr(capture, "_PATIENCE", 0.2)
     with holding(store, "import sqlite3; db = sqlite3.connect(path); db.execute('BEGIN EXCLUSIVE')"):
-        assert checks(probe.examine(str(store), "full", 0)) == {("unknown", "read")}
+        assert checks(probe.examine(str(store), "full")) == {("unknown", "read")}
 
 
 def test_without_room_for_a_copy_the_quick_checks_still_run(store, monkeypatch):
     monkeypatch.setattr(disk, "RESERVE", 1 << 60)
-    result = probe.examine(str(store), "full", 0)
+    result = probe.examine(str(store), "full")
     assert checks(result) == {("unknown", "space")} and "low_disk" in [each["check"] for each in result["advisories"]]
     incident.damage(store)
-    assert ("damaged", "pages") in checks(probe.examine(str(store), "full", 0))
+    assert ("damaged", "pages") in checks(probe.examine(str(store), "full"))
 
 
 @pytest.mark.parametrize(
@@ -174,4 +174,4 @@ def test_a_writer_that_overtakes_a_quick_probe_is_no_damage(store, inline, monke
         return seen
 
     monkeypatch.setattr(wal, "read", read_then_write)
-    assert checks(probe.examine(str(store), "quick", 0)) == found
+    assert checks(probe.examine(str(store), "quick")) == found

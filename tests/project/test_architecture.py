@@ -10,6 +10,9 @@ from testbed.hermes import REPO
 ENGINE = REPO / "module_utils"
 LAYERS = (
     "cli",
+    "rollout",
+    "watch",
+    "alerts",
     "incident",
     "snapshots",
     "salvage",
@@ -19,6 +22,7 @@ LAYERS = (
     "host",
     "sqlitefile",
     "progress",
+    "quantities",
     "errors",
 )
 

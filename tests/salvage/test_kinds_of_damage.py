@@ -21,7 +21,7 @@ def test_every_surviving_row_is_exact_and_no_altered_row_passes(either, tmp_path
     scene.save()
 
     if kind.verdict:
-        assert findings.verdict(probe.examine(str(scene.store), "full", 0)["findings"]) == kind.verdict
+        assert findings.verdict(probe.examine(str(scene.store), "full")["findings"]) == kind.verdict
     for with_older in (False, True):
         if name == "file of zeros" and not with_older:
             with pytest.raises(Unreadable, match="filled with zeros"):

@@ -49,7 +49,7 @@ def answers(path):
 
 def test_lost_header_roots_and_search_pages(board):
     damaged, original = board
-    assert probe.examine(str(damaged), "full", 0)["findings"] == []
+    assert probe.examine(str(damaged), "full")["findings"] == []
     destroy(
         damaged,
         [
@@ -60,7 +60,7 @@ def test_lost_header_roots_and_search_pages(board):
     )
     with open(damaged, "r+b") as file:
         file.write(bytes(100))
-    assert findings.verdict(probe.examine(str(damaged), "full", 0)["findings"]) == "damaged"
+    assert findings.verdict(probe.examine(str(damaged), "full")["findings"]) == "damaged"
     assert answers(salvage(damaged)[0]) == answers(original)
 
 

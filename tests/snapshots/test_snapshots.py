@@ -67,7 +67,7 @@ def test_snapshots_and_probes_under_continuous_writes(store, tmp_path, mode):
             )
             assert stored == counted and column(copy, "PRAGMA integrity_check") == ["ok"]
             totals.append(stored)
-            assert [probe.examine(str(store), "quick", 0)["findings"] for _ in range(3)] == [[]] * 3
+            assert [probe.examine(str(store), "quick")["findings"] for _ in range(3)] == [[]] * 3
         assert writer.poll() is None, "a write failed"
     assert totals[-1] > totals[0]
 
@@ -94,6 +94,6 @@ def test_a_damaged_store_publishes_nothing(store):
 def test_damaged_search_does_not_stop_the_snapshot(store, inline, tmp_path):
     incident.damage(store, tables=[])
     result = snapshot(store)
-    assert result["search_rebuilt"] and "search is damaged" in result["warnings"][0]
+    assert result["search"] == "rebuilt" and "search is damaged" in result["warnings"][0]
     with closing(sqlite3.connect(unpacked(result, tmp_path))) as db:
         assert list(compare.problems(inline.newest, db)) == []

@@ -121,4 +121,4 @@ def test_sound_databases(pragmas, tables):
                 assert report["tables"][name]["lost_keys"] == []
             for name in pragmas:
                 assert new.execute(f"PRAGMA {name}").fetchall() == db.execute(f"PRAGMA {name}").fetchall()
-        assert probe.examine(str(path), "full", 0)["findings"] == []
+        assert probe.examine(str(path), "full")["findings"] == []

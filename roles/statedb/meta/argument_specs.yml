@@ -3,7 +3,8 @@ argument_specs:
   main:
     short_description: Print the health of each store on the host
     description:
-      - The other entry points are C(snapshot), and C(plan), C(recover) and C(conclude), which run in that order.
+      - The other entry points are C(snapshot), C(drill) and C(watchdogs).
+      - A recovery is the entry points C(plan), C(recover) and C(conclude), which run in that order.
     options:
       <<: &discovery
         statedb_hermes_user:
@@ -38,11 +39,122 @@ argument_specs:
     short_description: Take a snapshot of each store on the host
     options:
       <<: *discovery
-      statedb_snapshot_dir:
+      statedb_snapshot_dir: &snapshot_dir
         type: str
         description: >-
           A folder on the host, in which each user and profile gets a folder of snapshots.
           By default they go to C(state-db-snapshots) beside each store, where a recovery finds them.
+      statedb_pull_dir:
+        type: str
+        description: A folder on the workstation, to which each store's full snapshots are copied. By default none are.
+      statedb_pull_keep:
+        type: int
+        default: 30
+        description: The workstation keeps the snapshots of so many days that have a good one.
+  drill:
+    short_description: Restore each store's newest snapshots into scratch space, and try Hermes on them
+    options:
+      <<: *discovery
+      statedb_snapshot_dir: *snapshot_dir
+  watchdogs:
+    short_description: Install the scheduled checks, snapshots and alerts
+    options:
+      <<: *discovery
+      statedb_watchdogs:
+        type: str
+        choices: [present, absent]
+        default: present
+        description: C(absent) removes the jobs and keeps the snapshots.
+      statedb_scheduler:
+        type: str
+        choices: [cron, systemd, hermes, none]
+        default: cron
+        description: What starts the jobs.
+      statedb_watchdog_dir:
+        type: str
+        default: ~/.local/state/statedb
+        description: The program, its configuration and its memory go into a folder below this one.
+      statedb_health_ignore:
+        type: list
+        elements: str
+        description: Shell patterns for paths within a home, of databases that are not to be checked.
+      statedb_watch_every:
+        type: raw
+        default: 5m
+        description: How often the logs are read and the cheap checks are made.
+      statedb_health_every:
+        type: raw
+        default: 1h
+        description: How often every database in the home is checked.
+      statedb_lean_every:
+        type: raw
+        default: 1h
+        description: How often a lean snapshot is taken if anything changed, or C(never).
+      statedb_snapshot_at:
+        type: raw
+        default: "02:00"
+        description: When the daily snapshot is taken, in UTC, or C(never).
+      statedb_freshness_every:
+        type: raw
+        default: 6h
+        description: How often the age of the snapshots and of the other jobs is checked, or C(never).
+      statedb_snapshot_keep:
+        type: raw
+        default: 7
+        description: The full snapshots of so many days are kept. Days without a good one do not count.
+      statedb_lean_keep:
+        type: raw
+        default: 24
+        description: So many lean snapshots are kept.
+      statedb_snapshot_max_age:
+        type: raw
+        default: 48h
+        description: A newest good snapshot that is older than this is an alert.
+      statedb_snapshot_max_size:
+        type: raw
+        default: 25%
+        description: The most that one store's snapshots may take, as a size or a share of the disk.
+      statedb_disk_reserve:
+        type: raw
+        default: 500MB
+        description: No job takes free space below this, and less is an alert. A size or a share of the disk.
+      statedb_quick_above:
+        type: raw
+        default: 1GB
+        description: A larger database gets its full check once a day, and no lean snapshots.
+      statedb_watch_deadline:
+        type: raw
+        default: 2m
+        description: The watch job is ended after this long on one profile.
+      statedb_job_deadline:
+        type: raw
+        default: 3h
+        description: Any other job is ended after this long on one profile.
+      statedb_remind_every:
+        type: raw
+        default: 6h
+        description: How often a standing problem is told again, or C(never).
+      statedb_quiet_period:
+        type: raw
+        default: 15m
+        description: How long the logs must stay clear before a full check may end an alert that they began.
+      statedb_alerts:
+        # The module checks it, where an error cannot show a secret.
+        type: raw
+        description: The channels that get every alert, each with its C(type) and its settings.
+      statedb_test_alert:
+        type: bool
+        default: false
+        description: Send a test to each channel, and fail the host if one does not take it.
+      statedb_heartbeat_url:
+        type: raw
+        description: A dead-man service's URL, requested after each watch job.
+      statedb_metrics_dir:
+        type: str
+        description: The node exporter's textfile folder. The Hermes user must be able to write it.
+      statedb_playbook_command: &playbook_command
+        type: str
+        description: How the commands in alerts and refusals begin. By default, with this run's inventory.
   plan:
     short_description: Probe each store, and print what a recovery will do
     options: &recovery
@@ -70,6 +182,7 @@ argument_specs:
       statedb_report_dir:
         type: str
         description: Where reports go on the workstation. By default, C(statedb-reports) in the current folder.
+      statedb_playbook_command: *playbook_command
   recover:
     short_description: Recover the stores that the plan names
     options: *recovery

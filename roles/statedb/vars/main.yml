@@ -4,11 +4,9 @@ __statedb_found: "{{ __statedb_as_root if __statedb_needed_root else __statedb_a
 __statedb_to_recover: "{{ __statedb_found.stores | selectattr('action', '==', 'recover') }}"
 __statedb_no_store: Hermes has not made a store here yet.
 
-__statedb_command: >-
-  ansible-playbook
-  {% for source in ansible_inventory_sources %}-i {{ source | quote }} {% endfor -%}
-  {% if statedb_hosts is defined %}-e statedb_hosts={{ inventory_hostname | quote }} {% endif -%}
-  hermes_ops.statedb.recover --limit {{ inventory_hostname | quote }}
+__statedb_command: "{{ statedb_playbook_command }} hermes_ops.statedb.recover --limit {{ inventory_hostname | quote }}"
+# Of the store that a loop is at.
+__statedb_snapshot_folder: "{{ [statedb_snapshot_dir, item.user, item.profile] | path_join if statedb_snapshot_dir else none }}"
 
 # Of the store in hand. A result without an outcome is a lost connection or a wrong option.
 __statedb_installs: "{{ __statedb_prepared.outcome | default('') == 'ready' and not ansible_check_mode }}"

@@ -1,0 +1,66 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: statedb_drill
+short_description: Prove that a store's newest snapshots can be restored
+version_added: 0.1.0
+description:
+  - Restores the newest good snapshot of each kind, full and lean, into scratch space beside it. Hermes' own code then
+    opens the result, counts its messages, searches for words from them, and stores and finds a new message.
+  - The live store is not touched and nothing is left behind, so it does the same in check mode.
+  - It fails if there is no good snapshot, if Hermes' interpreter is not found, or if a snapshot does not pass.
+extends_documentation_fragment:
+  - hermes_ops.statedb.statedb
+  - hermes_ops.statedb.statedb.path
+  - hermes_ops.statedb.statedb.hermes
+options:
+  src:
+    description:
+      - The folder of the snapshots. By default C(state-db-snapshots) beside the store.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Prove the snapshots
+  hermes_ops.statedb.statedb_drill:
+    path: ~/.hermes
+"""
+
+RETURN = r"""
+passed:
+  description: Whether every snapshot that was tried passed.
+  returned: if there is a snapshot
+  type: bool
+drills:
+  description:
+    - For each C(snapshot), its C(kind), C(counts) and C(age_seconds), the C(seconds) that the drill took, and the
+      C(problem) or null.
+  returned: if there is a snapshot
+  type: list
+  elements: dict
+summary:
+  description: A line for each.
+  returned: if there is a snapshot
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import drill
+
+
+def work(parameters: options.Parameters) -> dict[str, Any]:
+    result = drill.drill(options.store(parameters), parameters["src"])
+    return result if result["passed"] else {**result, "failed": True, "msg": " ".join(result["summary"])}
+
+
+def main() -> None:
+    options.answer(AnsibleModule({**options.STORE, "src": {"type": "str"}}, supports_check_mode=True), work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,232 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: statedb_watchdog
+short_description: Install the scheduled checks, snapshots and alerts for one Hermes home
+version_added: 0.1.0
+description:
+  - Installs the C(statedb) zipapp, its configuration and its schedule, as the Hermes user. The jobs find the home's
+    profiles anew at each run.
+  - Every value is checked before anything changes. An upgrade replaces the zipapp in one step and keeps the jobs'
+    memory. A change of scheduler takes the jobs out of the other schedulers.
+  - Durations have a unit, such as C(5m), C(6h) or C(2d). Sizes are such as C(500MB) or C(2GiB).
+extends_documentation_fragment:
+  - hermes_ops.statedb.statedb
+  - hermes_ops.statedb.statedb.hermes
+options:
+  hermes_home:
+    description: The Hermes home. C(~) is the Hermes user's home.
+    type: str
+    default: ~/.hermes
+  state:
+    description: V(absent) removes the jobs, the program, its memory and its metrics. The snapshots stay.
+    type: str
+    choices: [present, absent]
+    default: present
+  scheduler:
+    description:
+      - V(cron) is the Hermes user's crontab. V(systemd) is timers in that user's manager, which is made to linger.
+      - V(hermes) is Hermes' own cron, which stops with the gateway.
+      - With V(none), start C(statedb.pyz run --due) yourself every five minutes.
+    type: str
+    choices: [cron, systemd, hermes, none]
+    default: cron
+  profiles:
+    description: Look after these profiles only. V(default) is the home's own store.
+    type: list
+    elements: str
+    default: []
+  services:
+    description: Units whose journal is read, besides those named C(hermes*).
+    type: list
+    elements: str
+    default: []
+  health_ignore:
+    description: Shell patterns for paths within a home, of databases that are not to be checked.
+    type: list
+    elements: str
+    default: []
+  alerts:
+    description: The channels that get every alert. Syslog always does.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      type:
+        description: One of C(slack), C(telegram), C(discord), C(ntfy), C(webhook) and C(hermes).
+        type: str
+      url:
+        description: The webhook, or the ntfy topic's URL. For Telegram, another Bot API server.
+        type: str
+      token:
+        description: The Telegram bot's token, or a bearer token for ntfy or a plain webhook.
+        type: str
+      chat_id:
+        description: The Telegram chat.
+        type: str
+      target:
+        description: What C(hermes send --to) takes, such as C(telegram) or C(discord:#ops).
+        type: str
+  test_alert:
+    description: Send a test to each channel, and fail if one does not take it. It is no change.
+    type: bool
+    default: false
+  heartbeat_url:
+    description: A dead-man service's URL, requested after each watch job, with C(/fail) if alerts cannot get out.
+    type: str
+  metrics_dir:
+    description: The node exporter's textfile folder. The Hermes user must be able to write it.
+    type: str
+  watchdog_dir:
+    description: The program, its configuration and its memory go into a folder below this one.
+    type: str
+    default: ~/.local/state/statedb
+  host_name:
+    description: What alerts call this host, also after C(--limit). By default, its own name.
+    type: str
+  playbook_command:
+    description: How the commands in alerts begin. The playbook and C(--limit) are added.
+    type: str
+    default: ansible-playbook
+  watch_every:
+    description: How often the logs are read and the cheap checks are made.
+    type: raw
+    default: 5m
+  health_every:
+    description: How often every database in the home is checked.
+    type: raw
+    default: 1h
+  lean_every:
+    description: How often a lean snapshot is taken if anything changed, or C(never).
+    type: raw
+    default: 1h
+  snapshot_at:
+    description: When the daily snapshot is taken, in UTC, or C(never).
+    type: raw
+    default: "02:00"
+  freshness_every:
+    description: How often the age of the snapshots and of the other jobs is checked, or C(never).
+    type: raw
+    default: 6h
+  snapshot_keep:
+    description: The full snapshots of so many days are kept. Days without a good one do not count.
+    type: raw
+    default: 7
+  lean_keep:
+    description: So many lean snapshots are kept.
+    type: raw
+    default: 24
+  snapshot_max_age:
+    description: A newest good snapshot that is older than this is an alert.
+    type: raw
+    default: 48h
+  snapshot_max_size:
+    description: The most that one store's snapshots may take, as a size or a share of the disk.
+    type: raw
+    default: 25%
+  disk_reserve:
+    description: No job takes free space below this, and less is an alert. A size or a share of the disk.
+    type: raw
+    default: 500MB
+  quick_above:
+    description: A larger database gets its full check once a day, and no lean snapshots.
+    type: raw
+    default: 1GB
+  watch_deadline:
+    description: The watch job is ended after this long on one profile.
+    type: raw
+    default: 2m
+  job_deadline:
+    description: Any other job is ended after this long on one profile.
+    type: raw
+    default: 3h
+  remind_every:
+    description: How often a standing problem is told again, or C(never).
+    type: raw
+    default: 6h
+  quiet_period:
+    description: How long the logs must stay clear before a full check may end an alert that they began.
+    type: raw
+    default: 15m
+"""
+
+EXAMPLES = r"""
+- name: Watch the store, and tell Slack
+  hermes_ops.statedb.statedb_watchdog:
+    alerts:
+      - type: slack
+        url: "{{ vault_slack_webhook }}"
+    test_alert: true
+"""
+
+RETURN = r"""
+changes:
+  description: What was changed, or in check mode would be.
+  returned: success
+  type: list
+  elements: str
+program:
+  description: The zipapp's path.
+  returned: success
+  type: str
+similar_jobs:
+  description: Where other jobs seem to do the same work. They are left alone.
+  returned: success
+  type: list
+  elements: str
+test_alert:
+  description: For each channel that was tested, why the test did not arrive, or null.
+  returned: success
+  type: dict
+summary:
+  description: All of this and any warnings, as lines for the operator.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main as command
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rollout import deploy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watch.config import DEFAULTS
+
+LISTS = ("profiles", "services", "health_ignore")
+CHANNEL = {
+    **{name: {"type": "str"} for name in ("type", "chat_id", "target")},
+    **{name: {"type": "str", "no_log": True} for name in ("url", "token")},
+}
+
+
+def main() -> None:
+    module = AnsibleModule(
+        {
+            **options.HERMES,
+            "hermes_home": {"type": "str", "default": "~/.hermes"},
+            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "scheduler": {"type": "str", "choices": list(deploy.SCHEDULERS), "default": "cron"},
+            **{name: {"type": "list", "elements": "str", "default": []} for name in LISTS},
+            "alerts": {"type": "list", "elements": "dict", "default": [], "options": CHANNEL},
+            "test_alert": {"type": "bool", "default": False},
+            "heartbeat_url": {"type": "str", "no_log": True},
+            "metrics_dir": {"type": "str"},
+            "watchdog_dir": {"type": "str", "default": deploy.DEFAULT_FOLDER},
+            "host_name": {"type": "str"},
+            "playbook_command": {"type": "str", "default": "ansible-playbook"},
+            **{name: {"type": "raw", "default": value} for name, value in DEFAULTS.items()},
+        },
+        supports_check_mode=True,
+    )
+
+    def work(parameters: options.Parameters) -> dict[str, Any]:
+        lists = {name: options.names(parameters[name]) for name in LISTS}
+        return deploy.deploy({**parameters, **lists}, command.__name__, dry_run=module.check_mode)
+
+    options.answer(module, work)
+
+
+if __name__ == "__main__":
+    main()

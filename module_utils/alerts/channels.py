@@ -1,0 +1,152 @@
+"""The services that carry alerts: what each needs, how long a text it takes, and how text stays text in it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from ..errors import StatedbError
+from ..hermes import homes
+from . import http, message
+from .http import Undelivered
+from .message import Alert
+
+# With `name` and `type`, and the settings of that type. Its values are secrets.
+Channel = dict[str, str]
+
+HERMES = "hermes"
+HERMES_TIMEOUT = 60.0
+
+_NO_BREAK = "\u200b"
+_NTFY_PRIORITY = {message.OK: 3, message.WARNING: 4, message.CRITICAL: 5}
+
+
+def _slack(channel: Channel, alert: Alert) -> None:
+    def escape(text: str) -> str:
+        return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+    body = {"text": _fitted(alert, 4000, escape), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    http.request(channel["url"], body)
+
+
+def _telegram(channel: Channel, alert: Alert) -> None:
+    url = f"{channel.get('url', 'https://api.telegram.org').rstrip('/')}/bot{channel['token']}/sendMessage"
+    http.request(url, {"chat_id": channel["chat_id"], "text": _fitted(alert, 4096), "disable_web_page_preview": True})
+
+
+def _discord(channel: Channel, alert: Alert) -> None:
+    def fence(text: str) -> str:
+        return f"```\n{re.sub('`(?=`)', '`' + _NO_BREAK, text)}\n```"
+
+    # Without `wait`, Discord says yes before it has saved the message.
+    url = urlsplit(channel["url"])
+    query = [part for part in url.query.split("&") if part and not part.startswith("wait=")]
+    body = {"content": _fitted(alert, 2000, fence), "allowed_mentions": {"parse": []}}
+    http.request(url._replace(query="&".join([*query, "wait=true"])).geturl(), body)
+
+
+def _ntfy(channel: Channel, alert: Alert) -> None:
+    """As JSON to the server's root, which keeps the text out of headers."""
+    url = urlsplit(channel["url"])
+    root, _, topic = url.path.rstrip("/").rpartition("/")
+    body = {
+        "topic": topic,
+        "title": message.title(alert)[:200],
+        "message": message.text(alert, lambda text: len(json.dumps(text, ensure_ascii=False).encode()) <= 4096),
+        "priority": _NTFY_PRIORITY[alert["severity"]],
+    }
+    http.request(url._replace(path=root + "/").geturl(), body, channel.get("token"))
+
+
+def _webhook(channel: Channel, alert: Alert) -> None:
+    evidence = [message.plain(line)[:1000] for line in alert["evidence"][:20]]
+    http.request(channel["url"], {**alert, "evidence": evidence, "text": _fitted(alert, 8000)}, channel.get("token"))
+
+
+def _hermes(channel: Channel, alert: Alert) -> None:
+    def disarm(text: str) -> str:
+        """Hermes attaches the file that follows MEDIA:, and passes tags and mentions on to the platform."""
+        return re.sub(r"(?i)(media(?=:)|\[(?=\[)|\](?=\()|<|@(?=everyone|here|channel))", rf"\1{_NO_BREAK}", text)
+
+    command = homes.command(channel["python"], alert["home"], "send", f"--to={channel['target']}", "--file=-")
+    try:
+        status = subprocess.run(
+            command,
+            input=_fitted(alert, 1900, disarm).encode(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, "HERMES_HOME": alert["home"], "PYTHONUTF8": "1"},
+            cwd="/",
+            timeout=HERMES_TIMEOUT,
+        ).returncode
+    except subprocess.TimeoutExpired:
+        raise Undelivered(f"hermes send did not end within {HERMES_TIMEOUT:g} s") from None
+    except OSError as error:
+        raise Undelivered(f"Hermes' interpreter cannot be run: {error.strerror}") from None
+    if status:
+        raise Undelivered(f"hermes send exited with status {status}", final=status == 2)
+
+
+def _fitted(alert: Alert, limit: int, escape: Callable[[str], str] = str) -> str:
+    """Counted in UTF-16 units, the strictest way that any of these services counts characters."""
+    return escape(message.text(alert, lambda text: len(escape(text).encode("utf-16-le")) <= 2 * limit))
+
+
+class _Kind(NamedTuple):
+    send: Callable[[Channel, Alert], None]
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+
+KINDS = {
+    "slack": _Kind(_slack, ("url",)),
+    "telegram": _Kind(_telegram, ("token", "chat_id"), ("url",)),
+    "discord": _Kind(_discord, ("url",)),
+    "ntfy": _Kind(_ntfy, ("url",), ("token",)),
+    "webhook": _Kind(_webhook, ("url",), ("token",)),
+    HERMES: _Kind(_hermes, ("target",)),
+}
+
+
+def send(channel: Channel, alert: Alert) -> None:
+    KINDS[channel["type"]].send(channel, alert)
+
+
+def parse(entries: list[dict[str, Any]]) -> list[Channel]:
+    """From the inventory. A channel is named for its type, so that one with a corrected URL keeps its queue."""
+    channels, seen = [], Counter[str]()
+    for number, entry in enumerate(entries, 1):
+        # A secret read from a file or a vault often ends in a newline.
+        given = {name: str(value).strip() for name, value in entry.items() if value is not None and str(value).strip()}
+        kind, place = given.pop("type", "").lower(), f"Entry {number} of statedb_alerts"
+        if kind not in KINDS:
+            raise StatedbError(f"{place} needs a type: one of {', '.join(KINDS)}.")
+        required, optional = KINDS[kind][1:]
+        if not set(required) <= given.keys() <= {*required, *optional}:
+            may = f", and may have {' and '.join(optional)}" * bool(optional)
+            raise StatedbError(f"{place} is of type {kind}. It must have {' and '.join(required)}{may}, and no more.")
+        if "url" in given:
+            require_url(given["url"], f"The url in {place[0].lower()}{place[1:]}")
+        if kind == "ntfy" and not urlsplit(given["url"]).path.strip("/"):
+            raise StatedbError(f"{place} has a url without a topic. Give it as https://ntfy.sh/TOPIC.")
+        if not re.fullmatch(r"[!-~]*", given.get("token", "")):
+            raise StatedbError(f"{place} has a token with a space or a special character. Copy it again.")
+        seen[kind] += 1
+        channels.append({"name": kind if seen[kind] == 1 else f"{kind} {seen[kind]}", "type": kind, **given})
+    return channels
+
+
+def require_url(url: str, what: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not re.fullmatch(r"[!-~]+", url):
+        raise StatedbError(f"{what} must start with https:// or http://, and hold no space. Copy it again.")

@@ -1,0 +1,74 @@
+"""An alert, and its text within a service's limit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TypedDict
+
+FORMAT = 1
+ALERT, REMINDER, ALL_CLEAR, NOTICE, TEST = "alert", "reminder", "all_clear", "notice", "test"
+OK, WARNING, CRITICAL = "ok", "warning", "critical"
+SEVERITIES = (OK, WARNING, CRITICAL)
+
+CAUTION = "Do not ask Hermes to repair itself, and never delete the -wal or -shm files: both spread damage."
+
+_LABELS = {REMINDER: "STILL {}", ALL_CLEAR: "ALL CLEAR", TEST: "TEST"}
+
+
+class Alert(TypedDict):
+    """Also the body of a plain webhook."""
+
+    format: int
+    id: str
+    event: str
+    severity: str
+    topic: str
+    problem: str  # the same from a problem's alert to its all-clear
+    host: str
+    user: str
+    home: str
+    profile: str
+    headline: str
+    evidence: list[str]
+    command: str | None
+    since: str
+    at: str
+
+
+def stamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def title(alert: Alert) -> str:
+    label = _LABELS.get(alert["event"], "{}").format(alert["severity"].upper())
+    return plain(f"{label}: {alert['host']}, profile {alert['profile']}: {alert['headline']}")
+
+
+def text(alert: Alert, fits: Callable[[str], bool] = lambda _: True) -> str:
+    """As much as `fits` allows. The evidence is cut first, so that the command and the caution arrive."""
+    evidence = "\n".join(f"- {plain(line)}" for line in alert["evidence"])
+    ending = [plain(f"Since {alert['since']}, in {alert['home']} of user {alert['user']}.")]
+    if alert["command"]:
+        ending += [f"Run: {plain(alert['command'])}", CAUTION]
+
+    def around(shown: str) -> str:
+        return "\n".join(filter(None, (title(alert), shown, *ending)))
+
+    return _longest(around(_longest(evidence, lambda shown: fits(around(shown)))), fits)
+
+
+def plain(line: str) -> str:
+    """Names come from files and schemas. None may start a line of its own, or be invalid text."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def _longest(whole: str, fits: Callable[[str], bool]) -> str:
+    """Cut before escaping, so that no character or entity is ever split."""
+    if fits(whole):
+        return whole
+    low, high = 0, len(whole)
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if fits(whole[:middle] + "…") else (low, middle - 1)
+    return whole[:low] + "…" * bool(low)

@@ -1,0 +1,101 @@
+"""Alerts that wait to be delivered: one entry for each channel, kept until that channel has taken it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import syslog
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from . import channels, message
+from .channels import Channel
+from .http import Undelivered
+from .message import Alert
+
+Entry = dict[str, Any]
+
+MOST_KEPT = 100  # for each channel
+TRIES = 3
+BACKOFF = 1.0
+LONGEST_SLEEP, LONGEST_WAIT = 20.0, 3600.0
+BUDGET = 90.0  # for each channel, in one run
+
+_PRIORITY = {message.OK: syslog.LOG_NOTICE, message.WARNING: syslog.LOG_WARNING, message.CRITICAL: syslog.LOG_CRIT}
+
+
+def log(line: str, severity: str = message.WARNING) -> None:
+    syslog.openlog("statedb", syslog.LOG_PID, syslog.LOG_USER)
+    syslog.syslog(_PRIORITY[severity], message.plain(line))
+
+
+def post(outbox: list[Entry], alert: Alert, to: Sequence[Channel]) -> None:
+    """Syslog gets every alert at once, whatever becomes of the channels."""
+    log(message.text(alert).replace("\n", " | "), alert["severity"])
+    for channel in to:
+        waiting = [each for each in outbox if each["channel"] == channel["name"]]
+        outdated = [
+            each for each in waiting if each["alert"]["event"] == message.REMINDER and _same_problem(each, alert)
+        ]
+        for entry in outdated or waiting[: max(0, len(waiting) + 1 - MOST_KEPT)]:
+            outbox.remove(entry)
+        outbox.append({"channel": channel["name"], "alert": alert})
+
+
+def deliver(outbox: list[Entry], channel: Channel) -> Iterator[tuple[Entry, Entry | None]]:
+    """Sends in order. Yields each entry that was tried, with what to remember of a failure, or None."""
+    settings = hashlib.sha256(json.dumps(channel, sort_keys=True).encode()).hexdigest()[:16]
+    until = time.monotonic() + BUDGET
+    for entry in [each for each in outbox if each["channel"] == channel["name"]]:
+        # A refusal and a wait both hold only for the settings that met them.
+        known = entry.get("failure") if entry.get("failure", {}).get("settings") == settings else None
+        if known and known["final"]:
+            continue
+        if time.monotonic() > until or (known and 0 < known["not_before"] - time.time() <= LONGEST_WAIT):
+            return
+        failure = send(channel, entry["alert"], until)
+        if not failure:
+            yield entry, None
+            continue
+        log(f"An alert could not be delivered to {channel['name']} ({failure}), and is kept.")
+        not_before = time.time() + min(failure.wait or 0, LONGEST_WAIT)
+        yield entry, {"reason": str(failure), "final": failure.final, "not_before": not_before, "settings": settings}
+        if not failure.final:
+            return
+
+
+def record(outbox: list[Entry], tried: Entry, failure: Entry | None) -> None:
+    """Once a channel has the latest word on a problem, what it refused before would only mislead."""
+    for entry in [each for each in outbox if each["channel"] == tried["channel"]]:
+        if entry["alert"]["id"] == tried["alert"]["id"]:
+            if failure:
+                entry["failure"] = failure
+            else:
+                outbox.remove(entry)
+            return
+        if not failure and _same_problem(entry, tried["alert"]):
+            outbox.remove(entry)
+
+
+def send(channel: Channel, alert: Alert, until: float) -> Undelivered | None:
+    return persist(lambda: channels.send(channel, alert), until)
+
+
+def persist(request: Callable[[], None], until: float) -> Undelivered | None:
+    attempt = 0
+    while True:
+        try:
+            request()
+        except Undelivered as failure:
+            pause = BACKOFF * 2**attempt if failure.wait is None else failure.wait
+            attempt += 1
+            if failure.final or attempt == TRIES or pause > min(LONGEST_SLEEP, until - time.monotonic()):
+                return failure
+            time.sleep(pause)
+        else:
+            return None
+
+
+def _same_problem(entry: Entry, alert: Alert) -> bool:
+    return bool(entry["alert"]["problem"] == alert["problem"])

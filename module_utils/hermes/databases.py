@@ -1,0 +1,66 @@
+"""The SQLite files in a home besides its store."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import stat
+from collections.abc import Collection, Sequence
+
+from .homes import INCIDENTS, SNAPSHOTS, STORE
+
+# Profiles are homes of their own. The rest holds copies, programs or other programs' files.
+_OTHERS_AT_THE_TOP = ("profiles", SNAPSHOTS, INCIDENTS, "state-snapshots", "backups", "hermes-agent", "sandboxes")
+_OTHER_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__", "*.retired-wal-*", ".statedb-scratch-*")
+# A damaged file that was set aside would be an alarm for ever.
+_COPIES = (STORE + "*", "*.bak*", "*corrupt*", "*backup*", "*.old", "*.partial", "*.incomplete*", "*.quarantine.db")
+_HERMES_OWN = (
+    "kanban.db",
+    "kanban/boards/*.db",
+    "response_store.db",
+    "memory_store.db",
+    "projects.db",
+    "verification_evidence.db",
+    "shared-state.db",
+    "cron/*.db",
+    "gateway/*.db",
+)
+_DEEPEST = 6
+_MAGIC = b"SQLite format 3\0"
+
+
+def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]:
+    """Paths within the home. Files are told by their header; one that is `known`, or Hermes' own, even without."""
+    found = []
+    for folder, folders, names in os.walk(home):
+        inside = "" if folder == home else os.path.relpath(folder, home)
+        folders[:] = [
+            name
+            for name in folders
+            if inside.count("/") + 2 <= _DEEPEST
+            and not _matches(name, _OTHER_FOLDERS + (() if inside else _OTHERS_AT_THE_TOP))
+            and not _matches(os.path.join(inside, name), ignored)
+        ]
+        for name in names:
+            path = os.path.join(inside, name)
+            if not _matches(name, _COPIES) and not _matches(path, ignored):
+                expected = path in known or _matches(path, _HERMES_OWN)
+                found += [path] * _is_database(os.path.join(folder, name), expected)
+    return sorted(found)
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _is_database(path: str, expected: bool) -> bool:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or not status.st_size:
+            return False
+        if expected or status.st_size % 512:
+            return expected
+        with open(path, "rb") as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except OSError:
+        return False

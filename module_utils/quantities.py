@@ -1,0 +1,76 @@
+"""Durations, sizes and times of day, as people type them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from .errors import StatedbError
+
+_SECONDS = {
+    name: seconds
+    for seconds, names in (
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+        (604800, "w week weeks"),
+    )
+    for name in names.split()
+}
+_WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w"}
+_NEVER = ("never", "off", "no", "false", "none", "0")
+_AMOUNT = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
+
+
+def is_never(value: Any) -> bool:
+    """YAML reads a bare `off` or `no` as false."""
+    return value is None or str(value).strip().lower() in _NEVER
+
+
+def duration(value: Any, name: str) -> int:
+    """In seconds. A bare number is refused, since seconds, minutes and hours would all be plausible."""
+    text = str(value).strip().lower().removeprefix("every ")
+    text = _WORDS.get(text, text)
+    parts = [(float(count), _SECONDS.get(unit)) for count, unit in re.findall(_AMOUNT, text)]
+    seconds = round(sum(count * (unit or 0) for count, unit in parts))
+    if not re.fullmatch(f"({_AMOUNT})+", text) or not all(unit for _, unit in parts) or not 0 < seconds < 10**9:
+        raise StatedbError(f"{name} is {value!r}. Give a duration with its unit, such as 90s, 5m, 6h or 2d.")
+    return seconds
+
+
+def duration_text(seconds: float) -> str:
+    for unit, length, least in (("days", 86400, 3), ("h", 3600, 2), ("min", 60, 2)):
+        if seconds >= least * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def size(value: Any, name: str, whole: int | None = None) -> int:
+    """In bytes. A percentage is of `whole`, where there is one."""
+    text = str(value).strip().lower()
+    share = re.fullmatch(r"(\d+(?:\.\d+)?)\s*%", text)
+    if share and whole is not None and float(share[1]) <= 100:
+        return int(whole * float(share[1]) / 100)
+    amount = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", text)
+    if not amount:
+        examples = "500MB or 2GiB" if whole is None else "500MB, 2GiB or 10%"
+        raise StatedbError(f"{name} is {value!r}. Give a size, such as {examples}.")
+    return int(float(amount[1]) * (1024 if amount[3] else 1000) ** " kmgt".index(amount[2] or " "))
+
+
+def time_of_day(value: Any, name: str) -> int:
+    """In seconds after midnight."""
+    # YAML reads an unquoted 2:30 as the number 150.
+    if re.fullmatch(r"\d+", str(value)) and 60 <= int(value) < 1440 and not isinstance(value, str):
+        return int(value) * 60
+    match = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::00)?\s*(?:utc|z)?", str(value).strip().lower())
+    if not match:
+        raise StatedbError(f'{name} is {value!r}. Give a time in UTC, in quotes, such as "02:00".')
+    return int(match[1]) * 3600 + int(match[2]) * 60
+
+
+def count(value: Any, name: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,5}", str(value).strip()):
+        raise StatedbError(f"{name} is {value!r}. Give a whole number, 1 or more.")
+    return int(value)

@@ -1,0 +1,41 @@
+"""A store's data without its search indexes, copied by SQLite. It reads none of their pages."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from .. import progress
+from ..errors import StatedbError
+from ..hermes import tables
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
+from ..sqlitefile.schema import SEQUENCE
+from . import checks
+from .blueprint import Blueprint, data_tables
+from .builder import Builder
+
+
+def build(source: str, target: str) -> None:
+    """`source` is a copy of ours that needs no sidecar. The same rows give the same bytes."""
+    progress.report("copying the data")
+    with PageFile(source) as pages:
+        database = Database(pages)
+        schema, header = database.schema, pages.header
+        sequences, settings = database.pairs(SEQUENCE) or {}, database.pairs(tables.META) or {}
+    with closing(Builder(target, Blueprint(schema), header)) as builder:
+        execute = builder.connection.execute
+        execute("ATTACH ? AS source", (source,))
+        for name, writer in builder.writers.items():
+            # Leases are worthless in a copy, and change all the time.
+            if name not in tables.LEASES:
+                writer.copy_from("source")
+        for statement in ("COMMIT", "DETACH source", "BEGIN"):
+            execute(statement)
+        for key in settings:
+            if tables.is_search_bookkeeping(tables.META, (key,)):
+                builder.writers[tables.META].delete((key,))
+        builder.index_rows()
+        builder.finish(sequences)
+        problems = checks.integrity(builder.connection) + checks.foreign_keys(builder.connection, data_tables(schema))
+    if problems:
+        raise StatedbError(f"The copy without search fails its checks: {problems[0]}.")

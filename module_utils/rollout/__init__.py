@@ -1,0 +1,1 @@
+"""Putting the scheduled jobs on a host, and taking them off."""

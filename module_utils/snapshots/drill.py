@@ -1,0 +1,79 @@
+"""Proof that a snapshot can be put back: it is restored into scratch space, and Hermes is tried on it."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from ..errors import StatedbError
+from ..hermes import runtime, selftest
+from ..hermes.store import Store
+from ..host import disk, worker
+from ..quantities import duration_text
+from ..salvage import archives, recover
+from . import manifests
+from .manifests import FULL, LEAN, Manifest
+
+
+def drill(store: Store, folder: str | None = None) -> dict[str, Any]:
+    """The newest good snapshot of each kind. Nothing is left behind."""
+    folder = manifests.folder_of(store, folder)
+    with store.account.acting():
+        good = list(filter(manifests.is_good, manifests.read_all(folder, store.path)))
+    newest = {each["kind"]: each for each in good}
+    if not newest:
+        raise StatedbError(f"{folder} holds no good snapshot of {store.path}. Run snapshot.yml or watchdogs.yml.")
+    if not store.runtime.is_hermes:
+        raise StatedbError(
+            "Hermes' interpreter was not found, and a drill proves nothing without it. "
+            "Name it with statedb_hermes_python or --hermes-python."
+        )
+    drills = [_drill(store, newest[kind]) for kind in (FULL, LEAN) if kind in newest]
+    return {
+        "drills": drills,
+        "passed": not any(each["problem"] for each in drills),
+        "summary": list(map(_line, drills)),
+    }
+
+
+def _drill(store: Store, manifest: Manifest) -> dict[str, Any]:
+    began, problem = time.monotonic(), None
+    try:
+        store.runtime.call(restore_and_try, manifest=manifest)
+    except (StatedbError, OSError) as error:
+        problem = str(worker.explain(error))
+    return {
+        **{name: manifest[name] for name in ("snapshot", "kind", "counts")},
+        "age_seconds": max(0, round(time.time() - manifests.taken_at(manifest))),
+        "seconds": round(time.monotonic() - began, 1),
+        "problem": problem,
+    }
+
+
+def restore_and_try(manifest: Manifest) -> None:
+    """Runs as the Hermes user, under Hermes' interpreter."""
+    if not manifests.is_intact(manifest):
+        raise StatedbError("It does not match its checksum. Run snapshot.yml, and check this host's disk.")
+    with disk.scratch(disk.work_folder(manifest["snapshot"])) as scratch:
+        path, _ = archives.fetch(manifest["snapshot"], scratch)
+        if manifest.get("search") == "none":
+            report = recover.build([path], [], scratch)
+            if not (report["verified"] and report["complete"]):
+                raise StatedbError(
+                    f"It cannot be made into a store: {' '.join(report['problems']) or 'rows are lost'}."
+                )
+            path = os.path.join(scratch, recover.BUILT)
+        hermes = runtime.here()
+        problem = hermes.call(selftest.read_and_search, hermes_home=scratch, path=path, counts=manifest["counts"])
+        problem = problem or hermes.call(selftest.write_and_search, hermes_home=scratch, path=path)["problem"]
+    if problem:
+        raise StatedbError(f"{problem}. Run health.yml, then snapshot.yml.")
+
+
+def _line(result: dict[str, Any]) -> str:
+    head = f"{result['snapshot']} ({result['kind']}, {duration_text(result['age_seconds'])} old)"
+    if result["problem"]:
+        return f"FAILED: {head}. {result['problem']}"
+    counts = ", ".join(f"{count:,} {name}" for name, count in result["counts"].items())
+    return f"passed: {head}: Hermes opened it with {counts}, searched it and wrote to it, in {result['seconds']} s"

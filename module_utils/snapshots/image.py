@@ -1,0 +1,131 @@
+"""The store as of one commit: one private copy, from which its check and its snapshots are all made."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Any
+
+from .. import progress
+from ..errors import NoSpace, StatedbError, Unreadable
+from ..health import findings, foreign_wal, probe, structure
+from ..health.findings import DAMAGED, SEARCH_DAMAGED, finding
+from ..host import capture, disk, files, worker
+from ..rebuild import lean
+from ..salvage import recover
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import SIDECARS, PageFile
+from . import packing
+
+
+class Image:
+    """The checks write to the file that they check. So `prepare_full` and `prepare_lean` come before `checked`."""
+
+    def __init__(self, path: str, scratch: str) -> None:
+        self.path, self._scratch = path, scratch
+        self._copy, self._lean, self._packed = (
+            os.path.join(scratch, name) for name in ("copy.db", "lean.db", "all.gz")
+        )
+        self._size = disk.database_size(path)
+        self._require(1, "a full check")
+        self.taken_at = datetime.now(timezone.utc)
+        capture.capture(path, self._copy)
+        self._is_whole = self._fold()
+        self._wants_packing = self._needed_later = False
+        self._lean_is_built = False
+
+    @cached_property
+    def state(self) -> str:
+        return files.sha256(self._copy)
+
+    def prepare_full(self) -> None:
+        self._require(2, "a snapshot")
+        self._wants_packing = self._needed_later = self._is_whole
+
+    def prepare_lean(self) -> None:
+        self._require(1, "a lean snapshot")
+        if self._is_whole and not self._build_lean(self._copy):
+            self._needed_later = True
+
+    @cached_property
+    def checked(self) -> dict[str, Any]:
+        """The result of every check of a full probe."""
+        twin = self._copy + ".checked" if self._needed_later else self._copy
+        if self._needed_later:
+            files.copy(self._copy, twin)
+        with ThreadPoolExecutor(1) as pool:
+            packed = pool.submit(packing.pack, self._copy, self._packed) if self._wants_packing else None
+            result = probe.examine_copy(twin)
+            if packed:
+                progress.report("compressing")
+                packed.result()
+        files.remove(twin)
+        if not self._is_whole and findings.verdict(result["findings"]) != DAMAGED:
+            result["findings"].append(finding(DAMAGED, "wal", "the WAL is damaged or another database's"))
+        return {**result, "findings": findings.ranked(result["findings"])}
+
+    def full(self) -> tuple[str, str]:
+        """The packed file, and what became of search in it: kept, rebuilt or none."""
+        if findings.verdict(self.checked["findings"]) != SEARCH_DAMAGED:
+            return self._packed, "kept"
+        # The conversations are sound, and must not go unsaved for the sake of an index.
+        files.remove(self._packed)
+        packing.pack(self._rebuilt or self.lean_database(), self._packed)
+        return self._packed, "rebuilt" if self._rebuilt else "none"
+
+    def lean_database(self) -> str:
+        if not self._lean_is_built and not (
+            self._build_lean(self._copy) or (self._rebuilt and self._build_lean(self._rebuilt))
+        ):
+            raise StatedbError(f"The data of {self.path} cannot be copied apart from its search. Run recover.yml.")
+        with PageFile(self._lean) as pages:
+            if structure.row_counts(Database(pages)) != self.checked["counts"]:
+                raise StatedbError(f"A copy of {self.path} has other rows than the store. Check this host's memory.")
+        return self._lean
+
+    def pack_lean(self) -> str:
+        disk.require(self._scratch, disk.file_size(self._lean), "a lean snapshot")
+        packing.pack(self._lean, self._lean + ".gz")
+        return self._lean + ".gz"
+
+    @cached_property
+    def _rebuilt(self) -> str | None:
+        with suppress(StatedbError, sqlite3.Error):
+            report = recover.build([self._copy], [], self._scratch)
+            if report["verified"] and report["complete"]:
+                return os.path.join(self._scratch, recover.BUILT)
+        for name in (recover.BUILT, recover.TRIED):
+            files.remove(os.path.join(self._scratch, name))
+        return None
+
+    def _build_lean(self, source: str) -> bool:
+        """False if the source is damaged; the check will say how."""
+        self._require(1, "a lean snapshot")
+        try:
+            lean.build(source, self._lean)
+        except (StatedbError, sqlite3.Error) as error:
+            files.remove(self._lean)
+            if isinstance(worker.explain(error), NoSpace):
+                raise worker.explain(error) from None
+            return False
+        self._lean_is_built = True
+        return True
+
+    def _fold(self) -> bool:
+        try:
+            with PageFile(self._copy) as pages:
+                if pages.log.damaged_frames or pages.foreign_sidecar or foreign_wal.judge(Database(pages)):
+                    return False
+                capture.fold(pages, self._copy)
+        except Unreadable:
+            return False
+        for suffix in SIDECARS:
+            files.remove(self._copy + suffix)
+        return True
+
+    def _require(self, copies: int, purpose: str) -> None:
+        disk.require(self._scratch, copies * self._size, purpose)

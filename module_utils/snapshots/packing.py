@@ -1,0 +1,55 @@
+"""A snapshot's file: compressing it, and giving it its name."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import os
+import shutil
+import zlib
+from contextlib import suppress
+from datetime import datetime
+
+from ..errors import StatedbError
+from ..host import files
+from . import manifests
+from .manifests import FULL, Manifest
+
+
+def pack(source: str, target: str) -> None:
+    with open(source, "rb") as plain, files.create(target) as file, gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
+        shutil.copyfileobj(plain, packed, files.CHUNK)
+    digest = hashlib.sha256()
+    with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(target) as unpacked:
+        while chunk := unpacked.read(files.CHUNK):
+            digest.update(chunk)
+    if digest.hexdigest() != files.sha256(source):
+        raise StatedbError(
+            "The snapshot does not read back as it was written, and was not kept. Check this host's disk and memory."
+        )
+
+
+def free_name(dest: str, manifest: Manifest) -> str:
+    """The day's first full snapshot is named for the day; later ones add the time."""
+    name, now = os.path.basename(manifest["store"]), datetime.fromisoformat(manifest["taken_at"])
+    stamps = ["-%Y%m%d", "-%Y%m%d-%H%M%S", "-%Y%m%d-%H%M%S-%f"]
+    if manifest["kind"] != FULL:
+        # Not state.db-*, which another job's rotation would count among its own.
+        stamps = [f".lean{stamp}" for stamp in stamps[1:]]
+    paths = [os.path.join(dest, f"{name}{now:{stamp}}.gz") for stamp in stamps]
+    return next((path for path in paths if not os.path.lexists(path)), paths[-1])
+
+
+def publish(packed: str, target: str, manifest: Manifest) -> None:
+    """The manifest goes first, so that no crash leaves a snapshot that is nobody's."""
+    with open(packed + manifests.SUFFIX, "wb") as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.write(files.json_bytes(manifest))
+    if not os.path.lexists(target):
+        files.remove(target + manifests.SUFFIX)
+    files.publish(packed + manifests.SUFFIX, target + manifests.SUFFIX)
+    try:
+        files.publish(packed, target)
+    except (StatedbError, OSError):
+        files.remove(target + manifests.SUFFIX)
+        raise

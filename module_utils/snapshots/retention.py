@@ -1,0 +1,78 @@
+"""Which snapshots may go. It is asked only after a good one has been published."""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+from typing import NamedTuple
+
+from ..host import files
+from . import manifests
+from .manifests import FULL, LEAN, Manifest
+
+
+class Policy(NamedTuple):
+    days: int  # every full snapshot of the last so many days that have a good one
+    lean: int  # the last so many good lean ones
+    max_bytes: int | None = None
+
+
+def rotate(folder: str, store: str | None, policy: Policy) -> list[str]:
+    """Returns what was removed."""
+    removed = []
+    for manifest in expired(manifests.read_all(folder, store), policy):
+        if manifests.is_intact(manifest):
+            files.remove(manifest["snapshot"])
+            files.remove(manifest["snapshot"] + manifests.SUFFIX)
+            removed.append(manifest["snapshot"])
+    _sweep(folder)
+    return removed
+
+
+def expired(present: list[Manifest], policy: Policy) -> list[Manifest]:
+    """`present` is oldest first."""
+    anchors = list(filter(None, (manifests.newest(present, kind) for kind in (FULL, LEAN))))
+    if not anchors:
+        return []
+    good = list(filter(manifests.is_good, present))
+    # If the store has gone back, the one that got furthest holds messages that no later one has.
+    anchors.append(max(reversed(good), key=manifests.highest_id))
+    going: list[Manifest] = []
+    older: list[Manifest] = []
+    for anchor in anchors[-2::-1]:
+        kind, until = anchor["kind"], manifests.taken_at(anchor)
+        mine = [each for each in present if each["kind"] == kind and manifests.taken_at(each) <= until]
+        aged = beyond(mine, policy)
+        going += [each for each in aged if each not in anchors]
+        older += [each for each in mine if each not in aged and each not in anchors]
+    size = total_size(present) - total_size(going)
+    for manifest in older:
+        if policy.max_bytes is None or size <= policy.max_bytes:
+            break
+        going.append(manifest)
+        size -= manifest["size"]
+    return going
+
+
+def beyond(one_kind: list[Manifest], policy: Policy) -> list[Manifest]:
+    """Those that are too old by count. Periods without a good snapshot do not count, so a pause costs nothing."""
+
+    def period(manifest: Manifest) -> float:
+        return manifests.taken_at(manifest) // 86400 if manifest["kind"] == FULL else manifests.taken_at(manifest)
+
+    periods = sorted({period(each) for each in one_kind if manifests.is_good(each)})
+    count = policy.days if one_kind and one_kind[0]["kind"] == FULL else policy.lean
+    return [each for each in one_kind if len(periods) >= count and period(each) < periods[-count]]
+
+
+def total_size(among: list[Manifest]) -> int:
+    return sum(each["size"] for each in among)
+
+
+def _sweep(folder: str) -> None:
+    """A manifest is written before its snapshot, so a crash or a person can leave one alone."""
+    for path in glob.glob(os.path.join(glob.escape(folder), "*" + manifests.SUFFIX)):
+        alone = not os.path.lexists(path.removesuffix(manifests.SUFFIX))
+        if alone and manifests.is_valid(files.read_json(path)) and time.time() - os.path.getmtime(path) > 3600:
+            files.remove(path)

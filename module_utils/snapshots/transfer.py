@@ -1,0 +1,107 @@
+"""Bringing snapshots to the workstation piece by piece, so that neither side ever holds a file in memory."""
+
+from __future__ import annotations
+
+import base64
+import glob
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import StatedbError
+from ..hermes.store import Store
+from ..host import disk, files
+from ..sqlitefile.pages import open_regular
+from . import manifests, retention
+from .manifests import FULL, Manifest
+
+PIECE = 8 << 20
+
+_PARTIAL = ".partial"
+_FILE_NAME = re.compile(r"[^./\0][^/\0]*\.gz")
+
+
+def offer(store: Store, folder: str) -> list[Manifest]:
+    """On the host: the full snapshots."""
+    with store.account.acting():
+        return [each for each in manifests.read_all(folder, store.path) if each["kind"] == FULL]
+
+
+def read_piece(store: Store, folder: str, name: str, offset: int) -> str:
+    """On the host. With the Hermes user's rights, so that a link there cannot make root read something else."""
+    with store.account.acting(), open(open_regular(os.path.join(folder, os.path.basename(name))), "rb") as file:
+        return base64.b64encode(os.pread(file.fileno(), PIECE, offset)).decode()
+
+
+def pull(
+    offered: list[Manifest], dest: str, days: int, read: Callable[[str, int], str], *, dry_run: bool
+) -> dict[str, Any]:
+    """On the workstation. `read` is `read_piece` on the host, of which nothing is taken on trust."""
+    policy = retention.Policy(days, lean=1)
+    for manifest in offered:
+        name = os.path.basename(str(manifest.get("snapshot")))
+        if not (manifests.is_valid(manifest) and _FILE_NAME.fullmatch(name) and manifest["sha256"].isalnum()):
+            raise StatedbError(f"The host offers {name!r}, which is no snapshot of ours. Remove its manifest there.")
+    held = manifests.read_all(dest, None)
+    # What retention would remove at once would be pulled again every time.
+    too_old = retention.beyond(sorted([*held, *offered], key=manifests.taken_at), policy)
+    pulled, problems = [], []
+    for manifest in reversed(offered):
+        copies = [
+            each for each in held if (each["sha256"], each["taken_at"]) == (manifest["sha256"], manifest["taken_at"])
+        ]
+        if manifest in too_old or any(map(manifests.is_intact, copies)):
+            continue
+        target = copies[0]["snapshot"] if copies else _free_name(dest, manifest)
+        try:
+            if not dry_run:
+                _fetch(manifest, target, read)
+            pulled.append((target, manifest))
+        except StatedbError as error:
+            problems.append(str(error))
+    removed = []
+    if not dry_run and any(manifests.is_good(manifest) for _, manifest in pulled):
+        removed = retention.rotate(dest, None, policy)
+        _drop_old_drafts(dest)
+    summary = f"{'would pull' if dry_run else 'pulled'} {len(pulled)} of {len(offered)} snapshots to {dest}"
+    return {
+        "changed": bool(pulled),
+        "pulled": [target for target, _ in pulled],
+        "removed": removed,
+        "summary": summary + f", and removed {len(removed)} old ones there" * bool(removed),
+        **({"failed": True, "msg": " ".join(problems)} if problems else {}),
+    }
+
+
+def _free_name(dest: str, manifest: Manifest) -> str:
+    """A host that was set up again can use a name twice."""
+    path = os.path.join(dest, os.path.basename(manifest["snapshot"]))
+    return f"{path.removesuffix('.gz')}-{manifest['sha256'][:12]}.gz" if os.path.lexists(path) else path
+
+
+def _fetch(manifest: Manifest, target: str, read: Callable[[str, int], str]) -> None:
+    """A transfer that was cut off goes on where it ended."""
+    dest = os.path.dirname(target)
+    files.make_folder(dest)
+    draft = os.path.join(dest, f".{manifest['sha256']}{_PARTIAL}")
+    disk.require(dest, manifest["size"] - disk.file_size(draft), f"a copy of {manifest['snapshot']}")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600), "ab") as file:
+        while file.tell() < manifest["size"] and file.write(base64.b64decode(read(manifest["snapshot"], file.tell()))):
+            pass
+    if not manifests.is_intact({**manifest, "snapshot": draft}):
+        files.remove(draft)
+        raise StatedbError(
+            f"{manifest['snapshot']} does not match its checksum, and was not kept. If this happens again, it is "
+            "spoiled on the host: remove it there, with its manifest."
+        )
+    files.sync(draft)
+    files.write_json(target + manifests.SUFFIX, {name: value for name, value in manifest.items() if name != "snapshot"})
+    files.rename(draft, target)
+
+
+def _drop_old_drafts(dest: str) -> None:
+    for path in glob.glob(os.path.join(glob.escape(dest), f".{'[0-9a-f]' * 64}{_PARTIAL}")):
+        if time.time() - os.path.getmtime(path) > 7 * 86400:
+            files.remove(path)

@@ -1,0 +1,1 @@
+"""The scheduled jobs, their memory and their metrics."""

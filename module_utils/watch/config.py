@@ -1,0 +1,163 @@
+"""What the jobs of one Hermes home are told: from the inventory, through a file, to each run."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import quantities
+from ..alerts import channels
+from ..alerts.channels import Channel
+from ..errors import StatedbError
+from ..host import files
+from ..host.worker import PROGRAM
+
+FORMAT = 1
+FILE = "config.json"
+
+WATCH, HEALTH, LEAN, SNAPSHOT, FRESHNESS = JOBS = ("watch", "health", "lean", "snapshot", "freshness")
+# The jobs of a lane run in one process. No lane waits for another, so freshness can see the others stop.
+LANES = {"watch": (WATCH,), "copies": (HEALTH, LEAN, SNAPSHOT), "freshness": (FRESHNESS,)}
+DAY = 86400
+
+DEFAULTS: dict[str, Any] = {
+    "watch_every": "5m",
+    "health_every": "1h",
+    "lean_every": "1h",
+    "snapshot_at": "02:00",
+    "freshness_every": "6h",
+    "snapshot_keep": 7,
+    "lean_keep": 24,
+    "snapshot_max_age": "48h",
+    "snapshot_max_size": "25%",
+    "disk_reserve": "500MB",
+    "quick_above": "1GB",
+    "watch_deadline": "2m",
+    "job_deadline": "3h",
+    "remind_every": "6h",
+    "quiet_period": "15m",
+}
+
+
+@dataclass
+class Config:
+    """Times are in seconds. Sizes stay as they were typed, since a percentage depends on each store's disk."""
+
+    home: str
+    user: str
+    host: str
+    every: dict[str, int]  # of the jobs that are on
+    snapshot_at: int
+    snapshot_keep: int
+    lean_keep: int
+    snapshot_max_age: int
+    snapshot_max_size: str
+    disk_reserve: str
+    quick_above: int
+    watch_deadline: int
+    job_deadline: int
+    remind_every: int | None
+    quiet_period: int
+    playbook_command: str = "ansible-playbook"
+    profiles: list[str] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    channels: list[Channel] = field(default_factory=list, repr=False)
+    heartbeat_url: str | None = field(default=None, repr=False)
+    metrics_file: str | None = None
+    hermes_python: str | None = None
+    python: str = "python3"
+    folder: str = ""  # where the program, this file and the memory are
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.folder)
+
+    @property
+    def tick(self) -> int:
+        """How often the scheduler starts each lane. What is due is decided here, in UTC, so that no time zone
+        matters and a run that was missed is made up for."""
+        return 60 if any(seconds % 300 for seconds in (*self.every.values(), self.snapshot_at)) else 300
+
+    def period(self, job: str, at: float) -> int:
+        """A job is due once in each of its periods."""
+        if job == SNAPSHOT:
+            return int(at - self.snapshot_at) // DAY
+        return int(at) // self.every[job]
+
+    def playbook(self, name: str) -> str:
+        return f"{self.playbook_command} hermes_ops.statedb.{name} --limit {shlex.quote(self.host)}"
+
+    def argv(self, *words: str) -> list[str]:
+        return [self.python, "-I", os.path.join(self.folder, PROGRAM), *words]
+
+    def on_host(self, *argv: str) -> str:
+        return f"{shlex.join(argv)}  # on the host, as {self.user}"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, **{name: value for name, value in vars(self).items() if name != "folder"}}
+
+
+def load(path: str) -> Config:
+    content = files.read_json(path)
+    known = {each.name for each in dataclasses.fields(Config)}
+    try:
+        if content["format"] == FORMAT:
+            settings = {name: value for name, value in content.items() if name in known}
+            return Config(**{**settings, "folder": os.path.dirname(os.path.abspath(path))})
+    except (KeyError, TypeError):
+        pass
+    raise StatedbError(
+        f"{path} is missing, unreadable or no configuration of this release. Run this as the Hermes user, "
+        "name the file with --config, or run watchdogs.yml."
+    )
+
+
+def parse(given: dict[str, Any], **facts: Any) -> Config:
+    """`given` has the inventory's variables without their prefix. Every value is checked here, before any change."""
+    values = {**DEFAULTS, **{name: value for name, value in given.items() if value is not None}}
+
+    def read(name: str, reader: Any, *more: Any) -> Any:
+        return reader(values[name], f"statedb_{name}", *more)
+
+    every = {
+        job: read(f"{job}_every", _interval)
+        for job in (WATCH, HEALTH, LEAN, FRESHNESS)
+        if job in (WATCH, HEALTH) or not quantities.is_never(values[f"{job}_every"])
+    }
+    daily = str(values["snapshot_at"]) == "0" or not quantities.is_never(values["snapshot_at"])
+    for name in ("snapshot_max_size", "disk_reserve"):
+        read(name, quantities.size, 0)
+    heartbeat = str(values.get("heartbeat_url", "")).strip() or None
+    if heartbeat:
+        channels.require_url(heartbeat, "statedb_heartbeat_url")
+    durations = ("snapshot_max_age", "watch_deadline", "job_deadline", "quiet_period")
+    config = Config(
+        every={**every, **({SNAPSHOT: DAY} if daily else {})},
+        snapshot_at=read("snapshot_at", quantities.time_of_day) if daily else 0,
+        quick_above=read("quick_above", quantities.size),
+        remind_every=None if quantities.is_never(values["remind_every"]) else read("remind_every", quantities.duration),
+        channels=channels.parse(values.get("alerts", [])),
+        heartbeat_url=heartbeat,
+        snapshot_max_size=str(values["snapshot_max_size"]),
+        disk_reserve=str(values["disk_reserve"]),
+        **{name: read(name, quantities.count) for name in ("snapshot_keep", "lean_keep")},
+        **{name: read(name, quantities.duration) for name in durations},
+        **facts,
+    )
+    if daily and config.snapshot_max_age <= DAY:
+        raise StatedbError(
+            f"statedb_snapshot_max_age is {values['snapshot_max_age']!r}, so a daily snapshot would be stale "
+            "every day. Give more than 24h."
+        )
+    return config
+
+
+def _interval(value: Any, name: str) -> int:
+    seconds = quantities.duration(value, name)
+    if seconds % 60:
+        raise StatedbError(f"{name} is {value!r}, and schedulers count in minutes. Give 1m or a multiple of it.")
+    return seconds

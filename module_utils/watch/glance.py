@@ -1,0 +1,115 @@
+"""The watch job: new log lines, and the checks that cost the same whatever the store's size."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ..alerts.message import CRITICAL, NOTICE, WARNING
+from ..errors import StatedbError
+from ..health import findings, handles, probe
+from ..health.findings import UNKNOWN, WIPED, Finding, finding
+from ..hermes import signatures
+from ..hermes.signatures import SIGNATURES
+from ..host import disk, holders
+from ..incident.journal import Journal
+from ..snapshots import manifests
+from . import logs, problems
+from .logs import Hits
+from .problems import DISK, STORE, Problems, Sign
+from .profiles import Profile
+
+QUICK = "quick"
+# Free space has to rise this far above the reserve to end the alert, so that it does not flap.
+_MARGIN = 1.1
+
+
+def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None:
+    notes, _ = profile.recall()
+    hits, cursors = logs.read(profile.store.folder, notes.get("logs", {}), since)
+    hits += from_journal
+    folder, name = os.path.split(profile.store.path)
+    artefacts = signatures.artefacts(name, os.listdir(folder)) if os.path.isdir(folder) else []
+    config = profile.config
+    # While lines keep coming, a sound file proves nothing: Hermes' own handle may be at fault.
+    recover, quiet = config.playbook("recover"), time.time() + config.quiet_period
+    with profile.edit() as (notes, found):
+        new = [f"{each} has appeared" for each in artefacts if each not in notes.get("artefacts", artefacts)]
+        if new:
+            found.note(STORE, "artefacts", Sign(WARNING, "a repair has left a copy of the store", new, recover, quiet))
+        _note_hits(found, hits, recover, quiet)
+        notes.update(logs=cursors, artefacts=artefacts)
+
+
+def _note_hits(found: Problems, hits: Hits, command: str, quiet: float) -> None:
+    counted = [(key, count) for key, count in hits.most_common() if count >= SIGNATURES[key[0]].at_least]
+    counted.sort(key=lambda hit: not SIGNATURES[hit[0][0]].critical)
+    if not counted:
+        return
+    lines: dict[tuple[str, str | None], str] = {}
+    for (text, cause, place), count in counted:
+        line = f'"{text}"{f" ({cause})" * bool(cause)}: {count:,} new line{"s" * (count > 1)} in {place}'
+        lines.setdefault((text, cause), line)
+    worst = SIGNATURES[counted[0][0][0]]
+    sign = Sign(CRITICAL if worst.critical else WARNING, worst.meaning, list(lines.values()), command, quiet)
+    before = found.seen(STORE, "logs")
+    keep = before and before.severity == CRITICAL and not worst.critical
+    found.note(STORE, "logs", before._replace(probe_after=quiet) if before and keep else sign)
+
+
+def check(profile: Profile) -> None:
+    """Raises if the store could not be read at all."""
+    store, config = profile.store, profile.config
+    notes, _ = profile.recall()
+    if not profile.expects_store(notes):
+        return
+    if os.path.isdir(os.path.dirname(store.path)):
+        _check_disk(profile)
+        seen, highest = _examine(profile)
+    else:
+        seen, highest = [finding(WIPED, "exists", f"{os.path.dirname(store.path)} is gone")], None
+    sign = problems.sign_of(seen, "the store", config.playbook("recover"))
+    unread = next((each for each in seen if (each["verdict"], each["check"]) == (UNKNOWN, "read")), None)
+    if unread and not sign:
+        raise StatedbError(unread["message"])
+    with profile.memory.edit() as state:
+        notes, found = state["profiles"][profile.name], Problems(state, profile.name)
+        before = found.seen(STORE, QUICK)
+        if sign or not before:
+            found.note(STORE, QUICK, sign)
+        elif not before.probe_after:
+            # The holder of a deleted WAL, for one, can do its damage as it leaves.
+            found.note(STORE, QUICK, before._replace(probe_after=time.time()))
+        if highest is not None and not sign and not before and highest * 2 < notes.get("highest_id", 0):
+            evidence = [f"Message ids have fallen from {notes['highest_id']} to {highest}, and no snapshot shows more."]
+            fallen = Sign(CRITICAL, "the store has started again", evidence, config.playbook("health"))
+            problems.post(state, config, NOTICE, f"{STORE}/{profile.name}", profile.name, fallen, time.time())
+        notes.update(had_store=True, **({} if highest is None else {"highest_id": highest}))
+
+
+def _examine(profile: Profile) -> tuple[list[Finding], int | None]:
+    store = profile.store
+    history = manifests.history(store)
+    result = probe.examine(store.path, probe.QUICK, history)
+    # Starting Hermes' interpreter costs more than all the rest, but only its SQLite can speak for search.
+    if findings.verdict(result["findings"]) == findings.SEARCH_DAMAGED:
+        result = store.runtime.call(probe.examine, path=store.path, depth=probe.QUICK, history=history)
+    seen = result["findings"] + handles.judge(holders.scan(store.path))
+    if any(journal.interrupted for journal in Journal.all(store)):
+        seen.append(finding(findings.DAMAGED, "recovery", "a recovery was interrupted, and Hermes may be stopped"))
+    return seen, result["highest_message_id"]
+
+
+def _check_disk(profile: Profile) -> None:
+    folder = os.path.dirname(profile.store.path)
+    free, reserve = disk.free_bytes(folder), profile.size("disk_reserve")
+    with profile.edit() as (_, found):
+        sign = None
+        if free < reserve * (_MARGIN if found.seen(DISK, "free") else 1):
+            evidence = f"{disk.size_text(free)} is free in {folder}; the reserve is {disk.size_text(reserve)}"
+            sign = profile.disk_sign("the disk is nearly full", evidence)
+        elif not disk.has_inodes(folder):
+            sign = profile.disk_sign("the disk is nearly full", f"no inodes are left in {folder}")
+        if sign and (free < min(reserve, disk.RESERVE) or not disk.has_inodes(folder)):
+            sign = sign._replace(severity=CRITICAL, headline="the disk is full, and Hermes' writes will fail")
+        found.note(DISK, "free", sign)

@@ -1,0 +1,75 @@
+"""What the jobs remember between runs, in one file that each changes under a lock."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ..errors import Busy, StatedbError
+from ..host import files, locks
+
+FORMAT = 1
+FILE = "memory.json"
+# A full or read-only disk is just when an alert must be remembered, or it would be sent every five minutes.
+REFUGE = "/dev/shm"
+
+State = dict[str, Any]
+
+
+class Memory:
+    def __init__(self, folder: str) -> None:
+        self.folder, self._path = folder, os.path.join(folder, FILE)
+        self._refuge = os.path.join(REFUGE, f"statedb-{os.geteuid()}-{zlib.crc32(os.fsencode(folder)):08x}.json")
+
+    def lock(self, name: str) -> str:
+        return os.path.join(self.folder, f"{name}.lock")
+
+    def read(self) -> State:
+        """A file that cannot be read costs a repeated alert, and must never stop the jobs."""
+        copies = [files.read_json(path) for path in (self._path, *[self._refuge] * self._has_refuge())]
+        state = max(copies, key=lambda each: each.get("serial", 0))
+        if state.get("format", FORMAT) != FORMAT:
+            raise StatedbError(f"{self._path} was written by a later release. Roll that one out again.")
+        return {"format": FORMAT, "serial": 0, "profiles": {}, "problems": {}, "outbox": [], **state}
+
+    @contextmanager
+    def edit(self) -> Iterator[State]:
+        with locks.held(self.lock("memory"), patience=60) as held:
+            if not held:
+                raise Busy(f"Another job has held {self._path} for a minute. Check this host's disk.")
+            state = self.read()
+            before = files.json_bytes(state)
+            yield state
+            if files.json_bytes(state) != before:
+                state["serial"] += 1
+                self._save(state)
+
+    def forget(self) -> None:
+        for path in (self._path, *[self._refuge] * self._has_refuge()):
+            files.remove(path)
+
+    def _save(self, state: State) -> None:
+        try:
+            files.write_json(self._path, state)
+        except OSError:
+            files.write_json(self._refuge, state)
+        else:
+            with suppress(OSError):
+                os.unlink(self._refuge)
+
+    def _has_refuge(self) -> bool:
+        """Anyone can put a file there."""
+        with suppress(OSError):
+            status = os.lstat(self._refuge)
+            return stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid()
+        return False
+
+
+def of_profile(state: State, profile: str) -> State:
+    notes: State = state["profiles"].setdefault(profile, {"first_seen": time.time(), "jobs": {}})
+    return notes

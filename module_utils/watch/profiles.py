@@ -1,0 +1,94 @@
+"""The profiles that the jobs look after, found anew at each run."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from .. import quantities
+from ..alerts.message import CRITICAL, NOTICE, WARNING
+from ..hermes import homes
+from ..hermes.store import Store
+from ..host import accounts, disk
+from ..snapshots import manifests
+from . import memory, problems
+from .config import Config
+from .memory import Memory, State
+from .problems import JOBS, STORE, Problems, Sign
+
+# Empty if a job did its work. Else its `error`, or why it had to skip it: `no_space`, `no_store` or `skipped`.
+Outcome = dict[str, Any]
+
+# A job that fails is tried again at the next tick. Only then is it worth waking someone.
+FAILURES_TO_ALERT = 2
+
+
+@dataclass
+class Profile:
+    name: str
+    store: Store
+    config: Config
+    memory: Memory
+
+    def recall(self) -> tuple[State, Problems]:
+        state = self.memory.read()
+        return memory.of_profile(state, self.name), Problems(state, self.name)
+
+    @contextmanager
+    def edit(self) -> Iterator[tuple[State, Problems]]:
+        with self.memory.edit() as state:
+            yield memory.of_profile(state, self.name), Problems(state, self.name)
+
+    def expects_store(self, notes: State) -> bool:
+        """A profile that never had a store has lost none."""
+        path = self.store.path
+        return bool(notes.get("had_store") or disk.file_size(path) or manifests.history(self.store))
+
+    def size(self, setting: str) -> int:
+        folder = os.path.dirname(self.store.path)
+        return quantities.size(getattr(self.config, setting), setting, disk.total_bytes(folder))
+
+    def disk_sign(self, headline: str, evidence: str) -> Sign:
+        return Sign(WARNING, headline, [evidence], self.config.on_host("du", "-xhd1", self.store.folder))
+
+    def begin(self, *jobs: str) -> None:
+        with self.edit() as (notes, _):
+            for job in jobs:
+                notes["jobs"].setdefault(job, {})["started"] = time.time()
+
+    def finish(self, job: str, outcome: Outcome) -> None:
+        with self.edit() as (notes, found):
+            record, now, failure = notes["jobs"].setdefault(job, {}), time.time(), outcome.get("error")
+            record.update(finished=now, seconds=round(now - record.get("started", now), 2))
+            record.update(failures=record.get("failures", 0) + 1 if failure else 0, no_store="no_store" in outcome)
+            if not outcome:
+                record["succeeded"] = record.get("started", now)
+            command = self.config.on_host(*self.config.argv("run", job))
+            failing = Sign(WARNING, f"the {job} job keeps failing", [f"{job}, profile {self.name}: {failure}"], command)
+            found.note(JOBS, job, failing if record["failures"] >= FAILURES_TO_ALERT else None)
+
+
+def find(config: Config, remembered: Memory) -> list[Profile]:
+    found: dict[str, Profile] = {}
+    for name, folder in homes.profiles(config.home).items():
+        if not config.profiles or name in config.profiles:
+            # An upgrade of Hermes can move its interpreter, which is then looked for again.
+            python = config.hermes_python if os.path.exists(config.hermes_python or "") else None
+            path = os.path.realpath(os.path.join(folder, homes.STORE))
+            store = Store(path, os.path.realpath(folder), accounts.current(), python)
+            found.setdefault(path, Profile(name, store, config, remembered))
+    return list(found.values())
+
+
+def forget_the_gone(config: Config, state: State, present: list[Profile]) -> None:
+    """Deleting a profile is normal. Whether it was meant, only a person can say, so it is told once."""
+    for name in state["profiles"].keys() - {each.name for each in present}:
+        Problems(state, name).drop_all()
+        if state["profiles"].pop(name).get("had_store") and (not config.profiles or name in config.profiles):
+            evidence = ["Its folder has gone, with its store and its snapshots. It is no longer watched."]
+            sign = Sign(CRITICAL, "the profile has been removed", evidence, config.playbook("health"))
+            problems.post(state, config, NOTICE, f"{STORE}/{name}", name, sign, time.time())

@@ -1,0 +1,10 @@
+---
+# Scheduled checks, snapshots and alerts for every Hermes home, and for the profiles that it gets later.
+- name: Roll out the watchdogs
+  hosts: "{{ statedb_hosts | default('hermes') }}"
+  gather_facts: false
+  tasks:
+    - name: Roll out the watchdogs
+      ansible.builtin.import_role:
+        name: hermes_ops.statedb.statedb
+        tasks_from: watchdogs
