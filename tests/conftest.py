@@ -6,7 +6,9 @@ import pytest
 from hypothesis import settings
 
 from testbed import history, incident
+from testbed.receiver import Receiver
 from tests.support.host import Host
+from tests.support.watchdog import Watchdog
 
 settings.register_profile("ci", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.register_profile("long", deadline=None, max_examples=1500)
@@ -67,3 +69,18 @@ def store(inline, tmp_path):
 def host(store):
     with Host(store.parent) as host:
         yield host
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def watchdog(store, receiver):
+    """Jobs that have had their first look at the store."""
+    watchdog = Watchdog(store.parent, receiver)
+    watchdog.run("watch")
+    return watchdog

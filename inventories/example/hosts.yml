@@ -25,3 +25,10 @@ hermes:
     # Without an ssh program on the workstation. ansible-core 2.21 dropped this connection.
     legacy.example.org:
       ansible_connection: paramiko_ssh
+
+  # For watchdogs.yml; docs/alerts.md has the other channels. Keep the URLs in a vault.
+  # vars:
+  #   statedb_alerts:
+  #     - type: slack
+  #       url: "{{ vault_slack_webhook }}"
+  #   statedb_heartbeat_url: "{{ vault_heartbeat_url }}"

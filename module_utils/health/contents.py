@@ -17,11 +17,9 @@ from ..rebuild.blueprint import buildable_families, data_tables, other_search_ta
 from ..rebuild.connection import connect
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
-from ..sqlitefile.schema import Schema, quote
+from ..sqlitefile.schema import Schema, needs_application, quote
 from .environment import advisory
 from .findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
-
-_NEEDS_ITS_APPLICATION = ("no such collation sequence", "unknown function", "no such function", "no such module")
 
 
 @dataclass
@@ -95,7 +93,7 @@ class Contents:
             self.findings += [finding(DAMAGED, "foreign_keys", problem) for problem in problems]
 
     def _note_integrity(self, problem: str, **evidence: str) -> None:
-        if any(words in problem for words in _NEEDS_ITS_APPLICATION):
+        if needs_application(problem):
             self.not_checked.append(problem)
         else:
             self.findings.append(finding(DAMAGED, "integrity", problem, **evidence))
@@ -125,7 +123,7 @@ class Contents:
         if any(each["check"] == "sequence" for each in self.findings):
             return
         problems = checks.write(connection, self.schema, [] if self._reindexing else families)
-        self.takes_writes = not any(problem.startswith("a write fails") for problem in problems)
+        self.takes_writes = not any(problem.startswith(checks.WRITE_FAILS) for problem in problems)
         verdict = (
             SEARCH_DAMAGED if self.takes_writes or (self._has(SEARCH_DAMAGED) and not self._has(DAMAGED)) else DAMAGED
         )

@@ -30,8 +30,10 @@ def outline(database: Database) -> Iterator[Finding]:
         yield finding(DAMAGED, "wal", "the WAL has commits behind a damaged frame, which SQLite would drop")
     if pages.foreign_sidecar:
         yield _FOREIGN
-    if not database.schema_intact:
-        names = [entry.name for entry in (*schema.rejected, *schema.duplicates)]
+    # Hermes defines no collation or function, so in its store an unknown one is a garbled name.
+    excused = [] if tables.is_store(schema) or tables.lacks_messages(schema) else schema.needing_application
+    names = [entry.name for entry in (*schema.rejected, *schema.duplicates) if entry not in excused]
+    if names or database.schema_has_holes:
         only_search = not database.schema_has_holes and all(is_derived(name, schema) for name in names)
         what = f"garbled or repeated entries: {', '.join(map(repr, names[:5]))}" if names else "lost entries"
         yield finding(SEARCH_DAMAGED if only_search else DAMAGED, "schema", f"the schema has {what}")

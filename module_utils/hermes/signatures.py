@@ -67,7 +67,8 @@ ANY = re.compile(b"|".join(re.escape(text.encode()) for text in SIGNATURES))
 
 _CAUSES = (*_GENERAL, "attempt to write a readonly database", "unable to open database file", "Permission denied")
 _LABEL = re.compile(r"(?:[\d-]{10} [\d:,.]{8,15} )?(DEBUG|INFO|WARNING|ERROR|CRITICAL)(?: \[[^\]]*\])? ([\w.]+:)?")
-_TOOL_OUTPUT = re.compile(r"Tool (?!session_search\b)\S+ returned error")
+# A tool's output, and the fallback to DELETE mode, which gives an I/O error as its reason.
+_NO_FAULT = re.compile(r"Tool (?!session_search\b)\S+ returned error|WAL journal_mode unsupported")
 _OTHER_DATABASE = re.compile(r"kanban|\.db\b|\.sqlite")
 _ARTEFACTS = (
     "{}.bak*",
@@ -85,7 +86,7 @@ def phrases(line: str, *, needs_label: bool) -> tuple[str, str | None] | None:
     can quote a conversation. One that quotes a signature, in a message or a tool's output, does not count."""
     label = _LABEL.match(line)
     level, logger = (label[1], label[2] or "") if label else (None, "")
-    if level in ("DEBUG", "INFO") or (needs_label and not label) or _TOOL_OUTPUT.search(line):
+    if level in ("DEBUG", "INFO") or (needs_label and not label) or _NO_FAULT.search(line):
         return None
     own = next((text for text in _OWN if text in line), None)
     cause = next((text for text in _CAUSES if text in line), None)

@@ -155,6 +155,7 @@ class Schema:
         self.entries: dict[str, Entry] = {}
         self.rejected: list[Entry] = []
         self.duplicates: list[Entry] = []
+        self.needing_application: list[Entry] = []  # those of the rejected that name a collation or function of its own
         entries = list(entries)
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as model:
             model.text_factory = text
@@ -164,7 +165,7 @@ class Schema:
                 name = entry.name + (" trigger" if entry.type == "trigger" else "")
                 if name in self.entries:
                     self.duplicates.append(entry)
-                elif _create(model, entry):
+                elif _create(model, entry, self.needing_application):
                     self.entries[name] = entry
                 else:
                     self.rejected.append(entry)
@@ -225,12 +226,19 @@ def create(connection: sqlite3.Connection, sql: str) -> None:
         connection.set_authorizer(lambda *_: sqlite3.SQLITE_OK)
 
 
+def needs_application(error: str) -> bool:
+    """Whether SQLite's error only says that it lacks something that the database's own program brings."""
+    return any(
+        words in error for words in ("no such collation", "unknown function", "no such function", "no such module")
+    )
+
+
 def _creation_order(entry: Entry) -> tuple[int, bool]:
     rank = _ORDER.index(entry.type) if entry.type in _ORDER else len(_ORDER)
     return rank, entry.name == SEQUENCE
 
 
-def _create(model: sqlite3.Connection, entry: Entry) -> bool:
+def _create(model: sqlite3.Connection, entry: Entry, needing_application: list[Entry]) -> bool:
     def exists() -> bool:
         query = "SELECT 1 FROM sqlite_master WHERE type = ? AND name = ?"
         return model.execute(query, (entry.type, entry.name)).fetchone() is not None
@@ -247,8 +255,9 @@ def _create(model: sqlite3.Connection, entry: Entry) -> bool:
     try:
         create(model, entry.sql or "")
         made = exists()
-    except (sqlite3.Error, UnicodeError):
+    except (sqlite3.Error, UnicodeError) as error:
         made = False
+        needing_application += [entry] * needs_application(str(error))
     if model.in_transaction:
         model.execute("COMMIT" if made else "ROLLBACK")
     return made

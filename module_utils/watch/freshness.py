@@ -42,13 +42,19 @@ def wants_a_look(profile: Profile, notes: State, found: Problems) -> bool:
 def check(profile: Profile) -> None:
     config, now = profile.config, time.time()
     notes, _ = profile.recall()
-    since = max(notes["first_seen"], profile.memory.read().get("awake_since", 0))
+    state = profile.memory.read()
+    since = max(notes["first_seen"], state.get("awake_since", 0))
     stopped, waiting = {}, set()
     for lane, jobs in LANES.items():
-        at_work = locks.is_held(profile.memory.lock(lane))
+        # A lane may spend hours on another profile. Its lock alone says little, since every tick takes it.
+        records = (each["jobs"].get(job, {}) for each in state["profiles"].values() for job in jobs)
+        begun = any(each.get("started", 0) > each.get("finished", 0) for each in records)
+        at_work = begun and locks.is_held(profile.memory.lock(lane))
         grace = 2 * config.tick + config.job_deadline * at_work
         for job in config.every.keys() & set(jobs) - {FRESHNESS}:
             finished = notes["jobs"].get(job, {}).get("finished", 0)
+            if config.period(job, finished) == config.period(job, now):
+                continue
             if finished < since and now - since < grace:
                 waiting.add(job)
             elif now - finished > 2 * config.every[job] + grace:

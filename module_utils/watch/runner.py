@@ -26,7 +26,8 @@ def run(config: Config, jobs: Collection[str], *, only_due: bool) -> list[str]:
     for lane, members in LANES.items():
         wanted = [job for job in members if job in jobs and (job in config.every or not only_due)]
         if wanted:
-            with locks.held(this.memory.lock(lane)) as held:
+            # The freshness job takes it for an instant, to see whether it is held.
+            with locks.held(this.memory.lock(lane), patience=0.5) as held:
                 if held:
                     {WATCH: this.watch, FRESHNESS: this.freshness}.get(wanted[0], this.copies)(wanted)
                 else:

@@ -175,3 +175,9 @@ def test_a_writer_that_overtakes_a_quick_probe_is_no_damage(store, inline, monke
 
     monkeypatch.setattr(wal, "read", read_then_write)
     assert checks(probe.examine(str(store), "quick")) == found
+
+
+def test_a_wiped_store_stays_wiped_when_its_ids_have_caught_up(store):
+    take.snapshot(discovery.store_at(str(store)))
+    run_sql(store, "UPDATE messages SET timestamp = unixepoch() + 60")
+    assert checks(probed(store, "quick")) == {("wiped", "history")}

@@ -38,6 +38,17 @@ def call(module, *flags, **arguments):
     return {"failed": run.returncode != 0, **json.JSONDecoder().raw_decode(run.stdout.partition(" => ")[2])[0]}
 
 
+def essentials(options):
+    fields = ("type", "default", "choices", "required", "elements")
+    return {
+        option: (
+            {field: facts[field] for field in fields if field in facts},
+            essentials(facts.get("options") or facts.get("suboptions") or {}),
+        )
+        for option, facts in options.items()
+    }
+
+
 @pytest.fixture(scope="module")
 def documentation():
     run = ansible("ansible-doc", "--json", *(f"hermes_ops.statedb.{name}" for name in MODULES))
@@ -53,12 +64,7 @@ def test_ansible_doc_shows_the_options_that_the_module_has(name, documentation, 
     module.main()
 
     page = documentation[name]
-    fields = ("type", "default", "choices", "required", "elements")
-    documented = {
-        option: {field: facts[field] for field in fields if field in facts}
-        for option, facts in page["doc"]["options"].items()
-    }
-    assert documented == declared["spec"]
+    assert essentials(page["doc"]["options"]) == essentials(declared["spec"])
     assert declared["supports_check_mode"] and page["return"] and yaml.safe_load(page["examples"])
 
 

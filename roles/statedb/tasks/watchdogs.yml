@@ -1,4 +1,14 @@
 ---
+# Ansible's own message would quote what it does not know, and that may be a secret.
+- name: Require channels that the module can read
+  ansible.builtin.fail:
+    msg: >-
+      statedb_alerts must be a list of channels, each with a type and some of url, token, chat_id and target,
+      such as [{type: slack, url: "https://..."}]. Nothing was changed.
+  when: >-
+    __statedb_alerts is not sequence or __statedb_alerts | reject('mapping') | length > 0
+    or __statedb_alerts | map('list') | flatten is not subset(['type', 'url', 'token', 'chat_id', 'target'])
+
 - name: Find the stores
   ansible.builtin.import_tasks: discover.yml
   vars:
@@ -13,7 +23,7 @@
     services: "{{ statedb_services or [] }}"
     state: "{{ statedb_watchdogs }}"
     host_name: "{{ inventory_hostname }}"
-    alerts: "{{ [statedb_alerts] if statedb_alerts is mapping else statedb_alerts or [] }}"
+    alerts: "{{ __statedb_alerts }}"
     health_ignore: "{{ statedb_health_ignore or [] }}"
     scheduler: "{{ statedb_scheduler }}"
     watchdog_dir: "{{ statedb_watchdog_dir }}"
@@ -40,7 +50,7 @@
   become_user: "{{ 'root' if __statedb_needed_root else omit }}"
   loop: "{{ __statedb_found.homes }}"
   register: __statedb_rollouts
-  # The module hides the secrets that it knows, but not one under a mistyped name. Its words are shown below.
+  # Its words are shown below.
   no_log: true
   failed_when: false
 

@@ -5,6 +5,7 @@ __statedb_to_recover: "{{ __statedb_found.stores | selectattr('action', '==', 'r
 __statedb_no_store: Hermes has not made a store here yet.
 
 __statedb_command: "{{ statedb_playbook_command }} hermes_ops.statedb.recover --limit {{ inventory_hostname | quote }}"
+__statedb_alerts: "{{ [statedb_alerts] if statedb_alerts is mapping else statedb_alerts or [] }}"
 # Of the store that a loop is at.
 __statedb_snapshot_folder: "{{ [statedb_snapshot_dir, item.user, item.profile] | path_join if statedb_snapshot_dir else none }}"
 

@@ -1,0 +1,16 @@
+---
+# Import it with testbed_steps: for each host, the steps of testbed/watched_host.py to take there.
+- name: Take steps on the hosts
+  hosts: "{{ testbed_steps | list }}"
+  gather_facts: false
+  become: true
+  any_errors_fatal: true
+  vars_files:
+    - vars/main.yml
+    - vars/admin.yml
+  tasks:
+    - name: Take the steps {{ testbed_steps.values() | flatten | unique | join(', ') }}
+      ansible.builtin.command:
+        argv: "{{ [testbed_python, '-m', 'testbed.watched_host'] + testbed_steps[inventory_hostname] }}"
+        chdir: "{{ testbed_scripts | dirname }}"
+      changed_when: true

@@ -1,0 +1,60 @@
+---
+- name: Let the schedulers meet the faults
+  ansible.builtin.import_playbook: ../shared/steps.yml
+  vars:
+    testbed_steps:
+      by-cron: [add_profiles, break_things, mend_by_hand]
+      by-systemd: [scheduler_runs_every_job, scheduled_by=systemd, findings_reach_syslog]
+      by-hermes: [scheduler_runs_every_job, scheduled_by=hermes]
+
+- name: Do what the alert about search says
+  ansible.builtin.import_playbook: hermes_ops.statedb.recover
+  vars:
+    statedb_hosts: by-cron
+    statedb_profiles: search
+
+- name: Do what the alert about the stale snapshot says, and pull it through sudo
+  ansible.builtin.import_playbook: hermes_ops.statedb.snapshot
+  vars:
+    statedb_hosts: by-cron
+    statedb_profiles: stale
+    statedb_pull_dir: "{{ molecule_ephemeral_directory }}/pulled"
+
+- name: Try the snapshots that the jobs took
+  ansible.builtin.import_playbook: hermes_ops.statedb.drill
+  vars:
+    statedb_profiles: default
+
+- name: Move two hosts to cron
+  ansible.builtin.import_playbook: hermes_ops.statedb.watchdogs
+  vars:
+    statedb_hosts: by-systemd,by-hermes
+    statedb_scheduler: cron
+
+- name: Count the alerts and the jobs
+  ansible.builtin.import_playbook: ../shared/steps.yml
+  vars:
+    testbed_steps:
+      by-cron: [one_alert_and_one_all_clear_each, scheduled_by=cron]
+      by-systemd: [scheduled_by=cron]
+      by-hermes: [scheduled_by=cron]
+
+- name: Remove the jobs
+  ansible.builtin.import_playbook: hermes_ops.statedb.watchdogs
+  vars:
+    statedb_watchdogs: absent
+
+- name: Prove that only the snapshots are left
+  ansible.builtin.import_playbook: ../shared/steps.yml
+  vars:
+    testbed_steps: {by-cron: [scheduled_by=none], by-systemd: [scheduled_by=none], by-hermes: [scheduled_by=none]}
+
+- name: Prove that the workstation has its copies
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Test the archives
+      ansible.builtin.shell:
+        cmd: gzip --test state.db-*.gz
+        chdir: "{{ molecule_ephemeral_directory }}/pulled/by-cron/agent/stale"
+      changed_when: false

@@ -1,0 +1,103 @@
+"""watchdogs.yml, drill.yml and the pull, on this machine. Molecule has the schedulers."""
+
+import json
+import os
+import re
+import subprocess
+import zipfile
+
+import pytest
+
+from testbed.receiver import Reply
+from tests.support.snapshots import names, snapshot
+from tests.support.stores import digests
+from tests.support.watchdog import append, log_line
+
+SECRET = "s3cr3t-t0k3n"
+
+
+@pytest.fixture
+def roll_out(host, receiver, tmp_path):
+    def play(*arguments, **variables):
+        defaults = {
+            "statedb_scheduler": "none",
+            "statedb_watchdog_dir": str(tmp_path / "jobs 100% é"),
+            "statedb_disk_reserve": "1MB",
+            "statedb_alerts": {"type": "webhook", "url": f"{receiver.url}/{SECRET}"},
+        }
+        run = host.play("watchdogs", *arguments, **{**defaults, **variables})
+        assert SECRET not in run.stdout
+        return run
+
+    return play
+
+
+def changed(run):
+    assert run.returncode == 0, run.stdout
+    return not re.search(r"one +: .*changed=0", run.stdout)
+
+
+def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
+    assert changed(roll_out("--check")) and not list(tmp_path.glob("jobs*"))
+    assert changed(roll_out("-vvv", statedb_test_alert=True))
+    (program,) = tmp_path.glob("jobs*/*/statedb.pyz")
+    assert [alert["event"] for alert in receiver.accepted] == ["test"]
+    assert {path.stat().st_mode & 0o077 for path in (program.parent, *program.parent.iterdir())} == {0}
+
+    append(host.home / "logs" / "errors.log", log_line("FTS indexes remain corrupt"))
+    assert subprocess.run([program, "run", "--due"], capture_output=True, env={}).stdout == b""
+    assert subprocess.run([program, "run", "watch"], capture_output=True).returncode == 1
+    before = digests(program.parent)
+    assert not changed(roll_out()) and digests(program.parent) == before
+
+    with zipfile.ZipFile(program, "a") as earlier_release:
+        earlier_release.writestr("since_removed.py", "")
+    with program.open("rb") as in_use:
+        old = program.read_bytes()
+        assert changed(roll_out())
+        assert in_use.read() == old != program.read_bytes()
+    assert digests(program.parent)["memory.json"] == before["memory.json"]
+    status = json.loads(subprocess.run([program, "run", "watch", "--json"], capture_output=True).stdout)
+    assert [each["severity"] for each in status["problems"]] == ["warning"]
+    assert [alert["event"] for alert in receiver.accepted] == ["test", "alert"]
+    assert re.fullmatch(
+        r"ansible-playbook -i \S+hosts.json hermes_ops.statedb.recover --limit one", receiver.accepted[1]["command"]
+    )
+
+    assert changed(roll_out(statedb_watchdogs="absent"))
+    assert not program.parent.exists() and len(names(host.home / "state-db-snapshots")) == 2
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"statedb_alerts": [{"type": "slack", "webhook_url": f"https://h/{SECRET}"}]}, "must be a list of channels"),
+        ({"statedb_alerts": f"https://h/{SECRET}?a=b"}, "must be a list of channels"),
+        ({"statedb_alerts": [{"type": "slak", "url": f"https://h/{SECRET}"}]}, "needs a type"),
+        ({"statedb_metrics_dir": "/nowhere"}, "statedb_metrics_dir is /nowhere"),
+    ],
+)
+def test_a_wrong_setting_changes_nothing_and_shows_no_secret(roll_out, tmp_path, variables, words):
+    run = roll_out("-vvv", **variables)
+    assert run.returncode == 2 and words in run.stdout.rpartition("fatal:")[2] and not list(tmp_path.glob("jobs*"))
+
+
+def test_a_test_alert_that_is_refused_fails_the_host(roll_out, receiver):
+    receiver.replies.append(Reply(403))
+    run = roll_out(statedb_test_alert=True)
+    assert run.returncode == 2 and "did not reach webhook: HTTP 403" in run.stdout
+
+
+def test_without_a_channel_it_warns(roll_out):
+    assert "[WARNING]: No alert channel is set" in roll_out("--check", statedb_alerts=None).stdout
+
+
+def test_a_pull_even_from_a_damaged_store_and_a_drill(host, tmp_path):
+    taken, pulled = snapshot(host.store), tmp_path / "pulled"
+    host.damage_unseen()
+    run = host.play("snapshot", statedb_pull_dir=str(pulled))
+    assert run.returncode == 2 and "is damaged" in run.stdout and "pulled 1 of 1" in run.stdout
+    (copy,) = pulled.glob("one/*/default/*.gz")
+    assert digests(copy.parent) == digests(os.path.dirname(taken["snapshot"]))
+    run = host.play("drill")
+    assert not changed(run) and re.search(r"passed: .*\(full, \d+ \w+ old\).* in [\d.]+ s", run.stdout)

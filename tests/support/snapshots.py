@@ -1,0 +1,56 @@
+"""Taking snapshots, and making them old."""
+
+import gzip
+import hashlib
+import json
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import take
+
+from testbed.hermes import hermes_python
+
+
+def store_at(path):
+    return discovery.store_at(str(path), python=str(hermes_python()))
+
+
+def snapshot(store, **options):
+    return take.snapshot(store_at(store), **options)
+
+
+def unpacked(result, folder):
+    path = folder / f"{Path(result['snapshot']).name}.db"
+    path.write_bytes(gzip.decompress(Path(result["snapshot"]).read_bytes()))
+    return path
+
+
+def backdate(snapshot, **by):
+    path = Path(f"{snapshot}.manifest.json")
+    manifest = json.loads(path.read_text())
+    taken = datetime.fromisoformat(manifest["taken_at"]) - timedelta(**by)
+    path.write_text(json.dumps({**manifest, "taken_at": taken.isoformat()}))
+
+
+def plant(folder, name, *, hours, store="/state.db", content=None, **fields):
+    """A snapshot of ours that is so many hours old. Retention and transfer never look inside one."""
+    folder.mkdir(exist_ok=True)
+    content = content or name.encode().ljust(100)
+    manifest = {
+        "format": 1,
+        "kind": "lean" if "lean" in name else "full",
+        "store": str(store),
+        "taken_at": (datetime.now(timezone.utc) - timedelta(hours=hours)).isoformat(),
+        "size": len(content),
+        "sha256": hashlib.sha256(content).hexdigest(),
+        "counts": {},
+        **fields,
+    }
+    (folder / f"{name}.gz").write_bytes(content)
+    (folder / f"{name}.gz.manifest.json").write_text(json.dumps(manifest))
+    return folder / f"{name}.gz"
+
+
+def names(folder):
+    return sorted(path.name.removesuffix(".gz") for path in folder.glob("*.gz"))

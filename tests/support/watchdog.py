@@ -1,0 +1,74 @@
+"""The jobs of one home, run in this process, with a webhook on loopback."""
+
+import json
+import os
+import time
+
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watch import config, runner
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watch.memory import Memory
+
+from testbed.hermes import hermes_python
+
+
+def log_line(text, level="WARNING", logger="run_agent", at=None):
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))},123 {level} [a_1] {logger}: {text}\n"
+
+
+def append(path, text):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a") as file:
+        file.write(text)
+
+
+class Watchdog:
+    def __init__(self, home, receiver, **settings):
+        self.home, self.receiver = home, receiver
+        self.snapshots = home / "state-db-snapshots"
+        self.folder = home.with_name(f"{home.name}-jobs")
+        self.folder.mkdir(exist_ok=True)
+        self.memory = Memory(str(self.folder))
+        self._seen = 0
+        self._settings = {"alerts": [{"type": "webhook", "url": receiver.url + "/hook"}], "disk_reserve": "1MB"}
+        self.configure(**settings)
+
+    def configure(self, **settings):
+        self._settings.update(settings)
+        facts = {"home": str(self.home), "user": "agent", "host": "one", "folder": str(self.folder)}
+        self.config = config.parse(self._settings, hermes_python=str(hermes_python()), **facts)
+        self.config.quiet_period = 0
+
+    def save(self):
+        path = self.folder / "config.json"
+        path.write_text(json.dumps(self.config.as_dict()))
+        return path
+
+    def run(self, *jobs, due=False):
+        """The alerts that this run delivered."""
+        self.remarks = runner.run(self.config, jobs or config.JOBS, only_due=due)
+        new, self._seen = self.receiver.accepted[self._seen :], len(self.receiver.accepted)
+        return new
+
+    def events(self, *jobs, due=False):
+        return [(alert["event"], alert["topic"]) for alert in self.run(*jobs, due=due)]
+
+    def log(self, text, **options):
+        append(self.home / "logs" / "errors.log", log_line(text, **options))
+
+    def job(self, name, profile="default"):
+        return self.memory.read()["profiles"][profile]["jobs"].get(name, {})
+
+    def age(self, seconds, *jobs):
+        """As if these jobs had last run so much earlier, on a host that has been up for long."""
+        with self.memory.edit() as state:
+            state.update(awake_since=1, last_tick=time.time())
+            for notes in state["profiles"].values():
+                notes["first_seen"] = 1
+                for record in (notes["jobs"][job] for job in jobs or notes["jobs"]):
+                    record.update({name: record[name] - seconds for name in record.keys() & _TIMES})
+
+    def replace_store(self, content):
+        (self.home / "new").write_bytes(content)
+        os.replace(self.home / "new", self.home / "state.db")
+
+
+_TIMES = {"started", "finished", "succeeded"}
