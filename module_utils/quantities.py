@@ -53,7 +53,8 @@ def size(value: Any, name: str, whole: int | None = None) -> int:
     if share and whole is not None and float(share[1]) <= 100:
         return int(whole * float(share[1]) / 100)
     amount = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", text)
-    if not amount:
+    # A small bare number is a forgotten unit far more often than so many bytes.
+    if not amount or (text[-1].isdecimal() and 0 < float(text) < 10**6):
         examples = "500MB or 2GiB" if whole is None else "500MB, 2GiB or 10%"
         raise StatedbError(f"{name} is {value!r}. Give a size, such as {examples}.")
     return int(float(amount[1]) * (1024 if amount[3] else 1000) ** " kmgt".index(amount[2] or " "))

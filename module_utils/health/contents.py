@@ -123,7 +123,7 @@ class Contents:
         if any(each["check"] == "sequence" for each in self.findings):
             return
         problems = checks.write(connection, self.schema, [] if self._reindexing else families)
-        self.takes_writes = not any(problem.startswith(checks.WRITE_FAILS) for problem in problems)
+        self.takes_writes = not any(problem.startswith("a write fails") for problem in problems)
         verdict = (
             SEARCH_DAMAGED if self.takes_writes or (self._has(SEARCH_DAMAGED) and not self._has(DAMAGED)) else DAMAGED
         )

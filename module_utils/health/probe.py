@@ -72,7 +72,7 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
     try:
         result.update(environment.describe(path))
         if not result["size"]:
-            result["findings"].append(finding(WIPED, "exists", "the store is an empty file"))
+            result["findings"].append(finding(WIPED, "exists", "the file is empty"))
         elif depth == QUICK or not _examine_a_copy(path, result, insist):
             _merge(result, capture.frozen(path, lambda: _glance(path)))
     except (StatedbError, OSError) as error:

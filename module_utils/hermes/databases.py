@@ -44,8 +44,7 @@ def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]
         for name in names:
             path = os.path.join(inside, name)
             if not _matches(name, _COPIES) and not _matches(path, ignored):
-                expected = path in known or _matches(path, _HERMES_OWN)
-                found += [path] * _is_database(os.path.join(folder, name), expected)
+                found += [path] * _is_database(os.path.join(folder, name), path in known, _matches(path, _HERMES_OWN))
     return sorted(found)
 
 
@@ -53,11 +52,12 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _is_database(path: str, expected: bool) -> bool:
+def _is_database(path: str, known: bool, expected: bool) -> bool:
     try:
         status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or not status.st_size:
+        if not stat.S_ISREG(status.st_mode) or not (status.st_size or known):
             return False
+        expected |= known
         if expected or status.st_size % 512:
             return expected
         with open(path, "rb") as file:

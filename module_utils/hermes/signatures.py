@@ -26,12 +26,16 @@ _FULL = Signature("Hermes reports a full disk", True)
 # Hermes waits and tries again, so a single one is routine.
 _LOCKED = Signature("Hermes keeps finding its store locked", False, at_least=5)
 
+# From the gateway. A chat says the same, with the phrase before it in the table.
+NO_STORE = "SQLite session store not available"
+
 _OWN = {
     "Session DB append_message failed": _WRITE,
     "Session DB creation failed": _WRITE,
     "Session DB transcript append failed": _WRITE,
     "Session DB transcript pending queue full": _WRITE,
-    "SQLite session store not available": _WRITE,
+    "session will NOT be indexed": _WRITE,
+    NO_STORE: _WRITE,
     "state.db routing save failed": _WRITE,
     "Failed to create session row": _WRITE,
     "session storage could not be written": _WRITE,
@@ -81,19 +85,20 @@ _ARTEFACTS = (
 )
 
 
-def phrases(line: str, *, needs_label: bool) -> tuple[str, str | None] | None:
+def phrases(line: str, *, needs_label: bool, record: str = "") -> tuple[str, str | None] | None:
     """The signature in a line, and SQLite's reason for it. Nothing else is ever taken from a log, since a line
-    can quote a conversation. One that quotes a signature, in a message or a tool's output, does not count."""
-    label = _LABEL.match(line)
+    can quote a conversation. One that quotes a signature, in a message or a tool's output, does not count.
+    `record` is the first line of the entry that a traceback's line belongs to."""
+    label, context = _LABEL.match(line) or _LABEL.match(record), f"{record} {line}"
     level, logger = (label[1], label[2] or "") if label else (None, "")
-    if level in ("DEBUG", "INFO") or (needs_label and not label) or _NO_FAULT.search(line):
+    if level in ("DEBUG", "INFO") or (needs_label and not label) or _NO_FAULT.search(context):
         return None
     own = next((text for text in _OWN if text in line), None)
     cause = next((text for text in _CAUSES if text in line), None)
     if own:
         return own, cause
     from_a_tool = logger.startswith("tools.") and "session" not in logger
-    elsewhere = from_a_tool or ("state.db" not in line and _OTHER_DATABASE.search(line))
+    elsewhere = from_a_tool or ("state.db" not in context and _OTHER_DATABASE.search(context))
     return (cause, None) if cause in _GENERAL and not elsewhere else None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from typing import NamedTuple
 
 
@@ -38,6 +39,12 @@ def describe(pid: int) -> Process | None:
         return None
     argv = _read(pid, "cmdline").rstrip("\0").split("\0")
     return Process(pid, int(uid[1]), head.partition("(")[2], argv, unit_of(_read(pid, "cgroup")), fields[4] != "0")
+
+
+def started_at(pid: int) -> float:
+    fields = _read(pid, "stat").rpartition(")")[2].split()
+    since_boot = int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else 0
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
 
 
 def unit_of(cgroups: str) -> Unit | None:

@@ -93,6 +93,12 @@ class Journal:
     def interrupted(self) -> bool:
         return self.state not in (CAPTURING, PREPARED, END)
 
+    @property
+    def ended_at(self) -> float:
+        """When its last step began."""
+        steps = self.data.get("steps")
+        return datetime.fromisoformat(steps[-1]["at"]).timestamp() if steps else 0
+
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
 

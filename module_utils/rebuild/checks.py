@@ -18,8 +18,6 @@ from .writer import TableWriter
 # Before this release, integrity_check cannot be asked about one table.
 CHECKS_SINGLE_TABLES = sqlite3.sqlite_version_info >= (3, 33)
 
-WRITE_FAILS = "a write fails"
-
 _SEARCHES = 8
 
 
@@ -102,7 +100,7 @@ def write(connection: sqlite3.Connection, schema: Schema, families: Iterable[Fam
             connection.execute("ROLLBACK")
         if "CHECK constraint" in problem:
             return []  # it refuses our made-up row, which says nothing against the store
-        return [f"{WRITE_FAILS}: {problem}"]
+        return [f"a write fails: {problem}"]
     return [f"a new message does not reach {name}" for name in missed]
 
 

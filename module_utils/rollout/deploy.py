@@ -66,6 +66,10 @@ def _store(options: dict[str, Any]) -> Store:
     user, home = options["hermes_user"], options["hermes_home"]
     if user and not accounts.is_root() and accounts.by_name(user).uid != os.geteuid():
         raise StatedbError(f"Only root can install jobs for {user}. Log in as that user, or use become.")
+    account = accounts.by_name(user) if user else accounts.current()
+    folder = os.path.realpath(account.expand(home))
+    if options["state"] == "absent" and not os.path.isdir(folder):
+        return Store(os.path.join(folder, homes.STORE), folder, account)
     return discovery.store_at(os.path.join(home, homes.STORE), user=user, python=options["hermes_python"])
 
 

@@ -33,9 +33,17 @@ def read_all(folder: str, store: str | None) -> list[Manifest]:
     found = []
     for path in glob.glob(os.path.join(glob.escape(folder), "*" + SUFFIX)):
         manifest, snapshot = files.read_json(path), path.removesuffix(SUFFIX)
-        if is_valid(manifest) and store in (None, manifest["store"]) and os.path.isfile(snapshot):
+        if is_valid(manifest) and _is_of(manifest, store, folder) and os.path.isfile(snapshot):
             found.append({**manifest, "snapshot": snapshot})
     return sorted(found, key=taken_at)
+
+
+def _is_of(manifest: Manifest, store: str | None, folder: str) -> bool:
+    """A profile that is renamed, or a home that is moved, takes its snapshots along."""
+    if store is None or manifest["store"] == store:
+        return True
+    (was_in, was_named), (is_in, name) = os.path.split(manifest["store"]), os.path.split(store)
+    return was_named == name and folder == os.path.join(is_in, SNAPSHOTS) and not os.path.lexists(was_in)
 
 
 def is_valid(manifest: Manifest) -> bool:

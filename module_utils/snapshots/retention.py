@@ -7,6 +7,7 @@ import os
 import time
 from typing import NamedTuple
 
+from ..hermes.tables import MESSAGES
 from ..host import files
 from . import manifests
 from .manifests import FULL, LEAN, Manifest
@@ -37,15 +38,15 @@ def expired(present: list[Manifest], policy: Policy) -> list[Manifest]:
         return []
     good = list(filter(manifests.is_good, present))
     # If the store has gone back, the one that got furthest holds messages that no later one has.
-    anchors.append(max(reversed(good), key=manifests.highest_id))
+    kept = [*anchors, max(reversed(good), key=manifests.highest_id), before_collapse(present)]
     going: list[Manifest] = []
     older: list[Manifest] = []
-    for anchor in anchors[-2::-1]:
+    for anchor in reversed(anchors):
         kind, until = anchor["kind"], manifests.taken_at(anchor)
         mine = [each for each in present if each["kind"] == kind and manifests.taken_at(each) <= until]
         aged = beyond(mine, policy)
-        going += [each for each in aged if each not in anchors]
-        older += [each for each in mine if each not in aged and each not in anchors]
+        going += [each for each in aged if each not in kept]
+        older += [each for each in mine if each not in aged and each not in kept]
     size = total_size(present) - total_size(going)
     for manifest in older:
         if policy.max_bytes is None or size <= policy.max_bytes:
@@ -53,6 +54,12 @@ def expired(present: list[Manifest], policy: Policy) -> list[Manifest]:
         going.append(manifest)
         size -= manifest["size"]
     return going
+
+
+def before_collapse(present: list[Manifest]) -> Manifest | None:
+    """The last with over ten times the messages of the newest. Deleting them may have been a mistake."""
+    good = [(each["counts"].get(MESSAGES, 0), each) for each in present if manifests.is_good(each)]
+    return next((each for count, each in reversed(good) if count > 10 * max(good[-1][0], 1)), None)
 
 
 def beyond(one_kind: list[Manifest], policy: Policy) -> list[Manifest]:

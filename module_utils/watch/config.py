@@ -129,8 +129,12 @@ def parse(given: dict[str, Any], **facts: Any) -> Config:
         if job in (WATCH, HEALTH) or not quantities.is_never(values[f"{job}_every"])
     }
     daily = str(values["snapshot_at"]) == "0" or not quantities.is_never(values["snapshot_at"])
+    if quantities.is_never(values["snapshot_max_size"]):
+        values["snapshot_max_size"] = "100%"
     for name in ("snapshot_max_size", "disk_reserve"):
         read(name, quantities.size, 0)
+    if not read("snapshot_max_size", quantities.size, 10**12):
+        raise StatedbError("statedb_snapshot_max_size leaves room for nothing. For no cap, give `none`.")
     heartbeat = str(values.get("heartbeat_url", "")).strip() or None
     if heartbeat:
         channels.require_url(heartbeat, "statedb_heartbeat_url")

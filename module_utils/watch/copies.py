@@ -53,7 +53,7 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
     large = is_large(profile)
     with profile.edit() as (notes, _):
         new_day = config.period(SNAPSHOT, time.time()) != config.period(SNAPSHOT, notes.get("checked_at", 0))
-        in_full = by_hand or new_day or SNAPSHOT in jobs or asked
+        in_full = by_hand or new_day or SNAPSHOT in jobs or asked or notes["jobs"].get(HEALTH, {}).get("failures") == 1
         # Before the work, so that a check that fails is not begun again at every tick.
         if in_full or not large:
             notes.update(checked_at=time.time(), checked_file=_file(profile))
@@ -66,7 +66,9 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
             _note_check(profile, [], time.time())
     elif large and not in_full:
         glance.check(profile)
-        outcomes.update(dict.fromkeys({HEALTH} & set(jobs), _DONE))
+        # A quick check that passes says nothing of a full one that keeps failing.
+        error = notes["jobs"].get(HEALTH, {}).get("error")
+        outcomes.update(dict.fromkeys({HEALTH} & set(jobs), {"error": error} if error else _DONE))
     else:
         outcomes.update(_copy(profile, [job for job in jobs if job != LEAN or by_hand or not large]))
     if HEALTH in jobs and os.path.isdir(store.folder):
@@ -113,6 +115,7 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
         outcomes[job] = _SKIPPED if outcome.get("suspect") else _DONE if "snapshot" in outcome else outcome
     if wanted:
         _note_cap(profile)
+        _tell_of_collapse(profile)
     return outcomes
 
 
@@ -171,6 +174,19 @@ def _note_cap(profile: Profile) -> None:
     sign = Sign(WARNING, "the snapshots are over their cap", [evidence], profile.config.playbook("watchdogs"))
     with profile.edit() as (_, found):
         found.note(SNAPSHOTS, "cap", sign if size > cap else None)
+
+
+def _tell_of_collapse(profile: Profile) -> None:
+    kept = retention.before_collapse(manifests.read_all(manifests.folder_of(profile.store), profile.store.path))
+    if not kept or kept["sha256"] == profile.recall()[0].get("collapse"):
+        return
+    with profile.edit() as (notes, _):
+        notes["collapse"] = kept["sha256"]
+    if not profile.was_replaced_since(manifests.taken_at(kept)):
+        evidence = (
+            f"{kept['snapshot']} has over ten times as many, and is not rotated out. If this was meant, remove it."
+        )
+        profile.notify("most messages have been deleted", evidence)
 
 
 def _file(profile: Profile) -> list[int] | None:

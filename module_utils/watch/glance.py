@@ -5,23 +5,25 @@ from __future__ import annotations
 import os
 import time
 
-from ..alerts.message import CRITICAL, NOTICE, WARNING
+from ..alerts.message import CRITICAL, WARNING
 from ..errors import StatedbError
 from ..health import findings, handles, probe
 from ..health.findings import UNKNOWN, WIPED, Finding, finding
-from ..hermes import signatures
+from ..hermes import services, signatures
 from ..hermes.signatures import SIGNATURES
-from ..host import disk, holders
+from ..host import disk, holders, processes
 from ..incident.journal import Journal
 from ..snapshots import manifests
 from . import logs, problems
 from .logs import Hits
+from .memory import State
 from .problems import DISK, STORE, Problems, Sign
 from .profiles import Profile
 
 QUICK = "quick"
 # Free space has to rise this far above the reserve to end the alert, so that it does not flap.
 _MARGIN = 1.1
+_GATEWAY_START = 120
 
 
 def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None:
@@ -38,6 +40,7 @@ def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None
         if new:
             found.note(STORE, "artefacts", Sign(WARNING, "a repair has left a copy of the store", new, recover, quiet))
         _note_hits(found, hits, recover, quiet)
+        _note_storeless_gateway(profile, notes, found, hits, since)
         notes.update(logs=cursors, artefacts=artefacts)
 
 
@@ -57,6 +60,22 @@ def _note_hits(found: Problems, hits: Hits, command: str, quiet: float) -> None:
     found.note(STORE, "logs", before._replace(probe_after=quiet) if before and keep else sign)
 
 
+def _note_storeless_gateway(profile: Profile, notes: State, found: Problems, hits: Hits, since: float | None) -> None:
+    """A gateway that could not open its store at its start never tries again, however sound the file is."""
+    logged = any(text == signatures.NO_STORE for text, _, _ in hits)
+    sign = found.seen(STORE, "gateway")
+    gateway = services.gateway(profile.store, []) if logged or sign else None
+    if gateway and logged and processes.started_at(gateway.pid) > (since or 0) - _GATEWAY_START:
+        notes["storeless_gateway"] = gateway.pid
+        evidence = (
+            f"The gateway (pid {gateway.pid}) stores nothing until it is restarted. If the store is sound, do that."
+        )
+        headline = "the gateway runs without its store"
+        found.note(STORE, "gateway", Sign(CRITICAL, headline, [evidence], profile.config.playbook("recover")))
+    elif sign and not sign.probe_after and not (gateway and gateway.pid == notes.get("storeless_gateway")):
+        found.note(STORE, "gateway", sign._replace(probe_after=time.time()))
+
+
 def check(profile: Profile) -> None:
     """Raises if the store could not be read at all."""
     store, config = profile.store, profile.config
@@ -72,19 +91,19 @@ def check(profile: Profile) -> None:
     unread = next((each for each in seen if (each["verdict"], each["check"]) == (UNKNOWN, "read")), None)
     if unread and not sign:
         raise StatedbError(unread["message"])
-    with profile.memory.edit() as state:
-        notes, found = state["profiles"][profile.name], Problems(state, profile.name)
+    earlier, seen_at = notes.get("highest_id", 0), notes.get("highest_id_at", 0)
+    if highest is not None and not sign and highest < earlier and not profile.was_replaced_since(seen_at):
+        profile.notify("the store has gone back", f"Message ids have fallen from {earlier} to {highest}.")
+    with profile.edit() as (notes, found):
         before = found.seen(STORE, QUICK)
         if sign or not before:
             found.note(STORE, QUICK, sign)
         elif not before.probe_after:
             # The holder of a deleted WAL, for one, can do its damage as it leaves.
             found.note(STORE, QUICK, before._replace(probe_after=time.time()))
-        if highest is not None and not sign and not before and highest * 2 < notes.get("highest_id", 0):
-            evidence = [f"Message ids have fallen from {notes['highest_id']} to {highest}, and no snapshot shows more."]
-            fallen = Sign(CRITICAL, "the store has started again", evidence, config.playbook("health"))
-            problems.post(state, config, NOTICE, f"{STORE}/{profile.name}", profile.name, fallen, time.time())
-        notes.update(had_store=True, **({} if highest is None else {"highest_id": highest}))
+        notes["had_store"] = True
+        if highest is not None and not sign:
+            notes.update(highest_id=highest, highest_id_at=time.time())
 
 
 def _examine(profile: Profile) -> tuple[list[Finding], int | None]:

@@ -101,7 +101,8 @@ def _scan(fd: int, start: int, oldest: bytes, log: str, hits: Hits) -> int:
             stamp = _STAMP.match(record)
             found = None
             if not stamp or stamp[0] >= oldest:
-                found = signatures.phrases(line.decode(errors="replace"), needs_label=log != signatures.ERROR_LOG)
+                text, first = (each.decode(errors="replace") for each in (line, record))
+                found = signatures.phrases(text, needs_label=log != signatures.ERROR_LOG, record=first)
             if found:
                 hits[(*found, f"{signatures.LOG_FOLDER}/{log}")] += 1
         start += whole
@@ -115,5 +116,6 @@ def _matching(chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
         start = chunk.rfind(b"\n", 0, match.start()) + 1
         at = chunk.find(b"\n", match.end()) + 1 or len(chunk)
         line = chunk[start : min(at, start + _LINE_READ)]
-        head = start if _STAMP.match(line) else chunk.rfind(b"\n2", max(0, start - 4 * _LINE_READ), start) + 1
-        yield chunk[head : head + 32] if head or start < 4 * _LINE_READ else line, line
+        head = chunk.rfind(b"\n2", max(0, start - 4 * _LINE_READ), start) + 1
+        record = chunk[head:start].partition(b"\n")[0][:_LINE_READ] if head or start < 4 * _LINE_READ else b""
+        yield record if _STAMP.match(record) and not _STAMP.match(line) else line, line

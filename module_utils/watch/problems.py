@@ -12,7 +12,6 @@ from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIE
 from ..health import findings
 from ..health.findings import Finding
 from ..quantities import duration_text
-from ..rebuild import checks
 from .config import Config
 from .memory import State
 
@@ -54,8 +53,7 @@ def sign_of(found: list[Finding], name: str, command: str) -> Sign | None:
     if not known:
         return None
     verdict = known[0]["verdict"]
-    stops_writes = any(each["message"].startswith(checks.WRITE_FAILS) for each in known)
-    severity = WARNING if verdict == findings.SEARCH_DAMAGED and not stops_writes else CRITICAL
+    severity = WARNING if verdict == findings.SEARCH_DAMAGED else CRITICAL
     return Sign(severity, f"{name} {_HEADLINES[verdict]}", [each["message"] for each in known], command)
 
 

@@ -14,11 +14,12 @@ from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..hermes import homes
 from ..hermes.store import Store
 from ..host import accounts, disk
+from ..incident.journal import Journal
 from ..snapshots import manifests
 from . import memory, problems
-from .config import Config
+from .config import FRESHNESS, LEAN, SNAPSHOT, Config
 from .memory import Memory, State
-from .problems import JOBS, STORE, Problems, Sign
+from .problems import DISK, JOBS, SNAPSHOTS, STORE, Problems, Sign
 
 # Empty if a job did its work. Else its `error`, or why it had to skip it: `no_space`, `no_store` or `skipped`.
 Outcome = dict[str, Any]
@@ -55,6 +56,14 @@ class Profile:
     def disk_sign(self, headline: str, evidence: str) -> Sign:
         return Sign(WARNING, headline, [evidence], self.config.on_host("du", "-xhd1", self.store.folder))
 
+    def was_replaced_since(self, moment: float) -> bool:
+        """Whether an operator has put another store in place, and so knows that it changed."""
+        return any(each.data.get("installed") and each.ended_at > moment for each in Journal.all(self.store))
+
+    def notify(self, headline: str, evidence: str) -> None:
+        with self.memory.edit() as state:
+            _notify(state, self.config, self.name, headline, evidence)
+
     def begin(self, *jobs: str) -> None:
         with self.edit() as (notes, _):
             for job in jobs:
@@ -65,6 +74,7 @@ class Profile:
             record, now, failure = notes["jobs"].setdefault(job, {}), time.time(), outcome.get("error")
             record.update(finished=now, seconds=round(now - record.get("started", now), 2))
             record.update(failures=record.get("failures", 0) + 1 if failure else 0, no_store="no_store" in outcome)
+            record["error"] = failure
             if not outcome:
                 record["succeeded"] = record.get("started", now)
             command = self.config.on_host(*self.config.argv("run", job))
@@ -89,6 +99,20 @@ def forget_the_gone(config: Config, state: State, present: list[Profile]) -> Non
     for name in state["profiles"].keys() - {each.name for each in present}:
         Problems(state, name).drop_all()
         if state["profiles"].pop(name).get("had_store") and (not config.profiles or name in config.profiles):
-            evidence = ["Its folder has gone, with its store and its snapshots. It is no longer watched."]
-            sign = Sign(CRITICAL, "the profile has been removed", evidence, config.playbook("health"))
-            problems.post(state, config, NOTICE, f"{STORE}/{name}", name, sign, time.time())
+            evidence = "It was renamed, or removed with its store and its snapshots. It is no longer watched."
+            _notify(state, config, name, "the profile is gone", evidence)
+
+
+def forget_jobs_that_are_off(config: Config, state: State) -> None:
+    """Nothing else would take back what they have seen."""
+    off = {LEAN, SNAPSHOT, FRESHNESS} - config.every.keys()
+    signs = [(topic, job) for job in off for topic in (DISK, JOBS)]
+    signs += [(SNAPSHOTS, "age")] * bool(off - {LEAN}) + [(SNAPSHOTS, "cap")] * (off >= {LEAN, SNAPSHOT})
+    for name in state["profiles"]:
+        for topic, check in signs:
+            Problems(state, name).note(topic, check, None)
+
+
+def _notify(state: State, config: Config, profile: str, headline: str, evidence: str) -> None:
+    sign = Sign(CRITICAL, headline, [evidence], config.playbook("health"))
+    problems.post(state, config, NOTICE, f"{STORE}/{profile}", profile, sign, time.time())

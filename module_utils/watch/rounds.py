@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -45,7 +46,7 @@ def check_database(path: str, depth: str, reserve: int) -> list[Finding]:
     disk.keep_free(reserve)
     found: list[Finding] = probe.examine(path, depth)["findings"]
     # Another program's file may well be read-only, or go at any time.
-    return [each for each in found if each["check"] not in ("permissions", "exists")]
+    return [each for each in found if each["check"] != "permissions" and os.path.exists(path)]
 
 
 def _attempt(step: Callable[[], Outcome | None]) -> Outcome | None:

@@ -65,6 +65,7 @@ class _Run:
             self._attempt(profile, jobs, self.config.watch_deadline, partial(_watch, profile, since, mine))
         with self.memory.edit() as state:
             profiles.forget_the_gone(self.config, state, self.profiles)
+            profiles.forget_jobs_that_are_off(self.config, state)
             state.update(watched_at=began, journal_cursor=cursor)
         self.watched = True
 

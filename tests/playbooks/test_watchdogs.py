@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import zipfile
 
@@ -80,6 +81,12 @@ def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
 def test_a_wrong_setting_changes_nothing_and_shows_no_secret(roll_out, tmp_path, variables, words):
     run = roll_out("-vvv", **variables)
     assert run.returncode == 2 and words in run.stdout.rpartition("fatal:")[2] and not list(tmp_path.glob("jobs*"))
+
+
+def test_the_jobs_of_a_deleted_home_can_be_removed(roll_out, host, tmp_path):
+    assert changed(roll_out())
+    shutil.rmtree(host.home)
+    assert changed(roll_out(statedb_watchdogs="absent")) and not list(tmp_path.glob("jobs*/*"))
 
 
 def test_a_test_alert_that_is_refused_fails_the_host(roll_out, receiver):

@@ -42,7 +42,8 @@ def test_it_is_skipped_until_a_row_changes(store):
     first = snapshot(store, lean=True)
     run_sql(
         store,
-        "INSERT INTO messages_fts (messages_fts) VALUES ('optimize'); INSERT INTO compression_locks VALUES ('a', 'b', 1, 2)",
+        "INSERT INTO messages_fts (messages_fts) VALUES ('optimize');"
+        "INSERT INTO compression_locks VALUES ('a', 'b', 1, 2)",
     )
     assert not snapshot(store, lean=True)["changed"]
     run_sql(store, "UPDATE sessions SET title = 'new' WHERE rowid = 1")

@@ -60,6 +60,7 @@ def test_a_new_line_counts_once(reader, text):
         ("agent.log", log_line(f"inbound message: look\n{FAILED}", level="INFO")),
         ("errors.log", log_line(f"Tool terminal returned error (1.0s): {FAILED}", logger="agent.tool_executor")),
         ("errors.log", log_line("No space left on device", logger="tools.terminal_tool")),
+        ("errors.log", log_line("kanban tick failed\nTraceback:\nsqlite3.OperationalError: disk I/O error")),
         ("errors.log", log_line("kanban dispatcher: file is not a database")),
         ("errors.log", log_line("state.db: WAL journal_mode unsupported on this filesystem (disk I/O error)")),
         ("errors.log", log_line("SQLite 3.40.1 has the WAL-reset corruption bug")),

@@ -118,6 +118,7 @@ def test_every_database_of_the_home_is_checked_and_no_copy(watchdog, store):
     alerts = watchdog.run("health")
     assert [each["headline"] for each in alerts] == ["kanban/boards/a/kanban.db is damaged", "plugins/notes is damaged"]
     assert f"recover --source {board} --output {board}.recovered" in alerts[0]["command"]
+    board.write_bytes(b"")
     own.unlink()
     assert watchdog.events("health") == [("all_clear", "database")]
 
@@ -137,11 +138,50 @@ def test_profiles_that_come_and_go(watchdog, store):
 def test_a_home_that_is_deleted_whole(watchdog):
     shutil.rmtree(watchdog.home)
     assert ALERT[0] in watchdog.events() and not watchdog.home.exists() and not watchdog.remarks
-    watchdog.memory.forget()
-    fill(watchdog.home, sessions=2, messages=50)
-    watchdog.run("watch")
-    wipe_and_use(watchdog.home / "state.db")
+    fill(watchdog.home, sessions=2, messages=5)
+    assert ("notice", "store") in watchdog.events("watch") and watchdog.events("watch") == []
+
+
+def test_a_store_that_is_put_back_by_hand(watchdog, inline):
+    watchdog.replace_store(inline.older.read_bytes())
     assert [watchdog.events("watch"), watchdog.events("watch")] == [[("notice", "store")], []]
+
+
+def test_when_most_messages_are_deleted_one_snapshot_of_them_stays(watchdog, store):
+    watchdog.configure(snapshot_keep=1, lean_keep=1)
+    watchdog.run("lean")
+    (before,) = names(watchdog.snapshots)
+    run_sql(store, "DELETE FROM messages WHERE id > 5")
+    (alert,) = watchdog.run("lean")
+    assert alert["event"] == "notice" and before in alert["text"]
+    run_sql(store, "DELETE FROM messages WHERE id > 4")
+    assert watchdog.run("lean") == [] and names(watchdog.snapshots)[:-1] == [before]
+
+
+def test_a_renamed_profile_keeps_its_snapshots(watchdog, store):
+    old, new = (watchdog.home / "profiles" / name for name in ("old", "new"))
+    old.mkdir(parents=True)
+    snapshot(shutil.copy(store, old))
+    old.rename(new)
+    assert not snapshot(new / "state.db")["changed"]
+
+
+def test_a_gateway_without_its_store_is_no_all_clear_until_it_has_gone(watchdog):
+    argv = ["/hermes", "-c", "import sys; sys.stdin.read()", "gateway"]
+    options = {"executable": "/usr/bin/python3", "env": {"HERMES_HOME": str(watchdog.home)}, "stdin": subprocess.PIPE}
+    with subprocess.Popen(argv, **options) as gateway:
+        (watchdog.home / "gateway.pid").write_text(f'{{"pid": {gateway.pid}}}')
+        watchdog.log("SQLite session store not available: database is locked")
+        (alert,) = watchdog.run("watch")
+        assert "until it is restarted" in alert["text"] and watchdog.run("watch", "health") == []
+    assert watchdog.events("watch", "health") == OVER
+
+
+def test_a_job_that_is_turned_off_takes_its_alert_along(watchdog):
+    watchdog.snapshots.write_text("in the way")
+    assert [watchdog.events("lean"), watchdog.events("lean")] == [[], [("alert", "jobs")]]
+    watchdog.configure(lean_every="never")
+    assert watchdog.events("watch") == [("all_clear", "jobs")]
 
 
 @pytest.mark.parametrize(("fault", "words"), [("old", "is 3 days old"), ("gone", "no good"), ("rotted", "checksum")])

@@ -74,6 +74,14 @@ def test_a_large_store_gets_its_full_check_once_a_day(watchdog, store):
     assert watchdog.run(due=True) == []
 
 
+def test_a_quick_check_does_not_hide_a_full_one_that_keeps_failing(watchdog):
+    watchdog.configure(quick_above="1kB", snapshot_at="never")
+    watchdog.config.hermes_python = "/bin/false"
+    assert [watchdog.events("health", due=True) for _ in range(2)] == [[], [("alert", "jobs")]]
+    watchdog.age(3600, "health")
+    assert watchdog.run("health", due=True) == []
+
+
 def test_a_memory_that_cannot_be_read_stops_nothing_and_a_later_one_is_left_alone(watchdog):
     (watchdog.folder / "memory.json").write_bytes(b"\0" * 99)
     assert watchdog.run("watch") == [] and watchdog.job("watch")["succeeded"]
@@ -118,6 +126,7 @@ def test_the_roles_defaults_are_the_engines():
         ("remind_every", yaml.safe_load("off"), "remind_every", None),
         ("remind_every", "daily", "remind_every", 86400),
         ("quick_above", "1.5 GiB", "quick_above", 3 << 29),
+        ("snapshot_max_size", 0, "snapshot_max_size", "100%"),
         ("snapshot_keep", "14", "snapshot_keep", 14),
     ],
 )
@@ -138,6 +147,8 @@ def test_values_as_people_type_them(name, typed, field, value):
         ("lean_keep", -1),
         ("snapshot_max_age", "12h"),
         ("disk_reserve", "lots"),
+        ("snapshot_max_size", 25),
+        ("snapshot_max_size", "0GB"),
         ("snapshot_max_size", "150%"),
         ("heartbeat_url", "hc-ping.example/1"),
     ],

@@ -30,4 +30,4 @@
 - name: Require Hermes on the host
   ansible.builtin.fail:
     msg: "{{ __statedb_found.problem }}"
-  when: __statedb_found.problem is not none
+  when: __statedb_found.problem is not none and not __statedb_may_be_gone | default(false)

@@ -13,6 +13,7 @@
   ansible.builtin.import_tasks: discover.yml
   vars:
     __statedb_examine: none
+    __statedb_may_be_gone: "{{ statedb_watchdogs == 'absent' }}"
 
 - name: Put the jobs of each home as they should be
   hermes_ops.statedb.statedb_watchdog:
@@ -48,7 +49,8 @@
     quiet_period: "{{ statedb_quiet_period }}"
   become: "{{ true if __statedb_needed_root else omit }}"
   become_user: "{{ 'root' if __statedb_needed_root else omit }}"
-  loop: "{{ __statedb_found.homes }}"
+  # The jobs outlive a home that is deleted.
+  loop: "{{ __statedb_found.homes or [{'home': statedb_hermes_home or '~/.hermes', 'user': statedb_hermes_user}] }}"
   register: __statedb_rollouts
   # Its words are shown below.
   no_log: true
