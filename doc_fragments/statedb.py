@@ -29,6 +29,7 @@ options:
       - Hermes' interpreter. Search indexes are judged and built under it, since SQLite versions disagree about them.
       - By default it is found from Hermes' processes, its units and the usual places. If there is none, the module's
         own is used, and the result says what was not checked.
+      - One in a container's image is written as C(podman:IMAGE:/path/to/python), or the same with C(docker).
     type: str
 """
 
@@ -39,6 +40,36 @@ options:
       - The database, or the Hermes home that holds C(state.db).
     type: str
     required: true
+"""
+
+    OPERATION = r"""
+options:
+  operation:
+    description:
+      - V(recover) applies the mildest remedy for whatever is wrong. V(restore) goes back to a copy, and V(merge) adds
+        the rows that only a copy has. V(rollback) undoes the last operation. V(reset) installs an empty store.
+        V(compact) makes the file smaller, and prunes incident folders.
+    type: str
+    choices: [recover, restore, merge, rollback, reset, compact]
+    default: recover
+  restore_from:
+    description:
+      - For V(restore) and V(merge), a snapshot's name, a path on the host, a date, or V(latest).
+      - A date means the newest good snapshot of that day or before, in UTC.
+    type: str
+  upload:
+    description:
+      - For V(restore) and V(merge), a copy on the workstation instead.
+    type: str
+  snapshot_dir:
+    description:
+      - The folder of the store's snapshots. By default C(state-db-snapshots) beside it.
+    type: str
+  work_dir:
+    description:
+      - A folder that the Hermes user can write, for the copies that the work needs.
+      - By default they lie beside the store.
+    type: str
 """
 
     SERVICES = r"""
@@ -61,7 +92,7 @@ options:
     type: str
   end_foreign_holders:
     description:
-      - Send SIGTERM to the Hermes user's processes that hold the store and are no service, such as an open chat.
+      - End the Hermes user's processes that hold the store and are no service, such as an open chat.
         They are not started again. Without this they make the recovery refuse.
     type: bool
     default: false

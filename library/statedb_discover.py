@@ -7,12 +7,13 @@ short_description: Find the Hermes stores on a host, and probe them
 version_added: 0.1.0
 description:
   - Finds Hermes' users, homes, profiles, interpreters and services, from C(~/.hermes) of each account, running
-    processes and systemd units. A profile that never had a store is skipped.
+    processes, systemd units and containers. A profile that never had a store is skipped.
   - It can probe each store in the same call. It changes nothing.
 extends_documentation_fragment:
   - hermes_ops.statedb.statedb
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.services
+  - hermes_ops.statedb.statedb.operation
 options:
   hermes_home:
     description:
@@ -80,7 +81,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import
 
 def discover(parameters: options.Parameters) -> dict[str, Any]:
     user, home, python = (parameters[name] for name in ("hermes_user", "hermes_home", "hermes_python"))
-    wanted = overview.Wanted(user, home, python, options.names(parameters["profiles"]))
+    wanted = overview.Wanted(user, home, python, options.names(parameters["profiles"]), parameters["work_dir"])
     return overview.survey(wanted, options.settings(parameters), parameters["examine"])
 
 
@@ -92,6 +93,7 @@ def main() -> None:
             "examine": {"type": "str", "choices": [overview.NONE, *DEPTHS, overview.PLAN], "default": overview.NONE},
             **options.HERMES,
             **options.SERVICES,
+            **options.OPERATION,
         },
         supports_check_mode=True,
     )

@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: statedb_incident
-short_description: Replace a damaged store with a recovered one, in two calls
+short_description: Recover, restore, reset or compact a store, in two calls
 version_added: 0.1.0
 description:
   - Without O(incident), it probes the store, captures it, and builds and verifies a new one while Hermes still runs.
@@ -17,10 +17,37 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.path
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.services
+  - hermes_ops.statedb.statedb.operation
 options:
   incident:
     description:
       - The id of a prepared incident, to install its store.
+    type: str
+  along_with:
+    description:
+      - More prepared incidents on this host, each with its C(path), C(incident), C(hermes_user) and C(hermes_python).
+        A service that several of the stores share is stopped once for them all.
+    type: list
+    elements: dict
+    default: []
+  hermes_home:
+    description:
+      - The Hermes home, if the inventory names it. Root gives a root-owned home to the Hermes user only if this, a
+        system unit or a container says that it is theirs, or if it lies in a folder of that user's.
+    type: str
+  confirm:
+    description:
+      - V(reset) and V(merge) only show what they would do, unless O(host_name) is among these.
+    type: list
+    elements: str
+    default: []
+  host_name:
+    description:
+      - What the operator calls this host. By default, its own name.
+    type: str
+  uploaded:
+    description:
+      - Set by the module's half on the workstation. Leave it out.
     type: str
   accept_loss:
     description:
@@ -65,6 +92,7 @@ EXAMPLES = r"""
 RETURN = r"""
 outcome:
   description:
+    - V(healthy) means that there was nothing to do, and V(recovered) that the operation is done.
     - V(refused) means that nothing was stopped or replaced. V(failed) and V(rolled_back) come after a stop.
   returned: unless an option is wrong
   type: str
@@ -94,6 +122,16 @@ downtime_seconds:
   description: From the start of the stop to the end of the start.
   returned: once the store was captured
   type: float
+others:
+  description: The same result for each of O(along_with).
+  returned: with O(incident)
+  type: list
+  elements: dict
+pruned:
+  description: The incident folders that were removed.
+  returned: for O(operation=compact)
+  type: list
+  elements: str
 unsaved_turns:
   description: Counts of the turns that Hermes set aside when it could not store them.
   returned: once the store was captured
@@ -112,7 +150,10 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> dict[str, Any]:
     if check_mode:
         result = prepare.predict(store, settings)
     elif parameters["incident"]:
-        result = sequence.commit(store, settings, parameters["incident"])
+        others = [(options.store({**parameters, **each}), each["incident"]) for each in parameters["along_with"]]
+        result, *rest = sequence.commit([(store, parameters["incident"]), *others], settings)
+        failed = not all(map(outcome.succeeded, (result, *rest)))
+        return {**result, "others": rest, "changed": any(each["changed"] for each in (result, *rest)), "failed": failed}
     else:
         result = prepare.prepare(store, settings)
     return {**result, "failed": not outcome.succeeded(result)}
@@ -121,7 +162,9 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> dict[str, Any]:
 def main() -> None:
     module = AnsibleModule(
         {
-            "incident": {"type": "str"},
+            **{name: {"type": "str"} for name in ("incident", "hermes_home", "host_name", "uploaded")},
+            "along_with": {"type": "list", "elements": "dict", "default": []},
+            "confirm": {"type": "list", "elements": "str", "default": []},
             "accept_loss": {"type": "raw", "default": False},
             "extra_sources": {"type": "list", "elements": "str", "default": []},
             "settle_seconds": {"type": "float", "default": 10},
@@ -129,6 +172,7 @@ def main() -> None:
             "command": {"type": "str"},
             **options.STORE,
             **options.SERVICES,
+            **options.OPERATION,
         },
         supports_check_mode=True,
     )

@@ -123,6 +123,15 @@ def convert(store: Path) -> None:
         db.execute("VACUUM")
 
 
+def convert_search(store: Path) -> None:
+    """Only the search indexes of a closed store; no row changes."""
+    with closing(sqlite3.connect(store, isolation_level=None)) as db:
+        _drop_search_triggers(db)
+        for index in SEARCH_INDEXES:
+            db.executescript(f"DROP TABLE {index.name}; {index.ddl()}")
+        _set_meta(db, fts_storage_version="3")
+
+
 def mark_stale(store: Path) -> None:
     """Leave a closed store as newer Hermes does when it gives up on search and puts off the rebuild.
 

@@ -35,7 +35,7 @@ def fill(home: Path, *, sessions: int, messages: int, seed: int = 0) -> None:
     )
 
 
-def write_config(home: Path, *, model_port: int | None = None, irc_port: int | None = None) -> None:
+def write_config(home: Path, *, model_port: int | None = None, irc_port: int | None = None, **more: Any) -> None:
     """Configure a gateway that stays offline. The ports are those of fake_services.py, if it runs."""
     config: dict[str, Any] = {
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},
@@ -43,6 +43,7 @@ def write_config(home: Path, *, model_port: int | None = None, irc_port: int | N
         # An expiring session is rewritten, which would spoil comparisons with the originals.
         "session_reset": {"mode": "none"},
         "curator": {"enabled": False},
+        **more,
     }
     if model_port is not None:
         config["model"] = {

@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+import subprocess
 
 import pytest
 from hypothesis import settings
@@ -84,3 +85,12 @@ def watchdog(store, receiver):
     watchdog = Watchdog(store.parent, receiver)
     watchdog.run("watch")
     return watchdog
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "small"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m", "small", disk], check=True)
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

@@ -10,7 +10,9 @@ from ..hermes import discovery
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import worker
-from ..incident.settings import Settings, parse_consent
+from ..incident import consent
+from ..incident.settings import Settings
+from ..remedies.recipe import OPERATIONS, RECOVER
 
 Options = dict[str, dict[str, Any]]
 Parameters = dict[str, Any]
@@ -26,10 +28,16 @@ SERVICES: Options = {
 }
 
 
+# What the plan and the operation must both know.
+OPERATION: Options = {
+    "operation": {"type": "str", "choices": list(OPERATIONS), "default": RECOVER},
+    **{name: {"type": "str"} for name in ("restore_from", "upload", "snapshot_dir", "work_dir")},
+}
+
+
 def store(parameters: Parameters) -> Store:
-    return discovery.store_at(
-        parameters["path"], user=parameters.get("hermes_user"), python=parameters.get("hermes_python")
-    )
+    named = {"user": parameters.get("hermes_user"), "python": parameters.get("hermes_python")}
+    return discovery.store_at(parameters["path"], work_dir=parameters.get("work_dir"), **named)
 
 
 def names(values: list[str] | None) -> list[str]:
@@ -40,14 +48,26 @@ def names(values: list[str] | None) -> list[str]:
 def settings(parameters: Parameters) -> Settings:
     given = {
         name: parameters[name]
-        for name in ("settle_seconds", "start_timeout", "command")
+        for name in (
+            "settle_seconds",
+            "start_timeout",
+            "command",
+            "operation",
+            "restore_from",
+            "uploaded",
+            "snapshot_dir",
+            "host_name",
+        )
         if parameters.get(name) is not None
     }
     return Settings(
         controls=Controls(names(parameters["services"]), parameters["stop_command"], parameters["start_command"]),
-        accept_loss=parse_consent(parameters.get("accept_loss")),
+        accept_loss=consent.parse(parameters.get("accept_loss")),
         sources=names(parameters.get("extra_sources")),
         end_foreign_holders=parameters["end_foreign_holders"],
+        upload_label=parameters.get("upload") and f"{parameters['upload']} from the workstation",
+        confirm=names(parameters.get("confirm")),
+        named_home=parameters.get("hermes_home"),
         **given,
     )
 

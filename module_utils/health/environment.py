@@ -31,7 +31,7 @@ def permissions(path: str) -> list[Finding]:
         except OSError:
             continue
         # A sidecar may go between the two looks.
-        if not os.access(name, os.R_OK | os.W_OK) and os.path.exists(name):
+        if not os.access(name, os.R_OK | os.W_OK | os.X_OK * os.path.isdir(name)) and os.path.exists(name):
             message = f"{accounts.current().name} cannot write {name} (owner {facts['owner']}, mode {facts['mode']})"
             found.append(finding(NOT_WRITABLE, "permissions", message, path=name, **facts))
     return found
@@ -55,7 +55,7 @@ def advisories(path: str, *, wal_mode: bool, is_hermes: bool) -> Iterator[dict[s
         yield advisory(
             "filesystem", f"the store is on {filesystem}, where locks are unreliable; move it to a local disk"
         )
-    free, needed = disk.free_bytes(folder), disk.recovery_needs(path) + disk.RESERVE
+    free, needed = disk.free_bytes(folder), disk.recovery_needs(path)[folder] + disk.RESERVE
     if free < needed:
         yield advisory(
             "low_disk", f"{disk.size_text(free)} is free, and a recovery would need {disk.size_text(needed)}"

@@ -7,7 +7,7 @@ import sqlite3
 from typing import Any
 
 from ..errors import NoSpace, StatedbError, Unreadable
-from ..hermes import runtime, selftest, services
+from ..hermes import census, runtime, selftest
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import capture, disk, holders, worker
@@ -33,7 +33,7 @@ def probe(
     result = store.runtime.call(examine, path=store.path, depth=depth, history=history, insist=insist)
     result["findings"] = findings.ranked(result["findings"] + handles.judge(scan))
     result["not_checked"] += handles.limits(scan)
-    running = services.running(store, controls or Controls(), scan)
+    running = census.running(store, controls or Controls(), scan)
     result["advisories"] += environment.stop_timeouts(running.units)
     result.update(
         verdict=findings.verdict(result["findings"]),
@@ -67,7 +67,8 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
     result = _blank(path, depth)
     result["findings"] += environment.permissions(path)
     if not os.path.lexists(path):
-        result["findings"].append(finding(WIPED, "exists", "the store is missing"))
+        if os.access(os.path.dirname(path), os.X_OK):
+            result["findings"].append(finding(WIPED, "exists", "the store is missing"))
         return result
     try:
         result.update(environment.describe(path))

@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import platform
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..errors import StatedbError
 from ..host import accounts
 from ..host.accounts import Account
 from ..host.systemd import Manager
-from . import homes, services
+from . import census, homes, in_container
 from .homes import UNIT_PATTERN, hermes_processes
 from .store import Store
 
 
-def store_at(path: str, *, user: str | None = None, python: str | None = None) -> Store:
+def store_at(path: str, *, user: str | None = None, python: str | None = None, work_dir: str | None = None) -> Store:
     """The store at a path, or in the folder at that path."""
     require_linux()
     if not path.strip():
@@ -30,13 +31,28 @@ def store_at(path: str, *, user: str | None = None, python: str | None = None) -
         )
     # Who works is settled before links are followed.
     account = _worker(named or _owner(path))
-    return Store(os.path.realpath(path), os.path.realpath(os.path.dirname(path)), account, python)
+    return Store(
+        os.path.realpath(path), os.path.realpath(os.path.dirname(path)), account, python, work_folder(work_dir, account)
+    )
+
+
+def work_folder(given: str | None, account: Account) -> str | None:
+    if not given or not given.strip():
+        return None
+    folder = os.path.realpath(account.expand(given.strip()))
+    if not os.path.isabs(account.expand(given.strip())) or not account.may_write(folder):
+        raise StatedbError(
+            f"statedb_work_dir is {given!r}. Give the full path of a folder that {account.name} can write."
+        )
+    return folder
 
 
 def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
     """Every Hermes home that can be seen, or the one that is named."""
     require_linux()
     named = accounts.by_name(user) if user else None
+    home = home and home.strip()
+    runs_as = who_runs_them()
     if home:
         users = [named] if named else [accounts.current(), *accounts.everyone()] if home.startswith("~") else []
         folders = [each.expand(home) for each in users] or [home]
@@ -48,9 +64,12 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
         # Anyone can start a process that names any folder, so it counts only as its own user's.
         in_use = ((homes.split_profile(folder)[0], uid) for folder, uid in _folders_in_use())
         folders += [folder for folder, uid in in_use if uid in (0, _owner(os.path.join(folder, homes.STORE)).uid)]
+        folders += runs_as
     found: dict[str, Account] = {}
-    for folder in filter(homes.is_home, folders):
-        owner = _owner(os.path.join(folder, homes.STORE))
+    for folder in filter(homes.is_home, map(os.path.normpath, folders)):
+        owner = runs_as.get(homes.split_profile(os.path.realpath(folder))[0]) or _owner(
+            os.path.join(folder, homes.STORE)
+        )
         if home or not named or owner.uid == named.uid:
             found.setdefault(os.path.realpath(folder), named or owner)
     return list(found.items())
@@ -76,10 +95,26 @@ def _worker(account: Account) -> Account:
     return account if accounts.is_root() else accounts.current()
 
 
+def who_runs_them() -> dict[str, Account | None]:
+    """For the homes of containers, and of system units if root owns them. Only root can set up either."""
+    found: dict[str, Account | None] = {}
+    for each in in_container.find():
+        found.setdefault(homes.split_profile(each.folder)[0], each.account)
+    for status in Manager().show([UNIT_PATTERN]) if accounts.is_root() else ():
+        folder = status.environment.get("HERMES_HOME", "")
+        is_plain = os.path.realpath(folder) == folder.rstrip("/")
+        if is_plain and status.user != "root" and not _owner(os.path.join(folder, homes.STORE)).uid:
+            with suppress(StatedbError):
+                found.setdefault(homes.split_profile(folder.rstrip("/"))[0], accounts.by_name(status.user))
+    return found
+
+
 def _owner(path: str) -> Account:
     """The folder's owner comes first: a store can be root's because someone once ran Hermes with sudo."""
     folder = os.path.dirname(path)
-    for place in (folder, os.path.realpath(folder), homes.split_profile(folder)[0], path):
+    root = homes.split_profile(folder)[0]
+    user_home = [os.path.dirname(root)] * (os.path.basename(root) == ".hermes")
+    for place in (folder, os.path.realpath(folder), root, path, *user_home):
         try:
             status = os.lstat(place)
         except OSError:
@@ -96,5 +131,5 @@ def _folders_in_use() -> Iterator[tuple[str, int]]:
     for process in hermes_processes():
         yield homes.served_by(process.argv, process.environment(), accounts.by_uid(process.uid).home), process.uid
     for manager in (Manager(), *(Manager(account) for account in accounts.everyone())):
-        for folder in filter(None, map(services.folder_of, manager.show([UNIT_PATTERN]))):
+        for folder in filter(None, map(census.folder_of, manager.show([UNIT_PATTERN]))):
             yield folder, manager.uid or 0

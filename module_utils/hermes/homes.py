@@ -31,7 +31,11 @@ def profiles(home: str) -> dict[str, str]:
     if root != home:
         return {name: home}
     named = sorted(glob.glob(os.path.join(glob.escape(home), "profiles", "*", "")))
-    return {DEFAULT_PROFILE: home, **{os.path.basename(path[:-1]): path[:-1] for path in named}}
+    found = {os.path.basename(path[:-1]): path[:-1] for path in named}
+    # A gateway of several profiles makes a folder of this name, which is no profile.
+    stray = found.pop(DEFAULT_PROFILE, None)
+    has_store = stray and os.path.exists(os.path.join(stray, STORE))
+    return {DEFAULT_PROFILE: home, **found, **({"profiles/default": stray} if stray and has_store else {})}
 
 
 def split_profile(folder: str) -> tuple[str, str]:
@@ -51,6 +55,19 @@ def command(python: str, folder: str, *words: str) -> list[str]:
     """Hermes' command line, for use with HERMES_HOME. Unless it is told the profile, it takes the one last used."""
     profile = ["--profile", DEFAULT_PROFILE] if os.path.exists(os.path.join(folder, "active_profile")) else []
     return [python, "-m", "hermes_cli.main", *profile, *words]
+
+
+def own_copies(path: str) -> list[str]:
+    """Those that Hermes makes of a store, in a backup or when it sets the file aside. Oldest first."""
+    folder, name = map(glob.escape, os.path.split(path))
+    patterns = (
+        f"state-snapshots/*/{name}",
+        f"{name}.zeroed-*.bak",
+        f"{name}.notadb-*.bak",
+        f"{name}.malformed-backup-*[0-9]",
+    )
+    found = (match for pattern in patterns for match in glob.glob(os.path.join(folder, pattern)))
+    return sorted(filter(os.path.isfile, found), key=os.path.getmtime)
 
 
 def served_by(argv: Sequence[str], environment: dict[str, str], user_home: str) -> str:

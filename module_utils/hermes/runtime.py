@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import StatedbError
-from ..host import accounts, worker
+from ..host import accounts, containers, disk, worker
 from ..host.accounts import Account
-from . import selftest
+from . import in_container, selftest
 
 T = TypeVar("T")
 
@@ -32,9 +32,11 @@ class Runtime(NamedTuple):
     account: Account
     python: str
     is_hermes: bool
+    work_dir: str | None = None
 
     def call(self, function: Callable[..., T], /, *, hermes_home: str | None = None, **arguments: Any) -> T:
         variables = {"HERMES_HOME": hermes_home} if hermes_home else {}
+        variables.update({disk.WORK_DIR: self.work_dir} if self.work_dir else {})
         return worker.call(self.python, self.account, variables, function, **arguments)
 
 
@@ -45,10 +47,17 @@ def here() -> Runtime:
 
 def find(account: Account, home: str, named: str | None, programs: Iterable[str] = ()) -> Runtime:
     """`programs` are what the Hermes services and processes of this account were started with."""
+    if named and containers.IN_IMAGE.fullmatch(named):
+        return Runtime(account, named, Runtime(account, named, False).call(selftest.has_hermes))
     if named:
         python = shutil.which(named) or named
         runtime = Runtime(account, _interpreter_of(account, os.path.abspath(python)) or python, False)
         return runtime._replace(is_hermes=runtime.call(selftest.has_hermes))
+    installation = in_container.serving(home)
+    for python in installation.interpreters() if installation else ():
+        with suppress(StatedbError):
+            if Runtime(account, python, False).call(selftest.has_hermes):
+                return Runtime(account, python, True)
     tried = set()
     for program in _candidates(account, home, programs):
         python = _interpreter_of(account, program) or ""

@@ -22,6 +22,7 @@ class Store:
     folder: str  # the Hermes home or profile that it belongs to
     account: Account
     named_python: str | None = None
+    work_dir: str | None = None  # for copies, if not beside the store
 
     @property
     def profile(self) -> str:
@@ -30,7 +31,7 @@ class Store:
     @cached_property
     def runtime(self) -> Runtime:
         named = self.account.expand(self.named_python) if self.named_python else None
-        return runtime.find(self.account, self.folder, named, self._programs())
+        return runtime.find(self.account, self.folder, named, self._programs())._replace(work_dir=self.work_dir)
 
     def _programs(self) -> Iterator[str]:
         """What this account's Hermes was started with, the store's own holders first."""

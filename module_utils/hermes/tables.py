@@ -19,6 +19,9 @@ LEASES = frozenset({"compression_locks", "session_turn_leases", "gateway_heartbe
 # With a receipt missing, Hermes would do finished work again.
 LEDGER = frozenset({"runtime_epoch", "session_admissions", "worker_executions", "worker_receipts"})
 
+# Counters that must never fall, whatever is restored or reset.
+GENERATIONS = "conversation_generations"
+
 STALE_SEARCH_KEYS = ("fts_stale", "fts_rebuild_deferral")
 UNFINISHED_SEARCH_KEYS = ("fts_rebuild_high_water", "fts_rebuild_progress")
 LAYOUT_KEY = "fts_storage_version"
@@ -28,12 +31,15 @@ IDENTITY_KEY = "store_instance_id"
 TIME_COLUMNS = {MESSAGES: "timestamp", SESSIONS: "started_at"}
 # A message's place in its conversation and in time: with its id, what makes it that message.
 MESSAGE_IDENTITY = ("session_id", "timestamp")
+SAME_MESSAGE = (*MESSAGE_IDENTITY, "role", "content", "tool_call_id")
 # Written once with the message, so that a difference between two copies of it is damage.
 FIXED_COLUMNS = ("role", "tool_call_id", "finish_reason", "reasoning", "reasoning_content", "reasoning_details")
 # Rewinding or compacting a transcript hides messages through this column.
 VISIBILITY_COLUMN = "active"
 # Holds a message id, and is filled in again by Hermes where it is NULL.
 DERIVED_ID_COLUMN = "display_order"
+
+COUNT_COLUMN = "message_count"
 
 PLACEHOLDER_LABEL = "[recovered placeholder]"
 UNKNOWN_SESSION = "recovered-unknown-session"

@@ -27,6 +27,10 @@ class Account(NamedTuple):
         """`~` is this account's home, whoever runs the program."""
         return self.home + path[1:] if path == "~" or path.startswith("~/") else os.path.expanduser(path)
 
+    def may_write(self, folder: str) -> bool:
+        with self.acting():
+            return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK, effective_ids=True)
+
     def groups(self) -> list[int]:
         return os.getgrouplist(self.name, self.gid)
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ..errors import Busy
 from ..sqlitefile import header, wal
-from ..sqlitefile.pages import PageFile, open_regular
+from ..sqlitefile.pages import SIDECARS, PageFile, open_regular
 from . import files
 
 T = TypeVar("T")
@@ -110,6 +110,20 @@ def fold(pages: PageFile, copy: str) -> None:
                 file.seek((number - 1) * pages.page_size)
                 file.write(pages.page(number))
         file.truncate(pages.count * pages.page_size)
+
+
+def whole_copy(source: str, target: str) -> str:
+    """A copy that needs no sidecar, of a file that nothing writes to."""
+    with PageFile(source, log="valid") as pages:
+        files.copy(source, target)
+        fold(pages, target)
+    return target
+
+
+def replace_copy(source: str, target: str) -> None:
+    for suffix in SIDECARS:
+        files.remove(target + suffix)
+    os.rename(source, target)
 
 
 def fingerprint(path: str) -> tuple[int, int, int]:

@@ -16,6 +16,7 @@ from ..errors import NoSpace
 # Left free whatever we do, so that Hermes can still write.
 RESERVE = 32 << 20
 
+WORK_DIR = "STATEDB_WORK_DIR"
 SCRATCH_PREFIX = ".statedb-scratch-"
 _INODES_NEEDED = 32
 
@@ -46,9 +47,13 @@ def database_size(path: str) -> int:
     return sum(file_size(path + suffix) for suffix in ("", "-wal", "-journal"))
 
 
-def recovery_needs(path: str) -> int:
-    """The capture, the new store, the copy that is verified, and the old store with its WAL applied."""
-    return 4 * database_size(path)
+def recovery_needs(path: str, work_dir: str | None = None) -> dict[str, int]:
+    """By folder. The work takes the capture, the new store and the copy that is verified. Beside the store go the
+    new one, its rows for a rollback, and for a moment the old one with its WAL applied."""
+    size, folder = database_size(path), os.path.dirname(path)
+    if not work_dir or os.stat(work_dir).st_dev == os.stat(folder).st_dev:
+        return {folder: 4 * size}
+    return {work_dir: 4 * size, folder: 2 * size}
 
 
 def free_bytes(folder: str) -> int:
@@ -89,8 +94,8 @@ def filesystem_type(path: str) -> str:
 
 
 def work_folder(beside: str) -> str:
-    """Where copies of a file go: beside it, since /tmp is often small or in memory."""
-    folder = os.path.dirname(beside)
+    """Where copies of a file go. By default beside it, since /tmp is often small or in memory."""
+    folder = os.environ.get(WORK_DIR) or os.path.dirname(beside)
     return folder if os.access(folder, os.W_OK | os.X_OK) else tempfile.gettempdir()
 
 

@@ -70,6 +70,24 @@ def rename(source: str, target: str) -> None:
     sync(os.path.dirname(target))
 
 
+def sync_tree(top: str) -> None:
+    for folder, _, names in os.walk(top):
+        for name in (*names, "."):
+            sync(os.path.join(folder, name))
+
+
+def try_rename(source: str, target: str) -> bool:
+    """Flush a file and rename it. False if the target is on another filesystem."""
+    sync(source)
+    try:
+        rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True
+
+
 def publish(source: str, target: str) -> None:
     """Give a finished file its name, at once and whole, unless that name is taken."""
     sync(source)

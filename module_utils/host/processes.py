@@ -20,6 +20,8 @@ class Process(NamedTuple):
     argv: list[str]  # can hold a prompt or a secret, so it is never reported
     unit: Unit | None
     has_terminal: bool
+    gid: int = 0
+    container: str | None = None  # the id of the container that it is in
 
     def environment(self) -> dict[str, str]:
         entries = (entry.partition("=") for entry in _read(self.pid, "environ").split("\0"))
@@ -32,13 +34,17 @@ def pids() -> list[int]:
 
 def describe(pid: int) -> Process | None:
     """The process, or None once it has ended."""
-    uid = re.search(r"^Uid:\s+\d+\s+(\d+)", _read(pid, "status"), re.MULTILINE)
+    ids = re.findall(r"^[UG]id:\s+\d+\s+(\d+)", _read(pid, "status"), re.MULTILINE)
     head, _, tail = _read(pid, "stat").rpartition(")")
     fields = tail.split()
-    if not uid or not fields or (fields[0] == "Z" and fields[17] == "1"):
+    if len(ids) < 2 or not fields or (fields[0] == "Z" and fields[17] == "1"):
         return None
-    argv = _read(pid, "cmdline").rstrip("\0").split("\0")
-    return Process(pid, int(uid[1]), head.partition("(")[2], argv, unit_of(_read(pid, "cgroup")), fields[4] != "0")
+    argv, cgroups = _read(pid, "cmdline").rstrip("\0").split("\0"), _read(pid, "cgroup")
+    container = re.search(r"(?:docker[-/]|libpod-(?:payload-)?)([0-9a-f]{64})", cgroups)
+    name, has_terminal = head.partition("(")[2], fields[4] != "0"
+    return Process(
+        pid, int(ids[0]), name, argv, unit_of(cgroups), has_terminal, int(ids[1]), container and container[1]
+    )
 
 
 def started_at(pid: int) -> float:

@@ -14,12 +14,13 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
 from .. import errors, progress
+from . import containers
 from .accounts import Account
 from .deadline import Overdue
 from .processes import Process
@@ -61,15 +62,18 @@ def call(
         "function": function.__name__,
         "arguments": arguments,
     }
+    command, options = [python], account.spawn_options(**variables)
+    if containers.IN_IMAGE.fullmatch(python):
+        command, options = containers.command(python, account, variables, _paths([arguments, variables])), {}
     with tempfile.TemporaryFile() as complaints:
         try:
             child = subprocess.Popen(
-                [python, "-B", "-c", _BOOTSTRAP],
+                [*command, "-B", "-c", _BOOTSTRAP],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=complaints,
                 umask=0o077,
-                **account.spawn_options(**variables),
+                **options,
             )
         except OSError as error:
             raise errors.StatedbError(
@@ -151,6 +155,17 @@ def explain(error: Exception) -> errors.StatedbError:
     return errors.StatedbError(
         f"Unexpected {type(error).__name__}{detail} at {', '.join(places[-3:])}. Please report it."
     )
+
+
+def _paths(given: Any) -> Iterator[str]:
+    """The folders that a job's arguments lead to. A file's sidecars and scratch space lie beside it."""
+    if isinstance(given, (list, tuple, dict)):
+        for each in given.values() if isinstance(given, dict) else given:
+            yield from _paths(each)
+    elif isinstance(given, str) and given.startswith("/"):
+        while not os.path.isdir(given):
+            given = os.path.dirname(given)
+        yield given
 
 
 def _converse(child: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, Any]:

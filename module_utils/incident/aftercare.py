@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..hermes import selftest, services
+from ..hermes import census, homes, selftest
 from ..hermes.services import Services
 from ..host import holders
 from .settings import Settings
@@ -36,7 +36,7 @@ def wait_until_running(running: Services, settings: Settings) -> str | None:
     """On a store that is still damaged, Hermes may run without ever opening it."""
 
     def absent(running: Services) -> str | None:
-        return None if running.has_gateway and services.gateway(running.store, []) else _not_holding(running)
+        return None if running.has_gateway and census.gateway(running.store, []) else _not_holding(running)
 
     return _wait(running, running.invocations(), absent, settings.start_timeout)
 
@@ -85,5 +85,7 @@ def _not_holding(running: Services) -> str | None:
     pids = [holder.process.pid for holder in holders.scan(store.path).holders]
     if not running.has_gateway:
         return None if pids else "nothing has the store open"
-    gateway = services.gateway(store, pids)
-    return None if gateway and gateway.pid in pids else "the gateway does not have the store open"
+    gateway = census.gateway(store, pids)
+    # One that serves several profiles opens the store of each when it is first needed.
+    shared = gateway and homes.served_by(gateway.argv, gateway.environment(), store.account.home) != store.folder
+    return None if gateway and (shared or gateway.pid in pids) else "the gateway does not have the store open"

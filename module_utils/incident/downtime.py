@@ -1,19 +1,19 @@
-"""Steps 4 and 7: stopping a store's services and starting them again, and the time in between."""
+"""Steps 4 and 7: stopping the services of some stores and starting them again, and the time in between."""
 
 from __future__ import annotations
 
-import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from ..errors import Busy, StatedbError
 from ..hermes.services import Services
-from ..host import holders
-from ..host.holders import Scan
-from .journal import START, STOP, Journal
+from ..host import freezer, holders, worker
+from ..host.holders import Holder, Scan
+from . import states
+from .journal import DELETED, START, STOP, Journal
 from .settings import Settings
 
 T = TypeVar("T")
@@ -23,59 +23,64 @@ _TRIES = 3
 
 
 class Downtime:
-    def __init__(self, journal: Journal, running: Services, settings: Settings) -> None:
-        self._journal, self._running, self._settings = journal, running, settings
-        self._store = journal.store
+    def __init__(self, journals: Sequence[Journal], running: Services, settings: Settings) -> None:
+        self._journals, self._running, self._settings = journals, running, settings
         self._stopped_at: float | None = None
         self._quiet_at: float | None = None
 
-    def offline(self, step: str, work: Callable[..., T], **arguments: Any) -> T:
+    def offline(
+        self, journal: Journal, step: str, work: Callable[..., T], arguments: Callable[[], dict[str, Any]]
+    ) -> T:
         """Stop Hermes and do the work; again, if a service comes back by itself in between."""
+        store = journal.store
 
         def attempt() -> T:
-            scan = self.stop()
-            self._journal.step(step)
-            return self._store.runtime.call(work, path=self._store.path, all_seen=scan.complete, **arguments)
+            scan = holders.scan(store.path)
+            if scan.holders or not self._quiet_at:
+                self.stop()
+            journal.step(step)
+            return store.runtime.call(
+                work, path=store.path, folder=journal.folder, all_seen=scan.complete, **arguments()
+            )
 
         for _ in range(_TRIES - 1):
             with suppress(Busy):
                 return attempt()
             time.sleep(1)
+            self._quiet_at = None
         return attempt()
 
-    def stop(self) -> Scan:
+    def stop(self) -> None:
         """Returns once no holder is left."""
-        self._journal.step(STOP)
+        for journal in self._journals:
+            journal.step(STOP)
         self._stopped_at = self._stopped_at or time.monotonic()
+        killed = self._end_holders_of_deleted_files()
         try:
-            self._running.stop()
+            self._running.stop(killed)
         except StatedbError as error:
             raise StatedbError(f"Hermes did not stop: {error} Find out why, then run this again.") from None
-        foreign = {holder.process.pid for holder in self._running.foreign}
-        signalled = set()
+        signalled: set[int] = set()
         deadline = time.monotonic() + _EXIT_PATIENCE
-        while (scan := holders.scan(self._store.path)).holders:
-            for holder in scan.holders if self._settings.end_foreign_holders else ():
-                pid, own = holder.process.pid, holder.process.uid == self._store.account.uid
-                if own and (pid in foreign or self._running.by_command) and pid not in signalled:
-                    signalled.add(pid)
-                    with suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGTERM)
+        while left := [holder for _, scan in self._scans() for holder in scan.holders]:
+            ending = {each.process.pid for each in left if self._may_end(each)} - signalled
+            freezer.send(ending, signal.SIGTERM)
+            signalled |= ending
             if time.monotonic() > deadline:
                 raise StatedbError(
-                    f"{scan.holders[0]} still holds the store after the stop, and is no service of ours. "
-                    "Close it, then run this again."
+                    f"{left[0]} still holds the store after the stop, and is no service of ours. Close it, "
+                    "then run this again."
                 )
             time.sleep(0.1)
         self._quiet_at = self._quiet_at or time.monotonic()
-        return scan
 
     def start(self) -> str | None:
         """Returns what went wrong. Nothing may keep this from happening, not even a journal that
         cannot be written."""
         began = time.monotonic()
-        with suppress(OSError):
-            self._journal.step(START)
+        for journal in self._journals:
+            with suppress(OSError):
+                journal.step(START)
         problem = None
         try:
             self._running.start()
@@ -86,8 +91,39 @@ class Downtime:
                 "downtime_seconds": time.monotonic() - self._stopped_at,
                 "offline_seconds": began - (self._quiet_at or began),
             }
-            self._journal.data.update(
-                {name: round(self._journal.data.get(name, 0) + span, 2) for name, span in spans.items()}
-            )
+            for journal in self._journals:
+                journal.data.update({name: round(journal.data.get(name, 0) + span, 2) for name, span in spans.items()})
         self._stopped_at = self._quiet_at = None
         return problem
+
+    def _scans(self) -> list[tuple[Journal, Scan]]:
+        return [(journal, holders.scan(journal.store.path)) for journal in self._journals]
+
+    def _may_end(self, holder: Holder) -> bool:
+        is_foreign = self._running.by_command or holder.process.pid in {
+            each.process.pid for each in self._running.foreign
+        }
+        is_own = holder.process.uid == self._running.store.account.uid and not worker.is_ours(holder.process)
+        return self._settings.end_foreign_holders and is_own and is_foreign
+
+    def _end_holders_of_deleted_files(self) -> set[int]:
+        """A clean exit would write a stale WAL over newer pages, and so would that of the others over its own.
+        So all are held still while the files are saved, and those on deleted ones never move again."""
+        affected = [(journal, scan) for journal, scan in self._scans() if scan.stale]
+        stale = [holder for _, scan in affected for holder in scan.stale]
+        for holder in stale:
+            if not (self._running.ends(holder.process) or holder.process.container or self._may_end(holder)):
+                raise StatedbError(f"{holder} holds deleted files, and is no service of ours. Run this again.")
+        if not stale:
+            return set()
+        pids = {holder.process.pid for holder in stale}
+        with freezer.frozen({holder.process.pid for _, scan in affected for holder in scan.holders}):
+            for journal, _ in affected:
+                more = journal.data.get("more_deleted", [])
+                place = f"{DELETED}-{len(more) + 2}" if journal.has(DELETED) else DELETED
+                # Under its name only once it is whole.
+                states.keep(journal.store, journal.path(place + ".partial"), frozen=True)
+                journal.record(unsaved_views=True, more_deleted=more + [place] * (place != DELETED))
+                journal.rename(place + ".partial", place)
+            freezer.send(pids, signal.SIGKILL)
+        return pids

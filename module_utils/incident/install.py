@@ -4,135 +4,187 @@ Hermes is stopped."""
 from __future__ import annotations
 
 import os
-import shutil
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from ..errors import StatedbError, Unreadable
-from ..health import foreign_wal
-from ..hermes.tables import LEASES
+from ..hermes import repair_locks
+from ..hermes.tables import LEASES, MESSAGES
 from ..host import capture, files, holders
 from ..host.lease import Lease
-from ..salvage import delta, recover
+from ..remedies import leaving, views
+from ..remedies.recipe import RECOVER, ROLLBACK, STARTS_OVER, Recipe
+from ..salvage import delta, rebase, recover
 from ..salvage.delta import Changes
 from ..salvage.report import Report
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.schema import Schema
-from . import successor
-from .journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, WORK
-from .settings import objection
+from . import states, successor
+from .consent import Consent, objection
+from .journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK
 from .swap import swap
 
 
 def catch_up_and_swap(
-    path: str, folder: str, named: list[str], found: list[str], accept_loss: int, command: str, all_seen: bool
+    path: str, folder: str, recipe: dict[str, Any], seen: list[str], consent: Consent, all_seen: bool
 ) -> None:
-    """`all_seen`: root has scanned every process and found no holder, which has to do without leases."""
-    captured = os.path.join(folder, CAPTURE, os.path.basename(path))
-    report = files.read_json(os.path.join(folder, REPORT))
-    with _lease(path, all_seen) as lease:
-        changes = _changes(captured, path, lease, _left_out(report))
-        reason = changes.doubts[0] if changes.doubts else _install(changes, report, path, folder, lease)
-    if not reason:
-        return
-    # More happened than rows being written. The full salvage can weigh that; it only takes longer.
-    stopped = successor.keep_state(path, os.path.join(folder, AFTER_STOP))
-    states = [captured, stopped] if changes.went_back else [stopped, captured]
-    report = successor.build_from([*states, *named], found, folder, {states[0]: path})
-    report["notes"].append(f"It was built again while Hermes was stopped, because {reason}.")
-    report["rebuilt_after_stop"] = True
-    refusal = objection(report, accept_loss, command)
-    if refusal:
-        raise StatedbError(f"The store changed after its capture: {reason}. {refusal}")
-    _install_rebuilt(report, stopped, path, folder, all_seen)
-
-
-def take_back(path: str, folder: str, log: str, accept_loss: int, command: str, all_seen: bool) -> None:
-    """Bring into the store the commits of a deleted WAL whose holder ended without a checkpoint."""
-    stopped = successor.keep_state(path, os.path.join(folder, AFTER_STOP))
-    with_log = successor.keep_state(path, os.path.join(folder, CAPTURE))
-    files.copy(log, with_log + "-wal")
-    with PageFile(stopped) as before, PageFile(with_log) as after:
-        if foreign_wal.judge(Database(after)):
-            raise StatedbError("They no longer fit the store, which another process has written to since.")
-        changes = delta.between(Database(before), Database(after), LEASES)
-    if changes.counts() or changes.doubts:
-        report = successor.build_from([stopped, with_log] if changes.went_back else [with_log, stopped], [], folder, {})
-        refusal = objection(report, accept_loss, command)
-        if refusal:
-            raise StatedbError(refusal)
-        _install_rebuilt(report, stopped, path, folder, all_seen)
-        shutil.rmtree(os.path.join(folder, WORK))
+    """`seen` are the views that were saved at the stop. `all_seen`: root has scanned every process and found no
+    holder, which has to do without leases."""
+    with repair_locks.held(path):
+        _Installation(path, folder, Recipe.of(recipe), consent, all_seen).run(seen)
 
 
 def roll_back(path: str, folder: str, all_seen: bool) -> dict[str, Any]:
     """Put the old store back, with the rows that were written to the new one."""
-    old = os.path.join(folder, REPLACED, os.path.basename(path))
-    restored = os.path.join(folder, WORK, "restored.db")
-    files.copy(old, restored)
-    with PageFile(old, log="valid") as pages:
-        capture.fold(pages, restored)
-    with _lease(path, all_seen) as lease:
+    restored = capture.whole_copy(os.path.join(folder, REPLACED, os.path.basename(path)), os.path.join(folder, STAGED))
+    with repair_locks.held(path), _lease(path, all_seen) as lease:
         changes = _changes(os.path.join(folder, WORK, recover.TRIED), path, lease, set(LEASES))
         try:
-            delta.apply(changes, restored, check_search=False)
+            delta.apply(changes, restored, check_search=False, adapt=rebase.rebase)
         except delta.NotApplicable as error:
             raise StatedbError(f"the old store cannot take what was written since ({error})") from None
         swap(path, lease, restored, os.path.join(folder, FAILED))
     return {"carried": sum(len(rows) for rows in changes.written.values()), "doubts": changes.doubts}
 
 
-def _install_rebuilt(report: Report, stopped: str, path: str, folder: str, all_seen: bool) -> None:
-    with _lease(path, all_seen) as lease:
-        changes = _changes(stopped, path, lease, _left_out(report))
-        if changes.doubts or changes.counts() or _install(changes, report, path, folder, lease):
-            raise StatedbError(f"Something wrote to {path} while Hermes was stopped. Find it with statedb fd-check.")
+class _Installation:
+    def __init__(self, path: str, folder: str, recipe: Recipe, consent: Consent, all_seen: bool) -> None:
+        self._path, self._folder, self._recipe, self._consent, self._all_seen = path, folder, recipe, consent, all_seen
+        self._new, self._captured = os.path.join(folder, STAGED), self._state(CAPTURE)
 
+    def run(self, seen: list[str]) -> None:
+        report, earlier = files.read_json(os.path.join(self._folder, REPORT)), views.beside(self._captured)
+        went_back = False
+        if report:
+            with _lease(self._path, self._all_seen) as lease:
+                changes = self._since_capture(report, lease, earlier, seen)
+                reason, went_back = self._install(changes, report, lease), changes.went_back
+        else:
+            reason = "the deleted files held rows" if views.at_stake(seen) else None
+        if reason:
+            self._build_again(reason, [*earlier, *seen], went_back)
 
-def _install(changes: Changes, report: Report, path: str, folder: str, lease: Lease) -> str | None:
-    """Returns why the changes could not be applied, if so."""
-    new = os.path.join(folder, WORK, recover.BUILT)
-    try:
-        growth = delta.apply(changes, new) if changes.counts() or changes.sequences else Counter()
-    except delta.NotApplicable as error:
-        return f"its last changes did not apply ({error})"
-    for name, rows in growth.items():
-        table = report["tables"][name]
-        table["rows"] += rows
-        table["rows_by_source"][path] = table["rows_by_source"].get(path, 0) + rows
-    for source in report["sources"]:
-        source["rows_used"] += sum(growth.values()) * (source["path"] == path)
-    report.update(catch_up=changes.counts(), output=path, new_file=holders.identity(new))
-    files.write_json(os.path.join(folder, REPORT), report)
-    swap(path, lease, new, os.path.join(folder, REPLACED))
-    return None
+    def _since_capture(self, report: Report, lease: Lease | None, earlier: list[str], seen: list[str]) -> Changes:
+        """The changes to what the new store was built on. Any other view must have stood still."""
+        left_out, before = _left_out(report), {views.name_of(view): view for view in earlier}
+        by_view: dict[str | None, Changes] = {None: _changes(self._captured, self._path, lease, left_out)}
+        unknown = []
+        for view in views.latest(seen):
+            name = views.name_of(view)
+            if name in before:
+                by_view[name] = _changes(before[name], view, None, left_out)
+            else:
+                unknown.append(view)
+        changes = by_view.pop(report.get("base_view"), None) or Changes(Schema(()))
+        if views.at_stake(unknown) or any(each.counts() or each.doubts for each in by_view.values()):
+            changes.doubts.append("a process on deleted files went on writing")
+        return changes
 
-
-def _lease(path: str, all_seen: bool) -> Lease:
-    lease = Lease(path)
-    if not lease.granted and not all_seen:
-        os.close(lease.fd)
-        raise StatedbError(
-            f"No lease can be had on {path}, so only root can prove that nobody holds it. Run this with -b."
+    def _build_again(self, reason: str, seen: list[str], went_back: bool) -> None:
+        """More happened than rows being written. The full build can weigh that; it only takes longer."""
+        stopped = self._state(AFTER_STOP)
+        files.make_folder(os.path.dirname(stopped))
+        states.copy_store(self._path, stopped)
+        files.sync_tree(os.path.dirname(stopped))
+        copies = [stopped, *[self._captured] * (self._recipe.operation == RECOVER and os.path.exists(self._captured))]
+        stamp = _stamp(self._path)
+        built = successor.build(
+            self._path, copies[::-1] if went_back else copies, seen, self._folder, vars(self._recipe)
         )
-    return lease
+        report = built["report"]
+        if not report:
+            return
+        report["notes"].append(f"It was built again while Hermes was stopped, because {reason}.")
+        report["rebuilt_after_stop"] = True
+        refusal = objection(report, self._consent)
+        if refusal:
+            raise StatedbError(f"The store changed after its capture: {reason}. {refusal}")
+        with _lease(self._path, self._all_seen) as lease:
+            if _stamp(self._path) != stamp:
+                raise StatedbError(
+                    f"Something wrote to {self._path} while Hermes was stopped. Find it with statedb fd-check."
+                )
+            self._swap(report, lease)
+
+    def _install(self, changes: Changes, report: Report, lease: Lease | None) -> str | None:
+        """Returns why the changes could not be applied, if so."""
+        if self._recipe.operation in STARTS_OVER:
+            self._swap(self._leave_behind(changes, report, lease), lease)
+            return None
+        if changes.doubts:
+            return changes.doubts[0]
+        options: dict[str, Any] = {
+            "adapt": rebase.rebase if report.get("united") else None,
+            "check_search": self._recipe.operation != ROLLBACK,
+        }
+        try:
+            growth = delta.apply(changes, self._new, **options) if changes.counts() or changes.sequences else Counter()
+        except delta.NotApplicable as error:
+            return f"its last changes did not apply ({error})"
+        for name in growth.keys() & report["tables"].keys():
+            table = report["tables"][name]
+            table["rows"] += growth[name]
+            table["rows_by_source"][self._path] = table["rows_by_source"].get(self._path, 0) + growth[name]
+        for source in report["sources"]:
+            source["rows_used"] += sum(growth.values()) * (source["path"] == self._path)
+        self._swap({**report, "catch_up": changes.counts()}, lease)
+        return None
+
+    def _leave_behind(self, changes: Changes, report: Report, lease: Lease | None) -> Report:
+        report = leaving.add_loss(
+            report, len(changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys())
+        )
+        refusal = objection(report, self._consent)
+        if refusal:
+            raise StatedbError(f"Hermes stored more messages after the capture. {refusal}")
+        with ExitStack() as stack:
+            leaving.pass_on(_open(self._path, lease, stack), self._new)
+        return report
+
+    def _swap(self, report: Report, lease: Lease | None) -> None:
+        report = {"catch_up": {}, **report, "output": self._path, "new_file": holders.identity(self._new)}
+        files.write_json(os.path.join(self._folder, REPORT), report)
+        swap(self._path, lease, self._new, os.path.join(self._folder, REPLACED))
+
+    def _state(self, place: str) -> str:
+        return os.path.join(os.path.realpath(os.path.join(self._folder, place)), os.path.basename(self._path))
+
+
+@contextmanager
+def _lease(path: str, all_seen: bool) -> Iterator[Lease | None]:
+    """None for a store that is missing."""
+    if not os.path.exists(path):
+        yield None
+        return
+    with Lease(path) as lease:
+        if not lease.granted and not all_seen:
+            raise StatedbError(
+                f"No lease can be had on {path}, so only root can prove that nobody holds it. Run this with -b."
+            )
+        yield lease
+
+
+def _stamp(path: str) -> list[tuple[int, int, int]]:
+    return [capture.fingerprint(name) for name in (path, path + "-wal") if os.path.exists(name)]
 
 
 def _left_out(report: Report) -> set[str]:
     return {*LEASES, *(name for name, table in report["tables"].items() if table["dropped"])}
 
 
-def _changes(before: str, path: str, lease: Lease, left_out: set[str]) -> Changes:
-    states = []
+def _open(path: str, lease: Lease | None, stack: ExitStack) -> Database | None:
+    with suppress(Unreadable, FileNotFoundError):
+        return Database(stack.enter_context(PageFile(path, fd=lease.fd if lease else None)))
+    return None
+
+
+def _changes(before: str, after: str, lease: Lease | None, left_out: set[str]) -> Changes:
     with ExitStack() as stack:
-        for name, fd in ((before, None), (path, lease.fd)):
-            try:
-                states.append(Database(stack.enter_context(PageFile(name, fd=fd))))
-            except Unreadable:
-                continue
-        if len(states) == 2:
-            return delta.between(states[0], states[1], left_out)
+        old, new = _open(before, None, stack), _open(after, lease, stack)
+        if old and new:
+            return delta.between(old, new, left_out)
     # Nothing can have been written to a file that was no database, and still is none.
-    return Changes(Schema(()), doubts=["the damage changed"] * len(states))
+    return Changes(Schema(()), doubts=["the damage changed"] * bool(old or new))

@@ -1,4 +1,4 @@
-"""An incident's folder, the journal in it, and the lock that keeps two recoveries apart."""
+"""An incident's folder, and the journal in it."""
 
 from __future__ import annotations
 
@@ -6,24 +6,24 @@ import glob
 import os
 import shutil
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Any
 
-from ..errors import Busy, StatedbError
+from ..errors import StatedbError
 from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
-from ..host import files, locks
+from ..host import files
 
 FORMAT = 1
 JOURNAL, REPORT = "journal.json", "report.json"
 # Folders that each hold one state of the store under its own name, with its sidecars.
 CAPTURE, AFTER_STOP, REPLACED, FAILED, DELETED = ("capture", "after-stop", "replaced", "failed", "deleted-files")
 WORK = ".work"
-_LOCK = ".lock"
-_BETWEEN_CALLS = 120
+UPLOAD = ".upload"
+STAGED = ".new.db"
+AS_BUILT = "as-built.db"  # the new store's rows, by which a rollback knows what was written since
+_ELSEWHERE = "statedb-"
 
 # The last step that was begun. From STOP until END, Hermes may be down because of us.
 CAPTURING, PREPARED, STOP, SWAP, START, VERIFY, ROLL_BACK, END = (
@@ -78,7 +78,16 @@ class Journal:
         with store.account.acting():
             paths = sorted(glob.glob(os.path.join(glob.escape(root_of(store)), "*", JOURNAL)))
         journals = [cls(store, os.path.dirname(path)) for path in paths]
-        return [journal for journal in journals if journal.data.get("store") == store.path]
+        ours = [journal for journal in journals if journal.data.get("store") == store.path]
+        return sorted(ours, key=lambda journal: str(journal.data.get("steps", [])[:1]))
+
+    @classmethod
+    def sweep(cls, store: Store) -> None:
+        """Remove the folders of runs that died before they had a journal."""
+        with store.account.acting():
+            for folder in glob.glob(os.path.join(glob.escape(root_of(store)), "[0-9]*-*", "")):
+                if all(name.endswith(".partial") for name in os.listdir(folder)):
+                    shutil.rmtree(folder, ignore_errors=True)
 
     @property
     def id(self) -> str:
@@ -119,33 +128,34 @@ class Journal:
         with self.store.account.acting():
             return os.path.exists(self.path(name))
 
-    def discard(self, *names: str) -> None:
-        """Only ever for what we made ourselves: scratch files, and copies of what is still in place."""
+    def place(self, name: str) -> str:
+        """Where a folder of copies really is. With a work folder, its name here is a link."""
         with self.store.account.acting():
-            shutil.rmtree(self.path(*names), ignore_errors=True)
+            if self.store.work_dir and not os.path.lexists(self.path(name)):
+                os.symlink(
+                    os.path.join(self.store.work_dir, f"{_ELSEWHERE}{self.id}-{name.strip('.')}"), self.path(name)
+                )
+            return os.path.realpath(self.path(name))
 
+    def rename(self, old: str, new: str) -> None:
+        with self.store.account.acting():
+            files.rename(self.path(old), self.path(new))
 
-def under_way(store: Store) -> bool:
-    """Whether a recovery is at work, or between its two calls. The scheduled jobs keep out of its way."""
-    if locks.is_held(os.path.join(root_of(store), _LOCK)):
-        return True
-    prepared = (each.path(JOURNAL) for each in Journal.all(store) if each.state == PREPARED)
-    return any(0 <= time.time() - os.path.getmtime(path) < _BETWEEN_CALLS for path in prepared)
+    def discard_work(self) -> None:
+        for name in (WORK, STAGED, STAGED + ".partial", UPLOAD, DELETED + ".partial"):
+            self.discard(name)
+        if not self.report().get("output"):
+            self.discard(AS_BUILT)
 
-
-@contextmanager
-def lock(store: Store) -> Iterator[None]:
-    with store.account.acting():
-        files.make_folder(root_of(store))
-        fd = os.open(os.path.join(root_of(store), _LOCK), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    try:
-        # Whoever asks `under_way` holds it for an instant.
-        if not locks.acquire(fd, 0.5):
-            owner = os.pread(fd, 200, 0).decode(errors="replace")
-            raise Busy(f"Another recovery is at work on {store.path} ({owner}). Wait for it, then run this again.")
-        os.ftruncate(fd, 0)
-        operator = os.environ.get("SUDO_USER") or os.environ.get("USER") or f"uid {os.getuid()}"
-        os.pwrite(fd, f"started by {operator} at {now()}".encode(), 0)
-        yield
-    finally:
-        os.close(fd)
+    def discard(self, name: str | None = None) -> None:
+        """One part, or all. Only for what we made ourselves: scratch files, and copies of what is still in place."""
+        with self.store.account.acting(), suppress(OSError):
+            # The journal goes last, so that what a crash leaves is still known for ours.
+            for each in [name] if name else sorted(os.listdir(self.folder), key=JOURNAL.__eq__):
+                path = self.path(each)
+                if not os.path.islink(path) or os.path.basename(os.readlink(path)).startswith(_ELSEWHERE):
+                    shutil.rmtree(os.path.realpath(path), ignore_errors=True)
+                with suppress(OSError):
+                    os.unlink(path)
+            if not name:
+                os.rmdir(self.folder)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+from datetime import datetime, timezone
 from typing import Any
 
-from ..hermes import homes
+from ..hermes import homes, services
+from ..host import disk
+from ..remedies.recipe import COMPACT, MERGE, RESET, RESTORE, ROLLBACK
 from ..salvage.report import Report, compare, describe
 from . import journal as folders
 from .journal import REPORT, Journal
@@ -21,6 +24,7 @@ ABANDONED = "abandoned"  # prepared, and never installed
 
 Result = dict[str, Any]
 
+_DONE = {RESTORE: "restored", MERGE: "merged", ROLLBACK: "undone", RESET: "reset", COMPACT: "compacted"}
 _KEPT = {
     folders.REPLACED: "Old files",
     folders.CAPTURE: "Capture",
@@ -33,24 +37,24 @@ def succeeded(result: Result) -> bool:
     return result["outcome"] in (HEALTHY, READY, RECOVERED)
 
 
-def without_work(planned: dict[str, Any]) -> Result:
+def without_work(planned: dict[str, Any], reason: str = "") -> Result:
     if planned["action"] == "refuse":
         return refused(planned, " ".join(planned["refusals"]))
-    return _result(HEALTHY, planned["path"], planned["verdict"], "Nothing to do.")
+    return _result(HEALTHY, planned["path"], planned["verdict"], f"Nothing to do. {reason}".rstrip())
 
 
 def refused(planned: dict[str, Any], reason: str) -> Result:
     return _result(REFUSED, planned["path"], planned["verdict"], reason)
 
 
-def predicted(planned: dict[str, Any], report: Report, objection: str | None) -> Result:
+def predicted(planned: dict[str, Any], report: Report | None, objection: str | None) -> Result:
     result = _result(
         REFUSED if objection else READY,
         planned["path"],
         planned["verdict"],
         objection or f"A real run would {planned['plan']}.",
     )
-    result["summary"] += [*compare(report), *describe(report, made=False)]
+    result["summary"] += [*compare(report), *describe(report, made=False), *_effects(report)] if report else []
     return {**result, "changed": not objection, "report": report}
 
 
@@ -62,7 +66,7 @@ def of(journal: Journal, *, changed: bool) -> Result:
         if ended
         else f"The recovery stopped at its step '{journal.state}'. Run this again to finish it."
     )
-    result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message)
+    result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, data.get("operation"))
     with store.account.acting():
         unsaved = homes.unsaved_turns(store.folder)
     result.update(
@@ -74,18 +78,51 @@ def of(journal: Journal, *, changed: bool) -> Result:
         report={**report, "incident": data},
     )
     lines, installed = result["summary"], bool(data.get("installed"))
-    lines += describe(report, made=installed) if report else []
+    lines += [f"Mended: {change}" for change in data.get("mended", ())]
+    lines += [*describe(report, made=installed), *_effects(report)] if report else []
+    lines += [f"Snapshot: {data['snapshot']}"] if "snapshot" in data else []
     caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values())
     lines += [f"Caught up: {caught_up:,} rows that changed during the recovery"] * bool(caught_up and installed)
     lines += [_downtime(data)] if "services" in data else []
     lines += [f"{label}: {journal.path(name)}" for name, label in _KEPT.items() if journal.has(name)]
-    lines.append(f"Report: {journal.path(REPORT)}")
+    lines += [f"Report: {journal.path(REPORT)}"] * bool(report)
     lines.append(_unsaved(unsaved, store.folder))
     return result
 
 
-def _result(outcome: str, path: str, verdict: str, message: str) -> Result:
-    headline = f"{outcome.replace('_', ' ').capitalize()}: {path} (verdict: {verdict}). {message}"
+def add_pruned(result: Result, folders: list[str], verb: str) -> None:
+    result["summary"] += [f"{verb}: {folder}" for folder in folders]
+    result.update(pruned=folders, changed=result["changed"] or bool(folders))
+
+
+def _effects(report: Report) -> list[str]:
+    """What a deliberate operation changes."""
+    lines, left = [], report.get("left_behind", {})
+    if left.get("messages"):
+        times = [
+            f"{datetime.fromtimestamp(left[end], timezone.utc):%Y-%m-%d %H:%M}"
+            for end in ("first_at", "last_at")
+            if left[end]
+        ]
+        span = f", from {' to '.join(times)} UTC" * bool(times)
+        lines.append(
+            f"Only in the old store, which is set aside: {left['messages']:,} messages in "
+            f"{left['sessions']:,} sessions{span}"
+        )
+    if "added" in report:
+        lines.append(
+            f"Added by the merge: {', '.join(f'{count:,} rows of {name}' for name, count in report['added'].items())}"
+        )
+    if "sizes" in report:
+        lines.append(
+            f"Size: from {disk.size_text(report['sizes']['before'])} to {disk.size_text(report['sizes']['after'])}"
+        )
+    return lines
+
+
+def _result(outcome: str, path: str, verdict: str, message: str, operation: str | None = None) -> Result:
+    word = _DONE.get(operation or "", outcome) if outcome == RECOVERED else outcome.replace("_", " ")
+    headline = f"{word.capitalize()}: {path} (verdict: {verdict}). {message}"
     return {
         "outcome": outcome,
         "changed": False,
@@ -97,8 +134,7 @@ def _result(outcome: str, path: str, verdict: str, message: str) -> Result:
 
 
 def _downtime(data: dict[str, Any]) -> str:
-    names = [unit["name"] for unit in data["services"]["units"]]
-    names += ["the inventory's commands"] * bool(data["services"]["by_command"])
+    names = services.names_in(data["services"])
     if not names:
         return "Downtime: none"
     span = f"{data['downtime_seconds']:.1f} s" if "downtime_seconds" in data else "not measured"

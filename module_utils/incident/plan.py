@@ -5,96 +5,148 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..errors import NoSpace
+from ..errors import NoSpace, StatedbError
 from ..health import probe
 from ..health.findings import DAMAGED, HEALTHY, NOT_WRITABLE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN, WIPED
-from ..hermes import services
+from ..hermes import census, homes, repair_locks
 from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import disk, holders, lease
 from ..host.holders import Scan
+from ..remedies.recipe import COMPACT, MERGE, RECOVER, RESET, RESTORE, ROLLBACK
 from ..snapshots import manifests
+from . import ingredients, permissions
 from .journal import Journal
 from .settings import Settings
 
 NEEDS_ROOT = "Log in as a user with sudo, and add -K if it asks for a password."
 
 _REMEDIES = {
+    WIPED: "bring back its history from the newest copy, with what was written since",
     DAMAGED: "salvage it, merged with any older copies",
+    STALE_HANDLES: "save what the deleted files hold",
+    NOT_WRITABLE: "mend owner and mode",
     SEARCH_DAMAGED: "keep every row, and build fresh search indexes",
 }
-_BY_HAND = {
-    WIPED: (
-        "recover.yml does not restore a wiped store. Build one with statedb recover, from this store and an older copy."
-    ),
-    STALE_HANDLES: (
-        "recover.yml does not stop a process that holds a deleted file, since that would lose the commits in it. "
-        "Do not restart it before the file is copied out of /proc/PID/fd; statedb fd-check gives the descriptor."
-    ),
-    NOT_WRITABLE: "Give the file back to the Hermes user with chown and chmod, then run this again.",
+# What each deliberate operation does, and the faults that it can start from.
+_OPERATIONS = {
+    RESTORE: ("put {} in its place", (WIPED, DAMAGED, SEARCH_DAMAGED)),
+    MERGE: ("add the rows that only {} has", (SEARCH_DAMAGED,)),
+    ROLLBACK: ("put {} back, with what was written since", (SEARCH_DAMAGED,)),
+    RESET: ("put an empty store in its place", (WIPED, DAMAGED, SEARCH_DAMAGED, STALE_HANDLES)),
+    COMPACT: ("compact it, if there is enough to gain", ()),
 }
 
 
 def make(store: Store, settings: Settings) -> dict[str, Any]:
     """The probe's result, with `action` (none, recover or refuse) and `plan`, a line for the operator."""
     result = probe.probe(store, probe.FULL, manifests.history(store), settings.controls, insist=True)
-    interrupted = any(journal.interrupted for journal in Journal.all(store))
-    refusals = [] if result["verdict"] == HEALTHY else _refusals(store, settings, result)
-    if interrupted:
-        action, plan = "recover", "finish the recovery that is under way or was interrupted"
-    elif result["verdict"] == HEALTHY:
-        action, plan = "none", "nothing to do"
-    elif refusals:
-        action, plan = "refuse", f"refused, and nothing was changed. {' '.join(refusals)}"
+    action, refusals = "recover", []
+    if any(journal.interrupted for journal in Journal.all(store)):
+        plan = "finish the recovery that is under way or was interrupted"
     else:
-        restart = f"; restart {', '.join(result['services'])}" if result["services"] else "; no service runs on it"
-        action, plan = "recover", _REMEDIES[result["verdict"]] + restart
-    return {
-        **result,
-        "action": action,
-        "plan": plan,
-        "refusals": refusals,
-        "plan_lines": [result["summary"], f"Plan: {plan}"],
-    }
+        try:
+            steps = _steps(store, settings, result)
+            refusals = _refusals(store, settings, result) if steps else []
+        except permissions.NeedsRoot as error:
+            steps, refusals = [], [f"{error} {NEEDS_ROOT}"]
+        except StatedbError as error:
+            steps, refusals = [], [str(error)]
+        restart = f"restart {', '.join(result['services'])}" if result["services"] else "no service runs on it"
+        plan = "; ".join([*steps, restart])
+        if refusals:
+            action, plan = "refuse", f"refused, and nothing was changed. {' '.join(refusals)}"
+        elif not steps:
+            action, plan = "none", "nothing to do"
+    lines = [result["summary"], f"Plan: {plan}"]
+    return {**result, "action": action, "plan": plan, "refusals": refusals, "plan_lines": lines}
+
+
+def faults(result: dict[str, Any]) -> list[str]:
+    return list(dict.fromkeys(each["verdict"] for each in result["findings"]))
 
 
 def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[str]:
     """Why the store's users cannot be stopped. Asked again just before the stop."""
-    refusals = [f"{holder} holds a deleted file. {_BY_HAND[STALE_HANDLES]}" for holder in scan.stale]
+    store, refusals = running.store, []
     for holder in running.foreign:
-        can_be_ended = holder.handles and holder.process.uid == running.store.account.uid
+        can_be_ended = holder.handles and holder.process.uid == store.account.uid and not holder.process.container
         if not (settings.end_foreign_holders and can_be_ended):
-            offer = ", or set statedb_end_foreign_holders=true to have it ended" if can_be_ended else ""
+            offer = "set statedb_end_foreign_holders=true to have it ended"
+            advice = f"Close it{f', or {offer}' * bool(can_be_ended)}."
+            if holder.stale:
+                advice = (
+                    f"Do not close it, since the deleted files would go with it{f': {offer}' * bool(can_be_ended)}."
+                )
             refusals.append(
-                f"{holder} uses the store and is no service of ours. Close it{offer}. "
-                "If it is a service, name it in statedb_services, or set statedb_stop_command "
-                "and statedb_start_command."
+                f"{holder} uses the store and is no service of ours. {advice} If it is a service, name it in "
+                "statedb_services, or set statedb_stop_command and statedb_start_command."
             )
+    if running.foreign and not scan.complete and any(not holder.inspected for holder in running.foreign):
+        refusals.append(f"Only root can see what it is. {NEEDS_ROOT}")
     denied = running.uncontrollable()
     if denied:
-        refusals.append(f"{running.store.account.name} has no right to stop {', '.join(denied)}. {NEEDS_ROOT}")
-    return refusals
+        refusals.append(f"{store.account.name} has no right to stop {', '.join(denied)}. {NEEDS_ROOT}")
+    with store.account.acting():
+        return refusals + [repair_locks.AT_WORK.format(store.path)] * repair_locks.are_held(store.path)
+
+
+def bystanders(running: Services, paths: list[str]) -> list[str]:
+    """A stop would lose what the same process holds of another profile, which is not being recovered."""
+    with running.store.account.acting():
+        profiles = homes.profiles(homes.split_profile(running.store.folder)[0])
+    others = {name: os.path.realpath(os.path.join(folder, homes.STORE)) for name, folder in profiles.items()}
+    return [
+        f"{holder} also holds deleted files of profile {name}, which a stop would lose. Recover both in one run."
+        for name, path in others.items()
+        if path not in paths
+        for holder in holders.scan(path).stale
+        if running.ends(holder.process)
+    ]
+
+
+def _steps(store: Store, settings: Settings, result: dict[str, Any]) -> list[str]:
+    found, unsaved = faults(result), ingredients.earlier_views(store)
+    unread = next((each for each in result["findings"] if each["verdict"] == UNKNOWN), None)
+    if unread and NOT_WRITABLE not in found and (unread["check"] == "read" or result["verdict"] == UNKNOWN):
+        advice = f" {NEEDS_ROOT}" * (unread["check"] == "handles")
+        raise StatedbError(f"The verdict is unknown: {unread['message'].rstrip('.')}.{advice}")
+    if settings.operation == RECOVER:
+        if NOT_WRITABLE in found:
+            changes = permissions.mend(store, settings.named_home, dry_run=True)
+            return [f"{_REMEDIES[NOT_WRITABLE]} ({'; '.join(changes)}), then probe it again"]
+        # A fresh store has fresh search.
+        needed = [each for each in found if each in _REMEDIES and (each != SEARCH_DAMAGED or len(found) == 1)]
+        return [_REMEDIES[each] for each in needed] + ["bring in what an earlier run saved of deleted files"] * bool(
+            unsaved
+        )
+    purpose, tolerated = _OPERATIONS[settings.operation]
+    if not set(found) <= set(tolerated) or (unsaved and settings.operation != RESET):
+        state = (
+            "has rows in deleted files"
+            if result["verdict"] == HEALTHY
+            else f"is not fit for this ({result['verdict']})"
+        )
+        raise StatedbError(f"{store.path} {state}. Run recover.yml first.")
+    named = ingredients.named(store, settings)
+    if settings.operation == ROLLBACK and not named:
+        return []
+    return [purpose.format(settings.upload_label or next(iter(named), ""))]
 
 
 def _refusals(store: Store, settings: Settings, result: dict[str, Any]) -> list[str]:
-    messages: dict[str, str] = {}
-    for finding in result["findings"]:
-        if finding["verdict"] in (WIPED, NOT_WRITABLE) or (
-            finding["verdict"] == UNKNOWN and finding["check"] == "read"
-        ):
-            sentence = finding["message"][0].upper() + finding["message"][1:].rstrip(".")
-            messages.setdefault(finding["verdict"], f"{sentence}. {_BY_HAND.get(finding['verdict'], '')}".rstrip())
-    if messages:
-        return list(messages.values())
     scan = holders.scan(store.path)
-    refusals = stop_refusals(services.running(store, settings.controls, scan), scan, settings)
+    refusals = stop_refusals(census.running(store, settings.controls, scan), scan, settings)
+    if NOT_WRITABLE in faults(result):
+        return refusals
     folder = os.path.dirname(store.path)
     with store.account.acting():
         try:
-            disk.require(folder, disk.recovery_needs(store.path), "a recovery")
+            for place, needed in disk.recovery_needs(store.path, store.work_dir).items():
+                disk.require(place, needed, "a recovery")
         except NoSpace as error:
-            return [*refusals, str(error)]
-        if os.stat(store.path).st_uid != store.account.uid:
+            return [*refusals, f"{error} A folder on another disk can take most of it: set statedb_work_dir."]
+        if os.path.exists(store.path) and os.stat(store.path).st_uid != store.account.uid:
             refusals.append(
                 f"The store belongs to {result['owner']}, "
                 f"but the work would run as {store.account.name}, and could not "
@@ -105,6 +157,4 @@ def _refusals(store: Store, settings: Settings, result: dict[str, Any]) -> list[
                 f"{disk.filesystem_type(folder)} has no leases, so only root can prove that nobody holds the store. "
                 f"{NEEDS_ROOT}"
             )
-    if not refusals and result["verdict"] not in _REMEDIES:
-        refusals.append(f"The verdict is {result['verdict']}: {result['findings'][0]['message']}. Run this again.")
     return refusals

@@ -3,77 +3,148 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..errors import StatedbError
+from ..health.findings import NOT_WRITABLE
 from ..hermes.store import Store
-from ..host import holders, worker
-from ..snapshots import candidates
-from . import outcome, plan, sequence, successor
-from .journal import END, PREPARED, WORK, Journal, lock
+from ..host import disk, holders, worker
+from ..remedies import views
+from ..remedies.recipe import COMPACT, RECOVER
+from ..snapshots import take
+from . import claim, consent, ingredients, outcome, permissions, plan, pruning, sequence, states, successor
+from .journal import CAPTURE, END, PREPARED, UPLOAD, WORK, Journal
 from .outcome import Result
-from .settings import Settings, objection
+from .settings import Settings
 
 
 def predict(store: Store, settings: Settings) -> Result:
     """Check mode: the verdict, the candidates and the expected loss. Nothing is left behind."""
-    planned = plan.make(store, settings)
-    if planned["action"] != "recover":
-        return outcome.without_work(planned)
-    report = store.runtime.call(successor.rehearse, path=store.path, **_sources(store, settings))
-    return outcome.predicted(planned, report, objection(report, settings.accept_loss, settings.command))
-
-
-def prepare(store: Store, settings: Settings) -> Result:
-    resumed = None
-    if any(journal.interrupted for journal in Journal.all(store)):
-        with lock(store):
-            resumed = sequence.resume(store, settings)
-        if resumed and resumed["outcome"] not in (outcome.INTERRUPTED, outcome.RECOVERED):
-            return resumed
-    planned = plan.make(store, settings)
-    if resumed and planned["action"] == "none" and resumed["outcome"] == outcome.RECOVERED:
-        return resumed
-    if planned["action"] == "recover":
-        with lock(store):
-            result = _prepare(store, settings, planned)
-    else:
-        result = outcome.without_work(planned)
-    if resumed:
-        result.update(changed=True, summary=[resumed["msg"], *result["summary"]])
+    result = _predict(store, settings, plan.make(store, settings))
+    if settings.operation == COMPACT and outcome.succeeded(result):
+        outcome.add_pruned(result, pruning.prune(store, dry_run=True), "Would remove")
     return result
 
 
-def _prepare(store: Store, settings: Settings, planned: dict[str, Any]) -> Result:
+def prepare(store: Store, settings: Settings) -> Result:
+    resumed = sequence.resume(store, settings)
+    if resumed and resumed["outcome"] not in (outcome.INTERRUPTED, outcome.RECOVERED):
+        return resumed
+    planned, mended = plan.make(store, settings), []
+    if planned["action"] == "recover" and NOT_WRITABLE in plan.faults(planned):
+        verdict, mended = planned["verdict"], permissions.mend(store, settings.named_home, dry_run=False)
+        planned = {**plan.make(store, settings), "verdict": verdict}
+    if resumed and planned["action"] == "none" and resumed["outcome"] == outcome.RECOVERED:
+        return resumed
+    # A Hermes that met a store which it could not write goes on without one, until it is restarted.
+    if planned["action"] == "refuse" or (planned["action"] == "none" and not mended):
+        result = outcome.without_work(planned)
+    elif consent.lacks_confirmation(settings):
+        result = _predict(store, settings, planned)
+    else:
+        with claim.as_operator(store):
+            result = _prepare(store, settings, planned, mended)
+            if settings.operation == COMPACT and result["outcome"] == outcome.HEALTHY:
+                outcome.add_pruned(result, pruning.prune(store, dry_run=False), "Removed")
+    before = [resumed["msg"]] if resumed else []
+    before += [f"Mended: {change}" for change in mended if "incident" not in result]
+    return {**result, "changed": result["changed"] or bool(before), "summary": before + result["summary"]}
+
+
+def _predict(store: Store, settings: Settings, planned: dict[str, Any]) -> Result:
+    if planned["action"] != "recover":
+        return outcome.without_work(planned)
+    if NOT_WRITABLE in plan.faults(planned):
+        return outcome.predicted(planned, None, None)
+    try:
+        with _scratch(store) as scratch:
+            recipe, state = ingredients.recipe(store, settings, planned, scratch), states.keep(store, scratch)
+            built = store.runtime.call(successor.rehearse, path=store.path, state=state, recipe=vars(recipe))
+    except (StatedbError, OSError) as error:
+        return outcome.refused(planned, str(worker.explain(error)))
+    if built["reason"]:
+        return outcome.without_work(planned, built["reason"])
+    return outcome.predicted(planned, built["report"], consent.objection(built["report"], consent.of(settings)))
+
+
+@contextmanager
+def _scratch(store: Store) -> Iterator[str]:
+    """Made and removed with the Hermes user's rights."""
+    stack = ExitStack()
+    with store.account.acting():
+        folder = stack.enter_context(disk.scratch(store.work_dir or disk.work_folder(store.path)))
+    try:
+        yield folder
+    finally:
+        with store.account.acting():
+            stack.close()
+
+
+def _prepare(store: Store, settings: Settings, planned: dict[str, Any], mended: list[str]) -> Result:
+    _take_over(store)
+    facts = {name: planned[name] for name in ("verdict", "findings", "takes_writes")}
+    journal = Journal.begin(store, **facts, operation=settings.operation, operator=claim.operator(), mended=mended)
+    try:
+        recipe = ingredients.recipe(store, settings, planned, journal.place(UPLOAD))
+        journal.record(**vars(recipe), old_file=holders.identity(store.path))
+        state = states.keep(store, journal.place(CAPTURE))
+        seen = ingredients.views_of(journal)
+        with store.account.acting():
+            unsaved = bool(views.at_stake(seen))
+        journal.record(unsaved_views=unsaved)
+        journal.place(WORK)
+        built = store.runtime.call(
+            successor.build, path=store.path, states=[state], seen=seen, folder=journal.folder, recipe=vars(recipe)
+        )
+        refusal = consent.objection(built["report"], consent.of(settings))
+        if settings.operation == COMPACT and built["report"] and not refusal:
+            journal.record(snapshot=take.snapshot(store, settings.snapshot_dir)["snapshot"])
+    except (StatedbError, OSError) as error:
+        return _give_up(journal, outcome.refused(planned, str(worker.explain(error))))
+    if built["reason"]:
+        return _give_up(journal, outcome.without_work(planned, built["reason"]))
+    if refusal and settings.operation != RECOVER:
+        return _give_up(journal, outcome.predicted(planned, built["report"], refusal))
+    if refusal:
+        _end(journal, outcome.REFUSED, refusal)
+    else:
+        message = (
+            "The new store is built and verified."
+            if built["report"]
+            else "The store can stay; its users are restarted."
+        )
+        journal.step(PREPARED, outcome=outcome.READY, message=message)
+    return outcome.of(journal, changed=not refusal or bool(mended))
+
+
+def _take_over(store: Store) -> None:
+    """From runs that never reached their stop."""
+    Journal.sweep(store)
     for earlier in Journal.all(store):
         if earlier.state != END:
-            # It never reached its stop. Its capture stays, as one more older copy.
-            earlier.discard(WORK)
-            earlier.step(END, outcome=outcome.ABANDONED, message="A later run took over.")
-    sources = _sources(store, settings)
-    facts = {name: planned[name] for name in ("verdict", "findings", "takes_writes")}
-    journal = Journal.begin(store, **facts, **sources, old_file=holders.identity(store.path))
-    try:
-        report = store.runtime.call(successor.build, path=store.path, folder=journal.folder, **sources)
-        refusal = objection(report, settings.accept_loss, settings.command)
-    except (StatedbError, OSError) as error:
-        journal.discard()
-        return outcome.refused(planned, str(worker.explain(error)))
-    if refusal:
-        journal.discard(WORK)
-        journal.step(END, outcome=outcome.REFUSED, message=refusal)
-        store.runtime.call(successor.drop_repeated_capture, folder=journal.folder, name=os.path.basename(store.path))
+            if earlier.state != PREPARED and not earlier.data.get("unsaved_views"):
+                earlier.discard()  # its capture may be half made
+            else:
+                _end(earlier, outcome.ABANDONED, f"A later run by {claim.operator()} took over.")
+
+
+def _give_up(journal: Journal, result: Result) -> Result:
+    """The incident is of no use to anyone, unless it has the only copy of a deleted file."""
+    if journal.data.get("unsaved_views"):
+        _end(journal, outcome.REFUSED, result["msg"])
     else:
-        journal.step(PREPARED, outcome=outcome.READY, message="The new store is built and verified.")
-    return outcome.of(journal, changed=not refusal)
+        journal.discard()
+    return result
 
 
-def _sources(store: Store, settings: Settings) -> dict[str, Any]:
-    named = [store.account.expand(path) for path in settings.sources]
-    for path in named:
-        if not os.path.isabs(path):
-            raise StatedbError(
-                f"statedb_extra_sources holds {path!r}. Give full paths on the host, or ones that start with ~."
-            )
-    with store.account.acting():
-        return {"named": named, "found": candidates.find(store.path, store.folder, store.account.home)}
+def _end(journal: Journal, result: str, message: str) -> None:
+    """Its capture stays, as one more older copy. Refusals may come many times over, and one of each state is enough."""
+    journal.discard_work()
+    journal.step(END, outcome=result, message=message)
+    with journal.store.account.acting():
+        repeated = states.is_repeated(journal.path(CAPTURE), os.path.basename(journal.store.path))
+    if repeated:
+        journal.record(unsaved_views=False)
+        journal.discard(CAPTURE)

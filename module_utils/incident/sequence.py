@@ -2,165 +2,151 @@
 
 from __future__ import annotations
 
-from ..errors import StatedbError
-from ..health import probe
-from ..health.findings import HEALTHY
-from ..hermes import services
-from ..hermes.services import Services
+import dataclasses
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from ..hermes import census, services
 from ..hermes.store import Store
-from ..host import detach, disk, holders, worker
-from . import aftercare, deleted_files, install, outcome, plan, swap
+from ..host import detach, holders
+from ..remedies.recipe import COMPACT
+from . import aftercare, claim, outcome, plan, pruning
 from . import journal as steps
-from .aftercare import Trouble
+from .case import Case
 from .downtime import Downtime
-from .journal import Journal, lock
-from .outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, ROLLED_BACK, Result
+from .journal import Journal
+from .outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, Result
 from .settings import Settings
 
-Ending = tuple[str, str]  # the outcome and its message
 
-_ADVICE = {
-    aftercare.SERVICE: "Hermes did not start: {}. Read its log, and start it by hand.",
-    aftercare.HANDLES: "{}. Find what deletes the sidecars, and do not restart that process yet.",
-    aftercare.TEST: "it could not be proven to work: {}. Run health.yml.",
-}
-
-
-def commit(store: Store, settings: Settings, incident: str) -> Result:
-    """Detached, so that a dropped connection cannot leave Hermes stopped."""
-    with lock(store):
-        journal = Journal.named(store, incident)
-        if journal.state != steps.PREPARED:
-            return outcome.of(journal, changed=False)
-        scan = holders.scan(store.path)
-        running = services.running(store, settings.controls, scan)
-        refusals = plan.stop_refusals(running, scan, settings)
-        if list(holders.identity(store.path) or ()) != journal.data["old_file"]:
-            refusals.append(f"{store.path} is another file than the one that was captured. Run this again.")
-        if refusals:
-            journal.discard(steps.WORK)
-            journal.step(steps.END, outcome=REFUSED, message=" ".join(refusals))
-            return outcome.of(journal, changed=False)
-        # The interpreter is found now, from processes that are about to stop.
-        journal.step(steps.STOP, services=running.as_dict(), python=store.runtime.python)
-        detach.run(Sequence(journal, running, settings).run)
-        return resume(store, settings) or outcome.of(Journal(store, journal.folder), changed=True)
+def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Result]:
+    """Install these incidents. Detached, so that a dropped connection cannot leave Hermes stopped."""
+    with ExitStack() as stack:
+        for store, _ in prepared:
+            stack.enter_context(claim.as_operator(store))
+        journals = [Journal.named(store, incident) for store, incident in prepared]
+        ready = [
+            Case(each, _running(each.store, settings), settings) for each in journals if each.state == steps.PREPARED
+        ]
+        groups = [group for group in _grouped(ready) if _may_stop(group, settings)]
+        for case in (case for group in groups for case in group):
+            # The interpreter is found now, from processes that are about to stop.
+            case.journal.record(python=case.store.runtime.python)
+        detach.run(partial(_run_all, groups, settings))
+        for journal in journals:
+            _finish_interrupted(journal.store, settings)
+        ended = [Journal(each.store, each.folder) for each in journals]
+        begun = {case.journal.folder for group in groups for case in group}
+        results = [outcome.of(each, changed=each.folder in begun) for each in ended]
+        for journal, result in zip(ended, results):
+            if journal.data.get("operation") == COMPACT and result["outcome"] == RECOVERED:
+                outcome.add_pruned(result, pruning.prune(journal.store, dry_run=False), "Removed")
+        return results
 
 
 def resume(store: Store, settings: Settings) -> Result | None:
     """Finish what a killed run left: whichever store is in place, Hermes runs on it again."""
+    if not any(journal.interrupted for journal in Journal.all(store)):
+        return None
+    with claim.as_operator(store):
+        return _finish_interrupted(store, settings)
+
+
+def _finish_interrupted(store: Store, settings: Settings) -> Result | None:
     result = None
-    for journal in Journal.all(store):
-        if journal.interrupted:
-            running = services.recorded(store, settings.controls, journal.data.get("services", {}))
-            detach.run(Sequence(journal, running, settings).finish)
-            result = outcome.of(Journal(store, journal.folder), changed=True)
+    for journal in (each for each in Journal.all(store) if each.interrupted):
+        running = census.recorded(store, settings.controls, journal.data.get("services", {}))
+        case = Case(journal, running, settings, INTERRUPTED, "An earlier recovery was interrupted.")
+        detach.run(partial(_conclude, [case], Downtime([journal], running, settings), settings))
+        result = outcome.of(Journal(store, journal.folder), changed=True)
     return result
 
 
-class Sequence:
-    def __init__(self, journal: Journal, running: Services, settings: Settings) -> None:
-        self._journal, self._running, self._settings = journal, running, settings
-        self._store = journal.store
-        self._downtime = Downtime(journal, running, settings)
-        self._consent = {"accept_loss": settings.accept_loss, "command": settings.command}
+def _running(store: Store, settings: Settings) -> services.Services:
+    return census.running(store, settings.controls, holders.scan(store.path))
 
-    def run(self) -> None:
-        cause = ""
-        try:
-            sources = {name: self._journal.data[name] for name in ("named", "found")}
-            self._downtime.offline(
-                steps.SWAP, install.catch_up_and_swap, folder=self._journal.folder, **sources, **self._consent
-            )
-        except Exception as error:
-            cause = str(worker.explain(error))
-        self._conclude(FAILED, cause)
 
-    def finish(self) -> None:
-        self._conclude(INTERRUPTED, "An earlier recovery was interrupted.")
+def _grouped(cases: list[Case]) -> list[list[Case]]:
+    """Stores that share a service go together."""
+    groups: list[list[Case]] = []
+    for case in cases:
+        linked = [group for group in groups if any(each.running.marks & case.running.marks for each in group)]
+        groups = [group for group in groups if group not in linked] + [
+            [*(each for group in linked for each in group), case]
+        ]
+    return groups
 
-    def _conclude(self, otherwise: str, cause: str) -> None:
-        """Whatever went before, start what was running."""
-        swapped = list(holders.identity(self._store.path) or ()) == self._journal.report().get("new_file")
-        start_error = self._downtime.start()
-        try:
-            result, message = self._verify(start_error) if swapped else self._stand_down(otherwise, cause, start_error)
-        except Exception as error:
-            result, message = FAILED, f"The {'new' if swapped else 'old'} store is in place. {worker.explain(error)}"
-        self._journal.discard(steps.WORK)
-        report = self._journal.report()
-        if result == RECOVERED and report.get("complete") and not report.get("rebuilt_after_stop"):
-            self._journal.discard(steps.CAPTURE)  # the replaced files hold all that it does
-        self._journal.step(steps.END, outcome=result, message=message, installed=swapped and result != ROLLED_BACK)
 
-    def _stand_down(self, result: str, cause: str, start_error: str | None) -> Ending:
-        with self._store.account.acting():
-            swap.unlink_aside(self._store.path, self._journal.path(steps.REPLACED))
-        return self._back_in_service(result, f"{cause} The old store is in place.", start_error)
+def _may_stop(group: list[Case], settings: Settings) -> bool:
+    refusals = plan.bystanders(services.merged([case.running for case in group]), [case.store.path for case in group])
+    for case in group:
+        refusals += plan.stop_refusals(case.running, holders.scan(case.store.path), settings)
+        if list(holders.identity(case.store.path) or ()) != (case.journal.data["old_file"] or []):
+            refusals.append(f"{case.store.path} is another file than the one that was captured. Run this again.")
+    for case in group if refusals else ():
+        _refuse(case, " ".join(dict.fromkeys(refusals)))
+    return not refusals
 
-    def _back_in_service(self, result: str, message: str, start_error: str | None) -> Ending:
-        down = start_error or aftercare.wait_until_running(self._running, self._settings)
-        if down:
-            return FAILED, f"{message} {_ADVICE[aftercare.SERVICE].format(down.rstrip('.'))}"
-        return result, message + " Hermes runs on it again." * bool(self._running)
 
-    def _verify(self, start_error: str | None) -> Ending:
-        self._journal.step(steps.VERIFY)
-        trouble = aftercare.verify(self._running, self._settings, start_error)
-        remark = "" if self._running else " No Hermes service was running, so none was started."
-        if trouble and trouble.kind == aftercare.HANDLES:
-            trouble, remark = self._mend_handles(trouble)
-        if not trouble:
-            tried = (
-                "Hermes wrote to it and searched it"
-                if self._store.runtime.is_hermes
-                else "Hermes' own code was not tried on it"
-            )
-            return RECOVERED, f"The new store is in place, and {tried}.{remark}"
-        if trouble.kind == aftercare.STORE:
-            return self._roll_back(trouble)
-        advice = _ADVICE[trouble.kind].format(trouble.message.rstrip("."))
-        return FAILED, f"The new store is in place and was kept, but {advice}{remark}"
+def _refuse(case: Case, reason: str) -> None:
+    case.journal.discard_work()
+    case.journal.step(steps.END, outcome=REFUSED, message=reason)
 
-    def _mend_handles(self, fault: Trouble) -> tuple[Trouble | None, str]:
-        """Restart the holders once more, without losing the commits in a deleted WAL."""
-        folder = self._journal.path(steps.DELETED)
-        with deleted_files.held(self._store, folder) as deleted:
-            deleted.save()
-            if len(deleted.logs) + bool(disk.file_size(self._store.path + "-wal")) > 1:
-                # Whichever holder exits last would write its pages over the other's.
-                return fault, f" Two WALs hold commits, so nothing was restarted; the deleted one is saved in {folder}."
-            try:
-                self._downtime.stop()
-                deleted.save()
-                for log in deleted.logs:
-                    self._downtime.offline(steps.SWAP, install.take_back, folder=folder, log=log, **self._consent)
-            except StatedbError as error:
-                raise StatedbError(
-                    f"After the start, {fault.message}; its commits may be only in {folder}. {error}"
-                ) from None
-            finally:
-                start_error = self._downtime.start()
-        self._journal.step(steps.VERIFY)
-        trouble = aftercare.verify(self._running, self._settings, start_error)
-        if not trouble:
-            # On its way out, a holder of a deleted WAL can write stale pages over newer ones.
-            result = probe.probe(self._store, probe.FULL)
-            trouble = None if result["verdict"] == HEALTHY else Trouble(aftercare.TEST, result["summary"])
-        return trouble, f" Its services were restarted once more, because {fault.message}."
 
-    def _roll_back(self, trouble: Trouble) -> Ending:
-        failure = f"The new store failed after the start ({trouble.message})."
-        if not self._journal.data.get("takes_writes"):
-            return FAILED, f"{failure} It was kept, because the old one took no writes either. Run this again."
-        try:
-            done = self._downtime.offline(steps.ROLL_BACK, install.roll_back, folder=self._journal.folder)
-            doubt = " It could not all be read, so some of them may be only in that file." * bool(done["doubts"])
-            result = ROLLED_BACK
-            message = (
-                f"{failure} Find the cause, then run this again. The old store is back, with the {done['carried']} "
-                f"rows written since; the failed one is in {self._journal.path(steps.FAILED)}.{doubt}"
-            )
-        except Exception as error:
-            result, message = FAILED, f"{failure} It was kept, because {str(worker.explain(error)).rstrip('.')}."
-        return self._back_in_service(result, message, self._downtime.start())
+def _run_all(groups: list[list[Case]], settings: Settings) -> None:
+    """After a failure, nothing more is stopped."""
+    failed = False
+    for group in groups:
+        for case in group if failed else ():
+            _refuse(case, "Another store's recovery on this host has failed. Run this again.")
+        if not failed:
+            _run(group, settings)
+            failed = any(case.journal.data["outcome"] != RECOVERED for case in group)
+
+
+def _run(group: list[Case], settings: Settings) -> None:
+    together = services.merged([case.running for case in group])
+    for case in group:
+        record = {**together.as_dict(), "has_gateway": case.running.has_gateway}
+        case.journal.step(steps.STOP, services=record)
+    downtime = Downtime([case.journal for case in group], together, settings)
+    stop_error = None
+    try:
+        downtime.stop()
+    except Exception as error:
+        stop_error = error
+    for case in group:
+        case.install(downtime, stop_error)
+    _conclude(group, downtime, settings)
+
+
+def _conclude(group: list[Case], downtime: Downtime, settings: Settings) -> None:
+    """Whatever went before, start what was running."""
+    start_error = downtime.start()
+    for number, case in enumerate(group):
+        # They started together, so once is enough to let them settle.
+        case.verify(start_error, dataclasses.replace(settings, settle_seconds=0) if number else settings)
+    again = [
+        case for case in group if case.trouble and case.trouble.kind == aftercare.HANDLES and not case.is_second_try
+    ]
+    for case in group:
+        if case not in again:
+            case.conclude(downtime)
+    if again:
+        _restart_once_more(again, settings)
+
+
+def _restart_once_more(cases: list[Case], settings: Settings) -> None:
+    """As incidents of their own, since what the deleted files hold may need another new store."""
+    seconds = []
+    for case in cases:
+        facts = {"verdict": "stale_handles", "operation": "recover", "is_sound": True, "second_try": True}
+        journal = Journal.begin(case.store, **facts, old_file=holders.identity(case.store.path))
+        journal.step(steps.PREPARED, outcome=FAILED, message="It was not begun.")
+        seconds.append(Case(journal, _running(case.store, settings), settings))
+    with suppress(Exception):
+        if _may_stop(seconds, settings):
+            _run(seconds, settings)
+    for case, second in zip(cases, seconds):
+        case.conclude_after(second.journal)

@@ -1,65 +1,78 @@
-"""The files of an incident: states of the old store, and the new one built from them.
+"""The new store of an incident, built from states of the old one.
 
 All of this runs as the Hermes user, under Hermes' interpreter.
 """
 
 from __future__ import annotations
 
-import glob
 import os
 import shutil
+from typing import Any
 
-from ..host import capture, disk, files
+from ..host import disk, files
+from ..rebuild import lean
+from ..remedies import compaction, salvaging, starting_over, undoing, views
+from ..remedies.recipe import COMPACT, MERGE, RECOVER, RESET, RESTORE, ROLLBACK, NothingToDo, Recipe
 from ..salvage import recover
 from ..salvage.report import Report
-from .journal import CAPTURE, REPORT, WORK
+from .journal import AS_BUILT, REPORT, STAGED, WORK
+
+# `report` is None where the store's own file can stay. `reason` then says why, unless a restart is still due.
+Built = dict[str, Any]
+
+_REMEDIES = {
+    MERGE: salvaging.merge,
+    RESTORE: starting_over.restore,
+    RESET: starting_over.reset,
+    ROLLBACK: undoing.undo,
+    COMPACT: compaction.compact,
+}
 
 
-def build(path: str, folder: str, named: list[str], found: list[str]) -> Report:
-    copy = keep_state(path, os.path.join(folder, CAPTURE))
-    return build_from([copy, *named], found, folder, {copy: path})
+def rehearse(path: str, state: str, recipe: dict[str, Any]) -> Built:
+    return _make(path, [state], views.beside(state), Recipe.of(recipe), os.path.dirname(state), predict=True)
 
 
-def rehearse(path: str, named: list[str], found: list[str]) -> Report:
-    with disk.scratch(disk.work_folder(path)) as scratch:
-        copy = os.path.join(scratch, "capture.db")
-        capture.capture(path, copy, insist=True)
-        return recover.build([copy, *named], found, scratch, labels={copy: path}, predict=True)
-
-
-def keep_state(path: str, folder: str) -> str:
-    """A capture that outlasts a power cut."""
-    files.make_folder(folder)
-    copy = os.path.join(folder, os.path.basename(path))
-    capture.capture(path, copy, insist=True)
-    for name in (*os.listdir(folder), "."):
-        files.sync(os.path.join(folder, name))
-    return copy
-
-
-def build_from(named: list[str], found: list[str], folder: str, labels: dict[str, str]) -> Report:
-    work = os.path.join(folder, WORK)
+def build(path: str, states: list[str], seen: list[str], folder: str, recipe: dict[str, Any]) -> Built:
+    """Leaves the new store in the incident's folder, ready for the swap."""
+    work, plan = os.path.realpath(os.path.join(folder, WORK)), Recipe.of(recipe)
     shutil.rmtree(work, ignore_errors=True)
     files.make_folder(work)
-    report = recover.build(named, found, work, labels=labels)
+    built = _make(path, states, seen, plan, work, predict=False)
+    report = built["report"]
+    if not report:
+        return built
+    new, quarantine = os.path.join(work, recover.BUILT), os.path.join(work, recover.QUARANTINED)
+    if plan.operation != ROLLBACK and report["verified"]:
+        lean.build(new, os.path.join(work, AS_BUILT))
+        _bring(os.path.join(work, AS_BUILT), os.path.join(folder, AS_BUILT))
+    if os.path.exists(quarantine):
+        report["quarantine"] = _bring(quarantine, os.path.join(folder, recover.QUARANTINED))
     # Now, so that the swap has little left to flush while Hermes is down.
-    files.sync(os.path.join(work, recover.BUILT))
-    if os.path.exists(os.path.join(work, recover.QUARANTINED)):
-        report["quarantine"] = os.path.join(folder, recover.QUARANTINED)
-        files.sync(os.path.join(work, recover.QUARANTINED))
-        files.rename(os.path.join(work, recover.QUARANTINED), report["quarantine"])
+    _bring(new, os.path.join(folder, STAGED))
     files.write_json(os.path.join(folder, REPORT), report)
-    return report
+    return built
 
 
-def drop_repeated_capture(folder: str, name: str) -> None:
-    """Refusals may come many times over; one capture of each state is enough."""
+def _make(path: str, states: list[str], seen: list[str], recipe: Recipe, work: str, *, predict: bool) -> Built:
+    recipe.labels[states[0]] = path
+    report: Report | None
+    try:
+        if recipe.operation == RECOVER:
+            report = salvaging.mend(states, seen, recipe, work, predict)
+        else:
+            report = _REMEDIES[recipe.operation](states[0], recipe, work)
+    except NothingToDo as reason:
+        return {"report": None, "reason": str(reason)}
+    return {"report": report, "reason": None}
 
-    def digests(capture_folder: str) -> list[str]:
-        paths = [os.path.join(capture_folder, name + suffix) for suffix in ("", "-wal", "-journal")]
-        return [files.sha256(path) if os.path.isfile(path) and os.path.getsize(path) else "" for path in paths]
 
-    own = os.path.join(folder, CAPTURE)
-    others = set(glob.glob(os.path.join(glob.escape(os.path.dirname(folder)), "*", CAPTURE))) - {own}
-    if others and digests(own) in map(digests, others):
-        shutil.rmtree(own)
+def _bring(source: str, target: str) -> str:
+    """The work folder may be on another filesystem."""
+    if not files.try_rename(source, target):
+        disk.require(os.path.dirname(target), disk.file_size(source), "the new store")
+        files.copy(source, target + ".partial")
+        files.sync(target + ".partial")
+        files.rename(target + ".partial", target)
+        files.remove(source)
+    return target

@@ -8,14 +8,17 @@ import signal
 import stat
 from contextlib import ExitStack, suppress
 
-from ..errors import Busy, Unreadable
+from ..errors import Busy, StatedbError, Unreadable
 from ..host import capture, files, holders
 from ..host.lease import Lease
 from ..sqlitefile.pages import SIDECARS, PageFile
 
 
-def swap(path: str, lease: Lease, new: str, aside: str) -> None:
+def swap(path: str, lease: Lease | None, new: str, aside: str) -> None:
     """Put `new` in place of the leased store. The old files keep their names in the folder `aside`."""
+    if not lease:
+        _fill_vacancy(path, new, aside)
+        return
     _match_permissions(lease.fd, new)
     files.sync(new)
     with ExitStack() as leases:
@@ -43,11 +46,24 @@ def swap(path: str, lease: Lease, new: str, aside: str) -> None:
 def unlink_aside(path: str, aside: str) -> None:
     """While the old store is still in place, its second names are no copy, and must not pass for one."""
     name = os.path.join(aside, os.path.basename(path))
-    if holders.identity(name) == holders.identity(path):
+    if holders.identity(name) == holders.identity(path) is not None:
         for suffix in (*SIDECARS, ""):
             files.remove(name + suffix)
         with suppress(OSError):
             os.rmdir(aside)
+
+
+def _fill_vacancy(path: str, new: str, aside: str) -> None:
+    """A link never replaces a store that Hermes has made meanwhile."""
+    _link_aside(path, aside)
+    for suffix in SIDECARS if not os.path.lexists(path) else ():
+        files.remove(path + suffix)
+    files.sync(os.path.dirname(path))
+    try:
+        files.publish(new, path)
+    except StatedbError:
+        unlink_aside(path, aside)
+        raise Busy(f"A process made a new {path} just before the swap.") from None
 
 
 def _fold(path: str, lease: Lease, target: str) -> bool:
@@ -65,8 +81,9 @@ def _fold(path: str, lease: Lease, target: str) -> bool:
 def _link_aside(path: str, aside: str) -> None:
     files.make_folder(aside)
     for suffix in ("", *SIDECARS):
-        if os.path.lexists(path + suffix):
-            os.link(path + suffix, os.path.join(aside, os.path.basename(path) + suffix))
+        name = os.path.join(aside, os.path.basename(path) + suffix)
+        if os.path.lexists(path + suffix) and holders.identity(name) != holders.identity(path + suffix):
+            os.link(path + suffix, name)
     files.sync(aside)
 
 

@@ -74,6 +74,9 @@ class TableWriter:
         """The rowid and values of the rows with these values in these columns."""
         return self._rows([quote(name) for name in columns], values)
 
+    def rowids(self) -> list[int]:
+        return [rowid for (rowid,) in self.connection.execute(f"SELECT {self._rowid} FROM {self._name} ORDER BY 1")]
+
     def count(self) -> int:
         return int(self.connection.execute(f"SELECT count(*) FROM {self._name}").fetchone()[0])
 

@@ -77,7 +77,7 @@ def _configure(options: dict[str, Any], store: Store) -> Config:
     account, name = store.account, homes.label(store.folder, store.account)
     folder = os.path.join(_path(options["watchdog_dir"] or DEFAULT_FOLDER, account, "statedb_watchdog_dir"), name)
     metrics = options["metrics_dir"] and _path(options["metrics_dir"], account, "statedb_metrics_dir")
-    hermes_python = store.runtime.python if store.runtime.is_hermes else None
+    hermes_python = store.runtime.python if store.runtime.is_hermes and os.path.isabs(store.runtime.python) else None
     config = configs.parse(
         options if options["state"] == "present" else {},
         home=store.folder,

@@ -28,6 +28,7 @@ class Account:
     quarantined: int = 0
     unnamed: int | None = 0  # how many more rows may be lost than can be named; None if there is no bound
     dropped: str | None = None  # why the table was left empty on purpose
+    _moved: dict[int, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -37,13 +38,19 @@ class Account:
     def complete(self) -> bool:
         return self.unnamed == 0 and not (self.lost or self.partial or self.outdated or self.withheld)
 
-    def rename(self, old: Key, new: Key) -> None:
+    def move(self, old: int, new: int) -> None:
+        """A row that is there already gets another rowid."""
         for listed in (self.partial, self.outdated):
-            if old in listed:
-                listed.remove(old)
-                listed.add(new)
-        if old in self.uncertain:
-            self.uncertain[new] = self.uncertain.pop(old)
+            if (old,) in listed:
+                listed.remove((old,))
+                listed.add((new,))
+        if (old,) in self.uncertain:
+            self.uncertain[(new,)] = self.uncertain.pop((old,))
+        entry = self._moved.pop(old, None)
+        if not entry:
+            entry = {"source": None, "from": old}
+            self.renumbered.append(entry)
+        entry["to"], self._moved[new] = new, entry
 
     def as_dict(self) -> dict[str, Any]:
         return {

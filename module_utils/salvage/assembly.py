@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
 from ..hermes import search, tables
 from ..hermes.tables import MESSAGES
 from ..rebuild.builder import Builder
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
 from ..sqlitefile.record import BadRecord, decode_torn
 from ..sqlitefile.schema import SCHEMA_TABLE
-from . import audit
+from . import audit, gleaning
 from .account import Account
-from .lineage import DIVERGED
+from .branch import SourceBranch
+from .gleaning import Gleaning, View
 from .merge import TableMerge
 from .output import Output
 from .quarantine import Quarantine
 from .reader import TableReader
 from .references import References
 from .sources import Sources
-from .unite import Union
+from .unite import Branch, Union
 
 LEASES_DROPPED = "leases of processes that have stopped"
 LEDGER_DROPPED = "the work ledger is kept whole or not at all, and part of it is lost"
+TWO_GENERATIONS = (
+    "Processes wrote to the store without seeing each other. Their new rows were united; "
+    "where both changed one row, or one page, only one change is left."
+)
+MIXED_PAGES = "A deleted WAL and the file do not fit together, so a process may have written over another's pages."
 UNPLACED = "on a page that could not be tied to a table"
 
 
@@ -42,21 +51,12 @@ class Assembly:
             self._drop_what_cannot_be_kept()
         references = References(self._outputs, self._sources)
         for output in self._outputs.values():
-            if not output.account.dropped:
+            if not output.account.dropped and output.table.name in self._sources.base.schema.tables:
                 TableMerge(output, self._sources, references.parent_is_gone).run()
         self._builder.index_rows()
         self._raise_sequences()
-        for source, lineage in self._sources.named_older():
-            if in_store and lineage.relation == DIVERGED:
-                highest = max(
-                    self.sequences.get(MESSAGES, 0),
-                    (source.sequences or {}).get(MESSAGES, 0),
-                    source.highest_rowid(MESSAGES),
-                )
-                union = Union(self._outputs, source, lineage.fork, highest)
-                union.run()
-                self.sequences[MESSAGES] = union.highest_id
         if in_store:
+            self._unite_branches()
             references.settle_uncertain_sessions()
         references.mend()
         if in_store:
@@ -65,6 +65,42 @@ class Assembly:
         self._keep_unplaced_rows()
         for account in self.accounts.values() if self._sources.base.doubts else ():
             account.unnamed = None  # a lost commit may have touched any table
+
+    def _unite_branches(self) -> None:
+        sources, messages = self._sources, self._outputs[MESSAGES]
+        if sources.aims.mixed:
+            self._glean()
+        for source, fork in sources.branches():
+            earlier = partial(sources.earlier_than, source)
+            self._unite(SourceBranch(source, fork, messages, earlier, everything=sources.aims.merge))
+            if source.pages.path in sources.aims.generations:
+                self._doubt(TWO_GENERATIONS)
+        if sources.past and sources.past.name not in sources.aims.generations:
+            messages.account.unnamed = None
+            self._doubt(f"What was written between {sources.past.label} and the wipe is in no copy.")
+
+    def _glean(self) -> None:
+        sources, messages = self._sources, self._outputs[MESSAGES]
+        with ExitStack() as stack:
+            views = {
+                path: View(sources.labels.get(path, path), Database(stack.enter_context(PageFile(path))))
+                for path in sources.aims.mixed
+            }
+            base = views.get(sources.aims.mixed_base or "")
+            gleaned = Gleaning(list(views.values()), base, messages)
+            known = [key[0] for key in (*messages.account.partial, *messages.account.lost)]
+            if base and (gleaned or known):
+                gleaning.doubt_long_rows(messages, base, min([gleaned.first_conflict, *known]) - 1, gleaned.confirmed)
+            self._unite(gleaned)
+        self._doubt(TWO_GENERATIONS if gleaned else MIXED_PAGES)
+
+    def _unite(self, branch: Branch) -> None:
+        union = Union(self._outputs, branch, self.sequences.get(MESSAGES, 0))
+        union.run()
+        self.sequences[MESSAGES] = union.highest_id
+
+    def _doubt(self, doubt: str) -> None:
+        self.doubts += [doubt] * (doubt not in self.doubts)
 
     def _audit_against_search(self) -> None:
         for family in self._builder.blueprint.families:
@@ -89,7 +125,7 @@ class Assembly:
         """Above every id that is known to have been given out, lost rows included."""
         base = self._sources.base
         for name, output in self._outputs.items():
-            if base.counts_up(name):
+            if name in base.schema.tables and base.counts_up(name):
                 older = [(source.sequences or {}).get(name, 0) for source in self._sources.opened_ancestors()]
                 highest = max(
                     self.sequences.get(name, 0), base.highest_rowid(name), output.writer.next_rowid() - 1, *older

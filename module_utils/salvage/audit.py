@@ -47,7 +47,8 @@ def against_older_copies(messages: Output, sources: Sources) -> None:
             if not values or (older.rowid,) in messages.account.partial:
                 continue
             ours, theirs = messages.named(values), dict(zip(reader.table.position, older.values))
-            if any(_is_altered(name, ours, theirs, searched) for name in shared):
+            same = all(ours[name] == theirs[name] for name in MESSAGE_IDENTITY) or not messages.account.renumbered
+            if same and any(_is_altered(name, ours, theirs, searched) for name in shared):
                 messages.account.partial.add((older.rowid,))
                 messages.adapt(older, reader.table)
                 messages.set_aside(source.label, older, OLDER_DIFFERS)
@@ -83,9 +84,10 @@ def against_search(messages: Output, sources: Sources, family: Family) -> bool:
                 raise
             return False  # an index that fails its own check is no witness
     account, replaced = messages.account, False
-    for rowid in sorted(altered):
+    moved = {each[end] for each in account.renumbered for end in ("to", "from") if end == "to" or not each["source"]}
+    for rowid in sorted(altered - moved):
         values = messages.writer.get((rowid,))
-        if not values or (rowid,) in account.partial or any(each["to"] == rowid for each in account.renumbered):
+        if not values or (rowid,) in account.partial:
             continue
         if rowid in account.from_older:
             account.outdated.add((rowid,))

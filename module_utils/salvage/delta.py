@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sqlite3
 from collections import Counter
-from collections.abc import Container
-from contextlib import closing
+from collections.abc import Callable, Container
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..hermes import search, tables
 from ..hermes.tables import LAYOUT_KEY, MESSAGES, META
@@ -33,6 +34,7 @@ class Changes:
     schema: Schema
     written: dict[str, dict[Key, Row]] = field(default_factory=dict)
     deleted: dict[str, list[Key]] = field(default_factory=dict)
+    earlier: dict[str, dict[Key, Row]] = field(default_factory=dict)  # what was changed or deleted, as it was
     sequences: dict[str, int] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)  # why these may not be all the changes, or not real ones
     went_back: bool = False
@@ -40,6 +42,11 @@ class Changes:
     def counts(self) -> dict[str, dict[str, int]]:
         names = [name for name in self.written if self.written[name] or self.deleted[name]]
         return {name: {"written": len(self.written[name]), "deleted": len(self.deleted[name])} for name in names}
+
+
+class Target(NamedTuple):
+    connection: sqlite3.Connection
+    schema: Schema
 
 
 def between(before: Database, after: Database, left_out: Container[str] = ()) -> Changes:
@@ -66,13 +73,54 @@ def between(before: Database, after: Database, left_out: Container[str] = ()) ->
     return changes
 
 
-def apply(changes: Changes, path: str, *, check_search: bool = True) -> Counter[str]:
-    """Apply changes to a store of ours and verify them, in one transaction. Returns each table's growth."""
+def between_files(before: str, after: str, left_out: Container[str] = ()) -> Changes:
+    """The same for two sound files of ours that have no page in common."""
+    with ExitStack() as stack:
+        old, new = (Database(stack.enter_context(PageFile(path))) for path in (before, after))
+        changes = Changes(new.schema, sequences=new.pairs(SEQUENCE) or {})
+        connections = [stack.enter_context(closing(connect(path))) for path in (before, after)]
+        for table in (each for each in data_tables(new.schema) if each.name not in left_out):
+            origin = old.schema.tables.get(table.name)
+            _compare_rows(
+                changes, TableWriter(connections[0], origin) if origin else None, TableWriter(connections[1], table)
+            )
+    return changes
+
+
+def has_tables_of(path: str, other: str) -> bool:
+    with PageFile(path) as ours, PageFile(other) as theirs:
+        return {table.name for table in data_tables(Database(theirs).schema)} <= Database(ours).schema.tables.keys()
+
+
+def _compare_rows(changes: Changes, old: TableWriter | None, new: TableWriter) -> None:
+    table, name = new.table, new.table.name
+    changes.written[name], changes.deleted[name], changes.earlier[name] = {}, [], {}
+    for rowid, values in old.having() if old else ():
+        assert old
+        key, was = old.table.key_of(rowid, values), table.laid_out(values, old.table)
+        now = new.get(key)
+        if now != was and not _is_bookkeeping(name, key):
+            changes.earlier[name][key] = Row(rowid, was, b"")
+            changes.deleted[name] += [key] * (now is None)
+    for rowid, values in new.having():
+        key = table.key_of(rowid, values)
+        if key in changes.earlier[name] or not ((old and old.get(key)) or _is_bookkeeping(name, key)):
+            changes.written[name][key] = Row(rowid, values, b"")
+
+
+def apply(
+    changes: Changes, path: str, *, check_search: bool = True, adapt: Callable[[Changes, Target], Changes] | None = None
+) -> Counter[str]:
+    """Apply changes to a store of ours and verify them, in one transaction. Returns each table's growth.
+
+    `adapt` makes them fit a store that is no plain copy of the state that they start from.
+    """
     with PageFile(path) as pages:
         schema = Database(pages).schema
     with closing(connect(path)) as connection:
         try:
             connection.execute("BEGIN IMMEDIATE")
+            changes = adapt(changes, Target(connection, schema)) if adapt else changes
             triggers = schema.of_type("trigger")
             # What the other triggers did to other rows is among the changes already.
             _drop(connection, [each for each in triggers if not search.is_search(each.name, schema)])
@@ -134,6 +182,7 @@ def _compare(
     }
     gone = _rows(old, earlier or table, leaves[0] - same)
     written = changes.written[name] = {}
+    changes.earlier[name] = dict(gone)
     for key, row in _rows(new, table, leaves[1] - same).items():
         previous = gone.pop(key, None)
         if previous and previous.payload == row.payload:
@@ -193,6 +242,13 @@ def _write(connection: sqlite3.Connection, changes: Changes, schema: Schema) -> 
         for key, row in changes.written[writer.table.name].items():
             values = writer.table.laid_out(row.values, changes.schema.tables[writer.table.name])
             present = writer.get(key)
+            # A column that only this store has keeps its value.
+            for column in (
+                writer.table.position.keys() - changes.schema.tables[writer.table.name].position.keys()
+                if present
+                else ()
+            ):
+                values[writer.table.position[column]] = (present or values)[writer.table.position[column]]
             if present is None:
                 writer.insert(row.rowid, values)
                 growth[writer.table.name] += 1

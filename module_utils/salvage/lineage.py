@@ -17,7 +17,7 @@ FOREIGN = "foreign"  # a copy of another store
 
 class Lineage(NamedTuple):
     relation: str
-    fork: int = 0  # for DIVERGED, the last message id that both have in common
+    fork: int = 0  # the last message id that both have in common
 
 
 def relate(newest: Source, older: Source) -> Lineage:
@@ -35,7 +35,7 @@ def relate(newest: Source, older: Source) -> Lineage:
             break
         strayed |= same is False or (ours.sequence is not None and row.rowid > ours.sequence)
     if fork:
-        return Lineage(DIVERGED, fork) if strayed else Lineage(ANCESTOR)
+        return Lineage(DIVERGED if strayed else ANCESTOR, fork)
     identities = {(source.meta or {}).get(IDENTITY_KEY) for source in (newest, older)} - {None}
     if not strayed and len(identities) < 2:
         return Lineage(ANCESTOR)

@@ -10,15 +10,17 @@ from contextlib import ExitStack, closing
 from ..errors import StatedbError
 from ..host import capture, disk, files
 from ..rebuild.blueprint import Blueprint
-from ..rebuild.builder import Builder
+from ..rebuild.builder import Builder, compact
 from ..rebuild.verify import verify
 from ..sqlitefile.header import Header
 from ..sqlitefile.pages import SIDECARS
 from . import archives
+from .aims import Aims
 from .assembly import Assembly
 from .quarantine import Quarantine
 from .report import QUARANTINE_SUFFIX, SUFFIX, Report, compile_report
 from .sources import Sources
+from .widening import widen
 
 BUILT, TRIED, QUARANTINED = "new.db", "tried.db", "quarantine.db"
 
@@ -29,6 +31,7 @@ def build(
     folder: str,
     *,
     labels: dict[str, str] | None = None,
+    aims: Aims | None = None,
     predict: bool = False,
 ) -> Report:
     """Leaves in `folder` the new store, the copy of it that was verified, and any quarantine.
@@ -37,10 +40,12 @@ def build(
     """
     path = os.path.join(folder, BUILT)
     with ExitStack() as stack:
-        sources = stack.enter_context(Sources(named, found, stack.enter_context(disk.scratch(folder)), labels or {}))
+        aims, scratch = aims or Aims(), stack.enter_context(disk.scratch(folder))
+        sources = stack.enter_context(Sources(named, found, scratch, labels or {}, aims))
         base = sources.base
         disk.require(folder, (1 if predict else 2) * base.pages.count * base.pages.page_size, "the new store")
-        blueprint = Blueprint.of(base.schema, sources.schemas)
+        branches = (source.schema for source, _ in sources.branches() if base.is_store)
+        blueprint = Blueprint.of(widen(base.schema, branches), sources.schemas)
         quarantine = stack.enter_context(closing(Quarantine(os.path.join(folder, QUARANTINED))))
         with closing(Builder(path, blueprint, _header(sources))) as builder:
             assembly = Assembly(builder, sources, quarantine)
@@ -49,6 +54,8 @@ def build(
                 sources.compare_all()
             else:
                 builder.finish(assembly.sequences)
+        if aims.compact and not predict:
+            compact(path, blueprint)
         sources.require_unchanged()
         counts = {name: account.rows for name, account in assembly.accounts.items()}
         verification = None if predict else verify(path, blueprint, counts, os.path.join(folder, TRIED))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import datetime, timezone
 from typing import Any
 
 from ..hermes.tables import MESSAGES
 from ..rebuild.verify import Verification
+from .account import Account
 from .assembly import Assembly
-from .sources import Sources
+from .lineage import Lineage
+from .sources import Candidate, Sources
 
 FORMAT = 1
 SUFFIX = ".recovery.json"
@@ -37,6 +40,22 @@ def compile_report(sources: Sources, assembly: Assembly, verification: Verificat
         "problems": verification.problems if verification else [],
         "not_checked": verification.not_checked if verification else [],
         "notes": [*assembly.doubts, *notes, *(verification.notes if verification else [])],
+    }
+
+
+def of_copy(path: str, rows: dict[str, Counter[str]], *, verified: bool) -> Report:
+    """For a file that is put in place as it is."""
+    source = Candidate(path, True, path, lineage=Lineage("newest"), messages=rows.get(MESSAGES, Counter())[path])
+    return {
+        "format": FORMAT,
+        "output": None,
+        "quarantine": None,
+        "verified": verified,
+        "complete": True,
+        "message_loss": {"lost": 0, "partial": 0, "at_most": 0},
+        "sources": [{**source.as_dict(), "rows_used": sum(each[path] for each in rows.values())}],
+        "tables": {name: Account(counts).as_dict() for name, counts in rows.items()},
+        **{name: [] for name in ("checks_passed", "problems", "not_checked", "notes")},
     }
 
 

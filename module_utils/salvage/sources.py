@@ -19,8 +19,11 @@ from ..sqlitefile.pages import PageFile
 from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Schema
 from . import archives
+from .aims import Aims
 from .lineage import ANCESTOR, DIVERGED, FOREIGN, Lineage, relate
 from .source import Source
+
+_NOT_UNITED = "It holds messages that this store never had; name it as a source to add them."
 
 
 @dataclass
@@ -52,8 +55,10 @@ class Candidate:
 
 
 class Sources:
-    def __init__(self, named: Sequence[str], found: Sequence[str], scratch: str, labels: dict[str, str]) -> None:
-        self.scratch = scratch
+    def __init__(
+        self, named: Sequence[str], found: Sequence[str], scratch: str, labels: dict[str, str], aims: Aims
+    ) -> None:
+        self.scratch, self.labels, self.aims = scratch, labels, aims
         names = {os.path.realpath(name): name for name in reversed((*named, *found))}
         self.candidates = [
             Candidate(name, name in named, labels.get(name, name))
@@ -105,19 +110,39 @@ class Sources:
             if candidate is not self._base and self._related(candidate) and candidate.source and candidate.lineage:
                 yield candidate.source, candidate.lineage
 
-    def named_older(self) -> Iterator[tuple[Source, Lineage]]:
+    def branches(self) -> Iterator[tuple[Source, int]]:
+        """The sources to unite with the base, each with the last message id that the two share."""
         for candidate in self.candidates:
-            if (
-                candidate.named
-                and candidate is not self._base
-                and self._related(candidate)
-                and candidate.source
-                and candidate.lineage
-            ):
-                yield candidate.source, candidate.lineage
+            if candidate.named and candidate is not self._base and self._related(candidate):
+                assert candidate.source and candidate.lineage
+                if candidate.source.is_store and (candidate.lineage.relation == DIVERGED or self.aims.merge):
+                    yield candidate.source, candidate.lineage.fork
+        if self.past and not self.past.named and self.past.source:
+            yield self.past.source, (self.past.lineage or Lineage(DIVERGED)).fork
+
+    @cached_property
+    def past(self) -> Candidate | None:
+        """The newest copy from before a wipe."""
+        for candidate in self._ranked if self.aims.after_wipe else ():
+            lineage = candidate.lineage if candidate is not self._base and self._related(candidate) else None
+            # Beside a base that is a copy itself, one that merely went on further is not its past.
+            if lineage and lineage.relation == DIVERGED and not (lineage.fork and self.authority_lost):
+                candidate.notes = [note for note in candidate.notes if note != _NOT_UNITED]
+                return candidate
+        return None
+
+    def earlier_than(self, branch: Source) -> Iterator[Source]:
+        """The copies that a branch descends from, newest first."""
+        for source, _ in self.older():
+            if source is not branch and source.is_store and relate(branch, source).relation == ANCESTOR:
+                yield source
 
     def opened_ancestors(self) -> list[Source]:
-        return [each.source for each in self.candidates if each.source and each.lineage == Lineage(ANCESTOR)]
+        return [
+            each.source
+            for each in self.candidates
+            if each.source and each.lineage and each.lineage.relation == ANCESTOR
+        ]
 
     def compare_all(self) -> None:
         for _ in self.older():
@@ -194,20 +219,23 @@ class Sources:
             source.complete_schema([self.base.schema])
             candidate.lineage = relate(self.base, source)
             self._look_at(candidate)
-            if candidate.lineage.relation == FOREIGN:
+            if candidate.name in self.aims.generations:
+                # Both went on at once, so neither has seen what the other wrote, let alone deleted it.
+                candidate.lineage = Lineage(DIVERGED, candidate.lineage.fork)
+            elif candidate.lineage.relation == FOREIGN:
                 candidate.notes.append("It is a copy of another store, and was not used.")
             elif candidate.named and candidate.lineage == Lineage(DIVERGED):
                 candidate.notes.append(
                     "It shares no message with this store, and was taken for its past before a wipe."
                 )
-            elif candidate.named and candidate.lineage.relation == DIVERGED:
+            elif candidate.named and candidate.lineage.relation == DIVERGED and not self.aims.merge:
                 candidate.notes.append(
                     f"It goes on after message {candidate.lineage.fork}, and was united with the first source, "
                     "as after a restore. If it is simply the newer file, name it first: "
                     "else what was deleted since comes back."
                 )
             elif candidate.lineage.relation != ANCESTOR and not candidate.named:
-                candidate.notes.append("It holds messages that this store never had; name it as a source to add them.")
+                candidate.notes.append(_NOT_UNITED)
         return bool(source and candidate.lineage and candidate.lineage.relation != FOREIGN)
 
     def _open(self, candidate: Candidate) -> Source | None:

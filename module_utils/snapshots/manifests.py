@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from ..health.history import History
+from ..health.history import History, of_hermes_copies
 from ..hermes.homes import SNAPSHOTS
 from ..hermes.store import Store
 from ..host import disk, files
@@ -84,12 +84,12 @@ def newest(among: Iterable[Manifest], kind: str | None = None) -> Manifest | Non
 
 
 def history(store: Store) -> History | None:
-    """What the snapshots know of the store, against which a probe can tell that it was wiped."""
+    """What our snapshots, or else Hermes' own copies, know of the store. It shows whether that was wiped."""
     with store.account.acting():
         known = [each for each in read_all(folder_of(store), store.path) if not each.get("suspect")]
-    if not known:
-        return None
-    furthest = max(known, key=highest_id)
+        if not known:
+            return of_hermes_copies(store.path)
+    furthest = max(reversed(known), key=highest_id)
     return {
         "highest_id": highest_id(furthest),
         "as_of": max(taken_at(furthest), furthest.get("newest_message_at") or 0),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 from ..errors import Unreadable
@@ -94,6 +95,13 @@ class PageFile:
         frames = [(page, self._sidecar, offset) for page, offset in reversed(self.log.superseded)]
         under = (page for page in self.log.committed.offsets if page <= self._file_pages)
         return frames + [(page, self._main, (page - 1) * self.page_size) for page in under]
+
+    def leftovers(self) -> Iterator[tuple[int, bytes]]:
+        """The pages that no state of the database uses: past its end, and in frames of an earlier run of the WAL."""
+        for number in range(self.count + 1, self._file_pages + 1):
+            yield number, self._main_page(number)
+        if self.log.committed.page_count:
+            yield from wal.earlier_runs(self._sidecar, self.page_size)
 
     def version(self, place: tuple[int, int, int]) -> bytes:
         return self._read(*place[1:])

@@ -117,6 +117,9 @@ class Survey:
         """Each overflow page, with the node whose row continues on it."""
         return ((page, self._holder[page]) for page, use in enumerate(self._use) if use == _OVERFLOW)
 
+    def overflow_of(self, cell: Cell) -> list[int]:
+        return self._chain(cell.overflow, cell.size - cell.local)[0] if cell.local < cell.size else []
+
     def payload(self, node: Node, cell: Cell) -> bytes:
         """A cell's record. It is shorter than `cell.size` where its end is gone or may be another's."""
         local = node.local_payload(cell)

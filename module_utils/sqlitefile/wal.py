@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .header import PAGE_SIZES
@@ -90,6 +91,15 @@ def read(fd: int, page_size: int = 0) -> Log:
                 _commit(log, pending, commit, broken)
                 pending = []
     return log
+
+
+def earlier_runs(fd: int, page_size: int) -> Iterator[tuple[int, bytes]]:
+    """The pages in frames that the log has not yet written over since it started again."""
+    salts, stride = os.pread(fd, 8, 16), FRAME_HEADER_SIZE + page_size
+    for start in reversed(range(HEADER_SIZE, os.fstat(fd).st_size - stride + 1, stride)):
+        frame = os.pread(fd, stride, start)
+        if any(frame[8:16]) and frame[8:16] != salts:
+            yield int.from_bytes(frame[:4], "big"), frame[FRAME_HEADER_SIZE:]
 
 
 def _sums_up(fd: int, start: int, size: int, seed: _Sum, order: str) -> bool:

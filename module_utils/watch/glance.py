@@ -9,9 +9,10 @@ from ..alerts.message import CRITICAL, WARNING
 from ..errors import StatedbError
 from ..health import findings, handles, probe
 from ..health.findings import UNKNOWN, WIPED, Finding, finding
-from ..hermes import services, signatures
+from ..hermes import census, signatures
 from ..hermes.signatures import SIGNATURES
 from ..host import disk, holders, processes
+from ..incident import ingredients
 from ..incident.journal import Journal
 from ..snapshots import manifests
 from . import logs, problems
@@ -64,7 +65,7 @@ def _note_storeless_gateway(profile: Profile, notes: State, found: Problems, hit
     """A gateway that could not open its store at its start never tries again, however sound the file is."""
     logged = any(text == signatures.NO_STORE for text, _, _ in hits)
     sign = found.seen(STORE, "gateway")
-    gateway = services.gateway(profile.store, []) if logged or sign else None
+    gateway = census.gateway(profile.store, []) if logged or sign else None
     if gateway and logged and processes.started_at(gateway.pid) > (since or 0) - _GATEWAY_START:
         notes["storeless_gateway"] = gateway.pid
         evidence = (
@@ -116,6 +117,12 @@ def _examine(profile: Profile) -> tuple[list[Finding], int | None]:
     seen = result["findings"] + handles.judge(holders.scan(store.path))
     if any(journal.interrupted for journal in Journal.all(store)):
         seen.append(finding(findings.DAMAGED, "recovery", "a recovery was interrupted, and Hermes may be stopped"))
+    if ingredients.earlier_views(store):
+        seen.append(
+            finding(
+                findings.STALE_HANDLES, "recovery", "rows that were saved from deleted files are not in the store yet"
+            )
+        )
     return seen, result["highest_message_id"]
 
 

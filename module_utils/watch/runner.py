@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from ..errors import StatedbError
 from ..host import deadline, locks, worker
-from ..incident import journal
+from ..incident import claim
 from ..quantities import duration_text
 from . import copies, dispatch, freshness, glance, profiles, system_log
 from .config import FRESHNESS, HEALTH, LANES, SNAPSHOT, WATCH, Config
@@ -112,12 +112,17 @@ class _Run:
     def _attempt(self, profile: Profile, jobs: Sequence[str], limit: int, work: Work) -> None:
         outcomes: dict[str, Outcome] = {}
         try:
-            with deadline.within(limit):
-                if journal.under_way(profile.store):
-                    self.remarks.append(f"Profile {profile.name} was left alone, since a recovery is at work on it.")
-                    return
+            with deadline.within(limit), ExitStack() as stack:
+                owner = claim.owner(profile.store)
+                if owner:
+                    raise claim.Wanted(owner)
+                if jobs[0] in LANES["copies"]:
+                    stack.enter_context(claim.as_job(profile.store))
                 profile.begin(*jobs)
                 outcomes = work() or {}
+        except claim.Wanted as owner:
+            self.remarks.append(f"Profile {profile.name} was left alone, since a recovery is at work on it ({owner}).")
+            return
         except deadline.Overdue:
             setting = "statedb_watch_deadline" if WATCH in jobs else "statedb_job_deadline"
             late = f"It was ended at its deadline of {duration_text(limit)}. Check the disk, or raise {setting}."

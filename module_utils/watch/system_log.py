@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ..hermes import services, signatures
+from ..hermes import census, signatures
 from ..host import accounts
 from ..host.systemd import Manager
 from .logs import Hits
@@ -45,7 +45,7 @@ def read(cursor: str | None, since: float, units: list[str]) -> tuple[dict[str |
     by_folder: dict[str | None, Hits] = defaultdict(Hits)
     for (of_user, name), hits in by_unit.items():
         shown = Manager(accounts.current() if of_user else None).show([name])
-        by_folder[services.folder_of(shown[0]) if shown else None] += hits
+        by_folder[census.folder_of(shown[0]) if shown else None] += hits
     # A cursor that leads to nothing, not even to its own entry, is of a journal that is gone.
     return by_folder, _parse(last).get("__CURSOR")
 

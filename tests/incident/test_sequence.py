@@ -14,7 +14,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import downtime, journal
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import claim, downtime, journal
 
 from testbed import incident, judge
 from testbed.hermes import REPO, TESTBED, fill, hermes_python
@@ -130,7 +130,7 @@ def test_search_damage_changes_no_row_and_the_journal_mode_stays(host, inline):
     shutil.copy(inline.older, host.home / "state.db.bak-1")
     prepared = host.prepare()
     assert prepared["verdict"] == "search_damaged"
-    assert column(host.incidents[0] / ".work" / "new.db", "PRAGMA journal_mode") == ["delete"]
+    assert column(host.incidents[0] / ".new.db", "PRAGMA journal_mode") == ["delete"]
     assert host.commit(prepared)["report"]["complete"]
     assert judge.read_rows(host.store) == judge.read_rows(inline.newest)
     assert not host.pids, "nothing ran before, so nothing is started"
@@ -201,7 +201,7 @@ def test_a_result_without_messages_is_never_installed(host):
 
 def test_a_second_recovery_is_told_who_has_the_store(host):
     host.damage_unseen()
-    with journal.lock(discovery.store_at(str(host.store))), pytest.raises(Busy, match=r"at work .*started by"):
+    with claim.as_operator(discovery.store_at(str(host.store))), pytest.raises(Busy, match=r"at work .*started by"):
         host.prepare()
 
 

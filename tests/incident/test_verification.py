@@ -90,7 +90,7 @@ def test_a_handle_fault_is_cured_by_one_more_restart(host, signal):
 
     assert result["outcome"] == "recovered" and "restarted once more" in result["msg"], result["msg"]
     assert len(host.pids) == 3
-    assert list((host.incidents[0] / "deleted-files").glob("state.db-wal.*"))
+    assert list(host.home.glob("state-db-incidents/*/deleted-files/held-*/state.db-wal"))
     host.wait_for_commits()
     host.assert_no_commit_lost()
 
@@ -103,13 +103,15 @@ def test_a_handle_fault_that_comes_back(host):
     host.wait_for_commits()
 
 
-def test_with_two_wals_in_use_nothing_is_restarted(host):
-    old = running_and_damaged(host)
+def test_two_wals_in_use_after_the_start_are_united(host):
+    running_and_damaged(host)
     new_wal = 'until [ -s "$HERMES_HOME/state.db-wal" ]; do sleep 0.05; done'
-    second = f"{host.start_command}; {new_wal}"
-    host.start_command += f"; {after_commits(host)}; {DELETE_SIDECARS}; {second}"
-    assert_new_store_kept(host, old, host.recover(), "Two WALs hold commits, so nothing was restarted")
-    assert len(host.pids) == 3 and list((host.incidents[0] / "deleted-files").glob("state.db-wal.*"))
+    second = f"{after_commits(host)}; {DELETE_SIDECARS}; {host.start_command}; {new_wal}"
+    host.start_command += f"; {once(host, second)}"
+    result = host.recover(accept_loss=-1)
+    assert result["outcome"] == "recovered" and "restarted once more" in result["msg"], result["msg"]
+    assert len(host.pids) == 4 and len(host.incidents) == 2
+    host.wait_for_commits()
 
 
 def test_a_failing_store_is_rolled_back_with_what_was_written_since(host):

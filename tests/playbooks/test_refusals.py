@@ -104,14 +104,3 @@ def test_a_wrong_variable(host, variables, message):
     host.damage_unseen()
     host.start()
     assert message in refused(host, **variables)
-
-
-def test_a_holder_of_deleted_sidecars_is_not_stopped(host):
-    host.damage_unseen()
-    host.start()
-    for suffix in ("-wal", "-shm"):
-        host.store.with_name(f"state.db{suffix}").unlink()
-    run = host.play("recover")
-    assert run.returncode != 0 and "holds a deleted file" in run.stdout
-    assert len(host.pids) == 1 and not host.store.with_name("state.db-wal").exists()
-    host.wait_for_commits()

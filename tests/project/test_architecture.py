@@ -14,6 +14,7 @@ LAYERS = (
     "watch",
     "alerts",
     "incident",
+    "remedies",
     "snapshots",
     "salvage",
     "health",
@@ -22,6 +23,7 @@ LAYERS = (
     "host",
     "sqlitefile",
     "progress",
+    "dates",
     "quantities",
     "errors",
 )

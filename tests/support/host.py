@@ -83,7 +83,10 @@ class Host:
 
     @property
     def incidents(self):
-        return sorted(path.parent for path in self.home.glob("state-db-incidents/*/journal.json"))
+        journals = self.home.glob("state-db-incidents/*/journal.json")
+        return [
+            path.parent for path in sorted(journals, key=lambda path: json.loads(path.read_text())["steps"][0]["at"])
+        ]
 
     def damage_unseen(self):
         """Damage that the writer's commits never touch."""
@@ -129,15 +132,18 @@ class Host:
 
     def commit(self, prepared, **options):
         assert prepared["outcome"] == "ready", prepared["msg"]
-        return sequence.commit(*self._arguments(options), prepared["incident"])
+        store, settings = self._arguments(options)
+        return sequence.commit([(store, prepared["incident"])], settings)[0]
 
     def recover(self, **options):
         return self.commit(self.prepare(**options), **options)
 
     def _arguments(self, options):
         controls = Controls((), self.stop_command, self.start_command)
-        settings = Settings(**{"controls": controls, "settle_seconds": 0.5, **options})
-        return discovery.store_at(str(self.store), python=str(hermes_python())), settings
+        where = {"python": str(options.get("python") or hermes_python()), "work_dir": options.get("work_dir")}
+        chosen = {name: value for name, value in options.items() if name not in where}
+        settings = Settings(**{"controls": controls, "settle_seconds": 0.5, "host_name": "one", **chosen})
+        return discovery.store_at(str(self.store), **where), settings
 
     def _is_writer(self, pid):
         with suppress(OSError):

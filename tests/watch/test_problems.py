@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.alerts import outbox
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import locks
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import claim, journal
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watch import memory
 
 from testbed import incident
@@ -228,15 +228,6 @@ def test_over_the_cap_the_newest_stay_and_it_is_told(watchdog, store):
     assert [name[:9] for name in names(watchdog.snapshots)] == ["state.db-", "state.db."]
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "small"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m", "small", disk], check=True)
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
 def test_no_job_takes_the_reserve(store, receiver, small_disk):
     watchdog = Watchdog(shutil.copytree(store.parent, small_disk / "home"), receiver)
     room = shutil.disk_usage(small_disk).free
@@ -270,7 +261,7 @@ def test_the_heartbeat_fails_while_an_alert_cannot_get_out(watchdog, receiver, m
 
 
 def test_the_jobs_keep_out_of_a_recoverys_way_and_tell_of_one_that_died(watchdog, store):
-    with journal.lock(store_at(store)):
+    with claim.as_operator(store_at(store)):
         journal.Journal.begin(store_at(store)).step(journal.SWAP)
         destroy(store, tree(store, "sessions").pages)
         assert watchdog.run() == [] and not watchdog.snapshots.exists()

@@ -8,12 +8,18 @@ statedb_profiles: []
 statedb_services: []
 statedb_stop_command: null
 statedb_start_command: null
+statedb_work_dir: null
 
 statedb_depth: full
 statedb_snapshot_dir: null
 statedb_pull_dir: null
 statedb_pull_keep: 30
 
+statedb_operation: recover
+statedb_restore_from: null
+statedb_restore_upload: null
+statedb_merge: false
+statedb_confirm: []
 statedb_accept_loss: false
 statedb_end_foreign_holders: false
 statedb_extra_sources: []

@@ -30,6 +30,9 @@ argument_specs:
         statedb_start_command:
           type: str
           description: Without systemd, a shell command that starts Hermes. It runs as the Hermes user.
+        statedb_work_dir:
+          type: str
+          description: A folder on the host, writable by the Hermes user, for the copies that checks and recoveries need.
       statedb_depth:
         type: str
         choices: [quick, full]
@@ -159,6 +162,25 @@ argument_specs:
     short_description: Probe each store, and print what a recovery will do
     options: &recovery
       <<: *discovery
+      statedb_operation:
+        type: str
+        choices: [recover, restore, rollback, reset, compact]
+        default: recover
+        description: What is done. Each playbook sets its own.
+      statedb_restore_from:
+        type: raw
+        description: The copy to restore or merge. A snapshot's name, a path on the host, a date, or C(latest).
+      statedb_restore_upload:
+        type: str
+        description: A copy on the workstation instead.
+      statedb_merge:
+        type: bool
+        default: false
+        description: Add the rows that only the copy has, and lose none.
+      statedb_confirm:
+        type: list
+        elements: str
+        description: The names of the hosts on which a reset or a merge may go ahead.
       statedb_accept_loss:
         type: raw
         default: false

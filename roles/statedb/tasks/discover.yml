@@ -11,6 +11,10 @@
       stop_command: "{{ statedb_stop_command }}"
       start_command: "{{ statedb_start_command }}"
       end_foreign_holders: "{{ statedb_end_foreign_holders }}"
+      operation: "{{ __statedb_operation }}"
+      restore_from: "{{ __statedb_restore_from }}"
+      upload: "{{ statedb_restore_upload }}"
+      work_dir: "{{ statedb_work_dir }}"
       examine: "{{ __statedb_examine }}"
   block:
     - name: Find the stores

@@ -1,0 +1,56 @@
+"""Dates as people type them. They are in UTC unless they say otherwise, like the names of snapshots."""
+
+from __future__ import annotations
+
+import re
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+
+from . import quantities
+from .errors import StatedbError
+
+_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
+_TIME = re.compile(
+    r"(?:^|[ t_])(?:at )?(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([ap]m)? ?(?:utc|gmt|z)? ?([+-]\d\d:?\d\d)?$"
+)
+_DAYS_AGO = {"today": 0, "": 0, "yesterday": 1}
+
+
+def end_of(text: str) -> float | None:
+    """The last moment of the day, minute or second that is named. None if this is no date."""
+    text = " ".join(text.lower().replace(",", " ").split())
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)(?:[-_t](\d\d)(\d\d)(\d\d)z?)?$", _spelled_out, text)
+    with suppress(StatedbError):
+        if text.endswith(" ago"):
+            return time.time() - quantities.duration(text.removesuffix(" ago"), "")
+    clock = _TIME.search(text)
+    day = _day(re.sub(r"(?<=\d)(st|nd|rd|th)\b| utc$", "", text[: clock.start()] if clock else text)) if text else None
+    if not day or not clock:
+        return day.timestamp() + 86400 - 1e-3 if day else None
+    hour, minute, second = (int(part or 0) for part in clock.groups()[:3])
+    if hour > (12 if clock[4] else 23) or minute > 59 or second > 59:
+        return None
+    hour = hour % 12 + 12 * (clock[4] == "pm") if clock[4] else hour
+    zone = clock[5] or "+0000"
+    offset = int(zone[0] + "1") * (int(zone[1:3]) * 3600 + int(zone[-2:]) * 60)
+    return day.timestamp() + hour * 3600 + minute * 60 + second - offset + (1 if clock[3] else 60) - 1e-3
+
+
+def _spelled_out(match: re.Match[str]) -> str:
+    return "-".join(match.groups()[:3]) + (f" {':'.join(match.groups()[3:])}" if match[4] else "")
+
+
+def _day(text: str) -> datetime | None:
+    if text in _DAYS_AGO:
+        midnight = datetime.now(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0)
+        return midnight - timedelta(days=_DAYS_AGO[text])
+    readings = set()
+    for layout in (*_DAYS, "%d/%m/%Y", "%m/%d/%Y"):
+        with suppress(ValueError):
+            readings.add(datetime.strptime(text, layout).replace(tzinfo=timezone.utc))
+    if len(readings) > 1:
+        raise StatedbError(
+            f"{text} can be {' or '.join(f'{each:%Y-%m-%d}' for each in sorted(readings))}. Write it that way."
+        )
+    return readings.pop() if readings else None

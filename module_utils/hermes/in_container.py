@@ -1,0 +1,68 @@
+"""Hermes in a container, with its home on a volume."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..host import accounts, containers, processes
+from ..host.accounts import Account
+from ..host.containers import Container
+from ..host.processes import Process
+from . import homes
+
+_IMAGE_HOME = "/opt/data"
+_IMAGE_PYTHONS = (
+    "/opt/hermes/.venv/bin/python",
+    "/opt/hermes/bin/python",
+    "/usr/local/bin/python3",
+    "/usr/bin/python3",
+)
+
+
+class Installation(NamedTuple):
+    container: Container
+    folder: str  # on the host
+    account: Account | None  # None if it runs as root, or nothing says as whom
+    program: str | None
+    is_running: bool  # Hermes, and not only its container
+
+    def interpreters(self) -> Iterator[str]:
+        own = [os.path.join(os.path.dirname(self.program), "python3")] if self.program else []
+        for python in dict.fromkeys((*own, *_IMAGE_PYTHONS)):
+            yield f"{self.container.engine}:{self.container.image}:{python}"
+
+
+def find() -> list[Installation]:
+    """Running ones first."""
+    known = containers.everything()
+    inside = [each for each in map(processes.describe, processes.pids() if known else ()) if each and each.container]
+    found = []
+    for container in sorted(known, key=lambda each: not each.running):
+        running = [each for each in inside if each.container == container.id and homes.runs_hermes(each.argv)]
+        running.sort(key=lambda each: not each.uid)
+        found += [_installation(container, each) for each in running] or [_installation(container, None)]
+    return [each for each in found if each]
+
+
+def serving(folder: str) -> Installation | None:
+    root = homes.split_profile(folder)[0]
+    return next((each for each in find() if homes.split_profile(each.folder)[0] == root), None)
+
+
+def _installation(container: Container, process: Process | None) -> Installation | None:
+    environment = {**container.environment, **(process.environment() if process else {})}
+    default = os.path.join(environment.get("HOME", "/"), ".hermes") if process else _IMAGE_HOME
+    folder = container.host_path(environment.get("HERMES_HOME") or default)
+    if not folder or not homes.is_home(folder):
+        return None
+    if process:
+        program = process.argv[0] if os.path.isabs(process.argv[0]) else None
+        return Installation(
+            container, folder, accounts.by_uid(process.uid, process.gid) if process.uid else None, program, True
+        )
+    uid, _, gid = container.user.partition(":")
+    uid, gid = environment.get("HERMES_UID", uid), environment.get("HERMES_GID", gid)
+    account = accounts.by_uid(int(uid), int(gid) if gid.isdecimal() else None) if uid.isdecimal() and int(uid) else None
+    return Installation(container, folder, account, None, False)

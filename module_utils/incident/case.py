@@ -1,0 +1,180 @@
+"""One store's way through the downtime, to its verdict on how that went."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import StatedbError
+from ..health import probe
+from ..health.findings import HEALTHY, WIPED
+from ..hermes.services import Services
+from ..hermes.store import Store
+from ..host import holders, worker
+from ..remedies.recipe import RECOVER, Recipe
+from ..snapshots import manifests, take
+from . import aftercare, consent, ingredients, install, swap
+from . import journal as steps
+from .aftercare import Trouble
+from .downtime import Downtime
+from .journal import Journal
+from .outcome import FAILED, RECOVERED, ROLLED_BACK
+from .settings import Settings
+
+Ending = tuple[str, str]  # the outcome and its message
+
+_ADVICE = {
+    aftercare.SERVICE: "Hermes did not start: {}. Read its log, and start it by hand.",
+    aftercare.HANDLES: "{}. Find what deletes the sidecars, and do not restart that process: run this again.",
+    aftercare.TEST: "it could not be proven to work: {}. Run health.yml.",
+}
+
+
+@dataclass(eq=False)
+class Case:
+    journal: Journal
+    running: Services
+    settings: Settings
+    otherwise: str = FAILED  # the outcome if there is a `cause`
+    cause: str = ""  # why the work was not done
+    trouble: Trouble | None = None
+    swapped: bool = False
+
+    @property
+    def store(self) -> Store:
+        return self.journal.store
+
+    @property
+    def is_second_try(self) -> bool:
+        return bool(self.journal.data.get("second_try"))
+
+    def install(self, downtime: Downtime, stop_error: Exception | None) -> None:
+        def arguments() -> dict[str, Any]:
+            seen = ingredients.views_of(self.journal, (steps.DELETED,))
+            return {"recipe": vars(Recipe.of(self.journal.data)), "seen": seen, "consent": consent.of(self.settings)}
+
+        try:
+            if stop_error:
+                raise stop_error
+            for place in (steps.WORK, steps.AFTER_STOP):
+                self.journal.place(place)
+            downtime.offline(self.journal, steps.SWAP, install.catch_up_and_swap, arguments)
+        except Exception as error:
+            self.cause = str(worker.explain(error))
+
+    def verify(self, start_error: str | None, settings: Settings) -> None:
+        self.swapped = list(holders.identity(self.store.path) or ()) == self.journal.report().get("new_file")
+        try:
+            if self.swapped or not self.cause:
+                self.cause = ""
+                self._absorb_views()
+                self.journal.step(steps.VERIFY)
+                self.trouble = aftercare.verify(self.running, settings, start_error) or self._probe_if_kept()
+            else:
+                down = start_error or aftercare.wait_until_running(self.running, settings)
+                self.trouble = Trouble(aftercare.SERVICE, down) if down else None
+        except Exception as error:
+            self.trouble = Trouble(aftercare.TEST, str(worker.explain(error)))
+
+    def conclude(self, downtime: Downtime) -> None:
+        try:
+            ending = self._stand_down() if self.cause else self._judge(downtime)
+        except Exception as error:
+            ending = FAILED, f"{self._in_place}. {worker.explain(error)}"
+        self._end(*ending)
+
+    def conclude_after(self, second: Journal) -> None:
+        assert self.trouble
+        result = RECOVERED if second.data["outcome"] == RECOVERED else FAILED
+        done = "restarted once more" if "services" in second.data else "not restarted again"
+        remark = f"After the start, {self.trouble.message}, and its services were {done} (incident {second.id})."
+        self._end(result, f"{self._in_place}. {remark} {second.data['message']}")
+
+    @property
+    def _in_place(self) -> str:
+        return (
+            "The new store is in place"
+            if self.swapped
+            else "The old store is in place"
+            if self.cause
+            else "The store was kept"
+        )
+
+    def _end(self, result: str, message: str) -> None:
+        self.journal.discard_work()
+        report = self.journal.report()
+        if result == RECOVERED and (not report or (report["complete"] and not report.get("rebuilt_after_stop"))):
+            self.journal.discard(steps.CAPTURE)  # the replaced files, or the store, hold all that it does
+        self.journal.step(steps.END, outcome=result, message=message, installed=self.swapped and result != ROLLED_BACK)
+
+    def _absorb_views(self) -> None:
+        for journal in Journal.all(self.store):
+            if journal.data.get("unsaved_views"):
+                (self.journal if journal.id == self.journal.id else journal).record(unsaved_views=False)
+
+    def _probe_if_kept(self) -> Trouble | None:
+        """Up to its end, a process on deleted files could write to the file, which nothing has checked since."""
+        if self.swapped or not self.journal.has(steps.DELETED):
+            return None
+        result = probe.probe(self.store, probe.FULL)
+        return None if result["verdict"] == HEALTHY else Trouble(aftercare.TEST, result["summary"])
+
+    def _stand_down(self) -> Ending:
+        with self.store.account.acting():
+            swap.unlink_aside(self.store.path, self.journal.path(steps.REPLACED))
+        kept = " What the deleted files held is saved, and the next run brings it in." * bool(
+            self.journal.data.get("unsaved_views")
+        )
+        return self._back_in_service(self.otherwise, f"{self.cause} {self._in_place}.{kept}", self.trouble)
+
+    def _back_in_service(self, result: str, message: str, trouble: Trouble | None) -> Ending:
+        if trouble:
+            return FAILED, f"{message} {_ADVICE[aftercare.SERVICE].format(trouble.message.rstrip('.'))}"
+        return result, message + " Hermes runs on it again." * bool(self.running)
+
+    def _judge(self, downtime: Downtime) -> Ending:
+        trouble = self.trouble
+        remark = "" if self.running else " No Hermes service was running, so none was started."
+        if not trouble:
+            self._begin_a_new_history()
+            tried = (
+                "Hermes wrote to it and searched it"
+                if self.store.runtime.is_hermes
+                else "Hermes' own code was not tried on it"
+            )
+            return RECOVERED, f"{self._in_place}, and {tried}.{remark}"
+        if trouble.kind == aftercare.STORE and self.swapped:
+            return self._roll_back(trouble, downtime)
+        advice = _ADVICE.get(trouble.kind, _ADVICE[aftercare.TEST]).format(trouble.message.rstrip("."))
+        return FAILED, f"{self._in_place}{' and was kept' * self.swapped}, but {advice}{remark}"
+
+    def _begin_a_new_history(self) -> None:
+        """A store that the operator chose may be younger than its snapshots know it, and must not pass for wiped."""
+        store = self.store
+        if self.swapped and self.journal.data.get("operation") != RECOVER:
+            with suppress(StatedbError):
+                if probe.probe(store, probe.QUICK, manifests.history(store))["verdict"] == WIPED:
+                    store.runtime.call(take.take, path=store.path, dest=manifests.folder_of(store), dry_run=False)
+
+    def _roll_back(self, trouble: Trouble, downtime: Downtime) -> Ending:
+        failure = f"The new store failed after the start ({trouble.message})."
+        if not self.journal.data.get("takes_writes"):
+            return FAILED, f"{failure} It was kept, because the old one took no writes either. Run this again."
+        if self.journal.has(steps.DELETED):
+            return (
+                FAILED,
+                f"{failure} It was kept, because the old one lacks what the deleted files held. Run this again.",
+            )
+        try:
+            done = downtime.offline(self.journal, steps.ROLL_BACK, install.roll_back, dict)
+            doubt = " It could not all be read, so some of them may be only in that file." * bool(done["doubts"])
+            result = ROLLED_BACK
+            message = (
+                f"{failure} Find the cause, then run this again. The old store is back, with the {done['carried']} "
+                f"rows written since; the failed one is in {self.journal.path(steps.FAILED)}.{doubt}"
+            )
+        except Exception as error:
+            result, message = FAILED, f"{failure} It was kept, because {str(worker.explain(error)).rstrip('.')}."
+        down = downtime.start() or aftercare.wait_until_running(self.running, self.settings)
+        return self._back_in_service(result, message, Trouble(aftercare.SERVICE, down) if down else None)

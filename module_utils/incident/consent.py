@@ -1,0 +1,80 @@
+"""What may be installed only on the operator's word."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any, TypedDict
+
+from ..errors import StatedbError
+from ..hermes.tables import MESSAGES
+from ..remedies.recipe import MERGE, RESET
+from ..salvage.report import Report, describe_loss
+from .settings import ANY_LOSS, Settings
+
+
+class Consent(TypedDict):
+    accept_loss: int
+    command: str  # how to run this again
+    unconfirmed: str | None  # the host's name, where that has to be typed and was not
+
+
+def parse(value: Any) -> int:
+    """`true`, `false` or a number, as YAML, INI files and `-e` deliver them."""
+    word = str(value).strip().lower().replace(",", "").replace("_", "")
+    if word in ("true", "yes", "on"):
+        return ANY_LOSS
+    if word in ("false", "no", "off", "none", ""):
+        return 0
+    if word.isdecimal():
+        return int(word)
+    raise StatedbError(f"statedb_accept_loss is {value!r}. Use true, false, or the most messages that may be lost.")
+
+
+def lacks_confirmation(settings: Settings) -> bool:
+    """A reset discards everything, and a merge can bring back what was deleted on purpose."""
+    return settings.operation in (RESET, MERGE) and settings.host_name not in settings.confirm
+
+
+def of(settings: Settings) -> Consent:
+    return {
+        "accept_loss": ANY_LOSS if settings.operation == RESET else settings.accept_loss,
+        "command": settings.command,
+        "unconfirmed": settings.host_name if lacks_confirmation(settings) else None,
+    }
+
+
+def objection(report: Report | None, given: Consent) -> str | None:
+    """Why this may not be installed. Of all losses, only that of messages needs consent."""
+    if not report:
+        return None
+    if report["problems"]:
+        return (
+            f"The rebuilt store failed its checks ({'; '.join(report['problems'][:3])}). Please report this, with "
+            "the report."
+        )
+    if MESSAGES not in report["tables"]:
+        return (
+            "No table of messages could be read, so the result is no Hermes store. Check the path, or name an older "
+            "copy in statedb_extra_sources, or Hermes' interpreter in statedb_hermes_python."
+        )
+    again = f"run this with any other options that you gave: {given['command']} -e"
+    if given["unconfirmed"]:
+        return (
+            f"This needs the host's name as confirmation. To go ahead, {again} "
+            f"statedb_confirm={shlex.quote(given['unconfirmed'])}"
+        )
+    accepted, at_most = given["accept_loss"], report["message_loss"]["at_most"]
+    if accepted == ANY_LOSS or (at_most is not None and at_most <= accepted):
+        return None
+    beyond = f", more than the {accepted:,} that you accepted" if accepted else ""
+    if "left_behind" in report:
+        # A number would be out of date as soon as Hermes stores another message.
+        return (
+            f"This would lose messages ({describe_loss(report)}){beyond}. To accept that, {again} "
+            "statedb_accept_loss=true"
+        )
+    return (
+        f"Not every message can be saved ({describe_loss(report)}){beyond}. If you have another copy, name it in "
+        f"statedb_extra_sources. To accept the loss, {again} "
+        f"statedb_accept_loss={'true' if at_most is None else at_most}"
+    )

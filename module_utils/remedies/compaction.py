@@ -1,0 +1,68 @@
+"""The same rows in a smaller file."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+
+from .. import progress
+from ..errors import StatedbError
+from ..hermes import homes, runtime
+from ..hermes.tables import LEASES, META
+from ..host import capture, disk
+from ..salvage import delta, recover
+from ..salvage.aims import Aims
+from ..salvage.report import Report
+from .recipe import NothingToDo, Recipe
+
+# Less than both is not worth a stop.
+LEAST_SHARE, LEAST_BYTES = 0.1, 1_000_000
+
+_OPTIMIZE = "optimize-storage"
+_HERMES_OWN = (*LEASES, META, "schema_version")
+
+
+def compact(state: str, recipe: Recipe, work: str) -> Report:
+    with disk.scratch(work) as home:
+        copy = capture.whole_copy(state, os.path.join(home, homes.STORE))
+        before = disk.file_size(copy)
+        note = _let_hermes_optimize(state, copy, home) if _can_optimize(home) else None
+        report = recover.build([copy], [], work, labels={copy: recipe.labels[state]}, aims=Aims(compact=True))
+    after = disk.file_size(os.path.join(work, recover.BUILT))
+    if before - after < max(before * LEAST_SHARE, LEAST_BYTES):
+        sizes = f"{disk.size_text(before)} would become {disk.size_text(after)}"
+        raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
+    if not report["complete"]:
+        raise StatedbError(
+            "Not every row could be carried over as it is. Run health.yml, and recover.yml if it says so."
+        )
+    return {**report, "notes": report["notes"] + [note] * bool(note), "sizes": {"before": before, "after": after}}
+
+
+def _can_optimize(home: str) -> bool:
+    return runtime.here().is_hermes and _OPTIMIZE.encode() in _hermes(home, "--help").stdout
+
+
+def _let_hermes_optimize(state: str, copy: str, home: str) -> str:
+    """Its exit status says little, so the rows are compared instead."""
+    progress.report(f"hermes sessions {_OPTIMIZE}")
+    _hermes(home, _OPTIMIZE, "--yes", "--no-vacuum")
+    original = capture.whole_copy(state, copy + ".original")
+    changes = delta.between_files(original, copy, _HERMES_OWN)
+    altered = [name for name in changes.counts() if changes.earlier[name]]
+    if not altered and delta.has_tables_of(copy, original):
+        os.unlink(original)
+        return f"The copy went through hermes sessions {_OPTIMIZE}."
+    capture.replace_copy(original, copy)
+    return f"hermes sessions {_OPTIMIZE} changed or dropped rows, so its result was not used."
+
+
+def _hermes(home: str, *words: str) -> subprocess.CompletedProcess[bytes]:
+    """Hermes takes any home below ~/.hermes for a part of that one, so its ~ is the scratch folder too."""
+    return subprocess.run(
+        homes.command(sys.executable, home, "sessions", *words),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env={**os.environ, "HERMES_HOME": home, "HOME": home},
+    )

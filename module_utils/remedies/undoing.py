@@ -1,0 +1,46 @@
+"""The store as it was before an operation, with what has been written since: for a rollback."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from contextlib import closing
+from functools import partial
+
+from ..errors import StatedbError, Unreadable
+from ..health import probe
+from ..hermes.tables import LEASES
+from ..host import capture, disk, files
+from ..rebuild.connection import connect
+from ..salvage import delta, rebase, recover
+from ..salvage import report as reports
+from ..salvage.report import Report
+from . import leaving
+from .recipe import Recipe
+
+
+def undo(state: str, recipe: Recipe, work: str) -> Report:
+    """The old file itself goes back, so any damage that it had does too. It must at least take writes."""
+    (old, as_built), new, tried = recipe.named, os.path.join(work, recover.BUILT), os.path.join(work, recover.TRIED)
+    with disk.scratch(work) as scratch:
+        present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
+        changes = delta.between_files(as_built, present, LEASES)
+        try:
+            capture.whole_copy(old, new)
+            with closing(connect(present)) as connection:
+                origin = delta.Target(connection, changes.schema)
+                delta.apply(changes, new, check_search=False, adapt=partial(rebase.rebase, origin=origin))
+        except (delta.NotApplicable, Unreadable) as error:
+            raise StatedbError(_cannot(f"it cannot take what was written since ({error})", old)) from None
+    files.copy(new, tried)
+    checked = probe.examine_copy(tried)
+    if checked["takes_writes"] is False or not checked["counts"]:
+        raise StatedbError(_cannot("Hermes could not write to it", old))
+    rows = {name: Counter({old: count}) for name, count in checked["counts"].items()}
+    report = reports.of_copy(old, rows, verified=not checked["findings"])
+    report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
+    return {**leaving.account_for(report, state, new), "united": True, "carried": changes.counts()}
+
+
+def _cannot(reason: str, old: str) -> str:
+    return f"The old store cannot go back, because {reason}. To take rows from it, merge {old} with restore.yml."

@@ -1,0 +1,20 @@
+"""What a salvage is for, where that is more than mending the first source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Aims(NamedTuple):
+    # The first source began after a wipe, so the newest found copy from before it is united too.
+    after_wipe: bool = False
+    # Of the named sources, every row that the first lacks is added, even one that it has deleted.
+    merge: bool = False
+    # Those of the named sources that are the same store as other processes saw it, through a deleted file.
+    generations: Sequence[str] = ()
+    # More such files, whose pages do not fit together. The first source may be a copy of one of them.
+    mixed: Sequence[str] = ()
+    mixed_base: str | None = None
+    # The result is made as small as it can be.
+    compact: bool = False

@@ -1,0 +1,107 @@
+"""A source that diverged from the newest, as a branch to be united with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from ..hermes.tables import MESSAGES
+from ..sqlitefile.rows import Row
+from . import rowids
+from .output import Output
+from .reader import DENIED, TableReader
+from .rowids import RowidSet
+from .search_copies import SEARCH, SearchCopies
+from .source import Source
+from .unite import Found, as_time
+
+
+class SourceBranch:
+    """`earlier` gives this branch's own older copies, which fill its holes. With `everything`, it also offers
+    what it holds from before the fork: rows that the store has deleted or lost since."""
+
+    def __init__(
+        self, source: Source, fork: int, messages: Output, earlier: Callable[[], Iterable[Source]], *, everything: bool
+    ) -> None:
+        reader = source.reader(MESSAGES)
+        assert reader
+        self._source, self._reader, self._output, self._earlier = source, reader, messages, earlier
+        self._after = 0 if everything else fork
+        self._filled: set[int] = set()
+        self.fork = fork
+        self.highest_id = max((source.sequences or {}).get(MESSAGES, 0), source.highest_rowid(MESSAGES))
+        last_shared = None if everything else reader.find(fork)
+        self.forked_at = (
+            as_time(last_shared.values[reader.table.position["timestamp"]]) if last_shared else float("-inf")
+        )
+
+    def messages(self) -> Iterator[Found]:
+        """Sound rows stream through. The others wait for the end, when the holes are known."""
+        copies, label = SearchCopies(self._source, self._reader), self._source.label
+        flawed: dict[int, Row] = {}
+        yield from ((label, row) for row in self._own(copies, flawed))
+        yield from self._mended(copies, flawed)
+
+    def rows(self, output: Output) -> Iterator[Found]:
+        for source in (self._source, *self._earlier()):
+            reader = source.reader(output.table.name)
+            for row in reader.rows() if reader else ():
+                if reader and row.values and not row.flaw:
+                    output.adapt(row, reader.table)
+                    row.uncertain = source is not self._source
+                    yield source.label, row
+            if not reader or not reader.has_holes:
+                return
+
+    def lost(self) -> int | None:
+        if any(high > self._after for _, high in self._reader.gaps):
+            return None
+        return sum(rowid > self._after and rowid not in self._filled for rowid in self._reader.missing)
+
+    def _own(self, copies: SearchCopies, flawed: dict[int, Row]) -> Iterator[Row]:
+        given = RowidSet()
+        for row in self._reader.rows():
+            if row.values and row.rowid > self._after and row.flaw != DENIED and row.rowid not in given:
+                copies.examine(row)
+                self._output.adapt(row, self._reader.table)
+                if row.flaw:
+                    flawed.setdefault(row.rowid, row)
+                else:
+                    flawed.pop(row.rowid, None)
+                    given.add(row.rowid)
+                    yield row
+
+    def _mended(self, copies: SearchCopies, flawed: dict[int, Row]) -> list[Found]:
+        found = self._from_earlier(flawed) if flawed or self._reader.has_holes else {}
+        for rowid, known in self._reader.missing.items():
+            known = {**known, "id": rowid}
+            if rowid > self._after and rowid not in found and copies.restore_text(rowid, known, altered=False):
+                found[rowid] = self._completed(Row(rowid, [], b"", "only its text is left"), known)
+        for rowid, row in flawed.items():
+            if rowid not in found:
+                message = self._output.named(row.values)
+                copies.restore_text(rowid, message, altered=SEARCH in row.disputed)
+                found[rowid] = self._completed(row, message)
+        self._filled = set(found)
+        return list(found.values())
+
+    def _completed(self, row: Row, known: dict[str, object]) -> Found:
+        """A lost time is that of a message near it, so that doing this again gives the same row."""
+        near = (self._reader.find(row.rowid - step) for step in range(1, 200))
+        when = next((as_time(each.values[self._reader.table.position["timestamp"]]) for each in near if each), 0.0)
+        row.values = list(self._output.completed(known, when or max(self.forked_at, 0.0)).values())
+        return self._source.label, row
+
+    def _from_earlier(self, flawed: dict[int, Row]) -> dict[int, Found]:
+        for source in self._earlier():
+            reader = source.reader(MESSAGES)
+            if reader:
+                return {row.rowid: (source.label, row) for row in self._wanted(reader, flawed)}
+        return {}
+
+    def _wanted(self, reader: TableReader, flawed: dict[int, Row]) -> Iterator[Row]:
+        for row in reader.in_order():
+            in_gap = rowids.within(self._reader.gaps, row.rowid) and not self._reader.find(row.rowid)
+            if row.rowid > self._after and (row.rowid in flawed or row.rowid in self._reader.missing or in_gap):
+                self._output.adapt(row, reader.table)
+                row.uncertain = in_gap
+                yield row

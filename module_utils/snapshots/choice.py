@@ -1,0 +1,39 @@
+"""The copy that an operator means by a name, a path or a date."""
+
+from __future__ import annotations
+
+import os
+
+from .. import dates
+from ..errors import StatedbError
+from ..hermes.store import Store
+from ..salvage import archives
+from . import manifests
+
+_LISTED = 8
+
+
+def choose(store: Store, wanted: str, folder: str | None = None) -> str:
+    folder, wanted = manifests.folder_of(store, folder), wanted.strip()
+    with store.account.acting():
+        ours = manifests.read_all(folder, store.path)
+        path = store.account.expand(wanted)
+        for candidate in (
+            [path] if os.path.isabs(path) else [os.path.join(place, path) for place in (folder, store.folder)]
+        ):
+            if os.path.isfile(archives.split(candidate)[0]):
+                if any(each["snapshot"] == candidate and not manifests.is_intact(each) for each in ours):
+                    raise StatedbError(f"{candidate} does not match its checksum. Choose another copy.")
+                return candidate
+        until = float("inf") if wanted.lower() in ("latest", "newest") else dates.end_of(wanted)
+        newest = manifests.newest(each for each in ours if until and manifests.taken_at(each) <= until)
+    if newest:
+        return str(newest["snapshot"])
+    cause = (
+        f"{folder} has no good snapshot from {wanted!r} or before"
+        if until
+        else f"statedb_restore_from is {wanted!r}, which is no file on the host and no date such as 2026-03-01 14:00"
+    )
+    names = [os.path.basename(each["snapshot"]) for each in ours if each["kind"] == manifests.FULL][-_LISTED:]
+    offer = f"Its full snapshots are {', '.join(names)}." if names else "It has no full snapshot."
+    raise StatedbError(f"{cause}. {offer} For a copy on the workstation, set statedb_restore_upload.")
