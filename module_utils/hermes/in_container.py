@@ -34,10 +34,12 @@ class Installation(NamedTuple):
             yield f"{self.container.engine}:{self.container.image}:{python}"
 
 
-def find() -> list[Installation]:
-    """Running ones first."""
-    known = containers.everything()
-    inside = [each for each in map(processes.describe, processes.pids() if known else ()) if each and each.container]
+def find(*, stopped_too: bool = True) -> list[Installation]:
+    """Running ones first. Asking an engine takes longer than a look at every process."""
+    if not containers.engines():
+        return []
+    inside = [each for each in map(processes.describe, processes.pids()) if each and each.container]
+    known = containers.everything() if inside or stopped_too else []
     found = []
     for container in sorted(known, key=lambda each: not each.running):
         running = [each for each in inside if each.container == container.id and homes.runs_hermes(each.argv)]

@@ -49,9 +49,13 @@ class Container(NamedTuple):
         return any(_within(folder, os.path.realpath(source)) for source in self.mounts.values())
 
 
+def engines() -> list[str]:
+    return list(filter(shutil.which, ENGINES if accounts.is_root() else ()))
+
+
 def everything() -> list[Container]:
     found: dict[str, Container] = {}
-    for engine in filter(shutil.which, ENGINES if accounts.is_root() else ()):
+    for engine in engines():
         try:
             ids = _run(engine, ["ps", "--all", "--quiet"], 20).stdout.split()
             # It fails if one has gone meanwhile, and still describes the others.

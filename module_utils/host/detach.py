@@ -11,13 +11,18 @@ from ..errors import StatedbError
 from . import worker
 
 
-def run(work: Callable[[], None]) -> None:
-    """Do the work in a process that no hang-up or Ctrl-C reaches, and wait for it."""
+def run(work: Callable[[], None]) -> str:
+    """Do the work in a process that no hang-up or Ctrl-C reaches, and wait for it. Returns what ended it early, if
+    it could say."""
     worker.sources()
+    heard, said = os.pipe()
     child = os.fork()
     if child:
-        os.waitpid(child, 0)
-        return
+        os.close(said)
+        with open(heard, "rb") as last_words:
+            os.waitpid(child, 0)
+            os.set_blocking(heard, False)
+            return (last_words.read() or b"").decode(errors="replace")
     try:
         os.setsid()
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -27,6 +32,8 @@ def run(work: Callable[[], None]) -> None:
         for fd in range(3):
             os.dup2(nowhere, fd)
         work()
+    except Exception as error:
+        os.write(said, str(worker.explain(error)).encode(errors="replace")[:4000])
     finally:
         os._exit(0)
 

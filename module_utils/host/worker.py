@@ -6,8 +6,11 @@ no file of ours. Arguments and results are JSON.
 
 from __future__ import annotations
 
+import base64
 import errno
+import importlib.util
 import json
+import marshal
 import os
 import sqlite3
 import subprocess
@@ -16,7 +19,6 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from importlib import import_module
 from typing import Any, TypeVar, cast
 
 from .. import errors, progress
@@ -31,7 +33,7 @@ PROGRAM = "statedb.pyz"
 
 _ENGINE = __name__.rsplit(".", 2)[0]
 _BOOTSTRAP = """
-import importlib.util, json, sys
+import binascii, importlib.util, json, marshal, sys
 job = json.loads(sys.stdin.buffer.readline())
 class Engine:
     def find_spec(self, name, path=None, target=None):
@@ -43,13 +45,17 @@ class Engine:
     def get_source(self, name):
         return job["sources"][name]
     def exec_module(self, module):
-        exec(compile(self.get_source(module.__name__), module.__name__, "exec"), vars(module))
+        name = module.__name__
+        code = job["bytecode"].get(name) if job["magic"] == importlib.util.MAGIC_NUMBER.hex() else None
+        code = marshal.loads(binascii.a2b_base64(code)) if code else compile(job["sources"][name], name, "exec")
+        exec(code, vars(module))
 sys.meta_path.insert(0, Engine())
 sys.path[:] = filter(None, sys.path)
 importlib.import_module(job["worker"]).serve(job)
 """
 
 _sources: dict[str, str] = {}
+_bytecode: dict[str, str] = {}
 
 
 def call(
@@ -57,6 +63,9 @@ def call(
 ) -> T:
     job = {
         "sources": sources(),
+        # Compiling the engine takes longer than most jobs. Another version of Python has to.
+        "bytecode": _bytecode,
+        "magic": importlib.util.MAGIC_NUMBER.hex(),
         "worker": __name__,
         "module": function.__module__,
         "function": function.__name__,
@@ -111,12 +120,14 @@ def sources() -> dict[str, str]:
     for name, module in list(sys.modules.items()):
         if name.startswith(_ENGINE + ".") and name not in _sources:
             _sources[name] = _source_of(name, module)
+            _bytecode.update(_cached_code(name, module))
     return _sources
 
 
 def serve(job: dict[str, Any]) -> None:
     """The other side of `call`."""
     _sources.update(job["sources"])
+    _bytecode.update(job["bytecode"] if job["magic"] == importlib.util.MAGIC_NUMBER.hex() else {})
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever Hermes prints stays out of our answers
 
@@ -127,7 +138,7 @@ def serve(job: dict[str, Any]) -> None:
 
     progress.listen(lambda *update: send(progress=update))
     try:
-        function = getattr(import_module(job["module"]), job["function"])
+        function = getattr(importlib.import_module(job["module"]), job["function"])
         send(result=function(**job["arguments"]))
     except Exception as error:
         failure = explain(error)
@@ -150,7 +161,8 @@ def explain(error: Exception) -> errors.StatedbError:
     # The text of any other error could quote a conversation.
     detail = f" ({error})" if isinstance(error, sqlite3.Error) and "decode" not in str(error) else ""
     places = [
-        f"{frame.filename.removeprefix(_ENGINE)}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
+        f"{frame.filename.rpartition('module_utils')[2]}:{frame.lineno}"
+        for frame in traceback.extract_tb(error.__traceback__)
     ]
     return errors.StatedbError(
         f"Unexpected {type(error).__name__}{detail} at {', '.join(places[-3:])}. Please report it."
@@ -178,6 +190,15 @@ def _converse(child: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, 
         if line.startswith(b'{"progress"'):
             progress.report(*json.loads(line)["progress"])
     return {}
+
+
+def _cached_code(name: str, module: Any) -> dict[str, str]:
+    """Only where it is there to be read. In Ansible's payload it is not, and asking would compile it again."""
+    if not os.path.isfile(getattr(module, "__cached__", None) or "") and not str(
+        getattr(module, "__file__", "")
+    ).endswith(".pyc"):
+        return {}
+    return {name: base64.b64encode(marshal.dumps(module.__loader__.get_code(name))).decode()}
 
 
 def _source_of(name: str, module: Any) -> str:

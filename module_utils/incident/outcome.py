@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 from datetime import datetime, timezone
 from typing import Any
 
 from ..hermes import homes, services
+from ..hermes.store import Store
 from ..host import disk
 from ..remedies.recipe import COMPACT, MERGE, RESET, RESTORE, ROLLBACK
 from ..salvage.report import Report, compare, describe
@@ -58,13 +60,13 @@ def predicted(planned: dict[str, Any], report: Report | None, objection: str | N
     return {**result, "changed": not objection, "report": report}
 
 
-def of(journal: Journal, *, changed: bool) -> Result:
+def of(journal: Journal, *, changed: bool, cause: str = "") -> Result:
     data, report, store = journal.data, journal.report(), journal.store
     ended = not journal.interrupted
     message = (
         data["message"]
         if ended
-        else f"The recovery stopped at its step '{journal.state}'. Run this again to finish it."
+        else f"{cause} The recovery stopped at its step '{journal.state}'. Run this again to finish it.".lstrip()
     )
     result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, data.get("operation"))
     with store.account.acting():
@@ -88,6 +90,12 @@ def of(journal: Journal, *, changed: bool) -> Result:
     lines += [f"Report: {journal.path(REPORT)}"] * bool(report)
     lines.append(_unsaved(unsaved, store.folder))
     return result
+
+
+def latest(store: Store) -> list[Result]:
+    """Of the last week's incidents that came to a stop, the last. Whoever began it may never have heard."""
+    ended = [each for each in Journal.all(store) if "services" in each.data and not each.interrupted]
+    return [of(each, changed=False) for each in ended[-1:] if time.time() - each.ended_at < 7 * 86400]
 
 
 def add_pruned(result: Result, folders: list[str], verb: str) -> None:

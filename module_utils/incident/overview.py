@@ -16,7 +16,7 @@ from ..host.accounts import Account
 from ..remedies.recipe import COMPACT, MERGE, RECOVER, RESTORE
 from ..snapshots import candidates, manifests
 from ..sqlitefile.pages import SIDECARS
-from . import plan
+from . import outcome, plan
 from .settings import Settings
 
 NONE, PLAN = "none", "plan"
@@ -113,7 +113,7 @@ def _ever_had_a_store(store: Store) -> bool:
 
 def _describe(store: Store, settings: Settings, examine: str) -> dict[str, Any]:
     if examine == PLAN:
-        examined = plan.make(store, settings)
+        examined = {**plan.make(store, settings), "latest": outcome.latest(store)}
     elif examine == NONE:
         examined = {"services": census.running(store, settings.controls, holders.scan(store.path)).names}
     else:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
+from ..errors import StatedbError
 from ..hermes import census, services
 from ..hermes.store import Store
 from ..host import detach, holders
@@ -33,12 +34,14 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
         for case in (case for group in groups for case in group):
             # The interpreter is found now, from processes that are about to stop.
             case.journal.record(python=case.store.runtime.python)
-        detach.run(partial(_run_all, groups, settings))
+        cause = detach.run(partial(_run_all, groups, settings))
         for journal in journals:
-            _finish_interrupted(journal.store, settings)
+            _finish_interrupted(journal.store, settings, cause)
         ended = [Journal(each.store, each.folder) for each in journals]
         begun = {case.journal.folder for group in groups for case in group}
-        results = [outcome.of(each, changed=each.folder in begun) for each in ended]
+        if cause and any(each.state == steps.PREPARED for each in ended):
+            raise StatedbError(f"{cause} Nothing was stopped.")
+        results = [outcome.of(each, changed=each.folder in begun, cause=cause) for each in ended]
         for journal, result in zip(ended, results):
             if journal.data.get("operation") == COMPACT and result["outcome"] == RECOVERED:
                 outcome.add_pruned(result, pruning.prune(journal.store, dry_run=False), "Removed")
@@ -53,13 +56,13 @@ def resume(store: Store, settings: Settings) -> Result | None:
         return _finish_interrupted(store, settings)
 
 
-def _finish_interrupted(store: Store, settings: Settings) -> Result | None:
+def _finish_interrupted(store: Store, settings: Settings, cause: str = "") -> Result | None:
     result = None
     for journal in (each for each in Journal.all(store) if each.interrupted):
         running = census.recorded(store, settings.controls, journal.data.get("services", {}))
-        case = Case(journal, running, settings, INTERRUPTED, "An earlier recovery was interrupted.")
-        detach.run(partial(_conclude, [case], Downtime([journal], running, settings), settings))
-        result = outcome.of(Journal(store, journal.folder), changed=True)
+        case = Case(journal, running, settings, INTERRUPTED, cause or "An earlier recovery was interrupted.")
+        cause = detach.run(partial(_conclude, [case], Downtime([journal], running, settings), settings))
+        result = outcome.of(Journal(store, journal.folder), changed=True, cause=cause)
     return result
 
 

@@ -18,7 +18,7 @@
 
     - name: Start the container
       ansible.builtin.command:
-        argv: "{{ podman_run + (small_home if 'free_megabytes' in testbed_host else []) + ['localhost/statedb-test-host'] }}"
+        argv: "{{ podman_run + (small_home if 'free_megabytes' in testbed_host or 'small_home' in testbed_host else []) + ['localhost/statedb-test-host'] }}"
       vars:
         podman_run:
           - podman

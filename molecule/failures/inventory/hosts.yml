@@ -16,6 +16,18 @@ hermes:
     will-not-start:
       ansible_port: 22115
       ansible_user: ops
+    will-not-stop:
+      ansible_port: 22116
+      ansible_user: ops
+    disk-fills:
+      ansible_port: 22117
+      ansible_user: ops
+    controller-dies:
+      ansible_port: 22118
+      ansible_user: ops
+    host-dies:
+      ansible_port: 22119
+      ansible_user: ops
   vars:
     ansible_host: 127.0.0.1
     ansible_ssh_private_key_file: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/operator"

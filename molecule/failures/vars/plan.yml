@@ -31,3 +31,31 @@ testbed_plan:
     starts_only_once: hermes-gateway.service
     message: did not start
     checks: [replaced]
+  will-not-stop:
+    scope: system
+    damage: {default: routing}
+    refuses_to_stop: true
+    message: Hermes did not stop
+    checks: [untouched]
+  disk-fills:
+    scope: system
+    damage: {default: routing}
+    small_home: true
+    outage: disk_fills
+    message: "Too little disk: it filled up during the work. Free some space"
+    checks: [replaced]
+  # These two run the playbook again, and that succeeds.
+  controller-dies:
+    scope: system
+    damage: {default: routing}
+    outage: controller_dies
+    succeeds: true
+    message: An earlier run, whose report is not on this workstation
+    checks: [replaced, restarted_once]
+  host-dies:
+    scope: system
+    damage: {default: routing}
+    outage: host_dies
+    succeeds: true
+    message: An earlier recovery was interrupted
+    checks: [replaced]

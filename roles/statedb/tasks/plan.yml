@@ -8,6 +8,19 @@
   ansible.builtin.debug:
     msg: "{{ __statedb_found.stores | map(attribute='plan_lines') | flatten or __statedb_no_store }}"
 
+- name: Pick up the result of a run that was cut off
+  vars:
+    __statedb_reported: "{{ __statedb_unheard }}"
+  when: __statedb_unheard | length > 0
+  block:
+    - name: An earlier run, whose report is not on this workstation
+      ansible.builtin.debug:
+        msg: "{{ __statedb_unheard | map(attribute='summary') | flatten }}"
+
+    - name: Keep its report
+      ansible.builtin.import_tasks: save_reports.yml
+      when: not ansible_check_mode
+
 - name: Require one store for the copies that are named
   ansible.builtin.fail:
     msg: >-

@@ -36,3 +36,10 @@ __statedb_reports: "{{ statedb_report_dir }}/{{ inventory_hostname }}"
 __statedb_summary: >-
   {{ __statedb_outcomes | map(attribute='summary') | flatten
      + (['Reports on this workstation: ' ~ __statedb_reports] if __statedb_reported else []) }}
+__statedb_unheard: >-
+  {%- set unheard = [] -%}
+  {%- for each in __statedb_found.stores | map(attribute='latest') | flatten
+        if (__statedb_reports ~ '/' ~ each.incident | basename ~ '.json') is not exists -%}
+  {%- set _ = unheard.append(each) -%}
+  {%- endfor -%}
+  {{ unheard }}

@@ -1,0 +1,61 @@
+"""Every step of each operation, failed in each way, and the soak."""
+
+from __future__ import annotations
+
+import os
+import queue
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from testbed.crash import soak
+from testbed.crash.harness import FAULTS, Harness
+
+# A trial spends much of its time waiting for the writer.
+_AT_ONCE = 2 * (os.cpu_count() or 1)
+
+
+def run(scratch: Path, operations: Sequence[str]) -> bool:
+    idle: queue.Queue[Harness] = queue.Queue()
+
+    def trial(case: tuple[str, int, str]) -> str:
+        harness = idle.get()
+        result = harness.trial(*case)
+        idle.put(harness)
+        if result["problem"]:
+            print(*case, *result["steps"][case[1] - 1 : case[1]], result["problem"], file=sys.stderr, flush=True)
+        return "failed" if result["problem"] else "passed" if len(result["steps"]) >= case[1] else "not reached"
+
+    totals = Counter[str]()
+    print("| Operation | Steps | Trials | Passed | Step not reached | Failed |\n|---|--:|--:|--:|--:|--:|")
+    with ExitStack() as stack, ThreadPoolExecutor(_AT_ONCE) as pool:
+        for number in range(_AT_ONCE):
+            idle.put(stack.enter_context(Harness(scratch / f"crash-{number}")))
+        for operation in operations:
+            steps = len(idle.queue[0].trial(operation)["steps"])
+            cases = [(operation, step, fault) for step in range(1, steps + 1) for fault in FAULTS]
+            counts = Counter(pool.map(trial, cases))
+            print(
+                f"| {operation} | {steps} | {len(cases)} | {counts['passed']} | {counts['not reached']} | "
+                f"{counts['failed']} |",
+                flush=True,
+            )
+            totals += counts
+    return not totals["failed"]
+
+
+def run_soak(scratch: Path) -> bool:
+    *_, totals = soak.rounds(scratch / "soak", 50)
+    print("| Rounds | Recoveries | Acknowledged | Record destroyed | Gone | Gone though its record survived |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    print(
+        "|",
+        " | ".join(
+            f"{totals[name]:,}" for name in ("rounds", "recoveries", "acknowledged", "destroyed", "gone", "lost")
+        ),
+        "|",
+    )
+    return not totals["lost"]

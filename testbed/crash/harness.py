@@ -1,0 +1,53 @@
+"""Builds the shim, and runs trials in a process that has it preloaded."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from testbed.hermes import REPO, fill
+
+OPERATIONS = ("snapshot", "recover", "rollback", "deleted-wal")
+FAULTS = ("kill", "ENOSPC", "EIO")
+
+
+class Harness:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        fill(folder / "seed", sessions=3, messages=20)
+        shutil.copy(folder / "seed" / "state.db", folder / "original.db")
+        shim, self.home = folder / "shim.so", folder / "home"
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-O1", "-o", shim, Path(__file__).with_name("shim.c"), "-ldl"], check=True
+        )
+        (folder / "state").write_bytes(bytes(64))
+        variables = {
+            "LD_PRELOAD": shim,
+            "CRASH_STATE": folder / "state",
+            "CRASH_STEPS": folder / "steps",
+            "CRASH_BELOW": self.home,
+        }
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "testbed.crash.trials", folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=REPO,
+            env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+        )
+
+    def __enter__(self) -> Harness:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+
+    def trial(self, operation: str, step: int = 0, fault: str = "kill") -> dict[str, Any]:
+        """The `steps` that were begun, as call, path and source, and the `problem` or None."""
+        print(operation, step, fault, file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())

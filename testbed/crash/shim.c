@@ -1,0 +1,112 @@
+/* Preloaded into every process of an operation. It numbers the calls that change a file below $CRASH_BELOW,
+ * lists them in $CRASH_STEPS, and makes one of them fail. The product knows nothing of it.
+ *
+ * $CRASH_STATE is a file that all the processes map. A run of writes to one file is one step.
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct state {
+    int armed, count, target, error; /* error 0: kill every process */
+    int dead;
+    unsigned last_written;
+};
+
+static struct state *shared;
+static const char *below;
+
+__attribute__((constructor)) static void attach(void) {
+    const char *path = getenv("CRASH_STATE");
+    below = getenv("CRASH_BELOW");
+    int fd = path && below ? syscall(SYS_openat, AT_FDCWD, path, O_RDWR) : -1;
+    if (fd >= 0) {
+        shared = mmap(0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        close(fd);
+    }
+}
+
+static const char *resolve(int fd, const char *name, char *full) {
+    if (name && name[0] == '/') return name;
+    char link[64];
+    snprintf(link, sizeof link, fd == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, full, PATH_MAX - 1);
+    full[length < 0 ? 0 : length] = 0;
+    if (name) snprintf(full + strlen(full), PATH_MAX - strlen(full), "/%s", name);
+    return full;
+}
+
+/* Whether the call is to fail. */
+static int step(const char *call, int fd, const char *name, const char *other) {
+    if (!shared || !shared->armed) return 0;
+    int before = errno;
+    char full[PATH_MAX], line[3 * PATH_MAX];
+    const char *path = resolve(fd, name, full);
+    int removes = !strcmp(call, "unlink"), makes = !strcmp(call, "mkdir");
+    struct stat status;
+    int is_change = !strncmp(path, below, strlen(below)) && path[strlen(below)] != '-' && !((removes || makes) && !lstat(path, &status) == makes);
+    errno = before;
+    if (!is_change) return 0;
+    if (shared->dead) raise(SIGKILL);
+    unsigned hash = 0;
+    for (const char *each = path; !strcmp(call, "write") && *each; each++) hash = hash * 31 + *each;
+    if (__atomic_exchange_n(&shared->last_written, hash, __ATOMIC_SEQ_CST) == hash && hash) return 0;
+    int number = __atomic_add_fetch(&shared->count, 1, __ATOMIC_SEQ_CST);
+    int log = syscall(SYS_openat, AT_FDCWD, getenv("CRASH_STEPS"), O_WRONLY | O_APPEND);
+    syscall(SYS_write, log, line, snprintf(line, sizeof line, "%s\t%s\t%s\n", call, path, other ? other : ""));
+    close(log);
+    if (number != shared->target) return 0;
+    if (!shared->error) {
+        shared->dead = 1;
+        raise(SIGKILL);
+    }
+    shared->last_written = 0;
+    errno = shared->error;
+    return 1;
+}
+
+#define WRAP(type, function, parameters, arguments, ...)              \
+    type function parameters {                                        \
+        static type(*real) parameters;                                \
+        if (!real) real = dlsym(RTLD_NEXT, #function);                \
+        return step(__VA_ARGS__) ? -1 : real arguments;               \
+    }
+
+WRAP(ssize_t, write, (int f, const void *b, size_t n), (f, b, n), "write", f, 0, 0)
+WRAP(ssize_t, pwrite, (int f, const void *b, size_t n, off_t o), (f, b, n, o), "write", f, 0, 0)
+WRAP(ssize_t, pwrite64, (int f, const void *b, size_t n, off64_t o), (f, b, n, o), "write", f, 0, 0)
+WRAP(ssize_t, sendfile64, (int f, int s, off64_t *o, size_t n), (f, s, o, n), "write", f, 0, 0)
+WRAP(int, ftruncate64, (int f, off64_t n), (f, n), "truncate", f, 0, 0)
+WRAP(int, fsync, (int f), (f), "sync", f, 0, 0)
+WRAP(int, fdatasync, (int f), (f), "sync", f, 0, 0)
+WRAP(int, rename, (const char *a, const char *b), (a, b), "rename", AT_FDCWD, b, a)
+WRAP(int, link, (const char *a, const char *b), (a, b), "link", AT_FDCWD, b, a)
+WRAP(int, linkat, (int d, const char *a, int e, const char *b, int g), (d, a, e, b, g), "link", e, b, a)
+WRAP(int, symlink, (const char *a, const char *b), (a, b), "symlink", AT_FDCWD, b, a)
+WRAP(int, unlink, (const char *a), (a), "unlink", AT_FDCWD, a, 0)
+WRAP(int, unlinkat, (int d, const char *a, int g), (d, a, g), "unlink", d, a, 0)
+WRAP(int, rmdir, (const char *a), (a), "unlink", AT_FDCWD, a, 0)
+WRAP(int, mkdir, (const char *a, mode_t m), (a, m), "mkdir", AT_FDCWD, a, 0)
+WRAP(int, chmod, (const char *a, mode_t m), (a, m), "chmod", AT_FDCWD, a, 0)
+WRAP(int, fchmod, (int f, mode_t m), (f, m), "chmod", f, 0, 0)
+WRAP(int, chown, (const char *a, uid_t u, gid_t g), (a, u, g), "chown", AT_FDCWD, a, 0)
+
+int open64(const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    int mode = va_arg(rest, int);
+    va_end(rest);
+    int changes = flags & O_TRUNC || (flags & O_CREAT && access(path, F_OK));
+    return changes && step("create", AT_FDCWD, path, 0) ? -1 : syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+}

@@ -1,0 +1,190 @@
+"""One trial: an operation on a small store under a live writer, with one of its steps made to fail.
+
+Run as `python -m testbed.crash.trials FOLDER`, with the shim preloaded. It reads `OPERATION STEP FAULT` lines, and
+answers each with a line of JSON. Step 0 fails nothing, and so lists the steps.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import gzip
+import json
+import mmap
+import os
+import shutil
+import sqlite3
+import struct
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import disk
+
+from tests.support.host import Host
+from tests.support.snapshots import snapshot
+from tests.support.stores import column
+
+FAULTS = {"kill": 0, "ENOSPC": errno.ENOSPC, "EIO": errno.EIO}
+QUICKLY = {"settle_seconds": 0}
+
+_STATE = struct.Struct("iiiiiI")
+_ADOPT_ORPHANS = 36
+_MESSAGES = "SELECT id || ':' || ifnull(hex(content), '') FROM messages"
+
+
+def run_to_the_end(host: Host, **options: Any) -> dict[str, Any]:
+    prepared = host.prepare(**QUICKLY, **options)
+    return host.commit(prepared, **QUICKLY, **options) if prepared["outcome"] == "ready" else prepared
+
+
+def before_recover(host: Host) -> None:
+    host.damage_unseen()
+    host.start()
+
+
+def before_rollback(host: Host) -> None:
+    host.start()
+    assert run_to_the_end(host, operation="reset", confirm=["one"])["outcome"] == "recovered"
+
+
+def before_deleted_wal(host: Host) -> None:
+    host.start()
+    for suffix in ("-wal", "-shm"):
+        os.unlink(f"{host.store}{suffix}")
+    host.wait_for_commits()
+
+
+OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
+    "snapshot": (Host.start, lambda host: snapshot(host.store)),
+    "recover": (before_recover, run_to_the_end),
+    "rollback": (before_rollback, lambda host: run_to_the_end(host, operation="rollback")),
+    "deleted-wal": (before_deleted_wal, run_to_the_end),
+}
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.steps = folder, Path(os.environ["CRASH_STEPS"])
+        with open(os.environ["CRASH_STATE"], "r+b") as file:
+            self.shared = mmap.mmap(file.fileno(), _STATE.size)
+        self.original = set(column(folder / "original.db", _MESSAGES))
+
+    def trial(self, operation: str, step: int, fault: str) -> dict[str, Any]:
+        home = Path(os.environ["CRASH_BELOW"])
+        for each in (home, home.with_name(f"{home.name}-outside")):
+            shutil.rmtree(each, ignore_errors=True)
+        home.mkdir()
+        shutil.copy(self.folder / "original.db", home / "state.db")
+        set_up, operate = OPERATIONS[operation]
+        with Host(home) as host:
+            # Hermes is not what is on trial.
+            host.start_command = f"unset LD_PRELOAD; {host.start_command}"
+            set_up(host)
+            steps = self._fail(host, operate, step, fault)
+            result = {"steps": steps, "problem": None}
+            try:
+                self._check_what_is_left(host, operation, fault)
+                self._check_a_second_run(host, operation, operate)
+            except (AssertionError, StatedbError, OSError, sqlite3.Error):
+                result["problem"] = traceback.format_exc(limit=-2)
+        while _reap(os.WNOHANG):
+            pass
+        return result
+
+    def _fail(self, host: Host, operate: Callable[[Host], Any], step: int, fault: str) -> list[list[str]]:
+        self.steps.write_text("")
+        ended, held = os.pipe()
+        child = os.fork()
+        if not child:
+            self.shared[:] = _STATE.pack(1, 0, step, FAULTS[fault], 0, 0)
+            status = 1
+            try:
+                with suppress(StatedbError, OSError):
+                    operate(host)
+                status = 0
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(status)
+        os.close(held)
+        # The detached part has the pipe too.
+        os.read(ended, 1)
+        os.close(ended)
+        self.crashed = os.waitpid(child, 0)[1] == 1 << 8
+        while _workers_of(os.getpid()):
+            time.sleep(0.01)
+        self.shared[:] = bytes(_STATE.size)
+        return [line.split("\t") for line in self.steps.read_text().splitlines()]
+
+    def _check_what_is_left(self, host: Host, operation: str, fault: str) -> None:
+        assert not self.crashed, "the operation ended in an exception that nobody would understand"
+        assert host.store.stat().st_size, "there is no store"
+        committed = set(host.acked)
+        if fault != "kill":
+            host.wait_for_commits()  # Hermes was not left stopped
+        if operation == "deleted-wal":
+            return  # its commits may be in a deleted file, and only the second run can show
+        copies = [host.store, *host.home.glob("state-db-incidents/*/replaced/state.db")][
+            : 1 + (operation == "rollback") * 9
+        ]
+        found = {row for copy in copies for row in _read(copy, _MESSAGES)}
+        tokens = {bytes.fromhex(row.partition(":")[2]).decode(errors="replace") for row in found}
+        assert self.original <= found and committed <= tokens, "a committed message is gone"
+        for packed in host.home.glob("state-db-snapshots/*.gz"):
+            (self.folder / "unpacked.db").write_bytes(gzip.decompress(packed.read_bytes()))
+            assert self.original <= set(_read(self.folder / "unpacked.db", _MESSAGES)), "a snapshot is not whole"
+
+    def _check_a_second_run(self, host: Host, operation: str, operate: Callable[[Host], Any]) -> None:
+        for scratch in host.home.rglob(f"{disk.SCRATCH_PREFIX}*"):
+            os.utime(scratch, (0, 0))  # one that has only just been made is left alone
+        result = operate(host)
+        assert result.get("outcome", "healthy") in ("healthy", "recovered"), result["summary"]
+        host.wait_for_commits()
+        host.assert_no_commit_lost()
+        assert self.original <= set(column(host.store, _MESSAGES)), "the history is not whole"
+        assert column(host.store, "PRAGMA integrity_check") == ["ok"]
+        assert sum(map(host._is_writer, host.pids)) == 1, "Hermes runs twice"
+        litter = [
+            path
+            for pattern in (f"{disk.SCRATCH_PREFIX}*", ".work", ".new.db*", "*.partial")
+            for path in host.home.rglob(pattern)
+        ]
+        assert not litter, litter
+
+
+def _read(path: Path, query: str) -> list[Any]:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+        return [row[0] for row in db.execute(query)]
+
+
+def _workers_of(pid: int) -> bool:
+    """Those that a killed run has left. They end at their next step."""
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with suppress(OSError):
+            if b"class Engine" in Path(f"/proc/{child}/cmdline").read_bytes():
+                return True
+    return False
+
+
+def _reap(options: int) -> bool:
+    with suppress(ChildProcessError):
+        return bool(os.waitpid(-1, options)[0])
+    return False
+
+
+def main() -> None:
+    ctypes.CDLL(None).prctl(_ADOPT_ORPHANS, 1, 0, 0, 0)
+    bench = Bench(Path(sys.argv[1]))
+    for line in sys.stdin:
+        operation, step, fault = line.split()
+        print(json.dumps(bench.trial(operation, int(step), fault)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Runs recover.yml on one Molecule host as an operator would, and makes something go wrong while Hermes is down.
+
+outages.py HOST [OUTAGE] -- COMMAND...    prints the playbook's output, and exits with its status
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+HOME, STOPPING = "/home/agent/.hermes", "/var/lib/testbed/stopping"
+
+
+class Outage:
+    def __init__(self, host: str, command: list[str]) -> None:
+        self.container, self.command = f"statedb-{host}", command
+        self.playbook = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+
+    def wait_until(self, test: str) -> None:
+        deadline = time.monotonic() + 600
+        while self.on_host(test):
+            assert time.monotonic() < deadline, f"waited in vain for: {test}"
+            time.sleep(0.5)
+
+    def on_host(self, script: str) -> int:
+        return subprocess.run(["podman", "exec", self.container, "sh", "-c", script], capture_output=True).returncode
+
+    def controller_dies(self) -> int:
+        os.killpg(self.playbook.pid, signal.SIGKILL)
+        self.playbook.wait()
+        self.on_host(f"pkill -KILL -f '^sshd: ops'; rm {STOPPING}")
+        self.wait_until(f"""grep -q '"outcome": "recovered"' {HOME}/state-db-incidents/*/journal.json""")
+        return self.again()
+
+    def host_dies(self) -> int:
+        for verb in (["kill", "--signal=KILL"], ["wait"], ["--runtime=runc", "start"]):
+            subprocess.run(["podman", *verb, self.container], stdout=subprocess.DEVNULL, check=True)
+        assert self.playbook.wait() != 0
+        self.wait_until(
+            f"rm -f {STOPPING}; systemctl is-active ssh hermes-writer systemd-user-sessions && test -e "
+            f"{HOME}/state.db-wal"
+        )
+        return self.again()
+
+    def disk_fills(self) -> int:
+        self.on_host(f"cat /dev/zero > {HOME}/ballast; rm {STOPPING}")
+        status = self.playbook.wait()
+        self.on_host(f"rm {HOME}/ballast")
+        return status
+
+    def again(self) -> int:
+        return subprocess.run(self.command, stdin=subprocess.DEVNULL).returncode
+
+
+def main() -> int:
+    at = sys.argv.index("--")
+    (host, *outages), command = sys.argv[1:at], sys.argv[at + 1 :]
+    outage = Outage(host, command)
+    if not outages:
+        return outage.playbook.wait()
+    outage.wait_until(f"test -e {STOPPING}")
+    return getattr(outage, outages[0])()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,68 @@
+"""A seeded sample of what `./dev bench crashes` does in full, and the order of syncs that a power cut relies on."""
+
+import os
+import random
+
+import pytest
+
+from testbed.crash import soak
+from testbed.crash.harness import FAULTS, OPERATIONS, Harness
+
+DURABLE = ("state.db", "journal.json", "report.json", ".gz", ".manifest.json", "deleted-files")
+
+
+def unsynced(steps):
+    """Each name that could point to unwritten data, or be lost while a later step relies on it."""
+    dirty, folders = set(), set()
+    for call, path, source in steps:
+        if ".statedb-scratch-" in path and call in ("mkdir", "unlink"):
+            continue
+        if call in ("write", "truncate"):
+            dirty.add(path)
+        elif call == "sync":
+            dirty.discard(path)
+            folders.discard(path)
+        elif call in ("rename", "link") and path.endswith(DURABLE):
+            yield from (
+                f"{path} got its name before {each} was synced" for each in dirty if f"{each}/".startswith(f"{source}/")
+            )
+            if call == "rename":
+                yield from (f"{path} was replaced before {each} was synced" for each in folders)
+            folders.add(os.path.dirname(path))
+        elif call == "unlink" and path.endswith(("/home/state.db-wal", "/home/state.db-shm")):
+            yield from (f"{path} was removed before {each} was synced" for each in folders - {os.path.dirname(path)})
+            folders.add(os.path.dirname(path))
+
+
+def test_the_judge_of_syncs_sees_each_omission():
+    steps = [
+        ("write", "/a/x", ""),
+        ("sync", "/a/x", ""),
+        ("link", "/b/state.db", "/a/x"),
+        ("sync", "/b", ""),
+        ("rename", "/a/state.db", "/a/y"),
+    ]
+    assert [len(list(unsynced(steps[:at] + steps[at + 1 :]))) for at in (9, 1, 3)] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_a_sample_of_steps_fails(tmp_path, operation):
+    with Harness(tmp_path) as harness:
+        whole = harness.trial(operation)
+        assert whole["problem"] is None and list(unsynced(whole["steps"])) == []
+        naming = [
+            at
+            for at, (call, path, _) in enumerate(whole["steps"], 1)
+            if call in ("rename", "link") and path.endswith(("/state.db", ".gz"))
+        ]
+        assert naming
+        rng = random.Random(f"{operation} {os.environ.get('STATEDB_SEEDS', '')}")
+        steps = [naming[-1], naming[-1] + 1, naming[-1], *rng.sample(range(1, len(whole["steps"])), 3)]
+        for step, fault in zip(steps, ("kill", "kill", "EIO", *FAULTS)):
+            result = harness.trial(operation, step, fault)
+            assert result["problem"] is None, (step, fault, result["steps"][step - 1 : step], result["problem"])
+
+
+def test_some_rounds_of_random_damage_under_a_live_writer(tmp_path):
+    *_, totals = soak.rounds(tmp_path, 5)
+    assert totals["recoveries"] and totals["acknowledged"] > 15 and totals["lost"] == 0
