@@ -63,7 +63,7 @@ options:
     type: str
   snapshot_dir:
     description:
-      - The folder of the store's snapshots. By default C(state-db-snapshots) beside it.
+      - A folder that has the store's snapshots in C(USER/PROFILE). By default they are beside the store.
     type: str
   work_dir:
     description:

@@ -25,7 +25,7 @@ class Installation(NamedTuple):
     container: Container
     folder: str  # on the host
     account: Account | None  # None if it runs as root, or nothing says as whom
-    program: str | None
+    program: str  # empty unless it is a part of the image
     is_running: bool  # Hermes, and not only its container
 
     def interpreters(self) -> Iterator[str]:
@@ -54,17 +54,24 @@ def serving(folder: str) -> Installation | None:
 
 
 def _installation(container: Container, process: Process | None) -> Installation | None:
-    environment = {**container.environment, **(process.environment() if process else {})}
-    default = os.path.join(environment.get("HOME", "/"), ".hermes") if process else _IMAGE_HOME
-    folder = container.host_path(environment.get("HERMES_HOME") or default)
+    """Only the container's own settings count. Whoever is inside can start a process with any others."""
+    environment = container.environment
+    usual = (_IMAGE_HOME, os.path.join(environment.get("HOME", "/root"), ".hermes"))
+    places = (
+        [environment["HERMES_HOME"]]
+        if "HERMES_HOME" in environment
+        else [*usual, *(each for each in container.mounts if each.endswith("/.hermes"))]
+    )
+    folder = next(filter(None, map(container.host_path, places)), None)
     if not folder or not homes.is_home(folder):
         return None
     if process:
-        program = process.argv[0] if os.path.isabs(process.argv[0]) else None
+        program = os.path.normpath(process.argv[0])
+        program = program if os.path.isabs(program) and not container.host_path(program) else ""
         return Installation(
             container, folder, accounts.by_uid(process.uid, process.gid) if process.uid else None, program, True
         )
     uid, _, gid = container.user.partition(":")
     uid, gid = environment.get("HERMES_UID", uid), environment.get("HERMES_GID", gid)
     account = accounts.by_uid(int(uid), int(gid) if gid.isdecimal() else None) if uid.isdecimal() and int(uid) else None
-    return Installation(container, folder, account, None, False)
+    return Installation(container, folder, account, "", False)

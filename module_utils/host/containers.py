@@ -33,7 +33,7 @@ class Container(NamedTuple):
     unit: str | None  # the systemd unit that podman says it runs in
     user: str
     environment: dict[str, str]
-    mounts: dict[str, str]  # each place inside, with the host's path
+    mounts: dict[str, str]  # each place inside that can be written, with the host's path
     grace: int
 
     def host_path(self, inside: str) -> str | None:
@@ -111,7 +111,11 @@ def _container(engine: str, facts: dict[str, Any]) -> Container:
         unit=(config.get("Labels") or {}).get("PODMAN_SYSTEMD_UNIT"),
         user=config.get("User") or "",
         environment=dict(variable.partition("=")[::2] for variable in config.get("Env") or ()),
-        mounts={each["Destination"]: each["Source"] for each in facts.get("Mounts") or () if each.get("Source")},
+        mounts={
+            each["Destination"]: each["Source"]
+            for each in facts.get("Mounts") or ()
+            if each.get("Source") and each.get("RW", True)
+        },
         grace=max(config.get("StopTimeout") or 0, _LEAST_GRACE),
     )
 

@@ -22,6 +22,7 @@ class Process(NamedTuple):
     has_terminal: bool
     gid: int = 0
     container: str | None = None  # the id of the container that it is in
+    born: int = 0  # in ticks since the boot
 
     def environment(self) -> dict[str, str]:
         entries = (entry.partition("=") for entry in _read(self.pid, "environ").split("\0"))
@@ -43,14 +44,20 @@ def describe(pid: int) -> Process | None:
     container = re.search(r"(?:docker[-/]|libpod-(?:payload-)?)([0-9a-f]{64})", cgroups)
     name, has_terminal = head.partition("(")[2], fields[4] != "0"
     return Process(
-        pid, int(ids[0]), name, argv, unit_of(cgroups), has_terminal, int(ids[1]), container and container[1]
+        pid,
+        int(ids[0]),
+        name,
+        argv,
+        unit_of(cgroups),
+        has_terminal,
+        int(ids[1]),
+        container and container[1],
+        int(fields[19]),
     )
 
 
-def started_at(pid: int) -> float:
-    fields = _read(pid, "stat").rpartition(")")[2].split()
-    since_boot = int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else 0
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
+def started_at(process: Process) -> float:
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + process.born / os.sysconf("SC_CLK_TCK")
 
 
 def unit_of(cgroups: str) -> Unit | None:

@@ -13,6 +13,7 @@ from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import holders, worker
 from ..remedies.recipe import RECOVER, Recipe
+from ..salvage.assembly import HISTORY_LOST
 from ..snapshots import manifests, take
 from . import aftercare, consent, ingredients, install, swap
 from . import journal as steps
@@ -152,7 +153,10 @@ class Case:
     def _begin_a_new_history(self) -> None:
         """A store that the operator chose may be younger than its snapshots know it, and must not pass for wiped."""
         store = self.store
-        if self.swapped and self.journal.data.get("operation") != RECOVER:
+        accepted = self.journal.data.get("operation") != RECOVER or HISTORY_LOST in self.journal.report().get(
+            "notes", ()
+        )
+        if self.swapped and accepted:
             with suppress(StatedbError):
                 if probe.probe(store, probe.QUICK, manifests.history(store))["verdict"] == WIPED:
                     store.runtime.call(take.take, path=store.path, dest=manifests.folder_of(store), dry_run=False)

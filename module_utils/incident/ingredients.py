@@ -10,7 +10,8 @@ from ..health.findings import STALE_HANDLES, WIPED
 from ..hermes.store import Store
 from ..host import disk, files
 from ..remedies import views
-from ..remedies.recipe import MERGE, RECOVER, RESTORE, ROLLBACK, Recipe
+from ..remedies.recipe import MERGE, RECOVER, RESTORE, ROLLBACK, STARTS_OVER, Recipe
+from ..salvage import archives
 from ..snapshots import candidates, choice, manifests
 from ..sqlitefile.pages import open_regular
 from .journal import AS_BUILT, CAPTURE, DELETED, REPLACED, Journal
@@ -35,7 +36,12 @@ def recipe(store: Store, settings: Settings, planned: dict[str, Any], folder: st
         made.found = (
             [] if settings.operation == ROLLBACK else candidates.find(store.path, store.folder, store.account.home)
         )
+        made.found = _since_the_last_choice(store, made.found) if made.is_wiped else made.found
     return made
+
+
+def snapshot_folder(store: Store, settings: Settings) -> str | None:
+    return settings.snapshot_dir and os.path.join(settings.snapshot_dir, store.account.name, store.profile)
 
 
 def named(store: Store, settings: Settings) -> list[str]:
@@ -47,7 +53,11 @@ def named(store: Store, settings: Settings) -> list[str]:
                 "Say which copy is meant, with one of statedb_restore_from (a snapshot's name, a path on the host, "
                 "a date, or latest) and statedb_restore_upload (a file on the workstation)."
             )
-        return [choice.choose(store, settings.restore_from, settings.snapshot_dir)] if settings.restore_from else []
+        return (
+            [choice.choose(store, settings.restore_from, snapshot_folder(store, settings))]
+            if settings.restore_from
+            else []
+        )
     paths = [store.account.expand(path) for path in settings.sources] if settings.operation == RECOVER else []
     for path in paths:
         if not os.path.isabs(path):
@@ -70,6 +80,22 @@ def views_of(journal: Journal, places: tuple[str, ...] = (CAPTURE, DELETED)) -> 
             for folder in folders
             for view in views.beside(os.path.join(folder, os.path.basename(journal.store.path)))
         ]
+
+
+def _since_the_last_choice(store: Store, found: list[str]) -> list[str]:
+    """What an operator has left behind on purpose does not come back after a wipe."""
+    chosen = [
+        each for each in Journal.all(store) if each.data.get("installed") and each.data.get("operation") in STARTS_OVER
+    ]
+    undone = any(
+        each.data.get("installed") and each.data.get("operation") == ROLLBACK and each.ended_at > chosen[-1].ended_at
+        for each in Journal.all(store)
+        if chosen
+    )
+    if not chosen or undone:
+        return found
+    later = [path for path in found if os.path.getmtime(archives.split(path)[0]) > chosen[-1].ended_at]
+    return later + [path for path in [chosen[-1].path(AS_BUILT)] if os.path.exists(path)]
 
 
 def _to_undo(store: Store) -> list[str]:

@@ -15,7 +15,7 @@ from ..hermes.tables import LEASES, MESSAGES
 from ..host import capture, files, holders
 from ..host.lease import Lease
 from ..remedies import leaving, views
-from ..remedies.recipe import RECOVER, ROLLBACK, STARTS_OVER, Recipe
+from ..remedies.recipe import RECOVER, ROLLBACK, STARTS_OVER, TAKES_DELETED_FILES, Recipe
 from ..salvage import delta, rebase, recover
 from ..salvage.delta import Changes
 from ..salvage.report import Report
@@ -24,7 +24,7 @@ from ..sqlitefile.pages import PageFile
 from ..sqlitefile.schema import Schema
 from . import states, successor
 from .consent import Consent, objection
-from .journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK
+from .journal import AFTER_STOP, AS_BUILT, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK
 from .swap import swap
 
 
@@ -57,6 +57,8 @@ class _Installation:
 
     def run(self, seen: list[str]) -> None:
         report, earlier = files.read_json(os.path.join(self._folder, REPORT)), views.beside(self._captured)
+        if self._recipe.operation not in TAKES_DELETED_FILES and views.at_stake(seen):
+            raise StatedbError("Files were deleted under Hermes just before the stop. Run recover.yml first.")
         went_back = False
         if report:
             with _lease(self._path, self._all_seen) as lease:
@@ -124,6 +126,11 @@ class _Installation:
             growth = delta.apply(changes, self._new, **options) if changes.counts() or changes.sequences else Counter()
         except delta.NotApplicable as error:
             return f"its last changes did not apply ({error})"
+        as_built = os.path.join(self._folder, AS_BUILT)
+        # Else a rollback would not know of it when one of these rows is deleted.
+        if changes.counts() and os.path.exists(as_built):
+            with suppress(delta.NotApplicable):
+                delta.apply(changes, as_built, **{**options, "check_search": False})
         for name in growth.keys() & report["tables"].keys():
             table = report["tables"][name]
             table["rows"] += growth[name]

@@ -100,7 +100,7 @@ def _prepare(store: Store, settings: Settings, planned: dict[str, Any], mended: 
         )
         refusal = consent.objection(built["report"], consent.of(settings))
         if settings.operation == COMPACT and built["report"] and not refusal:
-            journal.record(snapshot=take.snapshot(store, settings.snapshot_dir)["snapshot"])
+            journal.record(snapshot=take.snapshot(store, ingredients.snapshot_folder(store, settings))["snapshot"])
     except (StatedbError, OSError) as error:
         return _give_up(journal, outcome.refused(planned, str(worker.explain(error))))
     if built["reason"]:

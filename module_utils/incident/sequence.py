@@ -11,7 +11,7 @@ from ..errors import StatedbError
 from ..hermes import census, services
 from ..hermes.store import Store
 from ..host import detach, holders
-from ..remedies.recipe import COMPACT
+from ..remedies.recipe import COMPACT, TAKES_DELETED_FILES
 from . import aftercare, claim, outcome, plan, pruning
 from . import journal as steps
 from .case import Case
@@ -84,8 +84,11 @@ def _grouped(cases: list[Case]) -> list[list[Case]]:
 def _may_stop(group: list[Case], settings: Settings) -> bool:
     refusals = plan.bystanders(services.merged([case.running for case in group]), [case.store.path for case in group])
     for case in group:
-        refusals += plan.stop_refusals(case.running, holders.scan(case.store.path), settings)
-        if list(holders.identity(case.store.path) or ()) != (case.journal.data["old_file"] or []):
+        scan = holders.scan(case.store.path)
+        refusals += plan.stop_refusals(case.running, scan, settings)
+        if scan.stale and case.journal.data["operation"] not in TAKES_DELETED_FILES:
+            refusals.append(f"{scan.stale[0]} holds deleted files now. Run recover.yml first.")
+        if list(holders.identity(case.store.path) or ()) != list(case.journal.data["old_file"] or ()):
             refusals.append(f"{case.store.path} is another file than the one that was captured. Run this again.")
     for case in group if refusals else ():
         _refuse(case, " ".join(dict.fromkeys(refusals)))

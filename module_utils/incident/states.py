@@ -66,6 +66,7 @@ def is_repeated(folder: str, name: str) -> bool:
 def _held(store: Store) -> Iterator[Held]:
     """What a deleted file holds is gone when its last holder exits, unless we hold it too."""
     name, held = os.path.basename(store.path), Held()
+    names: dict[int, str] = {}
     with ExitStack() as stack:
         for holder in holders.scan(store.path).stale:
             opened = list(_open_files(holder, stack))
@@ -75,9 +76,15 @@ def _held(store: Store) -> Iterator[Held]:
             # With its database deleted, a process's WAL is the deleted one if it has two.
             theirs = min(logs, key=lambda inode: inode not in gone, default=0)
             for inode, fd in databases.items():
-                held[views.name_for(inode, None)] = {"": fd, "-wal": logs.get(theirs)}
+                held[names.setdefault(inode, views.name_for(views.OWN_FILE, inode, holder.process))] = {
+                    "": fd,
+                    "-wal": logs.get(theirs),
+                }
             for inode in logs.keys() & gone - ({theirs} if databases else set()):
-                held[views.name_for(None, inode)] = {"": None, "-wal": logs[inode]}
+                held[names.setdefault(inode, views.name_for(views.OWN_WAL, inode, holder.process))] = {
+                    "": None,
+                    "-wal": logs[inode],
+                }
         yield held
 
 

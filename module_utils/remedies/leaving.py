@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import Unreadable
 from ..hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_plausible_time
+from ..host import disk
 from ..rebuild.builder import raise_sequences
 from ..rebuild.connection import connect
 from ..rebuild.writer import TableWriter
@@ -21,19 +22,29 @@ from ..sqlitefile.schema import ABSURD_ID, SEQUENCE, create
 
 def account_for(report: Report, state: str, new: str) -> Report:
     """The report, with the messages that can be read in the store and are not in the new one."""
-    sessions, times, count = set(), list[float](), 0
+    sessions, times, count, read = set(), list[float](), 0, 0
+    all_read = not disk.database_size(state)
     with PageFile(new) as pages:
         table = Database(pages).schema.tables[MESSAGES]
     with suppress(Unreadable), closing(Source("", state, os.path.dirname(new))) as old, closing(connect(new)) as kept:
         reader, writer = old.glance(MESSAGES) if old.is_store else None, TableWriter(kept, table)
         for row in reader.in_order() if reader else ():
             assert reader
+            read += 1
             message = dict(zip(reader.table.position, row.values))
             if not _has(writer, message):
                 count += 1
                 sessions.add(message["session_id"])
                 known = [*times, *filter(is_plausible_time, [message["timestamp"]])]
                 times = [min(known), max(known)] if known else []
+        is_blank = old.database.schema_intact and not old.schema.entries
+        all_read = is_blank or bool(reader and reader.tree.intact and read == reader.count() and not old.doubts)
+    if not all_read:
+        loss, note = (
+            {**report["message_loss"], "at_most": None},
+            "Not all of the old store can be read; recover.yml may save more of it.",
+        )
+        report = {**report, "complete": False, "message_loss": loss, "notes": [*report["notes"], note]}
     left = {"messages": 0, "sessions": len(sessions), **dict(zip(("first_at", "last_at"), times or (None, None)))}
     return add_loss({**report, "left_behind": left}, count)
 

@@ -18,6 +18,8 @@ RECOVER, RESTORE, MERGE, ROLLBACK, RESET, COMPACT = OPERATIONS = (
 )
 # After these, what Hermes wrote in the meantime is left behind too.
 STARTS_OVER = (RESTORE, RESET)
+# Any other would leave out, unasked, what a process holds in deleted files.
+TAKES_DELETED_FILES = (RECOVER, RESET)
 
 
 class NothingToDo(StatedbError):

@@ -28,7 +28,9 @@ def mend(states: list[str], seen: list[str], recipe: Recipe, work: str, predict:
         if seen:
             base, named, aims, labels = views.arrange(states[0], seen, recipe.labels[states[0]], scratch)
             found = [*states[1:], *found]
-        aims = aims._replace(after_wipe=recipe.is_wiped)
+        if recipe.is_wiped:
+            held = any(views.name_of(view).startswith(views.OWN_FILE) for view in seen)
+            aims = aims._replace(after_wipe=True, reached=recipe.highest_id, holds_the_past=held)
         labels = {**recipe.labels, **labels}
         try:
             report = recover.build([*named, *recipe.named], found, work, labels=labels, aims=aims, predict=predict)

@@ -1,7 +1,7 @@
 """A store that processes see differently, because files were deleted or replaced under some of them.
 
 A view is a copy of the database and the WAL that one of them had open. It lies in a folder beside the
-copy of the store itself, and is named for the inodes.
+copy of the store itself, and is named for the deleted file.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from ..errors import Unreadable
 from ..health import foreign_wal, probe, structure
 from ..hermes.tables import LEASES, MESSAGES, is_store
 from ..host import capture, disk, files
+from ..host.processes import Process
 from ..salvage import delta
 from ..salvage.aims import Aims
 from ..sqlitefile.database import Database
@@ -30,8 +31,9 @@ class Arrangement(NamedTuple):
     labels: dict[str, str]
 
 
-def name_for(database: int | None, log: int | None) -> str:
-    return f"{OWN_FILE}-{database}" if database else f"{OWN_WAL}-{log}"
+def name_for(kind: str, inode: int, holder: Process) -> str:
+    """An inode's number is given out again once its last holder has gone."""
+    return f"{kind}-{inode}-pid-{holder.pid}-{holder.born}"
 
 
 def name_of(view: str) -> str:
@@ -62,6 +64,7 @@ def arrange(current: str, views: list[str], label: str, scratch: str) -> Arrange
     last = _last_message(readable.get(current))
     # Where the store has nothing of its own, a view is simply its later state, with its edits and deletions.
     later = [view for view in readable if view != current and _holds(readable[view], last)]
+    later *= not _adds_rows(current)
     later.sort(key=lambda view: -(_last_message(readable[view]) or (0,))[0])
     base = next(iter([each for each in later if each in sound] + sound + later), current)
     labels = {view: f"{label} as a process saw it ({name_of(view)})" for view in views}

@@ -9,6 +9,10 @@ from typing import NamedTuple
 class Aims(NamedTuple):
     # The first source began after a wipe, so the newest found copy from before it is united too.
     after_wipe: bool = False
+    # After several wipes, each line's newest copy is, back to one that had reached this message id.
+    reached: int = 0
+    # A process still had the file from before the wipe open, and that is among the sources.
+    holds_the_past: bool = False
     # Of the named sources, every row that the first lacks is added, even one that it has deleted.
     merge: bool = False
     # Those of the named sources that are the same store as other processes saw it, through a deleted file.

@@ -30,6 +30,7 @@ TWO_GENERATIONS = (
     "Processes wrote to the store without seeing each other. Their new rows were united; "
     "where both changed one row, or one page, only one change is left."
 )
+HISTORY_LOST = "No copy that can be read has the history from before the wipe."
 MIXED_PAGES = "A deleted WAL and the file do not fit together, so a process may have written over another's pages."
 UNPLACED = "on a page that could not be tied to a table"
 
@@ -75,9 +76,15 @@ class Assembly:
             self._unite(SourceBranch(source, fork, messages, earlier, everything=sources.aims.merge))
             if source.pages.path in sources.aims.generations:
                 self._doubt(TWO_GENERATIONS)
-        if sources.past and sources.past.name not in sources.aims.generations:
+        for past in (each for each in sources.pasts if each.name not in sources.aims.generations):
             messages.account.unnamed = None
-            self._doubt(f"What was written between {sources.past.label} and the wipe is in no copy.")
+            self._doubt(f"What was written between {past.label} and the wipe is in no copy.")
+        if sources.aims.after_wipe and not (sources.pasts or sources.authority_lost or sources.aims.holds_the_past):
+            messages.account.unnamed = None
+            self._doubt(HISTORY_LOST)
+        # So that no id is given out twice, and the store can be accepted as it is.
+        if sources.aims.reached > self.sequences.get(MESSAGES, 0):
+            self.sequences[MESSAGES] = sources.aims.reached
 
     def _glean(self) -> None:
         sources, messages = self._sources, self._outputs[MESSAGES]

@@ -133,7 +133,15 @@ class Gleaning:
             if row.flaw == SPLICED and view.confirms(row.rowid, message):
                 row.flaw = None
             stored = output.writer.get((row.rowid,))
-            if row.flaw and stored and _beginning(output.named(stored)) == _beginning(message):
+            # One of the two is spliced.
+            if (
+                stored
+                and stored != row.values
+                and _is_long(message)
+                and _beginning(output.named(stored)) == _beginning(message)
+            ):
+                self._improve(row.rowid, row)
+                shared.append(row.rowid)
                 continue
             twin = self._twin(message)
             if twin == row.rowid:
@@ -172,10 +180,13 @@ class Gleaning:
         held[1].uncertain = not certain
 
 
+def _is_long(message: dict[str, Any]) -> bool:
+    return isinstance(message["content"], str) and len(message["content"]) > _LOCAL_TEXT
+
+
 def _beginning(message: dict[str, Any]) -> tuple[Any, ...]:
     """What tells a message from its own spliced versions. Its time lies behind its text, and is spliced with it."""
-    text = message["content"]
-    is_long = isinstance(text, str) and len(text) > _LOCAL_TEXT
+    text, is_long = message["content"], _is_long(message)
     return (
         message["id"],
         message["session_id"],

@@ -117,19 +117,26 @@ class Sources:
                 assert candidate.source and candidate.lineage
                 if candidate.source.is_store and (candidate.lineage.relation == DIVERGED or self.aims.merge):
                     yield candidate.source, candidate.lineage.fork
-        if self.past and not self.past.named and self.past.source:
-            yield self.past.source, (self.past.lineage or Lineage(DIVERGED)).fork
+        for candidate in self.pasts:
+            if not candidate.named and candidate.source and candidate.lineage:
+                yield candidate.source, candidate.lineage.fork
 
     @cached_property
-    def past(self) -> Candidate | None:
-        """The newest copy from before a wipe."""
+    def pasts(self) -> list[Candidate]:
+        """The newest copy from before each wipe, the latest wipe first."""
+        found: list[Candidate] = []
         for candidate in self._ranked if self.aims.after_wipe else ():
             lineage = candidate.lineage if candidate is not self._base and self._related(candidate) else None
+            source = candidate.source
             # Beside a base that is a copy itself, one that merely went on further is not its past.
-            if lineage and lineage.relation == DIVERGED and not (lineage.fork and self.authority_lost):
+            if not source or not lineage or lineage.relation != DIVERGED or (lineage.fork and self.authority_lost):
+                continue
+            if all(each.source and relate(each.source, source).relation == DIVERGED for each in found):
                 candidate.notes = [note for note in candidate.notes if note != _NOT_UNITED]
-                return candidate
-        return None
+                found.append(candidate)
+                if max((source.sequences or {}).get(MESSAGES, 0), source.highest_rowid(MESSAGES)) >= self.aims.reached:
+                    break
+        return found
 
     def earlier_than(self, branch: Source) -> Iterator[Source]:
         """The copies that a branch descends from, newest first."""

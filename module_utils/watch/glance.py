@@ -66,7 +66,7 @@ def _note_storeless_gateway(profile: Profile, notes: State, found: Problems, hit
     logged = any(text == signatures.NO_STORE for text, _, _ in hits)
     sign = found.seen(STORE, "gateway")
     gateway = census.gateway(profile.store, []) if logged or sign else None
-    if gateway and logged and processes.started_at(gateway.pid) > (since or 0) - _GATEWAY_START:
+    if gateway and logged and processes.started_at(gateway) > (since or 0) - _GATEWAY_START:
         notes["storeless_gateway"] = gateway.pid
         evidence = (
             f"The gateway (pid {gateway.pid}) stores nothing until it is restarted. If the store is sound, do that."

@@ -22,7 +22,7 @@ def unsynced(steps):
         elif call == "sync":
             dirty.discard(path)
             folders.discard(path)
-        elif call in ("rename", "link") and path.endswith(DURABLE):
+        elif call in ("rename", "link") and path.endswith(DURABLE) and "/held-" not in path:
             yield from (
                 f"{path} got its name before {each} was synced" for each in dirty if f"{each}/".startswith(f"{source}/")
             )

@@ -39,7 +39,7 @@ def lookalike(tmp_path):
 
 def test_the_interpreter_is_found_from_a_holder_or_the_installers_place(store):
     with holding(store, python=hermes_python()):
-        assert discovery.store_at(str(store)).runtime[1:] == (str(hermes_python()), True)
+        assert discovery.store_at(str(store)).runtime[1:3] == (str(hermes_python()), True)
     (store.parent / "hermes-agent").mkdir()
     (store.parent / "hermes-agent" / "venv").symlink_to(hermes_python().parents[1])
     assert discovery.store_at(str(store)).runtime.is_hermes

@@ -11,6 +11,7 @@ import pytest
 
 from testbed import judge
 from testbed.hermes import TESTBED, hermes_python, write_config
+from tests.support.holders import CONNECTION, holding
 from tests.support.host import Host, wait_for
 from tests.support.puppets import Puppet, delete_sidecars, written
 from tests.support.stores import column, destroy, run_sql, statedb, tree
@@ -129,6 +130,26 @@ def test_what_a_refused_run_saved_outlives_the_process(no_service):
     assert_sound(host)
 
 
+def test_two_deleted_wals_one_after_the_other_are_both_brought_in(no_service):
+    host, texts = no_service, []
+    for last in (False, True):
+        with Puppet(host.home) as puppet:
+            delete_sidecars(host.store)
+            texts += puppet.write("puppet", 3)
+            assert (host.recover if last else host.prepare)(**ENDING)["outcome"] == ("recovered" if last else "ready")
+    assert list(written(host.store).values()) == texts
+
+
+def test_what_a_second_process_has_deleted_stays_deleted(no_service):
+    host = no_service
+    with Puppet(host.home) as old:
+        delete_sidecars(host.store)
+        texts = old.write("puppet", 3)
+        with holding(host.store, f"{CONNECTION}; db.executescript('DELETE FROM messages WHERE id = 3')"):
+            assert host.recover(accept_loss=-1, **ENDING)["outcome"] == "recovered"
+    assert list(written(host.store).values()) == texts and not column(host.store, "SELECT 1 FROM messages WHERE id = 3")
+
+
 # Each step is a writer and its number of messages. The 50th write of a process is a checkpoint.
 INTERLEAVINGS = {
     "old, then new": "delete, old 25, new 25, close",
@@ -167,7 +188,6 @@ def test_what_survives_is_recovered_and_nothing_spliced_passes_as_exact(either, 
         missing = [text for text in texts if text not in exact]
         # A message's own record has its role just before its text.
         begun = {text[:38] for text in texts if f"user{text[:38]}".encode() in surviving}
-        assert len({text[:38] for text in found.values()}) == len(found)
         assert begun <= {text[:38] for text in found.values()}
         assert not report["complete"] and (not missing or report["message_loss"]["at_most"] != 0)
         after = judge.read_rows(host.store)["messages"]

@@ -11,7 +11,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import S
 
 from testbed import incident, judge, later_hermes
 from testbed.hermes import fill
-from tests.support.puppets import Puppet, written
+from tests.support.puppets import Puppet, delete_sidecars, written
 from tests.support.snapshots import backdate, snapshot
 from tests.support.stores import column, destroy, digests, query, run_sql, tree
 
@@ -282,3 +282,40 @@ def test_old_incidents_are_pruned_but_not_the_newest_a_young_one_or_one_with_los
             (root / name / "report.json").write_text(json.dumps(report))
         pruned = [os.path.basename(each) for each in host.prepare(operation="compact")["pruned"]]
         assert pruned == ["1-old", "6-old"] + ["7-young"] * newest_is_old and not (root / "1-old").exists()
+
+
+def test_a_restore_over_a_store_that_cannot_all_be_read_needs_consent(host):
+    snapshot(host.store)
+    say(host, count=30)
+    destroy(host.store, tree(host.store, "messages").leaves[-2:])
+    assert "an unknown number" in changes_nothing(host, "restore", restore_from="latest", accept_loss=999)["msg"]
+
+
+def test_an_operation_stands_back_if_the_wal_is_deleted_before_its_stop(host):
+    snapshot(host.store)
+    host.start()
+    prepared = host.prepare(operation="restore", restore_from="latest", accept_loss=-1)
+    delete_sidecars(host.store)
+    assert "Run recover.yml first" in host.commit(prepared, accept_loss=-1)["msg"] and len(host.pids) == 1
+
+
+def test_rollback_does_not_revive_what_was_caught_up_and_then_deleted(host):
+    host.damage_unseen()
+    prepared = host.prepare()
+    say(host)
+    host.commit(prepared)
+    run_sql(host.store, "DELETE FROM messages WHERE session_id = 'puppet'")
+    done(host, "rollback")
+    assert written(host.store) == {}
+
+
+def test_what_a_restore_left_behind_does_not_come_back_after_a_wipe(host, inline):
+    snapshot(host.store)
+    say(host)
+    done(host, "restore", restore_from="latest", accept_loss=-1)
+    host.store.unlink()
+    texts = say(host, "puppet-later")
+    done(host, "recover", accept_loss=-1)
+    assert list(written(host.store).values()) == texts and set(conversations(inline.newest)) < set(
+        conversations(host.store)
+    )

@@ -98,3 +98,29 @@ def test_with_no_copy_at_all_it_says_what_is_left_to_do(host):
     host.store.write_bytes(b"")
     result = host.prepare(accept_loss=-1)
     assert result["outcome"] == "refused" and "reset.yml" in result["msg"] and not host.incidents
+
+
+def wipe_and_write(host):
+    host.store.unlink()
+    with Puppet(host.home) as puppet:
+        texts = puppet.write("puppet", 3)
+        puppet.close()
+    return texts
+
+
+def test_after_two_wipes_all_three_lines_are_united(host, inline):
+    snapshot(host.store)
+    texts = wipe_and_write(host)
+    snapshot(host.store, lean=True)
+    texts += wipe_and_write(host)
+    assert host.recover(accept_loss=-1)["outcome"] == "recovered" and list(written(host.store).values()) == texts
+    assert_history_is_back(host, inline.newest)
+
+
+def test_where_no_copy_can_be_read_consent_accepts_the_store_as_it_is(host):
+    with open(snapshot(host.store)["snapshot"], "r+b") as spoiled:
+        spoiled.write(b"x" * 99)
+    texts = wipe_and_write(host)
+    assert "statedb_accept_loss=true" in host.prepare()["msg"]
+    assert not host.recover(accept_loss=-1)["report"]["complete"]
+    assert list(written(host.store).values()) == texts and host.prepare()["outcome"] == "healthy"

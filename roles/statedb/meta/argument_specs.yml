@@ -173,6 +173,7 @@ argument_specs:
       statedb_restore_upload:
         type: str
         description: A copy on the workstation instead.
+      statedb_snapshot_dir: *snapshot_dir
       statedb_merge:
         type: bool
         default: false

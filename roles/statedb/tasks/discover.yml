@@ -14,6 +14,7 @@
       operation: "{{ __statedb_operation }}"
       restore_from: "{{ __statedb_restore_from }}"
       upload: "{{ statedb_restore_upload }}"
+      snapshot_dir: "{{ statedb_snapshot_dir }}"
       work_dir: "{{ statedb_work_dir }}"
       examine: "{{ __statedb_examine }}"
   block:

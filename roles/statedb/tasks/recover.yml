@@ -12,6 +12,7 @@
       operation: "{{ __statedb_operation }}"
       restore_from: "{{ __statedb_restore_from }}"
       upload: "{{ statedb_restore_upload }}"
+      snapshot_dir: "{{ statedb_snapshot_dir }}"
       work_dir: "{{ statedb_work_dir }}"
       confirm: "{{ statedb_confirm or [] }}"
       host_name: "{{ inventory_hostname }}"
