@@ -9,7 +9,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 HOME, STOPPING = "/home/agent/.hermes", "/var/lib/testbed/stopping"
 
@@ -20,10 +19,8 @@ class Outage:
         self.playbook = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
 
     def wait_until(self, test: str) -> None:
-        deadline = time.monotonic() + 600
-        while self.on_host(test):
-            assert time.monotonic() < deadline, f"waited in vain for: {test}"
-            time.sleep(0.5)
+        waiting = f"for _ in $(seq 2400); do {{ {test}; }} && exit 0; sleep 0.25; done; exit 1"
+        assert not self.on_host(waiting), f"waited in vain for: {test}"
 
     def on_host(self, script: str) -> int:
         return subprocess.run(["podman", "exec", self.container, "sh", "-c", script], capture_output=True).returncode

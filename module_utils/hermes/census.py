@@ -108,7 +108,7 @@ def _containers(store: Store, users: list[Holder]) -> list[Container]:
     root, holding = homes.split_profile(store.folder)[0], {each.process.container for each in users}
     found = {
         each.container.id: each.container
-        for each in in_container.find(stopped_too=False)
+        for each in (in_container.find() if any(holding) or in_container.may_use(root) else ())
         if each.container.running
         and homes.split_profile(each.folder)[0] == root
         and (each.is_running or each.container.id in holding)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..host import accounts, containers, processes
+from ..host import accounts, containers, holders, processes
 from ..host.accounts import Account
 from ..host.containers import Container
 from ..host.processes import Process
@@ -34,12 +34,20 @@ class Installation(NamedTuple):
             yield f"{self.container.engine}:{self.container.image}:{python}"
 
 
-def find(*, stopped_too: bool = True) -> list[Installation]:
-    """Running ones first. Asking an engine takes longer than a look at every process."""
-    if not containers.engines():
-        return []
-    inside = [each for each in map(processes.describe, processes.pids()) if each and each.container]
-    known = containers.everything() if inside or stopped_too else []
+def may_use(root: str) -> bool:
+    """Whether a Hermes in some container seems to have this home. Asking an engine takes far longer than this."""
+    for process in (each for each in _inside() if homes.runs_hermes(each.argv)):
+        environment = process.environment()
+        home = environment.get("HERMES_HOME") or os.path.join(environment.get("HOME", "/"), ".hermes")
+        if holders.identity(f"/proc/{process.pid}/root{homes.split_profile(home)[0]}") == holders.identity(root):
+            return True
+    return False
+
+
+def find() -> list[Installation]:
+    """Running ones first."""
+    known = containers.everything()
+    inside = _inside() if known else []
     found = []
     for container in sorted(known, key=lambda each: not each.running):
         running = [each for each in inside if each.container == container.id and homes.runs_hermes(each.argv)]
@@ -51,6 +59,11 @@ def find(*, stopped_too: bool = True) -> list[Installation]:
 def serving(folder: str) -> Installation | None:
     root = homes.split_profile(folder)[0]
     return next((each for each in find() if homes.split_profile(each.folder)[0] == root), None)
+
+
+def _inside() -> list[Process]:
+    found = map(processes.describe, processes.pids() if containers.engines() else ())
+    return [each for each in found if each and each.container]
 
 
 def _installation(container: Container, process: Process | None) -> Installation | None:

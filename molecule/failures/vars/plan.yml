@@ -57,5 +57,5 @@ testbed_plan:
     damage: {default: routing}
     outage: host_dies
     succeeds: true
-    message: An earlier recovery was interrupted
+    message: finish the recovery that is under way or was interrupted
     checks: [replaced]
