@@ -15,7 +15,7 @@ from testbed.crash import soak
 from testbed.crash.harness import FAULTS, Harness
 
 # A trial spends much of its time waiting for the writer.
-_AT_ONCE = 2 * (os.cpu_count() or 1)
+_AT_ONCE = 1 + (os.cpu_count() or 1)
 
 
 def run(scratch: Path, operations: Sequence[str]) -> bool:
@@ -33,7 +33,7 @@ def run(scratch: Path, operations: Sequence[str]) -> bool:
     print("| Operation | Steps | Trials | Passed | Step not reached | Failed |\n|---|--:|--:|--:|--:|--:|")
     with ExitStack() as stack, ThreadPoolExecutor(_AT_ONCE) as pool:
         for number in range(_AT_ONCE):
-            idle.put(stack.enter_context(Harness(scratch / f"crash-{number}")))
+            idle.put(stack.enter_context(Harness(scratch / f"crash-{number}", with_hermes=False)))
         for operation in operations:
             steps = len(idle.queue[0].trial(operation)["steps"])
             cases = [(operation, step, fault) for step in range(1, steps + 1) for fault in FAULTS]

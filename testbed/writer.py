@@ -1,4 +1,4 @@
-"""Hold the store of $HERMES_HOME open and keep committing to it. Run by Hermes' interpreter.
+"""Hold the store of $HERMES_HOME open and keep committing to it. Under Hermes' interpreter, Hermes' own code does.
 
 Each message's content is one token. A token is written to the file of acknowledgements only
 after its commit, so every line there is a message that must never be lost.
@@ -7,20 +7,47 @@ after its commit, so every line there is a message that must never be lost.
 from __future__ import annotations
 
 import argparse
+import os
 import signal
 import sqlite3
 import sys
+import time
 import uuid
-
-from hermes_state import SessionDB
+from typing import Any
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+
+
+class PlainStore:
+    """The same commits without Hermes, whose start takes ten times as long."""
+
+    def __init__(self) -> None:
+        self.db = sqlite3.connect(os.path.join(os.environ["HERMES_HOME"], "state.db"), timeout=15, isolation_level=None)
+        self.close = self.db.close
+
+    def create_session(self, name: str, source: str) -> None:
+        self.db.execute(
+            "INSERT OR IGNORE INTO sessions (id, source, started_at) VALUES (?, ?, ?)", (name, source, time.time())
+        )
+
+    def append_message(self, *values: str) -> None:
+        self.db.execute(
+            "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)", (*values, time.time())
+        )
+
+
+def open_store() -> Any:
+    try:
+        from hermes_state import SessionDB
+    except ModuleNotFoundError:
+        return PlainStore()
+    return SessionDB()
 
 
 class Writer:
     def __init__(self, session_id: str) -> None:
         self.session_id = session_id
-        self.db: SessionDB | None = None
+        self.db: Any = None
         self.has_session = False
         # Shared by this process's tokens, which tells commits before a restart from those after.
         self.prefix = f"ack{uuid.uuid4().hex[:12]}n"
@@ -28,7 +55,7 @@ class Writer:
 
     def commit(self) -> str:
         if self.db is None:
-            self.db = SessionDB()
+            self.db = open_store()
         if not self.has_session:
             self.db.create_session(self.session_id, "cli")
             self.has_session = True
@@ -58,7 +85,9 @@ def main() -> None:
                 print(writer.commit(), file=acks, flush=True)
             except (sqlite3.Error, OSError) as error:
                 print(f"write failed: {error}", file=sys.stderr, flush=True)
-            if signal.sigtimedwait(STOP_SIGNALS, args.interval):
+            # After SIGSTOP and SIGCONT it can return a record of no signal.
+            received = signal.sigtimedwait(STOP_SIGNALS, args.interval)
+            if received and received.si_signo in STOP_SIGNALS:
                 break
     writer.close()
 

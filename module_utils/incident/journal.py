@@ -142,8 +142,11 @@ class Journal:
             files.rename(self.path(old), self.path(new))
 
     def discard_work(self) -> None:
-        for name in (WORK, STAGED, STAGED + ".partial", UPLOAD, DELETED + ".partial"):
-            self.discard(name)
+        with self.store.account.acting():
+            names = os.listdir(self.folder)
+        for name in names:
+            if name in (WORK, UPLOAD) or name.startswith(STAGED) or name.endswith(".partial"):
+                self.discard(name)
         if not self.report().get("output"):
             self.discard(AS_BUILT)
 

@@ -17,7 +17,8 @@ FAULTS = ("kill", "ENOSPC", "EIO")
 
 
 class Harness:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, with_hermes: bool = True) -> None:
+        """Without Hermes, a plain interpreter does its part and its writer's, which is several times quicker."""
         folder.mkdir(exist_ok=True)
         fill(folder / "seed", sessions=3, messages=20)
         shutil.copy(folder / "seed" / "state.db", folder / "original.db")
@@ -32,6 +33,8 @@ class Harness:
             "CRASH_STEPS": folder / "steps",
             "CRASH_BELOW": self.home,
         }
+        if not with_hermes:
+            variables["STATEDB_TEST_HERMES_PYTHON"] = Path(sys.executable).resolve()
         self._process = subprocess.Popen(
             [sys.executable, "-m", "testbed.crash.trials", folder],
             stdin=subprocess.PIPE,

@@ -49,8 +49,9 @@ def before_recover(host: Host) -> None:
 
 
 def before_rollback(host: Host) -> None:
+    copy = str(host.home.with_name("original.db"))
     host.start()
-    assert run_to_the_end(host, operation="reset", confirm=["one"])["outcome"] == "recovered"
+    assert run_to_the_end(host, operation="restore", restore_from=copy, accept_loss=-1)["outcome"] == "recovered"
 
 
 def before_deleted_wal(host: Host) -> None:
