@@ -6,11 +6,9 @@ no file of ours. Arguments and results are JSON.
 
 from __future__ import annotations
 
-import base64
 import errno
-import importlib.util
+import importlib
 import json
-import marshal
 import os
 import sqlite3
 import subprocess
@@ -46,8 +44,11 @@ class Engine:
         return job["sources"][name]
     def exec_module(self, module):
         name = module.__name__
-        code = job["bytecode"].get(name) if job["magic"] == importlib.util.MAGIC_NUMBER.hex() else None
-        code = marshal.loads(binascii.a2b_base64(code)) if code else compile(job["sources"][name], name, "exec")
+        if name in job["bytecode"]:
+            code = marshal.loads(binascii.a2b_base64(job["bytecode"][name]))
+        else:
+            code = compile(job["sources"][name], name, "exec")
+            job["compiled"][name] = binascii.b2a_base64(marshal.dumps(code)).decode()
         exec(code, vars(module))
 sys.meta_path.insert(0, Engine())
 sys.path[:] = filter(None, sys.path)
@@ -55,7 +56,8 @@ importlib.import_module(job["worker"]).serve(job)
 """
 
 _sources: dict[str, str] = {}
-_bytecode: dict[str, str] = {}
+# Compiling takes longer than most jobs. What a worker has compiled goes only to the next of its kind and user.
+_bytecode: dict[tuple[str, int], dict[str, str]] = {}
 
 
 def call(
@@ -63,9 +65,8 @@ def call(
 ) -> T:
     job = {
         "sources": sources(),
-        # Compiling the engine takes longer than most jobs. Another version of Python has to.
-        "bytecode": _bytecode,
-        "magic": importlib.util.MAGIC_NUMBER.hex(),
+        "bytecode": _bytecode.setdefault((python, account.uid), {}),
+        "compiled": {},
         "worker": __name__,
         "module": function.__module__,
         "function": function.__name__,
@@ -120,14 +121,12 @@ def sources() -> dict[str, str]:
     for name, module in list(sys.modules.items()):
         if name.startswith(_ENGINE + ".") and name not in _sources:
             _sources[name] = _source_of(name, module)
-            _bytecode.update(_cached_code(name, module))
     return _sources
 
 
 def serve(job: dict[str, Any]) -> None:
     """The other side of `call`."""
     _sources.update(job["sources"])
-    _bytecode.update(job["bytecode"] if job["magic"] == importlib.util.MAGIC_NUMBER.hex() else {})
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever Hermes prints stays out of our answers
 
@@ -139,6 +138,8 @@ def serve(job: dict[str, Any]) -> None:
     progress.listen(lambda *update: send(progress=update))
     try:
         function = getattr(importlib.import_module(job["module"]), job["function"])
+        send(compiled=job["compiled"])
+        _bytecode[sys.executable, os.geteuid()] = {**job["bytecode"], **job["compiled"]}
         send(result=function(**job["arguments"]))
     except Exception as error:
         failure = explain(error)
@@ -187,18 +188,11 @@ def _converse(child: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, 
     for line in child.stdout:
         if line.startswith((b'{"result"', b'{"error"')):
             return cast("dict[str, Any]", json.loads(line))
+        if line.startswith(b'{"compiled"'):
+            job["bytecode"].update(json.loads(line)["compiled"])
         if line.startswith(b'{"progress"'):
             progress.report(*json.loads(line)["progress"])
     return {}
-
-
-def _cached_code(name: str, module: Any) -> dict[str, str]:
-    """Only where it is there to be read. In Ansible's payload it is not, and asking would compile it again."""
-    if not os.path.isfile(getattr(module, "__cached__", None) or "") and not str(
-        getattr(module, "__file__", "")
-    ).endswith(".pyc"):
-        return {}
-    return {name: base64.b64encode(marshal.dumps(module.__loader__.get_code(name))).decode()}
 
 
 def _source_of(name: str, module: Any) -> str:

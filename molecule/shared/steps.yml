@@ -1,7 +1,7 @@
 ---
 # Import it with testbed_steps: for each host, the steps of testbed/watched_host.py to take there.
 - name: Take steps on the hosts
-  hosts: "{{ testbed_steps | list }}"
+  hosts: "{{ testbed_steps | default({}) | list }}"
   gather_facts: false
   become: true
   any_errors_fatal: true
@@ -9,7 +9,7 @@
     - vars/main.yml
     - vars/admin.yml
   tasks:
-    - name: Take the steps {{ testbed_steps.values() | flatten | unique | join(', ') }}
+    - name: Take the steps {{ (testbed_steps | default({})).values() | flatten | unique | join(', ') }}
       ansible.builtin.command:
         argv: "{{ [testbed_python, '-m', 'testbed.watched_host'] + testbed_steps[inventory_hostname] }}"
         chdir: "{{ testbed_scripts | dirname }}"

@@ -74,6 +74,10 @@ class Bench:
         self.folder, self.steps = folder, Path(os.environ["CRASH_STEPS"])
         with open(os.environ["CRASH_STATE"], "r+b") as file:
             self.shared = mmap.mmap(file.fileno(), _STATE.size)
+        # So that each trial's workers find the engine compiled.
+        warm = Host(Path(shutil.copytree(folder / "seed", folder / "warm")))
+        warm.damage_unseen()
+        run_to_the_end(warm)
         self.original = set(column(folder / "original.db", _MESSAGES))
 
     def trial(self, operation: str, step: int, fault: str) -> dict[str, Any]:

@@ -52,6 +52,5 @@ statedb_test_alert: false
 statedb_heartbeat_url: null
 statedb_metrics_dir: null
 statedb_playbook_command: >-
-  ansible-playbook
-  {%- for source in ansible_inventory_sources %} -i {{ source | quote }}{% endfor %}
-  {%- if statedb_hosts is defined %} -e statedb_hosts={{ inventory_hostname | quote }}{% endif %}
+  {{ (['ansible-playbook'] + ansible_inventory_sources | map('quote') | map('regex_replace', '^', '-i ')
+      + (['-e statedb_hosts=' ~ inventory_hostname | quote] if statedb_hosts is defined else [])) | join(' ') }}
