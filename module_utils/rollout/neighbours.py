@@ -24,21 +24,30 @@ _SYSTEM_SCRIPTS = ("/etc/cron.hourly/*", "/etc/cron.daily/*", "/etc/cron.weekly/
 
 def find(account: Account, home: str) -> list[str]:
     tables = {path: _text(path).split("\n") for pattern in _SYSTEM_TABLES for path in sorted(glob.glob(pattern))}
-    for user in dict.fromkeys((account.name, accounts.current().name)):
-        with suppress(StatedbError):
-            tables[f"the crontab of {user}"] = cron.read(user if accounts.is_root() else None)
-    found = [
-        f"line {number} of {table}"
-        for table, lines in tables.items()
-        for number, line in enumerate(lines, 1)
-        if not line.lstrip().startswith("#") and cron.MARK not in line and _does_the_same(line, account)
-    ]
+    if accounts.is_root() and account.uid:
+        tables["the crontab of root"] = _crontab("root")
+    found = [line for name, lines in tables.items() for line in _lines(name, lines, account)]
+    theirs = _crontab(account.name)
     found += [path for each in _SYSTEM_SCRIPTS for path in sorted(glob.glob(each)) if _SAME_WORK.search(_text(path))]
     found += _timers("/etc/systemd/system", account)
+    # The paths in these are the Hermes user's to choose.
     with account.acting():
+        found += _lines(f"the crontab of {account.name}", theirs, account)
         found += _timers(os.path.join(account.home, ".config/systemd/user"), account)
         found += _of_hermes(home)
     return found
+
+
+def _crontab(user: str) -> list[str]:
+    with suppress(StatedbError):
+        return cron.read(user if accounts.is_root() else None)
+    return []
+
+
+def _lines(table: str, lines: list[str], account: Account) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        if not line.lstrip().startswith("#") and cron.MARK not in line and _does_the_same(line, account):
+            yield f"line {number} of {table}"
 
 
 def _timers(folder: str, account: Account) -> Iterator[str]:

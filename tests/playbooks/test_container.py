@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
 import pytest
 
@@ -73,7 +74,7 @@ def container(store, tmp_path, monkeypatch):
     (tmp_path / "containers.conf").write_text(CONFIGURATION)
     monkeypatch.setenv("CONTAINERS_CONF", str(tmp_path / "containers.conf"))
     # Outside pytest's folders, which only root can enter.
-    volume = type(tmp_path)(f"/var/tmp/statedb volume é {uuid.uuid4().hex}")
+    volume = Path(f"/var/tmp/statedb volume é {uuid.uuid4().hex}")
     shutil.copytree(store.parent, volume)
     write_config(volume)
     container = Container(volume, tmp_path)
