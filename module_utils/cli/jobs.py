@@ -8,7 +8,7 @@ import os
 from ..alerts import outbox
 from ..alerts.message import SEVERITIES
 from ..errors import StatedbError
-from ..host import worker
+from ..host import locks, worker
 from ..watch import config as configs
 from ..watch import dispatch, problems, runner
 from ..watch.config import Config
@@ -27,8 +27,10 @@ def run(arguments: argparse.Namespace) -> Answer:
     os.setpriority(os.PRIO_PROCESS, 0, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
     os.umask(0o077)
     try:
-        config = _config(arguments)
-        remarks = runner.run(config, arguments.jobs or list(config.every), only_due=arguments.due)
+        # A removal waits for this lock. The configuration is read again under it, in case one has come first.
+        with locks.on_folder(_config(arguments).folder):
+            config = _config(arguments)
+            remarks = runner.run(config, arguments.jobs or list(config.every), only_due=arguments.due)
     except Exception as error:
         outbox.log(f"The jobs cannot run. {worker.explain(error)}")
         raise worker.explain(error) from None

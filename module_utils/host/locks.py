@@ -35,6 +35,18 @@ def held(path: str, patience: float = 0) -> Iterator[bool]:
         os.close(fd)
 
 
+@contextmanager
+def on_folder(path: str, patience: float | None = None) -> Iterator[bool]:
+    """Shared among all who give no `patience`. Whoever gives one waits that long to be alone."""
+    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if patience is None:
+            fcntl.flock(fd, fcntl.LOCK_SH)
+        yield patience is None or acquire(fd, patience)
+    finally:
+        os.close(fd)
+
+
 def is_held(path: str) -> bool:
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -23,6 +22,7 @@ SCHEDULERS = {"cron": cron, "systemd": timers, "hermes": hermes_cron}
 NONE = "none"
 
 _LOCKS = (*LANES, "memory", "outbox")
+_LAST_RUN_PATIENCE = 120
 
 
 def install(settings: dict[str, Any], scheduler: str, main: str, test_alert: bool, dry_run: bool) -> dict[str, Any]:
@@ -56,7 +56,8 @@ def uninstall(settings: dict[str, Any], dry_run: bool) -> dict[str, Any]:
     memory = Memory(config.folder)
     with ExitStack() as stack:
         if os.path.isdir(config.folder) and not dry_run:
-            _wait_for_jobs(memory, stack, changes)
+            alone = stack.enter_context(locks.on_folder(config.folder, _LAST_RUN_PATIENCE))
+            changes.warnings += ["A last run is still at work. Run this again once it has ended."] * (not alone)
         _drop_old_metrics(config, changes, keep=None)
         for name in (configs.FILE, PROGRAM):
             changes.remove(os.path.join(config.folder, name))
@@ -67,13 +68,6 @@ def uninstall(settings: dict[str, Any], dry_run: bool) -> dict[str, Any]:
             with suppress(OSError):
                 os.rmdir(config.folder)
     return {"changes": changes.made, "warnings": changes.warnings, "test_alert": {}}
-
-
-def _wait_for_jobs(memory: Memory, stack: ExitStack, changes: Changes) -> None:
-    until = time.monotonic() + 60
-    for lane in LANES:
-        if not stack.enter_context(locks.held(memory.lock(lane), until - time.monotonic())):
-            changes.warnings.append(f"A last run ({', '.join(LANES[lane])}) is still at work, and will end by itself.")
 
 
 def _require_folders(config: Config) -> None:

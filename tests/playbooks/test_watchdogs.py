@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from testbed.receiver import Reply
+from tests.support.host import wait_for
 from tests.support.snapshots import names, snapshot
 from tests.support.stores import digests
 from tests.support.watchdog import append, log_line
@@ -81,6 +82,18 @@ def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
 def test_a_wrong_setting_changes_nothing_and_shows_no_secret(roll_out, tmp_path, variables, words):
     run = roll_out("-vvv", **variables)
     assert run.returncode == 2 and words in run.stdout.rpartition("fatal:")[2] and not list(tmp_path.glob("jobs*"))
+
+
+def test_a_removal_waits_for_a_run_that_is_sending_its_alert(roll_out, host, receiver, tmp_path):
+    (tmp_path / "metrics").mkdir()
+    assert changed(roll_out(statedb_metrics_dir=str(tmp_path / "metrics")))
+    (program,) = tmp_path.glob("jobs*/*/statedb.pyz")
+    append(host.home / "logs" / "errors.log", log_line("FTS indexes remain corrupt"))
+    receiver.replies.append(Reply(429, "", (("Retry-After", "12"),)))
+    with subprocess.Popen([program, "run", "watch"], stdout=subprocess.DEVNULL):
+        wait_for(lambda: receiver.requests)
+        assert changed(roll_out(statedb_watchdogs="absent"))
+    assert receiver.accepted and not program.parent.exists() and not os.listdir(tmp_path / "metrics")
 
 
 def test_the_jobs_of_a_deleted_home_can_be_removed(roll_out, host, tmp_path):
