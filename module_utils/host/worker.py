@@ -152,6 +152,8 @@ def explain(error: Exception) -> errors.StatedbError:
         return error
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(error):
         return errors.NoSpace("Too little disk: it filled up during the work. Free some space, then try again.")
+    if isinstance(error, sqlite3.OperationalError) and "disk I/O error" in str(error):
+        return errors.StatedbError("SQLite met a disk I/O error. Check the disk and its free space, then try again.")
     if isinstance(error, PermissionError):
         return errors.StatedbError(
             f"Permission denied on {error.filename}, as uid {os.geteuid()}. The work runs as the user who "

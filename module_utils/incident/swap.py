@@ -9,13 +9,15 @@ import stat
 from contextlib import ExitStack, suppress
 
 from ..errors import Busy, StatedbError, Unreadable
-from ..host import capture, files, holders
+from ..host import capture, disk, files, holders
 from ..host.lease import Lease
 from ..sqlitefile.pages import SIDECARS, PageFile
 
 
 def swap(path: str, lease: Lease | None, new: str, aside: str) -> None:
     """Put `new` in place of the leased store. The old files keep their names in the folder `aside`."""
+    if any(disk.file_size(new + suffix) for suffix in ("-wal", "-journal")):
+        raise StatedbError("The new store could not be written whole. Check the disk, then run this again.")
     if not lease:
         _fill_vacancy(path, new, aside)
         return

@@ -24,6 +24,13 @@ def connect(path: str, *, disposable: bool = False) -> sqlite3.Connection:
     return connection
 
 
+def commit(connection: sqlite3.Connection) -> None:
+    """Into the file itself, which is about to be moved without its WAL. The checkpoint of `close` fails in silence."""
+    connection.execute("COMMIT")
+    if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise sqlite3.OperationalError("database is locked")
+
+
 def supports_search(tokenizer: str) -> bool:
     with closing(sqlite3.connect(":memory:")) as connection:
         try:

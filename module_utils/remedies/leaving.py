@@ -11,7 +11,7 @@ from ..errors import Unreadable
 from ..hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_plausible_time
 from ..host import disk
 from ..rebuild.builder import raise_sequences
-from ..rebuild.connection import connect
+from ..rebuild.connection import commit, connect
 from ..rebuild.writer import TableWriter
 from ..salvage.report import Report
 from ..salvage.source import Source
@@ -74,7 +74,7 @@ def pass_on(old: Database | None, new: str, highest_id: int = 0) -> None:
         raise_sequences(connection, sequences)
         if old:
             _pass_on_generations(old, connection)
-        connection.execute("COMMIT")
+        commit(connection)
         if old and not old.pages.header.guessed:
             connection.execute(f"PRAGMA journal_mode = {'WAL' if old.pages.header.wal_mode else 'DELETE'}")
 

@@ -14,7 +14,7 @@ from ..hermes.tables import LAYOUT_KEY, MESSAGES, META
 from ..rebuild import checks
 from ..rebuild.blueprint import buildable_families, data_tables
 from ..rebuild.builder import raise_sequences
-from ..rebuild.connection import connect
+from ..rebuild.connection import commit, connect
 from ..rebuild.writer import Key, TableWriter
 from ..sqlitefile.btree import TABLE_LEAF
 from ..sqlitefile.database import Database
@@ -135,7 +135,7 @@ def apply(
             problems = [checks.said(error)]
         if problems:
             raise NotApplicable(problems[0])
-        connection.execute("COMMIT")
+        commit(connection)
     return growth
 
 
