@@ -32,6 +32,9 @@ def prepare(store: Store, settings: Settings) -> Result:
     resumed = sequence.resume(store, settings)
     if resumed and resumed["outcome"] not in (outcome.INTERRUPTED, outcome.RECOVERED):
         return resumed
+    # An incident may have failed to remove its scratch files.
+    for ended in (each for each in Journal.all(store) if each.state == END):
+        ended.discard_work()
     planned, mended = plan.make(store, settings), []
     if planned["action"] == "recover" and NOT_WRITABLE in plan.faults(planned):
         verdict, mended = planned["verdict"], permissions.mend(store, settings.named_home, dry_run=False)
