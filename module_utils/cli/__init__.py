@@ -1,1 +1,5 @@
-"""The statedb command: arguments in, results out."""
+"""The statedb command and the modules: arguments in, results out."""
+
+from ..host import engine
+
+engine.compile_once()

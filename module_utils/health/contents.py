@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -31,6 +32,7 @@ class Contents:
     advisories: list[dict[str, str]] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     takes_writes: bool | None = None
+    rows_only: bool = False  # search is asked only where it has to speak for a row, and no write is tried
     _odd_rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     _reindexing: bool = False
 
@@ -104,7 +106,8 @@ class Contents:
             self.not_checked.append(
                 "Hermes is in the middle of rebuilding search, so the indexes were not compared with the messages"
             )
-        for family in families:
+        in_doubt = any(name == MESSAGES for name, _ in self._odd_rows)
+        for family in families if in_doubt or not self.rows_only else ():
             name = family.table.name
             # Through damaged messages, even a sound index would look broken.
             if self._reindexing or MESSAGES in self._faulty() or (family.view and self._has(DAMAGED)):
@@ -117,6 +120,9 @@ class Contents:
         self._check_inline_copies(connection, families)
         if not self._has(DAMAGED):
             self.advisories += [advisory("values", note) for note in checks.odd_times(connection, self.schema)]
+        if self.rows_only:
+            self.not_checked.append("Of the search indexes, which this copy leaves out, only the pages were checked")
+            return
         if search.CJK in self.schema.entries:
             self.not_checked.append(f"{search.CJK} needs Hermes' own tokenizer, so neither it nor a write was tried")
             return
@@ -131,22 +137,14 @@ class Contents:
 
     def _check_inline_copies(self, connection: sqlite3.Connection, families: list[Family]) -> None:
         """Pages have no checksums, but an inline index keeps a second copy of each message's text."""
-        copies = [f"{family.table.name}_content" for family in families if family.content is None]
-        if len(copies) < 2 or self.findings:
+        inline = [family.table.name for family in families if family.content is None]
+        if len(inline) < 2 or self.findings:
             return
-        query = (
-            f"SELECT m.id, m.role, m.content, m.tool_name, m.tool_calls, a.c0 FROM {MESSAGES} m "
-            f"JOIN {copies[0]} a USING (id) JOIN {copies[1]} b USING (id) WHERE a.c0 = b.c0"
-        )
-        names = ("role", *search.TEXT_COLUMNS)
-        compared, altered = 0, []
-        for rowid, *values, text in connection.execute(query):
-            compared += 1
-            forms = search.inline_texts(dict(zip(names, values)))
-            if forms and text not in forms:
-                altered.append(rowid)
+        alike = f"SELECT 1 FROM {inline[0]}_content a JOIN {inline[1]}_content b USING (id, c0) WHERE id = ?"
+        unlike = checks.unlike_their_copies(connection, inline[0])
+        altered = array("q", (rowid for rowid in unlike if connection.execute(alike, (rowid,)).fetchall()))
         # If most differ, this Hermes indexes in a way that we do not know.
-        if altered and len(altered) * 2 < compared:
+        if altered and len(altered) * 2 < connection.execute(f"SELECT count(*) FROM {MESSAGES}").fetchone()[0]:
             message = f"{len(altered)} messages differ from both copies in the search tables (first: {altered[0]})"
             self.findings.append(finding(DAMAGED, "rows", message, table=MESSAGES))
 

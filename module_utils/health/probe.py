@@ -85,13 +85,14 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
     return result
 
 
-def examine_copy(copy: str) -> dict[str, Any]:
-    """Every check, on a copy that they may change."""
+def examine_copy(copy: str, *, rows_only: bool = False) -> dict[str, Any]:
+    """Every check, on a copy that they may change. Those for `rows_only` do not."""
     result = _blank(copy, FULL)
     try:
         with PageFile(copy) as pages:
             database = Database(pages)
-            contents = Contents(database.schema, [*structure.outline(database), *structure.every_page(database)])
+            found = [*structure.outline(database), *structure.every_page(database)]
+            contents = Contents(database.schema, found, rows_only=rows_only)
             contents.read_rows(database)
             result.update(structure.facts(database), counts=structure.row_counts(database))
     except Unreadable as error:

@@ -109,11 +109,7 @@ def facts(database: Database) -> dict[str, Any]:
 def row_counts(database: Database) -> dict[str, int]:
     """The rows that can be reached on the tables' own pages. An index could answer for rows that are gone."""
     trees = database.survey.trees
-    return {
-        name: sum(len(node.cells) for leaf in trees[name].leaves if (node := database.pages.node(leaf.page)))
-        for name in (SESSIONS, MESSAGES)
-        if name in trees and not trees[name].holes
-    }
+    return {name: trees[name].cell_count for name in (SESSIONS, MESSAGES) if name in trees and not trees[name].holes}
 
 
 def _edge_message(database: Database, *, last: bool) -> dict[str, Any] | None:

@@ -48,15 +48,14 @@ def here() -> Runtime:
 def find(account: Account, home: str, named: str | None, programs: Iterable[str] = ()) -> Runtime:
     """`programs` are what the Hermes services and processes of this account were started with."""
     if named and containers.IN_IMAGE.fullmatch(named):
-        return Runtime(account, named, Runtime(account, named, False).call(selftest.has_hermes))
+        return _runtime(account, named)
     if named:
         python = shutil.which(named) or named
-        runtime = Runtime(account, _interpreter_of(account, os.path.abspath(python)) or python, False)
-        return runtime._replace(is_hermes=runtime.call(selftest.has_hermes))
+        return _runtime(account, _interpreter_of(account, os.path.abspath(python)) or python)
     installation = in_container.serving(home)
     for python in installation.interpreters() if installation else ():
         with suppress(StatedbError):
-            if Runtime(account, python, False).call(selftest.has_hermes):
+            if _runtime(account, python).is_hermes:
                 return Runtime(account, python, True)
     tried = set()
     for program in _candidates(account, home, programs):
@@ -64,11 +63,15 @@ def find(account: Account, home: str, named: str | None, programs: Iterable[str]
         if python and python not in tried and (account.uid or all(map(_only_roots, {program, python}))):
             tried.add(python)
             with suppress(StatedbError):
-                if Runtime(account, python, False).call(selftest.has_hermes):
+                if _runtime(account, python).is_hermes:
                     return Runtime(account, python, True)
     # Ours may lie in a folder that only root can enter.
     own = _interpreter_of(account, sys.executable) or _interpreter_of(account, "/usr/bin/python3")
     return Runtime(account, own or sys.executable, False)
+
+
+def _runtime(account: Account, python: str) -> Runtime:
+    return Runtime(account, python, worker.can_import(python, account, selftest.HERMES_MODULE))
 
 
 def _candidates(account: Account, home: str, programs: Iterable[str]) -> Iterator[str]:

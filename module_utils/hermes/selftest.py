@@ -13,20 +13,22 @@ from typing import Any
 
 from .tables import MESSAGES, META, STALE_SEARCH_KEYS
 
+HERMES_MODULE = "hermes_state"
+
 
 def has_hermes() -> bool:
-    return importlib.util.find_spec("hermes_state") is not None
+    return importlib.util.find_spec(HERMES_MODULE) is not None
 
 
 def create_store(path: str) -> None:
     """An empty store, as this Hermes would make it."""
-    importlib.import_module("hermes_state").SessionDB(Path(path)).close()
+    importlib.import_module(HERMES_MODULE).SessionDB(Path(path)).close()
 
 
 def read_and_search(path: str, counts: dict[str, int]) -> str | None:
     """Open a copy, count what is in it, and search for words that it holds. Returns the problem, if any."""
     try:
-        store = importlib.import_module("hermes_state").SessionDB(Path(path))
+        store = importlib.import_module(HERMES_MODULE).SessionDB(Path(path))
         try:
             if store.message_count() != counts.get(MESSAGES):
                 return f"Hermes counts {store.message_count()} messages in it, not {counts.get(MESSAGES)}"
@@ -47,7 +49,7 @@ def write_and_search(path: str) -> dict[str, Any]:
     token = f"statedbcheck{secrets.token_hex(8)}"
     step = "open"
     try:
-        store = importlib.import_module("hermes_state").SessionDB(Path(path))
+        store = importlib.import_module(HERMES_MODULE).SessionDB(Path(path))
         try:
             step = "write to"
             store.create_session(token, "cli")

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..errors import StatedbError
-from ..host import containers, holders, processes
+from ..host import containers, disk, holders, processes
 from ..host.containers import Container
 from ..host.holders import Holder
 from ..host.processes import Process, Unit
@@ -87,9 +87,10 @@ class Services:
 
     def start(self) -> None:
         """Start everything, even if one thing fails."""
+        timeout = disk.patience(_COMMAND_TIMEOUT, self.store.path)
         starts = [
             *(
-                partial(manager.change, "start", [each.unit.name for each in units], _COMMAND_TIMEOUT)
+                partial(manager.change, "start", [each.unit.name for each in units], timeout)
                 for manager, units in self._by_manager()
             ),
             *(partial(containers.change, "start", [each]) for each in self.containers),
@@ -143,13 +144,13 @@ class Services:
                 start_new_session=True,
                 **options,
             )
-        started = time.monotonic()
+        started, timeout = time.monotonic(), disk.patience(_COMMAND_TIMEOUT, self.store.path)
         while child.poll() is None:
             waited = time.monotonic() - started
             if may_stay and waited > 10 and holders.scan(self.store.path).holders:
                 return  # the command is the service itself, in the foreground
-            if waited > _COMMAND_TIMEOUT:
-                raise StatedbError(f"{setting} did not end within {_COMMAND_TIMEOUT:.0f} s.")
+            if waited > timeout:
+                raise StatedbError(f"{setting} did not end within {timeout:.0f} s.")
             time.sleep(0.05 if waited < 10 else 0.5)
         if child.returncode:
             raise StatedbError(f"{setting} exited with status {child.returncode}.")

@@ -14,7 +14,7 @@ from typing import TypeVar
 from ..errors import Busy
 from ..sqlitefile import header, wal
 from ..sqlitefile.pages import SIDECARS, PageFile, open_regular
-from . import files
+from . import disk, files
 
 T = TypeVar("T")
 
@@ -69,7 +69,8 @@ def capture(path: str, copy: str, *, insist: bool = False) -> None:
 
 
 def _frozen(path: str, read: Callable[[_Courtesy], T]) -> T:
-    deadline, attempts = time.monotonic() + _PATIENCE, 0
+    patience = disk.patience(_PATIENCE, path)
+    deadline, attempts = time.monotonic() + patience, 0
     while True:
         pause = 0.02
         with _shared_locks(path) as fd:
@@ -84,7 +85,7 @@ def _frozen(path: str, read: Callable[[_Courtesy], T]) -> T:
                 except _GaveWay:
                     pause = 1.0
         if time.monotonic() > deadline and (attempts >= 3 or fd is None):
-            raise Busy(f"{path} stayed locked or kept changing for {_PATIENCE:.0f} s. Try again in a minute.")
+            raise Busy(f"{path} stayed locked or kept changing for {patience:.0f} s. Try again in a minute.")
         time.sleep(pause)
 
 
@@ -115,8 +116,12 @@ def fold(pages: PageFile, copy: str) -> None:
 def whole_copy(source: str, target: str) -> str:
     """A copy that needs no sidecar, of a file that nothing writes to."""
     with PageFile(source, log="valid") as pages:
-        files.copy(source, target)
-        fold(pages, target)
+        return copy_as_read(pages, target)
+
+
+def copy_as_read(pages: PageFile, target: str) -> str:
+    files.copy(pages.path, target)
+    fold(pages, target)
     return target
 
 

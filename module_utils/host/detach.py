@@ -8,13 +8,13 @@ from collections.abc import Callable
 from types import FrameType
 
 from ..errors import StatedbError
-from . import worker
+from . import engine, worker
 
 
 def run(work: Callable[[], None]) -> str:
     """Do the work in a process that no hang-up or Ctrl-C reaches, and wait for it. Returns what ended it early, if
     it could say."""
-    worker.sources()
+    engine.sources()
     heard, said = os.pipe()
     child = os.fork()
     if child:

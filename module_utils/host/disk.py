@@ -19,6 +19,7 @@ RESERVE = 32 << 20
 WORK_DIR = "STATEDB_WORK_DIR"
 SCRATCH_PREFIX = ".statedb-scratch-"
 _INODES_NEEDED = 32
+_SLOW_DISK = 50e6  # bytes in a second
 
 
 def keep_free(count: int) -> None:
@@ -45,6 +46,11 @@ def file_size(path: str) -> int:
 def database_size(path: str) -> int:
     """The main file with its WAL or journal."""
     return sum(file_size(path + suffix) for suffix in ("", "-wal", "-journal"))
+
+
+def patience(seconds: float, path: str) -> float:
+    """A wait for work on a database: so many seconds, and the time that a slow disk takes to read it once."""
+    return seconds + database_size(path) / _SLOW_DISK
 
 
 def recovery_needs(path: str, work_dir: str | None = None) -> dict[str, int]:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from . import files
+
 
 def acquire(fd: int, patience: float) -> bool:
     deadline = time.monotonic() + patience
@@ -38,13 +40,10 @@ def held(path: str, patience: float = 0) -> Iterator[bool]:
 @contextmanager
 def on_folder(path: str, patience: float | None = None) -> Iterator[bool]:
     """Shared among all who give no `patience`. Whoever gives one waits that long to be alone."""
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
+    with files.opened_folder(path) as fd:
         if patience is None:
             fcntl.flock(fd, fcntl.LOCK_SH)
         yield patience is None or acquire(fd, patience)
-    finally:
-        os.close(fd)
 
 
 def is_held(path: str) -> bool:

@@ -7,20 +7,21 @@ no file of ours. Arguments and results are JSON.
 from __future__ import annotations
 
 import errno
-import importlib
+import importlib.util
 import json
 import os
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 from .. import errors, progress
-from . import containers
+from . import containers, engine
 from .accounts import Account
 from .deadline import Overdue
 from .processes import Process
@@ -29,10 +30,10 @@ T = TypeVar("T")
 
 PROGRAM = "statedb.pyz"
 
-_ENGINE = __name__.rsplit(".", 2)[0]
 _BOOTSTRAP = """
 import binascii, importlib.util, json, marshal, sys
 job = json.loads(sys.stdin.buffer.readline())
+job["bytecode"].update(job.pop("by_version").get(importlib.util.MAGIC_NUMBER.hex(), {}))
 class Engine:
     def find_spec(self, name, path=None, target=None):
         if name in job["sources"]:
@@ -54,8 +55,8 @@ sys.meta_path.insert(0, Engine())
 sys.path[:] = filter(None, sys.path)
 importlib.import_module(job["worker"]).serve(job)
 """
+_FIND = "import importlib.util, sys; sys.path[:] = filter(None, sys.path); print(bool(importlib.util.find_spec({!r})))"
 
-_sources: dict[str, str] = {}
 # Compiling takes longer than most jobs. What a worker has compiled goes only to the next of its kind and user.
 _bytecode: dict[tuple[str, int], dict[str, str]] = {}
 
@@ -64,33 +65,17 @@ def call(
     python: str, account: Account, variables: dict[str, str], function: Callable[..., T], /, **arguments: Any
 ) -> T:
     job = {
-        "sources": sources(),
+        "sources": engine.sources(),
         "bytecode": _bytecode.setdefault((python, account.uid), {}),
+        "by_version": {importlib.util.MAGIC_NUMBER.hex(): engine.bytecode()},
         "compiled": {},
         "worker": __name__,
         "module": function.__module__,
         "function": function.__name__,
         "arguments": arguments,
     }
-    command, options = [python], account.spawn_options(**variables)
-    if containers.IN_IMAGE.fullmatch(python):
-        command, options = containers.command(python, account, variables, _paths([arguments, variables])), {}
     with tempfile.TemporaryFile() as complaints:
-        try:
-            child = subprocess.Popen(
-                [*command, "-B", "-c", _BOOTSTRAP],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=complaints,
-                umask=0o077,
-                **options,
-            )
-        except OSError as error:
-            raise errors.StatedbError(
-                f"{account.name} cannot run {python}: {error.strerror}. Name Hermes' interpreter with "
-                "statedb_hermes_python or --hermes-python."
-            ) from None
-        with child:
+        with _start(python, account, variables, _BOOTSTRAP, _paths([arguments, variables]), complaints) as child:
             try:
                 answer = _converse(child, job)
             except Overdue:
@@ -101,12 +86,21 @@ def call(
         if "error" in answer:
             kind = {"Busy": errors.Busy, "NoSpace": errors.NoSpace, "Unreadable": errors.Unreadable}
             raise kind.get(answer["kind"], errors.StatedbError)(answer["error"])
-        complaints.seek(0)
-        last_words = complaints.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
-    raise errors.StatedbError(
-        f"{python} ended with status {child.returncode} before its work was done. {last_words} "
-        "Check the host's memory and that this is Python 3.9 or later, then try again."
-    )
+        raise _ended_early(python, child, complaints)
+
+
+def can_import(python: str, account: Account, module: str) -> bool:
+    """Without the cost of sending the engine."""
+    with tempfile.TemporaryFile() as complaints:
+        with _start(python, account, {}, _FIND.format(module), (), complaints) as child:
+            try:
+                answer = child.communicate()[0].split()[-1:]
+            except Overdue:
+                child.kill()
+                raise
+        if answer not in ([b"True"], [b"False"]):
+            raise _ended_early(python, child, complaints)
+    return answer == [b"True"]
 
 
 def is_ours(process: Process) -> bool:
@@ -114,25 +108,17 @@ def is_ours(process: Process) -> bool:
     return _BOOTSTRAP in process.argv[:4] or PROGRAM in map(os.path.basename, process.argv[:4])
 
 
-def sources() -> dict[str, str]:
-    """The engine as loaded. Remembered, because Ansible removes its payload when the module ends."""
-    parts = _ENGINE.split(".")
-    _sources.update({".".join(parts[:length]): "" for length in range(1, len(parts) + 1)})
-    for name, module in list(sys.modules.items()):
-        if name.startswith(_ENGINE + ".") and name not in _sources:
-            _sources[name] = _source_of(name, module)
-    return _sources
-
-
 def serve(job: dict[str, Any]) -> None:
     """The other side of `call`."""
-    _sources.update(job["sources"])
+    engine.remember(job["sources"])
     channel = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever Hermes prints stays out of our answers
 
+    turn = threading.Lock()
+
     def send(**message: Any) -> None:
         # If the caller has died, the step in hand is still finished.
-        with suppress(BrokenPipeError):
+        with turn, suppress(BrokenPipeError):
             print(json.dumps(message), file=channel, flush=True)
 
     progress.listen(lambda *update: send(progress=update))
@@ -197,9 +183,32 @@ def _converse(child: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, 
     return {}
 
 
-def _source_of(name: str, module: Any) -> str:
-    loader = module.__loader__
-    if hasattr(loader, "get_source"):
-        return loader.get_source(name) or ""
-    with open(module.__file__, encoding="utf-8") as file:
-        return file.read()
+def _start(
+    python: str, account: Account, variables: dict[str, str], script: str, paths: Iterable[str], complaints: IO[bytes]
+) -> subprocess.Popen[bytes]:
+    command, options = [python], account.spawn_options(**variables)
+    if containers.IN_IMAGE.fullmatch(python):
+        command, options = containers.command(python, account, variables, paths), {}
+    try:
+        return subprocess.Popen(
+            [*command, "-B", "-c", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=complaints,
+            umask=0o077,
+            **options,
+        )
+    except OSError as error:
+        raise errors.StatedbError(
+            f"{account.name} cannot run {python}: {error.strerror}. Name Hermes' interpreter with "
+            "statedb_hermes_python or --hermes-python."
+        ) from None
+
+
+def _ended_early(python: str, child: subprocess.Popen[bytes], complaints: IO[bytes]) -> errors.StatedbError:
+    complaints.seek(0)
+    last_words = complaints.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+    return errors.StatedbError(
+        f"{python} ended with status {child.returncode} before its work was done. {last_words} "
+        "Check the host's memory and that this is Python 3.9 or later, then try again."
+    )

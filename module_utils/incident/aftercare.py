@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .. import progress
 from ..hermes import census, homes, selftest
 from ..hermes.services import Services
-from ..host import holders
+from ..host import disk, holders
 from .settings import Settings
 
 HANDLES, STORE, SERVICE, TEST = "handles", "store", "service", "test"
@@ -23,6 +24,7 @@ class Trouble(NamedTuple):
 
 def verify(running: Services, settings: Settings, start_error: str | None) -> Trouble | None:
     """Check, let things settle, and check again: a fault can take a few seconds to show."""
+    progress.report("waiting for Hermes to serve")
     started = running.invocations()
     down = start_error or _wait(running, started, _not_holding, settings.start_timeout)
     trouble = _check(running, down)
@@ -32,13 +34,14 @@ def verify(running: Services, settings: Settings, start_error: str | None) -> Tr
     return _check(running, _fallen(running, started) or _not_holding(running))
 
 
-def wait_until_running(running: Services, settings: Settings) -> str | None:
+def verify_running(running: Services, settings: Settings, start_error: str | None) -> Trouble | None:
     """On a store that is still damaged, Hermes may run without ever opening it."""
 
     def absent(running: Services) -> str | None:
         return None if running.has_gateway and census.gateway(running.store, []) else _not_holding(running)
 
-    return _wait(running, running.invocations(), absent, settings.start_timeout)
+    down = start_error or _wait(running, running.invocations(), absent, settings.start_timeout)
+    return Trouble(SERVICE, down) if down else None
 
 
 def _check(running: Services, down: str | None) -> Trouble | None:
@@ -61,6 +64,7 @@ def _check(running: Services, down: str | None) -> Trouble | None:
 def _wait(
     running: Services, started: dict[str, str | None], absent: Callable[[Services], str | None], timeout: float
 ) -> str | None:
+    timeout = disk.patience(timeout, running.store.path)
     deadline = time.monotonic() + timeout
     while True:
         fallen, waiting = _fallen(running, started), absent(running)

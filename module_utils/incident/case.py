@@ -13,7 +13,6 @@ from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import holders, worker
 from ..remedies.recipe import RECOVER, Recipe
-from ..salvage.assembly import HISTORY_LOST
 from ..snapshots import manifests, take
 from . import aftercare, consent, ingredients, install, swap
 from . import journal as steps
@@ -73,8 +72,7 @@ class Case:
                 self.journal.step(steps.VERIFY)
                 self.trouble = aftercare.verify(self.running, settings, start_error) or self._probe_if_kept()
             else:
-                down = start_error or aftercare.wait_until_running(self.running, settings)
-                self.trouble = Trouble(aftercare.SERVICE, down) if down else None
+                self.trouble = aftercare.verify_running(self.running, settings, start_error)
         except Exception as error:
             self.trouble = Trouble(aftercare.TEST, str(worker.explain(error)))
 
@@ -153,9 +151,7 @@ class Case:
     def _begin_a_new_history(self) -> None:
         """A store that the operator chose may be younger than its snapshots know it, and must not pass for wiped."""
         store = self.store
-        accepted = self.journal.data.get("operation") != RECOVER or HISTORY_LOST in self.journal.report().get(
-            "notes", ()
-        )
+        accepted = self.journal.data.get("operation") != RECOVER or self.journal.report().get("history_lost")
         if self.swapped and accepted:
             with suppress(StatedbError):
                 if probe.probe(store, probe.QUICK, manifests.history(store))["verdict"] == WIPED:
@@ -180,5 +176,5 @@ class Case:
             )
         except Exception as error:
             result, message = FAILED, f"{failure} It was kept, because {str(worker.explain(error)).rstrip('.')}."
-        down = downtime.start() or aftercare.wait_until_running(self.running, self.settings)
-        return self._back_in_service(result, message, Trouble(aftercare.SERVICE, down) if down else None)
+        down = aftercare.verify_running(self.running, self.settings, downtime.start())
+        return self._back_in_service(result, message, down)

@@ -7,11 +7,11 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from ..errors import Busy
 from ..hermes.store import Store
-from ..host import files, holders, locks, processes
+from ..host import disk, files, holders, locks, processes
 from ..host.deadline import Overdue
 from .journal import JOURNAL, PREPARED, Journal, now, root_of
 
@@ -44,7 +44,7 @@ def as_operator(store: Store) -> Iterator[None]:
             )
         os.ftruncate(fd, 0)
         os.pwrite(fd, f"started by {operator()} at {now()}".encode(), 0)
-        if not locks.acquire(folder, _JOB_PATIENCE):
+        if not locks.acquire(folder, disk.patience(_JOB_PATIENCE, store.path)):
             raise Busy(
                 f"{_holder_of(folder)} is at work on {store.path}, and does not give way. End it, then run this again."
             )
@@ -91,14 +91,9 @@ def owner(store: Store) -> str | None:
     return None
 
 
-@contextmanager
-def _folder(store: Store) -> Iterator[int]:
+def _folder(store: Store) -> AbstractContextManager[int]:
     """The jobs lock the folder itself, so that a healthy home gets no file for it."""
-    fd = os.open(os.path.dirname(store.path), os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield fd
-    finally:
-        os.close(fd)
+    return files.opened_folder(os.path.dirname(store.path))
 
 
 def _holder_of(fd: int) -> str:

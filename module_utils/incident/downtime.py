@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from .. import progress
 from ..errors import Busy, StatedbError
 from ..hermes.services import Services
-from ..host import freezer, holders, worker
+from ..host import disk, freezer, holders, worker
 from ..host.holders import Holder, Scan
 from . import states
 from .journal import DELETED, START, STOP, Journal
@@ -39,6 +40,7 @@ class Downtime:
             if scan.holders or not self._quiet_at:
                 self.stop()
             journal.step(step)
+            progress.report("catching up")
             return store.runtime.call(
                 work, path=store.path, folder=journal.folder, all_seen=scan.complete, **arguments()
             )
@@ -52,6 +54,7 @@ class Downtime:
 
     def stop(self) -> None:
         """Returns once no holder is left."""
+        progress.report("stopping Hermes")
         for journal in self._journals:
             journal.step(STOP)
         self._stopped_at = self._stopped_at or time.monotonic()
@@ -61,7 +64,7 @@ class Downtime:
         except StatedbError as error:
             raise StatedbError(f"Hermes did not stop: {error} Find out why, then run this again.") from None
         signalled: set[int] = set()
-        deadline = time.monotonic() + _EXIT_PATIENCE
+        deadline = time.monotonic() + max(disk.patience(_EXIT_PATIENCE, each.store.path) for each in self._journals)
         while left := [holder for _, scan in self._scans() for holder in scan.holders]:
             ending = {each.process.pid for each in left if self._may_end(each)} - signalled
             freezer.send(ending, signal.SIGTERM)

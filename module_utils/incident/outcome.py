@@ -77,6 +77,9 @@ def of(journal: Journal, *, changed: bool, cause: str = "") -> Result:
         folder=journal.folder,
         downtime_seconds=data.get("downtime_seconds", 0),
         unsaved_turns=unsaved,
+        profile=store.profile,
+        home=homes.split_profile(store.folder)[0],
+        kept={label: journal.path(name) for name, label in _KEPT.items() if journal.has(name)},
         report={**report, "incident": data},
     )
     lines, installed = result["summary"], bool(data.get("installed"))
@@ -86,7 +89,7 @@ def of(journal: Journal, *, changed: bool, cause: str = "") -> Result:
     caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values())
     lines += [f"Caught up: {caught_up:,} rows that changed during the recovery"] * bool(caught_up and installed)
     lines += [_downtime(data)] if "services" in data else []
-    lines += [f"{label}: {journal.path(name)}" for name, label in _KEPT.items() if journal.has(name)]
+    lines += [f"{label}: {path}" for label, path in result["kept"].items()]
     lines += [f"Report: {journal.path(REPORT)}"] * bool(report)
     lines.append(_unsaved(unsaved, store.folder))
     return result

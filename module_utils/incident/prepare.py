@@ -14,7 +14,7 @@ from ..host import disk, holders, worker
 from ..remedies import views
 from ..remedies.recipe import COMPACT, RECOVER
 from ..snapshots import take
-from . import claim, consent, ingredients, outcome, permissions, plan, pruning, sequence, states, successor
+from . import claim, consent, ingredients, outcome, permissions, plan, prelude, pruning, sequence, states, successor
 from .journal import CAPTURE, END, PREPARED, UPLOAD, WORK, Journal
 from .outcome import Result
 from .settings import Settings
@@ -88,7 +88,8 @@ def _scratch(store: Store) -> Iterator[str]:
 def _prepare(store: Store, settings: Settings, planned: dict[str, Any], mended: list[str]) -> Result:
     _take_over(store)
     facts = {name: planned[name] for name in ("verdict", "findings", "takes_writes")}
-    journal = Journal.begin(store, **facts, operation=settings.operation, operator=claim.operator(), mended=mended)
+    facts.update(operation=settings.operation, operator=claim.operator(), mended=mended, prelude=prelude.events(store))
+    journal = Journal.begin(store, **facts)
     try:
         recipe = ingredients.recipe(store, settings, planned, journal.place(UPLOAD))
         journal.record(**vars(recipe), old_file=holders.identity(store.path))

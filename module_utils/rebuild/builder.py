@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import os
-import re
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 
 from .. import progress
 from ..errors import StatedbError
 from ..hermes.search import Family
-from ..hermes.tables import LAYOUT_KEY, MESSAGES, META
+from ..hermes.tables import LAYOUT_KEY, META
 from ..host import files
 from ..sqlitefile.header import Header
 from ..sqlitefile.schema import SEQUENCE, Entry, create, quote
+from . import indexing
 from .blueprint import Blueprint, data_tables, other_search_tables
 from .connection import connect
 from .writer import TableWriter
 
-_TRIGGER_HEAD = re.compile(rf"CREATE TRIGGER\s.*?\bINSERT\s+ON\s+\W?{MESSAGES}\b[\"'`\]]?", re.IGNORECASE | re.DOTALL)
-
 
 class Builder:
     def __init__(self, path: str, blueprint: Blueprint, header: Header) -> None:
-        self.blueprint, self._header = blueprint, header
+        self.blueprint, self._path, self._header = blueprint, path, header
         files.create(path).close()
         self.connection = connect(path, disposable=True)
         for name, value in (
@@ -60,8 +59,7 @@ class Builder:
             if not self._exists(entry):
                 self._create(entry)
         self._index_other_search_tables()
-        for family in self.blueprint.families:
-            self.build_search(family)
+        self.build_search(self.blueprint.families)
         if META in self.writers and not any(family.content for family in self.blueprint.families):
             self.writers[META].delete((LAYOUT_KEY,))  # it names an external-content layout
         for entry in self.blueprint.triggers():
@@ -109,31 +107,14 @@ class Builder:
     def drop_search(self, family: Family) -> None:
         self.connection.execute(f"DROP TABLE {family.table.name}")
 
-    def build_search(self, family: Family) -> None:
-        """The index is filled by its own insert trigger, so it holds just what its delete trigger
-        will later take out, whatever this Hermes chose to index."""
-        if self._exists(family.table):
-            return
-        progress.report(f"building {family.table.name}")
-        execute = self.connection.execute
-        if family.view and not self._exists(family.view):
-            self._create(family.view)
-        self._create(family.table)
-        feeder, found = _TRIGGER_HEAD.subn(
-            "CREATE TRIGGER _feed INSTEAD OF INSERT ON _feed", family.triggers[0].sql or "", 1
-        )
-        if not found:
-            raise StatedbError(
-                f"The trigger {family.triggers[0].name} is of a kind that is not known. Please report it."
-            )
-        execute(f"CREATE VIEW _feed AS SELECT * FROM {MESSAGES}")
-        create(self.connection, feeder)
-        # In slices, since SQLite first copies what it feeds to a trigger into a temporary file.
-        last = -(2**63)
-        while ids := execute(f"SELECT id FROM {MESSAGES} WHERE id > ? ORDER BY id LIMIT 20000", (last,)).fetchall():
-            execute(f"INSERT INTO _feed SELECT * FROM {MESSAGES} WHERE id > ? AND id <= ?", (last, ids[-1][0]))
-            last = ids[-1][0]
-        execute("DROP VIEW _feed")
+    def build_search(self, families: Iterable[Family]) -> None:
+        lacking = [family for family in families if not self._exists(family.table)]
+        for family in lacking:
+            if family.view and not self._exists(family.view):
+                self._create(family.view)
+            self._create(family.table)
+        if lacking:
+            indexing.fill(self.connection, self._path, lacking)
 
 
 def raise_sequences(connection: sqlite3.Connection, sequences: dict[str, int]) -> None:

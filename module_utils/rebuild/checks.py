@@ -7,7 +7,7 @@ import secrets
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..hermes import search
 from ..hermes.search import Family
@@ -17,6 +17,8 @@ from .writer import TableWriter
 
 # Before this release, integrity_check cannot be asked about one table.
 CHECKS_SINGLE_TABLES = sqlite3.sqlite_version_info >= (3, 33)
+# Before this one, a search index cannot be compared with its external content.
+COMPARES_CONTENT = sqlite3.sqlite_version_info >= (3, 34)
 
 _SEARCHES = 8
 
@@ -53,7 +55,7 @@ def search_index(connection: sqlite3.Connection, family: Family) -> list[str]:
     """The index's own check, whether it covers the messages, and real searches."""
     name = family.table.name
     try:
-        rank = int(family.comparable and sqlite3.sqlite_version_info >= (3, 34))
+        rank = int(family.comparable and COMPARES_CONTENT)
         connection.execute(f"INSERT INTO {name} ({name}, rank) VALUES ('integrity-check', {rank})")
         unindexed = _unindexed(connection, family)
         if unindexed:
@@ -78,6 +80,20 @@ def searches(connection: sqlite3.Connection, family: Family, ids: Iterable[int])
             if word and not _finds(connection, name, word[1], rowid):
                 return [f"a search in {name} does not find message {rowid}"]
     return []
+
+
+def unlike_their_copies(connection: sqlite3.Connection, family: str) -> Iterator[int]:
+    """The messages whose text an inline index lacks, or has otherwise."""
+    joined = " || ' ' || ".join(f"ifnull(m.{name}, '')" for name in search.TEXT_COLUMNS)
+    names = ("role", *search.TEXT_COLUMNS)
+    query = (
+        f"SELECT m.id, c.c0, {', '.join(f'm.{name}' for name in names)} FROM {MESSAGES} m "
+        f"LEFT JOIN {family}_content c USING (id) WHERE c.c0 IS NOT {joined}"
+    )
+    for rowid, text, *values in connection.execute(query):
+        forms = search.inline_texts(dict(zip(names, values)))
+        if forms and text not in forms:
+            yield rowid
 
 
 def write(connection: sqlite3.Connection, schema: Schema, families: Iterable[Family]) -> list[str]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from ..sqlitefile.record import text
 
@@ -22,6 +23,15 @@ def connect(path: str, *, disposable: bool = False) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+@contextmanager
+def attached(connection: sqlite3.Connection, path: str) -> Iterator[str]:
+    """Yields the file's schema name. Detaching it commits the connection's transaction, and begins another."""
+    connection.execute("ATTACH ? AS other", (path,))
+    yield "other"
+    for statement in ("COMMIT", "DETACH other", "BEGIN"):
+        connection.execute(statement)
 
 
 def commit(connection: sqlite3.Connection) -> None:

@@ -13,6 +13,7 @@ from ..sqlitefile.schema import SEQUENCE
 from . import checks
 from .blueprint import Blueprint, data_tables
 from .builder import Builder
+from .connection import attached
 
 
 def build(source: str, target: str) -> None:
@@ -23,14 +24,11 @@ def build(source: str, target: str) -> None:
         schema, header = database.schema, pages.header
         sequences, settings = database.pairs(SEQUENCE) or {}, database.pairs(tables.META) or {}
     with closing(Builder(target, Blueprint(schema), header)) as builder:
-        execute = builder.connection.execute
-        execute("ATTACH ? AS source", (source,))
-        for name, writer in builder.writers.items():
-            # Leases are worthless in a copy, and change all the time.
-            if name not in tables.LEASES:
-                writer.copy_from("source")
-        for statement in ("COMMIT", "DETACH source", "BEGIN"):
-            execute(statement)
+        with attached(builder.connection, source) as other:
+            for name, writer in builder.writers.items():
+                # Leases are worthless in a copy, and change all the time.
+                if name not in tables.LEASES:
+                    writer.copy_from(other)
         for key in settings:
             if tables.is_search_bookkeeping(tables.META, (key,)):
                 builder.writers[tables.META].delete((key,))

@@ -6,11 +6,12 @@ import os
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from .. import progress
 from ..hermes import runtime, selftest
 from ..hermes.tables import is_store
-from ..host import files
+from ..host import files, parallel
 from ..sqlitefile.schema import quote
 from . import checks
 from .blueprint import Blueprint, data_tables
@@ -30,23 +31,40 @@ class Verification:
 
 
 def verify(path: str, blueprint: Blueprint, counts: dict[str, int], copy: str) -> Verification:
-    """Every check runs on `copy`, byte for byte the store, so the store stays just as it was built."""
+    """The store stays just as it was built: whatever writes runs on `copy`, byte for byte the same."""
     result = Verification()
-    schema = blueprint.schema
     files.copy(path, copy)
+    with parallel.beside(partial(_check_search, path, blueprint)) as searched:
+        _check_rows(result, blueprint, counts, copy)
+        _try_hermes(result, blueprint, copy)
+        progress.report("checking search")
+    for name, problems in searched.result().items():
+        result.add(f"search in {name}", problems)
+    return result
+
+
+def _check_search(path: str, blueprint: Blueprint) -> dict[str, list[str]]:
+    with closing(connect(path, disposable=True)) as connection:
+        connection.execute("BEGIN")  # the check takes the form of a write, and is never committed
+        return {family.table.name: checks.search_index(connection, family) for family in blueprint.families}
+
+
+def _check_rows(result: Verification, blueprint: Blueprint, counts: dict[str, int], copy: str) -> None:
+    schema = blueprint.schema
     with closing(connect(copy, disposable=True)) as connection:
         progress.report("checking integrity")
         result.add("integrity", checks.integrity(connection))
         result.add("foreign keys", checks.foreign_keys(connection, data_tables(schema)))
         result.add("row counts", _miscounts(connection, counts))
-        for family in blueprint.families:
-            progress.report(f"checking {family.table.name}")
-            result.add(f"search in {family.table.name}", checks.search_index(connection, family))
-        if not is_store(schema):
-            return result
-        result.add("plausible values", checks.shifted_columns(connection, schema))
-        result.notes += checks.odd_times(connection, schema)
-        result.add("a committed write", checks.write(connection, schema, blueprint.families))
+        if is_store(schema):
+            result.add("plausible values", checks.shifted_columns(connection, schema))
+            result.notes += checks.odd_times(connection, schema)
+            result.add("a committed write", checks.write(connection, schema, blueprint.families))
+
+
+def _try_hermes(result: Verification, blueprint: Blueprint, copy: str) -> None:
+    if not is_store(blueprint.schema):
+        return
     hermes = runtime.here()
     if hermes.is_hermes:
         progress.report("trying it with Hermes")
@@ -54,7 +72,6 @@ def verify(path: str, blueprint: Blueprint, counts: dict[str, int], copy: str) -
         result.add("Hermes' own open, write and search", [answer["problem"]] if answer["problem"] else [])
     else:
         result.not_checked.append(runtime.NOT_HERMES)
-    return result
 
 
 def _miscounts(connection: sqlite3.Connection, counts: dict[str, int]) -> list[str]:

@@ -107,11 +107,11 @@ def _fold(view: str, target: str) -> str | None:
     disk.require(os.path.dirname(target), 2 * disk.database_size(view), "a look at the deleted files")
     try:
         with PageFile(view) as pages:
-            files.copy(view, target)
             if name_of(view).startswith("held-") or not _has_misfit_log(view):
-                capture.fold(pages, target)
+                return capture.copy_as_read(pages, target)
     except Unreadable:
         return None
+    files.copy(view, target)
     return target
 
 

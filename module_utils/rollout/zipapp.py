@@ -8,7 +8,7 @@ import marshal
 import zipfile
 import zlib
 
-from ..host import worker
+from ..host import engine
 
 _MAIN = """\
 import os, sys
@@ -22,10 +22,10 @@ _HASH_BASED_UNCHECKED = (1).to_bytes(4, "little")
 
 def sources(module: str, config: str) -> dict[str, bytes]:
     """Each member by its name. `module` has the command's `main`."""
-    engine = worker.sources()
+    loaded = engine.sources()
     members = {"__main__.py": _MAIN.format(module=module, config=config).encode()}
-    for name, source in sorted(engine.items()):
-        is_package = any(other.startswith(name + ".") for other in engine)
+    for name, source in sorted(loaded.items()):
+        is_package = any(other.startswith(name + ".") for other in loaded)
         members[name.replace(".", "/") + ("/__init__.py" if is_package else ".py")] = source.encode()
     return members
 

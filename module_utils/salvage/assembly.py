@@ -12,7 +12,7 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.record import BadRecord, decode_torn
 from ..sqlitefile.schema import SCHEMA_TABLE
-from . import audit, gleaning
+from . import audit, gleaning, loss
 from .account import Account
 from .branch import SourceBranch
 from .gleaning import Gleaning, View
@@ -21,6 +21,7 @@ from .output import Output
 from .quarantine import Quarantine
 from .reader import TableReader
 from .references import References
+from .sound_tables import SoundTables
 from .sources import Sources
 from .unite import Branch, Union
 
@@ -40,20 +41,23 @@ class Assembly:
         self._builder, self._sources, self._quarantine = builder, sources, quarantine
         self._outputs = {name: Output(writer, quarantine) for name, writer in builder.writers.items()}
         self.sequences = dict(sources.base.sequences or {})
+        self.history_lost = False
+        self.loss_span = loss.Span()
         self.doubts = [*sources.base.doubts, *sources.base.schema_doubts]  # of loss that no table's account can show
 
     @property
     def accounts(self) -> dict[str, Account]:
         return {name: output.account for name, output in self._outputs.items()}
 
-    def run(self) -> None:
+    def run(self, sound: SoundTables) -> None:
         in_store = self._sources.base.is_store
         if in_store:
             self._drop_what_cannot_be_kept()
         references = References(self._outputs, self._sources)
-        for output in self._outputs.values():
-            if not output.account.dropped and output.table.name in self._sources.base.schema.tables:
-                TableMerge(output, self._sources, references.parent_is_gone).run()
+        copied = sound.copy_into(self._outputs, self._builder.connection)
+        for name, output in self._outputs.items():
+            if not output.account.dropped and name in self._sources.base.schema.tables:
+                TableMerge(output, self._sources, references.parent_is_gone).run(copied.get(name))
         self._builder.index_rows()
         self._raise_sequences()
         if in_store:
@@ -62,7 +66,9 @@ class Assembly:
         references.mend()
         if in_store:
             audit.against_older_copies(self._outputs[MESSAGES], self._sources)
-            self._audit_against_search()
+            if not sound.search_agrees or self._outputs[MESSAGES].account.from_older:
+                self._audit_against_search()
+            self.loss_span = loss.span(self._outputs[MESSAGES], self._sources)
         self._keep_unplaced_rows()
         for account in self.accounts.values() if self._sources.base.doubts else ():
             account.unnamed = None  # a lost commit may have touched any table
@@ -80,7 +86,7 @@ class Assembly:
             messages.account.unnamed = None
             self._doubt(f"What was written between {past.label} and the wipe is in no copy.")
         if sources.aims.after_wipe and not (sources.pasts or sources.authority_lost or sources.aims.holds_the_past):
-            messages.account.unnamed = None
+            messages.account.unnamed, self.history_lost = None, True
             self._doubt(HISTORY_LOST)
         # So that no id is given out twice, and the store can be accepted as it is.
         if sources.aims.reached > self.sequences.get(MESSAGES, 0):
@@ -112,7 +118,7 @@ class Assembly:
     def _audit_against_search(self) -> None:
         for family in self._builder.blueprint.families:
             if audit.can_use(family, self._sources.base):
-                self._builder.build_search(family)
+                self._builder.build_search([family])
                 if audit.against_search(self._outputs[MESSAGES], self._sources, family):
                     self._builder.drop_search(family)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from ..hermes import search, tables
@@ -48,9 +48,10 @@ class TableMerge:
         self._filled: list[rowids.Span] = []  # the part of the gaps that older rows have filled
         self._matched: set[int] = set()  # rowids missing from the newest that an older row has answered
 
-    def run(self) -> None:
+    def run(self, only: Collection[int] | None = None) -> None:
+        """With `only`, all other rows of a sound table are there already."""
         base = self._sources.base
-        for row in self._rows(base):
+        for row in self._rows(base, only):
             row.uncertain |= self._sources.authority_lost
             self._take_newest(base.label, row)
         self._gaps = self._readers[0].gaps
@@ -61,7 +62,7 @@ class TableMerge:
         self._settle_doubtful()
         self._settle_missing()
 
-    def _rows(self, source: Source) -> Iterator[Row]:
+    def _rows(self, source: Source, only: Collection[int] | None = None) -> Iterator[Row]:
         """A source's rows in the new store's layout, less those that can have no place in it."""
         reader = source.reader(self._table.name)
         if not reader:
@@ -71,7 +72,7 @@ class TableMerge:
             copies = self._copies[source.label] = SearchCopies(source, reader)
         newest = not self._readers
         hashed = self._in_store and self._table.name == PROMPTS and _keyed_by_hash(reader)
-        for row in reader.rows():
+        for row in reader.rows() if only is None else reader.some(only):
             if copies and row.values:
                 copies.examine(row)
             self._output.adapt(row, reader.table)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from .. import progress
 from ..sqlitefile import btree
 from ..sqlitefile.btree import Node
+from ..sqlitefile.leaves import Leaf, Leaves
 from ..sqlitefile.record import RawText, is_lost
 from ..sqlitefile.rows import INVALID_TEXT, Row, rows_on
 from ..sqlitefile.schema import Table
-from ..sqlitefile.survey import HIGHEST, LOWEST, Leaf, Survey, Tree
+from ..sqlitefile.survey import HIGHEST, LOWEST, Survey
 from . import rowids
 from .placement import Placement
 from .rowids import RowidSet, Span
@@ -41,14 +42,14 @@ class TableReader:
         self.search_lists_all = False
         self._placement = placement
         self._holes = rowids.joined(self.tree.holes)
-        self._detached = Tree(table.name, True, self.tree.fits, leaves=placement.leaves.get(table.name, []))
+        self._detached = Leaves(placement.leaves.get(table.name, ()))
         self._seen, self._whole = RowidSet(), RowidSet()
         self._singles: list[Span] = []
         self._cached: dict[int, dict[int, Row]] = {}
 
     @property
     def leaves(self) -> list[Leaf]:
-        return [*self.tree.leaves, *self._detached.leaves]
+        return [*self.tree.leaves, *self._detached]
 
     @property
     def has_holes(self) -> bool:
@@ -64,7 +65,7 @@ class TableReader:
             for row in self._on(leaf.page):
                 yield self._noted(self._attached(row, leaf), leaf.sound)
         from_tree, self._whole = self._whole, RowidSet()
-        for leaf in self._detached.leaves:
+        for leaf in self._detached:
             for row in self._on(leaf.page):
                 if self.table.without_rowid:
                     row.uncertain = not self.survey.freelist_sound
@@ -76,9 +77,16 @@ class TableReader:
             yield from self._fragments()
             self._take_stock()
 
+    def some(self, wanted: Iterable[int]) -> Iterator[Row]:
+        """As `rows` would give them, of a table that has lost none."""
+        for rowid in sorted(wanted):
+            leaf = self.tree.leaves.around(rowid)
+            assert leaf
+            yield from (self._attached(row, leaf) for row in self._on(leaf.page) if row.rowid == rowid)
+
     def find(self, rowid: int) -> Row | None:
-        for tree in (self.tree, self._detached):
-            leaf = tree.leaf_around(rowid)
+        for leaves in (self.tree.leaves, self._detached):
+            leaf = leaves.around(rowid)
             if leaf:
                 if leaf.page not in self._cached:
                     if len(self._cached) > 4:
@@ -101,8 +109,8 @@ class TableReader:
         return [row for leaf in picked for row in self._on(leaf.page)[:each] if not row.flaw]
 
     def count(self) -> int:
-        nodes = (self.survey.pages.node(leaf.page) for leaf in self.leaves)
-        return sum(len(node.cells) for node in nodes if node)
+        nodes = map(self.survey.pages.node, self._detached.pages)
+        return self.tree.cell_count + sum(len(node.cells) for node in nodes if node)
 
     def key_of_missing(self, rowid: int) -> tuple[Any, ...] | None:
         if self.table.keyed_by_rowid:
@@ -193,7 +201,7 @@ class TableReader:
         listing, denying = self._heard(row)
         if listing:
             return listing >= denying
-        covering = self.tree.leaf_around(row.rowid)
+        covering = self.tree.leaves.around(row.rowid)
         if (covering and covering.sound) or (denying and (denying > 1 or not self.survey.freelist_sound)):
             return False
         row.uncertain = bool(denying) or not self.survey.freelist_sound or not rowids.within(self._holes, row.rowid)
@@ -231,8 +239,8 @@ class TableReader:
             return []
         # If every page of the file is accounted for, the one hole that has leaves has all of them.
         explained = self.survey.freelist_sound and not (placement.unexplained or placement.unplaced or pages.truncated)
-        if explained and len(holes) == 1 and self._detached.leaves and all(leaf.sound for leaf in leaves):
-            inside = sum(self.table.without_rowid or rowids.within(holes, leaf.first) for leaf in self._detached.leaves)
+        if explained and len(holes) == 1 and self._detached and all(leaf.sound for leaf in leaves):
+            inside = sum(self.table.without_rowid or rowids.within(holes, leaf.first) for leaf in self._detached)
             # An interior page of a WITHOUT ROWID table holds rows of its own.
             if inside and not (self.table.without_rowid and self.tree.unreadable):
                 return []
@@ -256,7 +264,7 @@ class TableReader:
                     row.uncertain = not listing and row.rowid not in self.missing
                     yield self._noted(row, False)
         versions = ((place[0], pages.version(place)) for place in pages.earlier_versions())
-        freed = ((number, pages.page(number)) for number in sorted(self.survey.free))
+        freed = ((number, pages.page(number)) for number in self.survey.free)
         for source in (versions, freed) if self.missing else ():
             for number, data in source:
                 node = btree.parse(data, number, pages.usable)

@@ -19,6 +19,7 @@ from .aims import Aims
 from .assembly import Assembly
 from .quarantine import Quarantine
 from .report import QUARANTINE_SUFFIX, SUFFIX, Report, compile_report
+from .sound_tables import SoundTables
 from .sources import Sources
 from .widening import widen
 
@@ -44,12 +45,15 @@ def build(
         sources = stack.enter_context(Sources(named, found, scratch, labels or {}, aims))
         base = sources.base
         disk.require(folder, (1 if predict else 2) * base.pages.count * base.pages.page_size, "the new store")
+        sound = SoundTables(base, scratch)
+        if not sources.authority_lost:
+            sound.find()
         branches = (source.schema for source, _ in sources.branches() if base.is_store)
         blueprint = Blueprint.of(widen(base.schema, branches), sources.schemas)
         quarantine = stack.enter_context(closing(Quarantine(os.path.join(folder, QUARANTINED))))
         with closing(Builder(path, blueprint, _header(sources))) as builder:
             assembly = Assembly(builder, sources, quarantine)
-            assembly.run()
+            assembly.run(sound)
             if predict:
                 sources.compare_all()
             else:

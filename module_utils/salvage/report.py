@@ -8,6 +8,7 @@ from typing import Any
 
 from ..hermes.tables import MESSAGES
 from ..rebuild.verify import Verification
+from . import page_map
 from .account import Account
 from .assembly import Assembly
 from .lineage import Lineage
@@ -34,6 +35,9 @@ def compile_report(sources: Sources, assembly: Assembly, verification: Verificat
         "verified": bool(verification and not verification.problems),
         "complete": not assembly.doubts and all(account.complete for account in accounts.values()),
         "message_loss": _message_loss(sources, assembly),
+        "loss_span": assembly.loss_span._asdict(),
+        "history_lost": assembly.history_lost,
+        "page_map": page_map.draw(sources.base),
         "sources": described,
         "tables": {name: account.as_dict() for name, account in accounts.items()},
         "checks_passed": verification.passed if verification else [],

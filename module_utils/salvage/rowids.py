@@ -15,6 +15,9 @@ class RowidSet:
     def add(self, rowid: int) -> None:
         self._words[rowid >> 8] = self._words.get(rowid >> 8, 0) | 1 << (rowid & 255)
 
+    def __bool__(self) -> bool:
+        return bool(self._words)
+
     def __contains__(self, rowid: int) -> bool:
         return bool(self._words.get(rowid >> 8, 0) >> (rowid & 255) & 1)
 

@@ -37,6 +37,7 @@ class Source:
         self.guessed: set[str] = set()  # trees whose root page is only that of a donor
         self.schema_doubts: list[str] = []
         self.held_before: Callable[[str, Row], bool] = lambda *_: False  # whether an older copy of a table has a row
+        self.consistent: set[str] = set()  # tables that are proven to agree with their indexes
         self._readers: dict[str, TableReader] = {}
         self._witnesses: dict[str, Witnesses] = {}
         fd, self._evidence_path = tempfile.mkstemp(dir=scratch, suffix=".evidence")
@@ -124,7 +125,8 @@ class Source:
             counts_up = self.counts_up(name) and self.sequences is not None
             sequence = (self.sequences or {}).get(name, 0) if counts_up else None
             reader = TableReader(self.survey, table, self.placement, self.witnesses(table), sequence)
-            reader.witnesses.cross_examine(reader.sample() if table.indexes else [], self.guessed)
+            if name not in self.consistent:
+                reader.witnesses.cross_examine(reader.sample() if table.indexes else [], self.guessed)
             self._readers[name] = reader
             # A counter below the rows is from an older state, and bounds nothing.
             if sequence is not None and sequence < self.highest_rowid(name):
@@ -141,12 +143,14 @@ class Source:
         reader = self.reader(name)
         if not reader:
             return 0
-        return max([0, reader.witnesses.highest, *(leaf.last for leaf in reader.leaves if leaf.sound)])
+        listed = 0 if name in self.consistent else reader.witnesses.highest
+        return max([0, listed, *(leaf.last for leaf in reader.leaves if leaf.sound)])
 
-    def glance(self, name: str) -> TableReader:
-        """A reader good for counting and dating rows, without the cost of a full survey if the table is sound."""
+    def glance(self, name: str, *, surveyed: bool = False) -> TableReader:
+        """A reader good for counting and dating rows. Unless the source is `surveyed` anyway, a sound table costs
+        no full survey."""
         table = self.schema.tables[name]
-        survey = self.database.survey_with(self.schema, only={name})
+        survey = self.survey if surveyed else self.database.survey_with(self.schema, only={name})
         # A source with a damaged schema must not be surveyed before it has borrowed what it lacks.
         reader = self.reader(name) if survey.trees[name].holes and (self.borrowed or self.schema_is_whole) else None
         if reader:

@@ -276,7 +276,7 @@ class Sources:
         source = candidate.source
         if not source or not source.is_store:
             return
-        reader = source.glance(MESSAGES)
+        reader = source.glance(MESSAGES, surveyed=candidate is self._base)
         at = reader.table.position[TIME_COLUMNS[MESSAGES]]
         plausible = filter(is_plausible_time, (row.values[at] for row in reader.in_order(newest_first=True)))
         candidate.messages, candidate.newest_message_at = reader.count(), next(plausible, None)

@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..sqlitefile.record import BadRecord, decode, is_lost
@@ -41,13 +42,16 @@ class Witnesses:
         self._survey, self._table, self._scratch = survey, table, scratch
         self._encoding = survey.pages.header.encoding
         self._name = f"entries{next(_table_numbers)}"
-        self._witnesses: dict[int, _Witness] = {}
         self._vouched: dict[tuple[int, ...], frozenset[str]] = {}
         scratch.execute(
             f"CREATE TABLE {self._name} (row, witness, digest, entry, PRIMARY KEY (row, witness)) WITHOUT ROWID"
         )
-        for number, index in enumerate(table.indexes if not table.without_rowid else ()):
-            self._load(number, index)
+
+    @cached_property
+    def _witnesses(self) -> dict[int, _Witness]:
+        """Read when they are first asked, which those of a sound table never are."""
+        indexes = self._table.indexes if not self._table.without_rowid else ()
+        return {number: self._load(number, index) for number, index in enumerate(indexes)}
 
     @property
     def complete(self) -> int:
@@ -56,7 +60,8 @@ class Witnesses:
 
     @property
     def highest(self) -> int:
-        return int(self._scratch.execute(f"SELECT ifnull(max(row), 0) FROM {self._name}").fetchone()[0])
+        query = f"SELECT ifnull(max(row), 0) FROM {self._name}"
+        return int(self._scratch.execute(query).fetchone()[0]) if self._witnesses else 0
 
     def hear(self, row: Row) -> Testimony:
         agreeing, denying, doubting = [], self.complete, []
@@ -130,11 +135,11 @@ class Witnesses:
             self._vouched[numbers] = frozenset().union(*(self._witnesses[number].names for number in numbers))
         return self._vouched[numbers]
 
-    def _load(self, number: int, index: Index) -> None:
+    def _load(self, number: int, index: Index) -> _Witness:
         tree, position = self._survey.trees[index.name], self._table.position
         places = [(place, position[name]) for place, name in enumerate(index.columns) if name in position]
         names = frozenset(name for name in index.columns if name in position and name)
-        witness = self._witnesses[number] = _Witness(index, places, names, tree.intact and not index.partial)
+        witness = _Witness(index, places, names, tree.intact and not index.partial)
         for leaf in tree.leaves:
             node = self._survey.pages.node(leaf.page)
             if not node or not leaf.sound:
@@ -152,6 +157,7 @@ class Witnesses:
                 f"INSERT OR IGNORE INTO {self._name} VALUES (?, ?, ?, ?)", entries
             ).rowcount
             witness.complete &= added == len(node.cells)
+        return witness
 
 
 def _digest(values: list[Any]) -> int:

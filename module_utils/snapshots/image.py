@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import cached_property
@@ -14,7 +13,7 @@ from .. import progress
 from ..errors import NoSpace, StatedbError, Unreadable
 from ..health import findings, foreign_wal, probe, structure
 from ..health.findings import DAMAGED, SEARCH_DAMAGED, finding
-from ..host import capture, disk, files, worker
+from ..host import capture, disk, files, parallel, worker
 from ..rebuild import lean
 from ..salvage import recover
 from ..sqlitefile.database import Database
@@ -25,8 +24,8 @@ from . import packing
 class Image:
     """The checks write to the file that they check. So `prepare_full` and `prepare_lean` come before `checked`."""
 
-    def __init__(self, path: str, scratch: str) -> None:
-        self.path, self._scratch = path, scratch
+    def __init__(self, path: str, scratch: str, *, lean_only: bool = False) -> None:
+        self.path, self._scratch, self._lean_only = path, scratch, lean_only
         self._copy, self._lean, self._packed = (
             os.path.join(scratch, name) for name in ("copy.db", "lean.db", "all.gz")
         )
@@ -36,7 +35,7 @@ class Image:
         capture.capture(path, self._copy)
         self._is_whole = self._fold()
         self._wants_packing = self._needed_later = False
-        self._lean_is_built = False
+        self._lean_is_built = self._lean_is_packed = False
 
     @cached_property
     def state(self) -> str:
@@ -48,7 +47,7 @@ class Image:
 
     def prepare_lean(self) -> None:
         self._require(1, "a lean snapshot")
-        if self._is_whole and not self._build_lean(self._copy):
+        if self._is_whole and not self._lean_only and not self._build_lean(self._copy):
             self._needed_later = True
 
     @cached_property
@@ -57,13 +56,11 @@ class Image:
         twin = self._copy + ".checked" if self._needed_later else self._copy
         if self._needed_later:
             files.copy(self._copy, twin)
-        with ThreadPoolExecutor(1) as pool:
-            packed = pool.submit(packing.pack, self._copy, self._packed) if self._wants_packing else None
-            result = probe.examine_copy(twin)
-            if packed:
-                progress.report("compressing")
-                packed.result()
-        files.remove(twin)
+        with parallel.beside(self._pack_meanwhile):
+            result = probe.examine_copy(twin, rows_only=self._lean_only)
+            progress.report("compressing")
+        if not self._lean_only:
+            files.remove(twin)
         if not self._is_whole and findings.verdict(result["findings"]) != DAMAGED:
             result["findings"].append(finding(DAMAGED, "wal", "the WAL is damaged or another database's"))
         return {**result, "findings": findings.ranked(result["findings"])}
@@ -88,9 +85,17 @@ class Image:
         return self._lean
 
     def pack_lean(self) -> str:
-        disk.require(self._scratch, disk.file_size(self._lean), "a lean snapshot")
-        packing.pack(self._lean, self._lean + ".gz")
+        if not self._lean_is_packed:
+            disk.require(self._scratch, disk.file_size(self._lean), "a lean snapshot")
+            packing.pack(self._lean, self._lean + ".gz")
+            self._lean_is_packed = True
         return self._lean + ".gz"
+
+    def _pack_meanwhile(self) -> None:
+        if self._wants_packing:
+            packing.pack(self._copy, self._packed)
+        elif self._lean_only and self._is_whole and self._build_lean(self._copy):
+            self.pack_lean()
 
     @cached_property
     def _rebuilt(self) -> str | None:

@@ -42,8 +42,7 @@ def free_name(dest: str, manifest: Manifest) -> str:
 
 def publish(packed: str, target: str, manifest: Manifest) -> None:
     """The manifest goes first, so that no crash leaves a snapshot that is nobody's."""
-    with open(packed + manifests.SUFFIX, "wb") as file:
-        os.fchmod(file.fileno(), 0o600)
+    with files.create(packed + manifests.SUFFIX) as file:
         file.write(files.json_bytes(manifest))
     if not os.path.lexists(target):
         files.remove(target + manifests.SUFFIX)

@@ -53,7 +53,7 @@ def take(
         )
     require_folder(dest, create=not dry_run)
     with disk.scratch(disk.work_folder(path) if dry_run else dest) as scratch:
-        series = Series(Image(path, scratch), dest, kind, history, stale or [], dry_run)
+        series = Series(Image(path, scratch, lean_only=kind == LEAN), dest, kind, history, stale or [], dry_run)
         return series.prepare() or series.save()
 
 

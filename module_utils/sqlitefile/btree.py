@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .record import BadRecord, storage_types, varint
@@ -11,9 +11,11 @@ from .record import BadRecord, storage_types, varint
 INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
 SECTOR = 512
 
+_TABLE_KINDS = (TABLE_INTERIOR, TABLE_LEAF)
 _MAX_PAYLOAD = 2**31 - 1
 _header_at = struct.Struct(">BHHHB").unpack_from
 _freeblock_at = struct.Struct(">HH").unpack_from
+_new = tuple.__new__  # a named tuple's own constructor is a Python function, and takes as long as parsing a cell
 
 
 class Cell(NamedTuple):
@@ -42,7 +44,7 @@ class Node(NamedTuple):
 
     @property
     def is_table(self) -> bool:
-        return self.kind in (TABLE_INTERIOR, TABLE_LEAF)
+        return self.kind in _TABLE_KINDS
 
     def local_payload(self, cell: Cell) -> bytes:
         return self.data[cell.start : cell.start + cell.local]
@@ -65,15 +67,11 @@ def parse(data: bytes, number: int, usable: int) -> Node | None:
     content = content or 65536
     if not floor <= content <= usable or floor > len(data):
         return None
-    cells, bad = [], []
-    for offset in struct.unpack_from(f">{count}H", data, pointers):
-        cell = _cell(data, offset, kind, usable) if offset >= content else None
-        if cell:
-            cells.append(cell)
-        else:
-            bad.append(offset)
+    offsets = struct.unpack_from(f">{count}H", data, pointers)
+    cells = _cells(data, offsets, kind, content, usable)
+    bad = sorted({*offsets} - {cell.offset for cell in cells}) if len(cells) < count else []
     sound = not bad and len(data) >= usable and _tiles(data, cells, freeblock, content, fragments, usable)
-    return Node(number, data, kind, cells, 0 if kind >= INDEX_LEAF else u32(data, base + 8), bad, sound)
+    return _new(Node, (number, data, kind, cells, 0 if kind >= INDEX_LEAF else u32(data, base + 8), bad, sound))
 
 
 def carve(data: bytes, number: int, usable: int) -> Node:
@@ -93,7 +91,7 @@ def carve(data: bytes, number: int, usable: int) -> Node:
 def _records_in(data: bytes, usable: int) -> Iterator[Cell]:
     offset, limit = 8, min(len(data.rstrip(b"\0")), usable - 3)
     while offset < limit:
-        cell = _cell(data, offset, TABLE_LEAF, usable) if 2 < data[offset] != 0x80 else None
+        cell = next(iter(_cells(data, (offset,), TABLE_LEAF, 0, usable)), None) if 2 < data[offset] != 0x80 else None
         # Comparing the header's length with the payload's is cheap, and rules out most offsets.
         if cell and cell.start < len(data) and 2 < data[cell.start] <= cell.local:
             try:
@@ -107,36 +105,47 @@ def _records_in(data: bytes, usable: int) -> Iterator[Cell]:
         offset += 1
 
 
-def _cell(data: bytes, offset: int, kind: int, usable: int) -> Cell | None:
-    at, child, rowid, size = offset, 0, 0, 0
-    try:
-        if kind < INDEX_LEAF:
-            child, at = u32(data, at), at + 4
-        if kind != TABLE_INTERIOR:
-            size = data[at]
-            if size < 0x80:
-                at += 1
-            else:
-                size, at = varint(data, at)
-            if not 2 <= size <= _MAX_PAYLOAD:
-                return None
-        if kind in (TABLE_INTERIOR, TABLE_LEAF):
-            rowid, at = varint(data, at)
-            if rowid >> 63:
-                rowid -= 1 << 64
-    except IndexError:
-        return None
+def _cells(data: bytes, offsets: Iterable[int], kind: int, lowest: int, usable: int) -> list[Cell]:
+    """Those that parse. This is the hottest loop of a recovery, so short varints are read in place."""
+    has_child, has_payload, has_rowid = kind < INDEX_LEAF, kind != TABLE_INTERIOR, kind in _TABLE_KINDS
     most = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
-    if size <= most:
-        local, overflow, end = size, 0, max(at + size, offset + 4)
-    else:
-        least = (usable - 12) * 32 // 255 - 23
-        local = least + (size - least) % (usable - 4)
-        if local > most:
-            local = least
-        end = at + local + 4
-        overflow = u32(data, end - 4) if end <= len(data) else 0
-    return Cell(offset, end, rowid, child, size, at, local, overflow) if end <= usable else None
+    cells: list[Cell] = []
+    child = rowid = size = 0
+    for offset in offsets:
+        at = offset
+        try:
+            if has_child:
+                child, at = u32(data, at), at + 4
+            if has_payload:
+                size = data[at]
+                if size < 0x80:
+                    at += 1
+                elif data[at + 1] < 0x80:
+                    size, at = (size & 0x7F) << 7 | data[at + 1], at + 2
+                else:
+                    size, at = varint(data, at)
+                if not 2 <= size <= _MAX_PAYLOAD:
+                    continue
+            if has_rowid:
+                rowid, at = varint(data, at)
+                if rowid >> 63:
+                    rowid -= 1 << 64
+        except IndexError:
+            continue
+        if size <= most:
+            local, overflow, end = size, 0, at + size
+            if end < offset + 4:
+                end = offset + 4
+        else:
+            least = (usable - 12) * 32 // 255 - 23
+            local = least + (size - least) % (usable - 4)
+            if local > most:
+                local = least
+            end = at + local + 4
+            overflow = u32(data, end - 4) if end <= len(data) else 0
+        if offset >= lowest and end <= usable:
+            cells.append(_new(Cell, (offset, end, rowid, child, size, at, local, overflow)))
+    return cells
 
 
 def _tiles(data: bytes, cells: list[Cell], freeblock: int, content: int, fragments: int, usable: int) -> bool:
@@ -149,8 +158,9 @@ def _tiles(data: bytes, cells: list[Cell], freeblock: int, content: int, fragmen
         previous = freeblock
         freeblock, length = _freeblock_at(data, previous)
         spans.append((previous, previous + length))
+    spans.sort()
     gaps, at = 0, content
-    for start, end in sorted(spans):
+    for start, end in spans:
         if start < at:
             return False
         gaps += start - at

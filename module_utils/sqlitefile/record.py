@@ -8,6 +8,7 @@ from typing import Any
 NoneType = type(None)
 
 _WIDTHS = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0)
+_TYPES = (NoneType, int, int, int, int, int, int, float, int, int)
 _MAX_HEADER = 98307  # 32,767 columns of three bytes each, and the header's own size
 _float_at = struct.Struct(">d").unpack_from
 
@@ -44,12 +45,12 @@ def byte_length(value: Any) -> int | None:
 def varint(data: bytes, at: int) -> tuple[int, int]:
     """The unsigned integer at an offset, and the offset after it. Raises IndexError past the end."""
     value = 0
-    for position in range(at, at + 8):
-        byte = data[position]
+    for byte in data[at : at + 8]:
+        at += 1
         if byte < 0x80:
-            return value << 7 | byte, position + 1
+            return value << 7 | byte, at
         value = value << 7 | byte & 0x7F
-    return value << 8 | data[at + 8], at + 9
+    return value << 8 | data[at], at + 1
 
 
 def serial_types(payload: bytes) -> tuple[list[int], int]:
@@ -63,17 +64,18 @@ def serial_types(payload: bytes) -> tuple[list[int], int]:
         header = payload[at:end]
         if header.isascii():
             return list(header), end
-        types = []
-        while at < end:
-            serial = payload[at]
-            if serial < 0x80:
-                at += 1
-            else:
-                serial, at = varint(payload, at)
-            types.append(serial)
     except IndexError:
         raise BadRecord from None
-    if at != end:
+    types, high = [], 0
+    for byte in header:
+        if byte < 0x80:
+            types.append(high | byte)
+            high = 0
+        elif high >> 42:
+            raise BadRecord
+        else:
+            high = (high | byte & 0x7F) << 7
+    if header[-1] >= 0x80:
         raise BadRecord
     return types, end
 
@@ -89,11 +91,19 @@ def width(serial: int) -> int:
 def storage_types(payload: bytes, size: int) -> tuple[type, ...]:
     """The Python type of each value of a record of `size` bytes, from its header alone."""
     types, start = serial_types(payload)
-    if start + sum(map(width, types)) != size:
+    found: list[type] = []
+    for serial in types:
+        if serial >= 12:
+            start += (serial - 12) >> 1
+            found.append(str if serial & 1 else bytes)
+        elif serial >= 10:
+            raise BadRecord
+        else:
+            start += _WIDTHS[serial]
+            found.append(_TYPES[serial])
+    if start != size:
         raise BadRecord
-    return tuple(
-        (str if serial & 1 else bytes) if serial >= 12 else {0: NoneType, 7: float}.get(serial, int) for serial in types
-    )
+    return tuple(found)
 
 
 def text(raw: bytes, encoding: str = "utf-8") -> str | RawText:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,7 +55,7 @@ def _read(survey: Survey, node: Node, cell: Cell, table: Table) -> Row:
         return Row(cell.rowid, [], payload, IMPOSSIBLE)
     for at in misfits[0]:
         values[at], flaw = UNKNOWN, IMPOSSIBLE
-    if float in types and any(value != value for value in values):
+    if float in types and any(map(operator.ne, values, values)):
         # SQLite never stores NaN.
         values, flaw = [UNKNOWN if value != value else value for value in values], IMPOSSIBLE
     if not flaw:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .. import progress
-from .btree import Cell, Node, u32
+from .btree import TABLE_INTERIOR, Cell, Node, u32
+from .leaves import Leaves, PageSet
 from .pages import PageFile
 from .record import BadRecord, storage_types
 
@@ -20,6 +20,7 @@ Fits = Callable[[tuple[type, ...]], bool]
 
 _UNCLAIMED, _NODE, _OVERFLOW, _CONTESTED, _FREE = range(5)
 _MAX_DEPTH = 40
+_MAX_NAMED = 1000
 
 
 class Fault(NamedTuple):
@@ -28,34 +29,16 @@ class Fault(NamedTuple):
     reason: str
 
 
-class Leaf(NamedTuple):
-    """A page that holds rows or index entries. In an index, interior pages hold entries too."""
-
-    first: int
-    last: int
-    page: int
-    sound: bool
-
-
 @dataclass
 class Tree:
     name: str
     is_table: bool
     fits: Fits
-    leaves: list[Leaf] = field(default_factory=list)
+    leaves: Leaves = field(default_factory=Leaves)
+    cell_count: int = 0  # on those leaves
     holes: list[tuple[int, int]] = field(default_factory=list)  # rowids it cannot speak for, ends included
     unreadable: list[int] = field(default_factory=list)  # pages it points to that give it no row
     intact: bool = True  # no fault, overflow pages included
-
-    def __post_init__(self) -> None:
-        self._firsts: list[int] = []
-
-    def leaf_around(self, rowid: int) -> Leaf | None:
-        if len(self._firsts) != len(self.leaves):
-            self.leaves.sort()
-            self._firsts = [leaf.first for leaf in self.leaves]
-        at = bisect_right(self._firsts, rowid) - 1
-        return self.leaves[at] if at >= 0 and rowid <= self.leaves[at].last else None
 
 
 class Survey:
@@ -65,7 +48,7 @@ class Survey:
         self.pages = pages
         self.trees: dict[str, Tree] = {}
         self.faults: list[Fault] = []
-        self.free: set[int] = set()
+        self.free = PageSet(pages.count)
         self.freelist_sound = True
         self._use = bytearray(pages.count + 1)
         # For a node, its tree's place in `_walked`; for an overflow page, the node that it continues.
@@ -113,6 +96,14 @@ class Survey:
     def is_node(self, page: int) -> bool:
         return 0 < page < len(self._use) and self._use[page] == _NODE
 
+    def owner(self, page: int) -> str | None:
+        """The tree that uses a page, or that points to it in vain."""
+        use = self._use[page] if page < len(self._use) else _UNCLAIMED
+        if use == _UNCLAIMED:
+            return next((tree.name for tree in self._walked if page in tree.unreadable[:_MAX_NAMED]), None)
+        node = page if use == _NODE else self._holder[page]
+        return FREELIST if use == _FREE else self._walked[self._holder[node]].name if self.is_node(node) else None
+
     def overflow_pages(self) -> Iterator[tuple[int, int]]:
         """Each overflow page, with the node whose row continues on it."""
         return ((page, self._holder[page]) for page, use in enumerate(self._use) if use == _OVERFLOW)
@@ -151,15 +142,15 @@ class Survey:
             tree.holes.append(span)
             tree.unreadable.append(number)
             return
-        reason = self._objection(tree, node, span, depth)
+        keys = [cell.rowid for cell in node.cells] if tree.is_table else [0] * bool(node.cells)
+        ordered = not keys or (span[0] <= keys[0] and keys[-1] <= span[1] and _rising(keys))
+        reason = self._objection(tree, node, None if ordered else span, depth)
         if reason:
             self._fault(tree, number, reason)
             # The parent's keys may be what is wrong, so the doubt covers all that lies under it.
             tree.holes.append(around if reason == "keys out of order" else span)
             return
         self._use[number], self._holder[number] = _NODE, len(self._walked) - 1
-        keys = [cell.rowid for cell in node.cells]
-        ordered = not tree.is_table or not keys or (span[0] <= keys[0] and keys[-1] <= span[1] and _rising(keys))
         if not (node.sound and ordered):
             self._fault(tree, number, "damaged cells" if ordered else "keys out of order")
             tree.holes.append(span)
@@ -169,7 +160,8 @@ class Survey:
         if node.is_leaf or not tree.is_table:
             inside_span = keys if ordered else [key for key in keys if span[0] <= key <= span[1]]
             if inside_span:
-                tree.leaves.append(Leaf(min(inside_span), max(inside_span), number, node.sound and ordered))
+                tree.leaves.add(min(inside_span), max(inside_span), number, node.sound and ordered)
+                tree.cell_count += len(node.cells)
             elif not node.sound:
                 tree.unreadable.append(number)
         if node.is_leaf:
@@ -179,13 +171,13 @@ class Survey:
             self._visit(tree, child, (low, high) if trusted else span, span, depth + 1)
             low = high + 1
 
-    def _objection(self, tree: Tree, node: Node, span: tuple[int, int], depth: int) -> str | None:
-        """Why this page cannot be the one that its parent means."""
+    def _objection(self, tree: Tree, node: Node, span: tuple[int, int] | None, depth: int) -> str | None:
+        """Why this page cannot be the one that its parent means. `span` is given if its keys do not suit it."""
         if node.is_table != tree.is_table or not self._holds_own_records(tree, node):
             return "a page of another tree"
         if depth > _MAX_DEPTH or (depth and not node.cells and node.sound):
             return "a page out of place"
-        if tree.is_table and node.cells:
+        if span:
             inside = sum(span[0] <= cell.rowid <= span[1] for cell in node.cells)
             if not inside or (node.sound and inside < len(node.cells) - 1):
                 return "keys out of order"
@@ -199,7 +191,7 @@ class Survey:
 
     def _holds_own_records(self, tree: Tree, node: Node) -> bool:
         strangers = 0
-        for cell in node.cells if node.is_leaf or not node.is_table else ():
+        for cell in node.cells if node.kind != TABLE_INTERIOR else ():
             try:
                 if tree.fits(storage_types(node.local_payload(cell), cell.size)):
                     return True

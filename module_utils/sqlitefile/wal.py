@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from .checksum import checksums
 from .header import PAGE_SIZES
 
 HEADER_SIZE = 32
@@ -14,7 +15,6 @@ FRAME_HEADER_SIZE = 24
 
 _MAGIC = 0x377F0682  # the lowest bit gives the byte order of the checksums
 _HEAD_SEARCHED = 1 << 18
-_Sum = tuple[int, int]
 
 
 @dataclass
@@ -37,12 +37,31 @@ class Log:
     end: int = 0  # of the last frame that claims to be a commit
 
 
-def checksum(data: bytes, seed: _Sum, order: str) -> _Sum:
-    first, second = seed
-    for one, two in struct.iter_unpack(order + "II", data):
-        first = (first + one + second) & 0xFFFFFFFF
-        second = (second + two + first) & 0xFFFFFFFF
-    return first, second
+class _Frames:
+    """Checks frames a batch at a time. Each one's checksum starts from the one that is stored before it."""
+
+    def __init__(self, fd: int, page_size: int, order: str, batch: int = 0) -> None:
+        self._fd, self._order, self._stride = fd, order, FRAME_HEADER_SIZE + page_size
+        self._batch = batch or max(8, (2 << 20) // page_size)
+        self._known: dict[tuple[int, bytes, bytes], bool] = {}
+
+    def sums_up(self, start: int, seed: bytes, frame_header: bytes) -> bool:
+        # A writer can change a frame after its batch was read. It is then not known, and is read again.
+        if (start, seed, frame_header) not in self._known:
+            self._read(start, seed)
+        return self._known.get((start, seed, frame_header), False)
+
+    def _read(self, start: int, seed: bytes) -> None:
+        data = os.pread(self._fd, self._batch * self._stride, start)
+        places = range(0, len(data) - self._stride + 1, self._stride)
+        headers = [data[at : at + FRAME_HEADER_SIZE] for at in places]
+        seeds = [seed, *(header[16:] for header in headers)][: len(headers)]
+        summed = b"".join(data[at : at + 8] + data[at + FRAME_HEADER_SIZE : at + self._stride] for at in places)
+        sums = checksums(summed, self._stride - 16, b"".join(seeds), self._order)
+        self._known = {
+            (start + at, seeds[n], headers[n]): sums[8 * n : 8 * n + 8] == headers[n][16:]
+            for n, at in enumerate(places)
+        }
 
 
 def read(fd: int, page_size: int = 0) -> Log:
@@ -53,10 +72,10 @@ def read(fd: int, page_size: int = 0) -> Log:
         return log
     magic, _, size = struct.unpack_from(">III", head)
     order = ">" if magic == _MAGIC | 1 else "<"
-    running: _Sum = struct.unpack_from(">II", head, 24)
+    running = head[24:32]
     salts = head[16:24]
     broken = 0
-    if magic | 1 != _MAGIC | 1 or size not in PAGE_SIZES or checksum(head[:24], (0, 0), order) != running:
+    if magic | 1 != _MAGIC | 1 or size not in PAGE_SIZES or checksums(head[:24], 24, bytes(8), order) != running:
         size, broken = page_size, 1
         salts, order = _generation(fd, size) if size else (b"", order)
         if not salts:
@@ -66,14 +85,14 @@ def read(fd: int, page_size: int = 0) -> Log:
     pending: list[tuple[int, int | None]] = []
     stride = FRAME_HEADER_SIZE + size
     # A frame's checksum starts from the one before it. With that gone, the page speaks for itself.
-    chained = not broken
+    chained, frames = not broken, _Frames(fd, size, order)
     for start in range(HEADER_SIZE, os.fstat(fd).st_size - stride + 1, stride):
         frame_header = os.pread(fd, FRAME_HEADER_SIZE, start).ljust(FRAME_HEADER_SIZE, b"\0")
         page, commit = struct.unpack_from(">II", frame_header)
-        seed, running = running, struct.unpack_from(">II", frame_header, 16)
+        seed, running = running, frame_header[16:]
         ours = frame_header[8:16] == salts
         # The salts are not in the checksum, so a frame that continues the chain is ours whatever they say.
-        good = (ours or chained) and _sums_up(fd, start, size, seed, order)
+        good = (ours or chained) and frames.sums_up(start, seed, frame_header)
         broken += not (good and ours)
         if not page or not (ours or good):
             # A large transaction leaves out salts and checksums until it commits.
@@ -102,11 +121,6 @@ def earlier_runs(fd: int, page_size: int) -> Iterator[tuple[int, bytes]]:
             yield int.from_bytes(frame[:4], "big"), frame[FRAME_HEADER_SIZE:]
 
 
-def _sums_up(fd: int, start: int, size: int, seed: _Sum, order: str) -> bool:
-    frame = os.pread(fd, FRAME_HEADER_SIZE + size, start).ljust(FRAME_HEADER_SIZE + size, b"\0")
-    return checksum(frame[:8] + frame[FRAME_HEADER_SIZE:], seed, order) == struct.unpack_from(">II", frame, 16)
-
-
 def _generation(fd: int, size: int) -> tuple[bytes, str]:
     """The salts and byte order of a log without its header: those of its first frame that continues a chain."""
     stride = FRAME_HEADER_SIZE + size
@@ -115,7 +129,7 @@ def _generation(fd: int, size: int) -> tuple[bytes, str]:
             os.pread(fd, FRAME_HEADER_SIZE, at).ljust(FRAME_HEADER_SIZE, b"\0") for at in (start - stride, start)
         )
         for order in "<>" if any(own) and before[8:16] == own[8:16] else "":
-            if _sums_up(fd, start, size, struct.unpack_from(">II", before, 16), order):
+            if _Frames(fd, size, order, 1).sums_up(start, before[16:], own):
                 return own[8:16], order
     return b"", "<"
 

@@ -1,0 +1,88 @@
+"""Reading Hermes' log files for signatures."""
+
+from __future__ import annotations
+
+import calendar
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from ..errors import Unreadable
+from ..sqlitefile.pages import open_regular
+from . import signatures
+
+STAMP = re.compile(rb"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", re.MULTILINE)
+STAMP_FORMAT = "%Y-%m-%d %H:%M:%S"
+
+_LINE_READ = 4096
+_TAIL_READ = 16 << 20  # Hermes rotates at 5 MiB
+
+
+class Hit(NamedTuple):
+    stamp: bytes  # empty if the line has none
+    signature: str
+    cause: str | None
+
+
+def hits(lines: bytes, log: str) -> Iterator[Hit]:
+    for record, line in _matching(lines):
+        text, first = (each.decode(errors="replace") for each in (line, record))
+        found = signatures.phrases(text, needs_label=log != signatures.ERROR_LOG, record=first)
+        if found:
+            stamp = STAMP.match(record)
+            yield Hit(stamp[0] if stamp else b"", *found)
+
+
+def first_times(folder: str, since: float) -> dict[str, float]:
+    """When each signature was first logged after a moment. One that is routine on its own is left out."""
+    logs, found = os.path.join(folder, signatures.LOG_FOLDER), dict[str, float]()
+    with suppress(OSError), ExitStack() as stack:
+        for fd in oldest_first(logs, signatures.ERROR_LOG, os.listdir(logs), stack):
+            zone, size = zone_offset(fd), os.fstat(fd).st_size
+            for hit in hits(os.pread(fd, min(size, _TAIL_READ), max(0, size - _TAIL_READ)), signatures.ERROR_LOG):
+                if hit.signature not in found and signatures.SIGNATURES[hit.signature].at_least == 1:
+                    with suppress(ValueError):
+                        at = _seconds(hit.stamp) - zone
+                        found.update({hit.signature: at} if at >= since else {})
+    return found
+
+
+def oldest_first(logs: str, log: str, names: list[str], stack: ExitStack) -> list[int]:
+    """All are opened before any is read, so that a rotation meanwhile hides none and doubles none."""
+    numbered = (re.fullmatch(re.escape(log) + r"(?:\.(\d+))?", name) for name in names)
+    opened: dict[int, int] = {}
+    for match in sorted(filter(None, numbered), key=lambda match: int(match[1] or 0)):
+        with suppress(OSError, Unreadable):
+            fd = open_regular(os.path.join(logs, match[0]))
+            stack.callback(os.close, fd)
+            opened.setdefault(os.fstat(fd).st_ino, fd)
+    return list(reversed(opened.values()))
+
+
+def zone_offset(fd: int) -> float:
+    """Hermes writes local time, in a zone that need not be ours. The file's last line and its own time give it."""
+    status = os.fstat(fd)
+    with suppress(IndexError, ValueError):
+        seen = _seconds(STAMP.findall(os.pread(fd, 1 << 16, max(0, status.st_size - (1 << 16))))[-1]) - status.st_mtime
+        if abs(seen) < 14 * 3600 + 60 and abs(seen - round(seen / 900) * 900) < 60:
+            return round(seen / 900) * 900
+    return time.localtime(status.st_mtime).tm_gmtoff
+
+
+def _seconds(stamp: bytes) -> int:
+    return calendar.timegm(time.strptime(stamp.decode(), STAMP_FORMAT))
+
+
+def _matching(chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each line with a signature, after the first line of its record: a traceback has no time of its own."""
+    at = 0
+    while match := signatures.ANY.search(chunk, at):
+        start = chunk.rfind(b"\n", 0, match.start()) + 1
+        at = chunk.find(b"\n", match.end()) + 1 or len(chunk)
+        line = chunk[start : min(at, start + _LINE_READ)]
+        head = chunk.rfind(b"\n2", max(0, start - 4 * _LINE_READ), start) + 1
+        record = chunk[head:start].partition(b"\n")[0][:_LINE_READ] if head or start < 4 * _LINE_READ else b""
+        yield record if STAMP.match(record) and not STAMP.match(line) else line, line

@@ -1,0 +1,29 @@
+"""What came before an incident: the first signs in Hermes' log, and what attempts at repair left behind."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from ..hermes import logs, signatures
+from ..hermes.store import Store
+from .journal import Journal
+
+_LOOK_BACK = 30 * 86400
+_MOST_EVENTS = 30
+
+
+def events(store: Store) -> list[dict[str, Any]]:
+    """Since the last incident that ended well. Each has its time (`at`), its `kind` and `what` was seen."""
+    mended = [each.ended_at for each in Journal.all(store) if each.data.get("outcome") == "recovered"]
+    since, (folder, name) = max([time.time() - _LOOK_BACK, *mended]), os.path.split(store.path)
+    with store.account.acting():
+        found = [(at, "log", signature) for signature, at in logs.first_times(store.folder, since).items()]
+        with suppress(OSError):
+            for artefact in signatures.artefacts(name, os.listdir(folder)):
+                # A copy can keep the original's other times.
+                made = os.lstat(os.path.join(folder, artefact)).st_ctime
+                found += [(made, "artefact", artefact)] * (made >= since)
+    return [{"at": at, "kind": kind, "what": what} for at, kind, what in sorted(found)[:_MOST_EVENTS]]
