@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import transfers
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.remote import Remote
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -13,30 +15,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        arguments = dict(self._task.args)
+        arguments, remote = dict(self._task.args), Remote(self, task_vars or {})
         try:
             if arguments.get("upload") and not arguments.get("incident"):
-                # A playbook's own folder is no place where an operator would think a relative path begins.
-                source = os.path.join(os.environ.get("PWD", "."), os.path.expanduser(arguments["upload"].strip()))
-                if not os.path.isfile(source) or not os.access(source, os.R_OK):
-                    reason = f"{source} is no file that can be read on the workstation. Correct statedb_restore_upload."
-                    return {"failed": True, "outcome": "refused", "msg": reason}
-                arguments["uploaded"] = self._upload(source)
-            background = self._task.async_val and not self._connection.has_native_async
-            return dict(
-                self._execute_module(
-                    "hermes_ops.statedb.statedb_incident", arguments, task_vars=task_vars, wrap_async=background
-                )
-            )
+                arguments["uploaded"] = transfers.upload(self, arguments["upload"])
+            background = bool(self._task.async_val) and not self._connection.has_native_async
+            return remote.call("statedb_incident", arguments, in_background=background)
+        except StatedbError as error:
+            return {"failed": True, "outcome": "refused", "msg": str(error)}
         finally:
             if not self._task.async_val:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
-
-    def _upload(self, source: str) -> str:
-        shell = self._connection._shell
-        folder = shell.tmpdir or self._make_tmp_path()
-        target = shell.join_path(folder, "uploaded.db")
-        suffixes = [suffix for suffix in ("", "-wal", "-journal") if os.path.isfile(source + suffix)]
-        sent = [self._transfer_file(source + suffix, target + suffix) for suffix in suffixes]
-        self._fixup_perms2([folder, *sent], execute=False)
-        return str(target)
+                remote.clean_up()

@@ -61,6 +61,10 @@ options:
     description:
       - For V(restore) and V(merge), a copy on the workstation instead.
     type: str
+"""
+
+    FOLDERS = r"""
+options:
   snapshot_dir:
     description:
       - A folder that has the store's snapshots in C(USER/PROFILE). By default they are beside the store.
@@ -96,4 +100,28 @@ options:
         They are not started again. Without this they make the recovery refuse.
     type: bool
     default: false
+"""
+
+    DISCOVERY = r"""
+options:
+  hermes_home:
+    description:
+      - Take this home and its profiles only. C(~) is the Hermes user's home.
+    type: str
+  profiles:
+    description:
+      - Take these profiles only. V(default) is the home's own store.
+    type: list
+    elements: str
+    default: []
+"""
+
+    LONG_WORK = r"""
+options:
+  answer_after:
+    description:
+      - If the work takes more seconds than this, it goes on by itself, and the module returns C(errand) and
+        C(progress). M(hermes_ops.statedb.statedb_follow) then gets its result.
+      - By default the module waits for the end.
+    type: float
 """

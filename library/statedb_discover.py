@@ -14,17 +14,10 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.services
   - hermes_ops.statedb.statedb.operation
+  - hermes_ops.statedb.statedb.folders
+  - hermes_ops.statedb.statedb.discovery
+  - hermes_ops.statedb.statedb.long_work
 options:
-  hermes_home:
-    description:
-      - Take this home and its profiles only. C(~) is the Hermes user's home.
-    type: str
-  profiles:
-    description:
-      - Take these profiles only. V(default) is the home's own store.
-    type: list
-    elements: str
-    default: []
   examine:
     description:
       - V(quick) and V(full) add the result of M(hermes_ops.statedb.statedb_probe) at that depth to each store.
@@ -75,30 +68,19 @@ problem:
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health.probe import DEPTHS
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import overview
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.overview import planning
 
 
 def discover(parameters: options.Parameters) -> dict[str, Any]:
-    user, home, python = (parameters[name] for name in ("hermes_user", "hermes_home", "hermes_python"))
-    wanted = overview.Wanted(user, home, python, options.names(parameters["profiles"]), parameters["work_dir"])
-    return overview.survey(wanted, options.settings(parameters), parameters["examine"])
+    return planning.survey(options.wanted(parameters), operation.settings(parameters), parameters["examine"])
 
 
 def main() -> None:
-    module = AnsibleModule(
-        {
-            "hermes_home": {"type": "str"},
-            "profiles": {"type": "list", "elements": "str", "default": []},
-            "examine": {"type": "str", "choices": [overview.NONE, *DEPTHS, overview.PLAN], "default": overview.NONE},
-            **options.HERMES,
-            **options.SERVICES,
-            **options.OPERATION,
-        },
-        supports_check_mode=True,
-    )
-    options.answer(module, discover)
+    examine = {"type": "str", "choices": [planning.NONE, *DEPTHS, planning.PLAN], "default": planning.NONE}
+    spec = {"examine": examine, **options.DISCOVERY, **operation.OPTIONS, **options.LONG_WORK}
+    options.answer(AnsibleModule(spec, supports_check_mode=True), discover)
 
 
 if __name__ == "__main__":

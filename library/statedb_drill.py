@@ -14,6 +14,7 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb
   - hermes_ops.statedb.statedb.path
   - hermes_ops.statedb.statedb.hermes
+  - hermes_ops.statedb.statedb.long_work
 options:
   src:
     description:
@@ -59,7 +60,8 @@ def work(parameters: options.Parameters) -> dict[str, Any]:
 
 
 def main() -> None:
-    options.answer(AnsibleModule({**options.STORE, "src": {"type": "str"}}, supports_check_mode=True), work)
+    spec = {**options.STORE, **options.LONG_WORK, "src": {"type": "str"}}
+    options.answer(AnsibleModule(spec, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.services
   - hermes_ops.statedb.statedb.operation
+  - hermes_ops.statedb.statedb.folders
+  - hermes_ops.statedb.statedb.long_work
 options:
   incident:
     description:
@@ -114,6 +116,10 @@ folder:
   description: The folder with the old files, the journal and the report.
   returned: once the store was captured
   type: str
+kept:
+  description: The files that were kept, by what they are.
+  returned: once the store was captured
+  type: dict
 report:
   description: The recovery report, with the journal under C(incident).
   returned: once the store was captured, and in check mode
@@ -141,12 +147,12 @@ unsaved_turns:
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import outcome, prepare, sequence
 
 
 def step(parameters: options.Parameters, *, check_mode: bool) -> dict[str, Any]:
-    store, settings = options.store(parameters), options.settings(parameters)
+    store, settings = options.store(parameters), operation.settings(parameters)
     if check_mode:
         result = prepare.predict(store, settings)
     elif parameters["incident"]:
@@ -172,7 +178,9 @@ def main() -> None:
             "command": {"type": "str"},
             **options.STORE,
             **options.SERVICES,
-            **options.OPERATION,
+            **options.FOLDERS,
+            **operation.OPTIONS,
+            **options.LONG_WORK,
         },
         supports_check_mode=True,
     )

@@ -193,6 +193,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rollout import deploy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watch.config import DEFAULTS
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watch.folder import DEFAULT_PARENT
 
 LISTS = ("profiles", "services", "health_ignore")
 CHANNEL = {
@@ -213,7 +214,7 @@ def main() -> None:
             "test_alert": {"type": "bool", "default": False},
             "heartbeat_url": {"type": "str", "no_log": True},
             "metrics_dir": {"type": "str"},
-            "watchdog_dir": {"type": "str", "default": deploy.DEFAULT_FOLDER},
+            "watchdog_dir": {"type": "str", "default": DEFAULT_PARENT},
             "host_name": {"type": "str"},
             "playbook_command": {"type": "str", "default": "ansible-playbook"},
             **{name: {"type": "raw", "default": value} for name, value in DEFAULTS.items()},

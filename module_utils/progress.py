@@ -16,3 +16,7 @@ def listen(listener: Listener) -> None:
 def report(stage: str, done: int = 0, total: int = 0) -> None:
     for listener in _listeners:
         listener(stage, done, total)
+
+
+def text(stage: str, done: int, total: int) -> str:
+    return f"{stage} {min(100, done * 100 // total)}%" if total else stage

@@ -8,6 +8,7 @@
       ansible.builtin.import_role:
         name: hermes_ops.statedb.statedb
         tasks_from: plan
+        rolespec_validate: false
 
 - name: Work on the hosts that need it, one first
   # The intersection keeps the inventory's order; naming a group that does not exist would warn.

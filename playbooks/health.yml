@@ -1,5 +1,5 @@
 ---
-# Read-only: one line for each store.
+# Changes nothing on the hosts. It ends with a table of the fleet, and fails the hosts that need attention.
 - name: Check every Hermes store
   hosts: "{{ statedb_hosts | default('hermes') }}"
   gather_facts: false
@@ -8,3 +8,4 @@
       ansible.builtin.import_role:
         name: hermes_ops.statedb.statedb
         tasks_from: main
+        rolespec_validate: false

@@ -8,3 +8,4 @@
       ansible.builtin.import_role:
         name: hermes_ops.statedb.statedb
         tasks_from: watchdogs
+        rolespec_validate: false

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..errors import StatedbError
 from ..hermes import discovery
+from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import worker
-from ..incident import consent
-from ..incident.settings import Settings
-from ..remedies.recipe import OPERATIONS, RECOVER
+from ..host import engine, errand, systemd, worker
 
 Options = dict[str, dict[str, Any]]
 Parameters = dict[str, Any]
@@ -26,13 +25,15 @@ SERVICES: Options = {
     "start_command": {"type": "str"},
     "end_foreign_holders": {"type": "bool", "default": False},
 }
-
-
-# What the plan and the operation must both know.
-OPERATION: Options = {
-    "operation": {"type": "str", "choices": list(OPERATIONS), "default": RECOVER},
-    **{name: {"type": "str"} for name in ("restore_from", "upload", "snapshot_dir", "work_dir")},
+FOLDERS: Options = {"snapshot_dir": {"type": "str"}, "work_dir": {"type": "str"}}
+DISCOVERY: Options = {
+    "hermes_home": {"type": "str"},
+    "profiles": {"type": "list", "elements": "str", "default": []},
+    **HERMES,
+    **SERVICES,
+    **FOLDERS,
 }
+LONG_WORK: Options = {"answer_after": {"type": "float"}}
 
 
 def store(parameters: Parameters) -> Store:
@@ -45,40 +46,43 @@ def names(values: list[str] | None) -> list[str]:
     return [value.strip() for value in values or () if value.strip()]
 
 
-def settings(parameters: Parameters) -> Settings:
-    given = {
-        name: parameters[name]
-        for name in (
-            "settle_seconds",
-            "start_timeout",
-            "command",
-            "operation",
-            "restore_from",
-            "uploaded",
-            "snapshot_dir",
-            "host_name",
-        )
-        if parameters.get(name) is not None
-    }
-    return Settings(
-        controls=Controls(names(parameters["services"]), parameters["stop_command"], parameters["start_command"]),
-        accept_loss=consent.parse(parameters.get("accept_loss")),
-        sources=names(parameters.get("extra_sources")),
-        end_foreign_holders=parameters["end_foreign_holders"],
-        upload_label=parameters.get("upload") and f"{parameters['upload']} from the workstation",
-        confirm=names(parameters.get("confirm")),
-        named_home=parameters.get("hermes_home"),
-        **given,
-    )
+def controls(parameters: Parameters) -> Controls:
+    return Controls(names(parameters["services"]), parameters["stop_command"], parameters["start_command"])
+
+
+def wanted(parameters: Parameters) -> Wanted:
+    user, home, python = (parameters[name] for name in ("hermes_user", "hermes_home", "hermes_python"))
+    return Wanted(user, home, python, names(parameters["profiles"]), parameters["work_dir"])
 
 
 def answer(module: Any, work: Callable[[Parameters], dict[str, Any]]) -> None:
     """End an AnsibleModule with the work's result. A result with `failed` fails the task."""
     try:
-        result = work(module.params)
+        seconds = module.params.get("answer_after")
+        result = _as_errand(partial(work, module.params), seconds) if seconds else work(module.params)
     except (StatedbError, OSError) as error:
-        result = {"failed": True, "msg": str(worker.explain(error))}
+        result = _failure(error)
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     finish = module.fail_json if result.pop("failed", False) else module.exit_json
     finish(**{"changed": False, **result})
+
+
+def _as_errand(work: Callable[[], dict[str, Any]], seconds: float) -> dict[str, Any]:
+    def explained() -> dict[str, Any]:
+        try:
+            return work()
+        except Exception as error:
+            return _failure(error)
+
+    engine.sources()
+    result = errand.start(explained, seconds)
+    # There, the work would not outlive this call.
+    if "errand" in result and systemd.kills_at_logout():
+        while "errand" in result:
+            result = errand.follow(result["errand"], 60)
+    return result
+
+
+def _failure(error: Exception) -> dict[str, Any]:
+    return {"failed": True, "msg": str(worker.explain(error))}

@@ -24,7 +24,7 @@ _TICK = 0.2
 def show(lines: Iterable[str], stream: TextIO) -> None:
     with suppress(BrokenPipeError):
         for line in lines:
-            print(_printable(line), file=stream, flush=True)
+            print(printable(line), file=stream, flush=True)
 
 
 @contextmanager
@@ -36,11 +36,11 @@ def progress_line() -> Iterator[None]:
     latest, over, began = ["working"], threading.Event(), time.monotonic()
 
     def follow(stage: str, done: int, total: int) -> None:
-        latest[0] = f"{stage} {min(100, done * 100 // total)}%" if total else stage
+        latest[0] = progress.text(stage, done, total)
 
     def draw() -> None:
         while not over.wait(_TICK):
-            line = _printable(f"{time.monotonic() - began:4.0f} s  {latest[0]}")
+            line = printable(f"{time.monotonic() - began:4.0f} s  {latest[0]}")
             print(_CLEAR + line[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
         print(_CLEAR, end="", file=sys.stderr, flush=True)
 
@@ -54,6 +54,6 @@ def progress_line() -> Iterator[None]:
         painter.join()
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Names come from files and schemas, and must not be able to steer the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+from collections.abc import Sequence
 from typing import Any
 
 from ..errors import NoSpace, StatedbError, Unreadable
@@ -26,12 +27,19 @@ _QUICK_LIMIT = "Quick depth reads the schema and the ends of each tree, not ever
 
 
 def probe(
-    store: Store, depth: str, history: History | None = None, controls: Controls | None = None, *, insist: bool = False
+    store: Store,
+    depth: str,
+    history: History | None = None,
+    controls: Controls | None = None,
+    *,
+    insist: bool = False,
+    also: Sequence[Finding] = (),
 ) -> dict[str, Any]:
-    """To `insist` is to copy the store even if a writer in DELETE mode has to wait long for it."""
+    """To `insist` is to copy the store even if a writer in DELETE mode has to wait long for it. `also` is what the
+    caller knows against it."""
     scan = holders.scan(store.path)
     result = store.runtime.call(examine, path=store.path, depth=depth, history=history, insist=insist)
-    result["findings"] = findings.ranked(result["findings"] + handles.judge(scan))
+    result["findings"] = findings.ranked([*result["findings"], *handles.judge(scan), *also])
     result["not_checked"] += handles.limits(scan)
     running = census.running(store, controls or Controls(), scan)
     result["advisories"] += environment.stop_timeouts(running.units)

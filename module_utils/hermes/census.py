@@ -17,6 +17,8 @@ from . import homes, in_container
 from .services import Controls, Services
 from .store import Store
 
+_CLOCK_SLACK = 1.0
+
 
 def running(store: Store, controls: Controls, scan: Scan) -> Services:
     account = store.account
@@ -90,6 +92,19 @@ def recorded(store: Store, controls: Controls, record: dict[str, Any]) -> Servic
             if status.user in (account.name, str(account.uid)) or status.unit.name in _unit_names(controls)
         ]
     return found
+
+
+def is_starting(store: Store, command_homes: Sequence[str], since: float) -> bool:
+    """Whether a start command may have begun a Hermes which does not hold the store yet."""
+    if running(store, Controls(), holders.scan(store.path)).foreign:
+        return False
+    return any(
+        process.uid == store.account.uid
+        and processes.started_at(process) > since - _CLOCK_SLACK
+        and process.pid != os.getpid()
+        and process.environment().get("HERMES_HOME") in command_homes
+        for process in filter(None, map(processes.describe, processes.pids()))
+    )
 
 
 def folder_of(status: Status) -> str | None:

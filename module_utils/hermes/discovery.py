@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..errors import StatedbError
 from ..host import accounts
@@ -14,6 +15,16 @@ from ..host.systemd import Manager
 from . import census, homes, in_container
 from .homes import UNIT_PATTERN, hermes_processes
 from .store import Store
+
+
+class Wanted(NamedTuple):
+    """What the inventory narrows the search to."""
+
+    user: str | None = None
+    home: str | None = None
+    python: str | None = None
+    profiles: Sequence[str] = ()
+    work_dir: str | None = None
 
 
 def store_at(path: str, *, user: str | None = None, python: str | None = None, work_dir: str | None = None) -> Store:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from ..errors import StatedbError
 
+NEEDS_ROOT = "Log in as a user with sudo, and add -K if it asks for a password."
+
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from ..errors import StatedbError
-from . import engine, worker
+from . import engine, errand, worker
 
 
 def run(work: Callable[[], None]) -> str:
@@ -24,13 +24,8 @@ def run(work: Callable[[], None]) -> str:
             os.set_blocking(heard, False)
             return (last_words.read() or b"").decode(errors="replace")
     try:
-        os.setsid()
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        errand.leave_session()
         signal.signal(signal.SIGTERM, _interrupt)
-        os.chdir("/")
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for fd in range(3):
-            os.dup2(nowhere, fd)
         work()
     except Exception as error:
         os.write(said, str(worker.explain(error)).encode(errors="replace")[:4000])

@@ -40,10 +40,6 @@ def recipe(store: Store, settings: Settings, planned: dict[str, Any], folder: st
     return made
 
 
-def snapshot_folder(store: Store, settings: Settings) -> str | None:
-    return settings.snapshot_dir and os.path.join(settings.snapshot_dir, store.account.name, store.profile)
-
-
 def named(store: Store, settings: Settings) -> list[str]:
     if settings.operation == ROLLBACK:
         return _to_undo(store)
@@ -54,7 +50,7 @@ def named(store: Store, settings: Settings) -> list[str]:
                 "a date, or latest) and statedb_restore_upload (a file on the workstation)."
             )
         return (
-            [choice.choose(store, settings.restore_from, snapshot_folder(store, settings))]
+            [choice.choose(store, settings.restore_from, manifests.below(settings.snapshot_dir, store))]
             if settings.restore_from
             else []
         )

@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ..errors import StatedbError
+from ..health.findings import DAMAGED, STALE_HANDLES, Finding, finding
 from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
 from ..host import files
@@ -82,6 +83,19 @@ class Journal:
         return sorted(ours, key=lambda journal: str(journal.data.get("steps", [])[:1]))
 
     @classmethod
+    def unfinished(cls, store: Store) -> list[Finding]:
+        """What earlier runs have left undone. The store's own file does not show it."""
+        journals, found = cls.all(store), []
+        if any(journal.interrupted for journal in journals):
+            found.append(
+                finding(DAMAGED, "recovery", "a recovery was interrupted or is under way, and Hermes may be stopped")
+            )
+        if any(journal.data.get("unsaved_views") for journal in journals):
+            message = "rows that were saved from deleted files are not in the store yet"
+            found.append(finding(STALE_HANDLES, "recovery", message))
+        return found
+
+    @classmethod
     def sweep(cls, store: Store) -> None:
         """Remove the folders of runs that died before they had a journal."""
         with store.account.acting():
@@ -105,8 +119,12 @@ class Journal:
     @property
     def ended_at(self) -> float:
         """When its last step began."""
-        steps = self.data.get("steps")
-        return datetime.fromisoformat(steps[-1]["at"]).timestamp() if steps else 0
+        return self.began(self.state)
+
+    def began(self, step: str) -> float:
+        """The last time; 0 if it never did."""
+        times = [each["at"] for each in self.data.get("steps", ()) if each["step"] == step]
+        return datetime.fromisoformat(times[-1]).timestamp() if times else 0
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)

@@ -12,14 +12,13 @@ from ..hermes import census, homes, repair_locks
 from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import disk, holders, lease
+from ..host.accounts import NEEDS_ROOT
 from ..host.holders import Scan
 from ..remedies.recipe import COMPACT, MERGE, RECOVER, RESET, RESTORE, ROLLBACK
 from ..snapshots import manifests
 from . import ingredients, permissions
 from .journal import Journal
 from .settings import Settings
-
-NEEDS_ROOT = "Log in as a user with sudo, and add -K if it asks for a password."
 
 _REMEDIES = {
     WIPED: "bring back its history from the newest copy, with what was written since",
@@ -58,7 +57,7 @@ def make(store: Store, settings: Settings) -> dict[str, Any]:
             action, plan = "refuse", f"refused, and nothing was changed. {' '.join(refusals)}"
         elif not steps:
             action, plan = "none", "nothing to do"
-    lines = [result["summary"], f"Plan: {plan}"]
+    lines = [f"{result['summary']}; {plan}"] if action == "none" else [result["summary"], f"Plan: {plan}"]
     return {**result, "action": action, "plan": plan, "refusals": refusals, "plan_lines": lines}
 
 

@@ -13,7 +13,7 @@ from ..hermes.store import Store
 from ..host import disk, holders, worker
 from ..remedies import views
 from ..remedies.recipe import COMPACT, RECOVER
-from ..snapshots import take
+from ..snapshots import manifests, take
 from . import claim, consent, ingredients, outcome, permissions, plan, prelude, pruning, sequence, states, successor
 from .journal import CAPTURE, END, PREPARED, UPLOAD, WORK, Journal
 from .outcome import Result
@@ -104,7 +104,7 @@ def _prepare(store: Store, settings: Settings, planned: dict[str, Any], mended: 
         )
         refusal = consent.objection(built["report"], consent.of(settings))
         if settings.operation == COMPACT and built["report"] and not refusal:
-            journal.record(snapshot=take.snapshot(store, ingredients.snapshot_folder(store, settings))["snapshot"])
+            journal.record(snapshot=take.snapshot(store, manifests.below(settings.snapshot_dir, store))["snapshot"])
     except (StatedbError, OSError) as error:
         return _give_up(journal, outcome.refused(planned, str(worker.explain(error))))
     if built["reason"]:

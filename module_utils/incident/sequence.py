@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -10,7 +11,7 @@ from functools import partial
 from ..errors import StatedbError
 from ..hermes import census, services
 from ..hermes.store import Store
-from ..host import detach, holders
+from ..host import detach, disk, holders
 from ..remedies.recipe import COMPACT, TAKES_DELETED_FILES
 from . import aftercare, claim, outcome, plan, pruning
 from . import journal as steps
@@ -19,6 +20,8 @@ from .downtime import Downtime
 from .journal import Journal
 from .outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, Result
 from .settings import Settings
+
+_START_PATIENCE = 30.0
 
 
 def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Result]:
@@ -59,11 +62,20 @@ def resume(store: Store, settings: Settings) -> Result | None:
 def _finish_interrupted(store: Store, settings: Settings, cause: str = "") -> Result | None:
     result = None
     for journal in (each for each in Journal.all(store) if each.interrupted):
+        _let_it_start(journal)
         running = census.recorded(store, settings.controls, journal.data.get("services", {}))
         case = Case(journal, running, settings, INTERRUPTED, cause or "An earlier recovery was interrupted.")
         cause = detach.run(partial(_conclude, [case], Downtime([journal], running, settings), settings))
         result = outcome.of(Journal(store, journal.folder), changed=True, cause=cause)
     return result
+
+
+def _let_it_start(journal: Journal) -> None:
+    """Unlike a unit, a start command that is run twice starts Hermes twice."""
+    homes, began = journal.data.get("services", {}).get("command_homes"), journal.began(steps.START)
+    deadline = time.monotonic() + disk.patience(_START_PATIENCE, journal.store.path)
+    while homes and began and time.monotonic() < deadline and census.is_starting(journal.store, homes, began):
+        time.sleep(0.1)
 
 
 def _running(store: Store, settings: Settings) -> services.Services:

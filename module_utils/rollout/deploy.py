@@ -14,11 +14,11 @@ from ..host import accounts, worker
 from ..host.accounts import Account
 from ..quantities import duration_text
 from ..watch import config as configs
+from ..watch import folder as jobs_folder
 from ..watch.config import SNAPSHOT, Config
 from . import install, neighbours, timers
 from .changes import Changes
 
-DEFAULT_FOLDER = "~/.local/state/statedb"
 SCHEDULERS = (*install.SCHEDULERS, install.NONE)
 
 NO_CHANNEL = "No alert channel is set, so findings go to syslog only, where nobody may look. Set statedb_alerts."
@@ -75,7 +75,7 @@ def _store(options: dict[str, Any]) -> Store:
 
 def _configure(options: dict[str, Any], store: Store) -> Config:
     account, name = store.account, homes.label(store.folder, store.account)
-    folder = os.path.join(_path(options["watchdog_dir"] or DEFAULT_FOLDER, account, "statedb_watchdog_dir"), name)
+    parent = _path(options["watchdog_dir"] or jobs_folder.DEFAULT_PARENT, account, "statedb_watchdog_dir")
     metrics = options["metrics_dir"] and _path(options["metrics_dir"], account, "statedb_metrics_dir")
     hermes_python = store.runtime.python if store.runtime.is_hermes and os.path.isabs(store.runtime.python) else None
     config = configs.parse(
@@ -90,7 +90,7 @@ def _configure(options: dict[str, Any], store: Store) -> Config:
         metrics_file=os.path.join(metrics, f"statedb-{name}.prom") if metrics else None,
         hermes_python=hermes_python,
         python=_python(store),
-        folder=folder,
+        folder=jobs_folder.of(store.folder, account, parent),
     )
     for channel in (each for each in config.channels if each["type"] == HERMES):
         if not hermes_python:

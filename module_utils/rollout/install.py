@@ -11,9 +11,9 @@ from typing import Any
 from ..errors import StatedbError
 from ..host import disk, files, locks
 from ..host.worker import PROGRAM
-from ..watch import config as configs
 from ..watch import dispatch
 from ..watch.config import LANES, WATCH, Config
+from ..watch.folder import CONFIG
 from ..watch.memory import Memory
 from . import cron, hermes_cron, timers, zipapp
 from .changes import Changes
@@ -33,7 +33,7 @@ def install(settings: dict[str, Any], scheduler: str, main: str, test_alert: boo
     _require_folders(config)
     _install_program(config, main, changes)
     _drop_old_metrics(config, changes, keep=config.metrics_file)
-    changes.write(os.path.join(config.folder, configs.FILE), files.json_bytes(config.as_dict()))
+    changes.write(os.path.join(config.folder, CONFIG), files.json_bytes(config.as_dict()))
     memory = Memory(config.folder)
     # From here on, log lines are new.
     if "watched_at" not in memory.read() and changes.wanted("run the watch job for the first time"):
@@ -59,7 +59,7 @@ def uninstall(settings: dict[str, Any], dry_run: bool) -> dict[str, Any]:
             alone = stack.enter_context(locks.on_folder(config.folder, _LAST_RUN_PATIENCE))
             changes.warnings += ["A last run is still at work. Run this again once it has ended."] * (not alone)
         _drop_old_metrics(config, changes, keep=None)
-        for name in (configs.FILE, PROGRAM):
+        for name in (CONFIG, PROGRAM):
             changes.remove(os.path.join(config.folder, name))
         if os.path.isdir(config.folder) and not dry_run:
             memory.forget()
@@ -87,7 +87,7 @@ def _require_folders(config: Config) -> None:
 
 
 def _install_program(config: Config, main: str, changes: Changes) -> None:
-    path, members = os.path.join(config.folder, PROGRAM), zipapp.sources(main, configs.FILE)
+    path, members = os.path.join(config.folder, PROGRAM), zipapp.sources(main, CONFIG)
     if zipapp.is_current(path, members) or not changes.wanted(f"write {path}"):
         return
     files.make_folder(config.folder)
@@ -105,7 +105,7 @@ def _install_program(config: Config, main: str, changes: Changes) -> None:
 
 def _drop_old_metrics(config: Config, changes: Changes, keep: str | None) -> None:
     """A file that nobody writes any more would be served for ever."""
-    old = files.read_json(os.path.join(config.folder, configs.FILE)).get("metrics_file")
+    old = files.read_json(os.path.join(config.folder, CONFIG)).get("metrics_file")
     if old and old != keep:
         changes.remove(old)
 

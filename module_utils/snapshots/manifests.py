@@ -28,6 +28,11 @@ def folder_of(store: Store, named: str | None = None) -> str:
     return os.path.abspath(store.account.expand(named)) if named else os.path.join(store.folder, SNAPSHOTS)
 
 
+def below(snapshot_dir: str | None, store: Store) -> str | None:
+    """A store's folder in one that serves the whole host."""
+    return snapshot_dir and os.path.join(snapshot_dir, store.account.name, store.profile)
+
+
 def read_all(folder: str, store: str | None) -> list[Manifest]:
     """Those of one store, or of any, whose snapshot is still there. Oldest first."""
     found = []

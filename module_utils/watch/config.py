@@ -16,7 +16,6 @@ from ..host import files
 from ..host.worker import PROGRAM
 
 FORMAT = 1
-FILE = "config.json"
 
 WATCH, HEALTH, LEAN, SNAPSHOT, FRESHNESS = JOBS = ("watch", "health", "lean", "snapshot", "freshness")
 # The jobs of a lane run in one process. No lane waits for another, so freshness can see the others stop.

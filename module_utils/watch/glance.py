@@ -12,7 +12,6 @@ from ..health.findings import UNKNOWN, WIPED, Finding, finding
 from ..hermes import census, signatures
 from ..hermes.signatures import SIGNATURES
 from ..host import disk, holders, processes
-from ..incident import ingredients
 from ..incident.journal import Journal
 from ..snapshots import manifests
 from . import logs, problems
@@ -114,15 +113,7 @@ def _examine(profile: Profile) -> tuple[list[Finding], int | None]:
     # Starting Hermes' interpreter costs more than all the rest, but only its SQLite can speak for search.
     if findings.verdict(result["findings"]) == findings.SEARCH_DAMAGED:
         result = store.runtime.call(probe.examine, path=store.path, depth=probe.QUICK, history=history)
-    seen = result["findings"] + handles.judge(holders.scan(store.path))
-    if any(journal.interrupted for journal in Journal.all(store)):
-        seen.append(finding(findings.DAMAGED, "recovery", "a recovery was interrupted, and Hermes may be stopped"))
-    if ingredients.earlier_views(store):
-        seen.append(
-            finding(
-                findings.STALE_HANDLES, "recovery", "rows that were saved from deleted files are not in the store yet"
-            )
-        )
+    seen = result["findings"] + handles.judge(holders.scan(store.path)) + Journal.unfinished(store)
     return seen, result["highest_message_id"]
 
 

@@ -11,6 +11,7 @@ ENGINE = REPO / "module_utils"
 LAYERS = (
     "cli",
     "rollout",
+    "overview",
     "watch",
     "alerts",
     "incident",

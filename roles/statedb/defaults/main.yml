@@ -11,6 +11,7 @@ statedb_start_command: null
 statedb_work_dir: null
 
 statedb_depth: full
+statedb_tolerate: []
 statedb_snapshot_dir: null
 statedb_pull_dir: null
 statedb_pull_keep: 30

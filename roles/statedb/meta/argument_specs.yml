@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Print the health of each store on the host
+    short_description: Probe each store, and report on the fleet
     description:
       - The other entry points are C(snapshot), C(drill) and C(watchdogs).
       - A recovery is the entry points C(plan), C(recover) and C(conclude), which run in that order.
@@ -38,15 +38,32 @@ argument_specs:
         choices: [quick, full]
         default: full
         description: How deep the health check goes.
+      statedb_tolerate:
+        type: list
+        elements: str
+        description: Verdicts that do not fail a host, such as C(search_damaged) or C(unreachable), or C(all).
+      statedb_snapshot_dir: &snapshot_dir
+        type: str
+        description: >-
+          A folder on the host that has the snapshots in C(USER/PROFILE). The jobs and a recovery do not look there.
+          By default, C(state-db-snapshots) beside each store.
+      statedb_watchdog_dir: &watchdog_dir
+        type: str
+        default: ~/.local/state/statedb
+        description: The watchdogs' program, configuration and memory are in a folder below this one.
+      statedb_report_dir: &report_dir
+        type: str
+        description: Where reports go on the workstation. By default, C(statedb-reports) in the current folder.
+      statedb_playbook_command: &playbook_command
+        type: str
+        description: >-
+          How the commands in alerts, reports and refusals begin. By default, with this run's inventory.
+          Set it where the inventory's path changes from run to run, as in AWX.
   snapshot:
     short_description: Take a snapshot of each store on the host
     options:
       <<: *discovery
-      statedb_snapshot_dir: &snapshot_dir
-        type: str
-        description: >-
-          A folder on the host, in which each user and profile gets a folder of snapshots.
-          By default they go to C(state-db-snapshots) beside each store, where a recovery finds them.
+      statedb_snapshot_dir: *snapshot_dir
       statedb_pull_dir:
         type: str
         description: A folder on the workstation, to which each store's full snapshots are copied. By default none are.
@@ -73,10 +90,7 @@ argument_specs:
         choices: [cron, systemd, hermes, none]
         default: cron
         description: What starts the jobs.
-      statedb_watchdog_dir:
-        type: str
-        default: ~/.local/state/statedb
-        description: The program, its configuration and its memory go into a folder below this one.
+      statedb_watchdog_dir: *watchdog_dir
       statedb_health_ignore:
         type: list
         elements: str
@@ -155,9 +169,7 @@ argument_specs:
       statedb_metrics_dir:
         type: str
         description: The node exporter's textfile folder. The Hermes user must be able to write it.
-      statedb_playbook_command: &playbook_command
-        type: str
-        description: How the commands in alerts and refusals begin. By default, with this run's inventory.
+      statedb_playbook_command: *playbook_command
   plan:
     short_description: Probe each store, and print what a recovery will do
     options: &recovery
@@ -202,9 +214,7 @@ argument_specs:
         type: float
         default: 120
         description: How many seconds the gateway may take to open the new store.
-      statedb_report_dir:
-        type: str
-        description: Where reports go on the workstation. By default, C(statedb-reports) in the current folder.
+      statedb_report_dir: *report_dir
       statedb_playbook_command: *playbook_command
   recover:
     short_description: Recover the stores that the plan names

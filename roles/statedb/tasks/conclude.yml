@@ -1,5 +1,4 @@
 ---
-- name: Fail for the stores that were not recovered
-  ansible.builtin.fail:
-    msg: "{{ __statedb_refusals | join(' ') }}"
-  when: __statedb_refusals | length > 0
+- name: Fail for what was refused
+  hermes_ops.statedb.statedb_step:
+    step: conclude

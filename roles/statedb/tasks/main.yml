@@ -1,9 +1,12 @@
 ---
-- name: Probe the stores
-  ansible.builtin.import_tasks: discover.yml
-  vars:
-    __statedb_examine: "{{ statedb_depth }}"
-
-- name: Health
-  ansible.builtin.debug:
-    msg: "{{ __statedb_found.stores | map(attribute='summary') + __statedb_found.not_checked or __statedb_no_store }}"
+- name: Check the stores
+  block:
+    - name: Probe the stores
+      hermes_ops.statedb.statedb_step:
+        step: main
+  # Also when every host has failed.
+  always:
+    - name: Report on the fleet # noqa: run-once[task]
+      hermes_ops.statedb.statedb_step:
+        step: fleet_report
+      run_once: true

@@ -1,0 +1,83 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: statedb_health
+short_description: Give the health of every Hermes store on a host
+version_added: 0.1.0
+description:
+  - Finds the stores as M(hermes_ops.statedb.statedb_discover) does, and probes each. It adds the age of the newest
+    snapshot, how the watchdog is doing, and whether a recovery was left unfinished.
+  - It changes nothing, and a bad verdict does not fail the task.
+extends_documentation_fragment:
+  - hermes_ops.statedb.statedb
+  - hermes_ops.statedb.statedb.hermes
+  - hermes_ops.statedb.statedb.services
+  - hermes_ops.statedb.statedb.folders
+  - hermes_ops.statedb.statedb.discovery
+  - hermes_ops.statedb.statedb.long_work
+options:
+  depth:
+    description:
+      - As for M(hermes_ops.statedb.statedb_probe).
+    type: str
+    choices: [quick, full]
+    default: full
+  watchdog_dir:
+    description:
+      - As it was given to M(hermes_ops.statedb.statedb_watchdog).
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Require sound stores before an upgrade
+  hermes_ops.statedb.statedb_health:
+  register: health
+  failed_when: health.problem is not none or health.stores | rejectattr('verdict', '==', 'healthy') | length > 0
+"""
+
+RETURN = r"""
+stores:
+  description:
+    - Each with the result of M(hermes_ops.statedb.statedb_probe), and its C(home), C(profile) and C(user).
+    - C(snapshot_age_seconds) is null without a good snapshot.
+    - C(watchdog) has its C(status) (none, stalled, undelivered, alerting or ok) and its open C(problems).
+  returned: success
+  type: list
+  elements: dict
+needs_root:
+  description: Whether a call as root would find more.
+  returned: success
+  type: bool
+not_checked:
+  description: The other users' Hermes, which only root could reach.
+  returned: success
+  type: list
+  elements: str
+problem:
+  description: Why no store was found, or null.
+  returned: success
+  type: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.overview import checkup
+
+
+def check(parameters: options.Parameters) -> dict[str, Any]:
+    given = {name: parameters[name] for name in ("depth", "snapshot_dir", "watchdog_dir")}
+    return checkup.survey(options.wanted(parameters), options.controls(parameters), **given)
+
+
+def main() -> None:
+    depth = {"type": "str", "choices": list(probe.DEPTHS), "default": probe.FULL}
+    spec = {"depth": depth, "watchdog_dir": {"type": "str"}, **options.DISCOVERY, **options.LONG_WORK}
+    options.answer(AnsibleModule(spec, supports_check_mode=True), check)
+
+
+if __name__ == "__main__":
+    main()

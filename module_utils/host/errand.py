@@ -1,0 +1,124 @@
+"""Long work that outlasts the call that began it, so that later calls can say how far it is.
+
+An Ansible module can say nothing until it ends. So the work goes to a process of its own, and a keeper answers for it
+on a socket without a file: a full disk is not in the way, and nothing is left behind.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import select
+import signal
+import socket
+import struct
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from .. import progress
+from ..errors import StatedbError
+
+# The work's result. Until there is one: `errand`, which `follow` takes, and `progress`.
+Answer = dict[str, Any]
+
+# Nobody will use its result, and it must not keep the next run from the store.
+ABANDONED_AFTER = 120.0
+
+_LINE = 200
+_CREDENTIALS = struct.Struct("iII")
+
+
+def start(work: Callable[[], Answer], seconds: float) -> Answer:
+    """Returns after so many seconds at the latest."""
+    name = f"statedb-{os.urandom(16).hex()}"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("\0" + name)
+        listener.listen()
+        if not os.fork():
+            _keep(listener, work)
+    return follow(name, seconds)
+
+
+def follow(name: str, seconds: float) -> Answer:
+    answer = b""
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as keeper:
+        keeper.connect("\0" + name)
+        if _is_ours(keeper):
+            keeper.sendall(f"{seconds}\n".encode())
+            with keeper.makefile("rb") as lines:
+                answer = lines.readline()
+    if not answer.endswith(b"\n"):
+        raise StatedbError("The work on the host ended without a result. Check the host's memory, then run this again.")
+    said: Answer = json.loads(answer)
+    return {"errand": name, **said} if "progress" in said else dict(said["result"])
+
+
+def leave_session() -> None:
+    """In a new process: no hang-up or Ctrl-C reaches it any more, and nobody waits for its output."""
+    os.setsid()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.chdir("/")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for fd in range(3):
+        os.dup2(nowhere, fd)
+
+
+def _keep(listener: socket.socket, work: Callable[[], Answer]) -> NoReturn:
+    try:
+        leave_session()
+        # Unlike a pipe, shared memory can never hold up the work.
+        latest, (heard, said) = mmap.mmap(-1, _LINE), os.pipe()
+        doer = os.fork()
+        if not doer:
+            listener.close()
+            os.close(heard)
+            _do(work, latest, said)
+        os.close(said)
+        if not _answer(listener, latest, heard):
+            os.killpg(doer, signal.SIGINT)
+    finally:
+        os._exit(0)
+
+
+def _do(work: Callable[[], Answer], latest: mmap.mmap, said: int) -> NoReturn:
+    def note(stage: str, done: int, total: int) -> None:
+        latest[:] = progress.text(stage, done, total).encode(errors="replace")[:_LINE].ljust(_LINE)
+
+    try:
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        progress.listen(note)
+        with open(said, "w") as pipe:
+            print(json.dumps({"result": work()}), file=pipe)
+    finally:
+        os._exit(0)
+
+
+def _answer(listener: socket.socket, latest: mmap.mmap, heard: int) -> bool:
+    """Until the result is handed over. False if nobody comes for it."""
+    result, abandoned_at = None, time.monotonic() + ABANDONED_AFTER
+    while select.select([listener], [], [], max(0, abandoned_at - time.monotonic()))[0]:
+        with suppress(OSError, ValueError), listener.accept()[0] as caller:
+            if not _is_ours(caller):
+                continue
+            seconds = float(caller.recv(64))
+            # A caller has no more to say, so one that can be read has gone.
+            if result is None and heard in select.select([heard, caller.fileno()], [], [], seconds)[0]:
+                with open(heard, "rb") as pipe:
+                    result = pipe.readline()
+            abandoned_at = time.monotonic() + ABANDONED_AFTER
+            if result is not None:
+                caller.sendall(result)
+                return True
+            stage = latest[:].decode(errors="replace").strip("\0 ")
+            caller.sendall(json.dumps({"progress": stage or "working"}).encode() + b"\n")
+    return False
+
+
+def _is_ours(other: socket.socket) -> bool:
+    """Any user can connect to such a socket, or take its name once it is free."""
+    _, uid, _ = _CREDENTIALS.unpack(other.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
+    return bool(uid == os.geteuid())

@@ -1,0 +1,1 @@
+"""Every store on a host, in one call: a round trip costs Ansible more than most of this does."""

@@ -1,0 +1,40 @@
+"""Each store's health: its verdict, its snapshots and its watchdog."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from typing import Any
+
+from ..health import probe
+from ..hermes.discovery import Wanted
+from ..hermes.services import Controls
+from ..hermes.store import Store
+from ..incident.journal import Journal
+from ..snapshots import manifests
+from ..watch import standing
+from . import stores
+from .stores import Described
+
+
+def survey(
+    wanted: Wanted, controls: Controls, depth: str, snapshot_dir: str | None, watchdog_dir: str | None
+) -> dict[str, Any]:
+    describe = partial(_describe, controls=controls, depth=depth, snapshot_dir=snapshot_dir, watchdog_dir=watchdog_dir)
+    return stores.survey(wanted, lambda found: list(map(describe, found)))
+
+
+def _describe(
+    store: Store, controls: Controls, depth: str, snapshot_dir: str | None, watchdog_dir: str | None
+) -> Described:
+    folders = {manifests.folder_of(store), manifests.folder_of(store, manifests.below(snapshot_dir, store))}
+    with store.account.acting():
+        good = [
+            each for folder in folders for each in manifests.read_all(folder, store.path) if manifests.is_good(each)
+        ]
+    taken_at = max(map(manifests.taken_at, good), default=None)
+    return {
+        **probe.probe(store, depth, manifests.history(store), controls, also=Journal.unfinished(store)),
+        "snapshot_age_seconds": None if taken_at is None else max(0, round(time.time() - taken_at)),
+        "watchdog": standing.of(store, watchdog_dir),
+    }

@@ -1,0 +1,44 @@
+"""Whether a store's watchdog is at work, seen from outside."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import Any
+
+from ..errors import StatedbError
+from ..hermes import homes
+from ..hermes.store import Store
+from ..host import files
+from . import folder
+from .memory import Memory
+
+NONE, STALLED, UNDELIVERED, ALERTING, OK = "none", "stalled", "undelivered", "alerting", "ok"
+
+_MISSED_RUNS = 3
+
+
+def of(store: Store, parent: str | None) -> dict[str, Any]:
+    """Its `status`, the first of those above that applies, and the headlines of its open `problems`."""
+    for home in dict.fromkeys((homes.split_profile(store.folder)[0], store.folder)):
+        place = folder.of(home, store.account, parent)
+        with store.account.acting():
+            config = files.read_json(os.path.join(place, folder.CONFIG))
+            try:
+                if config and store.profile in (config["profiles"] or [store.profile]):
+                    return _judge(config, Memory(place).read(), store.profile)
+            except (StatedbError, LookupError, TypeError, AttributeError):
+                return {"status": STALLED, "problems": [f"its files in {place} cannot be read"]}
+    return {"status": NONE, "problems": []}
+
+
+def _judge(config: dict[str, Any], state: dict[str, Any], profile: str) -> dict[str, Any]:
+    signs = (sign for problem in state["problems"].values() for sign in problem["signs"].values())
+    problems = list(dict.fromkeys(str(sign["headline"]) for sign in signs if sign["profile"] == profile))
+    if time.time() - state.get("watched_at", 0) > _MISSED_RUNS * config["every"]["watch"]:
+        status = STALLED
+    elif any(each.get("failure") for each in state["outbox"]):
+        status = UNDELIVERED
+    else:
+        status = ALERTING if problems else OK
+    return {"status": status, "problems": problems}

@@ -1,0 +1,1 @@
+"""What runs on the workstation: the role's steps, and the reports."""

@@ -1,0 +1,208 @@
+"""Every store of the fleet in one table, worst first."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from typing import Any
+
+from ...module_utils.cli.terminal import printable
+from ...module_utils.health.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN
+from ...module_utils.host.disk import size_text
+from ...module_utils.quantities import duration_text
+from .rendering import moment, number
+
+FORMAT = 1
+UNREACHABLE, NO_STORE = "unreachable", "no_store"
+_CRITICAL = [verdict for verdict, status in EXIT_STATUS.items() if status == 2]
+VERDICTS = (*_CRITICAL, UNREACHABLE, UNKNOWN, SEARCH_DAMAGED, HEALTHY, NO_STORE)
+WELL = (HEALTHY, NO_STORE)
+
+Row = dict[str, Any]
+
+_HEADINGS = ("Host", "Store", "Verdict", "Size", "Sessions", "Messages", "Holders", "Snapshot", "Watchdog", "Next")
+_NUMERIC = range(3, 8)
+_OLD_SNAPSHOT = 48 * 3600
+_FINDINGS_SHOWN = 3
+_HOSTS_NAMED = 8
+
+
+def rows_of(found: dict[str, Any]) -> list[Row]:
+    """From the result of statedb_health."""
+    unseen = [*found["not_checked"], *filter(None, [found["problem"]])]
+    homes = {store["label"] for store in found["stores"]}
+    rows = [_row(store, with_home=len(homes) > 1) for store in found["stores"]]
+    return rows + [without_store(UNKNOWN, " ".join(unseen))] * bool(unseen) or [without_store(NO_STORE)]
+
+
+def without_store(verdict: str, reason: str = "") -> Row:
+    unknown = ("store", "path", "profile", "user", "size", "sessions", "messages", "holders", "snapshot_age_seconds")
+    return {
+        "verdict": verdict,
+        **dict.fromkeys((*unknown, "watchdog")),
+        "findings": [" ".join(reason.split())] * bool(reason),
+        **{name: [] for name in ("watchdog_problems", "advisories", "not_checked")},
+    }
+
+
+def compile_report(hosts: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """`hosts` has each one's `rows`, and how a `command` for it begins."""
+    rows = []
+    for host, note in hosts.items():
+        for row in note["rows"]:
+            playbook = _next(row)
+            command = playbook and f"{note['command']} hermes_ops.statedb.{playbook} --limit {shlex.quote(host)}"
+            rows.append({"host": host, **row, "next": playbook, "command": command})
+    rows.sort(key=lambda row: (VERDICTS.index(row["verdict"]), not row["next"]))
+    return {
+        "format": FORMAT,
+        "at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "hosts": len(hosts),
+        "totals": dict(Counter(row["verdict"] for row in rows)),
+        "stores": rows,
+    }
+
+
+def as_lines(report: dict[str, Any], limit: str | None) -> list[str]:
+    """The evidence, the table, and the commands. `limit` is that of this run."""
+    rows = report["stores"]
+    evidence = [f"{_name(row)}: {line}" for row in rows for line in _evidence(row)]
+    advisories = Counter(
+        each["check"] for row in rows for each in {one["check"]: one for one in row["advisories"]}.values()
+    )
+    lines = [*evidence, ""] if evidence else []
+    lines += _aligned([[heading.upper() for heading in _HEADINGS], *map(_cells, rows)])
+    lines += ["", _totals(report)]
+    lines += [f"Advisories: {', '.join(f'{check} ({count})' for check, count in advisories.items())}"] * bool(
+        advisories
+    )
+    return lines + [f"Next: {command}" for command in _commands(rows, limit)]
+
+
+def page_facts(report: dict[str, Any]) -> dict[str, Any]:
+    advisories: dict[str, list[str]] = {}
+    for row in report["stores"]:
+        for message in (*(each["message"] for each in row["advisories"]), *row["not_checked"]):
+            advisories.setdefault(message, []).append(_name(row))
+    return {
+        "at": moment(datetime.fromisoformat(report["at"]).timestamp()),
+        "hosts": _count(report["hosts"], "host"),
+        "attention": sum(count for verdict, count in report["totals"].items() if verdict not in WELL),
+        "totals": [(_words(verdict), count, _tone(verdict)) for verdict, count in report["totals"].items()],
+        "headings": _HEADINGS,
+        "numeric": _NUMERIC,
+        "rows": [
+            {
+                "cells": _cells(row),
+                "verdict": _words(row["verdict"]),
+                "tone": _tone(row["verdict"]),
+                "path": row["path"] or "",
+                "weak": {7: row["path"] and _lacks_snapshot(row), 8: row["watchdog"] not in (None, "ok")},
+                "evidence": [*row["findings"], *(f"Watchdog: {each}" for each in row["watchdog_problems"])],
+                "command": row["command"],
+            }
+            for row in report["stores"]
+        ],
+        "advisories": advisories,
+    }
+
+
+def _row(store: dict[str, Any], *, with_home: bool) -> Row:
+    return {
+        "verdict": store["verdict"] if store["verdict"] in VERDICTS else UNKNOWN,
+        "store": os.path.join(store["label"] * with_home, store["profile"]),
+        **{name: store[name] for name in ("path", "profile", "user", "size")},
+        **{name: store["counts"].get(name) for name in ("sessions", "messages")},
+        "holders": len(store["holders"]),
+        "snapshot_age_seconds": store["snapshot_age_seconds"],
+        "watchdog": store["watchdog"]["status"],
+        "findings": [each["message"] for each in store["findings"]],
+        "watchdog_problems": store["watchdog"]["problems"],
+        **{name: store[name] for name in ("advisories", "not_checked")},
+    }
+
+
+def _next(row: Row) -> str | None:
+    """The playbook that does the most for it."""
+    if row["verdict"] in (UNREACHABLE, UNKNOWN):
+        return "health"
+    if row["verdict"] not in WELL:
+        return "recover"
+    if row["watchdog"] in ("none", "stalled", "undelivered"):
+        return "watchdogs"
+    return "snapshot" if row["path"] and _lacks_snapshot(row) else None
+
+
+def _lacks_snapshot(row: Row) -> bool:
+    return row["snapshot_age_seconds"] is None or bool(row["snapshot_age_seconds"] > _OLD_SNAPSHOT)
+
+
+def _cells(row: Row) -> list[str]:
+    age = row["snapshot_age_seconds"]
+    return [
+        row["host"],
+        row["store"] or "-",
+        row["verdict"],
+        "-" if row["size"] is None else size_text(row["size"]),
+        *(number(row[name]) for name in ("sessions", "messages", "holders")),
+        "-" if not row["path"] else "none" if age is None else duration_text(age),
+        row["watchdog"] or "-",
+        row["next"] or "",
+    ]
+
+
+def _aligned(table: list[list[str]]) -> Iterator[str]:
+    table = [list(map(printable, cells)) for cells in table]
+    widths = [max(map(_width, column)) for column in zip(*table)]
+    for cells in table:
+        pads = (" " * (width - _width(cell)) for cell, width in zip(cells, widths))
+        padded = (pad + cell if at in _NUMERIC else cell + pad for at, (cell, pad) in enumerate(zip(cells, pads)))
+        yield "  ".join(padded).rstrip()
+
+
+def _width(text: str) -> int:
+    """On a terminal."""
+    return sum(
+        0 if unicodedata.combining(each) else 1 + (unicodedata.east_asian_width(each) in ("W", "F")) for each in text
+    )
+
+
+def _evidence(row: Row) -> list[str]:
+    lines = [*row["findings"], *(f"watchdog: {each}" for each in row["watchdog_problems"])]
+    more = len(lines) - _FINDINGS_SHOWN
+    return lines[:_FINDINGS_SHOWN] + [f"and {more} more"] * (more > 0)
+
+
+def _commands(rows: list[Row], limit: str | None) -> Iterator[str]:
+    """One for all the hosts that need the same. Each playbook leaves alone what needs nothing."""
+    groups: dict[str, dict[str, None]] = {}
+    for row in (each for each in rows if each["command"]):
+        groups.setdefault(row["command"].removesuffix(f" --limit {shlex.quote(row['host'])}"), {})[row["host"]] = None
+    for command, hosts in groups.items():
+        named = ",".join(hosts) if len(hosts) <= _HOSTS_NAMED else limit
+        yield f"{command} --limit {shlex.quote(named)}" if named else command
+
+
+def _totals(report: dict[str, Any]) -> str:
+    counts = ", ".join(f"{count:,} {_words(verdict)}" for verdict, count in report["totals"].items())
+    return f"{_count(report['hosts'], 'host')}: {counts}"
+
+
+def _name(row: Row) -> str:
+    return f"{row['host']} ({row['store']})" if row["store"] not in (None, "default") else str(row["host"])
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _words(verdict: str) -> str:
+    return verdict.replace("_", " ")
+
+
+def _tone(verdict: str) -> str:
+    return "bad" if verdict in _CRITICAL else {HEALTHY: "good", NO_STORE: "quiet"}.get(verdict, "warn")

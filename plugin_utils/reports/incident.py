@@ -1,0 +1,181 @@
+"""One incident, as sections that the Markdown and the HTML both show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from ...module_utils.salvage.report import describe_loss
+from . import page_map
+from .rendering import Code, moment, number
+
+_STEPS = {
+    "capture": "Captured the store, and began to build its successor",
+    "prepared": "The new store was ready",
+    "stop": "Began to stop Hermes",
+    "swap": "Began to catch up and swap",
+    "start": "Started Hermes",
+    "verify": "Began to verify that Hermes serves",
+    "roll back": "Began to put the old store back",
+    "end": "Ended",
+}
+_PRELUDE = {"log": "First in Hermes' log: \u201c{}\u201d", "artefact": "An attempt at repair left {}"}
+_KINDS = {"lost": "lost", "partial": "partial", "withheld": "in quarantine only", "outdated": "outdated"}
+_KEYS_SHOWN = 20
+
+
+@dataclass
+class Section:
+    title: str
+    text: Sequence[str] = ()
+    items: Sequence[str] = ()
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    numeric: Sequence[int] = ()
+    command: str = ""
+
+
+def page_facts(result: dict[str, Any], host: str, rollback: str) -> dict[str, Any]:
+    """`result` is that of statedb_incident. Where the store's own file was kept, it has a journal and no report."""
+    report, journal = result["report"], result["report"]["incident"]
+    built = "tables" in report
+    sections = [_findings(journal), _loss(report) if built else None, _timeline(journal)]
+    sections += [_candidates(report), _rows(report), _checks(report)] if built else []
+    sections += [_files(result), _rollback(journal, rollback)]
+    whole = not built or report["complete"]
+    return {
+        "title": f"Incident {result['incident']} on {host}",
+        "outcome": result["outcome"].replace("_", " "),
+        "tone": "bad" if result["outcome"] != "recovered" else "good" if whole else "warn",
+        "message": journal["message"],
+        "path": Code(result["path"]),
+        "figures": list(_figures(result, report, journal)),
+        "sections": list(filter(None, sections)),
+        "map": page_map.drawing(report["page_map"]) if "page_map" in report else None,
+    }
+
+
+def _figures(result: dict[str, Any], report: dict[str, Any], journal: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Operation", journal["operation"]
+    yield "Verdict before", result["verdict"].replace("_", " ")
+    for name in (each for each in ("sessions", "messages") if each in report.get("tables", ())):
+        yield name.capitalize(), number(report["tables"][name]["rows"])
+    if "message_loss" in report:
+        loss = report["message_loss"]
+        known = loss["lost"] + loss["partial"]
+        at_most = "no bound" if loss["at_most"] is None else f"at most {loss['at_most']:,}"
+        yield "Messages lost or partial", number(known) + f" ({at_most})" * (loss["at_most"] != known)
+    yield "Downtime", f"{journal['downtime_seconds']:.1f} s" if "downtime_seconds" in journal else "none"
+
+
+def _findings(journal: dict[str, Any]) -> Section | None:
+    items = [each["message"] for each in journal.get("findings", ())]
+    items += [f"Mended: {each}" for each in journal.get("mended", ())]
+    return Section("What was wrong", items=items) if items else None
+
+
+def _loss(report: dict[str, Any]) -> Section:
+    title = "What was lost" if report["incident"].get("installed") else "What would be lost"
+    text = ["Nothing." if report["complete"] else f"{describe_loss(report).capitalize()}."]
+    if report["message_loss"]["at_most"] != 0:
+        left, span = report.get("left_behind", {}), report.get("loss_span", {})
+        since, until = left.get("first_at") or span.get("since"), left.get("last_at") or span.get("until")
+        limits = [f"{word} {moment(at)}" for word, at in (("from", since), ("until", until)) if at]
+        text.append(f"They were written {' '.join(limits)} UTC." if limits else "Nothing shows when they were written.")
+    rows = []
+    for name, table in report["tables"].items():
+        placeholders = table["placeholder_keys"]
+        listed = {
+            words: [key for key in table[f"{kind}_keys"] if key not in placeholders] for kind, words in _KINDS.items()
+        }
+        listed.update({"placeholders": placeholders, "kept, perhaps deleted": table["uncertain_keys"]})
+        for words, keys in listed.items():
+            shown = ", ".join(map(str, keys[:_KEYS_SHOWN])) + ", \u2026" * (len(keys) > _KEYS_SHOWN)
+            rows += [[name, words, number(len(keys)), shown]] * bool(keys)
+        rows += [[name, table["dropped"] or "more may be lost", "", ""]] * table["more_may_be_lost"]
+    return Section(title, text, report["notes"], ("Table", "Rows that are", "Count", "Keys"), rows, [2])
+
+
+def _timeline(journal: dict[str, Any]) -> Section:
+    events = [(each["at"], _PRELUDE[each["kind"]].format(each["what"])) for each in journal.get("prelude", ())]
+    for step in journal["steps"]:
+        words = _STEPS[step["step"]]
+        if not events or events[-1][1] != words:
+            events.append((datetime.fromisoformat(step["at"]).timestamp(), words))
+    text = [f"It was run by {journal['operator']}."] if "operator" in journal else []
+    if "offline_seconds" in journal:
+        text.append(f"From the last holder's exit to the start command took {journal['offline_seconds']:.1f} s.")
+    return Section(
+        "Timeline", text, headings=("Time (UTC)", "Event"), rows=[[moment(at), words] for at, words in events]
+    )
+
+
+def _candidates(report: dict[str, Any]) -> Section:
+    rows = [
+        [
+            str(place),
+            Code(each["path"]),
+            each["relation"] or ("unreadable" if each["problem"] else "not needed"),
+            number(each["messages"]),
+            moment(each["newest_message_at"]) if each["newest_message_at"] else "-",
+            number(each["rows_used"]),
+        ]
+        for place, each in enumerate(report["sources"], 1)
+    ]
+    remarks = [
+        f"Source {place}: {remark}"
+        for place, each in enumerate(report["sources"], 1)
+        for remark in filter(None, (each["problem"], *each["notes"]))
+    ]
+    headings = ("Source", "File", "Relation", "Messages", "Newest (UTC)", "Rows used")
+    return Section("Candidates", items=remarks, headings=headings, rows=rows, numeric=[3, 5])
+
+
+def _rows(report: dict[str, Any]) -> Section:
+    tables, places = report["tables"], {each["path"]: place for place, each in enumerate(report["sources"], 1)}
+    used = sorted(
+        {source for table in tables.values() for source in table["rows_by_source"]},
+        key=lambda each: places.get(each, len(places) + 1),
+    )
+    rows = [
+        [
+            name,
+            number(table["rows"]),
+            *(number(table["rows_by_source"].get(source)) for source in used),
+            number(sum(report.get("catch_up", {}).get(name, {}).values()) or None),
+        ]
+        for name, table in tables.items()
+        if table["rows"] or name in report.get("catch_up", ())
+    ]
+    sources = [f"From source {places[source]}" if source in places else source.capitalize() for source in used]
+    headings = ("Table", "Rows", *sources, "Changed during the work")
+    return Section("Rows by table and source", headings=headings, rows=rows, numeric=range(1, len(headings)))
+
+
+def _checks(report: dict[str, Any]) -> Section:
+    items = [f"Failed: {each}" for each in report["problems"]] + [
+        f"Not checked: {each}" for each in report["not_checked"]
+    ]
+    passed = [f"The new store passed: {'; '.join(report['checks_passed'])}."] * bool(report["checks_passed"])
+    return Section("Checks", passed or ["The old file went back as it was."] * (not items), items)
+
+
+def _files(result: dict[str, Any]) -> Section:
+    rows = [[label, Code(path)] for label, path in {"Journal and report": result["folder"], **result["kept"]}.items()]
+    return Section("Files kept on the host", headings=("What", "Where"), rows=rows)
+
+
+def _rollback(journal: dict[str, Any], command: str) -> Section:
+    title = "How to roll back"
+    if not journal.get("installed"):
+        return Section(title, ["No new store is in place, so there is nothing to undo."])
+    if journal["operation"] == "rollback":
+        return Section(title, ["This was a rollback. To go back again, name the old files in restore.yml."])
+    if journal.get("takes_writes") is False or not journal.get("old_file"):
+        return Section(
+            title, ["The old store took no writes, so it cannot go back. restore.yml can merge rows from it."]
+        )
+    text = "This puts the old file back, with its faults and with what was written since. It undoes the last operation."
+    return Section(title, [text], command=command)

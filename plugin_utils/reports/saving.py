@@ -1,0 +1,52 @@
+"""Putting reports on the workstation. One that cannot be saved never fails the work that it tells of."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ...module_utils.host import files
+from . import incident as incidents
+from . import rendering
+from .fleet import page_facts
+
+
+def fleet(report: dict[str, Any], folder: str) -> str:
+    """Returns a line for the operator."""
+    path = os.path.join(folder, "health")
+    try:
+        files.make_folder(folder)
+        files.write_json(f"{path}.json", report)
+        _write(f"{path}.html", rendering.render("fleet.html", page_facts(report)))
+    except OSError as error:
+        return f"The report could not be saved ({error}). Check statedb_report_dir."
+    return f"Report: {path}.html, and .json"
+
+
+def incident(result: dict[str, Any], host: str, rollback: str, folder: str) -> str:
+    """Returns a line for the operator."""
+    path = _path(result, folder)
+    try:
+        files.make_folder(folder)
+        files.write_json(f"{path}.json", result["report"])
+        facts = incidents.page_facts(result, host, rollback)
+        for ending in ("md", "html"):
+            _write(f"{path}.{ending}", rendering.render(f"incident.{ending}", facts))
+    except OSError as error:
+        return f"The report could not be saved here ({error}), and is on the host only. Check statedb_report_dir."
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+        # The Hermes user can edit a journal.
+        return f"The host's report is not as we write them, so it was saved only as {path}.json"
+    return f"Report on this workstation: {path}.html, and .md and .json"
+
+
+def has_incident(result: dict[str, Any], folder: str) -> bool:
+    return os.path.exists(f"{_path(result, folder)}.json")
+
+
+def _path(result: dict[str, Any], folder: str) -> str:
+    return os.path.join(folder, os.path.basename(result["incident"]))
+
+
+def _write(path: str, text: str) -> None:
+    files.write(path, text.encode(errors="replace"))

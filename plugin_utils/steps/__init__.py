@@ -1,0 +1,1 @@
+"""The role's steps: variables in, module calls, lines and reports out."""

@@ -1,0 +1,126 @@
+"""A recovery, or another operation: the plan, the work, and what was refused."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from ...module_utils.errors import StatedbError
+from .. import transfers
+from ..remote import Result
+from ..reports import saving
+from . import notes
+from .step import NO_STORE, Step, fail_for, of_store, require_hermes
+
+NEEDS_WORK = "statedb_needs_work"
+
+_TOPIC = "plan"
+_SHARED = ("hermes_home", "services", "stop_command", "start_command", "work_dir")
+_DECISIONS = ("confirm", "accept_loss", "extra_sources", "settle_seconds", "start_timeout")
+_GOES_ON = ("healthy", "ready", "recovered", "refused")
+
+
+def plan(step: Step) -> None:
+    notes.leave(_TOPIC, step.host, {})
+    found = require_hermes(step.find(examine="plan", **_operation(step)))
+    stores = found["stores"]
+    step.say([line for store in stores for line in store["plan_lines"]] or [NO_STORE])
+    note: dict[str, Any] = {
+        "as_root": step.as_root,
+        "several": len(stores) > 1,
+        "work": [of_store(store) for store in stores if store["action"] == "recover"],
+        "refusals": [each for store in stores if store["action"] == "refuse" for each in store["refusals"]],
+    }
+    # The result of a run that was cut off.
+    unheard = [each for store in stores for each in store["latest"] if not saving.has_incident(each, _reports(step))]
+    if unheard:
+        lines = ["An earlier run, whose report is not on this workstation:"]
+        step.say([*lines, *(line for each in unheard for line in _told(step, each, note["several"]))])
+    if step.values["extra_sources"] and note["work"] and note["several"]:
+        raise StatedbError(
+            "statedb_extra_sources is set, but this host has several stores, and a copy belongs to one. "
+            "Choose it with statedb_profiles and statedb_hermes_home. Nothing was changed."
+        )
+    notes.leave(_TOPIC, step.host, {**note, "refusals": note["refusals"] + found["not_checked"]})
+    if note["work"]:
+        step.join_group(NEEDS_WORK)
+
+
+def recover(step: Step) -> None:
+    """Only a failure after a stop fails the host here, which halts the fleet. Refusals wait for `conclude`."""
+    note = notes.read(_TOPIC, step.host)
+    if not note.get("work"):
+        return
+    if note["as_root"]:
+        step.remote.become_root()
+    playbook = step.values["operation"].replace("compact", "maintenance")
+    shared = {**step.pick(*_SHARED, *_DECISIONS), **_operation(step)}
+    shared.update(host_name=step.host, command=step.command(playbook))
+    prepared = [(store, _prepare(step, {**shared, **store})) for store in note["work"]]
+    ready = [
+        {**store, "incident": result["incident"]}
+        for store, result in prepared
+        if result["outcome"] == "ready" and not step.check_mode
+    ]
+    results = [result for _, result in prepared if result["outcome"] != "ready" or step.check_mode]
+    results += _install(step, {**shared, **ready[0], "along_with": ready[1:]}) if ready else []
+    step.say(line for result in results for line in _told(step, result, note["several"]))
+    refusals = [result["msg"] for result in results if result["outcome"] == "refused"]
+    notes.leave(_TOPIC, step.host, {"refusals": note["refusals"] + refusals})
+    failures = [result["msg"] for result in results if result["outcome"] not in _GOES_ON]
+    fail_for(failures + ["No further host is touched until you run this again."] * bool(failures))
+
+
+def conclude(step: Step) -> None:
+    fail_for(notes.read(_TOPIC, step.host).get("refusals", ()))
+
+
+def _operation(step: Step) -> dict[str, Any]:
+    values = step.values
+    return {
+        **step.pick("end_foreign_holders", "snapshot_dir"),
+        "operation": "merge" if values["operation"] == "restore" and values["merge"] else values["operation"],
+        # YAML reads a bare date as a date or a number.
+        "restore_from": str(values["restore_from"]) if values["restore_from"] else None,
+        "upload": values["restore_upload"],
+    }
+
+
+def _prepare(step: Step, arguments: dict[str, Any]) -> Result:
+    try:
+        if arguments["upload"]:
+            arguments["uploaded"] = transfers.upload(step.action, arguments["upload"])
+        result = step.follow("statedb_incident", arguments)
+    except (StatedbError, AnsibleConnectionFailure) as error:
+        result = {"msg": str(error)}
+    return {"outcome": "refused", "summary": [result["msg"]], **result}
+
+
+def _install(step: Step, arguments: dict[str, Any]) -> list[Result]:
+    try:
+        result = step.follow("statedb_incident", arguments)
+    except AnsibleConnectionFailure as error:
+        result = {"msg": str(error)}
+    if "outcome" in result:
+        return [result, *result["others"]]
+    cut_off = f"{result['msg']} If the work had begun, it goes on by itself on the host."
+    return [{"outcome": "failed", "msg": cut_off, "summary": [cut_off]}]
+
+
+def _told(step: Step, result: Result, one_of_several: bool) -> list[str]:
+    """Its lines for the operator. Its report is saved on the way."""
+    if "incident" not in result or step.check_mode:
+        return list(result["summary"])
+    rollback = step.command("rollback")
+    if one_of_several:
+        store = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
+        rollback += f" -e {shlex.quote(json.dumps(store))}"
+    return [*result["summary"], saving.incident(result, step.host, rollback, _reports(step))]
+
+
+def _reports(step: Step) -> str:
+    return os.path.join(transfers.from_here(step.values["report_dir"]), step.host)
