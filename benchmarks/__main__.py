@@ -7,26 +7,43 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import crashes, rivals, salvage, speed
+from benchmarks import crashes, fleet, jobs, measuring, recovery, rivals, salvage
+from benchmarks.stores import Stores
 from testbed.crash.harness import OPERATIONS
+
+SPEED = {
+    "recover": recovery.speed,
+    "downtime": recovery.downtime,
+    "capped": recovery.under_a_cap,
+    "snapshots": jobs.snapshots,
+    "watch": jobs.watch,
+    "fleet": fleet.sweep,
+}
+ALL = ("salvage", "speed", "soak", "crashes")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("only", nargs="?", choices=("salvage", "speed", "crashes", "soak"), help="run just this one")
+    parser.add_argument("only", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; or of speed, {', '.join(SPEED)}")
     parser.add_argument("--seeds", type=int, default=1, help="samples of each kind of damage on each layout")
     parser.add_argument("--sqlite3", metavar="PATH", help="an sqlite3 shell whose .recover works, to compare with")
     parser.add_argument("--operation", action="append", choices=OPERATIONS, help="crash only this one")
     arguments = parser.parse_args()
+    wanted = arguments.only or ALL
+    for name in set(wanted) - {*ALL, *SPEED}:
+        parser.error(f"There is no benchmark {name!r}. See --help.")
     if arguments.sqlite3 and not rivals.can_recover(arguments.sqlite3):
         parser.error(f"{arguments.sqlite3} cannot run .recover. Name a shell that was built with sqlite_dbpage.")
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.only in (None, "salvage"):
-            salvage.run(Path(scratch), arguments.seeds, arguments.sqlite3)
-        if arguments.only in (None, "speed"):
-            speed.run(Path(scratch))
-        held = arguments.only not in (None, "soak") or crashes.run_soak(Path(scratch))
-        held &= arguments.only not in (None, "crashes") or crashes.run(Path(scratch), arguments.operation or OPERATIONS)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, stores = Path(folder), Stores(Path(folder))
+        if "salvage" in wanted:
+            salvage.run(scratch, arguments.seeds, arguments.sqlite3)
+        for number, name in enumerate(name for name in SPEED if name in wanted or "speed" in wanted):
+            if not number:
+                print(measuring.HEADING)
+            SPEED[name](stores)
+        held = "soak" not in wanted or crashes.run_soak(scratch)
+        held &= "crashes" not in wanted or crashes.run(scratch, arguments.operation or OPERATIONS)
     sys.exit(not held)
 
 

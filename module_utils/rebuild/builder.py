@@ -16,7 +16,7 @@ from ..sqlitefile.header import Header
 from ..sqlitefile.schema import SEQUENCE, Entry, create, quote
 from . import indexing
 from .blueprint import Blueprint, data_tables, other_search_tables
-from .connection import connect
+from .connection import connect, sqlite_name
 from .writer import TableWriter
 
 
@@ -27,7 +27,7 @@ class Builder:
         self.connection = connect(path, disposable=True)
         for name, value in (
             ("page_size", header.page_size),
-            ("encoding", f"'{header.encoding.replace('16-', '16')}'"),
+            ("encoding", f"'{sqlite_name(header.encoding)}'"),
             ("auto_vacuum", header.auto_vacuum),
             ("journal_mode", "MEMORY"),
             ("application_id", header.application_id),
@@ -52,14 +52,15 @@ class Builder:
         for entry in self._late_indexes:
             self._create(entry)
 
-    def finish(self, sequences: dict[str, int]) -> None:
+    def finish(self, sequences: dict[str, int], begun: indexing.Part | None = None) -> None:
+        """A search index that is `begun` already must be of these very rows."""
         raise_sequences(self.connection, sequences)
         self._declare_virtual_tables()
         for entry in self.blueprint.entries("view"):
             if not self._exists(entry):
                 self._create(entry)
         self._index_other_search_tables()
-        self.build_search(self.blueprint.families)
+        self.build_search(self.blueprint.families, begun)
         if META in self.writers and not any(family.content for family in self.blueprint.families):
             self.writers[META].delete((LAYOUT_KEY,))  # it names an external-content layout
         for entry in self.blueprint.triggers():
@@ -107,14 +108,14 @@ class Builder:
     def drop_search(self, family: Family) -> None:
         self.connection.execute(f"DROP TABLE {family.table.name}")
 
-    def build_search(self, families: Iterable[Family]) -> None:
+    def build_search(self, families: Iterable[Family], begun: indexing.Part | None = None) -> None:
         lacking = [family for family in families if not self._exists(family.table)]
         for family in lacking:
             if family.view and not self._exists(family.view):
                 self._create(family.view)
             self._create(family.table)
         if lacking:
-            indexing.fill(self.connection, self._path, lacking)
+            indexing.fill(self.connection, self._path, lacking, begun)
 
 
 def raise_sequences(connection: sqlite3.Connection, sequences: dict[str, int]) -> None:

@@ -41,6 +41,11 @@ def commit(connection: sqlite3.Connection) -> None:
         raise sqlite3.OperationalError("database is locked")
 
 
+def sqlite_name(encoding: str) -> str:
+    """For PRAGMA encoding, from Python's name for it."""
+    return encoding.replace("16-", "16")
+
+
 def supports_search(tokenizer: str) -> bool:
     with closing(sqlite3.connect(":memory:")) as connection:
         try:

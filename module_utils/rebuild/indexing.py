@@ -6,61 +6,101 @@ import os
 import re
 import sqlite3
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from concurrent import futures
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from .. import progress
 from ..errors import StatedbError
 from ..hermes.search import Family
 from ..hermes.tables import MESSAGES
-from ..host import disk, parallel
+from ..host import disk, files, parallel
 from ..sqlitefile.schema import create, quote
-from .connection import attached, connect
+from .connection import attached, connect, sqlite_name
 
 _TRIGGER_HEAD = re.compile(rf"CREATE TRIGGER\s.*?\bINSERT\s+ON\s+\W?{MESSAGES}\b[\"'`\]]?", re.IGNORECASE | re.DOTALL)
 # SQLite first copies what it feeds to a trigger into a temporary file.
 _SLICE = 20000
+# Merging segments is a third of the work. At 16 on one level, Hermes' next write would have to merge them all.
+_MERGED_AT_ONCE = 8
 
 
-def fill(connection: sqlite3.Connection, path: str, families: Sequence[Family]) -> None:
+class Part:
+    """One index, which is being built from the messages of `store`."""
+
+    def __init__(self, store: str, family: Family, folder: str, encoding: str) -> None:
+        self.family, self.path = family, os.path.join(folder, f"{family.table.name}.db")
+        self._done, self._total, self._is_wanted = 0, 0, True
+        self._connection: sqlite3.Connection | None = None
+        self._built = parallel.start(partial(self._build, store, encoding))
+
+    def wait(self) -> None:
+        while not futures.wait([self._built], 0.5).done:
+            progress.report("building search", self._done, self._total)
+        self._built.result()
+
+    def discard(self) -> None:
+        self._is_wanted = False
+        while not self._built.done():
+            with suppress(sqlite3.ProgrammingError):
+                if self._connection:
+                    self._connection.interrupt()
+            futures.wait([self._built], 0.01)
+        files.remove(self.path)
+
+    def _build(self, store: str, encoding: str) -> None:
+        """By the index's own insert trigger, so that it holds just what its delete trigger will later take out,
+        whatever this Hermes chose to index."""
+        name, trigger = self.family.table.name, self.family.triggers[0]
+        feeder, found = _TRIGGER_HEAD.subn("CREATE TRIGGER _feed INSTEAD OF INSERT ON _feed", trigger.sql or "", 1)
+        if not found:
+            raise StatedbError(f"The trigger {trigger.name} is of a kind that is not known. Please report it.")
+        with closing(connect(self.path, disposable=True)) as connection:
+            self._connection, execute = connection, connection.execute
+            for setting in (f"encoding = '{sqlite_name(encoding)}'", "journal_mode = OFF", "cache_size = -8192"):
+                execute(f"PRAGMA {setting}")
+            create(connection, self.family.table.sql or "")
+            execute(f"INSERT INTO {name} ({name}, rank) VALUES ('automerge', {_MERGED_AT_ONCE})")
+            execute("ATTACH ? AS store", (store,))
+            execute(f"CREATE TEMP VIEW _feed AS SELECT * FROM {MESSAGES}")
+            create(connection, feeder)
+            execute("BEGIN")
+            last, (self._total,) = -(2**63), execute(f"SELECT count(*) FROM {MESSAGES}").fetchone()
+            while self._is_wanted:
+                ids = f"SELECT id FROM {MESSAGES} WHERE id > ? ORDER BY id LIMIT {_SLICE}"
+                end, count = execute(f"SELECT max(id), count(*) FROM ({ids})", (last,)).fetchone()
+                if not count:
+                    break
+                execute(f"INSERT INTO _feed SELECT * FROM {MESSAGES} WHERE id > ? AND id <= ?", (last, end))
+                last, self._done = end, self._done + count
+            execute("COMMIT")
+            execute(f"DELETE FROM main.{name}_config WHERE k = 'automerge'")
+
+
+def fill(connection: sqlite3.Connection, path: str, families: Sequence[Family], begun: Part | None) -> None:
     """Their tables are there, and empty. The connection's transaction is committed, and another begun."""
     (encoding,) = connection.execute("PRAGMA encoding").fetchone()
     connection.execute("COMMIT")
-    with disk.scratch(os.path.dirname(path)) as scratch:
-        parts = [os.path.join(scratch, f"{family.table.name}.db") for family in families]
-        with ExitStack() as stack:
-            for family, part in zip(families, parts):
-                # The last takes longest.
-                stack.enter_context(parallel.beside(partial(_build, path, family, part, encoding, part == parts[-1])))
+    with disk.scratch(os.path.dirname(path)) as scratch, ExitStack() as stack:
+
+        def begin(family: Family) -> Part:
+            part = Part(path, family, scratch, encoding)
+            stack.callback(part.discard)
+            return part
+
+        parts = [begun if begun and begun.family == family else begin(family) for family in families]
+        for at, part in reversed(list(enumerate(parts))):
+            try:
+                part.wait()
+            except (sqlite3.Error, OSError):
+                if part is not begun:
+                    raise
+                parts[at] = begin(part.family)  # it was read from a file that has other faults
+                parts[at].wait()
         connection.execute("BEGIN")
         for part in parts:
-            _move_in(connection, part)
-            os.unlink(part)
-
-
-def _build(store: str, family: Family, part: str, encoding: str, reports: bool) -> None:
-    """By the index's own insert trigger, so that it holds just what its delete trigger will later take out,
-    whatever this Hermes chose to index."""
-    trigger = family.triggers[0]
-    feeder, found = _TRIGGER_HEAD.subn("CREATE TRIGGER _feed INSTEAD OF INSERT ON _feed", trigger.sql or "", 1)
-    if not found:
-        raise StatedbError(f"The trigger {trigger.name} is of a kind that is not known. Please report it.")
-    with closing(connect(part, disposable=True)) as connection:
-        execute = connection.execute
-        for setting in (f"encoding = '{encoding}'", "journal_mode = OFF", "cache_size = -8192"):
-            execute(f"PRAGMA {setting}")
-        create(connection, family.table.sql or "")
-        execute("ATTACH ? AS store", (store,))
-        execute(f"CREATE TEMP VIEW _feed AS SELECT * FROM {MESSAGES}")
-        create(connection, feeder)
-        execute("BEGIN")
-        last, done, (total,) = -(2**63), 0, execute(f"SELECT count(*) FROM {MESSAGES}").fetchone()
-        while ids := execute(f"SELECT id FROM {MESSAGES} WHERE id > ? ORDER BY id LIMIT {_SLICE}", (last,)).fetchall():
-            if reports:
-                progress.report("building search", done, total)
-            execute(f"INSERT INTO _feed SELECT * FROM {MESSAGES} WHERE id > ? AND id <= ?", (last, ids[-1][0]))
-            last, done = ids[-1][0], done + len(ids)
-        execute("COMMIT")
+            _move_in(connection, part.path)
+            part.discard()
 
 
 def _move_in(connection: sqlite3.Connection, part: str) -> None:

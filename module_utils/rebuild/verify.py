@@ -10,6 +10,7 @@ from functools import partial
 
 from .. import progress
 from ..hermes import runtime, selftest
+from ..hermes.search import Family
 from ..hermes.tables import is_store
 from ..host import files, parallel
 from ..sqlitefile.schema import quote
@@ -34,19 +35,23 @@ def verify(path: str, blueprint: Blueprint, counts: dict[str, int], copy: str) -
     """The store stays just as it was built: whatever writes runs on `copy`, byte for byte the same."""
     result = Verification()
     files.copy(path, copy)
-    with parallel.beside(partial(_check_search, path, blueprint)) as searched:
+    # An inline trigram index takes as long as all the rest.
+    here = blueprint.families[:-1] if blueprint.families and not blueprint.families[-1].content else []
+    with parallel.beside(partial(_check_search, path, blueprint.families[len(here) :])) as beside:
+        searched = _check_search(copy, here)
         _check_rows(result, blueprint, counts, copy)
         _try_hermes(result, blueprint, copy)
         progress.report("checking search")
-    for name, problems in searched.result().items():
+        files.sync(path)  # it is due anyway, and now costs no time
+    for name, problems in {**searched, **beside.result()}.items():
         result.add(f"search in {name}", problems)
     return result
 
 
-def _check_search(path: str, blueprint: Blueprint) -> dict[str, list[str]]:
+def _check_search(path: str, families: list[Family]) -> dict[str, list[str]]:
     with closing(connect(path, disposable=True)) as connection:
         connection.execute("BEGIN")  # the check takes the form of a write, and is never committed
-        return {family.table.name: checks.search_index(connection, family) for family in blueprint.families}
+        return {family.table.name: checks.search_index(connection, family) for family in families}
 
 
 def _check_rows(result: Verification, blueprint: Blueprint, counts: dict[str, int], copy: str) -> None:

@@ -39,7 +39,7 @@ UNPLACED = "on a page that could not be tied to a table"
 class Assembly:
     def __init__(self, builder: Builder, sources: Sources, quarantine: Quarantine) -> None:
         self._builder, self._sources, self._quarantine = builder, sources, quarantine
-        self._outputs = {name: Output(writer, quarantine) for name, writer in builder.writers.items()}
+        self.outputs = {name: Output(writer, quarantine) for name, writer in builder.writers.items()}
         self.sequences = dict(sources.base.sequences or {})
         self.history_lost = False
         self.loss_span = loss.Span()
@@ -47,15 +47,15 @@ class Assembly:
 
     @property
     def accounts(self) -> dict[str, Account]:
-        return {name: output.account for name, output in self._outputs.items()}
+        return {name: output.account for name, output in self.outputs.items()}
 
     def run(self, sound: SoundTables) -> None:
         in_store = self._sources.base.is_store
         if in_store:
             self._drop_what_cannot_be_kept()
-        references = References(self._outputs, self._sources)
-        copied = sound.copy_into(self._outputs, self._builder.connection)
-        for name, output in self._outputs.items():
+        references = References(self.outputs, self._sources)
+        copied = sound.copy_into(self.outputs, self._builder.connection)
+        for name, output in self.outputs.items():
             if not output.account.dropped and name in self._sources.base.schema.tables:
                 TableMerge(output, self._sources, references.parent_is_gone).run(copied.get(name))
         self._builder.index_rows()
@@ -65,16 +65,16 @@ class Assembly:
             references.settle_uncertain_sessions()
         references.mend()
         if in_store:
-            audit.against_older_copies(self._outputs[MESSAGES], self._sources)
-            if not sound.search_agrees or self._outputs[MESSAGES].account.from_older:
+            audit.against_older_copies(self.outputs[MESSAGES], self._sources)
+            if not sound.search_agrees or self.outputs[MESSAGES].account.from_older:
                 self._audit_against_search()
-            self.loss_span = loss.span(self._outputs[MESSAGES], self._sources)
+            self.loss_span = loss.span(self.outputs[MESSAGES], self._sources)
         self._keep_unplaced_rows()
         for account in self.accounts.values() if self._sources.base.doubts else ():
             account.unnamed = None  # a lost commit may have touched any table
 
     def _unite_branches(self) -> None:
-        sources, messages = self._sources, self._outputs[MESSAGES]
+        sources, messages = self._sources, self.outputs[MESSAGES]
         if sources.aims.mixed:
             self._glean()
         for source, fork in sources.branches():
@@ -93,7 +93,7 @@ class Assembly:
             self.sequences[MESSAGES] = sources.aims.reached
 
     def _glean(self) -> None:
-        sources, messages = self._sources, self._outputs[MESSAGES]
+        sources, messages = self._sources, self.outputs[MESSAGES]
         with ExitStack() as stack:
             views = {
                 path: View(sources.labels.get(path, path), Database(stack.enter_context(PageFile(path))))
@@ -108,7 +108,7 @@ class Assembly:
         self._doubt(TWO_GENERATIONS if gleaned else MIXED_PAGES)
 
     def _unite(self, branch: Branch) -> None:
-        union = Union(self._outputs, branch, self.sequences.get(MESSAGES, 0))
+        union = Union(self.outputs, branch, self.sequences.get(MESSAGES, 0))
         union.run()
         self.sequences[MESSAGES] = union.highest_id
 
@@ -119,17 +119,17 @@ class Assembly:
         for family in self._builder.blueprint.families:
             if audit.can_use(family, self._sources.base):
                 self._builder.build_search([family])
-                if audit.against_search(self._outputs[MESSAGES], self._sources, family):
+                if audit.against_search(self.outputs[MESSAGES], self._sources, family):
                     self._builder.drop_search(family)
 
     def _drop_what_cannot_be_kept(self) -> None:
         base = self._sources.base
-        for name in tables.LEASES & self._outputs.keys():
-            self._outputs[name].account.dropped = LEASES_DROPPED
+        for name in tables.LEASES & self.outputs.keys():
+            self.outputs[name].account.dropped = LEASES_DROPPED
         ledger = {name: reader for name in tables.LEDGER if (reader := base.reader(name))}
         if self._sources.authority_lost or not all(map(_is_whole, ledger.values())):
             for name, reader in ledger.items():
-                output = self._outputs[name]
+                output = self.outputs[name]
                 output.account.dropped, output.account.unnamed = LEDGER_DROPPED, None
                 for row in reader.rows():
                     output.set_aside(base.label, row, LEDGER_DROPPED)
@@ -137,7 +137,7 @@ class Assembly:
     def _raise_sequences(self) -> None:
         """Above every id that is known to have been given out, lost rows included."""
         base = self._sources.base
-        for name, output in self._outputs.items():
+        for name, output in self.outputs.items():
             if name in base.schema.tables and base.counts_up(name):
                 older = [(source.sequences or {}).get(name, 0) for source in self._sources.opened_ancestors()]
                 highest = max(

@@ -15,7 +15,7 @@ from ..hermes import search
 from ..hermes.search import Family
 from ..hermes.tables import FIXED_COLUMNS, MESSAGE_IDENTITY, MESSAGES
 from ..host import disk
-from ..rebuild.connection import connect
+from ..rebuild.connection import connect, sqlite_name
 from ..rebuild.writer import TableWriter
 from ..sqlitefile.record import UNKNOWN, byte_length
 from ..sqlitefile.rows import Row, rows_on
@@ -130,7 +130,7 @@ def _index_of(source: Source, family: Family, path: str) -> sqlite3.Connection:
     options = (family.table.sql or "").partition("(")[2].rpartition(")")[0].split(",")
     kept = [option for option in options if not re.match(r"\s*content(_rowid)?\s*=", option)]
     with closing(connect(path, disposable=True)) as connection:
-        connection.execute(f"PRAGMA encoding = '{source.pages.header.encoding.replace('16-', '16')}'")
+        connection.execute(f"PRAGMA encoding = '{sqlite_name(source.pages.header.encoding)}'")
         connection.execute(f"CREATE VIRTUAL TABLE {name} USING fts5({','.join(kept)}, content='')")
     with closing(connect(path, disposable=True)) as connection:
         connection.execute("BEGIN")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..hermes.tables import could_be_key
@@ -48,10 +49,15 @@ def place(
         if number in schema_pages or not node.cells or (node.is_table and not node.is_leaf):
             continue
         rowids = [cell.rowid for cell in node.cells]
+        shapes = _shapes(node)
         scores = {
             table.name: score
             for table in schema.tables.values()
-            if (score := _score(survey, node, table, holes[table.name], None if table.name in derived else witnesses))
+            if (
+                score := _score(
+                    survey, node, shapes, table, holes[table.name], None if table.name in derived else witnesses
+                )
+            )
         }
         best = [name for name, score in scores.items() if score == max(scores.values())]
         if best and derived.issuperset(best):
@@ -70,18 +76,27 @@ def place(
     return placement
 
 
+def _shapes(node: Node) -> list[tuple[type, ...]]:
+    shapes = []
+    for cell in node.cells:
+        with suppress(BadRecord):
+            shapes.append(storage_types(node.local_payload(cell), cell.size))
+    return shapes
+
+
 def _score(
-    survey: Survey, node: Node, table: Table, holes: list[Span], witnesses: Callable[[Table], Witnesses] | None
+    survey: Survey,
+    node: Node,
+    shapes: list[tuple[type, ...]],
+    table: Table,
+    holes: list[Span],
+    witnesses: Callable[[Table], Witnesses] | None,
 ) -> tuple[int, ...] | None:
     """How well a page suits a table; None if it cannot be that table's. Earlier parts weigh more."""
     if table.without_rowid == node.is_table or (table.without_rowid and not holes):
         return None
     fitting = odd = full = typed = 0
-    for cell in node.cells:
-        try:
-            types = storage_types(node.local_payload(cell), cell.size)
-        except BadRecord:
-            continue
+    for types in shapes:
         misfits = table.misfits(types)
         if misfits and not misfits[0]:
             fitting += 1

@@ -45,9 +45,10 @@ def build(
         sources = stack.enter_context(Sources(named, found, scratch, labels or {}, aims))
         base = sources.base
         disk.require(folder, (1 if predict else 2) * base.pages.count * base.pages.page_size, "the new store")
-        sound = SoundTables(base, scratch)
+        sound = stack.enter_context(closing(SoundTables(base, scratch)))
         if not sources.authority_lost:
-            sound.find()
+            sound.find(begin_search=not predict)
+        sources.look_at_base()
         branches = (source.schema for source, _ in sources.branches() if base.is_store)
         blueprint = Blueprint.of(widen(base.schema, branches), sources.schemas)
         quarantine = stack.enter_context(closing(Quarantine(os.path.join(folder, QUARANTINED))))
@@ -57,7 +58,8 @@ def build(
             if predict:
                 sources.compare_all()
             else:
-                builder.finish(assembly.sequences)
+                builder.finish(assembly.sequences, sound.search_begun(assembly.outputs))
+        sound.close()
         if aims.compact and not predict:
             compact(path, blueprint)
         sources.require_unchanged()

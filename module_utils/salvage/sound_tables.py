@@ -21,10 +21,12 @@ from ..host import capture, disk, files, parallel
 from ..rebuild import checks
 from ..rebuild.blueprint import data_tables
 from ..rebuild.connection import attached, connect
+from ..rebuild.indexing import Part
 from ..sqlitefile.pages import SIDECARS
 from ..sqlitefile.rows import INVALID_TEXT, ZEROS, rows_on
 from ..sqlitefile.schema import Table
 from . import audit
+from .head_start import HeadStart
 from .output import Output
 from .source import Source
 
@@ -38,51 +40,63 @@ class SoundTables:
     def __init__(self, source: Source, scratch: str) -> None:
         self._source, self._copy = source, os.path.join(scratch, "sound.db")
         self._suspects: Suspects = {}
+        self._copied: Suspects = {}
+        self._head_start = HeadStart(source)
         self.search_agrees = False  # an external-content index has just the words of the messages
 
-    def find(self) -> None:
+    def find(self, *, begin_search: bool) -> None:
         source = self._source
-        trusted = checks.CHECKS_SINGLE_TABLES and source.database.schema_intact and not source.borrowed
-        whole = [table for table in data_tables(source.schema) if trusted and self._is_whole(table)]
-        if not whole:
+        if not checks.CHECKS_SINGLE_TABLES or not source.database.schema_intact or source.borrowed:
             return
-        current = source.is_store and search.is_current(source.schema, source.meta)
         # Whatever stands in the way, a bad sector for one, the page reader can deal with.
         with suppress(NoSpace, OSError, sqlite3.Error):
             disk.require(os.path.dirname(self._copy), 2 * source.pages.count * source.pages.page_size, "a copy")
-            with parallel.beside(partial(self._ask_sqlite, whole, current)) as asked:
-                flawed = {table.name: self._flawed(table) for table in whole}
-            source.consistent = set(asked.result())
-            for table in whole:
-                odd, doubted = flawed[table.name], asked.result().get(table.name)
-                if odd is not None and doubted is not None and (table.rowid_column or not odd | doubted):
-                    self._suspects[table.name] = odd | doubted
+            capture.copy_as_read(source.pages, self._copy)
+            if begin_search:
+                self._head_start.begin(self._copy)
+            self._head_start.require_whole_tables()
+            self._examine(list(filter(self._is_whole, data_tables(source.schema))))
         if not self._suspects:
-            self._discard()
+            self.close()
 
     def copy_into(self, outputs: dict[str, Output], connection: sqlite3.Connection) -> Suspects:
         """Returns the tables that were copied, each without its suspects."""
-        copied: Suspects = {}
         if self._suspects:
             with attached(connection, self._copy) as other:
                 for name, suspects in self._suspects.items():
-                    output = outputs[name]
-                    if (
-                        not output.account.dropped
-                        and output.table.position == self._source.schema.tables[name].position
-                    ):
-                        progress.report(f"copying {name}")
-                        with suppress(sqlite3.IntegrityError):
-                            count = output.writer.copy_from(other)
-                            count -= sum(output.writer.delete((rowid,)) for rowid in suspects)
-                            output.account.rows_by_source[self._source.label] += count
-                            copied[name] = suspects
-        self._discard()
-        return copied
+                    self._copy_table(other, outputs[name], suspects)
+        if MESSAGES not in self._copied or not self._head_start.part:
+            self.close()
+        return self._copied
 
-    def _discard(self) -> None:
+    def search_begun(self, outputs: dict[str, Output]) -> Part | None:
+        self._head_start.require_the_same_rows(outputs, self._copied)
+        return self._head_start.part
+
+    def close(self) -> None:
+        self._head_start.close()
         for suffix in ("", *SIDECARS):
             files.remove(self._copy + suffix)
+
+    def _examine(self, whole: list[Table]) -> None:
+        source = self._source
+        current = source.is_store and search.is_current(source.schema, source.meta)
+        with parallel.beside(partial(self._ask_sqlite, whole, current)) as asked:
+            flawed = {table.name: self._flawed(table) for table in whole}
+        source.consistent = set(asked.result())
+        for table in whole:
+            odd, doubted = flawed[table.name], asked.result().get(table.name)
+            if odd is not None and doubted is not None and (table.rowid_column or not odd | doubted):
+                self._suspects[table.name] = odd | doubted
+
+    def _copy_table(self, other: str, output: Output, suspects: set[int]) -> None:
+        name = output.table.name
+        if not output.account.dropped and output.table.position == self._source.schema.tables[name].position:
+            progress.report(f"copying {name}")
+            with suppress(sqlite3.IntegrityError):
+                count = output.writer.copy_from(other) - sum(output.writer.delete((rowid,)) for rowid in suspects)
+                output.account.rows_by_source[self._source.label] += count
+                self._copied[name] = suspects
 
     def _is_whole(self, table: Table) -> bool:
         source = self._source
@@ -117,7 +131,7 @@ class SoundTables:
     def _ask_sqlite(self, whole: list[Table], search_is_current: bool) -> dict[str, set[int] | None]:
         """For each table that agrees with its indexes, the rows that something else speaks against."""
         source, doubted = self._source, {}
-        with closing(connect(capture.copy_as_read(source.pages, self._copy), disposable=True)) as connection:
+        with closing(connect(self._copy, disposable=True)) as connection:
             for table in (each for each in whole if not checks.integrity(connection, each.name)):
                 doubted[table.name] = _few(self._doubted(connection, table, search_is_current))
             family = search.intact_family(search.BASE, source.schema) if MESSAGES in doubted else None

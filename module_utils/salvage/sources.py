@@ -92,7 +92,6 @@ class Sources:
                 source.held_before = self._held_before
                 if source.schema.tables and not lacks_messages(source.schema):
                     candidate.lineage = Lineage("newest")
-                    self._look_at(candidate)
                     return source
                 lost = (
                     "has no table of messages"
@@ -103,6 +102,11 @@ class Sources:
                 self._close(candidate)
         problems = " ".join(each.problem for each in self.candidates[:4] if each.problem)
         raise Unreadable(f"No source can be read. {problems} Name an older copy or a snapshot as another source.")
+
+    def look_at_base(self) -> None:
+        """Apart from `base`, since this reads every page, and other work can begin before."""
+        assert self._base
+        self._look_at(self._base)
 
     def older(self) -> Iterator[tuple[Source, Lineage]]:
         """The other sources of this store, newest content first. Each is opened when it is reached."""

@@ -1,0 +1,89 @@
+"""Time, memory and the table that they go into."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from testbed.hermes import hermes_python
+
+HEADING = "| Work | Baseline | Measured | Ratio | Target | Met |\n|---|---|--:|--:|---|---|"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float = 0  # of the command and the children that it waited for
+    peak: int = 0  # the resident bytes of all its processes together, sampled ten times a second
+
+
+def row(work: str, baseline: str, measured: str, ratio: float | None, target: str, met: bool | None) -> None:
+    shown = "" if ratio is None else f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}"
+    verdict = {True: "yes", False: "**no**", None: ""}[met]
+    print(f"| {work} | {baseline} | {measured} | {shown} | {target} | {verdict} |", flush=True)
+
+
+def compare(work: str, name: str, baseline: float, seconds: float, limit: float | None) -> None:
+    ratio = seconds / baseline
+    target, met = ("", None) if limit is None else (f"at most {limit:g}", ratio <= limit)
+    row(work, f"{name}: {baseline:.1f} s", f"{seconds:.1f} s", ratio, target, met)
+
+
+def best(rounds: int, scratch: Path, *works: Callable[[Path], Cost | None]) -> list[Cost]:
+    """They take turns, so that a slow minute of the machine falls on all. Each gets an empty folder."""
+
+    def once(work: Callable[[Path], Cost | None]) -> Cost:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        os.sync()
+        began = time.perf_counter()
+        cost = work(folder) or Cost(time.perf_counter() - began)
+        shutil.rmtree(folder)
+        return cost
+
+    return [min(costs) for costs in zip(*([once(work) for work in works] for _ in range(rounds)))]
+
+
+def statedb(*arguments: str | Path) -> Cost:
+    return run([Path(sys.executable).with_name("statedb"), *arguments, "--hermes-python", hermes_python()])
+
+
+def run(command: Sequence[str | Path], **options: Any) -> Cost:
+    peak, over = [0], threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.1):
+            peak[0] = max(peak[0], _resident(child.pid))
+
+    with tempfile.TemporaryFile() as output:
+        began = time.perf_counter()
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+        threading.Thread(target=watch, daemon=True).start()
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        over.set()
+        if child.returncode:
+            output.seek(0)
+            sys.exit(f"{command[0]} exited with {child.returncode}:\n{output.read().decode()[-3000:]}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak[0])
+
+
+def megabytes(count: int) -> str:
+    return f"{count / 1e6:,.0f} MB"
+
+
+def _resident(pid: int) -> int:
+    with suppress(OSError):
+        children = [
+            child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
+        ]
+        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return own + sum(_resident(int(child)) for child in children)
+    return 0

@@ -1,0 +1,11 @@
+"""Containers of the test hosts' image, which testbed/image/ensure builds."""
+
+from __future__ import annotations
+
+IMAGE = "localhost/statedb-test-host"
+
+
+def run(*options: str) -> list[str]:
+    """crun cannot run on hybrid cgroups, and podman's own limits exceed what some machines allow."""
+    limits = ["--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]
+    return ["podman", "--runtime=runc", "run", "--pull=never", *limits, *options, IMAGE]
