@@ -35,7 +35,8 @@ def speed(stores: Stores) -> None:
 
 
 def downtime(stores: Stores) -> None:
-    with stores.home_with(stores.tenfold) as home, Host(home) as host:
+    store = stores.times(11)
+    with stores.home_with(store) as home, Host(home) as host:
         host.damage_unseen()
         host.start()
         began = time.perf_counter()
@@ -45,9 +46,10 @@ def downtime(stores: Stores) -> None:
             sys.exit(played.stdout)
         host.assert_no_commit_lost()
         offline = json.loads((host.incidents[0] / "journal.json").read_text())["offline_seconds"]
-    work = f"Downtime of `recover.yml`, {_size(stores.tenfold)}, live writer"
+    work = f"Downtime of `recover.yml`, {_size(store)}, live writer"
     met = offline < min(10, whole / 5)
     row(work, f"the whole run: {whole:.0f} s", f"{offline:.1f} s", offline / whole, "under 10 s, and 0.2", met)
+    store.unlink()
 
 
 def under_a_cap(stores: Stores) -> None:

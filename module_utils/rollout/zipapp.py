@@ -11,10 +11,14 @@ import zlib
 from ..host import engine
 
 _MAIN = """\
-import os, sys
+import gc, os, sys
 # An upgrade replaces the file by its name. This run goes on with the one that it has opened.
 sys.path[0] = "/proc/self/fd/%d" % os.open(sys.path[0], os.O_RDONLY)
+# Imports are half of a watch job's time, and leave no garbage to look for.
+gc.disable()
 from {module} import main
+gc.freeze()
+gc.enable()
 sys.exit(main(config=os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), {config!r})))
 """
 _HASH_BASED_UNCHECKED = (1).to_bytes(4, "little")
@@ -39,7 +43,7 @@ def build(members: dict[str, bytes]) -> bytes:
             code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
             header = importlib.util.MAGIC_NUMBER + _HASH_BASED_UNCHECKED + importlib.util.source_hash(source)
             archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
-            archive.writestr(zipfile.ZipInfo(name + "c"), header + code, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name + "c"), header + code)
     return buffer.getvalue()
 
 

@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from ..hermes import search, tables
 from ..hermes.tables import LAYOUT_KEY, MESSAGES, META
+from ..host import parallel
 from ..rebuild import checks
 from ..rebuild.blueprint import buildable_families, data_tables
 from ..rebuild.builder import raise_sequences
 from ..rebuild.connection import commit, connect
 from ..rebuild.writer import Key, TableWriter
-from ..sqlitefile.btree import TABLE_LEAF
-from ..sqlitefile.database import Database
+from ..sqlitefile.btree import TABLE_LEAF, first_record
+from ..sqlitefile.database import Database, fits_table
+from ..sqlitefile.leaves import PageSet
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.rows import Row, rows_on
 from ..sqlitefile.schema import SEQUENCE, Entry, Schema, Table, create, quote
@@ -50,15 +52,17 @@ class Target(NamedTuple):
 
 
 def between(before: Database, after: Database, left_out: Container[str] = ()) -> Changes:
-    """Reads the data tables only, never search, so the time it takes does not depend on most of the file."""
+    """Search, which is most of the file, is compared but never parsed."""
     changes = Changes(after.schema)
     if _definitions(before.schema) != _definitions(after.schema):
         changes.doubts.append("the schema changed")
     names = [table.name for table in data_tables(after.schema) if table.name not in left_out]
-    old, new = (each.survey_with(each.schema, only={*names, SEQUENCE}) for each in (before, after))
+    with parallel.beside(lambda: before.pages.unlike(after.pages)) as comparing:
+        old, new = (each.survey_with(each.schema, only={*names, SEQUENCE}) for each in (before, after))
+    unlike = comparing.result()
     if _faults(old, names) != _faults(new, names) or before.pages.log.damaged_frames != after.pages.log.damaged_frames:
         changes.doubts.append("the damage changed")
-    elif _detached_pages_changed(before, after, new, names):
+    elif _detached_pages_changed(before, after, new, names, unlike):
         changes.doubts.append("a page outside the trees changed")
     counters = [each.pairs(SEQUENCE) or {} for each in (before, after)]
     changes.sequences = {name: value for name, value in counters[1].items() if isinstance(value, int)}
@@ -67,9 +71,10 @@ def between(before: Database, after: Database, left_out: Container[str] = ()) ->
     )
     if changes.went_back:
         changes.doubts.append("the store went back to an earlier state")
-    spilled = {leaf for page, leaf in new.overflow_pages() if before.pages.page(page) != after.pages.page(page)}
+    for leaf in [leaf for page, leaf in new.overflow_pages() if page in unlike]:
+        unlike.add(leaf)
     for name in names:
-        _compare(changes, after, old, new, name, before.schema.tables.get(name), spilled)
+        _compare(changes, after, old, new, name, before.schema.tables.get(name), unlike)
     return changes
 
 
@@ -147,39 +152,37 @@ def _faults(survey: Survey, names: list[str]) -> set[tuple[int, str]]:
     return {(fault.page, fault.owner) for fault in survey.faults if fault.owner in (*names, SEQUENCE)}
 
 
-def _detached_pages_changed(before: Database, after: Database, survey: Survey, names: list[str]) -> bool:
+def _detached_pages_changed(
+    before: Database, after: Database, survey: Survey, names: list[str], pages: PageSet
+) -> bool:
     """A writer that still has a destroyed root page in its cache goes on writing to the leaves under it."""
     holed = [after.schema.tables[name] for name in names if survey.trees[name].holes]
     if before.schema_intact and not holed:
         return False
-    for number in range(2, max(before.pages.count, after.pages.count) + 1):
-        if survey.is_node(number) or before.pages.page(number) == after.pages.page(number):
-            continue
+    for number in (each for each in pages if each > 1 and not survey.is_node(each)):
         if not before.schema_intact:
             return True
-        for node in filter(None, (before.pages.node(number), after.pages.node(number))):
-            first = node._replace(cells=node.cells[:1])
-            rows = (
-                row
-                for table in holed
-                if (node.kind == TABLE_LEAF) != table.without_rowid
-                for row in rows_on(survey, first, table)
-            )
-            if node.is_leaf and any(row.values and not row.flaw and row.payload[1] for row in rows):
+        for state in (before.pages, after.pages):
+            data = state.page(number)
+            types = first_record(data, state.usable)
+            if types and any(_could_hold(table, data[0], types) for table in holed):
                 return True
     return False
 
 
+def _could_hold(table: Table, kind: int, types: tuple[type, ...]) -> bool:
+    # Search writes all the time, and its records begin with the NULL that stands for a rowid.
+    if (kind == TABLE_LEAF) == table.without_rowid or (types[0] is type(None) and not table.rowid_column):
+        return False
+    return fits_table(table)(types)
+
+
 def _compare(
-    changes: Changes, after: Database, old: Survey, new: Survey, name: str, earlier: Table | None, spilled: set[int]
+    changes: Changes, after: Database, old: Survey, new: Survey, name: str, earlier: Table | None, unlike: PageSet
 ) -> None:
     table = after.schema.tables[name]
-    leaves = [
-        {leaf.page for leaf in survey.trees[name].leaves} if name in survey.trees else set() for survey in (old, new)
-    ]
-    same = {
-        page for page in leaves[0] & leaves[1] if page not in spilled and old.pages.page(page) == new.pages.page(page)
-    }
+    leaves = [set(survey.trees[name].leaves.pages) if name in survey.trees else set() for survey in (old, new)]
+    same = {page for page in leaves[0] & leaves[1] if page not in unlike}
     gone = _rows(old, earlier or table, leaves[0] - same)
     written = changes.written[name] = {}
     changes.earlier[name] = dict(gone)

@@ -74,6 +74,19 @@ def parse(data: bytes, number: int, usable: int) -> Node | None:
     return _new(Node, (number, data, kind, cells, 0 if kind >= INDEX_LEAF else u32(data, base + 8), bad, sound))
 
 
+def first_record(data: bytes, usable: int) -> tuple[type, ...] | None:
+    """The types in a leaf's first record that can be read, at a fraction of the cost of parsing the page."""
+    if len(data) < 12 or data[0] not in (INDEX_LEAF, TABLE_LEAF):
+        return None
+    for at in range(8, min(8 + 2 * (data[3] << 8 | data[4]), len(data) - 1), 2):
+        for cell in _cells(data, (data[at] << 8 | data[at + 1],), data[0], 0, usable):
+            try:
+                return storage_types(data[cell.start : cell.start + cell.local], cell.size)
+            except BadRecord:
+                break
+    return None
+
+
 def carve(data: bytes, number: int, usable: int) -> Node:
     """The table rows that stand anywhere in a page, whatever became of its header and pointers."""
     cells = list(_records_in(data, usable))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from . import btree
@@ -20,6 +20,7 @@ class Database:
     def __init__(self, pages: PageFile) -> None:
         self.pages = pages
         self.garbled_entries = 0
+        self._recent = lru_cache(16)(pages.node)
         # Schema and survey are apart because most questions need the schema only, which is quick.
         self._outline = Survey(pages)
         tree = self._outline.walk(SCHEMA_TABLE.name, 1, True, fits_table(SCHEMA_TABLE))
@@ -78,11 +79,11 @@ class Database:
         return self._descend(root, lambda node: node.right if last or not node.cells else node.cells[0].child)
 
     def _descend(self, root: int, choose: Callable[[Node], int]) -> Node | None:
-        node = self.pages.node(root)
+        node = self._recent(root)
         for _ in range(40):
             if not node or not node.sound or node.is_leaf:
                 break
-            node = self.pages.node(choose(node))
+            node = self._recent(choose(node))
         return node if node and node.sound and node.is_leaf else None
 
     def small_table(self, name: str, schema: Schema | None = None) -> list[Row] | None:

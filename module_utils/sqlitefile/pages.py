@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from ..errors import Unreadable
 from . import btree, header, journal, wal
+from .leaves import PageSet
 from .wal import Overlay
 
 SIDECARS = ("-wal", "-shm", "-journal")
 
 _LOCK_BYTE = 1 << 30
+_STRETCH = 1 << 17
 _SIGNATURES = {
     b"\x1f\x8b": "a gzip archive inside an archive",
     b"PK\x03\x04": "a zip archive inside an archive",
@@ -90,6 +92,19 @@ class PageFile:
     def node(self, number: int) -> btree.Node | None:
         return btree.parse(self.page(number), number, self.usable) if 0 < number <= self.count else None
 
+    def unlike(self, other: PageFile) -> PageSet:
+        """The pages that are not the same in the two. Most long stretches are, and are passed over whole."""
+        count = max(self.count, other.count)
+        found, stretch = PageSet(count), max(1, _STRETCH // self.page_size)
+        overlaid = {(number - 1) // stretch for each in (self, other) for number in each.overlay.offsets}
+        for place, first in enumerate(range(1, count + 1, stretch)):
+            ours = self._stretch(first, stretch) if self.page_size == other.page_size else None
+            if ours is None or place in overlaid or ours != other._stretch(first, stretch):
+                for number in range(first, min(first + stretch, count + 1)):
+                    if self.page(number) != other.page(number):
+                        found.add(number)
+        return found
+
     def earlier_versions(self) -> list[tuple[int, int, int]]:
         """(page, descriptor, offset) of the page versions that the WAL has replaced, newest first."""
         frames = [(page, self._sidecar, offset) for page, offset in reversed(self.log.superseded)]
@@ -124,6 +139,13 @@ class PageFile:
         if not 0 < number <= self._file_pages:
             return b""
         return self._read(self._main, (number - 1) * self.page_size)
+
+    def _stretch(self, first: int, count: int) -> bytes | None:
+        with suppress(OSError):
+            data = os.pread(self._main, count * self.page_size, (first - 1) * self.page_size)
+            # A bad sector can also make a read short.
+            return data if len(data) == count * self.page_size else None
+        return None
 
     def _read(self, fd: int, offset: int) -> bytes:
         try:

@@ -73,6 +73,20 @@ def test_catch_up_carries_inserts_updates_deletions_and_overflow_edits(either, t
         assert_healthy(host)
 
 
+@pytest.mark.parametrize(("table", "key"), [("messages", "rowid"), ("sessions", "id")])
+def test_a_writer_with_a_destroyed_root_in_its_cache_goes_on_under_it(host, table, key):
+    root, sound = tree(host.store, table).interior[0], host.store.read_bytes()
+    destroy(host.store, [root])
+    prepared = host.prepare()
+    host.store.write_bytes(sound)
+    field = {"messages": "token_count", "sessions": "input_tokens"}[table]
+    run_sql(host.store, f"UPDATE {table} SET {field} = 77 WHERE {key} = (SELECT max({key}) FROM {table})")
+    expected = rows(host.store, table)
+    destroy(host.store, [root])
+    assert host.commit(prepared)["outcome"] == "recovered"
+    assert rows(host.store, table) == expected
+
+
 def test_a_table_made_after_the_capture_is_kept(host):
     host.damage_unseen()
     prepared = host.prepare()
