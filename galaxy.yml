@@ -13,7 +13,6 @@ tags:
   - linux
   - monitoring
   - sqlite
-repository: https://example.org/hermes_ops/statedb
 build_ignore:
   - .*
   - "*/__pycache__"
@@ -21,6 +20,7 @@ build_ignore:
   - constraints.txt
   - dev
   - dist
+  - docs/reference.py
   - molecule
   - statedb-reports
   - testbed

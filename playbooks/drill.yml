@@ -1,5 +1,5 @@
 ---
-# Proof that the newest snapshots can be restored. The live stores are not touched.
+# Proves that the newest snapshots can be restored. It fails a host if there is none, or one does not pass.
 - name: Try the snapshots of every Hermes store
   hosts: "{{ statedb_hosts | default('hermes') }}"
   gather_facts: false

@@ -1,5 +1,6 @@
 ---
-# Changes nothing on the hosts. It ends with a table of the fleet, and fails the hosts that need attention.
+# Probes every store, and ends with a table of the fleet. It changes nothing on the hosts.
+# It fails the hosts that need attention.
 - name: Check every Hermes store
   hosts: "{{ statedb_hosts | default('hermes') }}"
   gather_facts: false

@@ -1,5 +1,5 @@
 ---
-# The quarterly job: compact each store that gains enough by it, and prune old incident folders.
+# Compacts stores, and prunes incident folders.
 - name: Compact
   ansible.builtin.import_playbook: _operate.yml
   vars:

@@ -1,5 +1,5 @@
 ---
-# The last resort: an empty store. It needs the host's name in statedb_confirm.
+# Installs an empty store: the last resort.
 - name: Reset
   ansible.builtin.import_playbook: _operate.yml
   vars:

@@ -1,5 +1,5 @@
 ---
-# Go back to a snapshot, a date or a copy on the workstation. With statedb_merge=true, add its rows instead.
+# Goes back to a copy, or merges one in.
 - name: Restore
   ansible.builtin.import_playbook: _operate.yml
   vars:

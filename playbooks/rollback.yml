@@ -1,5 +1,5 @@
 ---
-# Undo the last recovery or other operation, and keep what was written since.
+# Undoes the last operation that installed a store, and keeps what was written since.
 - name: Roll back
   ansible.builtin.import_playbook: _operate.yml
   vars:

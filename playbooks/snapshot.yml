@@ -1,5 +1,6 @@
 ---
-# One checked snapshot of each store, while Hermes runs. With statedb_pull_dir, also a copy on the workstation.
+# Takes a checked snapshot of each store while Hermes runs, and can pull snapshots to the workstation.
+# It fails a host if a store is damaged, there is no room, or a pull fails.
 - name: Snapshot every Hermes store
   hosts: "{{ statedb_hosts | default('hermes') }}"
   gather_facts: false

@@ -1,5 +1,6 @@
 ---
-# Scheduled checks, snapshots and alerts for every Hermes home, and for the profiles that it gets later.
+# Installs scheduled checks, snapshots and alerts for every Hermes home, and for the profiles that it gets later.
+# It fails a host if a setting is wrong, the scheduler does not run, or a test alert does not arrive.
 - name: Roll out the watchdogs
   hosts: "{{ statedb_hosts | default('hermes') }}"
   gather_facts: false

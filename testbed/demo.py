@@ -22,7 +22,7 @@ def narrate(text: str) -> None:
     print(f"\n==> {text}", flush=True)
 
 
-def run(*command: str | Path) -> None:
+def run(*command: str | Path, expected: int = 0) -> None:
     # HOME too is scratch, so that nothing can come across a real ~/.hermes.
     env = {
         **os.environ,
@@ -31,13 +31,13 @@ def run(*command: str | Path) -> None:
         "STATEDB_TEST_HERMES_PYTHON": str(hermes_python()),
     }
     status = subprocess.run(command, cwd=REPO, env=env, stdin=subprocess.DEVNULL).returncode
-    if status:
+    if status != expected:
         sys.exit(f"\nThe demo failed: `{' '.join(map(str, command))}` exited with {status}.")
 
 
-def play(name: str) -> None:
+def play(name: str, expected: int = 0) -> None:
     ansible_playbook = Path(sys.executable).with_name("ansible-playbook")
-    run(ansible_playbook, "-i", "inventories/demo/hosts.yml", f"playbooks/{name}.yml")
+    run(ansible_playbook, "-i", "inventories/demo/hosts.yml", f"playbooks/{name}.yml", expected=expected)
 
 
 def stage_incident() -> None:
@@ -81,7 +81,7 @@ def main() -> None:
         stage_incident()
         old_pid = gateway.running_pid(HOME)
         narrate("playbooks/health.yml: what is wrong?")
-        play("health")
+        play("health", expected=2)
         narrate("playbooks/recover.yml: mend it")
         play("recover")
         prove_recovery(old_pid)

@@ -1,6 +1,6 @@
 ---
 # Bare host names are enough: the Hermes user, home, profiles, interpreter and units are discovered.
-# docs/playbooks.md lists every variable.
+# docs/reference.md lists every variable.
 hermes:
   hosts:
     # You log in as the Hermes user, so nothing needs root.

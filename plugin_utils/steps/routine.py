@@ -12,7 +12,7 @@ from ..remote import Result
 from .step import NO_STORE, Step, fail_for, of_store, require_hermes
 
 _CHANNEL_KEYS = {"type", "url", "token", "chat_id", "target"}
-_NOT_THE_MODULES = ("watchdogs", "work_dir", "stop_command", "start_command")
+_NOT_THE_MODULES = ("hosts", "watchdogs", "work_dir", "stop_command", "start_command")
 
 
 def snapshot(step: Step) -> None:

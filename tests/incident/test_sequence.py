@@ -296,3 +296,24 @@ def test_a_killed_sequence_is_finished_by_the_next_run(host, step):
     host.wait_for_commits()
     host.assert_no_commit_lost()
     assert_healthy(host)
+
+
+def test_a_hermes_that_is_still_starting_is_not_started_again(host):
+    host.damage_unseen()
+    host.start()
+    prepared = host.prepare()
+    start, pid = host.start_command, host.outside / "sequence-pid"
+    late = f"(sleep 8; {start}; touch {shlex.quote(str(pid))}.late) >/dev/null 2>&1 &"
+    host.start_command = f"{late} echo $PPID > {shlex.quote(str(pid))}; sleep 5"
+    caller = commit_elsewhere(host, prepared)
+    for each in (caller.pid, int(wait_for(lambda: pid.exists() and pid.read_text()))):
+        os.kill(each, signal.SIGKILL)
+    caller.wait()
+    host.start_command = start
+
+    run = host.play("recover")
+
+    assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
+    wait_for(pid.with_suffix(".late").exists)
+    assert len(host.pids) == 2
+    host.wait_for_commits()

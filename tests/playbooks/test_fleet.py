@@ -7,11 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.host import Host, play
+from tests.support.host import UNREACHABLE, Host, play
 from tests.support.stores import column, destroy, digests, tree
-
-# Nothing listens on port 1 of this machine.
-UNREACHABLE = {"ansible_connection": "ssh", "ansible_host": "127.0.0.1", "ansible_port": 1}
 
 
 @pytest.fixture
@@ -55,23 +52,6 @@ def test_a_failure_after_a_stop_halts_the_fleet(fleet, tmp_path):
     assert "did not start: statedb_start_command exited with status 7" in run.stdout
     for name in ("second", "third"):
         assert len(fleet[name].pids) == 1 and not fleet[name].incidents
-
-
-def test_health_prints_a_line_for_each_store_and_changes_nothing(host):
-    for profile in ("work", "never used"):
-        (host.home / "profiles" / profile).mkdir(parents=True)
-    shutil.copy(host.store, host.home / "profiles" / "work")
-    host.damage_unseen()
-    before = digests(host.home)
-
-    run = host.play("health")
-
-    assert run.returncode == 0 and "changed=0" in run.stdout and "WARNING" not in run.stdout
-    damaged, healthy = (line.strip(' ",') for line in run.stdout.splitlines() if str(host.home) in line)
-    assert damaged.startswith(f"damaged: {host.store} (") and "gateway_routing has 1 damaged page" in damaged
-    assert re.match(rf"healthy: {host.home}/profiles/work/state.db \(28 sessions, \d+ messages", healthy)
-    assert digests(host.home) == before
-    assert str(host.store) not in host.play("health", statedb_profiles="work", statedb_depth="quick").stdout
 
 
 def test_snapshot_saves_each_sound_profile_and_fails_for_the_damaged_one(host):

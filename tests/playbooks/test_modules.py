@@ -13,7 +13,8 @@ from tests.support.holders import holding
 from tests.support.host import ansible
 from tests.support.stores import column, destroy, digests, tree
 
-MODULES = sorted(path.stem for path in (REPO / "library").glob("*.py"))
+# statedb_step is an action alone.
+MODULES = sorted({path.stem for path in (REPO / "library").glob("*.py")} - {"statedb_step"})
 
 
 def call(module, *flags, **arguments):

@@ -34,7 +34,7 @@ def recover(home, *arguments, **variables):
 
 
 def report_of(home):
-    (path,) = (home.parent / "reports" / "one").iterdir()
+    (path,) = (home.parent / "reports" / "one").glob("*.json")
     return json.loads(path.read_text())
 
 

@@ -109,7 +109,7 @@ def test_a_test_alert_that_is_refused_fails_the_host(roll_out, receiver):
 
 
 def test_without_a_channel_it_warns(roll_out):
-    assert "[WARNING]: No alert channel is set" in roll_out("--check", statedb_alerts=None).stdout
+    assert "WARNING: No alert channel is set" in roll_out("--check", statedb_alerts=None).stdout
 
 
 def test_a_pull_even_from_a_damaged_store_and_a_drill(host, tmp_path):

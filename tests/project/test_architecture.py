@@ -1,6 +1,7 @@
 """The engine's imports point down one list, and reach nothing but the standard library."""
 
 import ast
+import re
 import sys
 
 import pytest
@@ -28,6 +29,14 @@ LAYERS = (
     "quantities",
     "errors",
 )
+# What each folder around the engine must not import.
+WORKSTATION = {
+    "library": ["plugin_utils"],
+    "action_plugins": ["modules", "reports"],
+    "plugin_utils/steps": ["modules", "action"],
+    "plugin_utils": ["modules", "action", "steps", "reports"],
+    "plugin_utils/reports": ["ansible", "steps", "remote", "transfers"],
+}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -44,6 +53,18 @@ def test_imports(layer):
                 assert allowed is None or all(name.partition(".")[0] in allowed for name in names), (
                     f"{path}:{node.lineno}"
                 )
+
+
+@pytest.mark.parametrize(("folder", "unknown"), WORKSTATION.items())
+def test_the_workstations_half(folder, unknown):
+    paths = list((REPO / folder).glob("*.py"))
+    assert paths
+    for path in paths:
+        imports = (
+            each for each in ast.walk(ast.parse(path.read_text())) if isinstance(each, (ast.Import, ast.ImportFrom))
+        )
+        words = {word for each in imports for word in re.findall(r"\w+", ast.unparse(each))}
+        assert not words & set(unknown), path
 
 
 def test_every_part_of_the_engine_has_a_layer():

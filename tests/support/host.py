@@ -19,6 +19,9 @@ from testbed import incident
 from testbed.hermes import REPO, TESTBED, hermes_python
 from tests.support.stores import column
 
+# Nothing listens on port 1 of this machine.
+UNREACHABLE = {"ansible_connection": "ssh", "ansible_host": "127.0.0.1", "ansible_port": 1}
+
 
 def wait_for(condition, patience=60):
     deadline = time.monotonic() + patience
@@ -31,7 +34,7 @@ def wait_for(condition, patience=60):
 def ansible(program, *arguments, cwd=REPO, **variables):
     environment = {**os.environ, "ANSIBLE_CONFIG": str(REPO / "ansible.cfg"), "ANSIBLE_NOCOLOR": "1", **variables}
     return subprocess.run(
-        [Path(sys.executable).with_name(program), *map(str, arguments)],
+        [Path(os.environ.get("STATEDB_TEST_ANSIBLE") or Path(sys.executable).parent, program), *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -7,6 +7,10 @@ argument_specs:
       - A recovery is the entry points C(plan), C(recover) and C(conclude), which run in that order.
     options:
       <<: &discovery
+        statedb_hosts:
+          type: raw
+          default: hermes
+          description: The hosts that the playbook works on. Set it with C(-e).
         statedb_hermes_user:
           type: str
           description: The user that Hermes runs as. By default, every user who has a Hermes home.
@@ -26,18 +30,20 @@ argument_specs:
           description: Further systemd units to stop and start with a store.
         statedb_stop_command:
           type: str
-          description: Without systemd, a shell command that stops Hermes. It runs as the Hermes user.
+          description: Without systemd, a shell command that stops Hermes.
         statedb_start_command:
           type: str
-          description: Without systemd, a shell command that starts Hermes. It runs as the Hermes user.
+          description: Its counterpart. Both run as the Hermes user, with C(HERMES_HOME) set to the profile.
         statedb_work_dir:
           type: str
-          description: A folder on the host, writable by the Hermes user, for the copies that checks and recoveries need.
+          description: >-
+            A folder on the host, writable by the Hermes user, for the copies that checks and recoveries need.
+            By default they are made beside the store.
       statedb_depth:
         type: str
         choices: [quick, full]
         default: full
-        description: How deep the health check goes.
+        description: A quick probe reads a few pages in place; a full one checks a copy.
       statedb_tolerate:
         type: list
         elements: str
@@ -84,7 +90,7 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
-        description: C(absent) removes the jobs and keeps the snapshots.
+        description: C(absent) removes the jobs, the program and its memory. The snapshots stay.
       statedb_scheduler:
         type: str
         choices: [cron, systemd, hermes, none]
@@ -94,7 +100,7 @@ argument_specs:
       statedb_health_ignore:
         type: list
         elements: str
-        description: Shell patterns for paths within a home, of databases that are not to be checked.
+        description: Shell patterns for paths within a home, such as C(browser/*), of databases that are not to be checked.
       statedb_watch_every:
         type: raw
         default: 5m
@@ -130,7 +136,7 @@ argument_specs:
       statedb_snapshot_max_size:
         type: raw
         default: 25%
-        description: The most that one store's snapshots may take, as a size or a share of the disk.
+        description: The most that one store's snapshots may take, as a size or a share of the disk, or C(none).
       statedb_disk_reserve:
         type: raw
         default: 500MB
@@ -138,7 +144,7 @@ argument_specs:
       statedb_quick_above:
         type: raw
         default: 1GB
-        description: A larger database gets its full check once a day, and no lean snapshots.
+        description: A larger database gets a quick check hourly, the full one daily, and no lean snapshots.
       statedb_watch_deadline:
         type: raw
         default: 2m
@@ -158,7 +164,7 @@ argument_specs:
       statedb_alerts:
         # The module checks it, where an error cannot show a secret.
         type: raw
-        description: The channels that get every alert, each with its C(type) and its settings.
+        description: The channels, each with its C(type) and its settings. Each gets every alert, and so does syslog.
       statedb_test_alert:
         type: bool
         default: false
@@ -174,22 +180,26 @@ argument_specs:
     short_description: Probe each store, and print what a recovery will do
     options: &recovery
       <<: *discovery
+      statedb_batch:
+        type: raw
+        default: 25%
+        description: How many hosts are worked on at once, after the first. Set it with C(-e).
       statedb_operation:
         type: str
         choices: [recover, restore, rollback, reset, compact]
         default: recover
-        description: What is done. Each playbook sets its own.
+        description: For a playbook of your own on the role. Each of ours sets its own.
       statedb_restore_from:
         type: raw
-        description: The copy to restore or merge. A snapshot's name, a path on the host, a date, or C(latest).
+        description: For C(restore), the copy. A snapshot's name, a path on the host, a date, or C(latest).
       statedb_restore_upload:
         type: str
-        description: A copy on the workstation instead.
+        description: For C(restore), a copy on the workstation instead.
       statedb_snapshot_dir: *snapshot_dir
       statedb_merge:
         type: bool
         default: false
-        description: Add the rows that only the copy has, and lose none.
+        description: For C(restore), add the rows that only the copy has, and lose none.
       statedb_confirm:
         type: list
         elements: str
@@ -201,11 +211,15 @@ argument_specs:
       statedb_end_foreign_holders:
         type: bool
         default: false
-        description: End the Hermes user's processes that hold a store and are no service, such as an open chat.
+        description: >-
+          End the Hermes user's processes that hold a store and are no service, such as an open chat.
+          They are not started again.
       statedb_extra_sources:
         type: list
         elements: str
-        description: Older copies on the host, besides those that are found in the Hermes home.
+        description: >-
+          Older copies on the host, besides those that are found. Unlike those, they are united with a store from
+          which they diverged. Where the host has several stores, choose one with C(statedb_profiles).
       statedb_settle_seconds:
         type: float
         default: 10
@@ -213,7 +227,7 @@ argument_specs:
       statedb_start_timeout:
         type: float
         default: 120
-        description: How many seconds the gateway may take to open the new store.
+        description: How many seconds the gateway may take to open the new store, and one more for each 50 MB.
       statedb_report_dir: *report_dir
       statedb_playbook_command: *playbook_command
   recover:

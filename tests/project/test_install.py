@@ -1,0 +1,117 @@
+"""Each way to install, made from the files that git knows, and used far from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from testbed import judge
+from testbed.hermes import REPO, hermes_python
+from tests.support.stores import column
+
+TOOLS = Path(sys.executable).parent
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+
+
+def run(*command, cwd, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHONPATH"))}
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env={**environment, "ANSIBLE_NOCOLOR": "1", **variables},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def publish(folder):
+    """A repository with the checkout as it stands, committed or not, and what is built from it."""
+    source = folder / "source"
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=REPO).split("\0")[:-1]:
+        if os.path.lexists(REPO / name):
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPO / name, source / name, follow_symlinks=False)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for words in (["init"], ["add", "--all"], [*identity, "commit", "--message=All"]):
+        run("git", *words, cwd=source)
+    run(TOOLS / "ansible-galaxy", "collection", "build", "--output-path", folder, cwd=source)
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source, cwd=folder)
+    # Ansible alone, as a user of ansible-galaxy has it. The tests' own environment can import the checkout.
+    pins = ["ansible-core==" + run(TOOLS / "ansible", "--version", cwd=folder).split()[2].rstrip("]")]
+    run(*PIP, "wheel", "--wheel-dir", folder / "wheels", *pins, *folder.glob("*.whl"), cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def published(built_once):
+    return built_once("published", publish)
+
+
+def environment_with(folder, published, *requirements):
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv", cwd=folder)
+    (ansible_core,) = published.glob("wheels/ansible_core-*.whl")
+    pip = [*PIP, "--python", folder / "venv" / "bin" / "python"]
+    run(*pip, "install", "--no-compile", "--find-links", published / "wheels", ansible_core, *requirements, cwd=folder)
+    return folder / "venv" / "bin"
+
+
+@pytest.mark.parametrize(
+    ("installer", "origin"), [("galaxy", "tarball"), ("galaxy", "git"), ("pip", "wheel"), ("pip", "git")]
+)
+def test_an_installed_collection_recovers_a_store(published, host, inline, tmp_path, installer, origin):
+    files = {"tarball": "*.tar.gz", "wheel": "*.whl"}
+    source = f"git+file://{published}/source" if origin == "git" else next(published.glob(files[origin]))
+    tools = environment_with(tmp_path, published, *[source] * (installer == "pip"))
+    elsewhere = tmp_path / "any folder"
+    elsewhere.mkdir()
+    here = {"cwd": elsewhere, "ANSIBLE_HOME": str(tmp_path / "ansible"), "PWD": str(elsewhere)}
+    if installer == "galaxy":
+        run(tools / "ansible-galaxy", "collection", "install", source, **here)
+    variables = host.variables(ansible_connection="local", statedb_settle_seconds=0.5)
+    (elsewhere / "hosts.json").write_text(json.dumps({"hermes": {"hosts": {"one": variables}}}))
+    host.damage_unseen()
+    host.start()
+
+    output = run(tools / "ansible-playbook", "-i", "hosts.json", "hermes_ops.statedb.recover", **here)
+
+    assert "Recovered: " in output and not any(noise in output for noise in ("WARNING", "skipping", "=> {")), output
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+    assert column(host.store, "PRAGMA integrity_check") == ["ok"]
+    assert judge.read_rows(inline.newest)["messages"].items() <= judge.read_rows(host.store)["messages"].items()
+    assert {path.suffix for path in elsewhere.glob("statedb-reports/one/*")} == {".json", ".md", ".html"}
+    found = json.loads(run(tools / "ansible-doc", "--json", "hermes_ops.statedb.statedb_probe", **here))
+    assert found["hermes_ops.statedb.statedb_probe"]["doc"]["filename"].startswith(str(tmp_path))
+    if installer == "pip":
+        probe = run(tools / "statedb", "probe", host.home, "--hermes-python", hermes_python(), **here)
+        assert probe.startswith("healthy: ")
+
+
+def test_the_tarball_has_what_an_execution_environment_needs_and_nothing_of_development(published, tmp_path):
+    (tarball,) = published.glob("*.tar.gz")
+    run(TOOLS / "ansible-galaxy", "collection", "install", tarball, "-p", tmp_path / "collections", cwd=tmp_path)
+    installed = tmp_path / "collections" / "ansible_collections" / "hermes_ops" / "statedb"
+    assert not {"tests", "testbed", "benchmarks", "molecule", "dev", ".collections"} & set(os.listdir(installed))
+
+    needs = run(TOOLS / "ansible-builder", "introspect", tmp_path / "collections", cwd=tmp_path)
+    assert "jinja2" in needs and "openssh-clients [platform:rpm]" in needs
+
+    shutil.copy(tarball, tmp_path)
+    shutil.copy(installed / "examples" / "execution-environment.yml", tmp_path)
+    run(TOOLS / "ansible-builder", "create", cwd=tmp_path)
+    (wanted,) = yaml.safe_load((tmp_path / "context" / "_build" / "requirements.yml").read_text())["collections"]
+    assert (tmp_path / "context" / "_build" / wanted["name"]).read_bytes() == tarball.read_bytes()
+
+
+def test_one_version_everywhere(published):
+    version = yaml.safe_load((REPO / "galaxy.yml").read_text())["version"]
+    assert list(published.glob(f"hermes_ops_statedb-{version}-*.whl"))
+    assert f"\n## {version}\n" in (REPO / "CHANGELOG.md").read_text()
