@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import crashes, fleet, jobs, measuring, recovery, rivals, salvage
 from benchmarks.stores import Stores
-from testbed.crash.harness import OPERATIONS
+from tests.crash.rig.harness import OPERATIONS
 
 SPEED = {
     "recover": recovery.speed,

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from testbed.crash import soak
-from testbed.crash.harness import FAULTS, Harness
+from tests.crash.rig import soak
+from tests.crash.rig.harness import FAULTS, Harness
 
 # A trial spends much of its time waiting for the writer.
 _AT_ONCE = 1 + (os.cpu_count() or 1)
@@ -35,7 +35,10 @@ def run(scratch: Path, operations: Sequence[str]) -> bool:
         for number in range(_AT_ONCE):
             idle.put(stack.enter_context(Harness(scratch / f"crash-{number}", with_hermes=False)))
         for operation in operations:
-            steps = len(idle.queue[0].trial(operation)["steps"])
+            undisturbed = idle.queue[0].trial(operation)
+            steps = len(undisturbed["steps"])
+            if undisturbed["problem"] or not steps:
+                sys.exit(f"Without a fault, {operation} took {steps} steps: {undisturbed['problem']}")
             cases = [(operation, step, fault) for step in range(1, steps + 1) for fault in FAULTS]
             counts = Counter(pool.map(trial, cases))
             print(
@@ -44,7 +47,7 @@ def run(scratch: Path, operations: Sequence[str]) -> bool:
                 flush=True,
             )
             totals += counts
-    return not totals["failed"]
+    return not totals["failed"] and totals["passed"] > totals["not reached"]
 
 
 def run_soak(scratch: Path) -> bool:

@@ -29,7 +29,8 @@ def sweep(stores: Stores) -> None:
 
         def playbook(name: str | Path, *arguments: str) -> Callable[[Path], Cost]:
             command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory, name, *arguments]
-            return lambda _: run(command, cwd=folder, env={**os.environ, "ANSIBLE_CONFIG": str(REPO / "ansible.cfg")})
+            environment = {**os.environ, "ANSIBLE_CONFIG": str(REPO / "ansible.cfg"), "PWD": str(folder)}
+            return lambda _: run(command, cwd=folder, env=environment)
 
         health, watchdogs = playbook("hermes_ops.statedb.health"), playbook("hermes_ops.statedb.watchdogs")
         with_sudo = playbook("hermes_ops.statedb.health", "-e", "ansible_user=ops")
@@ -39,9 +40,9 @@ def sweep(stores: Stores) -> None:
         watchdogs(folder)
         again, unchanged = best(3, folder, playbook(folder / "ping.json"), watchdogs)
         compare("`watchdogs.yml`, nothing to change", "one `ping`", again.seconds, unchanged.seconds, 8)
-    for name, cost in (("health", checked), ("watchdogs", unchanged)):
-        work, baseline = f"`{name}.yml`, the workstation's CPU for a host", f"one `ping`: {ping.cpu / HOSTS:.2f} s"
-        row(work, baseline, f"{cost.cpu / HOSTS:.2f} s", cost.cpu / ping.cpu, "", None)
+    for name, cost, its_ping in (("health", checked, ping), ("watchdogs", unchanged, again)):
+        work, baseline = f"`{name}.yml`, the workstation's CPU for a host", f"one `ping`: {its_ping.cpu / HOSTS:.2f} s"
+        row(work, baseline, f"{cost.cpu / HOSTS:.2f} s", cost.cpu / its_ping.cpu, "", None)
 
 
 @contextmanager

@@ -52,6 +52,12 @@ options:
     type: str
     choices: [recover, restore, merge, rollback, reset, compact]
     default: recover
+  end_foreign_holders:
+    description:
+      - End the Hermes user's processes that hold the store and are no service, such as an open chat.
+        They are not started again. Without this they make the recovery refuse.
+    type: bool
+    default: false
   restore_from:
     description:
       - For V(restore) and V(merge), a snapshot's name, a path on the host, a date, or V(latest).
@@ -94,12 +100,6 @@ options:
     description:
       - A shell command that starts Hermes again. It runs like O(stop_command), and only if Hermes was running.
     type: str
-  end_foreign_holders:
-    description:
-      - End the Hermes user's processes that hold the store and are no service, such as an open chat.
-        They are not started again. Without this they make the recovery refuse.
-    type: bool
-    default: false
 """
 
     DISCOVERY = r"""

@@ -3,12 +3,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: statedb_discover
-short_description: Find the Hermes stores on a host, and probe them
+short_description: Find the Hermes stores on a host, and plan for them
 version_added: 0.1.0
 description:
   - Finds Hermes' users, homes, profiles, interpreters and services, from C(~/.hermes) of each account, running
     processes, systemd units and containers. A profile that never had a store is skipped.
-  - It can probe each store in the same call. It changes nothing.
+  - It changes nothing.
 extends_documentation_fragment:
   - hermes_ops.statedb.statedb
   - hermes_ops.statedb.statedb.hermes
@@ -20,17 +20,16 @@ extends_documentation_fragment:
 options:
   examine:
     description:
-      - V(quick) and V(full) add the result of M(hermes_ops.statedb.statedb_probe) at that depth to each store.
       - V(plan) adds a full probe, and what a recovery would do or why it would refuse.
     type: str
-    choices: [none, quick, full, plan]
+    choices: [none, plan]
     default: none
 """
 
 EXAMPLES = r"""
-- name: Find and probe every store
+- name: See what a recovery would do to every store
   hermes_ops.statedb.statedb_discover:
-    examine: quick
+    examine: plan
   become: true
   register: hermes
 """

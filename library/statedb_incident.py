@@ -148,6 +148,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy, NotBegun
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import outcome, prepare, sequence
 
 
@@ -157,11 +158,17 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> dict[str, Any]:
         result = prepare.predict(store, settings)
     elif parameters["incident"]:
         others = [(options.store({**parameters, **each}), each["incident"]) for each in parameters["along_with"]]
-        result, *rest = sequence.commit([(store, parameters["incident"]), *others], settings)
+        try:
+            result, *rest = sequence.commit([(store, parameters["incident"]), *others], settings)
+        except (Busy, NotBegun) as error:
+            result, rest = outcome.turned_away(store, str(error)), []
         failed = not all(map(outcome.succeeded, (result, *rest)))
         return {**result, "others": rest, "changed": any(each["changed"] for each in (result, *rest)), "failed": failed}
     else:
-        result = prepare.prepare(store, settings)
+        try:
+            result = prepare.prepare(store, settings)
+        except Busy as error:
+            result = outcome.turned_away(store, str(error))
     return {**result, "failed": not outcome.succeeded(result)}
 
 

@@ -82,6 +82,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import describing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import report as reports
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import candidates
@@ -105,14 +106,14 @@ def recover(parameters: options.Parameters, *, check_mode: bool) -> dict[str, An
     if not report["problems"] and (report["complete"] or parameters["allow_partial"]):
         return {**result(report), "changed": True}
     # The report of a refusal is written too.
-    return {**result(report), "changed": True, "failed": True, "msg": reports.headline(report, "allow_partial")}
+    return {**result(report), "changed": True, "failed": True, "msg": describing.headline(report, "allow_partial")}
 
 
 def result(report: reports.Report) -> dict[str, Any]:
     return {
         **{name: report[name] for name in ("output", "verified", "complete")},
         "report": report,
-        "summary": reports.describe(report),
+        "summary": describing.describe(report),
     }
 
 

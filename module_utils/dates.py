@@ -16,6 +16,9 @@ _TIME = re.compile(
 )
 _DAYS_AGO = {"today": 0, "": 0, "yesterday": 1}
 
+# Its first call imports a module, which we may not be able to read once we act as the Hermes user.
+datetime.strptime("2000", "%Y")
+
 
 def end_of(text: str) -> float | None:
     """The last moment of the day, minute or second that is named. None if this is no date."""

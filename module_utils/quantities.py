@@ -75,3 +75,11 @@ def count(value: Any, name: str) -> int:
     if not re.fullmatch(r"0*[1-9]\d{0,5}", str(value).strip()):
         raise StatedbError(f"{name} is {value!r}. Give a whole number, 1 or more.")
     return int(value)
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if count >= 10 or unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"

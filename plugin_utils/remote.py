@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ansible import constants
@@ -75,15 +75,20 @@ class Remote:
         keywords = {name: getattr(action._task, name) for name in ("become_exe", "become_flags")}
         names = constants.config.get_plugin_vars("become", plugin._load_name)
         plugin.set_options(
-            task_keys={**keywords, "become_user": "root", "become_pass": action._play_context.become_pass},
+            task_keys={**keywords, "become_pass": action._play_context.become_pass},
             var_options={name: template(self._vars[name]) for name in names if name in self._vars},
         )
+        plugin.set_option("become_user", "root")  # whatever ansible_become_user says
         self.clean_up()
         self._connection.set_become_plugin(plugin)
         return True
 
     def clean_up(self) -> None:
-        self._action._remove_tmp_path(self._connection._shell.tmpdir)
+        shell = self._connection._shell
+        # A host that has gone is told of by the call that met that. Here it would halt the fleet.
+        with suppress(AnsibleConnectionFailure):
+            self._action._remove_tmp_path(shell.tmpdir)
+        shell.tmpdir = None
 
     def _persist(self, arguments: dict[str, Any]) -> Result:
         """The work goes on without us, so a connection that drops is worth making again."""

@@ -6,8 +6,7 @@ import os
 from typing import Any
 
 from ..module_utils import quantities
-from ..module_utils.errors import StatedbError
-from ..module_utils.host import worker
+from ..module_utils.errors import StatedbError, explain
 from ..module_utils.snapshots import transfer
 from .remote import Remote, Result
 
@@ -44,7 +43,7 @@ def pull(remote: Remote, arguments: dict[str, Any], *, dry_run: bool) -> Result:
         days = quantities.count(listed["keep"], "statedb_pull_keep")
         return transfer.pull(listed["offered"], from_here(arguments["dest"]), days, read, dry_run=dry_run)
     except (StatedbError, OSError) as error:
-        return {"failed": True, "msg": str(worker.explain(error))}
+        return {"failed": True, "msg": str(explain(error))}
 
 
 def from_here(path: str) -> str:

@@ -1,20 +1,15 @@
 """A model and an IRC server on loopback, so that the real gateway can have a conversation offline.
 
-    fake_services.py serve [--model-port N] [--irc-port N]    prints its ports as JSON, then runs
-    fake_services.py say [--irc-port N] [--to NICK] TEXT      prints the gateway's reply
-
 The model answers "echo" and the last word it was told. The gateway replies even when it cannot
 store the turn, so look at the rows afterwards.
 """
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import json
 import socket
 import socketserver
-import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -106,19 +101,18 @@ class IrcServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
 
-def serve(model_port: int, irc_port: int) -> None:
-    model = ThreadingHTTPServer((LOOPBACK, model_port), Model)
-    irc = IrcServer((LOOPBACK, irc_port), IrcClient)
-    print(json.dumps({"model_port": model.server_port, "irc_port": irc.server_address[1]}), flush=True)
+def serve() -> None:
+    model = ThreadingHTTPServer((LOOPBACK, MODEL_PORT), Model)
+    irc = IrcServer((LOOPBACK, IRC_PORT), IrcClient)
     threading.Thread(target=model.serve_forever, daemon=True).start()
     irc.serve_forever()
 
 
-def say(text: str, *, to: str = "hermes", irc_port: int = IRC_PORT, timeout: float = 90) -> str:
+def say(text: str, *, to: str = "hermes", timeout: float = 90) -> str:
     """Send the gateway a message as soon as it is online, and wait for the model's answer."""
     deadline = time.monotonic() + timeout
     message = f"PRIVMSG {to} :{text}\r\n".encode()
-    with socket.create_connection((LOOPBACK, irc_port), timeout) as irc, irc.makefile("rb") as lines:
+    with socket.create_connection((LOOPBACK, IRC_PORT), timeout) as irc, irc.makefile("rb") as lines:
         irc.sendall(b"NICK tester\r\n" + message)
         for line in lines:
             _sender, command, rest = line.decode().rstrip("\r\n").split(" ", 2)
@@ -132,24 +126,5 @@ def say(text: str, *, to: str = "hermes", irc_port: int = IRC_PORT, timeout: flo
     raise TimeoutError(f"{to} did not answer")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    actions = parser.add_subparsers(dest="action", required=True)
-    serving, saying = actions.add_parser("serve"), actions.add_parser("say")
-    serving.add_argument("--model-port", type=int, default=MODEL_PORT, help="0 picks a free one")
-    serving.add_argument("--irc-port", type=int, default=IRC_PORT, help="0 picks a free one")
-    saying.add_argument("--irc-port", type=int, default=IRC_PORT)
-    saying.add_argument("--to", default="hermes")
-    saying.add_argument("text")
-    args = parser.parse_args()
-    if args.action == "serve":
-        serve(args.model_port, args.irc_port)
-        return
-    try:
-        print(say(args.text, to=args.to, irc_port=args.irc_port))
-    except OSError as error:
-        sys.exit(f"No reply: {error}")
-
-
 if __name__ == "__main__":
-    main()
+    serve()

@@ -1,6 +1,6 @@
 """Start or stop the real gateway of $HERMES_HOME without a service manager.
 
-Run it with Hermes' interpreter, or name that with --python.
+Run it with Hermes' interpreter.
 """
 
 from __future__ import annotations
@@ -89,13 +89,12 @@ def _reports_running(home: Path, pid: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=("start", "stop"))
-    parser.add_argument("--python", default=sys.executable, help="Hermes' interpreter")
     args = parser.parse_args()
     if not os.environ.get("HERMES_HOME"):
         parser.error("set HERMES_HOME: this script never falls back on a real home")
     home = Path(os.environ["HERMES_HOME"]).resolve()
     if args.action == "start":
-        start(home, args.python)
+        start(home, sys.executable)
     else:
         stop(home)
 

@@ -103,5 +103,5 @@ def test_progress_shows_on_a_terminal_and_nowhere_else(incident_home, tmp_path):
             while True:
                 shown += os.read(ours, 4096)
     os.close(ours)
-    assert child.returncode == 0 and re.search(rb"\r\x1b\[K +\d+ s  building messages_fts", shown)
+    assert child.returncode == 0 and re.search(rb"\r\x1b\[K +\d+ s  reading pages \d+%", shown)
     assert statedb("probe", incident_home, "--quick").stderr == ""

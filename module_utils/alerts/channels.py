@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from ..errors import StatedbError
 from ..hermes import homes
+from ..text import printable
 from . import http, message
 from .http import Undelivered
 from .message import Alert
@@ -65,7 +66,7 @@ def _ntfy(channel: Channel, alert: Alert) -> None:
 
 
 def _webhook(channel: Channel, alert: Alert) -> None:
-    evidence = [message.plain(line)[:1000] for line in alert["evidence"][:20]]
+    evidence = [printable(line)[:1000] for line in alert["evidence"][:20]]
     http.request(channel["url"], {**alert, "evidence": evidence, "text": _fitted(alert, 8000)}, channel.get("token"))
 
 

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import TypedDict
 
+from ..text import printable
+
 FORMAT = 1
 ALERT, REMINDER, ALL_CLEAR, NOTICE, TEST = "alert", "reminder", "all_clear", "notice", "test"
 OK, WARNING, CRITICAL = "ok", "warning", "critical"
@@ -42,25 +44,20 @@ def stamp(seconds: float) -> str:
 
 def title(alert: Alert) -> str:
     label = _LABELS.get(alert["event"], "{}").format(alert["severity"].upper())
-    return plain(f"{label}: {alert['host']}, profile {alert['profile']}: {alert['headline']}")
+    return printable(f"{label}: {alert['host']}, profile {alert['profile']}: {alert['headline']}")
 
 
 def text(alert: Alert, fits: Callable[[str], bool] = lambda _: True) -> str:
     """As much as `fits` allows. The evidence is cut first, so that the command and the caution arrive."""
-    evidence = "\n".join(f"- {plain(line)}" for line in alert["evidence"])
-    ending = [plain(f"Since {alert['since']}, in {alert['home']} of user {alert['user']}.")]
+    evidence = "\n".join(f"- {printable(line)}" for line in alert["evidence"])
+    ending = [printable(f"Since {alert['since']}, in {alert['home']} of user {alert['user']}.")]
     if alert["command"]:
-        ending += [f"Run: {plain(alert['command'])}", CAUTION]
+        ending += [f"Run: {printable(alert['command'])}", CAUTION]
 
     def around(shown: str) -> str:
         return "\n".join(filter(None, (title(alert), shown, *ending)))
 
     return _longest(around(_longest(evidence, lambda shown: fits(around(shown)))), fits)
-
-
-def plain(line: str) -> str:
-    """Names come from files and schemas. None may start a line of its own, or be invalid text."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def _longest(whole: str, fits: Callable[[str], bool]) -> str:

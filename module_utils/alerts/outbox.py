@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..text import printable
 from . import channels, message
 from .channels import Channel
 from .http import Undelivered
@@ -27,7 +28,7 @@ _PRIORITY = {message.OK: syslog.LOG_NOTICE, message.WARNING: syslog.LOG_WARNING,
 
 def log(line: str, severity: str = message.WARNING) -> None:
     syslog.openlog("statedb", syslog.LOG_PID, syslog.LOG_USER)
-    syslog.syslog(_PRIORITY[severity], message.plain(line))
+    syslog.syslog(_PRIORITY[severity], printable(line))
 
 
 def post(outbox: list[Entry], alert: Alert, to: Sequence[Channel]) -> None:

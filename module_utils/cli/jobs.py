@@ -7,7 +7,7 @@ import os
 
 from ..alerts import outbox
 from ..alerts.message import SEVERITIES
-from ..errors import StatedbError
+from ..errors import StatedbError, explain
 from ..host import locks, worker
 from ..watch import config as configs
 from ..watch import dispatch, problems, runner
@@ -32,8 +32,8 @@ def run(arguments: argparse.Namespace) -> Answer:
             config = _config(arguments)
             remarks = runner.run(config, arguments.jobs or list(config.every), only_due=arguments.due)
     except Exception as error:
-        outbox.log(f"The jobs cannot run. {worker.explain(error)}")
-        raise worker.explain(error) from None
+        outbox.log(f"The jobs cannot run. {explain(error)}")
+        raise explain(error) from None
     if not arguments.due:
         return _status(config, remarks)
     # Cron would mail any output, and systemd mark the unit as failed.

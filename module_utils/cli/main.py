@@ -8,12 +8,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ..errors import StatedbError
+from ..errors import StatedbError, explain
 from ..health import handles, probe
 from ..health.findings import EXIT_STATUS, UNKNOWN, finding
 from ..hermes import discovery
 from ..hermes.store import Store
-from ..host import worker
+from ..salvage import describing
 from ..salvage import report as reports
 from ..salvage.request import Request
 from ..snapshots import candidates, drill, manifests, take
@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
         with terminal.progress_line():
             status, result, lines = arguments.run(arguments)
     except (StatedbError, OSError) as error:
-        message = str(worker.explain(error))
+        message = str(explain(error))
         terminal.show([f"statedb: {message}"], sys.stderr)
         if arguments.json:
             verdict = {"verdict": UNKNOWN, "findings": [finding(UNKNOWN, "error", message)]}
@@ -90,12 +90,12 @@ def _recover(arguments: argparse.Namespace) -> Answer:
         return (
             0,
             report,
-            ["Inspected only; a real run would give this.", *reports.compare(report), *reports.describe(report)],
+            ["Inspected only; a real run would give this.", *describing.compare(report), *describing.describe(report)],
         )
     report = request.recover(allow_partial=arguments.allow_partial)
     status = 0 if report["output"] else INCOMPLETE if report["verified"] else UNVERIFIED
-    headline = reports.headline(report, "--allow-partial")
-    return status, report, [headline, *reports.describe(report), f"Report: {request.output}{reports.SUFFIX}"]
+    headline = describing.headline(report, "--allow-partial")
+    return status, report, [headline, *describing.describe(report), f"Report: {request.output}{reports.SUFFIX}"]
 
 
 def _evidence(result: dict[str, Any]) -> list[str]:

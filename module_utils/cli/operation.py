@@ -11,6 +11,7 @@ from .options import Options, Parameters, controls, names
 OPTIONS: Options = {
     "operation": {"type": "str", "choices": list(OPERATIONS), "default": RECOVER},
     **{name: {"type": "str"} for name in ("restore_from", "upload")},
+    "end_foreign_holders": {"type": "bool", "default": False},
 }
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..errors import StatedbError
+from ..errors import explain
 from ..hermes import discovery
 from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import engine, errand, systemd, worker
+from ..host import engine, errand, systemd
 
 Options = dict[str, dict[str, Any]]
 Parameters = dict[str, Any]
@@ -23,7 +23,6 @@ SERVICES: Options = {
     "services": {"type": "list", "elements": "str", "default": []},
     "stop_command": {"type": "str"},
     "start_command": {"type": "str"},
-    "end_foreign_holders": {"type": "bool", "default": False},
 }
 FOLDERS: Options = {"snapshot_dir": {"type": "str"}, "work_dir": {"type": "str"}}
 DISCOVERY: Options = {
@@ -60,7 +59,7 @@ def answer(module: Any, work: Callable[[Parameters], dict[str, Any]]) -> None:
     try:
         seconds = module.params.get("answer_after")
         result = _as_errand(partial(work, module.params), seconds) if seconds else work(module.params)
-    except (StatedbError, OSError) as error:
+    except Exception as error:
         result = _failure(error)
     for warning in result.pop("warnings", ()):
         module.warn(warning)
@@ -85,4 +84,4 @@ def _as_errand(work: Callable[[], dict[str, Any]], seconds: float) -> dict[str, 
 
 
 def _failure(error: Exception) -> dict[str, Any]:
-    return {"failed": True, "msg": str(worker.explain(error))}
+    return {"failed": True, "msg": str(explain(error))}

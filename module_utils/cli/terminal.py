@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from .. import progress
+from ..text import printable
 
 # As for monitoring plugins, 3 is for all that keeps us from an answer, bad usage included.
 ERROR = 3
@@ -52,8 +53,3 @@ def progress_line() -> Iterator[None]:
     finally:
         over.set()
         painter.join()
-
-
-def printable(line: str) -> str:
-    """Names come from files and schemas, and must not be able to steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

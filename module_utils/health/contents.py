@@ -14,7 +14,7 @@ from ..hermes import search, tables
 from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, META
 from ..rebuild import checks
-from ..rebuild.blueprint import buildable_families, data_tables, other_search_tables
+from ..rebuild.blueprint import data_tables, intact_families, other_search_tables
 from ..rebuild.connection import connect
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
@@ -101,7 +101,7 @@ class Contents:
             self.findings.append(finding(DAMAGED, "integrity", problem, **evidence))
 
     def _check_search(self, connection: sqlite3.Connection) -> None:
-        families = list(filter(None, (search.intact_family(name, self.schema) for name in buildable_families())))
+        families = intact_families(self.schema)
         if self._reindexing:
             self.not_checked.append(
                 "Hermes is in the middle of rebuilding search, so the indexes were not compared with the messages"

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..host import accounts, disk
 from ..host.systemd import Status
+from ..quantities import size_text
 from ..sqlitefile.pages import SIDECARS
 from .findings import NOT_WRITABLE, Finding, finding
 
@@ -57,9 +58,7 @@ def advisories(path: str, *, wal_mode: bool, is_hermes: bool) -> Iterator[dict[s
         )
     free, needed = disk.free_bytes(folder), disk.recovery_needs(path)[folder] + disk.RESERVE
     if free < needed:
-        yield advisory(
-            "low_disk", f"{disk.size_text(free)} is free, and a recovery would need {disk.size_text(needed)}"
-        )
+        yield advisory("low_disk", f"{size_text(free)} is free, and a recovery would need {size_text(needed)}")
 
 
 def stop_timeouts(units: list[Status]) -> Iterator[dict[str, str]]:

@@ -7,11 +7,12 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import NoSpace, StatedbError, Unreadable
+from ..errors import NoSpace, StatedbError, Unreadable, explain
 from ..hermes import census, runtime, selftest
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import capture, disk, holders, worker
+from ..host import capture, disk, holders
+from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from . import environment, findings, handles, structure
@@ -57,7 +58,7 @@ def probe(
 def headline(result: dict[str, Any]) -> str:
     counts = [f"{count:,} {name}" for name, count in result["counts"].items()]
     holding = f"{len(result['holders'])} holder{'s' * (len(result['holders']) != 1)}"
-    return f"{result['verdict']}: {result['path']} ({', '.join([*counts, disk.size_text(result['size']), holding])})"
+    return f"{result['verdict']}: {result['path']} ({', '.join([*counts, size_text(result['size']), holding])})"
 
 
 def summary(result: dict[str, Any]) -> str:
@@ -85,7 +86,7 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
         elif depth == QUICK or not _examine_a_copy(path, result, insist):
             _merge(result, capture.frozen(path, lambda: _glance(path)))
     except (StatedbError, OSError) as error:
-        result["findings"].append(finding(UNKNOWN, "read", str(worker.explain(error))))
+        result["findings"].append(finding(UNKNOWN, "read", str(explain(error))))
     result["findings"] += judge_history(result, history)
     result["advisories"] += environment.advisories(
         path, wal_mode=result["journal_mode"] == "wal", is_hermes=selftest.has_hermes()
@@ -94,7 +95,7 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
 
 
 def examine_copy(copy: str, *, rows_only: bool = False) -> dict[str, Any]:
-    """Every check, on a copy that they may change. Those for `rows_only` do not."""
+    """Every check, on a copy that they may change. Those for `rows_only` commit nothing."""
     result = _blank(copy, FULL)
     try:
         with PageFile(copy) as pages:
@@ -137,7 +138,7 @@ def _examine_a_copy(path: str, result: dict[str, Any], insist: bool) -> bool:
             capture.capture(path, copy, insist=insist)
             seen = examine_copy(copy)
     except (NoSpace, OSError, sqlite3.Error) as error:
-        failure = worker.explain(error)
+        failure = explain(error)
         if not isinstance(failure, NoSpace):
             raise failure from None
         result["findings"].append(finding(UNKNOWN, "space", str(failure)))

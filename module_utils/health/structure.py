@@ -47,7 +47,7 @@ def outline(database: Database) -> Iterator[Finding]:
     if markers:
         yield finding(SEARCH_DAMAGED, "search_markers", f"Hermes has marked search as stale ({', '.join(markers)})")
     for name in buildable_families() if database.schema_intact else ():
-        shadows = (f"{name}_{suffix}" in schema.tables for suffix in ("data", "idx", "docsize", "config"))
+        shadows = (f"{name}_{suffix}" in schema.tables for suffix in search.SHADOWS)
         if not search.intact_family(name, schema) or not all(shadows):
             yield finding(SEARCH_DAMAGED, "search_parts", f"{name} is missing, or lacks a table or a trigger")
 

@@ -94,6 +94,13 @@ def recorded(store: Store, controls: Controls, record: dict[str, Any]) -> Servic
     return found
 
 
+def beyond_reach(record: dict[str, Any]) -> list[str]:
+    """The services in a journal that this user could not start."""
+    units = [each["name"] for each in record.get("units", ()) if each["scope"] == "system"]
+    denied = [name for name in units if not Manager().may_control(name)]
+    return denied + [each["name"] for each in record.get("containers", ()) if not accounts.is_root()]
+
+
 def is_starting(store: Store, command_homes: Sequence[str], since: float) -> bool:
     """Whether a start command may have begun a Hermes which does not hold the store yet."""
     if running(store, Controls(), holders.scan(store.path)).foreign:

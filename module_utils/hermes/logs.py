@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import calendar
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from typing import NamedTuple
 
 from ..errors import Unreadable
@@ -73,7 +73,8 @@ def zone_offset(fd: int) -> float:
 
 
 def _seconds(stamp: bytes) -> int:
-    return calendar.timegm(time.strptime(stamp.decode(), STAMP_FORMAT))
+    """Not by strptime: it imports a module when it is called, and we may be acting as a user who cannot read that."""
+    return int(datetime.fromisoformat(f"{stamp.decode()}+00:00").timestamp())
 
 
 def _matching(chunk: bytes) -> Iterator[tuple[bytes, bytes]]:

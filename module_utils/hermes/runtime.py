@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import StatedbError
 from ..host import accounts, containers, disk, worker
 from ..host.accounts import Account
-from . import in_container, selftest
+from . import homes, in_container, selftest
 
 T = TypeVar("T")
 
@@ -76,9 +76,7 @@ def _runtime(account: Account, python: str) -> Runtime:
 
 def _candidates(account: Account, home: str, programs: Iterable[str]) -> Iterator[str]:
     yield from programs
-    parent, _ = os.path.split(home)
-    root = os.path.dirname(parent) if os.path.basename(parent) == "profiles" else home
-    for folder in (root, os.path.join(account.home, ".hermes")):
+    for folder in (homes.split_profile(home)[0], os.path.join(account.home, ".hermes")):
         yield from (os.path.join(folder, "hermes-agent", venv, "bin", "python") for venv in ("venv", ".venv"))
     yield os.path.join(account.home, ".local", "bin", "hermes")
     yield shutil.which("hermes") or "/usr/local/bin/hermes"

@@ -12,6 +12,7 @@ from .tables import MESSAGES, STALE_SEARCH_KEYS, UNFINISHED_SEARCH_KEYS, is_stor
 
 BASE, TRIGRAM, CJK = "messages_fts", "messages_fts_trigram", "messages_fts_cjk"
 FAMILIES = (BASE, TRIGRAM)
+SHADOWS = ("data", "idx", "docsize", "config")  # the tables that every index consists of
 EVENTS = ("insert", "delete", "update")
 TEXT_COLUMNS = ("content", "tool_name", "tool_calls")
 

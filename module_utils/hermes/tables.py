@@ -20,7 +20,8 @@ LEASES = frozenset({"compression_locks", "session_turn_leases", "gateway_heartbe
 LEDGER = frozenset({"runtime_epoch", "session_admissions", "worker_executions", "worker_receipts"})
 
 # Counters that must never fall, whatever is restored or reset.
-GENERATIONS = "conversation_generations"
+GENERATIONS, GENERATION_COLUMN = "conversation_generations", "generation"
+VERSION = "schema_version"
 
 STALE_SEARCH_KEYS = ("fts_stale", "fts_rebuild_deferral")
 UNFINISHED_SEARCH_KEYS = ("fts_rebuild_high_water", "fts_rebuild_progress")
@@ -31,7 +32,7 @@ IDENTITY_KEY = "store_instance_id"
 TIME_COLUMNS = {MESSAGES: "timestamp", SESSIONS: "started_at"}
 # A message's place in its conversation and in time: with its id, what makes it that message.
 MESSAGE_IDENTITY = ("session_id", "timestamp")
-SAME_MESSAGE = (*MESSAGE_IDENTITY, "role", "content", "tool_call_id")
+SAME_MESSAGE = (*MESSAGE_IDENTITY, "role", "content", "tool_call_id", "tool_calls")
 # Written once with the message, so that a difference between two copies of it is damage.
 FIXED_COLUMNS = ("role", "tool_call_id", "finish_reason", "reasoning", "reasoning_content", "reasoning_details")
 # Rewinding or compacting a transcript hides messages through this column.
@@ -103,6 +104,17 @@ def matches_its_hash(prompt: dict[str, Any]) -> bool:
 def is_search_bookkeeping(table: str, key: tuple[Any, ...]) -> bool:
     """Whether this row describes search indexes that a rebuild has replaced."""
     return table == META and isinstance(key[0], str) and bool(_SEARCH_BOOKKEEPING.fullmatch(key[0]))
+
+
+def is_bookkeeping(table: str, key: tuple[Any, ...]) -> bool:
+    """The same, or their layout: such a row belongs to its file, and goes to no other."""
+    return is_search_bookkeeping(table, key) or (table, key) == (META, (LAYOUT_KEY,))
+
+
+def is_later_generation(row: dict[str, Any], other: dict[str, Any]) -> bool:
+    counters = [each.get(GENERATION_COLUMN) for each in (row, other)]
+    ours, theirs = (each if isinstance(each, int) else 0 for each in counters)
+    return ours > theirs
 
 
 def time_range() -> tuple[float, float]:

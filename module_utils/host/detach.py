@@ -7,8 +7,8 @@ import signal
 from collections.abc import Callable
 from types import FrameType
 
-from ..errors import StatedbError
-from . import engine, errand, worker
+from ..errors import StatedbError, explain
+from . import engine
 
 
 def run(work: Callable[[], None]) -> str:
@@ -24,16 +24,26 @@ def run(work: Callable[[], None]) -> str:
             os.set_blocking(heard, False)
             return (last_words.read() or b"").decode(errors="replace")
     try:
-        errand.leave_session()
+        leave_session()
+        os.chdir("/")
         signal.signal(signal.SIGTERM, _interrupt)
         work()
     except Exception as error:
-        os.write(said, str(worker.explain(error)).encode(errors="replace")[:4000])
+        os.write(said, str(explain(error)).encode(errors="replace")[:4000])
     finally:
         os._exit(0)
 
 
+def leave_session() -> None:
+    """In a new process: no hang-up or Ctrl-C reaches it any more, and nobody waits for its output."""
+    os.setsid()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for fd in range(3):
+        os.dup2(nowhere, fd)
+
+
 def _interrupt(_signal: int, _frame: FrameType | None) -> None:
     """As an exception, so that the work can still start what it stopped."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # SIG_IGN would pass to the Hermes that we start
     raise StatedbError("The recovery was told to stop (SIGTERM).")

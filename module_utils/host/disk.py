@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..errors import NoSpace
+from ..quantities import size_text
 
 # Left free whatever we do, so that Hermes can still write.
 RESERVE = 32 << 20
@@ -26,14 +27,6 @@ def keep_free(count: int) -> None:
     """Raise the reserve, for the rest of this process."""
     global RESERVE
     RESERVE = max(RESERVE, count)
-
-
-def size_text(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}" if count >= 10 or unit == "B" else f"{count:.1f} {unit}"
-        count /= 1000
-    return f"{count:.1f} TB"
 
 
 def file_size(path: str) -> int:

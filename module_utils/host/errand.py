@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 
 from .. import progress
 from ..errors import StatedbError
+from . import detach
 
 # The work's result. Until there is one: `errand`, which `follow` takes, and `progress`.
 Answer = dict[str, Any]
@@ -27,6 +28,7 @@ Answer = dict[str, Any]
 # Nobody will use its result, and it must not keep the next run from the store.
 ABANDONED_AFTER = 120.0
 
+_ASKED_AGAIN_WITHIN = 60.0
 _LINE = 200
 _CREDENTIALS = struct.Struct("iII")
 
@@ -47,7 +49,7 @@ def follow(name: str, seconds: float) -> Answer:
     with suppress(OSError), socket.socket(socket.AF_UNIX) as keeper:
         keeper.connect("\0" + name)
         if _is_ours(keeper):
-            keeper.sendall(f"{seconds}\n".encode())
+            keeper.sendall(f"{max(0, seconds)}\n".encode())
             with keeper.makefile("rb") as lines:
                 answer = lines.readline()
     if not answer.endswith(b"\n"):
@@ -56,19 +58,9 @@ def follow(name: str, seconds: float) -> Answer:
     return {"errand": name, **said} if "progress" in said else dict(said["result"])
 
 
-def leave_session() -> None:
-    """In a new process: no hang-up or Ctrl-C reaches it any more, and nobody waits for its output."""
-    os.setsid()
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    os.chdir("/")
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for fd in range(3):
-        os.dup2(nowhere, fd)
-
-
 def _keep(listener: socket.socket, work: Callable[[], Answer]) -> NoReturn:
     try:
-        leave_session()
+        detach.leave_session()
         # Unlike a pipe, shared memory can never hold up the work.
         latest, (heard, said) = mmap.mmap(-1, _LINE), os.pipe()
         doer = os.fork()
@@ -98,8 +90,8 @@ def _do(work: Callable[[], Answer], latest: mmap.mmap, said: int) -> NoReturn:
 
 
 def _answer(listener: socket.socket, latest: mmap.mmap, heard: int) -> bool:
-    """Until the result is handed over. False if nobody comes for it."""
-    result, abandoned_at = None, time.monotonic() + ABANDONED_AFTER
+    """Until nobody will ask any more. False if the work is still going on by then."""
+    result, is_known, abandoned_at = None, False, time.monotonic() + ABANDONED_AFTER
     while select.select([listener], [], [], max(0, abandoned_at - time.monotonic()))[0]:
         with suppress(OSError, ValueError), listener.accept()[0] as caller:
             if not _is_ours(caller):
@@ -112,10 +104,15 @@ def _answer(listener: socket.socket, latest: mmap.mmap, heard: int) -> bool:
             abandoned_at = time.monotonic() + ABANDONED_AFTER
             if result is not None:
                 caller.sendall(result)
-                return True
+                if not is_known:
+                    break
+                # This caller's own connection may have dropped, and then another comes.
+                abandoned_at = time.monotonic() + _ASKED_AGAIN_WITHIN
+                continue
+            is_known = True
             stage = latest[:].decode(errors="replace").strip("\0 ")
             caller.sendall(json.dumps({"progress": stage or "working"}).encode() + b"\n")
-    return False
+    return result is not None
 
 
 def _is_ours(other: socket.socket) -> bool:

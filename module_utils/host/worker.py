@@ -6,16 +6,13 @@ no file of ours. Arguments and results are JSON.
 
 from __future__ import annotations
 
-import errno
 import importlib.util
 import json
 import os
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import threading
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any, TypeVar, cast
@@ -128,34 +125,8 @@ def serve(job: dict[str, Any]) -> None:
         _bytecode[sys.executable, os.geteuid()] = {**job["bytecode"], **job["compiled"]}
         send(result=function(**job["arguments"]))
     except Exception as error:
-        failure = explain(error)
+        failure = errors.explain(error)
         send(error=str(failure), kind=type(failure).__name__)
-
-
-def explain(error: Exception) -> errors.StatedbError:
-    """Any failure, as an error for the operator."""
-    if isinstance(error, errors.StatedbError):
-        return error
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(error):
-        return errors.NoSpace("Too little disk: it filled up during the work. Free some space, then try again.")
-    if isinstance(error, sqlite3.OperationalError) and "disk I/O error" in str(error):
-        return errors.StatedbError("SQLite met a disk I/O error. Check the disk and its free space, then try again.")
-    if isinstance(error, PermissionError):
-        return errors.StatedbError(
-            f"Permission denied on {error.filename}, as uid {os.geteuid()}. The work runs as the user who "
-            "owns the store: give that user access, or choose another folder."
-        )
-    if isinstance(error, OSError):
-        return errors.StatedbError(f"{error}. Check that path and its disk, then try again.")
-    # The text of any other error could quote a conversation.
-    detail = f" ({error})" if isinstance(error, sqlite3.Error) and "decode" not in str(error) else ""
-    places = [
-        f"{frame.filename.rpartition('module_utils')[2]}:{frame.lineno}"
-        for frame in traceback.extract_tb(error.__traceback__)
-    ]
-    return errors.StatedbError(
-        f"Unexpected {type(error).__name__}{detail} at {', '.join(places[-3:])}. Please report it."
-    )
 
 
 def _paths(given: Any) -> Iterator[str]:

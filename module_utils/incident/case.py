@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import StatedbError
+from ..errors import StatedbError, explain
 from ..health import probe
 from ..health.findings import HEALTHY, WIPED
 from ..hermes.services import Services
 from ..hermes.store import Store
-from ..host import holders, worker
+from ..host import holders
 from ..remedies.recipe import RECOVER, Recipe
 from ..snapshots import manifests, take
 from . import aftercare, consent, ingredients, install, swap
@@ -61,7 +61,7 @@ class Case:
                 self.journal.place(place)
             downtime.offline(self.journal, steps.SWAP, install.catch_up_and_swap, arguments)
         except Exception as error:
-            self.cause = str(worker.explain(error))
+            self.cause = str(explain(error))
 
     def verify(self, start_error: str | None, settings: Settings) -> None:
         self.swapped = list(holders.identity(self.store.path) or ()) == self.journal.report().get("new_file")
@@ -74,13 +74,13 @@ class Case:
             else:
                 self.trouble = aftercare.verify_running(self.running, settings, start_error)
         except Exception as error:
-            self.trouble = Trouble(aftercare.TEST, str(worker.explain(error)))
+            self.trouble = Trouble(aftercare.TEST, str(explain(error)))
 
     def conclude(self, downtime: Downtime) -> None:
         try:
             ending = self._stand_down() if self.cause else self._judge(downtime)
         except Exception as error:
-            ending = FAILED, f"{self._in_place}. {worker.explain(error)}"
+            ending = FAILED, f"{self._in_place}. {explain(error)}"
         self._end(*ending)
 
     def conclude_after(self, second: Journal) -> None:
@@ -175,6 +175,6 @@ class Case:
                 f"rows written since; the failed one is in {self.journal.path(steps.FAILED)}.{doubt}"
             )
         except Exception as error:
-            result, message = FAILED, f"{failure} It was kept, because {str(worker.explain(error)).rstrip('.')}."
+            result, message = FAILED, f"{failure} It was kept, because {str(explain(error)).rstrip('.')}."
         down = aftercare.verify_running(self.running, self.settings, downtime.start())
         return self._back_in_service(result, message, down)

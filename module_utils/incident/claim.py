@@ -20,7 +20,7 @@ _BETWEEN_CALLS = 120
 _JOB_PATIENCE = 20.0
 
 
-class Wanted(Exception):
+class OperatorAtWork(Exception):
     """An operator has the store. The text says who."""
 
 
@@ -76,7 +76,7 @@ def as_job(store: Store) -> Iterator[None]:
                 lookout.join()
         except Overdue:
             if wanted.is_set():
-                raise Wanted(owner(store)) from None
+                raise OperatorAtWork(owner(store)) from None
             raise
 
 

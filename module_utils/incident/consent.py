@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 from ..errors import StatedbError
 from ..hermes.tables import MESSAGES
 from ..remedies.recipe import MERGE, RESET
-from ..salvage.report import Report, describe_loss
+from ..salvage.describing import describe_loss
+from ..salvage.report import Report
 from .settings import ANY_LOSS, Settings
 
 

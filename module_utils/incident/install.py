@@ -13,11 +13,12 @@ from ..errors import StatedbError, Unreadable
 from ..hermes import repair_locks
 from ..hermes.tables import LEASES, MESSAGES
 from ..host import capture, files, holders
+from ..host.accounts import NEEDS_ROOT
 from ..host.lease import Lease
 from ..remedies import leaving, views
 from ..remedies.recipe import RECOVER, ROLLBACK, STARTS_OVER, TAKES_DELETED_FILES, Recipe
-from ..salvage import delta, rebase, recover
-from ..salvage.delta import Changes
+from ..salvage import applying, page_diff, rebase, recover
+from ..salvage.changes import Changes
 from ..salvage.report import Report
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
@@ -43,8 +44,8 @@ def roll_back(path: str, folder: str, all_seen: bool) -> dict[str, Any]:
     with repair_locks.held(path), _lease(path, all_seen) as lease:
         changes = _changes(os.path.join(folder, WORK, recover.TRIED), path, lease, set(LEASES))
         try:
-            delta.apply(changes, restored, check_search=False, adapt=rebase.rebase)
-        except delta.NotApplicable as error:
+            applying.apply(changes, restored, is_sound=False, adapt=rebase.rebase)
+        except applying.NotApplicable as error:
             raise StatedbError(f"the old store cannot take what was written since ({error})") from None
         swap(path, lease, restored, os.path.join(folder, FAILED))
     return {"carried": sum(len(rows) for rows in changes.written.values()), "doubts": changes.doubts}
@@ -120,17 +121,19 @@ class _Installation:
             return changes.doubts[0]
         options: dict[str, Any] = {
             "adapt": rebase.rebase if report.get("united") else None,
-            "check_search": self._recipe.operation != ROLLBACK,
+            "is_sound": self._recipe.operation != ROLLBACK,
         }
         try:
-            growth = delta.apply(changes, self._new, **options) if changes.counts() or changes.sequences else Counter()
-        except delta.NotApplicable as error:
+            growth = (
+                applying.apply(changes, self._new, **options) if changes.counts() or changes.sequences else Counter()
+            )
+        except applying.NotApplicable as error:
             return f"its last changes did not apply ({error})"
         as_built = os.path.join(self._folder, AS_BUILT)
         # Else a rollback would not know of it when one of these rows is deleted.
         if changes.counts() and os.path.exists(as_built):
-            with suppress(delta.NotApplicable):
-                delta.apply(changes, as_built, **{**options, "check_search": False})
+            with suppress(applying.NotApplicable):
+                applying.apply(changes, as_built, **{**options, "is_sound": False})
         for name in growth.keys() & report["tables"].keys():
             table = report["tables"][name]
             table["rows"] += growth[name]
@@ -169,7 +172,7 @@ def _lease(path: str, all_seen: bool) -> Iterator[Lease | None]:
     with Lease(path) as lease:
         if not lease.granted and not all_seen:
             raise StatedbError(
-                f"No lease can be had on {path}, so only root can prove that nobody holds it. Run this with -b."
+                f"No lease can be had on {path}, so only root can prove that nobody holds it. {NEEDS_ROOT}"
             )
         yield lease
 
@@ -192,6 +195,6 @@ def _changes(before: str, after: str, lease: Lease | None, left_out: set[str]) -
     with ExitStack() as stack:
         old, new = _open(before, None, stack), _open(after, lease, stack)
         if old and new:
-            return delta.between(old, new, left_out)
+            return page_diff.between(old, new, left_out)
     # Nothing can have been written to a file that was no database, and still is none.
     return Changes(Schema(()), doubts=["the damage changed"] * bool(old or new))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Any
 
-from ..errors import StatedbError
+from ..errors import NotBegun
 from ..health.findings import DAMAGED, STALE_HANDLES, Finding, finding
 from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
@@ -70,7 +70,7 @@ class Journal:
         for journal in cls.all(store):
             if journal.id == incident:
                 return journal
-        raise StatedbError(
+        raise NotBegun(
             f"{store.path} has no incident {incident!r}; a later run may have replaced it. Run recover.yml again."
         )
 
@@ -119,7 +119,7 @@ class Journal:
     @property
     def ended_at(self) -> float:
         """When its last step began."""
-        return self.began(self.state)
+        return self.began(self.data["steps"][-1]["step"]) if self.data.get("steps") else 0
 
     def began(self, step: str) -> float:
         """The last time; 0 if it never did."""

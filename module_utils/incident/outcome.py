@@ -9,9 +9,11 @@ from typing import Any
 
 from ..hermes import homes, services
 from ..hermes.store import Store
-from ..host import disk
+from ..quantities import size_text
 from ..remedies.recipe import COMPACT, MERGE, RESET, RESTORE, ROLLBACK
-from ..salvage.report import Report, compare, describe
+from ..salvage.describing import compare, describe
+from ..salvage.recover import QUARANTINED
+from ..salvage.report import Report
 from . import journal as folders
 from .journal import REPORT, Journal
 
@@ -31,7 +33,7 @@ _KEPT = {
     folders.REPLACED: "Old files",
     folders.CAPTURE: "Capture",
     folders.DELETED: "Deleted files that were still open",
-    "quarantine.db": "Quarantined rows",
+    QUARANTINED: "Quarantined rows",
 }
 
 
@@ -47,6 +49,10 @@ def without_work(planned: dict[str, Any], reason: str = "") -> Result:
 
 def refused(planned: dict[str, Any], reason: str) -> Result:
     return _result(REFUSED, planned["path"], planned["verdict"], reason)
+
+
+def turned_away(store: Store, reason: str) -> Result:
+    return {**_result(REFUSED, store.path, "unknown", reason), "msg": reason, "summary": [f"Refused: {reason}"]}
 
 
 def predicted(planned: dict[str, Any], report: Report | None, objection: str | None) -> Result:
@@ -80,7 +86,7 @@ def of(journal: Journal, *, changed: bool, cause: str = "") -> Result:
         profile=store.profile,
         home=homes.split_profile(store.folder)[0],
         kept={label: journal.path(name) for name, label in _KEPT.items() if journal.has(name)},
-        report={**report, "incident": data},
+        report={**report, "incident": {**data, "message": message}},
     )
     lines, installed = result["summary"], bool(data.get("installed"))
     lines += [f"Mended: {change}" for change in data.get("mended", ())]
@@ -125,9 +131,7 @@ def _effects(report: Report) -> list[str]:
             f"Added by the merge: {', '.join(f'{count:,} rows of {name}' for name, count in report['added'].items())}"
         )
     if "sizes" in report:
-        lines.append(
-            f"Size: from {disk.size_text(report['sizes']['before'])} to {disk.size_text(report['sizes']['after'])}"
-        )
+        lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
     return lines
 
 

@@ -39,10 +39,12 @@ _OPERATIONS = {
 
 def make(store: Store, settings: Settings) -> dict[str, Any]:
     """The probe's result, with `action` (none, recover or refuse) and `plan`, a line for the operator."""
-    result = probe.probe(store, probe.FULL, manifests.history(store), settings.controls, insist=True)
-    action, refusals = "recover", []
-    if any(journal.interrupted for journal in Journal.all(store)):
-        plan = "finish the recovery that is under way or was interrupted"
+    interrupted = any(journal.interrupted for journal in Journal.all(store))
+    also = Journal.unfinished(store) if interrupted else []
+    result = probe.probe(store, probe.FULL, manifests.history(store), settings.controls, insist=True, also=also)
+    if interrupted:
+        plan, refusals = "finish the recovery that is under way or was interrupted", resume_refusals(store)
+        action = "recover"
     else:
         try:
             steps = _steps(store, settings, result)
@@ -53,10 +55,9 @@ def make(store: Store, settings: Settings) -> dict[str, Any]:
             steps, refusals = [], [str(error)]
         restart = f"restart {', '.join(result['services'])}" if result["services"] else "no service runs on it"
         plan = "; ".join([*steps, restart])
-        if refusals:
-            action, plan = "refuse", f"refused, and nothing was changed. {' '.join(refusals)}"
-        elif not steps:
-            action, plan = "none", "nothing to do"
+        action, plan = ("recover", plan) if steps else ("none", "nothing to do")
+    if refusals:
+        action, plan = "refuse", f"refused, and nothing was changed. {' '.join(refusals)}"
     lines = [f"{result['summary']}; {plan}"] if action == "none" else [result["summary"], f"Plan: {plan}"]
     return {**result, "action": action, "plan": plan, "refusals": refusals, "plan_lines": lines}
 
@@ -88,6 +89,13 @@ def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[str
         refusals.append(f"{store.account.name} has no right to stop {', '.join(denied)}. {NEEDS_ROOT}")
     with store.account.acting():
         return refusals + [repair_locks.AT_WORK.format(store.path)] * repair_locks.are_held(store.path)
+
+
+def resume_refusals(store: Store) -> list[str]:
+    """Finishing an incident that cannot start what it stopped would leave Hermes down for good."""
+    records = (journal.data.get("services", {}) for journal in Journal.all(store) if journal.interrupted)
+    denied = [name for record in records for name in census.beyond_reach(record)]
+    return [f"An interrupted recovery has to start {', '.join(denied)}, which takes root. {NEEDS_ROOT}"] * bool(denied)
 
 
 def bystanders(running: Services, paths: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from ..hermes import logs, signatures
 from ..hermes.store import Store
 from .journal import Journal
+from .outcome import RECOVERED
 
 _LOOK_BACK = 30 * 86400
 _MOST_EVENTS = 30
@@ -17,7 +18,7 @@ _MOST_EVENTS = 30
 
 def events(store: Store) -> list[dict[str, Any]]:
     """Since the last incident that ended well. Each has its time (`at`), its `kind` and `what` was seen."""
-    mended = [each.ended_at for each in Journal.all(store) if each.data.get("outcome") == "recovered"]
+    mended = [each.ended_at for each in Journal.all(store) if each.data.get("outcome") == RECOVERED]
     since, (folder, name) = max([time.time() - _LOOK_BACK, *mended]), os.path.split(store.path)
     with store.account.acting():
         found = [(at, "log", signature) for signature, at in logs.first_times(store.folder, since).items()]

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ..errors import StatedbError
+from ..errors import StatedbError, explain
 from ..health.findings import NOT_WRITABLE
 from ..hermes.store import Store
-from ..host import disk, holders, worker
+from ..host import disk, holders
 from ..remedies import views
 from ..remedies.recipe import COMPACT, RECOVER
 from ..snapshots import manifests, take
@@ -66,7 +66,7 @@ def _predict(store: Store, settings: Settings, planned: dict[str, Any]) -> Resul
             recipe, state = ingredients.recipe(store, settings, planned, scratch), states.keep(store, scratch)
             built = store.runtime.call(successor.rehearse, path=store.path, state=state, recipe=vars(recipe))
     except (StatedbError, OSError) as error:
-        return outcome.refused(planned, str(worker.explain(error)))
+        return outcome.refused(planned, str(explain(error)))
     if built["reason"]:
         return outcome.without_work(planned, built["reason"])
     return outcome.predicted(planned, built["report"], consent.objection(built["report"], consent.of(settings)))
@@ -106,7 +106,7 @@ def _prepare(store: Store, settings: Settings, planned: dict[str, Any], mended: 
         if settings.operation == COMPACT and built["report"] and not refusal:
             journal.record(snapshot=take.snapshot(store, manifests.below(settings.snapshot_dir, store))["snapshot"])
     except (StatedbError, OSError) as error:
-        return _give_up(journal, outcome.refused(planned, str(worker.explain(error))))
+        return _give_up(journal, outcome.refused(planned, str(explain(error))))
     if built["reason"]:
         return _give_up(journal, outcome.without_work(planned, built["reason"]))
     if refusal and settings.operation != RECOVER:

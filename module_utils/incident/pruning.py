@@ -6,6 +6,7 @@ import time
 
 from ..hermes.store import Store
 from .journal import END, Journal
+from .outcome import ABANDONED, INTERRUPTED, RECOVERED, REFUSED
 
 YOUNGEST = 7 * 86400
 
@@ -23,12 +24,7 @@ def prune(store: Store, *, dry_run: bool) -> list[str]:
 def _is_spent(journal: Journal) -> bool:
     report = journal.report()
     whole = not report or (report.get("complete") and not report.get("quarantine"))
-    ended_well = journal.state == END and journal.data.get("outcome") in (
-        "recovered",
-        "refused",
-        "abandoned",
-        "interrupted",
-    )
+    ended_well = journal.state == END and journal.data.get("outcome") in (RECOVERED, REFUSED, ABANDONED, INTERRUPTED)
     return (
         bool(whole)
         and ended_well

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ..errors import StatedbError
+from ..errors import NotBegun, StatedbError
+from ..health.findings import STALE_HANDLES
 from ..hermes import census, services
 from ..hermes.store import Store
 from ..host import detach, disk, holders
-from ..remedies.recipe import COMPACT, TAKES_DELETED_FILES
+from ..remedies.recipe import COMPACT, RECOVER, TAKES_DELETED_FILES
 from . import aftercare, claim, outcome, plan, pruning
 from . import journal as steps
 from .case import Case
@@ -43,7 +44,7 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
         ended = [Journal(each.store, each.folder) for each in journals]
         begun = {case.journal.folder for group in groups for case in group}
         if cause and any(each.state == steps.PREPARED for each in ended):
-            raise StatedbError(f"{cause} Nothing was stopped.")
+            raise NotBegun(f"{cause} Nothing was stopped.")
         results = [outcome.of(each, changed=each.folder in begun, cause=cause) for each in ended]
         for journal, result in zip(ended, results):
             if journal.data.get("operation") == COMPACT and result["outcome"] == RECOVERED:
@@ -55,6 +56,8 @@ def resume(store: Store, settings: Settings) -> Result | None:
     """Finish what a killed run left: whichever store is in place, Hermes runs on it again."""
     if not any(journal.interrupted for journal in Journal.all(store)):
         return None
+    for refusal in plan.resume_refusals(store):
+        raise StatedbError(refusal)
     with claim.as_operator(store):
         return _finish_interrupted(store, settings)
 
@@ -159,7 +162,7 @@ def _restart_once_more(cases: list[Case], settings: Settings) -> None:
     """As incidents of their own, since what the deleted files hold may need another new store."""
     seconds = []
     for case in cases:
-        facts = {"verdict": "stale_handles", "operation": "recover", "is_sound": True, "second_try": True}
+        facts = {"verdict": STALE_HANDLES, "operation": RECOVER, "is_sound": True, "second_try": True}
         journal = Journal.begin(case.store, **facts, old_file=holders.identity(case.store.path))
         journal.step(steps.PREPARED, outcome=FAILED, message="It was not begun.")
         seconds.append(Case(journal, _running(case.store, settings), settings))

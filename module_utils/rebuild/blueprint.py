@@ -92,3 +92,8 @@ def data_tables(schema: Schema) -> list[Table]:
     while tables:
         add(next(iter(tables)))
     return ordered
+
+
+def intact_families(schema: Schema) -> list[Family]:
+    """The search indexes that have all their parts, and that this SQLite can work on."""
+    return list(filter(None, (search.intact_family(name, schema) for name in buildable_families())))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
 
 from .. import progress
 from ..errors import StatedbError
@@ -127,18 +125,3 @@ def raise_sequences(connection: sqlite3.Connection, sequences: dict[str, int]) -
             connection.execute(
                 f"INSERT INTO {SEQUENCE} SELECT name, ? FROM sqlite_master WHERE name = ?", (value, name)
             )
-
-
-def compact(path: str, blueprint: Blueprint) -> None:
-    """Merge the segments of each search index, and leave out the free pages. A plain VACUUM would copy to /tmp."""
-    progress.report("compacting")
-    with closing(connect(path, disposable=True)) as connection:
-        (mode,) = connection.execute("PRAGMA journal_mode").fetchone()
-        connection.execute("PRAGMA journal_mode = OFF")
-        for name in (family.table.name for family in blueprint.families):
-            connection.execute(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
-        files.create(path + ".compact").close()
-        connection.execute("VACUUM INTO ?", (path + ".compact",))
-    with closing(connect(path + ".compact", disposable=True)) as connection:
-        connection.execute(f"PRAGMA journal_mode = {mode}")
-    os.rename(path + ".compact", path)

@@ -9,7 +9,6 @@ from ..errors import StatedbError
 from ..hermes import tables
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
-from ..sqlitefile.schema import SEQUENCE
 from . import checks
 from .blueprint import Blueprint, data_tables
 from .builder import Builder
@@ -22,7 +21,7 @@ def build(source: str, target: str) -> None:
     with PageFile(source) as pages:
         database = Database(pages)
         schema, header = database.schema, pages.header
-        sequences, settings = database.pairs(SEQUENCE) or {}, database.pairs(tables.META) or {}
+        sequences, settings = database.counters() or {}, database.pairs(tables.META) or {}
     with closing(Builder(target, Blueprint(schema), header)) as builder:
         with attached(builder.connection, source) as other:
             for name, writer in builder.writers.items():

@@ -32,7 +32,7 @@ class Verification:
 
 
 def verify(path: str, blueprint: Blueprint, counts: dict[str, int], copy: str) -> Verification:
-    """The store stays just as it was built: whatever writes runs on `copy`, byte for byte the same."""
+    """The store stays just as it was built: whatever commits runs on `copy`, byte for byte the same."""
     result = Verification()
     files.copy(path, copy)
     # An inline trigram index takes as long as all the rest.

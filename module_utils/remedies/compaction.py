@@ -9,9 +9,10 @@ import sys
 from .. import progress
 from ..errors import StatedbError
 from ..hermes import homes, runtime
-from ..hermes.tables import LEASES, META
+from ..hermes.tables import LEASES, META, VERSION
 from ..host import capture, disk
-from ..salvage import delta, recover
+from ..quantities import size_text
+from ..salvage import recover, row_diff
 from ..salvage.aims import Aims
 from ..salvage.report import Report
 from .recipe import NothingToDo, Recipe
@@ -20,7 +21,7 @@ from .recipe import NothingToDo, Recipe
 LEAST_SHARE, LEAST_BYTES = 0.1, 1_000_000
 
 _OPTIMIZE = "optimize-storage"
-_HERMES_OWN = (*LEASES, META, "schema_version")
+_HERMES_OWN = (*LEASES, META, VERSION)
 
 
 def compact(state: str, recipe: Recipe, work: str) -> Report:
@@ -29,15 +30,23 @@ def compact(state: str, recipe: Recipe, work: str) -> Report:
         before = disk.file_size(copy)
         note = _let_hermes_optimize(state, copy, home) if _can_optimize(home) else None
         report = recover.build([copy], [], work, labels={copy: recipe.labels[state]}, aims=Aims(compact=True))
+        if not report["complete"] and not row_diff.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():
+            report = _as_exact(report)
     after = disk.file_size(os.path.join(work, recover.BUILT))
     if before - after < max(before * LEAST_SHARE, LEAST_BYTES):
-        sizes = f"{disk.size_text(before)} would become {disk.size_text(after)}"
+        sizes = f"{size_text(before)} would become {size_text(after)}"
         raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
     if not report["complete"]:
         raise StatedbError(
             "Not every row could be carried over as it is. Run health.yml, and recover.yml if it says so."
         )
     return {**report, "notes": report["notes"] + [note] * bool(note), "sizes": {"before": before, "after": after}}
+
+
+def _as_exact(report: Report) -> Report:
+    """The store was just found healthy, so a value that only looks like damage is what Hermes stored."""
+    tables = {name: {**table, "partial_keys": []} for name, table in report["tables"].items()}
+    return {**report, "complete": True, "message_loss": dict.fromkeys(report["message_loss"], 0), "tables": tables}
 
 
 def _can_optimize(home: str) -> bool:
@@ -49,9 +58,9 @@ def _let_hermes_optimize(state: str, copy: str, home: str) -> str:
     progress.report(f"hermes sessions {_OPTIMIZE}")
     _hermes(home, _OPTIMIZE, "--yes", "--no-vacuum")
     original = capture.whole_copy(state, copy + ".original")
-    changes = delta.between_files(original, copy, _HERMES_OWN)
+    changes = row_diff.between(original, copy, _HERMES_OWN)
     altered = [name for name in changes.counts() if changes.earlier[name]]
-    if not altered and delta.has_tables_of(copy, original):
+    if not altered and row_diff.has_tables_of(copy, original):
         os.unlink(original)
         return f"The copy went through hermes sessions {_OPTIMIZE}."
     capture.replace_copy(original, copy)

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from ..errors import Unreadable
-from ..hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_plausible_time
+from ..hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_later_generation, is_plausible_time
 from ..host import disk
 from ..rebuild.builder import raise_sequences
 from ..rebuild.connection import commit, connect
@@ -17,7 +17,7 @@ from ..salvage.report import Report
 from ..salvage.source import Source
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
-from ..sqlitefile.schema import ABSURD_ID, SEQUENCE, create
+from ..sqlitefile.schema import create
 
 
 def account_for(report: Report, state: str, new: str) -> Report:
@@ -63,8 +63,7 @@ def add_loss(report: Report, count: int) -> Report:
 def pass_on(old: Database | None, new: str, highest_id: int = 0) -> None:
     """The counters and the journal mode. With the ids going on, the smaller store is no wiped one, and every
     older copy knows its rows for deleted."""
-    counters = (old.pairs(SEQUENCE) if old else None) or {}
-    sequences = {name: value for name, value in counters.items() if isinstance(value, int) and value < ABSURD_ID}
+    sequences = (old.counters() if old else None) or {}
     last = old.edge_rows(MESSAGES, last=True) if old else None
     sequences[MESSAGES] = max(
         sequences.get(MESSAGES, 0), highest_id, *(row.rowid for row in last or () if not row.flaw)
@@ -87,8 +86,10 @@ def _pass_on_generations(old: Database, connection: sqlite3.Connection) -> None:
         create(connection, old.schema.entries[GENERATIONS].sql or "")
     writer = TableWriter(connection, table)
     for row in (each for each in rows if not each.flaw):
-        writer.delete(table.key_of(row.rowid, row.values))
-        writer.insert(row.rowid, row.values)
+        key = table.key_of(row.rowid, row.values)
+        if not is_later_generation(*(dict(zip(table.position, each)) for each in (writer.get(key) or [], row.values))):
+            writer.delete(key)
+            writer.insert(row.rowid, row.values)
 
 
 def _has(writer: TableWriter, message: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from ..errors import StatedbError, Unreadable
 from ..hermes import runtime, selftest
 from ..hermes.tables import MESSAGES, SESSIONS
 from ..host import capture, disk
-from ..salvage import delta, recover
+from ..salvage import recover, row_diff
 from ..salvage.report import Report
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
@@ -57,5 +57,5 @@ def _succeed(state: str, report: Report, recipe: Recipe, work: str, done_already
 def _same_conversations(state: str, new: str, report: Report) -> bool:
     with disk.scratch(os.path.dirname(new)) as scratch:
         whole = capture.whole_copy(state, os.path.join(scratch, "present.db"))
-        changes = delta.between_files(whole, new, report["tables"].keys() - {MESSAGES, SESSIONS})
+        changes = row_diff.between(whole, new, report["tables"].keys() - {MESSAGES, SESSIONS})
     return not {MESSAGES, SESSIONS} & changes.counts().keys()

@@ -9,12 +9,14 @@ from functools import partial
 
 from ..errors import StatedbError, Unreadable
 from ..health import probe
-from ..hermes.tables import LEASES
+from ..hermes.tables import LEASES, MESSAGES
 from ..host import capture, disk, files
 from ..rebuild.connection import connect
-from ..salvage import delta, rebase, recover
+from ..salvage import applying, rebase, recover, row_diff
 from ..salvage import report as reports
 from ..salvage.report import Report
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
 from . import leaving
 from .recipe import Recipe
 
@@ -24,22 +26,30 @@ def undo(state: str, recipe: Recipe, work: str) -> Report:
     (old, as_built), new, tried = recipe.named, os.path.join(work, recover.BUILT), os.path.join(work, recover.TRIED)
     with disk.scratch(work) as scratch:
         present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
-        changes = delta.between_files(as_built, present, LEASES)
+        changes = row_diff.between(as_built, present, LEASES)
         try:
             capture.whole_copy(old, new)
             with closing(connect(present)) as connection:
-                origin = delta.Target(connection, changes.schema)
-                delta.apply(changes, new, check_search=False, adapt=partial(rebase.rebase, origin=origin))
-        except (delta.NotApplicable, Unreadable) as error:
+                origin = applying.Target(connection, changes.schema)
+                applying.apply(changes, new, is_sound=False, adapt=partial(rebase.rebase, origin=origin))
+        except (applying.NotApplicable, Unreadable) as error:
             raise StatedbError(_cannot(f"it cannot take what was written since ({error})", old)) from None
     files.copy(new, tried)
     checked = probe.examine_copy(tried)
     if checked["takes_writes"] is False or not checked["counts"]:
         raise StatedbError(_cannot("Hermes could not write to it", old))
-    rows = {name: Counter({old: count}) for name, count in checked["counts"].items()}
+    rows = {name: Counter({old: count}) for name, count in {**_readable(new), **checked["counts"]}.items()}
     report = reports.of_copy(old, rows, verified=not checked["findings"])
     report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
     return {**leaving.account_for(report, state, new), "united": True, "carried": changes.counts()}
+
+
+def _readable(path: str) -> dict[str, int]:
+    """The probe does not count a damaged table."""
+    with PageFile(path) as pages:
+        database = Database(pages)
+        tree = database.survey_with(database.schema, only={MESSAGES}).trees.get(MESSAGES)
+    return {MESSAGES: tree.cell_count} if tree else {}
 
 
 def _cannot(reason: str, old: str) -> str:

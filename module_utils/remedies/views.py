@@ -16,7 +16,7 @@ from ..health import foreign_wal, probe, structure
 from ..hermes.tables import LEASES, MESSAGES, is_store
 from ..host import capture, disk, files
 from ..host.processes import Process
-from ..salvage import delta
+from ..salvage import page_diff
 from ..salvage.aims import Aims
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import SIDECARS, PageFile
@@ -85,7 +85,7 @@ def _adds_rows(view: str) -> bool:
             if not seen.overlay.page_count:
                 return False
             with PageFile(view, log="none") as alone:
-                changes = delta.between(Database(alone), Database(seen), LEASES)
+                changes = page_diff.between(Database(alone), Database(seen), LEASES)
     except Unreadable:
         return bool(disk.file_size(view + "-wal"))
     return bool(changes.counts() or changes.doubts)

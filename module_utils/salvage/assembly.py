@@ -15,8 +15,8 @@ from ..sqlitefile.schema import SCHEMA_TABLE
 from . import audit, gleaning, loss
 from .account import Account
 from .branch import SourceBranch
+from .filling import TableMerge
 from .gleaning import Gleaning, View
-from .merge import TableMerge
 from .output import Output
 from .quarantine import Quarantine
 from .reader import TableReader

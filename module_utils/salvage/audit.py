@@ -15,6 +15,7 @@ from ..hermes import search
 from ..hermes.search import Family
 from ..hermes.tables import FIXED_COLUMNS, MESSAGE_IDENTITY, MESSAGES
 from ..host import disk
+from ..rebuild import checks
 from ..rebuild.connection import connect, sqlite_name
 from ..rebuild.writer import TableWriter
 from ..sqlitefile.record import UNKNOWN, byte_length
@@ -26,8 +27,6 @@ from .sources import Sources
 
 NOT_AS_INDEXED = "differs from the words that search has indexed for it"
 OLDER_DIFFERS = "the older version of a message that differs in a way that no edit explains"
-
-_SHADOWS = ("data", "idx", "docsize", "config")
 
 
 def against_older_copies(messages: Output, sources: Sources) -> None:
@@ -80,8 +79,7 @@ def against_search(messages: Output, sources: Sources, family: Family) -> bool:
             with closing(_index_of(sources.base, family, os.path.join(scratch, "index.db"))) as theirs:
                 altered = _differing(messages.writer.connection, theirs, family.table.name)
         except sqlite3.DatabaseError as error:
-            if "disk is full" in str(error):
-                raise
+            checks.said(error)
             return False  # an index that fails its own check is no witness
     account, replaced = messages.account, False
     moved = {each[end] for each in account.renumbered for end in ("to", "from") if end == "to" or not each["source"]}
@@ -107,7 +105,7 @@ def against_search(messages: Output, sources: Sources, family: Family) -> bool:
 
 
 def _intact(source: Source, name: str) -> bool:
-    trees = (source.survey.trees.get(f"{name}_{shadow}") for shadow in _SHADOWS)
+    trees = (source.survey.trees.get(f"{name}_{shadow}") for shadow in search.SHADOWS)
     return all(tree and tree.intact and tree.name not in source.guessed for tree in trees)
 
 
@@ -134,7 +132,7 @@ def _index_of(source: Source, family: Family, path: str) -> sqlite3.Connection:
         connection.execute(f"CREATE VIRTUAL TABLE {name} USING fts5({','.join(kept)}, content='')")
     with closing(connect(path, disposable=True)) as connection:
         connection.execute("BEGIN")
-        for table in (source.schema.tables[f"{name}_{shadow}"] for shadow in _SHADOWS):
+        for table in (source.schema.tables[f"{name}_{shadow}"] for shadow in search.SHADOWS):
             connection.execute(f"DELETE FROM {table.name}")
             writer = TableWriter(connection, table)
             for node in filter(None, (source.pages.node(leaf.page) for leaf in source.survey.trees[table.name].leaves)):

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..hermes import search, tables
@@ -14,7 +13,7 @@ from ..sqlitefile.btree import TABLE_LEAF
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.record import BadRecord, storage_types
-from ..sqlitefile.schema import Column, Entry, Schema, Table, create, quote
+from ..sqlitefile.schema import Column, Entry, Schema, Table, with_columns
 
 # With fewer columns than this, a table's records look like too many others to be told by their types.
 _DISTINCTIVE = 8
@@ -53,7 +52,9 @@ def complete(database: Database, donors: Iterable[Schema]) -> Completed:
     shapes = _record_shapes(database.pages) if lent else Counter()
     layouts = {table.name: _best_layout(table, donors, shapes) for table in lent}
     widened = [
-        _with_columns(entry, schema, layouts[entry.name]) if entry.type == "table" and entry.name in layouts else entry
+        with_columns(entry, schema.tables[entry.name], layouts[entry.name])
+        if entry.type == "table" and entry.name in layouts
+        else entry
         for entry in entries
     ]
     schema, doubts = Schema([*widened, *own.rejected]), []
@@ -90,26 +91,10 @@ def _record_shapes(pages: PageFile) -> Counter[tuple[type, ...]]:
     shapes: Counter[tuple[type, ...]] = Counter()
     for number in range(2, pages.count + 1):
         node = pages.node(number) if pages.page(number)[:1] == bytes([TABLE_LEAF]) else None
-        for cell in node.cells[-1:] if node and node.sound else ():
+        if node and node.sound and node.cells:
             with suppress(BadRecord):
-                shapes[storage_types(node.local_payload(cell) if node else b"", cell.size)] += 1
+                shapes[storage_types(node.local_payload(node.cells[-1]), node.cells[-1].size)] += 1
     return shapes
-
-
-def _with_columns(entry: Entry, schema: Schema, columns: list[Column]) -> Entry:
-    with closing(sqlite3.connect(":memory:")) as model:
-        create(model, entry.sql or "")
-        for column in columns:
-            if column.name not in schema.tables[entry.name].position:
-                default = model.execute("SELECT quote(?)", (column.default,)).fetchone()[0]
-                required = "NOT NULL" if column.not_null and column.default is not None else ""
-                model.execute(
-                    f"ALTER TABLE {quote(entry.name)} ADD {quote(column.name)} {column.affinity} "
-                    f"{required} DEFAULT {default}"
-                )
-        return entry._replace(
-            sql=model.execute("SELECT sql FROM sqlite_master WHERE name = ?", (entry.name,)).fetchone()[0]
-        )
 
 
 def _can_be_lent(entry: Entry, donor: Schema) -> bool:

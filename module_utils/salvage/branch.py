@@ -42,15 +42,25 @@ class SourceBranch:
         yield from self._mended(copies, flawed)
 
     def rows(self, output: Output) -> Iterator[Found]:
+        """Flawed ones come last, so that an older copy's sound version gets there first."""
+        flawed: list[Found] = []
         for source in (self._source, *self._earlier()):
             reader = source.reader(output.table.name)
-            for row in reader.rows() if reader else ():
-                if reader and row.values and not row.flaw:
-                    output.adapt(row, reader.table)
-                    row.uncertain = source is not self._source
+            if not reader:
+                break
+            for row in (each for each in reader.rows() if each.values and each.flaw != DENIED):
+                output.adapt(row, reader.table)
+                row.uncertain = source is not self._source
+                if row.flaw:
+                    row.values = list(output.completed(output.named(row.values), max(self.forked_at, 0.0)).values())
+                    flawed.append((source.label, row))
+                else:
                     yield source.label, row
-            if not reader or not reader.has_holes:
-                return
+            if reader.has_holes and source is self._source:
+                output.account.unnamed = None
+            if not (reader.has_holes or flawed):
+                break
+        yield from flawed
 
     def lost(self) -> int | None:
         if any(high > self._after for _, high in self._reader.gaps):

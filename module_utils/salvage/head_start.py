@@ -10,10 +10,9 @@ from collections.abc import Collection
 from contextlib import closing
 from itertools import zip_longest
 
-from ..hermes import search
 from ..hermes.tables import MESSAGES
 from ..host import disk
-from ..rebuild.blueprint import buildable_families
+from ..rebuild.blueprint import intact_families
 from ..rebuild.connection import connect
 from ..rebuild.indexing import Part
 from ..rebuild.writer import TableWriter
@@ -29,7 +28,7 @@ class HeadStart:
     def begin(self, copy: str) -> None:
         """`copy` is the source as SQLite can read it. It has to stay for as long as there is a `part`."""
         source, folder, self._copy = self._source, os.path.dirname(copy), copy
-        families = list(filter(None, (search.intact_family(name, source.schema) for name in buildable_families())))
+        families = intact_families(source.schema)
         if source.is_store and families and disk.free_bytes(folder) > 2 * disk.file_size(copy) + disk.RESERVE:
             # With external content, the trigram index leaves out most of the text.
             slowest = families[0] if families[-1].content else families[-1]

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
-from ..hermes.tables import DERIVED_ID_COLUMN, MESSAGES, SAME_MESSAGE
-from ..rebuild.writer import Key, TableWriter
+from ..hermes.tables import DERIVED_ID_COLUMN, MESSAGES, SAME_MESSAGE, VISIBILITY_COLUMN
+from ..rebuild.writer import TableWriter
 from ..sqlitefile.rows import Row
-from ..sqlitefile.schema import SEQUENCE, Table
-from .delta import Changes, NotApplicable, Target
+from ..sqlitefile.schema import SEQUENCE
+from .applying import NotApplicable, Target
+from .changes import Changes
 
 
 def rebase(changes: Changes, target: Target, origin: Target | None = None) -> Changes:
@@ -33,24 +33,30 @@ def _find_messages(changes: Changes, target: Target) -> None:
     writer = TableWriter(target.connection, target.schema.tables[MESSAGES])
     names = [name for name in SAME_MESSAGE if name in table.position and name in writer.table.position]
     claimed: set[int] = set()
+    latest: dict[Any, int] = {}  # by conversation, the id of the last row that was placed
 
-    def twin(row: Row) -> int | None:
-        ids = {
-            rowid for rowid, _ in writer.having(names, [row.values[table.position[name]] for name in names])
-        } - claimed
-        found = row.rowid if row.rowid in ids else min(ids, default=None)
-        claimed.update([] if found is None else [found])
-        return found
+    def twin(row: Row, after: int = 0) -> int | None:
+        """Compacting a conversation hides its messages and stores some again, so a message can be there many times."""
+        message = dict(zip(table.position, row.values))
+        found = []
+        for rowid, values in writer.having(names, [message[name] for name in names]):
+            shown = dict(zip(writer.table.position, values)).get(VISIBILITY_COLUMN)
+            if rowid not in claimed and rowid > after:
+                found.append((shown != message.get(VISIBILITY_COLUMN), rowid != row.rowid, rowid))
+        best = min(found)[-1] if found else None
+        claimed.update([] if best is None else [best])
+        return best
 
     changes.deleted[MESSAGES] = [(each,) for key in changes.deleted.get(MESSAGES, ()) if (each := twin(earlier[key]))]
     counter = target.connection.execute(f"SELECT max(seq) FROM {SEQUENCE} WHERE name = ?", (MESSAGES,)).fetchone()[0]
     highest, written = max(counter or 0, writer.next_rowid() - 1), {}
     for key, row in sorted(changes.written.get(MESSAGES, {}).items()):
-        rowid = (twin(earlier[key]) if key in earlier else None) or twin(row)
+        session = row.values[table.position["session_id"]]
+        rowid = (twin(earlier[key]) if key in earlier else None) or twin(row, latest.get(session, 0))
         if not rowid:
             # It is the latest of its conversation, so it belongs after all that is there.
             rowid = highest = max(highest + 1, row.rowid)
-        values = list(row.values)
+        values, latest[session] = list(row.values), max(rowid, latest.get(session, 0))
         values[table.position["id"]] = rowid
         if rowid != row.rowid and DERIVED_ID_COLUMN in table.position:
             values[table.position[DERIVED_ID_COLUMN]] = None
@@ -90,7 +96,7 @@ def _fetch_parents(changes: Changes, target: Target, origin: Target) -> None:
     pending = [(name, row) for name, rows in changes.written.items() for row in rows.values()]
     while pending:
         name, row = pending.pop()
-        for parent, key in _parents(changes, changes.schema.tables[name], row.values):
+        for parent, key in changes.parents(name, row):
             there = target.schema.tables.get(parent.name)
             if key not in changes.written[parent.name] and not (
                 there and TableWriter(target.connection, there).get(key)
@@ -98,11 +104,3 @@ def _fetch_parents(changes: Changes, target: Target, origin: Target) -> None:
                 for rowid, values in TableWriter(origin.connection, parent).having(parent.key, key):
                     changes.written[parent.name][key] = Row(rowid, values, b"")
                     pending.append((parent.name, changes.written[parent.name][key]))
-
-
-def _parents(changes: Changes, table: Table, values: list[Any]) -> Iterator[tuple[Table, Key]]:
-    for reference in table.foreign_keys:
-        parent = changes.schema.tables.get(reference.parent)
-        key = tuple(values[table.position[name]] for name in reference.columns if name in table.position)
-        if parent and len(key) == len(parent.key) and None not in key:
-            yield parent, key

@@ -10,7 +10,8 @@ from contextlib import ExitStack, closing
 from ..errors import StatedbError
 from ..host import capture, disk, files
 from ..rebuild.blueprint import Blueprint
-from ..rebuild.builder import Builder, compact
+from ..rebuild.builder import Builder
+from ..rebuild.compacting import compact
 from ..rebuild.verify import verify
 from ..sqlitefile.header import Header
 from ..sqlitefile.pages import SIDECARS
@@ -37,7 +38,7 @@ def build(
 ) -> Report:
     """Leaves in `folder` the new store, the copy of it that was verified, and any quarantine.
 
-    To `predict` is the same merge without search and verification, so it cannot differ from a real run.
+    To `predict` is the same merge without the last indexes and verification, so it cannot differ from a real run.
     """
     path = os.path.join(folder, BUILT)
     with ExitStack() as stack:
@@ -47,7 +48,7 @@ def build(
         disk.require(folder, (1 if predict else 2) * base.pages.count * base.pages.page_size, "the new store")
         sound = stack.enter_context(closing(SoundTables(base, scratch)))
         if not sources.authority_lost:
-            sound.find(begin_search=not predict)
+            sound.find(begin_search=not (predict or aims.mixed))
         sources.look_at_base()
         branches = (source.schema for source, _ in sources.branches() if base.is_store)
         blueprint = Blueprint.of(widen(base.schema, branches), sources.schemas)

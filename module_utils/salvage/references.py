@@ -139,7 +139,8 @@ class References:
             for source, _ in self._sources.older():
                 reader = source.reader(parent.table.name)
                 for row in reader.in_order() if reader else ():
-                    parent.adapt(row, reader.table if reader else parent.table)
+                    assert reader
+                    parent.adapt(row, reader.table)
                     key = tuple(row.values[parent.table.position[name]] for name in columns)
                     if key not in rows and not any(parent.writer.having(columns, key)):
                         rows[key] = source.label, row

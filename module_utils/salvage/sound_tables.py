@@ -136,6 +136,8 @@ class SoundTables:
                 doubted[table.name] = _few(self._doubted(connection, table, search_is_current))
             family = search.intact_family(search.BASE, source.schema) if MESSAGES in doubted else None
             if family and checks.COMPARES_CONTENT and audit.can_use(family, source):
+                # Else the check, which takes the form of a write, would wait for the head start to end.
+                connection.execute("BEGIN")
                 self.search_agrees = not checks.search_index(connection, family)
         return doubted
 

@@ -13,7 +13,7 @@ from ..rebuild.connection import connect
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.rows import Row
-from ..sqlitefile.schema import ABSURD_ID, SEQUENCE, Schema, Table
+from ..sqlitefile.schema import SEQUENCE, Schema, Table
 from ..sqlitefile.survey import Survey
 from . import borrowing
 from .placement import Placement, place
@@ -99,20 +99,11 @@ class Source:
     @cached_property
     def sequences(self) -> dict[str, int] | None:
         """The AUTOINCREMENT counters; None if they are lost."""
-        counters = self._pairs(SEQUENCE)
-        return (
-            None
-            if counters is None
-            else {
-                name: value
-                for name, value in counters.items()
-                if isinstance(name, str) and isinstance(value, int) and value < ABSURD_ID
-            }
-        )
+        return self.database.counters(self.schema) if self._is_intact(SEQUENCE) else None
 
     @cached_property
     def meta(self) -> dict[object, object] | None:
-        return self._pairs(tables.META)
+        return self.database.pairs(tables.META, self.schema) if self._is_intact(tables.META) else None
 
     def witnesses(self, table: Table) -> Witnesses:
         if table.name not in self._witnesses:
@@ -158,8 +149,5 @@ class Source:
         bare = Table(table.name, table.root, table.columns, table.key, table.rowid_column)
         return TableReader(survey, bare, Placement(), Witnesses(survey, bare, self._evidence), None)
 
-    def _pairs(self, name: str) -> dict[object, object] | None:
-        tree = self.survey.trees.get(name)
-        if not tree or not tree.intact:
-            return None
-        return self.database.pairs(name, self.schema)
+    def _is_intact(self, name: str) -> bool:
+        return name in self.survey.trees and self.survey.trees[name].intact

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..errors import NoSpace, StatedbError, Unreadable
+from ..errors import NoSpace, StatedbError, Unreadable, explain
 from ..hermes import runtime, search, selftest
 from ..hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
-from ..host import capture, worker
+from ..host import capture
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.rows import Row
@@ -263,9 +263,7 @@ class Sources:
                     isinstance(error, Unreadable) and os.path.isfile(archives.split(candidate.name)[0])
                 ):
                     raise
-                candidate.problem = str(worker.explain(error)).replace(
-                    candidate.path or candidate.name, candidate.label
-                )
+                candidate.problem = str(explain(error)).replace(candidate.path or candidate.name, candidate.label)
                 self._close(candidate)
         return candidate.source
 

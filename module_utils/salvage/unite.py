@@ -11,14 +11,13 @@ from ..hermes import tables
 from ..hermes.tables import (
     COUNT_COLUMN,
     DERIVED_ID_COLUMN,
-    LAYOUT_KEY,
     MESSAGE_IDENTITY,
     MESSAGES,
     SAME_MESSAGE,
     SESSIONS,
 )
 from ..sqlitefile.rows import Row
-from .output import Output
+from .output import CONFLICT, Output
 from .rowids import RowidSet
 
 Found = tuple[str, Row]  # a source's label, and its row in the new store's layout
@@ -156,7 +155,10 @@ class Union:
                 continue
             for label, row in self._branch.rows(output):
                 key, values = output.table.key_of(row.rowid, row.values), output.named(row.values)
-                if output.writer.get(key) or tables.is_search_bookkeeping(name, key) or key == (LAYOUT_KEY,):
+                present = output.writer.get(key)
+                if present and present != row.values and not row.flaw:
+                    self._settle(output, label, row, present)
+                if present or tables.is_bookkeeping(name, key):
                     continue
                 if name == SESSIONS and as_time(values.get("started_at")) > self._branch.forked_at:
                     sessions.add(key[0])
@@ -164,6 +166,15 @@ class Union:
                 if owner is None or owner in sessions:
                     row.uncertain = owner is None and bool(self._fork)
                     self._add(output, label, row)
+
+    def _settle(self, output: Output, label: str, row: Row, present: list[Any]) -> None:
+        """Under one key, the store's row is the later version. But each side gives out rowids of its own."""
+        name, key = output.table.name, output.table.key_of(row.rowid, row.values)
+        if name == tables.GENERATIONS and tables.is_later_generation(output.named(row.values), output.named(present)):
+            output.writer.update(key, row.values)
+        elif output.table.keyed_by_rowid and name != tables.VERSION:
+            output.set_aside(label, row, CONFLICT)
+            output.account.withheld.add(key)
 
     def _value(self, values: list[Any], column: str) -> Any:
         return values[self._messages.table.position[column]]

@@ -24,7 +24,7 @@ class Testimony(NamedTuple):
     denying: int  # complete indexes that do not
     vouched: frozenset[str]  # columns that some index confirms
     disputed: dict[str, Any]  # columns that one contradicts and none confirms, with its value
-    outvoted: frozenset[str]  # those of them on which several indexes agree
+    outvoted: bool  # on one of them, several indexes agree
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Witnesses:
                 doubting.append((witness, decode(entry, self._encoding)))
         vouched = self._names(tuple(agreeing))
         if not doubting:
-            return Testimony(len(agreeing), len(entries), denying, vouched, {}, frozenset())
+            return Testimony(len(agreeing), len(entries), denying, vouched, {}, False)
         objections: Counter[tuple[str, Any]] = Counter()
         for witness, said in doubting:
             for place, at in witness.places:
@@ -85,7 +85,7 @@ class Witnesses:
                 elif not is_lost(value):
                     objections[name, said[place]] += 1
         disputed = {name: value for (name, value), _ in reversed(objections.most_common()) if name not in vouched}
-        outvoted = frozenset(name for name, value in disputed.items() if objections[name, value] > 1)
+        outvoted = any(objections[each] > 1 for each in disputed.items())
         return Testimony(len(agreeing), len(entries), denying, vouched, disputed, outvoted)
 
     def known(self, rowid: int) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Taking and finding copies of a store."""
+"""Taking, keeping, finding, trying and pulling copies of a store."""

@@ -6,10 +6,10 @@ import os
 import time
 from typing import Any
 
-from ..errors import StatedbError
+from ..errors import StatedbError, explain
 from ..hermes import runtime, selftest
 from ..hermes.store import Store
-from ..host import disk, worker
+from ..host import disk
 from ..quantities import duration_text
 from ..salvage import archives, recover
 from . import manifests
@@ -42,7 +42,7 @@ def _drill(store: Store, manifest: Manifest) -> dict[str, Any]:
     try:
         store.runtime.call(restore_and_try, manifest=manifest)
     except (StatedbError, OSError) as error:
-        problem = str(worker.explain(error))
+        problem = str(explain(error))
     return {
         **{name: manifest[name] for name in ("snapshot", "kind", "counts")},
         "age_seconds": max(0, round(time.time() - manifests.taken_at(manifest))),
@@ -59,10 +59,9 @@ def restore_and_try(manifest: Manifest) -> None:
         path, _ = archives.fetch(manifest["snapshot"], scratch)
         if manifest.get("search") == "none":
             report = recover.build([path], [], scratch)
-            if not (report["verified"] and report["complete"]):
-                raise StatedbError(
-                    f"It cannot be made into a store: {' '.join(report['problems']) or 'rows are lost'}."
-                )
+            # It matches its checksum, so a value that only looks like damage is none. Hermes counts the rows.
+            if not report["verified"]:
+                raise StatedbError(f"It cannot be made into a store: {' '.join(report['problems'])}.")
             path = os.path.join(scratch, recover.BUILT)
         hermes = runtime.here()
         problem = hermes.call(selftest.read_and_search, hermes_home=scratch, path=path, counts=manifest["counts"])

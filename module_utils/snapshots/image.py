@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from .. import progress
-from ..errors import NoSpace, StatedbError, Unreadable
+from ..errors import NoSpace, StatedbError, Unreadable, explain
 from ..health import findings, foreign_wal, probe, structure
 from ..health.findings import DAMAGED, SEARCH_DAMAGED, finding
-from ..host import capture, disk, files, parallel, worker
+from ..host import capture, disk, files, parallel
 from ..rebuild import lean
 from ..salvage import recover
 from ..sqlitefile.database import Database
@@ -114,8 +114,8 @@ class Image:
             lean.build(source, self._lean)
         except (StatedbError, sqlite3.Error) as error:
             files.remove(self._lean)
-            if isinstance(worker.explain(error), NoSpace):
-                raise worker.explain(error) from None
+            if isinstance(explain(error), NoSpace):
+                raise explain(error) from None
             return False
         self._lean_is_built = True
         return True

@@ -12,6 +12,7 @@ from ..health.findings import HEALTHY, SEARCH_DAMAGED, STALE_HANDLES
 from ..health.history import History, judge_history
 from ..hermes.store import Store
 from ..host import disk, files, holders
+from ..quantities import size_text
 from . import manifests, packing, retention
 from .image import Image
 from .manifests import FULL, LEAN, Manifest
@@ -159,7 +160,7 @@ class Series:
         total = retention.total_size([*self._present(), manifest])
         if manifest["suspect"] and self.max_bytes is not None and total > self.max_bytes:
             raise NoSpace(
-                f"The snapshots have reached their cap of {disk.size_text(self.max_bytes)}, and none is rotated out "
+                f"The snapshots have reached their cap of {size_text(self.max_bytes)}, and none is rotated out "
                 "until the store is sound. Run recover.yml."
             )
 

@@ -10,7 +10,7 @@ from . import btree
 from .btree import TABLE_LEAF, Node
 from .pages import PageFile
 from .rows import Row, rows_on
-from .schema import SCHEMA_TABLE, SEQUENCE, Entry, Index, Schema, Table
+from .schema import ABSURD_ID, SCHEMA_TABLE, SEQUENCE, Entry, Index, Schema, Table
 from .survey import Fits, Survey
 
 _ENTRY_TYPES = ("table", "index", "view", "trigger")
@@ -97,9 +97,15 @@ class Database:
         return rows if tree.intact and all(row.values for row in rows) else None
 
     def pairs(self, name: str, schema: Schema | None = None) -> dict[Any, Any] | None:
-        """A table of names and values, such as the AUTOINCREMENT counters."""
+        """A table of names and values."""
         rows = self.small_table(name, schema)
         return None if rows is None else {row.values[0]: row.values[1] for row in rows if len(row.values) > 1}
+
+    def counters(self, schema: Schema | None = None) -> dict[str, int] | None:
+        """The AUTOINCREMENT counters, without any that damage has made up. None if they cannot be read."""
+        pairs = self.pairs(SEQUENCE, schema)
+        real = ((name, value) for name, value in (pairs or {}).items() if isinstance(value, int) and value < ABSURD_ID)
+        return None if pairs is None else {name: value for name, value in real if isinstance(name, str)}
 
     def sequence(self, table: str) -> int | None:
         """The highest id that an AUTOINCREMENT table has ever given out, if that can be read."""

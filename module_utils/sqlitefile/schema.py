@@ -208,6 +208,29 @@ class Schema:
         return Table(entry.name, entry.root, columns, key, rowid_column, without_rowid, indexes, references)
 
 
+def add_columns(connection: sqlite3.Connection, table: Table, columns: Iterable[Column]) -> list[Column]:
+    """Append those that the table lacks, and return them."""
+    known = {name.lower() for name in table.position}
+    lacking = [column for column in columns if column.name.lower() not in known and not column.generated]
+    for column in lacking:
+        (default,) = connection.execute("SELECT quote(?)", (column.default,)).fetchone()
+        required = "NOT NULL" if column.not_null and column.default is not None else ""
+        connection.execute(
+            f"ALTER TABLE {quote(table.name)} ADD {quote(column.name)} {column.affinity} {required} DEFAULT {default}"
+        )
+    return lacking
+
+
+def with_columns(entry: Entry, table: Table, columns: Iterable[Column]) -> Entry:
+    """A table's definition after `add_columns`."""
+    with closing(sqlite3.connect(":memory:")) as model:
+        create(model, entry.sql or "")
+        if not add_columns(model, table, columns):
+            return entry
+        query = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
+        return entry._replace(sql=model.execute(query, (table.name,)).fetchone()[0])
+
+
 def create(connection: sqlite3.Connection, sql: str) -> None:
     """Run a statement from a schema that may say anything: it may define an object, and no more."""
 

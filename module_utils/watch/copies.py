@@ -7,11 +7,12 @@ import time
 from collections.abc import Collection
 
 from ..alerts.message import WARNING
-from ..errors import NoSpace, StatedbError
+from ..errors import NoSpace, StatedbError, explain
 from ..health import findings, probe
 from ..health.findings import Finding
 from ..hermes import databases
-from ..host import disk, holders, worker
+from ..host import disk, holders
+from ..quantities import size_text
 from ..snapshots import manifests, retention, take
 from . import glance, problems, rounds
 from .config import HEALTH, LEAN, SNAPSHOT
@@ -104,9 +105,9 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
                 **take.suspicions(store),
             )
     except (NoSpace, OSError) as error:
-        if not isinstance(worker.explain(error), NoSpace):
+        if not isinstance(explain(error), NoSpace):
             raise
-        return {job: {"no_space": str(worker.explain(error))} for job in jobs}
+        return {job: {"no_space": str(explain(error))} for job in jobs}
     # A recovery may have put another file there meanwhile, of which this check says nothing.
     if _file(profile) == file:
         _note_check(profile, result["findings"], began)
@@ -168,7 +169,7 @@ def _note_cap(profile: Profile) -> None:
     size = retention.total_size(manifests.read_all(manifests.folder_of(profile.store), profile.store.path))
     cap = profile.size("snapshot_max_size")
     evidence = (
-        f"Those that must stay take {disk.size_text(size)}, and the cap is {disk.size_text(cap)}. "
+        f"Those that must stay take {size_text(size)}, and the cap is {size_text(cap)}. "
         "Raise statedb_snapshot_max_size."
     )
     sign = Sign(WARNING, "the snapshots are over their cap", [evidence], profile.config.playbook("watchdogs"))

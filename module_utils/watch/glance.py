@@ -13,6 +13,7 @@ from ..hermes import census, signatures
 from ..hermes.signatures import SIGNATURES
 from ..host import disk, holders, processes
 from ..incident.journal import Journal
+from ..quantities import size_text
 from ..snapshots import manifests
 from . import logs, problems
 from .logs import Hits
@@ -123,7 +124,7 @@ def _check_disk(profile: Profile) -> None:
     with profile.edit() as (_, found):
         sign = None
         if free < reserve * (_MARGIN if found.seen(DISK, "free") else 1):
-            evidence = f"{disk.size_text(free)} is free in {folder}; the reserve is {disk.size_text(reserve)}"
+            evidence = f"{size_text(free)} is free in {folder}; the reserve is {size_text(reserve)}"
             sign = profile.disk_sign("the disk is nearly full", evidence)
         elif not disk.has_inodes(folder):
             sign = profile.disk_sign("the disk is nearly full", f"no inodes are left in {folder}")

@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import NoSpace, StatedbError
+from ..errors import NoSpace, StatedbError, explain
 from ..health import environment, probe
 from ..health.findings import Finding
 from ..health.history import History, judge_history
-from ..host import disk, worker
+from ..host import disk
 from ..snapshots import retention, take
 from ..snapshots.image import Image
 from ..snapshots.retention import Policy
@@ -55,5 +55,5 @@ def _attempt(step: Callable[[], Outcome | None]) -> Outcome | None:
     except take.Unsound:
         return {"skipped": True}
     except (StatedbError, OSError) as error:
-        failure = worker.explain(error)
+        failure = explain(error)
         return {"no_space" if isinstance(failure, NoSpace) else "error": str(failure)}

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ..errors import StatedbError
-from ..host import deadline, locks, worker
+from ..errors import StatedbError, explain
+from ..host import deadline, locks
 from ..incident import claim
 from ..quantities import duration_text
 from . import copies, dispatch, freshness, glance, profiles, system_log
@@ -115,12 +115,12 @@ class _Run:
             with deadline.within(limit), ExitStack() as stack:
                 owner = claim.owner(profile.store)
                 if owner:
-                    raise claim.Wanted(owner)
+                    raise claim.OperatorAtWork(owner)
                 if jobs[0] in LANES["copies"]:
                     stack.enter_context(claim.as_job(profile.store))
                 profile.begin(*jobs)
                 outcomes = work() or {}
-        except claim.Wanted as owner:
+        except claim.OperatorAtWork as owner:
             self.remarks.append(f"Profile {profile.name} was left alone, since a recovery is at work on it ({owner}).")
             return
         except deadline.Overdue:
@@ -128,7 +128,7 @@ class _Run:
             late = f"It was ended at its deadline of {duration_text(limit)}. Check the disk, or raise {setting}."
             outcomes = {job: {"error": late} for job in jobs}
         except Exception as error:
-            outcomes = {job: {"error": str(worker.explain(error))} for job in jobs}
+            outcomes = {job: {"error": str(explain(error))} for job in jobs}
         for job in jobs:
             outcome = outcomes.get(job, {})
             profile.finish(job, outcome)

@@ -18,3 +18,20 @@
       ansible.builtin.import_tasks: ../shared/tasks/check.yml
       vars:
         testbed_checks: "{{ testbed_host.checks + ['snapshot_taken'] }}"
+
+- name: Prove that the workstation has its reports
+  hosts: hermes
+  gather_facts: false
+  vars_files:
+    - vars/plan.yml
+  tasks:
+    - name: Read them
+      ansible.builtin.assert:
+        that:
+          - testbed_fleet.stores | selectattr('host', '==', inventory_hostname) | selectattr('verdict', '==', 'healthy')
+            | map(attribute='profile') | sort == testbed_plan[inventory_hostname].damage | sort
+          - query('ansible.builtin.fileglob', statedb_report_dir ~ '/' ~ inventory_hostname ~ '/*') | length
+            == 3 * testbed_plan[inventory_hostname].damage.values() | reject('==', 'none') | length
+        quiet: true
+      vars:
+        testbed_fleet: "{{ lookup('ansible.builtin.file', statedb_report_dir ~ '/health.json') | from_json }}"

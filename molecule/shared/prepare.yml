@@ -72,7 +72,7 @@
 
     - name: Start the fake model and IRC server
       ansible.builtin.command:
-        cmd: systemd-run --unit=fake-services --uid=nobody /usr/bin/python3 {{ testbed_scripts }}/fake_services.py serve
+        cmd: systemd-run --unit=fake-services --uid=nobody /usr/bin/python3 {{ testbed_scripts }}/fake_services.py
         creates: /run/systemd/transient/fake-services.service
 
     - name: Install the units

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
 
-from ...module_utils.cli.terminal import printable
 from ...module_utils.health.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN
-from ...module_utils.host.disk import size_text
-from ...module_utils.quantities import duration_text
+from ...module_utils.quantities import duration_text, size_text
+from ...module_utils.text import printable
+from ...module_utils.watch import standing
 from .rendering import moment, number
 
 FORMAT = 1
@@ -101,7 +101,7 @@ def page_facts(report: dict[str, Any]) -> dict[str, Any]:
                 "verdict": _words(row["verdict"]),
                 "tone": _tone(row["verdict"]),
                 "path": row["path"] or "",
-                "weak": {7: row["path"] and _lacks_snapshot(row), 8: row["watchdog"] not in (None, "ok")},
+                "weak": {7: row["path"] and _lacks_snapshot(row), 8: row["watchdog"] not in (None, standing.OK)},
                 "evidence": [*row["findings"], *(f"Watchdog: {each}" for each in row["watchdog_problems"])],
                 "command": row["command"],
             }
@@ -132,7 +132,7 @@ def _next(row: Row) -> str | None:
         return "health"
     if row["verdict"] not in WELL:
         return "recover"
-    if row["watchdog"] in ("none", "stalled", "undelivered"):
+    if row["watchdog"] in (standing.NONE, standing.STALLED, standing.UNDELIVERED):
         return "watchdogs"
     return "snapshot" if row["path"] and _lacks_snapshot(row) else None
 

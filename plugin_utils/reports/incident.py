@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...module_utils.salvage.report import describe_loss
+from ...module_utils.salvage.describing import describe_loss
 from . import page_map
 from .rendering import Code, moment, number
 

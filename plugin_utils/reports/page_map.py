@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from ...module_utils.host.disk import size_text
+from ...module_utils.quantities import size_text
 
 COLUMNS = 100
 

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ...module_utils.cli.terminal import printable
+from ...module_utils.text import printable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # An underscore within a word marks nothing.

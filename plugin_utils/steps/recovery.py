@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils.errors import StatedbError
+from ...module_utils.incident.outcome import ABANDONED, FAILED, HEALTHY, READY, RECOVERED, REFUSED
+from ...module_utils.text import printable
 from .. import transfers
 from ..remote import Result
 from ..reports import saving
@@ -21,7 +24,8 @@ NEEDS_WORK = "statedb_needs_work"
 _TOPIC = "plan"
 _SHARED = ("hermes_home", "services", "stop_command", "start_command", "work_dir")
 _DECISIONS = ("confirm", "accept_loss", "extra_sources", "settle_seconds", "start_timeout")
-_GOES_ON = ("healthy", "ready", "recovered", "refused")
+_REFUSALS = (REFUSED, ABANDONED)
+_GOES_ON = (HEALTHY, READY, RECOVERED, *_REFUSALS)
 
 
 def plan(step: Step) -> None:
@@ -31,7 +35,6 @@ def plan(step: Step) -> None:
     step.say([line for store in stores for line in store["plan_lines"]] or [NO_STORE])
     note: dict[str, Any] = {
         "as_root": step.as_root,
-        "several": len(stores) > 1,
         "work": [of_store(store) for store in stores if store["action"] == "recover"],
         "refusals": [each for store in stores if store["action"] == "refuse" for each in store["refusals"]],
     }
@@ -39,8 +42,8 @@ def plan(step: Step) -> None:
     unheard = [each for store in stores for each in store["latest"] if not saving.has_incident(each, _reports(step))]
     if unheard:
         lines = ["An earlier run, whose report is not on this workstation:"]
-        step.say([*lines, *(line for each in unheard for line in _told(step, each, note["several"]))])
-    if step.values["extra_sources"] and note["work"] and note["several"]:
+        step.say([*lines, *(line for each in unheard for line in _told(step, each))])
+    if step.values["extra_sources"] and note["work"] and len(stores) > 1:
         raise StatedbError(
             "statedb_extra_sources is set, but this host has several stores, and a copy belongs to one. "
             "Choose it with statedb_profiles and statedb_hermes_home. Nothing was changed."
@@ -61,15 +64,15 @@ def recover(step: Step) -> None:
     shared = {**step.pick(*_SHARED, *_DECISIONS), **_operation(step)}
     shared.update(host_name=step.host, command=step.command(playbook))
     prepared = [(store, _prepare(step, {**shared, **store})) for store in note["work"]]
+    # Finishing an earlier run's work may have failed, and then nothing more is stopped.
+    may_stop = not step.check_mode and all(result["outcome"] in _GOES_ON for _, result in prepared)
     ready = [
-        {**store, "incident": result["incident"]}
-        for store, result in prepared
-        if result["outcome"] == "ready" and not step.check_mode
+        {**store, "incident": each["incident"]} for store, each in prepared if may_stop and each["outcome"] == READY
     ]
-    results = [result for _, result in prepared if result["outcome"] != "ready" or step.check_mode]
+    results = [result for _, result in prepared if result["outcome"] != READY or not may_stop]
     results += _install(step, {**shared, **ready[0], "along_with": ready[1:]}) if ready else []
-    step.say(line for result in results for line in _told(step, result, note["several"]))
-    refusals = [result["msg"] for result in results if result["outcome"] == "refused"]
+    step.say(line for result in results for line in _told(step, result))
+    refusals = [result["msg"] for result in results if result["outcome"] in _REFUSALS]
     notes.leave(_TOPIC, step.host, {"refusals": note["refusals"] + refusals})
     failures = [result["msg"] for result in results if result["outcome"] not in _GOES_ON]
     fail_for(failures + ["No further host is touched until you run this again."] * bool(failures))
@@ -95,9 +98,9 @@ def _prepare(step: Step, arguments: dict[str, Any]) -> Result:
         if arguments["upload"]:
             arguments["uploaded"] = transfers.upload(step.action, arguments["upload"])
         result = step.follow("statedb_incident", arguments)
-    except (StatedbError, AnsibleConnectionFailure) as error:
+    except (StatedbError, AnsibleError) as error:
         result = {"msg": str(error)}
-    return {"outcome": "refused", "summary": [result["msg"]], **result}
+    return {"outcome": REFUSED, "summary": [result["msg"]], **result}
 
 
 def _install(step: Step, arguments: dict[str, Any]) -> list[Result]:
@@ -108,18 +111,24 @@ def _install(step: Step, arguments: dict[str, Any]) -> list[Result]:
     if "outcome" in result:
         return [result, *result["others"]]
     cut_off = f"{result['msg']} If the work had begun, it goes on by itself on the host."
-    return [{"outcome": "failed", "msg": cut_off, "summary": [cut_off]}]
+    return [{"outcome": FAILED, "msg": cut_off, "summary": [cut_off]}]
 
 
-def _told(step: Step, result: Result, one_of_several: bool) -> list[str]:
+def _told(step: Step, result: Result) -> list[str]:
     """Its lines for the operator. Its report is saved on the way."""
     if "incident" not in result or step.check_mode:
         return list(result["summary"])
-    rollback = step.command("rollback")
-    if one_of_several:
-        store = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
-        rollback += f" -e {shlex.quote(json.dumps(store))}"
+    store = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
+    rollback = " ".join([step.command("rollback"), *(_extra_variable(*each) for each in store.items())])
     return [*result["summary"], saving.incident(result, step.host, rollback, _reports(step))]
+
+
+def _extra_variable(name: str, value: str) -> str:
+    """The value is the host's, and Ansible would run a template in it."""
+    is_plain = re.fullmatch(r"[\w./-]+", value)
+    return "-e " + shlex.quote(
+        f"{name}={value}" if is_plain else f"{{{name}: !unsafe {json.dumps(printable(value), ensure_ascii=False)}}}"
+    )
 
 
 def _reports(step: Step) -> str:

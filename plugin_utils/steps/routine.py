@@ -22,7 +22,9 @@ def snapshot(step: Step) -> None:
         results.append(step.follow("statedb_snapshot", {**of_store(store), "dest": folder}))
         # Also where no new one could be taken: that is when the old ones matter.
         if step.values["pull_dir"]:
-            dest = os.path.join(step.values["pull_dir"], step.host, store["label"], store["profile"])
+            dest = os.path.join(
+                step.values["pull_dir"], step.host, *map(_folder_name, (store["label"], store["profile"]))
+            )
             arguments = {**of_store(store), "src": folder, "dest": dest, "keep": step.values["pull_keep"]}
             results.append(transfers.pull(step.remote, arguments, dry_run=step.check_mode))
     _conclude(step, found, results)
@@ -60,6 +62,15 @@ def watchdogs(step: Step) -> None:
 def _snapshot_folder(step: Step, store: Result) -> str | None:
     parent = step.values["snapshot_dir"]
     return os.path.join(parent, store["user"], store["profile"]) if parent else None
+
+
+def _folder_name(name: str) -> str:
+    """What a host says must not lead out of the workstation's folder for it."""
+    if name in ("", ".", "..") or "/" in name:
+        raise StatedbError(
+            f"The host names a home or a profile {name!r}, which no folder can be called. Check the host."
+        )
+    return name
 
 
 def _channels(given: Any) -> list[Any]:

@@ -8,17 +8,17 @@ from functools import cached_property
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleError
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.utils.display import Display
 
-from ...module_utils.cli.terminal import printable
 from ...module_utils.errors import StatedbError
+from ...module_utils.host.accounts import NEEDS_ROOT
+from ...module_utils.text import printable
 from ..remote import Remote, Result
 from . import variables
 
 NO_STORE = "Hermes has not made a store here yet."
 
-_ENTRY_POINTS = {"fleet_report": "main"}
 _DISCOVERY = ("hermes_user", "hermes_home", "hermes_python", "profiles", "services", "stop_command", "start_command")
 
 
@@ -33,7 +33,7 @@ class Step:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        return variables.read(_ENTRY_POINTS.get(self.name, self.name), self.task_vars, self.action._templar)
+        return variables.read(self.name, self.task_vars, self.action._templar)
 
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: self.values[name] for name in names}
@@ -50,14 +50,20 @@ class Step:
         if found.get("needs_root") and self.remote.become_root():
             try:
                 as_root = self.follow(module, arguments)
-            except AnsibleError:
-                as_root = {}
-            # Without sudo, what the login user found still stands.
-            self.as_root = bool(as_root) and "module_stderr" not in as_root
+            except AnsibleConnectionFailure:
+                raise
+            except AnsibleError as error:
+                as_root = {"module_stderr": error.message}
+            self.as_root = "module_stderr" not in as_root
             if self.as_root:
                 found = as_root
             else:
+                # Without sudo, what the login user found still stands.
                 self.action._connection.set_become_plugin(before)
+                said = " ".join(str(as_root["module_stderr"] or as_root.get("module_stdout", "")).split())[-200:]
+                failure = f"Becoming root failed ({said})."
+                found["problem"] = found["problem"] and f"{failure} {NEEDS_ROOT} {found['problem']}"
+                found["not_checked"] = [f"{failure} {each}" for each in found["not_checked"]]
         if found.get("failed"):
             raise StatedbError(found["msg"])
         return found

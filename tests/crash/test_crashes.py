@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from testbed.crash import soak
-from testbed.crash.harness import FAULTS, OPERATIONS, Harness
+from tests.crash.rig import soak
+from tests.crash.rig.harness import FAULTS, OPERATIONS, Harness
 
 DURABLE = ("state.db", "journal.json", "report.json", ".gz", ".manifest.json", "deleted-files")
 
@@ -61,6 +61,8 @@ def test_a_sample_of_steps_fails(tmp_path, operation):
         for step, fault in zip(steps, ("kill", "kill", "EIO", *FAULTS)):
             result = harness.trial(operation, step, fault)
             assert result["problem"] is None, (step, fault, result["steps"][step - 1 : step], result["problem"])
+            # The number of steps varies a little with the writer's timing.
+            assert len(result["steps"]) >= min(step, naming[-1] // 2)
 
 
 def test_caught_up_rows_that_cannot_reach_the_new_file_call_the_swap_off(tmp_path):

@@ -7,7 +7,7 @@ import time
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import progress
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import disk, errand
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import errand
 
 from tests.support.host import wait_for
 
@@ -21,7 +21,8 @@ def test_progress_and_then_a_result_larger_than_a_pipe(tmp_path):
     name = errand.start(work, 0.01)["errand"]
     wait_for(lambda: errand.follow(name, 0.01) == {"errand": name, "progress": "reading pages 25%"})
     (tmp_path / "go").touch()
-    assert errand.follow(name, 60) == {"text": "é" * 300_000}
+    # The first to ask may have lost its own connection.
+    assert errand.follow(name, 60) == errand.follow(name, 60) == {"text": "é" * 300_000}
 
 
 def test_work_that_is_killed_is_an_error_and_no_endless_wait():
@@ -41,11 +42,3 @@ def test_work_that_nobody_follows_is_ended_and_cleans_up(tmp_path, monkeypatch):
     monkeypatch.setattr(errand, "ABANDONED_AFTER", 2)
     assert "errand" in errand.start(work, 0.01)
     wait_for((tmp_path / "cleaned up").exists)
-
-
-def test_waits_grow_with_the_store(tmp_path):
-    store = tmp_path / "state.db"
-    assert disk.patience(15, str(store)) == 15
-    with store.open("wb") as file:
-        file.truncate(37 * 10**9)
-    assert disk.patience(15, str(store)) == pytest.approx(15 + 740, rel=0.05)

@@ -3,8 +3,6 @@ import shutil
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import handles
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import processes, systemd
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.processes import Unit
 
 from tests.support.holders import CONNECTION, holding
 from tests.support.users import NOBODY, SYSTEM_PYTHON, as_nobody, home_of_nobody
@@ -93,24 +91,3 @@ def test_without_root_own_processes_and_the_lock_table_are_seen_and_it_says_so(s
     seen = {each["pid"]: (each["user"], {handle["via"] for handle in each["handles"]}) for each in both["holders"]}
     assert seen == {own.pid: ("nobody", {"descriptor", "mapping"}), roots.pid: ("root", {"lock"})}
     assert both["verdict"] == "unknown"
-
-
-@pytest.mark.parametrize(
-    ("cgroups", "unit"),
-    [
-        ("0::/system.slice/hermes-gateway.service\n", Unit("hermes-gateway.service")),
-        (
-            "0::/user.slice/user-1000.slice/user@1000.service/app.slice/hermes-gateway.service/sub\n",
-            Unit("hermes-gateway.service", 1000),
-        ),
-        ("1:name=systemd:/../../user.slice/user-5.slice/session-3.scope\n0::/\n", Unit("session-3.scope")),
-        ("0::/\n", None),
-    ],
-)
-def test_the_unit_of_a_process(cgroups, unit):
-    assert processes.unit_of(cgroups) == unit
-
-
-@pytest.mark.parametrize(("span", "seconds"), [("1min 30s", 90), ("500ms", 0.5), ("infinity", 3600), ("2h", 3600)])
-def test_time_spans_of_systemd(span, seconds):
-    assert systemd.seconds(span) == seconds

@@ -6,12 +6,10 @@ import shutil
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
 from testbed import incident, judge, later_hermes
 from testbed.hermes import fill
-from tests.support.puppets import Puppet, delete_sidecars, written
+from tests.support.puppets import Puppet, delete_sidecars, say, written
 from tests.support.snapshots import backdate, snapshot
 from tests.support.stores import column, destroy, digests, query, run_sql, tree
 
@@ -34,13 +32,6 @@ def changes_nothing(host, operation, **options):
     }
     assert not result["changed"]
     return result
-
-
-def say(host, session="puppet", count=3):
-    with Puppet(host.home) as puppet:
-        texts = puppet.write(session, count)
-        puppet.close()
-    return texts
 
 
 def conversations(store):
@@ -110,29 +101,6 @@ def test_a_restore_from_what_is_no_copy(host, wanted, words):
     snapshot(host.store)
     (host.home / "notes.txt").write_text("some words")
     assert words in changes_nothing(host, "restore", restore_from=wanted, accept_loss=-1)["msg"]
-
-
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        *((day, "2026-03-21 23:59:59") for day in ("2026-03-21", "20260321", "2026/3/21", "21.03.2026", "21/03/2026")),
-        *((day, "2026-03-21 23:59:59") for day in ("3/21/2026", "March 21st, 2026", "21 Mar 2026", " 2026-03-21 UTC")),
-        ("2026-03-21 14:05", "2026-03-21 14:05:59"),
-        ("Mar 21 2026 at 2:05 pm", "2026-03-21 14:05:59"),
-        ("2026-03-21T14:05:07Z", "2026-03-21 14:05:07"),
-        ("2026-03-21 14:05:07-02:30", "2026-03-21 16:35:07"),
-        ("20260321-140507", "2026-03-21 14:05:07"),
-    ],
-)
-def test_the_usual_spellings_of_a_date(typed, meant):
-    assert time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(dates.end_of(typed))) == meant
-
-
-def test_dates_that_are_relative_or_none():
-    assert abs(dates.end_of("3 hours ago") - time.time() + 10800) < 600
-    assert [dates.end_of(text) for text in ("", "2026-02-30", "2026-03-21 25:00", "soon")] == [None] * 4
-    with pytest.raises(StatedbError, match="Write it that way"):
-        dates.end_of("1/2/2026")
 
 
 def test_merge_gives_the_incidents_operator_the_messages_of_the_corrupt_file(host, inline):
@@ -281,7 +249,8 @@ def test_old_incidents_are_pruned_but_not_the_newest_a_young_one_or_one_with_los
             report = {"complete": name not in ("2-lossy", "5-unsaved"), "quarantine": "quarantine" in name}
             (root / name / "report.json").write_text(json.dumps(report))
         pruned = [os.path.basename(each) for each in host.prepare(operation="compact")["pruned"]]
-        assert pruned == ["1-old", "6-old"] + ["7-young"] * newest_is_old and not (root / "1-old").exists()
+        assert pruned == ["1-old", "6-old"] + ["7-young"] * newest_is_old
+        assert {path.name for path in root.glob("[0-9]-*")} == {*ages, "8-newest"} - set(pruned)
 
 
 def test_a_restore_over_a_store_that_cannot_all_be_read_needs_consent(host):

@@ -12,8 +12,9 @@ import sys
 from contextlib import closing
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy, StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import claim, downtime, journal
 
 from testbed import incident, judge
@@ -28,10 +29,6 @@ def rows(store, table):
         return {key: row for key, (_, row) in judge.read_table(db, table).items()}
 
 
-def assert_healthy(host):
-    assert host.prepare()["outcome"] == "healthy"
-
-
 def test_every_commit_of_a_live_writer_is_kept(host):
     host.damage_unseen()
     host.start()
@@ -42,7 +39,7 @@ def test_every_commit_of_a_live_writer_is_kept(host):
     assert not result["report"].get("rebuilt_after_stop")
     host.wait_for_commits()
     host.assert_no_commit_lost()
-    assert_healthy(host)
+    host.assert_healthy()
 
 
 def test_catch_up_carries_inserts_updates_deletions_and_overflow_edits(either, tmp_path):
@@ -70,7 +67,7 @@ def test_catch_up_carries_inserts_updates_deletions_and_overflow_edits(either, t
         assert result["outcome"] == "recovered" and not result["report"].get("rebuilt_after_stop"), result["summary"]
         assert [rows(host.store, table) for table in tables] == expected
         assert result["report"]["tables"]["messages"]["rows"] == len(expected[1])
-        assert_healthy(host)
+        host.assert_healthy()
 
 
 @pytest.mark.parametrize(("table", "key"), [("messages", "rowid"), ("sessions", "id")])
@@ -135,7 +132,7 @@ def test_commits_of_a_killed_writer_are_kept_and_its_wal_moves_aside(host):
     assert host.recover()["outcome"] == "recovered"
     host.assert_no_commit_lost()
     assert (host.incidents[0] / "replaced" / "state.db-wal").stat().st_size
-    assert_healthy(host)
+    host.assert_healthy()
 
 
 def test_search_damage_changes_no_row_and_the_journal_mode_stays(host, inline):
@@ -189,7 +186,7 @@ def test_an_old_unfinished_journal_neither_hides_new_damage_nor_names_a_path(hos
     path.write_text(json.dumps({**json.loads(path.read_text()), "state": "verify"}))
     host.damage_unseen()
     assert host.recover()["outcome"] == "recovered"
-    assert_healthy(host)
+    host.assert_healthy()
 
 
 def test_a_holder_that_outlasts_the_stop_gets_hermes_started_again(host, monkeypatch):
@@ -295,7 +292,7 @@ def test_a_killed_sequence_is_finished_by_the_next_run(host, step):
     assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
     host.wait_for_commits()
     host.assert_no_commit_lost()
-    assert_healthy(host)
+    host.assert_healthy()
 
 
 def test_a_hermes_that_is_still_starting_is_not_started_again(host):
@@ -317,3 +314,15 @@ def test_a_hermes_that_is_still_starting_is_not_started_again(host):
     wait_for(pid.with_suffix(".late").exists)
     assert len(host.pids) == 2
     host.wait_for_commits()
+
+
+def test_an_interrupted_recovery_is_not_finished_by_someone_who_cannot_start_hermes(host, monkeypatch):
+    host.damage_unseen()
+    host.prepare()
+    path = host.incidents[0] / "journal.json"
+    stopped = {"containers": [{"engine": "podman", "id": "1" * 64, "name": "hermes"}]}
+    path.write_text(json.dumps({**json.loads(path.read_text()), "state": "swap", "services": stopped}))
+    monkeypatch.setattr(accounts, "is_root", lambda: False)
+    with pytest.raises(StatedbError, match="has to start hermes, which takes root"):
+        host.prepare()
+    assert json.loads(path.read_text())["state"] == "swap"

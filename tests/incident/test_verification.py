@@ -112,6 +112,7 @@ def test_two_wals_in_use_after_the_start_are_united(host):
     assert result["outcome"] == "recovered" and "restarted once more" in result["msg"], result["msg"]
     assert len(host.pids) == 4 and len(host.incidents) == 2
     host.wait_for_commits()
+    host.assert_no_commit_lost()
 
 
 def test_a_failing_store_is_rolled_back_with_what_was_written_since(host):

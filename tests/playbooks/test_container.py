@@ -12,10 +12,10 @@ import pytest
 
 from testbed import incident, judge
 from testbed.hermes import TESTBED, write_config
+from testbed.podman import IMAGE
 from tests.support.host import play, wait_for
 from tests.support.stores import column
 
-IMAGE = "localhost/statedb-test-host"
 UID = 10000
 # What testbed/image and Molecule also need on some machines.
 CONFIGURATION = '[containers]\ndefault_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]\n[engine]\nruntime = "runc"\n'

@@ -6,6 +6,8 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import claim
 
 from tests.support.host import UNREACHABLE, Host, play
 from tests.support.stores import column, destroy, digests, tree
@@ -82,3 +84,12 @@ def test_a_home_as_people_type_it(inline, tmp_path):
         run = host.play("recover", statedb_hermes_home=f"{tmp_path}/link/", statedb_accept_loss="false")
         assert run.returncode == 0 and "state.db.bak-1 (" in run.stdout, run.stdout
         host.assert_no_commit_lost()
+
+
+def test_a_run_that_is_turned_away_before_its_stop_does_not_halt_the_fleet(fleet, tmp_path):
+    for name in ("first", "second"):
+        fleet[name].damage_unseen()
+    with claim.as_operator(discovery.store_at(str(fleet["first"].store))):
+        run = play("recover", inventory(fleet), tmp_path)
+    assert run.returncode == 2 and "Another recovery is at work" in run.stdout
+    assert column(fleet["second"].store, "PRAGMA integrity_check") == ["ok"]

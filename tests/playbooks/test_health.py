@@ -41,7 +41,7 @@ def test_every_store_and_every_host_is_shown_worst_first_and_nothing_changes(hos
 
     run = play("health", hosts, tmp_path)
 
-    assert run.returncode == 2 and "changed=1" not in run.stdout and "WARNING" not in run.stdout, run.stdout
+    assert run.returncode == 2 and not re.search(r"changed=[1-9]|WARNING", run.stdout), run.stdout
     assert digests(host.home) == before
     lines, rows = table(run)
     assert [row[:3] for row in rows] == [

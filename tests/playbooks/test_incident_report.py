@@ -7,7 +7,7 @@ import shutil
 import time
 from datetime import datetime, timezone
 
-from tests.support.host import ansible
+from tests.support.host import Host, ansible
 from tests.support.reports import Page
 from tests.support.stores import column, destroy, query, rows_on, run_sql, tree
 from tests.support.watchdog import append, log_line
@@ -70,3 +70,14 @@ def test_a_long_step_shows_how_far_it_is(host):
     run = host.play("recover")
     assert run.returncode == 0 and re.search(r"one: 0:\d\d stopping Hermes\n.*Recovered: ", run.stdout, re.DOTALL)
     host.assert_no_commit_lost()
+
+
+def test_the_command_to_roll_back_names_its_store_and_runs_no_template_of_the_hosts(host):
+    profile = host.home / "profiles" / "{{ 6 * 7 }}'é"
+    profile.mkdir(parents=True)
+    with Host(shutil.copy(host.store, profile / "state.db").parent) as named:
+        named.damage_unseen()
+    assert host.play("recover").returncode == 0
+    (path,) = host.outside.glob("reports/one/*.md")
+    undone = ansible(*shlex.split(path.read_text().splitlines()[-1]))
+    assert undone.returncode == 0 and f"Undone: {profile}/state.db" in undone.stdout, undone.stdout

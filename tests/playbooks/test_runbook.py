@@ -53,7 +53,8 @@ def test_reset_by_the_printed_command_then_merge_by_date_then_rollback(store, in
             }
             return play(playbook, {"one": host.variables(**{**typed, **more})}, host.outside, *arguments)
 
-        assert "This host has several stores" in run("reset", statedb_profiles=None, statedb_confirm="one").stdout
+        for several in (None, "default, work"):
+            assert "This host has several" in run("reset", statedb_profiles=several, statedb_confirm="one").stdout
         refusal = run("reset")
         assert refusal.returncode == 2 and "Only in the old store" in refusal.stdout
         done = ansible(*shlex.split(re.search(r"To go ahead, .*?: (.*?statedb_confirm=one)", refusal.stdout)[1]))

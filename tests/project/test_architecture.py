@@ -27,6 +27,7 @@ LAYERS = (
     "progress",
     "dates",
     "quantities",
+    "text",
     "errors",
 )
 # What each folder around the engine must not import.
@@ -39,6 +40,12 @@ WORKSTATION = {
 }
 
 
+def _allowed(layer, level, *, is_package):
+    """None within its own package."""
+    by_level = [sys.stdlib_module_names, *[None] * is_package, LAYERS[LAYERS.index(layer) + 1 :]]
+    return by_level[level] if level < len(by_level) else ()
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports(layer):
     paths = [*ENGINE.glob(f"{layer}/*.py"), *ENGINE.glob(f"{layer}.py")]
@@ -47,9 +54,7 @@ def test_imports(layer):
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 names = [node.module] if getattr(node, "module", None) else [alias.name for alias in node.names]
-                allowed = {0: sys.stdlib_module_names, 2: LAYERS[LAYERS.index(layer) + 1 :]}.get(
-                    getattr(node, "level", 0)
-                )
+                allowed = _allowed(layer, getattr(node, "level", 0), is_package=path.parent != ENGINE)
                 assert allowed is None or all(name.partition(".")[0] in allowed for name in names), (
                     f"{path}:{node.lineno}"
                 )

@@ -76,6 +76,7 @@ def test_an_installed_collection_recovers_a_store(published, host, inline, tmp_p
     if installer == "galaxy":
         run(tools / "ansible-galaxy", "collection", "install", source, **here)
     variables = host.variables(ansible_connection="local", statedb_settle_seconds=0.5)
+    variables["ansible_python_interpreter"] = os.path.realpath(sys.executable)
     (elsewhere / "hosts.json").write_text(json.dumps({"hermes": {"hosts": {"one": variables}}}))
     host.damage_unseen()
     host.start()
@@ -88,8 +89,9 @@ def test_an_installed_collection_recovers_a_store(published, host, inline, tmp_p
     assert column(host.store, "PRAGMA integrity_check") == ["ok"]
     assert judge.read_rows(inline.newest)["messages"].items() <= judge.read_rows(host.store)["messages"].items()
     assert {path.suffix for path in elsewhere.glob("statedb-reports/one/*")} == {".json", ".md", ".html"}
-    found = json.loads(run(tools / "ansible-doc", "--json", "hermes_ops.statedb.statedb_probe", **here))
-    assert found["hermes_ops.statedb.statedb_probe"]["doc"]["filename"].startswith(str(tmp_path))
+    assert f'"filename": "{tmp_path}/' in run(
+        tools / "ansible-doc", "--json", "hermes_ops.statedb.statedb_probe", **here
+    )
     if installer == "pip":
         probe = run(tools / "statedb", "probe", host.home, "--hermes-python", hermes_python(), **here)
         assert probe.startswith("healthy: ")
@@ -97,7 +99,16 @@ def test_an_installed_collection_recovers_a_store(published, host, inline, tmp_p
 
 def test_the_tarball_has_what_an_execution_environment_needs_and_nothing_of_development(published, tmp_path):
     (tarball,) = published.glob("*.tar.gz")
-    run(TOOLS / "ansible-galaxy", "collection", "install", tarball, "-p", tmp_path / "collections", cwd=tmp_path)
+    run(
+        TOOLS / "ansible-galaxy",
+        "collection",
+        "install",
+        "--force",
+        tarball,
+        "-p",
+        tmp_path / "collections",
+        cwd=tmp_path,
+    )
     installed = tmp_path / "collections" / "ansible_collections" / "hermes_ops" / "statedb"
     assert not {"tests", "testbed", "benchmarks", "molecule", "dev", ".collections"} & set(os.listdir(installed))
 

@@ -86,9 +86,13 @@ def test_archives_are_sources_whatever_their_names(holed, inline, tmp_path, form
     else:
         destroy(holed, tree(inline.newest, "messages").leaves[-2:])
         zipped(name, {"state.db": plain, "state.db-wal": inline.unmerged.with_name("unmerged.db-wal").read_bytes()})
+    before = digests(tmp_path)
     output, report = salvage(holed, name)
     assert judge.read_rows(output) == judge.read_rows(inline.newest) and report["complete"]
-    assert not list(tmp_path.parent.glob("state.db"))
+    assert {os.path.basename(name) for name, _ in digests(tmp_path).items() ^ before.items()} == {
+        output.name,
+        f"{output.name}.recovery.json",
+    }
 
 
 def test_copies_are_ranked_by_content_and_read_only_as_far_as_the_holes_need(holed, inline, tmp_path):

@@ -1,4 +1,4 @@
-"""Stores of every shape: other releases, upgraded ones, other geometries, and other databases."""
+"""Stores of every shape: other releases, upgraded ones, and other geometries."""
 
 import gzip
 import os
@@ -15,9 +15,8 @@ from testbed.scene import Scene
 from tests.support.judging import salvaged_and_judged
 from tests.support.stores import column, destroy, query, run_sql, salvage, tree
 
-EXTRA_STORES = (
-    sorted(Path(os.environ["STATEDB_EXTRA_STORES"]).glob("*.db*")) if os.environ.get("STATEDB_EXTRA_STORES") else []
-)
+EXTRA = os.environ.get("STATEDB_EXTRA_STORES")
+EXTRA_STORES = sorted(path for name in ("*.db", "*.db.gz") if EXTRA for path in Path(EXTRA).glob(name))
 LEDGER = """
 CREATE TABLE session_admissions (seq INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT);
 CREATE TABLE worker_executions (execution_id TEXT PRIMARY KEY, seq INTEGER

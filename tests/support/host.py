@@ -31,15 +31,15 @@ def wait_for(condition, patience=60):
     return result
 
 
-def ansible(program, *arguments, cwd=REPO, **variables):
-    environment = {**os.environ, "ANSIBLE_CONFIG": str(REPO / "ansible.cfg"), "ANSIBLE_NOCOLOR": "1", **variables}
+def ansible(program, *arguments):
+    environment = {**os.environ, "ANSIBLE_CONFIG": str(REPO / "ansible.cfg"), "ANSIBLE_NOCOLOR": "1"}
     return subprocess.run(
         [Path(os.environ.get("STATEDB_TEST_ANSIBLE") or Path(sys.executable).parent, program), *map(str, arguments)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        cwd=cwd,
+        cwd=REPO,
         env=environment,
     )
 
@@ -116,6 +116,9 @@ class Host:
         stored = column(self.store, "SELECT content FROM messages WHERE session_id = 'testbed-writer'")
         assert acked and len(stored) == len(set(stored)) and not set(acked) - set(stored)
 
+    def assert_healthy(self):
+        assert self.prepare()["outcome"] == "healthy"
+
     def variables(self, **more):
         return {
             "statedb_hermes_home": str(self.home),
@@ -143,7 +146,7 @@ class Host:
 
     def _arguments(self, options):
         controls = Controls((), self.stop_command, self.start_command)
-        where = {"python": str(options.get("python") or hermes_python()), "work_dir": options.get("work_dir")}
+        where = {"python": str(options.get("python") or hermes_python())}
         chosen = {name: value for name, value in options.items() if name not in where}
         settings = Settings(**{"controls": controls, "settle_seconds": 0.5, "host_name": "one", **chosen})
         return discovery.store_at(str(self.store), **where), settings

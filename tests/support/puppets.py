@@ -32,6 +32,13 @@ class Puppet:
         self.process.wait()
 
 
+def say(host, session="puppet", count=3):
+    with Puppet(host.home) as puppet:
+        texts = puppet.write(session, count)
+        puppet.close()
+    return texts
+
+
 def delete_sidecars(store):
     for suffix in ("-wal", "-shm"):
         store.with_name(store.name + suffix).unlink()

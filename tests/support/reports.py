@@ -8,16 +8,15 @@ _LOADING = {"script", "img", "link", "iframe", "object", "embed", "a", "form"}
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.source, self.text, self.elements = path.read_text(), "", []
+        self.source, self.text, self.tags = path.read_text(), "", set()
         self.feed(self.source)
 
     def handle_starttag(self, tag, attrs):
-        self.elements.append((tag, dict(attrs)))
+        self.tags.add(tag)
 
     def handle_data(self, data):
         self.text += data
 
     @property
     def is_self_contained(self):
-        tags = {tag for tag, _ in self.elements}
-        return not tags & _LOADING and not any(word in self.source for word in ("url(", "@import"))
+        return not self.tags & _LOADING and not any(word in self.source for word in ("url(", "@import"))

@@ -1,10 +1,10 @@
 ---
-# As in the default scenario, plus the message with which recover.yml must fail.
+# As in the default scenario, plus the message with which recover.yml must end.
 testbed_plan:
   no-hermes:
     scope: system
     damage: {}
-    message: No Hermes
+    message: No Hermes home
     checks: [no_home]
   foreign-holder:
     scope: user

@@ -51,7 +51,7 @@ argument_specs:
       statedb_snapshot_dir: &snapshot_dir
         type: str
         description: >-
-          A folder on the host that has the snapshots in C(USER/PROFILE). The jobs and a recovery do not look there.
+          A folder on the host that has the snapshots in C(USER/PROFILE). The jobs and salvage do not look there.
           By default, C(state-db-snapshots) beside each store.
       statedb_watchdog_dir: &watchdog_dir
         type: str

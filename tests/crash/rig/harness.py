@@ -36,7 +36,7 @@ class Harness:
         if not with_hermes:
             variables["STATEDB_TEST_HERMES_PYTHON"] = Path(sys.executable).resolve()
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "testbed.crash.trials", folder],
+            [sys.executable, "-m", "tests.crash.rig.trials", folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

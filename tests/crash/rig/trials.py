@@ -1,6 +1,6 @@
 """One trial: an operation on a small store under a live writer, with one of its steps made to fail.
 
-Run as `python -m testbed.crash.trials FOLDER`, with the shim preloaded. It reads `OPERATION STEP FAULT` lines, and
+Run as `python -m tests.crash.rig.trials FOLDER`, with the shim preloaded. It reads `OPERATION STEP FAULT` lines, and
 answers each with a line of JSON. Step 0 fails nothing, and so lists the steps.
 """
 

@@ -1,0 +1,39 @@
+"""What has happened to the rows of a store between two of its states."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..rebuild.writer import Key
+from ..sqlitefile.rows import Row
+from ..sqlitefile.schema import Schema, Table
+
+
+@dataclass
+class Changes:
+    schema: Schema
+    written: dict[str, dict[Key, Row]] = field(default_factory=dict)
+    deleted: dict[str, list[Key]] = field(default_factory=dict)
+    earlier: dict[str, dict[Key, Row]] = field(default_factory=dict)  # as they were; unchanged rows may be among them
+    sequences: dict[str, int] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # why these may not be all the changes, or not real ones
+    went_back: bool = False
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        names = [name for name in self.written if self.written[name] or self.deleted[name]]
+        return {name: {"written": len(self.written[name]), "deleted": len(self.deleted[name])} for name in names}
+
+    def parents(self, name: str, row: Row) -> Iterator[tuple[Table, Key]]:
+        """The rows that one of this table refers to by their primary key."""
+        table = self.schema.tables[name]
+        for reference in table.foreign_keys:
+            parent = self.schema.tables.get(reference.parent)
+            key = tuple(row.values[table.position[each]] for each in reference.columns if each in table.position)
+            if (
+                parent
+                and reference.parent_columns in ((), parent.key)
+                and len(key) == len(parent.key)
+                and None not in key
+            ):
+                yield parent, key

@@ -1,0 +1,50 @@
+"""The changes between two files that have no page in common, found by comparing rows."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from contextlib import ExitStack, closing
+
+from ..hermes import tables
+from ..rebuild.blueprint import data_tables
+from ..rebuild.connection import connect
+from ..rebuild.writer import TableWriter
+from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
+from ..sqlitefile.rows import Row
+from .changes import Changes
+
+
+def between(before: str, after: str, left_out: Container[str] = ()) -> Changes:
+    """Both are sound files of ours."""
+    with ExitStack() as stack:
+        old, new = (Database(stack.enter_context(PageFile(path))) for path in (before, after))
+        changes = Changes(new.schema, sequences=new.counters() or {})
+        connections = [stack.enter_context(closing(connect(path))) for path in (before, after)]
+        for table in (each for each in data_tables(new.schema) if each.name not in left_out):
+            origin = old.schema.tables.get(table.name)
+            _compare_rows(
+                changes, TableWriter(connections[0], origin) if origin else None, TableWriter(connections[1], table)
+            )
+    return changes
+
+
+def has_tables_of(path: str, other: str) -> bool:
+    with PageFile(path) as ours, PageFile(other) as theirs:
+        return {table.name for table in data_tables(Database(theirs).schema)} <= Database(ours).schema.tables.keys()
+
+
+def _compare_rows(changes: Changes, old: TableWriter | None, new: TableWriter) -> None:
+    table, name = new.table, new.table.name
+    changes.written[name], changes.deleted[name], changes.earlier[name] = {}, [], {}
+    for rowid, values in old.having() if old else ():
+        assert old
+        key, was = old.table.key_of(rowid, values), table.laid_out(values, old.table)
+        now = new.get(key)
+        if now != was and not tables.is_bookkeeping(name, key):
+            changes.earlier[name][key] = Row(rowid, was, b"")
+            changes.deleted[name] += [key] * (now is None)
+    for rowid, values in new.having():
+        key = table.key_of(rowid, values)
+        if key in changes.earlier[name] or not ((old and old.get(key)) or tables.is_bookkeeping(name, key)):
+            changes.written[name][key] = Row(rowid, values, b"")

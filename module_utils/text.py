@@ -1,0 +1,8 @@
+"""Text from a host, made safe to show."""
+
+from __future__ import annotations
+
+
+def printable(line: str) -> str:
+    """Names come from files and schemas. None may start a line of its own, steer a terminal, or be invalid text."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
