@@ -9,14 +9,15 @@ from ..errors import StatedbError
 from ..hermes import tables
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
+from ..sqlitefile.schema import quote
 from . import checks
 from .blueprint import Blueprint, data_tables
 from .builder import Builder
 from .connection import attached
 
 
-def build(source: str, target: str) -> None:
-    """`source` is a copy of ours that needs no sidecar. The same rows give the same bytes."""
+def build(source: str, target: str) -> dict[str, int]:
+    """`source` is a copy of ours that needs no sidecar. The same rows give the same bytes. Returns the counts."""
     progress.report("copying the data")
     with PageFile(source) as pages:
         database = Database(pages)
@@ -34,5 +35,7 @@ def build(source: str, target: str) -> None:
         builder.index_rows()
         builder.finish(sequences)
         problems = checks.integrity(builder.connection) + checks.foreign_keys(builder.connection, data_tables(schema))
-    if problems:
-        raise StatedbError(f"The copy without search fails its checks: {problems[0]}.")
+        if problems:
+            raise StatedbError(f"The copy without search fails its checks: {problems[0]}.")
+        count = builder.connection.execute
+        return {name: count(f"SELECT count(*) FROM {quote(name)}").fetchone()[0] for name in builder.writers}

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import progress
 from ..errors import NoSpace, StatedbError, Unreadable, explain
-from ..health import findings, foreign_wal, probe, structure
+from ..health import findings, foreign_wal, probe
 from ..health.findings import DAMAGED, SEARCH_DAMAGED, finding
 from ..host import capture, disk, files, parallel
 from ..rebuild import lean
@@ -35,7 +35,8 @@ class Image:
         capture.capture(path, self._copy)
         self._is_whole = self._fold()
         self._wants_packing = self._needed_later = False
-        self._lean_is_built = self._lean_is_packed = False
+        self._lean_counts: dict[str, int] | None = None
+        self._lean_is_packed = False
 
     @cached_property
     def state(self) -> str:
@@ -75,13 +76,12 @@ class Image:
         return self._packed, "rebuilt" if self._rebuilt else "none"
 
     def lean_database(self) -> str:
-        if not self._lean_is_built and not (
+        if self._lean_counts is None and not (
             self._build_lean(self._copy) or (self._rebuilt and self._build_lean(self._rebuilt))
         ):
             raise StatedbError(f"The data of {self.path} cannot be copied apart from its search. Run recover.yml.")
-        with PageFile(self._lean) as pages:
-            if structure.row_counts(Database(pages)) != self.checked["counts"]:
-                raise StatedbError(f"A copy of {self.path} has other rows than the store. Check this host's memory.")
+        if not self.checked["counts"].items() <= (self._lean_counts or {}).items():
+            raise StatedbError(f"A copy of {self.path} has other rows than the store. Check this host's memory.")
         return self._lean
 
     def pack_lean(self) -> str:
@@ -111,13 +111,12 @@ class Image:
         """False if the source is damaged; the check will say how."""
         self._require(1, "a lean snapshot")
         try:
-            lean.build(source, self._lean)
+            self._lean_counts = lean.build(source, self._lean)
         except (StatedbError, sqlite3.Error) as error:
             files.remove(self._lean)
             if isinstance(explain(error), NoSpace):
                 raise explain(error) from None
             return False
-        self._lean_is_built = True
         return True
 
     def _fold(self) -> bool:
