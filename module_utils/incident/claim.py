@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 
 from ..errors import Busy
 from ..hermes.store import Store
-from ..host import disk, files, holders, locks, processes
+from ..host import accounts, disk, files, holders, locks, processes
 from ..host.deadline import Overdue
 from .journal import JOURNAL, PREPARED, Journal, now, root_of
 
@@ -25,7 +25,7 @@ class OperatorAtWork(Exception):
 
 
 def operator() -> str:
-    return os.environ.get("SUDO_USER") or os.environ.get("USER") or f"uid {os.getuid()}"
+    return os.environ.get("SUDO_USER") or accounts.by_uid(os.getuid()).name
 
 
 @contextmanager

@@ -90,7 +90,7 @@ def page_facts(report: dict[str, Any]) -> dict[str, Any]:
             advisories.setdefault(message, []).append(_name(row))
     return {
         "at": moment(datetime.fromisoformat(report["at"]).timestamp()),
-        "hosts": _count(report["hosts"], "host"),
+        "extent": _extent(report),
         "attention": sum(count for verdict, count in report["totals"].items() if verdict not in WELL),
         "totals": [(_words(verdict), count, _tone(verdict)) for verdict, count in report["totals"].items()],
         "headings": _HEADINGS,
@@ -189,7 +189,12 @@ def _commands(rows: list[Row], limit: str | None) -> Iterator[str]:
 
 def _totals(report: dict[str, Any]) -> str:
     counts = ", ".join(f"{count:,} {_words(verdict)}" for verdict, count in report["totals"].items())
-    return f"{_count(report['hosts'], 'host')}: {counts}"
+    return f"{_extent(report)}: {counts}"
+
+
+def _extent(report: dict[str, Any]) -> str:
+    stores = sum(bool(row["path"]) for row in report["stores"])
+    return f"{_count(report['hosts'], 'host')}, {_count(stores, 'store')}"
 
 
 def _name(row: Row) -> str:

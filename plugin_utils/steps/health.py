@@ -12,6 +12,7 @@ from . import notes
 from .step import Step, show
 
 _TOPIC = "health"
+_BEFORE_THE_CAUSE = "can be reached over ssh: "
 
 
 def check(step: Step) -> None:
@@ -21,7 +22,7 @@ def check(step: Step) -> None:
         command, tolerated = step.values["playbook_command"].strip(), _tolerated(step)
         rows = fleet.rows_of(step.find("statedb_health", **step.pick("depth", "snapshot_dir", "watchdog_dir")))
     except AnsibleConnectionFailure as error:
-        rows = [fleet.without_store(fleet.UNREACHABLE, error.message)]
+        rows = [fleet.without_store(fleet.UNREACHABLE, error.message.rpartition(_BEFORE_THE_CAUSE)[2])]
     except (StatedbError, AnsibleError) as error:
         rows = [fleet.without_store(UNKNOWN, str(error))]
     notes.leave(_TOPIC, step.host, {"rows": rows, "command": command})

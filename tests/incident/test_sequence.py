@@ -210,9 +210,12 @@ def test_a_result_without_messages_is_never_installed(host):
     assert prepared["outcome"] == "refused" and "No table of messages could be read" in prepared["msg"]
 
 
-def test_a_second_recovery_is_told_who_has_the_store(host):
+def test_a_second_recovery_is_told_who_has_the_store(host, monkeypatch):
     host.damage_unseen()
-    with claim.as_operator(discovery.store_at(str(host.store))), pytest.raises(Busy, match=r"at work .*started by"):
+    for name in ("SUDO_USER", "USER"):
+        monkeypatch.delenv(name, raising=False)
+    told = rf"at work .*started by {accounts.current().name} at"
+    with claim.as_operator(discovery.store_at(str(host.store))), pytest.raises(Busy, match=told):
         host.prepare()
 
 

@@ -53,6 +53,7 @@ def test_every_store_and_every_host_is_shown_worst_first_and_nothing_changes(hos
     ]
     assert {line.index(row[2]) for line, row in zip(lines[1:], rows)} == {lines[0].index("VERDICT")}
     assert "gateway_routing has 1 damaged page" in run.stdout and "No Hermes home" in run.stdout
+    assert "\ngone: ssh: connect to host 127.0.0.1 port 1: " in run.stdout and "4 hosts, 2 stores: " in run.stdout
     report = saved(tmp_path)
     assert [[each["host"], each["verdict"]] for each in report["stores"]] == [[row[0], row[2]] for row in rows]
     damaged, _, _, healthy, _ = report["stores"]
