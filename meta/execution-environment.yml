@@ -1,5 +1,6 @@
 ---
 # For ansible-builder. Hosts need nothing but Python.
+version: 1
 dependencies:
   python: meta/requirements.txt
   system: meta/bindep.txt
