@@ -1,4 +1,4 @@
-"""Text from a host, made safe to show."""
+"""Text that is fit to show."""
 
 from __future__ import annotations
 
@@ -6,3 +6,7 @@ from __future__ import annotations
 def printable(line: str) -> str:
     """Names come from files and schemas. None may start a line of its own, steer a terminal, or be invalid text."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"

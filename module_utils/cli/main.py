@@ -17,6 +17,7 @@ from ..salvage import describing
 from ..salvage import report as reports
 from ..salvage.request import Request
 from ..snapshots import candidates, drill, manifests, take
+from ..text import counted
 from . import jobs, terminal
 from .terminal import ERROR, Answer
 
@@ -60,7 +61,7 @@ def _probe(arguments: argparse.Namespace) -> Answer:
 
 def _fd_check(arguments: argparse.Namespace) -> Answer:
     result = handles.check(_store(arguments).path)
-    lines = [f"{result['verdict']}: {result['path']} has {len(result['holders'])} holders"]
+    lines = [f"{result['verdict']}: {result['path']} has {counted(len(result['holders']), 'holders')}"]
     for holder in result["holders"]:
         lines.append(
             f"  pid {holder['pid']} ({holder['command']}), user {holder['user']}, unit {holder['unit'] or 'none'}"

@@ -19,6 +19,7 @@ from ..rebuild.connection import connect
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
 from ..sqlitefile.schema import Schema, needs_application, quote
+from ..text import counted
 from .environment import advisory
 from .findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
 
@@ -50,7 +51,7 @@ class Contents:
                 )
         for (name, flaw), count in self._odd_rows.items():
             if flaw in (TORN, IMPOSSIBLE) and name not in self._faulty():
-                self.findings.append(finding(DAMAGED, "rows", f"{count} rows of {name}: {flaw}", table=name))
+                self.findings.append(finding(DAMAGED, "rows", _odd(count, name, flaw), table=name))
 
     def ask_sqlite(self, copy: str) -> None:
         try:
@@ -145,7 +146,7 @@ class Contents:
         altered = array("q", (rowid for rowid in unlike if connection.execute(alike, (rowid,)).fetchall()))
         # If most differ, this Hermes indexes in a way that we do not know.
         if altered and len(altered) * 2 < connection.execute(f"SELECT count(*) FROM {MESSAGES}").fetchone()[0]:
-            message = f"{len(altered)} messages differ from both copies in the search tables (first: {altered[0]})"
+            message = f"both copies in search differ from {counted(len(altered), 'messages')} (first: {altered[0]})"
             self.findings.append(finding(DAMAGED, "rows", message, table=MESSAGES))
 
     def _check_other_search(self, connection: sqlite3.Connection) -> Iterator[Finding]:
@@ -165,7 +166,7 @@ class Contents:
         for (name, flaw), count in self._odd_rows.items():
             if flaw in (TORN, IMPOSSIBLE):
                 continue
-            message = f"{count} rows of {name}: {flaw}"
+            message = _odd(count, name, flaw)
             if name == MESSAGES and disputed:
                 self.findings.append(finding(DAMAGED, "rows", message, table=name))
             else:
@@ -173,3 +174,7 @@ class Contents:
 
     def _has(self, verdict: str) -> bool:
         return any(each["verdict"] == verdict for each in self.findings)
+
+
+def _odd(count: int, table: str, flaw: str) -> str:
+    return f"{counted(count, 'rows')} of {table}: {flaw}"

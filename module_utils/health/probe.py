@@ -15,6 +15,7 @@ from ..host import capture, disk, holders
 from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
+from ..text import counted
 from . import environment, findings, handles, structure
 from .contents import Contents
 from .findings import DAMAGED, UNKNOWN, WIPED, Finding, finding
@@ -56,8 +57,8 @@ def probe(
 
 
 def headline(result: dict[str, Any]) -> str:
-    counts = [f"{count:,} {name}" for name, count in result["counts"].items()]
-    holding = f"{len(result['holders'])} holder{'s' * (len(result['holders']) != 1)}"
+    counts = [counted(count, name) for name, count in result["counts"].items()]
+    holding = counted(len(result["holders"]), "holders")
     return f"{result['verdict']}: {result['path']} ({', '.join([*counts, size_text(result['size']), holding])})"
 
 

@@ -12,6 +12,7 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN
 from ..sqlitefile.schema import ABSURD_ID, Schema
 from ..sqlitefile.survey import Fault
+from ..text import counted
 from . import foreign_wal
 from .findings import DAMAGED, SEARCH_DAMAGED, WIPED, Finding, finding
 
@@ -73,9 +74,7 @@ def every_page(database: Database) -> Iterator[Finding]:
         by_owner.setdefault(fault.owner, []).append(fault)
     for owner, faults in by_owner.items():
         pages = sorted({fault.page for fault in faults})
-        message = (
-            f"{owner} has {len(pages)} damaged page{'s' * (len(pages) > 1)} (page {faults[0].page}: {faults[0].reason})"
-        )
+        message = f"{owner} has {counted(len(pages), 'damaged pages')} (page {faults[0].page}: {faults[0].reason})"
         yield finding(
             _verdict(owner, database.schema),
             "pages",
@@ -87,7 +86,7 @@ def every_page(database: Database) -> Iterator[Finding]:
     # Behind any fault, pages are bound to be cut off.
     stray = [] if by_owner or not database.schema_intact else list(database.survey.unclaimed())
     if stray:
-        message = f"{len(stray)} pages belong to no table and are not free"
+        message = f"the file has {counted(len(stray), 'pages')} in no table and not free"
         yield finding(DAMAGED, "pages", message, table=None, page_count=len(stray), pages=stray[:_PAGES_NAMED])
 
 

@@ -158,7 +158,7 @@ class Services:
 
 def names_in(record: dict[str, Any]) -> list[str]:
     names = [unit["name"] for unit in record["units"]] + [f"container {each['name']}" for each in record["containers"]]
-    return names + ["the inventory's commands"] * bool(record["command_homes"])
+    return sorted(names) + ["the inventory's commands"] * bool(record["command_homes"])
 
 
 def merged(group: Sequence[Services]) -> Services:

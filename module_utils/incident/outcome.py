@@ -14,6 +14,7 @@ from ..remedies.recipe import COMPACT, MERGE, RESET, RESTORE, ROLLBACK
 from ..salvage.describing import compare, describe
 from ..salvage.recover import QUARANTINED
 from ..salvage.report import Report
+from ..text import counted
 from . import journal as folders
 from .journal import REPORT, Journal
 
@@ -93,7 +94,8 @@ def of(journal: Journal, *, changed: bool, cause: str = "") -> Result:
     lines += [*describe(report, made=installed), *_effects(report)] if report else []
     lines += [f"Snapshot: {data['snapshot']}"] if "snapshot" in data else []
     caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values())
-    lines += [f"Caught up: {caught_up:,} rows that changed during the recovery"] * bool(caught_up and installed)
+    if caught_up and installed:
+        lines.append(f"Caught up: {counted(caught_up, 'rows')} that changed during the recovery")
     lines += [_downtime(data)] if "services" in data else []
     lines += [f"{label}: {path}" for label, path in result["kept"].items()]
     lines += [f"Report: {journal.path(REPORT)}"] * bool(report)
@@ -123,13 +125,12 @@ def _effects(report: Report) -> list[str]:
         ]
         span = f", from {' to '.join(times)} UTC" * bool(times)
         lines.append(
-            f"Only in the old store, which is set aside: {left['messages']:,} messages in "
-            f"{left['sessions']:,} sessions{span}"
+            f"Only in the old store, which is set aside: {counted(left['messages'], 'messages')} in "
+            f"{counted(left['sessions'], 'sessions')}{span}"
         )
     if "added" in report:
-        lines.append(
-            f"Added by the merge: {', '.join(f'{count:,} rows of {name}' for name, count in report['added'].items())}"
-        )
+        added = (f"{counted(count, 'rows')} of {name}" for name, count in report["added"].items())
+        lines.append(f"Added by the merge: {', '.join(added)}")
     if "sizes" in report:
         lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
     return lines
@@ -160,9 +161,9 @@ def _unsaved(counts: dict[str, int], folder: str) -> str:
     parts = []
     if counts["transcript_files"]:
         parts.append(
-            f"{counts['transcript_lines']:,} lines in {counts['transcript_files']:,} .jsonl files "
+            f"{counted(counts['transcript_lines'], 'lines')} in {counted(counts['transcript_files'], '.jsonl files')} "
             f"under {os.path.join(folder, 'sessions')}"
         )
     if counts["pending_files"]:
-        parts.append(f"{counts['pending_files']:,} files in {os.path.join(folder, 'pending_messages')}")
+        parts.append(f"{counted(counts['pending_files'], 'files')} in {os.path.join(folder, 'pending_messages')}")
     return f"Unsaved turns that Hermes set aside: {' and '.join(parts) + ', left untouched' if parts else 'none'}"

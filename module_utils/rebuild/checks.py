@@ -13,6 +13,7 @@ from ..hermes import search
 from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, SESSIONS, TIME_COLUMNS, stand_ins, time_range
 from ..sqlitefile.schema import Schema, Table, quote
+from ..text import counted
 from .writer import TableWriter
 
 # Before this release, integrity_check cannot be asked about one table.
@@ -46,7 +47,8 @@ def foreign_keys(connection: sqlite3.Connection, tables: Iterable[Table]) -> lis
                 problems.append(f"{table.name}: {said(error)}")
             continue
         problems += [
-            f"{count} rows of {table.name} refer to a missing row of {parent}" for parent, count in orphans.items()
+            f"a row of {parent} is missing for {counted(count, 'rows')} of {table.name}"
+            for parent, count in orphans.items()
         ]
     return problems
 
@@ -59,7 +61,7 @@ def search_index(connection: sqlite3.Connection, family: Family) -> list[str]:
         connection.execute(f"INSERT INTO {name} ({name}, rank) VALUES ('integrity-check', {rank})")
         unindexed = _unindexed(connection, family)
         if unindexed:
-            return [f"{name} lacks {unindexed} messages"]
+            return [f"{name} lacks {counted(unindexed, 'messages')}"]
         lowest, highest = connection.execute(f"SELECT min(id), max(id) FROM {name}_docsize").fetchone()
         steps = range(_SEARCHES if highest is not None else 0)
         return searches(connection, family, [lowest + (highest - lowest) * step // (_SEARCHES - 1) for step in steps])
@@ -127,7 +129,7 @@ def odd_times(connection: sqlite3.Connection, schema: Schema) -> list[str]:
         if table in schema.tables and column in schema.tables[table].position:
             query = f"SELECT count(*) FROM {table} WHERE {column} NOT BETWEEN ? AND ?"
             count = connection.execute(query, time_range()).fetchone()[0]
-            notes += [f"{count} rows of {table} have an implausible {column}"] * bool(count)
+            notes += [f"{table} has {counted(count, 'rows')} with an implausible {column}"] * bool(count)
     return notes
 
 

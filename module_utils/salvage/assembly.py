@@ -12,6 +12,7 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..sqlitefile.record import BadRecord, decode_torn
 from ..sqlitefile.schema import SCHEMA_TABLE
+from ..text import counted
 from . import audit, gleaning, loss
 from .account import Account
 from .branch import SourceBranch
@@ -163,9 +164,8 @@ class Assembly:
                     values = decode_torn(payload, cell.size, base.pages.header.encoding)
                     self._quarantine.keep(base.label, None, cell.rowid, UNPLACED, values, payload)
         if self._quarantine.count > before:
-            self.doubts.append(
-                f"{self._quarantine.count - before} rows could not be tied to a table, and are in quarantine."
-            )
+            rows = counted(self._quarantine.count - before, "rows")
+            self.doubts.append(f"{rows} could not be tied to a table, and went to quarantine.")
         lost = [
             entry.name
             for entry in base.schema.rejected

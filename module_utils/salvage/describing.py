@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ..hermes.tables import MESSAGES
+from ..text import counted
 from .report import Report
 
 _KEYS_SHOWN = 8
@@ -44,13 +45,14 @@ def describe(report: Report, *, made: bool | None = None) -> list[str]:
     """The report in a few lines. `made`: whether its store was written or installed, or only could be."""
     made = bool(report["output"]) if made is None else made
     recovered, lost = ("Recovered", "Lost") if made else ("Can be recovered", "Would be lost")
-    used = [f"{each['path']} ({each['rows_used']:,} rows)" for each in report["sources"] if each["rows_used"]]
+    used = [f"{each['path']} ({counted(each['rows_used'], 'rows')})" for each in report["sources"] if each["rows_used"]]
     tables = report["tables"]
-    main = [f"{tables[name]['rows']:,} {name}" for name in ("sessions", MESSAGES) if name in tables]
-    total = f"{sum(table['rows'] for table in tables.values()):,} rows in {len(tables)} tables"
+    main = [counted(tables[name]["rows"], name) for name in ("sessions", MESSAGES) if name in tables]
+    rows = sum(table["rows"] for table in tables.values())
+    total = [f"{counted(rows, 'rows')} in {counted(len(tables), 'tables')}"] * (not main or len(tables) > len(main))
     lines = [
         f"Sources used: {', '.join(used) or 'none'}",
-        f"{recovered}: {', '.join([*main, total])}",
+        f"{recovered}: {', '.join(main + total)}",
         f"{lost}: nothing" if report["complete"] else f"{lost}: {describe_loss(report)}; the recovery is not complete",
     ]
     for name, table in tables.items():
@@ -77,11 +79,15 @@ def compare(report: Report) -> list[str]:
     return [_candidate(source) for source in report["sources"]]
 
 
+def standing(source: dict[str, Any]) -> str:
+    return source["relation"] or ("unreadable" if source["problem"] else "not needed")
+
+
 def _candidate(source: dict[str, Any]) -> str:
     when = source["newest_message_at"]
     facts = [
-        source["relation"] or "unreadable",
-        *([f"{source['messages']:,} messages"] if source["messages"] is not None else []),
+        standing(source),
+        *([counted(source["messages"], "messages")] if source["messages"] is not None else []),
         *([f"newest of {datetime.fromtimestamp(when, timezone.utc):%Y-%m-%d %H:%M} UTC"] if when else []),
     ]
     return f"Candidate: {source['path']} ({', '.join(facts)})"

@@ -12,6 +12,7 @@ from ..hermes.store import Store
 from ..host import disk
 from ..quantities import duration_text
 from ..salvage import archives, recover
+from ..text import counted
 from . import manifests
 from .manifests import FULL, LEAN, Manifest
 
@@ -74,5 +75,5 @@ def _line(result: dict[str, Any]) -> str:
     head = f"{result['snapshot']} ({result['kind']}, {duration_text(result['age_seconds'])} old)"
     if result["problem"]:
         return f"FAILED: {head}. {result['problem']}"
-    counts = ", ".join(f"{count:,} {name}" for name, count in result["counts"].items())
+    counts = ", ".join(counted(count, name) for name, count in result["counts"].items())
     return f"passed: {head}: Hermes opened it with {counts}, searched it and wrote to it, in {result['seconds']} s"

@@ -13,6 +13,7 @@ from ..health.history import History, judge_history
 from ..hermes.store import Store
 from ..host import disk, files, holders
 from ..quantities import size_text
+from ..text import counted
 from . import manifests, packing, retention
 from .image import Image
 from .manifests import FULL, LEAN, Manifest
@@ -27,7 +28,7 @@ def snapshot(store: Store, dest: str | None = None, *, lean: bool = False, dry_r
     result = store.runtime.call(
         take, path=store.path, dest=dest, dry_run=dry_run, kind=LEAN if lean else FULL, **suspicions(store)
     )
-    counts = ", ".join(f"{count:,} {name}" for name, count in result["counts"].items())
+    counts = ", ".join(counted(count, name) for name, count in result["counts"].items())
     verb = "unchanged since" if not result["changed"] else "would write" if dry_run else "wrote"
     result["summary"] = "; ".join([f"{verb} {result['snapshot']}" + f" ({counts})" * bool(counts), *result["warnings"]])
     return result

@@ -14,6 +14,7 @@ from ..errors import StatedbError
 from ..hermes.store import Store
 from ..host import disk, files
 from ..sqlitefile.pages import open_regular
+from ..text import counted
 from . import manifests, retention
 from .manifests import FULL, Manifest
 
@@ -65,7 +66,7 @@ def pull(
     if not dry_run and any(manifests.is_good(manifest) for _, manifest in pulled):
         removed = retention.rotate(dest, None, policy)
         _drop_old_drafts(dest)
-    summary = f"{'would pull' if dry_run else 'pulled'} {len(pulled)} of {len(offered)} snapshots to {dest}"
+    summary = f"{'would pull' if dry_run else 'pulled'} {len(pulled)} of {counted(len(offered), 'snapshots')} to {dest}"
     return {
         "changed": bool(pulled),
         "pulled": [target for target, _ in pulled],

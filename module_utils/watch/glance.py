@@ -15,6 +15,7 @@ from ..host import disk, holders, processes
 from ..incident.journal import Journal
 from ..quantities import size_text
 from ..snapshots import manifests
+from ..text import counted
 from . import logs, problems
 from .logs import Hits
 from .memory import State
@@ -46,15 +47,15 @@ def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None
 
 
 def _note_hits(found: Problems, hits: Hits, command: str, quiet: float) -> None:
-    counted = [(key, count) for key, count in hits.most_common() if count >= SIGNATURES[key[0]].at_least]
-    counted.sort(key=lambda hit: not SIGNATURES[hit[0][0]].critical)
-    if not counted:
+    tallies = [(key, count) for key, count in hits.most_common() if count >= SIGNATURES[key[0]].at_least]
+    tallies.sort(key=lambda hit: not SIGNATURES[hit[0][0]].critical)
+    if not tallies:
         return
     lines: dict[tuple[str, str | None], str] = {}
-    for (text, cause, place), count in counted:
-        line = f'"{text}"{f" ({cause})" * bool(cause)}: {count:,} new line{"s" * (count > 1)} in {place}'
+    for (text, cause, place), count in tallies:
+        line = f'"{text}"{f" ({cause})" * bool(cause)}: {counted(count, "new lines")} in {place}'
         lines.setdefault((text, cause), line)
-    worst = SIGNATURES[counted[0][0][0]]
+    worst = SIGNATURES[tallies[0][0][0]]
     sign = Sign(CRITICAL if worst.critical else WARNING, worst.meaning, list(lines.values()), command, quiet)
     before = found.seen(STORE, "logs")
     keep = before and before.severity == CRITICAL and not worst.critical

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils.health.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN
 from ...module_utils.quantities import duration_text, size_text
-from ...module_utils.text import printable
+from ...module_utils.text import counted, printable
 from ...module_utils.watch import standing
 from .rendering import moment, number
 
@@ -194,15 +194,11 @@ def _totals(report: dict[str, Any]) -> str:
 
 def _extent(report: dict[str, Any]) -> str:
     stores = sum(bool(row["path"]) for row in report["stores"])
-    return f"{_count(report['hosts'], 'host')}, {_count(stores, 'store')}"
+    return f"{counted(report['hosts'], 'hosts')}, {counted(stores, 'stores')}"
 
 
 def _name(row: Row) -> str:
     return f"{row['host']} ({row['store']})" if row["store"] not in (None, "default") else str(row["host"])
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _words(verdict: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...module_utils.salvage.describing import describe_loss
+from ...module_utils.salvage.describing import describe_loss, standing
 from . import page_map
 from .rendering import Code, moment, number
 
@@ -117,7 +117,7 @@ def _candidates(report: dict[str, Any]) -> Section:
         [
             str(place),
             Code(each["path"]),
-            each["relation"] or ("unreadable" if each["problem"] else "not needed"),
+            standing(each),
             number(each["messages"]),
             moment(each["newest_message_at"]) if each["newest_message_at"] else "-",
             number(each["rows_used"]),

@@ -50,7 +50,8 @@ def test_restore_shows_the_loss_needs_consent_and_can_be_undone(host, inline):
     wanted = {"restore_from": "yesterday"}
 
     refusal = changes_nothing(host, "restore", **wanted)
-    assert refusal["outcome"] == "refused" and "3 messages in 1 sessions, from" in " ".join(refusal["summary"])
+    assert refusal["outcome"] == "refused" and "3 messages in 1 session, from" in " ".join(refusal["summary"])
+    assert any(".lean-" in line and line.endswith("(not needed)") for line in refusal["summary"]), refusal["summary"]
     prepared = host.prepare(operation="restore", accept_loss=3, **wanted)
     assert column(host.incidents[0] / ".new.db", "PRAGMA journal_mode") == ["delete"]
     assert host.commit(prepared, accept_loss=3)["msg"].startswith("Restored: ")

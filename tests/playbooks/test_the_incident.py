@@ -108,7 +108,7 @@ def test_the_external_layout_with_stale_search_and_no_hermes_running(home):
         assert sorted(query(store, f"SELECT * FROM {table}")) == sorted(query(original, f"SELECT * FROM {table}"))
     assert column(store, "PRAGMA application_id") == column(original, "PRAGMA application_id")
     assert (store.stat().st_mode & 0o777, column(store, "PRAGMA journal_mode")) == (0o640, ["wal"])
-    assert "3 lines in 1 .jsonl files" in output and "1 files in" in output
+    assert "3 lines in 1 .jsonl file " in output and "1 file in" in output
     after = digests(home)
     (replaced,) = (name for name in after if name.endswith("replaced/state.db"))
     assert after[replaced] == before.pop("state.db")

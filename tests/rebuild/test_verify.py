@@ -18,7 +18,7 @@ def problems(store, counts):
 @pytest.mark.parametrize(
     ("script", "problem"),
     [
-        ("DELETE FROM sessions WHERE rowid = 1", "refer to a missing row of sessions"),
+        ("DELETE FROM sessions WHERE rowid = 1", "a row of sessions is missing for"),
         ("DELETE FROM schema_version", "schema_version has 0 rows, not 1"),
         ("DELETE FROM messages_fts_trigram WHERE rowid < 4", "messages_fts_trigram lacks 3 messages"),
         ("UPDATE messages_fts SET content = 'other words'", "a search in messages_fts does not find message"),

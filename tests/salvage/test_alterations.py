@@ -66,7 +66,7 @@ def test_a_1970_date_that_hermes_stored_is_kept_and_noted(store):
     run_sql(store, "UPDATE messages SET timestamp = 5 WHERE id = 1")
     output, report = salvage(store)
     assert judge.read_rows(output) == judge.read_rows(store)
-    assert report["notes"] == ["1 rows of messages have an implausible timestamp"]
+    assert report["notes"] == ["messages has 1 row with an implausible timestamp"]
 
 
 def test_an_older_copy_exposes_punctuation_that_no_word_index_sees(store, either):
