@@ -28,7 +28,9 @@ class Outage:
     def controller_dies(self) -> int:
         os.killpg(self.playbook.pid, signal.SIGKILL)
         self.playbook.wait()
-        self.on_host(f"pkill -KILL -f '^sshd: ops'; rm {STOPPING}")
+        self.on_host("pkill -KILL -f '^sshd: (ops|agent)'")
+        self.wait_until("! systemctl list-units --state=running --no-legend 'session-*.scope' | grep .")
+        self.on_host(f"rm {STOPPING}")
         self.wait_until(f"""grep -q '"outcome": "recovered"' {HOME}/state-db-incidents/*/journal.json""")
         return self.again()
 

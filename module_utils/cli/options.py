@@ -11,7 +11,7 @@ from ..hermes import discovery
 from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import engine, errand, systemd
+from ..host import engine, errand, logind
 
 Options = dict[str, dict[str, Any]]
 Parameters = dict[str, Any]
@@ -77,7 +77,7 @@ def _as_errand(work: Callable[[], dict[str, Any]], seconds: float) -> dict[str, 
     engine.sources()
     result = errand.start(explained, seconds)
     # There, the work would not outlive this call.
-    if "errand" in result and systemd.kills_at_logout():
+    if "errand" in result and logind.kills_at_logout():
         while "errand" in result:
             result = errand.follow(result["errand"], 60)
     return result

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from types import FrameType
 
 from ..errors import StatedbError, explain
-from . import engine
+from . import engine, logind
 
 
 def run(work: Callable[[], None]) -> str:
-    """Do the work in a process that no hang-up or Ctrl-C reaches, and wait for it. Returns what ended it early, if
-    it could say."""
+    """Do the work in a process that no hang-up, logout or Ctrl-C reaches, and wait for it. Returns what ended it
+    early, if it could say."""
     engine.sources()
     heard, said = os.pipe()
     child = os.fork()
@@ -25,6 +25,7 @@ def run(work: Callable[[], None]) -> str:
             return (last_words.read() or b"").decode(errors="replace")
     try:
         leave_session()
+        logind.leave_login()
         os.chdir("/")
         signal.signal(signal.SIGTERM, _interrupt)
         work()

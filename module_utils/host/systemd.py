@@ -7,7 +7,6 @@ import re
 import shlex
 import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import StatedbError
@@ -118,14 +117,6 @@ class Manager:
             transient=unit.get("Transient") == "yes",
             invocation=unit.get("InvocationID", ""),
         )
-
-
-def kills_at_logout() -> bool:
-    """Whether logind ends all that a login has started, however detached."""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        command = ["loginctl", "show-session", "--property=KillUserProcesses", "--value"]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout == b"yes\n"
-    return False
 
 
 def seconds(span: str) -> float:

@@ -41,6 +41,12 @@
       ansible.builtin.meta: end_host
       when: testbed_host.damage | length == 0
 
+    - name: Have logind end a login's processes with it
+      ansible.builtin.shell:
+        cmd: echo KillUserProcesses=yes >> /etc/systemd/logind.conf && systemctl restart systemd-logind
+      changed_when: true
+      when: testbed_host.kills_at_logout | default(false)
+
     - name: Make the folders
       ansible.builtin.file:
         path: "{{ item.path }}"

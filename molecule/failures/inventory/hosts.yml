@@ -28,6 +28,12 @@ hermes:
     host-dies:
       ansible_port: 22119
       ansible_user: ops
+    logout-kills:
+      ansible_port: 22109
+      ansible_user: ops
+    logout-kills-user:
+      ansible_port: 22110
+      ansible_user: agent
   vars:
     ansible_host: 127.0.0.1
     ansible_ssh_private_key_file: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/operator"

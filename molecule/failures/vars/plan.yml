@@ -44,7 +44,7 @@ testbed_plan:
     outage: disk_fills
     message: "Too little disk: it filled up during the work. Free some space"
     checks: [replaced]
-  # These two run the playbook again, and that succeeds.
+  # These run the playbook again, and that succeeds.
   controller-dies:
     scope: system
     damage: {default: routing}
@@ -59,3 +59,20 @@ testbed_plan:
     succeeds: true
     message: finish the recovery that is under way or was interrupted
     checks: [replaced]
+  # Here logind ends all that a login has started, once its connection is gone.
+  logout-kills:
+    scope: system
+    damage: {default: routing}
+    kills_at_logout: true
+    outage: controller_dies
+    succeeds: true
+    message: An earlier run, whose report is not on this workstation
+    checks: [replaced, restarted_once]
+  logout-kills-user:
+    scope: user
+    damage: {default: routing}
+    kills_at_logout: true
+    outage: controller_dies
+    succeeds: true
+    message: An earlier run, whose report is not on this workstation
+    checks: [replaced, restarted_once]
