@@ -54,20 +54,20 @@ def test_a_new_line_counts_once(reader, text):
 
 
 @pytest.mark.parametrize(
-    ("log", "line"),
+    ("log", "text", "origin"),
     [
-        ("agent.log", log_line(f"inbound message: why {FAILED}?", level="INFO")),
-        ("agent.log", log_line(f"inbound message: look\n{FAILED}", level="INFO")),
-        ("errors.log", log_line(f"Tool terminal returned error (1.0s): {FAILED}", logger="agent.tool_executor")),
-        ("errors.log", log_line("No space left on device", logger="tools.terminal_tool")),
-        ("errors.log", log_line("kanban tick failed\nTraceback:\nsqlite3.OperationalError: disk I/O error")),
-        ("errors.log", log_line("kanban dispatcher: file is not a database")),
-        ("errors.log", log_line("state.db: WAL journal_mode unsupported on this filesystem (disk I/O error)")),
-        ("errors.log", log_line("SQLite 3.40.1 has the WAL-reset corruption bug")),
+        ("agent.log", f"inbound message: why {FAILED}?", {"level": "INFO"}),
+        ("agent.log", f"inbound message: look\n{FAILED}", {"level": "INFO"}),
+        ("errors.log", f"Tool terminal returned error (1.0s): {FAILED}", {"logger": "agent.tool_executor"}),
+        ("errors.log", "No space left on device", {"logger": "tools.terminal_tool"}),
+        ("errors.log", "kanban tick failed\nTraceback:\nsqlite3.OperationalError: disk I/O error", {}),
+        ("errors.log", "kanban dispatcher: file is not a database", {}),
+        ("errors.log", "state.db: WAL journal_mode unsupported on this filesystem (disk I/O error)", {}),
+        ("errors.log", "SQLite 3.40.1 has the WAL-reset corruption bug", {}),
     ],
 )
-def test_a_quotation_and_another_files_trouble_do_not_count(reader, log, line):
-    append(reader.log.with_name(log), line)
+def test_a_quotation_and_another_files_trouble_do_not_count(reader, log, text, origin):
+    append(reader.log.with_name(log), log_line(text, **origin))
     assert reader.count() == 0
 
 
