@@ -68,7 +68,6 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.health.probe import DEPTHS
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.overview import planning
 
 
@@ -77,7 +76,7 @@ def discover(parameters: options.Parameters) -> dict[str, Any]:
 
 
 def main() -> None:
-    examine = {"type": "str", "choices": [planning.NONE, *DEPTHS, planning.PLAN], "default": planning.NONE}
+    examine = {"type": "str", "choices": [planning.NONE, planning.PLAN], "default": planning.NONE}
     spec = {"examine": examine, **options.DISCOVERY, **operation.OPTIONS, **options.LONG_WORK}
     options.answer(AnsibleModule(spec, supports_check_mode=True), discover)
 
