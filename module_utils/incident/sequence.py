@@ -23,6 +23,8 @@ from .outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, Result
 from .settings import Settings
 
 _START_PATIENCE = 30.0
+# One look at /proc misses a script that forks and ends meanwhile, and a process in the middle of an exec.
+_QUIET_LOOKS = 5
 
 
 def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Result]:
@@ -77,7 +79,9 @@ def _let_it_start(journal: Journal) -> None:
     """Unlike a unit, a start command that is run twice starts Hermes twice."""
     homes, began = journal.data.get("services", {}).get("command_homes"), journal.began(steps.START)
     deadline = time.monotonic() + disk.patience(_START_PATIENCE, journal.store.path)
-    while homes and began and time.monotonic() < deadline and census.is_starting(journal.store, homes, began):
+    quiet_looks = 0
+    while homes and began and time.monotonic() < deadline and quiet_looks < _QUIET_LOOKS:
+        quiet_looks = 0 if census.is_starting(journal.store, homes, began) else quiet_looks + 1
         time.sleep(0.1)
 
 

@@ -1,5 +1,6 @@
 """Steps 4 to 7: what happens between the capture and the start."""
 
+import itertools
 import json
 import os
 import pickle
@@ -13,7 +14,7 @@ from contextlib import closing
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy, StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import census, discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import claim, downtime, journal
 
@@ -298,7 +299,8 @@ def test_a_killed_sequence_is_finished_by_the_next_run(host, step):
     host.assert_healthy()
 
 
-def test_a_hermes_that_is_still_starting_is_not_started_again(host):
+def kill_during_a_slow_start(host):
+    """Returns a file that appears once the start command has begun Hermes."""
     host.damage_unseen()
     host.start()
     prepared = host.prepare()
@@ -310,11 +312,28 @@ def test_a_hermes_that_is_still_starting_is_not_started_again(host):
         os.kill(each, signal.SIGKILL)
     caller.wait()
     host.start_command = start
+    return pid.with_suffix(".late")
+
+
+def test_a_hermes_that_is_still_starting_is_not_started_again(host):
+    begun = kill_during_a_slow_start(host)
 
     run = host.play("recover")
 
     assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
-    wait_for(pid.with_suffix(".late").exists)
+    wait_for(begun.exists)
+    assert len(host.pids) == 2
+    host.wait_for_commits()
+
+
+def test_a_start_that_one_look_at_the_processes_misses_is_not_repeated(host, monkeypatch):
+    begun = kill_during_a_slow_start(host)
+    is_starting, sees = census.is_starting, itertools.cycle((False, True))
+    monkeypatch.setattr(census, "is_starting", lambda *arguments: next(sees) and is_starting(*arguments))
+
+    host.prepare()
+
+    wait_for(begun.exists)
     assert len(host.pids) == 2
     host.wait_for_commits()
 
