@@ -14,7 +14,7 @@ from ..hermes.store import Store
 from ..host import files
 from ..incident.journal import Journal
 from ..increments import take
-from ..offsite import place, send
+from ..offsite import place, repository, send
 from ..offsite.place import Place
 from ..snapshots import manifests
 
@@ -29,7 +29,7 @@ def now(
     assert home.offsite
     send.require_apart(home.offsite, home.folder)
     there = Place(home.offsite, home.account)
-    is_new = send.make_repository(home, dry_run=dry_run)
+    is_new = repository.make(home, dry_run=dry_run)
     made = [f"{'would make' if dry_run else 'made'} the repository {there}"] if is_new else []
     if dry_run:
         return {"changed": True, "summary": [*made, f"would send {home.folder} to {there}"]}

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 FORMAT = 1
 CONTENTS, SENT, BASE = "contents.json", "sent.json", "base.db"
+SERIES, UPKEEP = "series.json", "upkeep.json"
 STORES, OTHERS = "stores", "others"
 
 
@@ -46,3 +47,23 @@ class Sent(TypedDict):
     stores: dict[str, float]  # each store's `until`
     waiting: list[str]  # the stores that had no snapshot to send
     waiting_since: float
+
+
+class Series(TypedDict):
+    """The series that a home sends to. No other home ever sends to it."""
+
+    format: int
+    repository: str
+    id: str
+    machine: str
+    until: float  # no copy that this home has sent or begun is later
+    continues: dict[str, float]  # the series that it follows on, each with the time of the last copy that counts
+
+
+class Upkeep(TypedDict):
+    """What the job found when it last tried to remove old copies."""
+
+    format: int
+    repository: str
+    at: float
+    due: str  # why maintenance is due; empty if it is not

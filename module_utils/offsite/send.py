@@ -14,7 +14,7 @@ from .. import dates, progress
 from ..errors import Busy, StatedbError, explain
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES
-from ..host import disk, files, locks, mounts, records, restic
+from ..host import disk, files, locks, mounts, records
 from ..host.records import BadRecord, TooNew
 from ..host.restic import Settings
 from ..quantities import size_text
@@ -22,7 +22,8 @@ from ..text import counted, first_of
 from . import other_databases, place, selection, stores
 from .formats import CONTENTS, FORMAT, OTHERS, SENT, STORES, Contents, Sent
 from .other_databases import DAMAGED
-from .place import DATABASES, FILES, Place
+from .place import DATABASES, FILES
+from .sender import Sender
 
 _NAMES_SHOWN = 5
 
@@ -35,6 +36,7 @@ class Result(TypedDict):
     stores: dict[str, float]
     waiting: list[str]  # the stores that have no snapshot yet
     problems: list[str]
+    warnings: list[str]  # about the repository
     summary: list[str]
 
 
@@ -46,22 +48,6 @@ def require_apart(settings: Settings, home: str) -> None:
         )
 
 
-def make_repository(home: Store, *, dry_run: bool) -> Place | None:
-    """Returns the repository if it is new. One that has had copies is not made again: its disk may be unmounted."""
-    assert home.offsite
-    there, sent = Place(home.offsite, home.account), place.last_sent(home)
-    if there.exists():
-        return None
-    if sent and sent["repository"] == str(there):
-        raise restic.Missing(
-            f"The repository {there} is gone, although copies were sent to it. Check that its disk is mounted. To "
-            f"begin a new one there, delete {os.path.join(place.folder_of(home), SENT)}."
-        )
-    if not dry_run:
-        there.create()
-    return there
-
-
 def send(
     home: Store, its_stores: Mapping[str, Store], excluded: Sequence[str], *, every: int = 0, patience: float = 0
 ) -> Result:
@@ -69,14 +55,14 @@ def send(
     assert home.offsite
     require_apart(home.offsite, home.folder)
     folder = place.folder_of(home)
-    target = Place(home.offsite, home.account, cache=os.path.join(folder, "cache"))
+    target = Sender(home, its_stores, every)
     with _locked(home, folder, patience) as fd:
         target.restic.locks = [fd]
         return _Upload(home, folder, target).run(its_stores, excluded, every)
 
 
 class _Upload:
-    def __init__(self, home: Store, folder: str, target: Place) -> None:
+    def __init__(self, home: Store, folder: str, target: Sender) -> None:
         self._home, self._folder, self._place = home, folder, target
         self._top, self._name = os.path.join(folder, DATABASES), place.short_path(home.folder, home.account)
         self._added, self._waiting, self._failures = 0, list[str](), list[str]()
@@ -227,6 +213,7 @@ class _Upload:
             "stores": self._untils(),
             "waiting": self._waiting,
             "problems": [*self._failures, *contents["problems"]],
+            "warnings": self._place.warnings,
             "summary": lines,
         }
 

@@ -11,19 +11,18 @@ from typing import Any
 
 from ... import release
 from ...alerts.channels import HERMES
-from ...errors import StatedbError, explain
+from ...errors import StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store
 from ...host import accounts, containers, files
 from ...host.accounts import Account
-from ...offsite import place, send
 from ...process import worker
 from ...quantities import duration_text
 from .. import config as configs
 from .. import paths as jobs_folder
 from ..config import HEAL, SNAPSHOT, Config
 from ..state_file import Memory
-from . import heal_rights, install, other_jobs, systemd_timers
+from . import heal_rights, install, offsite_settings, other_jobs, systemd_timers
 from .changes import Changes
 
 Parameters = Mapping[str, Any]  # the module's options, as Ansible parsed them
@@ -48,7 +47,7 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> dict[str, object
         heal_rights.apply(config, runner, own)
         if options["scheduler"] == "systemd":
             systemd_timers.linger(runner, own)
-        troubles = _make_repository(config, store, own)
+        troubles = offsite_settings.settle(config, former, store, own)
         inherited = None
         if former:
             with _runner(former[0], store).acting():
@@ -88,22 +87,6 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> dict[str, object
         "similar_jobs": similar,
         "summary": summary,
     }
-
-
-def _make_repository(config: Config, store: Store, changes: Changes) -> list[str]:
-    """Returns the trouble instead of raising it: the jobs on the host must not wait for the repository."""
-    if not config.repository:
-        return []
-    home = place.home_of(dataclasses.replace(store, offsite=config.repository).with_snapshots_in(config.snapshot_dir))
-    send.require_apart(config.repository, home.folder)
-    try:
-        if there := send.make_repository(home, dry_run=changes.dry_run):
-            changes.wanted(f"make the repository {there}")
-    except (StatedbError, OSError) as error:
-        if changes.dry_run and explain(error).code == "no_restic" and not config.repository.restic_path:
-            return []  # a real run installs it first
-        return [f"{explain(error)} Then run this again. The jobs on the host do not depend on it."]
-    return []
 
 
 def _store(options: Parameters) -> Store:
