@@ -37,6 +37,7 @@ class Result(TypedDict):
     waiting: list[str]  # the stores that have no snapshot yet
     problems: list[str]
     warnings: list[str]  # about the repository
+    left_out: list[str]  # what a user might miss, sorted; an entry stays the same for as long as it holds
     summary: list[str]
 
 
@@ -214,6 +215,7 @@ class _Upload:
             "waiting": self._waiting,
             "problems": [*self._failures, *contents["problems"]],
             "warnings": self._place.warnings,
+            "left_out": sorted(f"{each} (a link that leads out of the home)" for each in contents["links_out"]),
             "summary": lines,
         }
 
