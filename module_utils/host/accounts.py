@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import pwd
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import StatedbError
-from . import mounts
+from . import mounts, routes
 from .mounts import Passage
 
 NEEDS_ROOT = "Log in as a user with sudo, and add -K if it asks for a password."
@@ -52,6 +51,11 @@ class Account(NamedTuple):
         with self.acting():
             return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK, effective_ids=True)
 
+    def may_make(self, folder: str) -> bool:
+        """True if this account can write the folder, or can create it, without root's help."""
+        existing = next(each for each in (folder, *map(str, Path(folder).parents)) if os.path.lexists(each))
+        return self.may_write(existing)
+
     def give_folder(self, folder: str) -> bool:
         """Has root make a folder for this account, but only in a place where no other user could have laid a link."""
         if not (self.needs_switch and is_roots_alone(folder)):
@@ -61,7 +65,7 @@ class Account(NamedTuple):
             os.makedirs(folder, mode=0o700, exist_ok=True)
         finally:
             os.umask(mask)
-        os.chown(folder, self.uid, self.gid, follow_symlinks=False)
+        os.chown(folder, self.uid, self.gid)
         return True
 
     def closed_above(self, folder: str) -> str | None:
@@ -113,14 +117,7 @@ def is_root() -> bool:
 
 def is_roots_alone(path: str) -> bool:
     """True if only root can have put anything at this path, or can do so later. The path need not exist yet."""
-    for place in (Path(path), Path(path).resolve()):
-        for depth, each in enumerate(filter(os.path.lexists, (place, *place.parents))):
-            status = os.lstat(each)
-            # In a sticky folder such as /tmp, only entries that root has already created are safe.
-            is_open = status.st_mode & stat.S_IWOTH and not (depth and status.st_mode & stat.S_ISVTX)
-            if status.st_uid or (is_open and not stat.S_ISLNK(status.st_mode)):
-                return False
-    return True
+    return not routes.to(path).users
 
 
 def by_uid(uid: int, gid: int | None = None) -> Account:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import shlex
 from typing import NamedTuple
 
 from ..errors import StatedbError
 from ..hermes import discovery, homes, in_container, launches, service_discovery
 from ..hermes.discovery import Wanted
 from ..hermes.store import Store
-from ..host import accounts, files
+from ..host import accounts, files, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
 
@@ -34,13 +35,40 @@ def find(wanted: Wanted) -> list[Target]:
         raise StatedbError(
             f"statedb_hermes_home is {home!r}. Give a full path, or one that starts with ~.", code="bad_setting"
         )
-    found = [Target(each, os.path.realpath(each.expand(home)), not named) for each in people]
+    # A place that is refused keeps its links, so that `store_of` refuses it if a copy is to go there.
+    found = [Target(each, _resolved_if_allowed(each, home), not named) for each in people]
     known = [Target(named or signs[each.home], each.home) for each in found if each.home in signs]
     return list(dict.fromkeys(known)) or found
 
 
+def home_for(account: Account, path: str) -> str:
+    """Expands and resolves the place of a home. Root helps to make a home, so a user's link may only lead to where the
+    account could make it alone."""
+    route = routes.to(account.expand(path))
+    if not (accounts.is_root() or account.uid == os.geteuid()):
+        return route.end  # root will be asked, and can tell
+    others = sorted(route.users - {routes.ANYONE})
+    if not account.uid and (others or route.links):
+        who = accounts.by_uid(others[0]).name if others else "another user"
+        raise StatedbError(
+            f"{path} would be rebuilt as root, but {who} can change where that path leads. Name the user of this "
+            "Hermes with statedb_hermes_user, or a folder of root's with statedb_hermes_home.",
+            code="bad_setting",
+        )
+    if route.links and not account.may_make(route.end):
+        raise StatedbError(
+            f"{route.links[0].path} is a link that leads to {route.end}, where {account.name} may not write. Nothing "
+            f"was changed. Remove the link, or give that folder to {account.name} if the home belongs there.",
+            code="bad_path",
+        )
+    return route.end
+
+
 def store_of(home: str, account: Account, wanted: Wanted) -> Store:
     """Returns the store at the top of a home that may still be missing or empty."""
+    home = home_for(account, home)
+    if not wanted.home:
+        _require_roots_word(home, account)
     inside = next((each for each in in_container.find(empty_too=True) if each.root == home and each.is_hermes), None)
     if inside:
         account = account._replace(gid=inside.account.gid) if inside.account else account
@@ -57,14 +85,42 @@ def make_home(home: str, account: Account) -> None:
     if not os.path.isdir(home):
         with account.acting():
             files.make_folder(home)
-    elif account.needs_switch and not os.lstat(home).st_uid and not os.listdir(home):
-        os.chown(home, account.uid, account.gid, follow_symlinks=False)  # Docker made it, for a bind mount
+    elif account.needs_switch and not account.may_write(home):
+        with routes.pinned(home) as folder:
+            if not os.stat(folder).st_uid and not os.listdir(folder):
+                os.chown(folder, account.uid, account.gid)  # Docker made it, for a bind mount
+
+
+def _resolved_if_allowed(account: Account, path: str) -> str:
+    try:
+        return home_for(account, path)
+    except StatedbError:
+        return account.expand(path)
+
+
+def _require_roots_word(home: str, account: Account) -> None:
+    """A copy and a user's unit both name a home, and the Hermes user wrote both. Root gives no folder on their word."""
+    if not account.needs_switch or account.may_make(home) or home in _in_containers():
+        return
+    named = [os.path.join(account.home, ".hermes")] if account.has_entry else []
+    for unit in Manager().installed(homes.UNIT_PATTERN):
+        if unit.user in (account.name, str(account.uid)) and "HERMES_HOME" in unit.environment:
+            named.append(homes.split_profile(os.path.normpath(unit.environment["HERMES_HOME"]))[0])
+    if not any(route.end == home and not route.links for route in map(routes.to, named)):
+        raise StatedbError(
+            f"The home would be rebuilt in {home}, where {account.name} may not write. Nothing was changed. If it "
+            f"belongs there, add -e statedb_hermes_home={shlex.quote(home)}, and root will make that folder.",
+            code="bad_setting",
+        )
+
+
+def _in_containers() -> dict[str, Account]:
+    found = in_container.find(empty_too=True)
+    return {each.root: each.account or accounts.current() for each in found if each.is_hermes}
 
 
 def _signs() -> dict[str, Account]:
-    found = {
-        each.root: each.account or accounts.current() for each in in_container.find(empty_too=True) if each.is_hermes
-    }
+    found = _in_containers()
     users = accounts.everyone() if accounts.is_root() else [accounts.current()]
     for manager in (Manager(), *map(Manager, users)):
         for unit in manager.installed(homes.UNIT_PATTERN):
