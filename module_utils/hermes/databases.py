@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Collection, Sequence
 
+from ..host import hard_links
 from .homes import INCIDENTS, REBUILT, SNAPSHOTS, STORE
 
 # Profiles are homes of their own. The other folders hold copies, programs or other programs' files.
@@ -17,15 +18,17 @@ _OTHER_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__", "*.ret
 _COPIES = (STORE + "*", "*.bak*", "*corrupt*", "*backup*", "*.old", "*.partial", "*.incomplete*", "*.quarantine.db")
 _HERMES_OWN = (
     "kanban.db",
-    "kanban/boards/*.db",
     "response_store.db",
     "memory_store.db",
     "projects.db",
     "verification_evidence.db",
     "shared-state.db",
-    "cron/*.db",
-    "gateway/*.db",
+    "cron/executions.db",
 )
+# Hermes adds databases to these folders from release to release. A sidecar shows that such a file has been one.
+_HERMES_FOLDERS = ("cron", "gateway")
+# A task may put any file in the place of its database.
+_WORKSPACES = ("kanban/workspaces/*", "kanban/boards/*/workspaces/*")
 _DEEPEST = 6
 _MAGIC = b"SQLite format 3\0"
 
@@ -54,7 +57,10 @@ def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]
             is_wanted = not is_a_copy(name) and not _matches(path, ignored)
             if is_wanted and is_database(os.path.join(folder, name), path, path in known):
                 found.append(path)
-    return sorted(found)
+    # Under another name than the one in use, a database lacks its WAL, and may look damaged.
+    paths = {name: os.path.realpath(os.path.join(home, name)) for name in found}
+    candidates = [*paths.values(), os.path.join(home, STORE)]
+    return sorted(name for name, path in paths.items() if hard_links.name_in_use(path, candidates) == path)
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
@@ -66,7 +72,14 @@ def is_a_copy(name: str) -> bool:
 
 
 def is_database(path: str, in_its_profile: str, known: bool) -> bool:
-    expected = _matches(in_its_profile, (STORE, *_HERMES_OWN))
+    """A file that has lost its header still counts if it is `known` to have had one, or is one of Hermes' own."""
+    folder, name = os.path.split(in_its_profile)
+    expected = (
+        in_its_profile in (STORE, *_HERMES_OWN)
+        or (name == "kanban.db" and os.path.dirname(folder) == "kanban/boards")
+        or (folder in _HERMES_FOLDERS and name.endswith(".db") and os.path.exists(path + "-wal"))
+    )
+    known = known and not _matches(in_its_profile, _WORKSPACES)
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode) or not (status.st_size or known):

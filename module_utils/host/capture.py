@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ..errors import Busy, Unreadable
 from ..sqlitefile import header, sectors, wal
-from ..sqlitefile.pages import SIDECARS, PageFile, open_regular
+from ..sqlitefile.pages import CONTENT, SIDECARS, PageFile, open_regular
 from . import disk, files
 
 T = TypeVar("T")
@@ -26,6 +26,8 @@ _LOCK = struct.Struct("hhqqi4x")
 _PATIENCE = 20.0
 # Hermes gives up an attempt to write after one second.
 _WRITER_PATIENCE = 0.3
+_TRIES_PAST_A_LOCK = 5
+_CLOCK_TICK = 0.02  # two writes within it can leave a file with the same time
 
 
 class _GaveWay(Exception):
@@ -50,7 +52,7 @@ def frozen(path: str, read: Callable[[], T]) -> T:
     return yielding(path, lambda _: read())
 
 
-def capture(path: str, copy: str, *, insist: bool = False, rescue: bool = True) -> int:
+def capture(path: str, copy: str, *, insist: bool = False, rescue: bool = True, patience: float | None = None) -> int:
     """Copies the database with its WAL or journal as of one commit, however damaged it is.
 
     Returns the number of unreadable bytes, which are marked in the copy. Without `rescue`, they are an error. In DELETE
@@ -67,13 +69,34 @@ def capture(path: str, copy: str, *, insist: bool = False, rescue: bool = True) 
                 unread += files.copy(path + suffix, copy + suffix, rescue=rescue)
         return unread + _settle_log(path, copy, rescue) if files.exists(copy + "-wal") else unread
 
-    return yielding(path, copy_all)
+    return yielding(path, copy_all, patience)
 
 
-def yielding(path: str, read: Callable[[Callable[[], None]], T]) -> T:
+def past_the_lock(path: str, copy: str) -> bool:
+    """Copies a database that its program keeps locked. Returns True if no file changed meanwhile: the copy is then what
+    a crash of that program would leave, which SQLite recovers from."""
+
+    def state() -> list[tuple[int, int, int] | None]:
+        statuses = (files.status_of(path + suffix) for suffix in CONTENT)
+        return [(each.st_ino, each.st_size, each.st_mtime_ns) if each else None for each in statuses]
+
+    for _ in range(_TRIES_PAST_A_LOCK):
+        before = state()
+        time.sleep(_CLOCK_TICK)
+        files.copy(path, copy)
+        for suffix in ("-wal", "-journal"):
+            files.remove(copy + suffix)
+            with suppress(FileNotFoundError):
+                files.copy(path + suffix, copy + suffix)
+        if state() == before:
+            return True
+    return False
+
+
+def yielding(path: str, read: Callable[[Callable[[], None]], T], patience: float | None = None) -> T:
     """Like `frozen`, for a long read. `read` must often call the function that it is given, which interrupts it for a
     waiting writer. It is then called again."""
-    patience = disk.patience(_PATIENCE, path)
+    patience = disk.patience(patience or _PATIENCE, path)
     deadline, attempts = time.monotonic() + patience, 0
     while True:
         pause = 0.02

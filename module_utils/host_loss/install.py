@@ -6,6 +6,7 @@ step can be done twice, so the next run finishes one that was killed.
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import stat
@@ -20,19 +21,21 @@ from ..health import findings, probe
 from ..health.history import highest_id
 from ..hermes import homes
 from ..hermes.store import Store
-from ..host import files, locks, records
-from ..offsite import send, whole_home
+from ..host import disk, files, locks, records
+from ..offsite import omissions, whole_home
 from ..offsite.place import Place
 from ..offsite.whole_home import BuiltStore, Chosen
 from ..snapshots import manifests
 from ..sqlitefile.pages import SIDECARS
-from ..text import counted
+from ..text import counted, first_of, printable
+from . import user_home
 
 FORMAT = 1
 READY, MOVING, MOVED, DONE = "ready", "moving", "moved", "done"
 
 _RECORD, _WORK = "rebuild.json", "work"
 _PATIENCE = 120
+_NAMES_SHOWN = 10
 
 
 class Record(TypedDict):
@@ -92,6 +95,7 @@ def fetch(home: Store, there: Place, chosen: Chosen, restore_from: str | None) -
         with home.account.acting():
             files.remove(_path(home, _RECORD))
             _remove_tree(work)
+            disk.require(home.folder, 0, "a rebuild")
             files.make_folder(work)
         try:
             built = whole_home.make(home, there, chosen, work)
@@ -113,7 +117,9 @@ def fetch(home: Store, there: Place, chosen: Chosen, restore_from: str | None) -
         os.sync()
         save(home, record)
     missing = [f"WARNING: the copy is not complete. {each}" for each in built["problems"]]
-    return [*missing, *send.on_links(built["links_out"])]
+    links = first_of([f"{name} (to {path})" for name, path in built["followed"].items()], _NAMES_SHOWN)
+    notes = [printable(f"These were links, and what they led to is now in their place: {', '.join(links)}")]
+    return [*missing, *(notes if links else []), *omissions.warnings(built["left_out"])]
 
 
 def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
@@ -140,12 +146,15 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
         with home.account.acting():
             # SQLite would apply the sidecar of the empty database to the one that takes its place.
             for name in (*record["stores"], *record["databases"]):
-                if files.exists(os.path.join(new, name), follow=False):
+                # A folder that is a link is set aside itself, and what it leads to is left alone.
+                folder = os.path.dirname(os.path.join(os.path.realpath(home.folder), name))
+                if files.exists(os.path.join(new, name), follow=False) and os.path.realpath(folder) == folder:
                     for suffix in SIDECARS:
                         _set_aside(home.folder, aside, name + suffix)
             _move(new, home.folder, aside, "")
-            os.sync()
             has_set_aside = files.exists(aside)
+        provided = user_home.put_back(home)
+        os.sync()
         save(home, {**record, "state": MOVED})
         with home.account.acting():
             _remove_tree(_path(home, _WORK))
@@ -154,6 +163,7 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
         counts = ", ".join(counted(count, name) for name, count in each["counts"].items())
         lines.append(f"{key}: {counts}, as of {dates.text_of(each['moment'])}. Hermes wrote to it and searched it.")
         lines += each["notes"]
+    lines += provided
     return [*lines, f"What was there before is in {aside}."] if has_set_aside else lines
 
 
@@ -173,7 +183,7 @@ def _move(new: str, home: str, aside: str, inside: str) -> None:
             _move(new, home, aside, name)
         else:
             _set_aside(home, aside, name)
-            os.rename(source, target)
+            _rename(source, target)
         if stat.S_ISDIR(mode):
             os.chmod(target, mode)
 
@@ -185,7 +195,19 @@ def _set_aside(home: str, aside: str, name: str) -> None:
         # Between two runs, a Hermes may have made the file again.
         while files.exists(target, follow=False):
             target += "~"
+        _rename(source, target)
+
+
+def _rename(source: str, target: str) -> None:
+    """A folder of the home, such as models/, may be the mount point of another disk."""
+    try:
         os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        below = [os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names]
+        disk.require(os.path.dirname(target), sum(os.lstat(each).st_size for each in (source, *below)), target)
+        shutil.move(source, target)
 
 
 def _remove_tree(top: str) -> None:

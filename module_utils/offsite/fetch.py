@@ -9,13 +9,15 @@ from typing import NamedTuple, TypedDict
 from .. import progress
 from ..errors import StatedbError
 from ..hermes.store import Store
-from ..host import records
+from ..host import disk, files, records
 from ..increments import parts, replay
 from . import place, stores
 from .formats import BASE, CONTENTS, FORMAT, STORES, Contents, StagedStore
 from .place import Copy, Place
 
 FOREVER = float("inf")
+
+_UNPACKED = 10  # about how many times its size an increment adds to a store, with SQLite's journal
 
 
 class Offer(NamedTuple):
@@ -53,7 +55,7 @@ def one_store(store: Store, there: Place, copy: Copy, folder: str) -> StagedStor
 
 def contents_in(folder: str) -> Contents:
     contents = records.read(os.path.join(folder, CONTENTS), Contents, FORMAT)
-    paths = [*contents["stores"], *contents["databases"]] if contents else []
+    paths = [*contents["stores"], *contents["databases"], *contents.get("relinked", ())] if contents else []
     names = [each["folder"] for each in contents["stores"].values()] if contents else []
     names += [each["sha256"] for each in contents["databases"].values()] if contents else []
     if not contents or not all(map(str.isalnum, names)) or any({"", ".."} & set(each.split("/")) for each in paths):
@@ -72,6 +74,7 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
         headers = (header for part in whole for header, _ in part.increments())
         in_time = (each for each in headers if each["taken_at"] <= until and each["state"] != parts.DAMAGED)
         last = max((each["number"] for each in in_time), default=0)
+    disk.require(folder, _UNPACKED * sum(files.size(part.path) for part in whole), "the increments")
     try:
         applied = replay.onto(base, staged["follows"], whole, last)
     except replay.BrokenChain as error:

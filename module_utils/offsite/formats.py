@@ -2,13 +2,21 @@
 
 from typing import TypedDict
 
+from ..hermes import homes
+
 FORMAT = 1
 CONTENTS, SENT, BASE = "contents.json", "sent.json", "base.db"
 SERIES, UPKEEP = "series.json", "upkeep.json"
-STORES, OTHERS = "stores", "others"
+STORES, OTHERS, OUTSIDE = "stores", "others", "outside"
+# A copy has the user's ~ under this name. No file of the home can have it, and a rebuild can leave files there.
+USER_HOME = f"{homes.REBUILT}/user-home"
 
 
-class StagedStore(TypedDict):
+class _Sized(TypedDict, total=False):
+    size: int  # of the store with its search, which is about what a rebuild makes of the base
+
+
+class StagedStore(_Sized):
     folder: str  # below STORES. It has the BASE, and the increments in a folder for each hour.
     sha256: str  # of the base
     follows: str  # the checksum of the snapshot that the base was made from
@@ -25,7 +33,14 @@ class StagedDatabase(TypedDict):
     mode: int
 
 
-class Contents(TypedDict):
+class _Beyond(TypedDict, total=False):
+    followed: dict[str, str]  # the links and the memory provider's paths that were followed, and where they led
+    relinked: dict[str, str]  # links that lead to another name in the copy, by a way that holds only on that host
+    left_out: list[str]  # what else a user might miss
+    omitted: dict[str, list[str]]  # programs, caches and exclusions
+
+
+class Contents(_Beyond):
     """What a copy of the databases holds. The keys are paths within the home."""
 
     format: int

@@ -1,91 +1,252 @@
-"""Sorts the files of a home: those that restic reads itself, the databases that we copy for it, and the rest."""
+"""Chooses what goes into a copy: the home, what Hermes' own links lead to, and the memory provider's files."""
 
 from __future__ import annotations
 
-import fnmatch
+import math
 import os
 import re
-from collections.abc import Collection, Sequence
+import stat
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from typing import NamedTuple
 
-from ..hermes import databases, homes
-from ..host import disk, mounts
+from ..hermes import homes, memory_provider
+from ..hermes.store import Store
+from ..host import files, hard_links, mounts
+from ..host.containers import Container
+from ..quantities import size_text
 from ..sqlitefile.pages import SIDECARS
+from . import rules
+from .formats import USER_HOME
+from .trees import Amount, Tree, Walker
 
-# Within the home, and within each profile.
-_PROGRAMS = ("hermes-agent", "installs", "tools", "models", "runtimes", "node", "bin/uv", "bin/uvx", "bin/tirith")
-_COPIES = (homes.SNAPSHOTS, homes.INCIDENTS, homes.REBUILT + "*", "state-snapshots", "backups", "checkpoints")
-_OF_THIS_BOOT = ("gateway.lock", "gateway_state.json", "processes.json")
-_BROWSERS = ("browser-profile*", "browser_profile*", "chrome-debug")
-_AT_THE_TOP = (*_PROGRAMS, *_COPIES, *_OF_THIS_BOOT, *_BROWSERS, homes.STORE + "?*", ".retired-wal-*")
-# Of cache/, these hold what people sent and what Hermes made for them. Conversations refer to it.
-_MEDIA = ("images", "audio", "videos", "documents", "screenshots", "citations", "generated")
-_ANYWHERE = ("node_modules", "site-packages", "__pycache__", ".cache", "*.pyc", "*.pid", disk.SCRATCH_PREFIX + "*")
+# For all that lies outside the home together. The host holds it a second time, for restic to read.
+LIMIT = Amount(10**9, 50_000)
+
+_SYSTEM = re.compile(r"(/usr(/local)?)?/(s?bin|lib\w*)/|/usr/share/|/proc/|/sys/")
 
 
 @dataclass
 class Selection:
+    """The keys are names in the copy."""
+
     skipped: list[str] = field(default_factory=list)  # patterns for restic
-    databases: list[str] = field(default_factory=list)  # paths within the home
+    databases: dict[str, str] = field(default_factory=dict)  # each with the path to read it from
+    outside: dict[str, str] = field(default_factory=dict)  # plain files, folders and links, each with its path
+    followed: dict[str, str] = field(default_factory=dict)  # this and the rest are as in Contents
+    relinked: dict[str, str] = field(default_factory=dict)
     links_out: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    omitted: dict[str, list[str]] = field(default_factory=dict)
 
 
-def of(home: str, stores: Collection[str], known: Collection[str], excluded: Sequence[str], ours: str) -> Selection:
-    """`stores` and the `known` databases are paths within the home. `ours` is the folder of the uploads' own files."""
-    top = _literal(home)
-    # These can appear while restic is at work.
-    patterns = (f"{homes.STORE}*", homes.INCIDENTS, homes.SNAPSHOTS)
-    found = Selection([f"{top}/{profile}{each}" for profile in ("", "profiles/*/") for each in patterns])
-    found.skipped += [f"{top}/**/{each}" for each in _ANYWHERE]
-    for folder, folders, names in os.walk(home):  # restic reports a folder that cannot be listed
-        for name in sorted((*folders, *names)):
-            path = os.path.join(folder, name)
-            inside = os.path.relpath(path, home)
-            if inside in stores or _matches(name, _ANYWHERE):
+class _Part(NamedTuple):
+    """Something outside the home, which is taken whole or not at all."""
+
+    name: str
+    path: str
+    is_link: bool
+
+
+def of(
+    home: Store, stores: Mapping[str, Store], known: Collection[str], excluded: Sequence[str], ours: Collection[str]
+) -> Selection:
+    """`stores` and the `known` databases are by their names. `ours` are the folders that hold what is sent."""
+    container = home.installation.container if home.installation else None
+    chooser = _Chooser(home.folder, stores, Walker(home.folder, stores, known, excluded, ours), excluded, container)
+    with home.account.acting():
+        profiles = [os.path.relpath(each, home.folder) for each in homes.profiles(home.folder).values()]
+    wanted = (each for each in profiles if not rules.is_in_excluded(f"{each}/{homes.STORE}", excluded))
+    declared = {each: memory_provider.paths_of(home, os.path.normpath(f"{home.folder}/{each}")) for each in wanted}
+    with home.account.acting():
+        return chooser.run(declared, user_home_of(home))
+
+
+def user_home_of(home: Store) -> str:
+    """Returns what ~ means to the programs that we run as the Hermes user."""
+    return os.path.realpath(home.account.spawn_options()["env"].get("HOME") or home.account.home)
+
+
+class _Chooser:
+    def __init__(
+        self,
+        home: str,
+        stores: Mapping[str, Store],
+        walker: Walker,
+        excluded: Sequence[str],
+        container: Container | None,
+    ) -> None:
+        self._home, self._stores, self._walker = home, stores, walker
+        self._excluded, self._container = excluded, container
+        self._found, self._room = Selection(), LIMIT
+        self._places = {"": home}  # the folders and files that are in the copy, by their names there
+        self._links: dict[str, str] = {}  # those that are still to be looked at
+        self._dropped: dict[str, rules.Reason] = {}
+
+    def run(self, declared: Mapping[str, list[str] | None], user_home: str) -> Selection:
+        found, top = self._found, _literal(self._home)
+        found.skipped = [f"{top}/{profile}{each}" for profile in ("", "profiles/*/") for each in rules.VOLATILE]
+        found.skipped += [f"{top}/{profile}{homes.STORE}" for profile in ("", "profiles/*/")]
+        found.skipped += [f"{top}/**/{each}" for each in rules.ANYWHERE]
+        tree = self._walker.walk("", self._home, Amount(math.inf, math.inf))  # restic reports what cannot be read
+        for name in (*tree.databases, *(each for each in tree.dropped if os.path.basename(each) not in rules.ANYWHERE)):
+            found.skipped += [f"{top}/{_literal(name + suffix)}" for suffix in ("", *SIDECARS)]
+        self._add(tree)
+
+        parts = [part for profile, paths in declared.items() for part in self._provided(profile, paths, user_home)]
+        # What is taken can have links of its own.
+        while parts := parts + self._behind_own_links(user_home):
+            self._take(list(dict.fromkeys(parts)))
+            parts = []
+        for name, path in self._links.items():
+            if self._leads_out(name, path) and (self._container or os.path.exists(path)):
+                found.links_out.append(name)
+        self._find_names_in_use()
+        self._describe_dropped()
+        return found
+
+    def _add(self, tree: Tree) -> None:
+        self._found.databases.update(tree.databases)
+        self._links.update(tree.links)
+        self._dropped.update(tree.dropped)
+
+    def _leave_out(self, name: str, why: str) -> None:
+        self._found.left_out.append(f"{rules.shown(name)}: {why}")
+
+    def _provided(self, profile: str, paths: list[str] | None, user_home: str) -> list[_Part]:
+        if paths is None:
+            name = os.path.normpath(f"{profile}/config.yaml")
+            self._leave_out(
+                f"the memory provider of {name}", "Hermes could not be asked for its files outside the home"
+            )
+        parts = []
+        for each in paths or ():
+            below = each.removeprefix("~/")
+            # In Hermes' image, the home is also the user's home.
+            path = os.path.normpath(os.path.join(self._home if self._container else user_home, below))
+            real, is_inside = os.path.realpath(path), mounts.is_within(path, self._home)
+            if self._container and not (is_inside and os.path.exists(path)):
+                self._leave_out(each, "the memory provider may have files there, inside Hermes' container")
+            elif is_inside or not files.may_exist(path) or self._is_excluded(path, real):
                 pass
-            elif path == ours or _is_left_out(inside, path, excluded):
-                found.skipped += [_literal(path + suffix) for suffix in ("", *SIDECARS)]
-            elif os.path.islink(path):
-                if not mounts.is_within(os.path.realpath(path), home):
-                    found.links_out.append(inside)
-            elif name in folders:
+            elif not mounts.is_within(path, user_home):
+                self._leave_out(each, "the memory provider keeps it outside the user's home")
+            else:
+                name = f"{USER_HOME}/{os.path.relpath(path, user_home)}"
+                parts += self._parts_of(_Part(name, real, False), user_home)
+        return parts
+
+    def _behind_own_links(self, user_home: str) -> list[_Part]:
+        parts = []
+        while own := [name for name in self._links if rules.is_hermes_own(name) and not self._container]:
+            for name in own:
+                path = self._links.pop(name)
+                if self._leads_out(name, path):
+                    parts += self._parts_of(_Part(name, os.path.realpath(path), True), user_home)
+        return parts
+
+    def _leads_out(self, name: str, path: str) -> bool:
+        """False for a link to a program, to what the operator has excluded, or to something else in the copy."""
+        try:
+            text, real = os.readlink(path), os.path.realpath(path)
+        except OSError:
+            return False  # it has just been removed
+        if self._container and os.path.isabs(text):
+            on_host = self._container.host_path(text)
+            return not (_SYSTEM.match(text) or text.startswith("/dev/") or mounts.is_within(on_host or "/", self._home))
+        is_program = rules.in_its_profile(os.path.dirname(name)) == "bin" and os.access(real, os.X_OK)
+        is_special = os.path.exists(real) and not (os.path.isfile(real) or os.path.isdir(real))
+        if _SYSTEM.match(real) or is_program or is_special or self._is_excluded(real):
+            return False
+        return not self._relink(name, real, text)
+
+    def _relink(self, name: str, real: str, text: str | None = None) -> bool:
+        """True if the copy has the link's target already, so that the link can stay one."""
+        # A rebuild makes a file of each store, and a folder of each link on the way to one.
+        if rules.in_its_profile(name) == homes.STORE or any(key.startswith(name + "/") for key in self._stores):
+            return False
+        for place, path in self._places.items():
+            if mounts.is_within(real, path) and rules.is_in_user_home(place) == rules.is_in_user_home(name):
+                target = os.path.normpath(os.path.join(place, os.path.relpath(real, path)))
+                if rules.is_hermes_own(name) and self._is_lost(target):
+                    continue
+                written = os.path.normpath(os.path.join(os.path.dirname(name), text or "/"))
+                stays_inside = name not in self._found.outside and not written.startswith(("/", "../"))
+                if written != target and not stays_inside:
+                    self._found.relinked[name] = target
+                return True
+        return False
+
+    def _is_lost(self, name: str) -> bool:
+        """A new install brings the programs back, and the operator has chosen the exclusions."""
+        parts = name.split("/")
+        reasons = (self._dropped.get("/".join(parts[: depth + 1])) for depth in range(len(parts)))
+        return any(each and (each.may_be_missed or each == rules.CACHE) for each in reasons)
+
+    def _is_excluded(self, *paths: str) -> bool:
+        return any(rules.is_excluded_outside(each, self._excluded) for each in paths)
+
+    def _parts_of(self, part: _Part, user_home: str) -> list[_Part]:
+        """A profile is taken piece by piece, so that a large workspace does not cost it its settings."""
+        name, path, _ = part
+        if mounts.is_within(self._home, path) or mounts.is_within(user_home, path):
+            self._leave_out(name, f"it leads to {path}, which holds a whole home")
+            return []
+        try:
+            is_folder = stat.S_ISDIR(os.stat(path).st_mode)
+            if not (is_folder and (name == "profiles" or rules.is_profile(name))):
+                return [part]
+            names = sorted(os.listdir(path))
+        except OSError:
+            self._leave_out(name, f"it leads to {path}, which is missing or cannot be read")
+            return []
+        self._found.outside[name] = self._places[name] = path
+        if part.is_link:
+            self._found.followed[name] = path
+        parts = []
+        for each in (_Part(f"{name}/{each}", f"{path}/{each}", False) for each in names):
+            is_profile = rules.is_profile(each.name) and not os.path.islink(each.path)
+            if is_profile and not rules.is_excluded(each.name, self._excluded):
+                parts += self._parts_of(each, user_home)
+            else:
+                parts.append(each)
+        return parts
+
+    def _take(self, parts: list[_Part]) -> None:
+        """The smallest come first, since settings, keys and memories are small."""
+        trees = [(part, self._walker.walk(part.name, part.path, self._room)) for part in parts]
+        for part, tree in sorted(trees, key=lambda each: (each[1].size, each[0].name.count("/"))):
+            if part.is_link and self._relink(part.name, part.path):
                 continue
-            elif databases.is_database(path, _in_its_profile(inside), inside in known):
-                found.databases.append(inside)
-                found.skipped += [_literal(path + suffix) for suffix in ("", *SIDECARS)]
-            if name in folders:
-                folders.remove(name)
-    return found
+            if not tree.fits(self._room):
+                limit = f"{size_text(LIMIT.size)} and {LIMIT.files:,} files"
+                self._leave_out(part.name, f"{part.path} is over the limit of {limit} for all outside the home")
+                continue
+            self._room = Amount(self._room.size - tree.size, self._room.files - len(tree.plain))
+            self._add(tree)
+            self._found.outside.update(tree.plain)
+            for name in tree.unread:
+                self._leave_out(name, "it lies outside the home, and cannot be read")
+            if part.name not in tree.links and (tree.plain or tree.databases):
+                self._places[part.name] = part.path
+                if part.is_link or rules.is_in_user_home(part.name):
+                    self._found.followed[part.name] = part.path
 
+    def _find_names_in_use(self) -> None:
+        found = self._found.databases
+        candidates = [*found.values(), *(each.path for each in self._stores.values())]
+        for name, path in found.items():
+            in_use = hard_links.name_in_use(path, candidates)
+            if not in_use:
+                self._leave_out(name, "its newest rows, since it is in use under another name that cannot be found")
+            found[name] = in_use or path
 
-def as_patterns(given: Sequence[str], home: str, user_home: str) -> list[str]:
-    """Takes statedb_offsite_exclude as people write it: relative to the home, or as full paths."""
-    full = (os.path.normpath(re.sub(r"^~(?=/)", lambda _: os.path.realpath(user_home), each)) for each in given)
-    return [each.removeprefix(home).lstrip("/") if mounts.is_within(each, home) else each.lstrip("/") for each in full]
-
-
-def is_in_excluded(inside: str, excluded: Sequence[str]) -> bool:
-    """Only a folder can take a store with it. A pattern such as *.db is surely not meant to."""
-    folders = map(str, list(PurePath(inside).parents)[:-1])
-    return any(_matches(each, excluded) for each in folders)
-
-
-def _is_left_out(inside: str, path: str, excluded: Sequence[str]) -> bool:
-    own = _in_its_profile(inside)
-    parent, name = os.path.split(own)
-    at_the_top = own in _AT_THE_TOP or (not parent and _matches(own, _AT_THE_TOP))
-    is_cache = parent == "cache" and name not in _MEDIA
-    is_venv = os.path.lexists(os.path.join(path, "pyvenv.cfg"))
-    return at_the_top or is_cache or is_venv or any(_matches(each, excluded) for each in (inside, own))
-
-
-def _in_its_profile(inside: str) -> str:
-    return re.sub(r"^profiles/[^/]+/", "", inside)
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    def _describe_dropped(self) -> None:
+        for name, reason in sorted(self._dropped.items()):
+            if reason.may_be_missed:
+                self._leave_out(re.sub(r"(?<=retired-wal-).*", "*", name), reason.text)
+            elif reason.text:
+                self._found.omitted.setdefault(reason.text, []).append(rules.shown(name))
 
 
 def _literal(path: str) -> str:

@@ -18,9 +18,9 @@ from ..host import disk, files, locks, mounts, records
 from ..host.records import BadRecord, TooNew
 from ..host.restic import Settings
 from ..quantities import size_text
-from ..text import counted, first_of
-from . import other_databases, place, selection, stores
-from .formats import CONTENTS, FORMAT, OTHERS, SENT, STORES, Contents, Sent
+from ..text import counted, first_of, printable
+from . import omissions, other_databases, outside, place, rules, selection, stores
+from .formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, SENT, STORES, Contents, Sent
 from .other_databases import DAMAGED
 from .place import DATABASES, FILES
 from .sender import Sender
@@ -80,8 +80,8 @@ class _Upload:
         sent, now = place.last_sent(self._home), time.time()
         sent = sent if sent and sent["repository"] == str(self._place) else None
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
-        excluded = selection.as_patterns(excluded, self._home.folder, self._home.account.home)
-        its_stores = {key: each for key, each in its_stores.items() if not selection.is_in_excluded(key, excluded)}
+        excluded = rules.as_patterns(excluded, self._home.folder, self._home.account.home)
+        its_stores = {key: each for key, each in its_stores.items() if not rules.is_in_excluded(key, excluded)}
         # A store that is no longer watched has to go as a plain database from now on.
         has_all = self._contents["stores"].keys() <= its_stores.keys()
         if sent and every and has_all and sent["files_at"] // every == now // every:
@@ -123,7 +123,7 @@ class _Upload:
                 self._failures.append(f"The newest rows of {key} could not be sent. {explain(error)}")
             with store.account.acting():
                 if staged and stores.is_there(os.path.join(self._top, STORES, staged["folder"]), staged):
-                    self._contents["stores"][key] = staged
+                    self._contents["stores"][key] = {**staged, "size": disk.database_size(store.path)}
                 elif files.size(store.path):
                     self._waiting.append(key)
         self._save()
@@ -131,10 +131,13 @@ class _Upload:
     def _send_files(self, its_stores: Mapping[str, Store], excluded: Sequence[str]) -> str:
         home, contents = self._home, self._contents
         listing = os.path.join(self._folder, "excluded")
+        ours = [
+            os.path.realpath(each) for each in (self._folder, self._place.settings.repository) if os.path.isabs(each)
+        ]
         # A file that Hermes removes while restic is at work counts as unread, so there is a second try.
         for _ in range(2):
+            chosen = selection.of(home, its_stores, contents["databases"], excluded, ours)
             with home.account.acting():
-                chosen = selection.of(home.folder, its_stores, contents["databases"], excluded, self._folder)
                 files.write(listing, os.fsencode("".join(f"{each}\n" for each in chosen.skipped)))
             progress.report("sending the files")
             tags = place.tags(FILES, self._name, time.time())
@@ -142,7 +145,12 @@ class _Upload:
             self._added += added
             if not unread:
                 break
-        contents["links_out"], contents["problems"] = chosen.links_out, self._stage_databases(chosen.databases)
+        with home.account.acting():
+            left_out, contents["problems"] = outside.stage(chosen.outside, os.path.join(self._top, OUTSIDE))
+        contents["left_out"], contents["omitted"] = chosen.left_out + left_out, chosen.omitted
+        contents["links_out"], contents["followed"] = chosen.links_out, chosen.followed
+        contents["relinked"] = chosen.relinked
+        self._stage_databases(chosen.databases)
         if unread:
             contents["problems"].append(
                 f"{home.account.name} cannot read {', '.join(first_of(unread, _NAMES_SHOWN))}. Give that user access, "
@@ -150,20 +158,21 @@ class _Upload:
             )
         return snapshot
 
-    def _stage_databases(self, names: list[str]) -> list[str]:
+    def _stage_databases(self, paths: Mapping[str, str]) -> None:
         home, before, top = self._home, self._contents["databases"], os.path.join(self._top, OTHERS)
         with home.account.acting():
-            kept = {name: before[name] for name in names if name in before and _is_there(top, before[name]["sha256"])}
-            stamps = {name: other_databases.stamp(os.path.join(home.folder, name)) for name in names}
-        changed = [name for name in names if name not in kept or kept[name]["stamp"] != stamps[name]]
+            kept = {name: before[name] for name in paths if name in before and _is_there(top, before[name]["sha256"])}
+            same = {name for name in kept if kept[name]["stamp"] == other_databases.stamp(paths[name])}
+        changed = {name: path for name, path in paths.items() if name not in same}
         self._contents["databases"] = kept
         if not changed:
-            return []
+            return
         progress.report("copying the other databases")
         with home.scratch(home.work_dir or self._folder) as scratch:
-            copied, problems = home.runtime.call(other_databases.copy_all, home.folder, changed, top, scratch)
-        kept.update(copied)
-        return problems
+            copied = home.runtime.call(other_databases.copy_all, changed, list(kept), top, scratch)
+        kept.update(copied["staged"])
+        self._contents["problems"] += copied["problems"]
+        self._contents["left_out"] += copied["left_out"]
 
     def _save(self) -> None:
         """Writes the list of contents, and then removes what is not on it."""
@@ -203,9 +212,12 @@ class _Upload:
         for key, each in contents["stores"].items():
             messages = counted(each["counts"].get(MESSAGES, 0), "messages")
             lines.append(f"{key}: {messages}, as of {dates.text_of(each['until'])}")
-        if others := [name for name in contents["databases"] if not name.endswith(DAMAGED)]:
+        if others := [rules.shown(name) for name in contents["databases"] if not name.endswith(DAMAGED)]:
             lines.append(f"other databases: {', '.join(first_of(others, _NAMES_SHOWN))}")
-        lines += on_links(contents["links_out"])
+        if followed := [rules.shown(name) for name in contents.get("followed", ())]:
+            lines.append(printable(f"from outside the home: {', '.join(first_of(followed, _NAMES_SHOWN))}"))
+        left_out = omissions.left_out(contents)
+        lines += [*omissions.on_purpose(contents), *omissions.warnings(left_out)]
         return {
             "changed": bool(snapshot),
             "repository": str(self._place),
@@ -215,16 +227,9 @@ class _Upload:
             "waiting": self._waiting,
             "problems": [*self._failures, *contents["problems"]],
             "warnings": self._place.warnings,
-            "left_out": sorted(f"{each} (a link that leads out of the home)" for each in contents["links_out"]),
+            "left_out": left_out,
             "summary": lines,
         }
-
-
-def on_links(links: list[str]) -> list[str]:
-    shown = ", ".join(first_of(links, _NAMES_SHOWN))
-    return (
-        [f"WARNING: these links lead out of the home, and their targets are not in the copy: {shown}"] if links else []
-    )
 
 
 def _is_there(top: str, checksum: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple, TypedDict
 
 from .. import progress
@@ -15,12 +16,14 @@ from ..host import disk, files
 from ..salvage import recover
 from ..salvage.formats import QUARANTINED
 from ..sqlitefile.pages import SIDECARS
-from . import fetch
+from . import fetch, omissions, outside, rules
 from .fetch import Offer
-from .formats import OTHERS, StagedStore
+from .formats import CONTENTS, OTHERS, OUTSIDE, STORES, Contents, StagedStore
 from .place import Copy, Place
 
 HOME = "home"
+
+_WITH_SEARCH = 5  # about how many times larger search makes a store
 
 
 class Chosen(NamedTuple):
@@ -39,7 +42,8 @@ class Built(TypedDict):
     stores: dict[str, BuiltStore]
     databases: list[str]
     problems: list[str]  # what the host could not put into the copy
-    links_out: list[str]
+    left_out: list[str]
+    followed: dict[str, str]  # the links that have become files or folders, with where they led
 
 
 def choose(copies: Sequence[Copy], until: float) -> Chosen | None:
@@ -65,28 +69,27 @@ def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> Built:
     require_hermes(home)
     top = os.path.join(scratch, HOME)
     with home.account.acting():
+        disk.require(scratch, 0, "the home")
         files.make_folder(top)
     if chosen.copy.files:
         progress.report("fetching the files")
         there.download(chosen.copy.files, top)
-        if not home.account.uid:
-            _give_to_root(top)
-    for snapshot in dict.fromkeys((chosen.copy.id, *(each.copy.id for each in chosen.stores.values()))):
-        progress.report("fetching the databases")
-        there.download(snapshot, os.path.join(scratch, snapshot))
+    progress.report("fetching the databases")
+    there.download(chosen.copy.id, os.path.join(scratch, chosen.copy.id))
+    for snapshot in {each.copy.id for each in chosen.stores.values()} - {chosen.copy.id}:
+        there.download(snapshot, os.path.join(scratch, snapshot), CONTENTS, STORES)
+    if not home.account.uid:
+        _give_to_root(scratch)
     with home.account.acting():
         contents = fetch.contents_in(os.path.join(scratch, chosen.copy.id))
-        for name, each in contents["databases"].items():
-            source = os.path.join(scratch, chosen.copy.id, OTHERS, each["sha256"])
-            if not files.exists(source) or files.sha256(source) != each["sha256"]:
-                raise fetch.spoiled(f"its {name} does not match its checksum")
-            files.copy(source, source + ".new")  # two databases can be alike
-            _put(source + ".new", top, name, each["mode"])
+        lay_out(contents, os.path.join(scratch, chosen.copy.id), scratch, home.folder)
+    followed = {name: path for name, path in contents.get("followed", {}).items() if not rules.is_in_user_home(name)}
     built: Built = {
         "stores": {},
         "databases": list(contents["databases"]),
         "problems": contents["problems"],
-        "links_out": contents["links_out"],
+        "left_out": omissions.left_out(contents),
+        "followed": followed,
     }
     for key, offer in chosen.stores.items():
         folder = os.path.join(scratch, offer.copy.id)
@@ -96,9 +99,26 @@ def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> Built:
     return built
 
 
+def lay_out(contents: Contents, folder: str, scratch: str, home: str) -> None:
+    """Adds all but the stores from the fetched `folder` to the files in `scratch`, which are to be moved to `home`."""
+    top, draft = os.path.join(scratch, HOME), os.path.join(scratch, "database")
+    outside.lay_over(os.path.join(folder, OUTSIDE), top)
+    for name, target in contents.get("relinked", {}).items():
+        outside.relink(top, name, target, home)
+    for name, each in contents["databases"].items():
+        source = os.path.join(folder, OTHERS, each["sha256"])
+        if not files.exists(source) or files.sha256(source) != each["sha256"]:
+            raise fetch.spoiled(f"its {name} does not match its checksum")
+        disk.require(scratch, files.size(source), f"the database {rules.shown(name)}")
+        files.copy(source, draft)  # two databases can be alike
+        _put(draft, top, name, each["mode"])
+
+
 def build_store(scratch: str, folder: str, staged: StagedStore, until: float, key: str) -> BuiltStore:
     """Runs under Hermes' interpreter, whose own code opens, searches and writes to a copy of the result."""
     top, fetched = os.path.join(scratch, HOME), fetch.as_of(folder, staged, until)
+    # The new store, and the copy of it that is tried.
+    disk.require(scratch, 2 * _size_with_search(staged, files.size(fetched["path"])), f"the store {key}")
     with disk.scratch(folder) as work:
         report = recover.build([fetched["path"]], [], work)
         counts = {name: report["tables"][name]["rows"] for name in (SESSIONS, MESSAGES) if name in report["tables"]}
@@ -125,18 +145,26 @@ def build_store(scratch: str, folder: str, staged: StagedStore, until: float, ke
     return {"moment": fetched["moment"], "counts": counts, "notes": notes}
 
 
+def _size_with_search(staged: StagedStore, rows: int) -> int:
+    """The live store is no measure if it was wiped, or is mostly free pages."""
+    live = staged.get("size", 0)
+    return min(live, 2 * _WITH_SEARCH * rows) if live >= rows else _WITH_SEARCH * rows
+
+
 def _put(source: str, top: str, name: str, mode: int) -> None:
-    """A profile's folder may have been a link to another disk. It becomes a folder, so nothing is written elsewhere."""
-    path = top
-    for part in name.split("/"):
-        files.make_folder(path)
-        path = os.path.join(path, part)
-        if os.path.islink(path):
-            os.unlink(path)
-    for suffix in SIDECARS:
-        files.remove(path + suffix)
-    os.chmod(source, mode)
-    os.rename(source, path)
+    """A link on the way becomes a folder, so nothing is written elsewhere."""
+    with ExitStack() as stack:
+        path = top
+        for part in name.split("/"):
+            files.make_folder(path)
+            stack.enter_context(outside.writable(path))
+            path = os.path.join(path, part)
+            if os.path.islink(path):
+                os.unlink(path)
+        for suffix in SIDECARS:
+            files.remove(path + suffix)
+        os.chmod(source, mode)
+        os.rename(source, path)
 
 
 def _give_to_root(top: str) -> None:
