@@ -29,7 +29,7 @@ def is_of_the_disk(error: object) -> bool:
 
 def is_malformed(error: object) -> bool:
     """SQLite reports this for a damaged file, and also when a read of an intact file fails with EIO."""
-    return "malformed" in str(error)
+    return "malformed" in str(error) or "fts5: corrupt" in str(error)
 
 
 def is_busy(error: object) -> bool:
@@ -51,6 +51,16 @@ def quotes_a_value(error: object) -> bool:
 def needs_application(error: object) -> bool:
     """True if SQLite only lacks a collation, function, module or tokenizer that the database's application supplies."""
     return any(words in str(error) for words in _BROUGHT)
+
+
+def is_later_search_format(error: object) -> bool:
+    """SQLite 3.42 added format 5 of FTS5, which earlier releases refuse. No release writes any other but 4."""
+    return "invalid fts5 file format (found 5," in str(error)
+
+
+def may_need_another_sqlite(error: object) -> bool:
+    """True if another release or build of SQLite may well do what this one refused."""
+    return needs_application(error) or is_later_search_format(error) or "wrong number of arguments" in str(error)
 
 
 def lacking(error: object) -> tuple[str, str] | None:

@@ -6,7 +6,7 @@ import sqlite3
 import typing
 from array import array
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,12 +17,13 @@ from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, META, SESSIONS
 from ..rebuild import blueprint, checks, trial
 from ..rebuild.connection import REFUSALS, connect
-from ..sqlite_errors import is_malformed, needs_application
+from ..sqlite_errors import is_malformed, may_need_another_sqlite, needs_application
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
-from ..sqlitefile.schema import Schema, quote
+from ..sqlitefile.schema import Entry, Schema, quote
 from ..text import counted
-from .findings import DAMAGED, SEARCH_DAMAGED, UNKNOWN, Advisory, Evidence, Finding, finding
+from . import index_blocks
+from .findings import DAMAGED, RELEASE, SEARCH_DAMAGED, UNKNOWN, Advisory, Evidence, Finding, finding
 
 ORPHANS = "foreign_keys"  # the check that finds messages without their session
 
@@ -41,7 +42,9 @@ class Contents:
     rows_only: bool = False  # skip the test write, and check search only to judge a suspect row
     _odd_rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     _reindexing: bool = False
-    _search_in_doubt: bool = False
+    _copy: str = ""
+    _search_fails: bool = False  # whatever the cause, so that it cannot vouch for the messages
+    _search_disagrees: bool = False  # and Hermes' own SQLite would say so too
     _is_hermes: bool = field(default_factory=lambda: selftest.has_hermes())
 
     def read_rows(self, database: Database) -> None:
@@ -60,10 +63,11 @@ class Contents:
                 self.findings.append(finding(DAMAGED, "rows", _odd(count, name, flaw), code="rows_damaged", table=name))
 
     def ask_sqlite(self, copy: str) -> None:
+        self._copy = copy
         if self.schema.too_new:
             self._note_too_new()
         else:
-            self._run_checks(copy, is_last_try=False)
+            self._run_checks(is_last_try=False)
         self._weigh_odd_rows()
 
     def _note_too_new(self) -> None:
@@ -74,11 +78,13 @@ class Contents:
             self.takes_writes = False
             message = f"Hermes cannot open the store: its {cause}. Give Hermes a newer SQLite"
             self.findings.append(finding(UNKNOWN, "engine", message, code="sqlite_too_old"))
+        elif tables.is_store(self.schema):
+            self._doubt(f"{cause}, so it cannot tell whether search and writes work")
 
-    def _run_checks(self, copy: str, *, is_last_try: bool) -> None:
+    def _run_checks(self, *, is_last_try: bool) -> None:
         before = len(self.findings), len(self.advisories), len(self.not_checked)
         try:
-            with closing(connect(copy, disposable=True)) as connection:
+            with closing(connect(self._copy, disposable=True)) as connection:
                 connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
                 self._check_data(connection)
                 if tables.is_store(self.schema):
@@ -87,7 +93,7 @@ class Contents:
         except REFUSALS as error:
             if is_malformed(error) and not is_last_try:
                 del self.findings[before[0] :], self.advisories[before[1] :], self.not_checked[before[2] :]
-                self._run_checks(copy, is_last_try=True)
+                self._run_checks(is_last_try=True)
                 return
             message = f"SQLite cannot read it: {checks.said(error)}"
             self.takes_writes = False
@@ -136,7 +142,9 @@ class Contents:
     def _check_search(self, connection: sqlite3.Connection) -> None:
         families = blueprint.intact_families(self.schema)
         for name in blueprint.unbuildable_families(self.schema):
-            self.not_checked.append(f"{_SQLITE} has no tokenizer for {name}, so only its pages were checked")
+            self.not_checked.append(f"{_SQLITE} has no tokenizer for {name}, so it was not searched or written to")
+            if not self.rows_only:
+                self._check_blocks(self.schema.entries[name])
         if self._reindexing:
             self.not_checked.append(
                 "Hermes is in the middle of rebuilding search, so the indexes were not compared with the messages"
@@ -152,59 +160,97 @@ class Contents:
             ]
         if self.rows_only:
             self.not_checked.append("Of the search indexes, which this copy leaves out, only the pages were checked")
-        elif search.CJK in self.schema.entries:
-            self.not_checked.append(
-                f"{search.CJK} needs Hermes' own tokenizer, so neither it nor a write through search was tried"
-            )
-            failure = trial.failure_without_search(connection, self.schema)
-            if failure and not needs_application(failure) and not self._is_damaged():
-                self.takes_writes = False
-                self.findings.append(finding(DAMAGED, "write", f"a write fails: {failure}", code="write_fails"))
-        elif not any(each["check"] == "sequence" for each in self.findings):
-            self._try_a_write(connection, [] if self._reindexing else families)
+            return
+        # If Hermes' own SQLite lacks the tokenizer, its writes fail just as ours would.
+        bypassed = [] if self._is_hermes else blueprint.unbuildable_families(self.schema)
+        if search.CJK in self.schema.entries:
+            self.not_checked.append(f"{search.CJK} needs Hermes' own tokenizer, so it was not searched or written to")
+            self._check_blocks(self.schema.entries[search.CJK])
+            bypassed.append(search.CJK)
+        if not any(each["check"] == "sequence" for each in self.findings):
+            self._try_a_write(connection, [] if self._reindexing else families, bypassed)
 
     def _check_index(self, connection: sqlite3.Connection, family: Family) -> None:
-        name = family.table.name
         # If the messages are damaged, even an intact index would look broken.
-        if self._reindexing or MESSAGES in self._faulty() or (family.view and self._is_damaged()):
+        if MESSAGES in self._faulty() or (family.view and self._is_damaged()) or self._has_bad_pages(family.table):
             return
-        if any(each.rpartition("_")[0] == name for each in self._faulty()):
+        if self._reindexing:
+            self._check_blocks(family.table)
             return
-        progress.report(f"checking {name}")
+        progress.report(f"checking {family.table.name}")
         lacking = checks.coverage(connection, family)
         self.findings += [finding(SEARCH_DAMAGED, "search", each, code="search_incomplete") for each in lacking]
-        if not lacking:
-            for problem in _confirmed(partial(checks.soundness, connection, family)):
-                self._doubt_search("search", problem)
-                self._search_in_doubt = True
+        if lacking:
+            return
+        # Under another SQLite, searches can prove a fault that the failed check only suggests.
+        missed = _confirmed(partial(checks.answers, connection, family))
+        problems = _confirmed(partial(checks.agreement, connection, family)) or missed
+        if problems:
+            self._search_fails = True
+            self._search_disagrees |= self._judge_index(family.table, problems[0], missed)
 
-    def _try_a_write(self, connection: sqlite3.Connection, families: list[Family]) -> None:
+    def _judge_index(self, index: Entry, problem: str, missed: Sequence[str] = ()) -> bool:
+        """Records that an index fails a check. Returns True if that speaks against the text under any SQLite."""
+        if not self._is_hermes and self._check_blocks(index):
+            return False
+        if self._is_hermes or not (index_blocks.depends_on_the_release(index) or may_need_another_sqlite(problem)):
+            self._note_search("search", problem)
+            return True
+        proof = [each for each in missed if not may_need_another_sqlite(each)]
+        if not proof and not may_need_another_sqlite(problem):
+            proof = _confirmed(partial(index_blocks.miscounts, self._copy, index))
+        if proof:
+            self._note_search("search", proof[0])
+        else:
+            self._doubt(problem)
+        return False
+
+    def _check_blocks(self, index: Entry) -> bool:
+        """Returns True if some blocks cannot be read."""
+        if index.module != "fts5" or self._has_bad_pages(index):
+            return False
+        problems = _confirmed(partial(index_blocks.faults, self._copy, index))
+        for problem in problems:
+            self._note_search("search", problem)
+        return bool(problems)
+
+    def _has_bad_pages(self, index: Entry) -> bool:
+        return any(each.rpartition("_")[0] == index.name for each in self._faulty())
+
+    def _try_a_write(self, connection: sqlite3.Connection, families: list[Family], bypassed: list[str]) -> None:
+        """The write leaves out the `bypassed` indexes, whose missing tokenizer would hide every other fault."""
+        for name in (f"{index}_{event}" for index in bypassed for event in search.EVENTS):
+            connection.execute(f"DROP TRIGGER IF EXISTS {name}")
         written = trial.write(connection, self.schema, families)
         if is_malformed(written.failure):
             written = trial.write(connection, self.schema, families)
-        self.takes_writes = not written.failure
         apart = trial.failure_without_search(connection, self.schema) if written.failure else None
-        if written.failure and not self._is_hermes:
-            is_explained = apart or any(each["verdict"] == SEARCH_DAMAGED for each in self.findings)
-            if not is_explained or needs_application(apart or written.failure):
-                self.takes_writes = None
-        if apart and self.takes_writes is False:
+        if apart and not self._may_be_our_sqlite(apart):
+            self.takes_writes = False
             self.findings.append(finding(DAMAGED, "write", f"a write fails: {apart}", code="write_fails"))
+        elif written.failure and self._may_be_our_sqlite(written.failure):
+            self._doubt(written.problems[0])
         else:
+            self.takes_writes = None if bypassed and not written.failure else not written.failure
             for problem in written.problems:
-                self._doubt_search("write", problem)
+                self._note_search("write", problem)
 
-    def _doubt_search(self, check: str, problem: str) -> None:
-        """Records a search problem. It is a finding only under Hermes' SQLite, which wrote the index."""
-        if self._is_hermes:
-            self.findings.append(finding(SEARCH_DAMAGED, check, problem, code="search_fails"))
-        else:
-            self.not_checked.append(f"{_SQLITE} is not known to be Hermes' own, so this may be no fault: {problem}")
+    def _may_be_our_sqlite(self, problem: str) -> bool:
+        return not self._is_hermes and may_need_another_sqlite(problem)
+
+    def _note_search(self, check: str, problem: str) -> None:
+        self.findings.append(finding(SEARCH_DAMAGED, check, problem, code="search_fails"))
+
+    def _doubt(self, problem: str) -> None:
+        """Records what may be a fault, or only a difference between our SQLite and Hermes' own."""
+        cause = f"{_SQLITE} is not known to be Hermes' own, so this may be no fault"
+        message = f"{problem}. {cause}. {blueprint.NAME_THE_INTERPRETER.rstrip('.')}"
+        self.findings.append(finding(UNKNOWN, RELEASE, message, code="no_interpreter"))
 
     def _check_inline_copies(self, connection: sqlite3.Connection, families: list[Family]) -> None:
         """Compares each message with the copies of its text in the inline indexes, since pages have no checksums."""
         inline = [family.table.name for family in families if family.content is None]
-        if len(inline) < 2 or any(each["check"] != ORPHANS for each in self.findings):
+        if len(inline) < 2 or any(each["check"] not in (ORPHANS, RELEASE) for each in self.findings):
             return
         alike = f"SELECT 1 FROM {inline[0]}_content a JOIN {inline[1]}_content b USING (id, c0) WHERE id = ?"
         unlike = checks.unlike_their_copies(connection, inline[0])
@@ -217,12 +263,14 @@ class Contents:
     def _check_other_search(self, connection: sqlite3.Connection) -> None:
         lack = "this SQLite lacks its tokenizer, an option or its content"
         for name in blueprint.opaque_search_tables(self.schema):
-            self.not_checked.append(f"{name}: {lack}, so only its pages were checked")
+            self.not_checked.append(f"{name}: {lack}, so it was not compared with its text")
+            if not self.rows_only:
+                self._check_blocks(self.schema.entries[name])
         for name in blueprint.other_search_tables(self.schema):
             try:
                 connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('integrity-check')")
             except REFUSALS as error:
-                self._doubt_search("search", f"{name}: {checks.said(error)}")
+                self._judge_index(self.schema.entries[name], f"{name}: {checks.said(error)}")
 
     def _weigh_odd_rows(self) -> None:
         """Judges rows with zeros or invalid text, which may be what Hermes really stored. They are damage only if the
@@ -231,11 +279,10 @@ class Contents:
             if flaw in (TORN, IMPOSSIBLE):
                 continue
             message = _odd(count, name, flaw)
-            disputed = name == MESSAGES and self._search_in_doubt
-            if disputed and self._is_hermes:
+            if name == MESSAGES and self._search_disagrees:
                 self.findings.append(finding(DAMAGED, "rows", message, code="rows_damaged", table=name))
-            elif disputed:
-                self.not_checked.append(f"Only Hermes' SQLite could tell whether this is damage: {message}")
+            elif name == MESSAGES and self._search_fails:
+                self._doubt(f"{message}, and search does not confirm that text")
             else:
                 self.advisories.append(Advisory(check="values", message=message))
 

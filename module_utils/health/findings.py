@@ -18,6 +18,8 @@ EXIT_STATUS = {WIPED: 2, DAMAGED: 2, STALE_HANDLES: 2, NOT_WRITABLE: 2, SEARCH_D
 
 # If one of these checks ends in `unknown`, there is no other evidence to go by.
 BLIND = ("read", "proc", "format")
+# The check of an `unknown` finding that only Hermes' own SQLite can settle. Hermes may be working well on the store.
+RELEASE = "release"
 
 
 class Evidence(TypedDict, total=False):
@@ -49,6 +51,11 @@ def finding(verdict: str, check: str, message: str, *, code: str, **evidence: ty
 
 def ranked(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda each: list(EXIT_STATUS).index(each["verdict"]))
+
+
+def settled(findings: list[Finding]) -> list[Finding]:
+    """Leaves out the doubts that come from judging the store with a SQLite that is not Hermes' own."""
+    return [each for each in findings if each["check"] != RELEASE]
 
 
 def verdict(findings: list[Finding]) -> str:

@@ -9,13 +9,13 @@ from ..health import probe
 from ..health.findings import (
     BLIND,
     DAMAGED,
-    HEALTHY,
     NOT_WRITABLE,
     SEARCH_DAMAGED,
     STALE_HANDLES,
     UNKNOWN,
     WIPED,
     ranked,
+    settled,
 )
 from ..health.result import Probe
 from ..health.services import GATEWAY
@@ -107,7 +107,7 @@ def _with_damage(result: Probe, known: Damage) -> Probe:
 
 def faults(result: Probe) -> list[str]:
     """Returns the verdicts on the store and its files. A gateway finding needs only the usual restart."""
-    return list(dict.fromkeys(each["verdict"] for each in result["findings"] if each["check"] != GATEWAY))
+    return list(dict.fromkeys(each["verdict"] for each in settled(result["findings"]) if each["check"] != GATEWAY))
 
 
 def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[StatedbError]:
@@ -175,7 +175,10 @@ def bystanders(running: Services, paths: list[str]) -> list[StatedbError]:
 
 def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
     found, unsaved = faults(result), inputs.earlier_views(store)
-    for unread in (each for each in result["findings"] if each["verdict"] == UNKNOWN and NOT_WRITABLE not in found):
+    # What only Hermes' SQLite can judge does not stand in the way of an operation that would take damaged search.
+    is_lenient = settings.operation != RECOVER and SEARCH_DAMAGED in _OPERATIONS[settings.operation][1]
+    weighed = settled(result["findings"]) if is_lenient else result["findings"]
+    for unread in (each for each in weighed if each["verdict"] == UNKNOWN and NOT_WRITABLE not in found):
         if unread["check"] in BLIND or result["verdict"] == UNKNOWN or settings.operation != RECOVER:
             message = f"The verdict is unknown: {unread['message'].rstrip('.')}."
             raise NeedsRoot(message) if unread["check"] == "handles" else StatedbError(message, code=unread["code"])
@@ -198,7 +201,7 @@ def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
     if not set(found) <= set(tolerated) or (unsaved and settings.operation != RESET):
         state = (
             "has rows in deleted files"
-            if result["verdict"] == HEALTHY
+            if not settled(result["findings"])
             else f"is not fit for this ({result['verdict']})"
         )
         raise StatedbError(f"{store.path} {state}. Run hermes_ops.statedb.recover first.", code="recover_first")

@@ -6,7 +6,7 @@ import os
 
 from ..errors import StatedbError, explain
 from ..health import probe
-from ..health.findings import Finding
+from ..health.findings import UNKNOWN, Finding, finding
 from ..health.result import Probe
 from ..hermes import homes
 from ..hermes.services import Controls
@@ -20,11 +20,14 @@ from .journal import Journal
 
 
 def examine(store: Store, depth: str, controls: Controls | None = None) -> Probe:
-    result = probe.probe(store, depth, manifests.history(store), controls, also=around(store))
+    also, setbacks = around(store), []
     try:
-        result["advisories"] += chains.setbacks(store)
+        setbacks = chains.setbacks(store)
     except OSError as error:
-        result["not_checked"].append(f"The increments cannot be read: {explain(error)}")
+        message = f"The increments cannot be read, so a store that went back would not be seen. {explain(error)}"
+        also.append(finding(UNKNOWN, "increments", message, code="record_unreadable"))
+    result = probe.probe(store, depth, manifests.history(store), controls, also=also)
+    result["advisories"] += setbacks
     return result
 
 

@@ -79,11 +79,24 @@ def coverage(connection: sqlite3.Connection, family: Family) -> list[str]:
 
 
 def soundness(connection: sqlite3.Connection, family: Family) -> list[str]:
-    """Runs FTS5's check and some searches. Releases tokenize differently, so only the index's own SQLite can judge."""
+    return agreement(connection, family) or answers(connection, family)
+
+
+def agreement(connection: sqlite3.Connection, family: Family) -> list[str]:
+    """Runs FTS5's check. It tokenizes the text again, so it can fail on a sound index that another release wrote."""
     name = family.table.name
     try:
         rank = int(family.comparable and COMPARES_CONTENT)
         connection.execute(f"INSERT INTO {name} ({name}, rank) VALUES ('integrity-check', {rank})")
+    except REFUSALS as error:
+        return [f"{name}: {said(error)}"]
+    return []
+
+
+def answers(connection: sqlite3.Connection, family: Family) -> list[str]:
+    """Searches for some plain words, which every release indexes alike."""
+    name = family.table.name
+    try:
         connection.execute(f"SELECT id FROM {quote(family.content or MESSAGES)} LIMIT 1").fetchall()
         lowest, highest = connection.execute(f"SELECT min(id), max(id) FROM {name}_docsize").fetchone()
         steps = range(_SEARCHES if highest is not None else 0)

@@ -15,10 +15,10 @@ from ..hermes.search import Family
 from ..hermes.tables import TIME_COLUMNS, is_store
 from ..host import files
 from ..process import threads
-from ..sqlite_errors import needs_application
+from ..sqlite_errors import may_need_another_sqlite
 from ..sqlitefile.schema import quote
 from . import checks, trial
-from .blueprint import Blueprint, data_tables, unbuildable_families
+from .blueprint import NAME_THE_INTERPRETER, Blueprint, data_tables, unbuildable_families
 from .connection import REFUSALS, connect
 
 
@@ -90,10 +90,10 @@ def _check_rows(
         result.add("plausible values", shifted)
         result.notes += checks.odd_times(connection, schema)
         written = trial.write(connection, schema, blueprint.families)
-        if needs_application(written.failure or "") and not selftest.has_hermes():
-            result.not_checked.append(f"A write needs what only Hermes' SQLite may have: {written.failure}")
-        else:
-            result.add("a committed write", written.problems)
+        problems = written.problems
+        if may_need_another_sqlite(written.failure) and not selftest.has_hermes():
+            problems = [f"{problems[0]}, which may be no fault under Hermes' SQLite. {NAME_THE_INTERPRETER}"]
+        result.add("a committed write", problems)
 
 
 def _check_references(

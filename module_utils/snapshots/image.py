@@ -81,8 +81,8 @@ class Image:
 
     @property
     def faults(self) -> list[Finding]:
-        """The findings that bear on a snapshot, the worst first."""
-        return _without_orphans(self.checked["findings"])
+        """The findings that bear on a snapshot, the worst first. What only Hermes' SQLite can judge is saved as is."""
+        return findings.settled(_without_orphans(self.checked["findings"]))
 
     def against_history(self, found: Sequence[Finding] = ()) -> Judgement:
         return past.judge(self.landmarks, self._history, found)

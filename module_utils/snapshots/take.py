@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..errors import NoSpace, StatedbError
 from ..health import findings, handles, landmarks
 from ..health import history as past
-from ..health.findings import HEALTHY, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN
+from ..health.findings import HEALTHY, RELEASE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN
 from ..health.history import History
 from ..hermes.store import Store
 from ..host import disk, files, holders
@@ -139,7 +139,7 @@ class Series:
                 f"search is damaged in the store ({cause}) and was {fate} the snapshot; run hermes_ops.statedb.recover"
             )
         warnings += [
-            f"{each['message']}; run hermes_ops.statedb.recover"
+            each["message"] if each["check"] == RELEASE else f"{each['message']}; run hermes_ops.statedb.recover"
             for each in image.checked["findings"]
             if each not in found
         ]

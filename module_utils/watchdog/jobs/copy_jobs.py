@@ -119,6 +119,7 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
 
 def _note_check(profile: Profile, seen: list[Finding], began: float) -> None:
     sign = problems.sign_of(seen, "the store", profile.config.playbook("recover"))
+    sign = sign or _unjudged(profile, seen, "the store")
     with profile.edit() as (notes, found):
         over = [check for check, after in found.awaiting_probe().items() if after <= began]
         # What the increment job saw before this check was the same fault. If it alone sees one, it alone clears it.
@@ -128,6 +129,14 @@ def _note_check(profile: Profile, seen: list[Finding], began: float) -> None:
         found.note(STORE, FULL, sign)
         for check in over:
             found.note(STORE, check, None)
+
+
+def _unjudged(profile: Profile, unknown: list[Finding], name: str) -> Sign | None:
+    """A check that cannot judge what it saw will not do better next time, so it must not pass for a good one."""
+    if not unknown:
+        return None
+    evidence = [each["message"] for each in unknown]
+    return Sign(WARNING, f"{name} may have a fault", evidence, profile.config.playbook("watchdogs"))
 
 
 def _check_others(profile: Profile, in_full: bool) -> Outcome:
@@ -150,7 +159,8 @@ def _check_others(profile: Profile, in_full: bool) -> Outcome:
         seen = store.runtime.call(copy_checks.check_database, path, depth, profile.size("disk_reserve"))
         outcome = next((Outcome(no_space=each["message"]) for each in seen if each["check"] == "space"), outcome)
         command = config.on_host(*config.argv("recover", "--source", path, "--output", f"{path}.recovered"))
-        sign = problems.sign_of(seen, name, command)
+        doubts = [each for each in seen if each["check"] == findings.RELEASE]
+        sign = problems.sign_of(seen, name, command) or _unjudged(profile, doubts, name)
         # Skip a database with an unknown verdict, such as one that its program keeps locked.
         if sign or findings.verdict(seen) == findings.HEALTHY:
             with profile.edit() as (_, found):
