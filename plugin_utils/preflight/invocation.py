@@ -11,7 +11,7 @@ from ansible import constants, context
 from ansible.parsing.splitter import parse_kv
 
 from ..commands import extra_variable
-from . import variables
+from . import misread, variables
 from .variables import COMMON, PREFIX, WATCHDOG, Values
 
 # For each ansible-playbook option, by its name in CLIARGS: its flag, and the setting that gives its default.
@@ -67,6 +67,7 @@ _SHELL_COMMANDS = ("stop_command", "start_command")
 class Invocation:
     def __init__(self, role: str, values: Values, task_vars: Mapping[str, Any], templar: Any, loader: Any) -> None:
         self._role, self._values, self._vars, self._templar, self._loader = role, values, task_vars, templar, loader
+        misread.refuse(_extra_vars(), task_vars, templar, loader, role)
         self._own_beginning = str(values["playbook_command"] or "").strip()
 
     def beginning(self) -> str:
