@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ..errors import StatedbError
-from . import accounts, programs
+from . import accounts, programs, sudo
 from .accounts import Account
 from .processes import Unit
 
@@ -18,7 +18,6 @@ _PROPERTIES = (
 )
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 _LONGEST_WAIT = 3600.0
-_SUDO = ("sudo", "--non-interactive")
 
 VERBS = ("stop", "start")
 
@@ -78,7 +77,7 @@ class Manager:
         if self.account or accounts.is_root():
             return True
         if name in self._granted:
-            return all(programs.output_of([*_SUDO, "--list", *by_sudo(verb, name)], 30) for verb in VERBS)
+            return not any(sudo.obstacle(accounts.current(), by_sudo(verb, name)) for verb in VERBS)
         stop = self._run(["stop", "--job-mode=isolate"], [name], 30).errors
         start = self._run(["start", "--job-mode=triggering"], [name], 30).errors
         # Before systemd 245 the second mode is unknown, and that error also contains "triggering".
@@ -90,7 +89,7 @@ class Manager:
             self._run(["reset-failed"], names, 30)
         granted, others = ([name for name in names if (name in self._granted) == side] for side in (True, False))
         # A rule of sudo's matches one exact command, so each of those units gets its own call.
-        results = [programs.run([*_SUDO, *by_sudo(verb, name)], timeout) for name in granted]
+        results = [programs.run([*sudo.COMMAND, *by_sudo(verb, name)], timeout) for name in granted]
         if others or not granted:
             results.append(self._run([verb], others, timeout))
         for done in (each for each in results if each.status):

@@ -14,7 +14,7 @@ from ...alerts.channels import HERMES
 from ...errors import StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store
-from ...host import accounts, containers, files
+from ...host import accounts, containers, files, routes
 from ...host.accounts import Account
 from ...process import worker
 from ...quantities import duration_text
@@ -43,6 +43,8 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> dict[str, object
         headline = f"{config.home}: no jobs; the snapshots are kept"
     else:
         runner = _runner(config, store)
+        if runner.uid != store.account.uid:
+            _require_safe_for_root(config, store.account)
         config.granted = heal_rights.plan(config, store, runner, own)
         heal_rights.apply(config, runner, own)
         if options["scheduler"] == "systemd":
@@ -53,7 +55,7 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> dict[str, object
             with _runner(former[0], store).acting():
                 inherited = Memory(former[0].folder).read()
         work = partial(install.install, config, options["scheduler"], main, options["test_alert"], dry_run, inherited)
-        result = worker.call(config.python, runner, {}, work)
+        result = worker.call(config.python, runner, {}, partial(work, is_apart=runner.uid != store.account.uid))
         if not config.channels:
             result["warnings"].append(NO_CHANNEL)
         if not config.hermes_python:
@@ -181,7 +183,29 @@ def _runner(config: Config, store: Store) -> Account:
 
 
 def _uninstall(config: Config, store: Store, dry_run: bool) -> install.Installed:
-    return worker.call(config.python, _runner(config, store), {}, partial(install.uninstall, config, dry_run))
+    runner = _runner(config, store)
+    work = partial(install.uninstall, config, dry_run, is_apart=runner.uid != store.account.uid)
+    return worker.call(config.python, runner, {}, work)
+
+
+def _require_safe_for_root(config: Config, hermes: Account) -> None:
+    """Root will run this Python, and write to this folder, every minute."""
+    if not accounts.is_roots_alone(config.python):
+        raise StatedbError(
+            f"The jobs run as root, but another user can change {config.python}. Set ansible_python_interpreter to "
+            "the system's Python.",
+            code="bad_setting",
+        )
+    # The folder itself may be open to the Hermes user: root only renames a new file into it.
+    metrics = os.path.dirname(config.metrics_file or "")
+    route = routes.to(metrics or "/")
+    above = routes.to(os.path.dirname(route.end))
+    if any(link.uid == hermes.uid for link in route.links) or hermes.uid in above.users:
+        raise StatedbError(
+            f"The jobs run as root, but {hermes.name} can change where {metrics} leads. Set statedb_metrics_dir to a "
+            "folder outside that user's.",
+            code="bad_setting",
+        )
 
 
 def _path(given: str, account: Account, name: str) -> str:
@@ -199,7 +223,9 @@ def _python(store: Store, runner: Account) -> str:
     stable = "/usr/bin/python3"
     own = stable if os.path.realpath(stable) == os.path.realpath(sys.executable) else sys.executable
     with runner.acting():
-        return own if os.path.isfile(os.path.realpath(own)) and os.path.isfile(own) else store.runtime.python
+        is_there = os.path.isfile(os.path.realpath(own)) and os.path.isfile(own)
+    # Hermes' own interpreter is that user's to change, so it is never root's.
+    return own if is_there or runner.uid != store.account.uid else store.runtime.python
 
 
 def _headline(config: Config, scheduler: str) -> str:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import zlib
 
 from ...errors import StatedbError
 from ...hermes import homes, service_discovery
 from ...hermes.services import Services
 from ...hermes.store import Store
-from ...host import accounts, files, holders, programs, systemd
+from ...host import accounts, files, holders, sudo, systemd
 from ...host.accounts import Account, NeedsRoot
 from ...host.systemd import Manager, Status
 from ..config import HEAL, Config
@@ -21,7 +20,6 @@ from .changes import Changes, RolloutFailed
 FOLDER = "/etc/sudoers.d"
 
 _PLAIN_NAME = re.compile(r"\w[\w.@-]*", re.ASCII)
-_SBIN = "/usr/sbin:/usr/bin:/sbin:/bin"
 _OTHERWISE = "or set statedb_heal to never."
 
 
@@ -38,12 +36,6 @@ def plan(config: Config, store: Store, runner: Account, changes: Changes) -> lis
     if bool(config.stop_command) != bool(config.start_command):
         message = "Only one of statedb_stop_command and statedb_start_command is set. Set both, or neither."
         raise StatedbError(message, code="bad_setting")
-    if not runner.uid and store.account.uid and not accounts.is_roots_alone(config.python):
-        raise StatedbError(
-            f"The jobs run as root, but another user can change {config.python}. Set ansible_python_interpreter to "
-            f"the system's Python, {_OTHERWISE}",
-            code="bad_setting",
-        )
     stores = _stores(config, store)
     running = [service_discovery.running(each, config.controls, holders.scan(each.path)) for each in stores]
     changes.warnings += [
@@ -69,9 +61,8 @@ def apply(config: Config, runner: Account, changes: Changes) -> None:
     else:
         _require_that_sudo_takes(rule)
         changes.write(path, rule, 0o440)
-        for name in () if changes.dry_run else config.granted:
-            if not programs.output_of(["sudo", "--list", "-U", runner.name, *systemd.by_sudo("stop", name)], 30):
-                raise RolloutFailed(f"sudo does not obey {path}. Include {FOLDER} in /etc/sudoers, {_OTHERWISE}")
+    if not changes.dry_run:
+        _require_that_sudo_obeys(path, config.granted, runner)
 
 
 def _stores(config: Config, store: Store) -> list[Store]:
@@ -122,9 +113,18 @@ def _rule(config: Config, runner: Account) -> bytes:
 
 def _require_that_sudo_takes(rule: bytes) -> None:
     """A file that sudo cannot parse would lock out everyone."""
-    visudo = shutil.which("visudo", path=_SBIN)
+    visudo = sudo.checker()
     if not visudo or not os.path.isdir(FOLDER):
         raise RolloutFailed(f"Healing stops Hermes' system units through sudo. Install sudo, {_OTHERWISE}")
-    checked = programs.run([visudo, "--check", "--file=-"], 30, rule)
-    if checked.status:
-        raise RolloutFailed(f"visudo refuses the rule ({' '.join(checked.errors.split())}). Please report this.")
+    if said := sudo.complaint(visudo, rule):
+        raise RolloutFailed(f"visudo refuses the rule ({said}). Please report this.")
+
+
+def _require_that_sudo_obeys(path: str, units: list[str], runner: Account) -> None:
+    for command in (systemd.by_sudo(verb, name) for name in units for verb in systemd.VERBS):
+        if reason := sudo.obstacle(runner, command):
+            raise RolloutFailed(
+                f"sudo would not run `{' '.join(command)}` for the jobs of {runner.name} ({reason}). Make sure that "
+                f"/etc/sudoers includes {FOLDER}, that no rule after {path} asks that user for a password, and that "
+                f"requiretty is off for that user, {_OTHERWISE}"
+            )

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TypedDict
 
 from ...errors import StatedbError
-from ...host import accounts, disk, files, locks, programs
+from ...host import disk, files, locks, programs
 from ...process.worker import PROGRAM
 from .. import notify
 from ..config import LANES, WATCH, Config
@@ -34,9 +34,10 @@ class Installed(TypedDict):
 
 
 def install(
-    config: Config, scheduler: str, main: str, test_alert: bool, dry_run: bool, inherited: State | None
+    config: Config, scheduler: str, main: str, test_alert: bool, dry_run: bool, inherited: State | None, is_apart: bool
 ) -> Installed:
-    """`inherited` is the saved state of jobs that another user ran for this home until now."""
+    """`inherited` is the saved state of jobs that another user ran for this home until now. `is_apart` means
+    that root runs the jobs for another user's Hermes."""
     changes = Changes(dry_run)
     chosen = SCHEDULERS.get(scheduler)
     if chosen:
@@ -55,17 +56,17 @@ def install(
     # Install the new scheduler before removing the old, so that there is no gap. The locks make an overlap harmless.
     if chosen:
         chosen.install(config, changes)
-    for other in _usable(config):
+    for other in _usable(is_apart):
         if other is not chosen:
             other.remove(config, changes)
     tests = notify.send_test(config) if test_alert and not dry_run else {}
     return {"changes": changes.made, "warnings": changes.warnings, "diff": changes.diff, "test_alert": tests}
 
 
-def uninstall(config: Config, dry_run: bool) -> Installed:
+def uninstall(config: Config, dry_run: bool, is_apart: bool) -> Installed:
     """Remove the jobs and their files, but keep the snapshots."""
     changes = Changes(dry_run)
-    for scheduler in _usable(config):
+    for scheduler in _usable(is_apart):
         scheduler.remove(config, changes)
     memory = Memory(config.folder)
     with ExitStack() as stack:
@@ -85,10 +86,9 @@ def uninstall(config: Config, dry_run: bool) -> Installed:
     return {"changes": changes.made, "warnings": changes.warnings, "diff": changes.diff, "test_alert": {}}
 
 
-def _usable(config: Config) -> list[ModuleType]:
-    """Returns the schedulers that we may change. Root leaves Hermes' cron alone if the home is another user's."""
-    is_own = not os.path.isdir(config.home) or not accounts.is_root() or not os.stat(config.home).st_uid
-    return [each for each in SCHEDULERS.values() if is_own or each is not hermes_cron]
+def _usable(is_apart: bool) -> list[ModuleType]:
+    """Returns the schedulers that we may change. To change Hermes' cron, root would have to run that user's Hermes."""
+    return [each for each in SCHEDULERS.values() if not is_apart or each is not hermes_cron]
 
 
 def _require_folders(config: Config) -> None:
