@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import platform
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import StatedbError
-from ..host import accounts, containers, restic
+from ..host import accounts, containers, restic, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
 from . import homes, in_container, launches, service_discovery
@@ -32,7 +33,9 @@ class Wanted(NamedTuple):
 def store_at(path: str, *, user: str | None = None, python: str | None = None, work_dir: str | None = None) -> Store:
     """Returns the store at a path, or in the folder at that path."""
     require_linux()
-    return file_at(path, user=user, python=python, work_dir=work_dir)
+    store = file_at(path, user=user, python=python, work_dir=work_dir)
+    require_fit_for_root(store.folder, store.account)
+    return store
 
 
 def file_at(path: str, *, user: str | None = None, python: str | None = None, work_dir: str | None = None) -> Store:
@@ -49,8 +52,38 @@ def file_at(path: str, *, user: str | None = None, python: str | None = None, wo
     # Choose the account to work as before following a symlink to the store.
     folder = os.path.realpath(os.path.dirname(path))
     worker = (named or _owner(path)) if accounts.is_root() else accounts.current()
+    _require_no_link_for_root(path, worker)
     account = as_in_its_container(worker, homes.split_profile(folder)[0])
     return Store(os.path.realpath(path), folder, account, python, work_folder(work_dir, account))
+
+
+def require_fit_for_root(folder: str, account: Account) -> None:
+    """Root follows links and reads records in a home that it works on as itself, so that home must be root's."""
+    if account.uid or not os.path.isdir(folder):
+        return
+    _require_no_link_for_root(folder, account)
+    status = os.stat(folder)
+    owners = [status.st_uid]
+    if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not status.st_mode & stat.S_ISVTX:
+        with os.scandir(folder) as entries, suppress(FileNotFoundError):
+            owners += (each.stat(follow_symlinks=False).st_uid for each in entries)
+    if other := next(filter(None, owners), None):
+        raise _not_as_root(f"{accounts.by_uid(other).name} can write in {folder}", other)
+
+
+def _require_no_link_for_root(path: str, account: Account) -> None:
+    links = routes.to(path).links
+    if links and not account.uid:
+        raise _not_as_root(f"{links[0].path} is a link of {accounts.by_uid(links[0].uid).name}'s", links[0].uid)
+
+
+def _not_as_root(cause: str, uid: int) -> StatedbError:
+    return StatedbError(
+        f"The work would run as root, but {cause}. Nothing was changed. If Hermes runs as that user, set "
+        f"statedb_hermes_user={accounts.by_uid(uid).name}, or run this as that user. If it runs as root, give that "
+        "path to root.",
+        code="wrong_user",
+    )
 
 
 def as_in_its_container(account: Account, home: str) -> Account:
@@ -63,9 +96,14 @@ def as_in_its_container(account: Account, home: str) -> Account:
     if reaching == account and not (is_owner and status.st_gid != account.gid):
         return account
     installation = in_container.serving(home)
+    inside = installation and installation.account
+    if inside and inside.uid == account.uid:
+        return reaching._replace(gid=inside.gid)
+    # Anyone can link to a home, and must not be led past the folders that keep them from it.
+    if not is_owner and (status.st_uid or account.has_entry):
+        return account
     if installation:
-        inside = installation.account
-        return reaching._replace(gid=inside.gid) if inside and inside.uid == account.uid else reaching
+        return reaching
     # After `compose down` there is no container to ask.
     is_anothers = os.path.basename(home) == ".hermes" and os.stat(os.path.dirname(home)).st_uid != account.uid
     if not account.has_entry or containers.is_on_a_volume(home) or (is_anothers and is_owner and reaching != account):
@@ -75,8 +113,10 @@ def as_in_its_container(account: Account, home: str) -> Account:
 
 def account_of(home: str) -> Account:
     """Returns the account that root switches to for work in this home."""
-    installation = in_container.serving(home)
-    return as_in_its_container((installation and installation.account) or _owner(os.path.join(home, homes.STORE)), home)
+    route = routes.to(home)
+    installation = None if route.links else in_container.serving(route.end)
+    account = (installation and installation.account) or _owner(os.path.join(home, homes.STORE))
+    return as_in_its_container(account, route.end)
 
 
 def work_folder(given: str | None, account: Account) -> str | None:
@@ -94,7 +134,6 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
     require_linux()
     named = accounts.by_name(user) if user else None
     home = home and home.strip()
-    runs_as = who_runs_them()
     if home:
         users = [named] if named else [accounts.current(), *accounts.everyone()] if home.startswith("~") else []
         folders = [each.expand(home) for each in users] or [home]
@@ -102,7 +141,9 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
             raise StatedbError(
                 f"statedb_hermes_home is {home!r}. Give a full path, or one that starts with ~.", code="bad_setting"
             )
+        runs_as = who_runs_them([homes.split_profile(os.path.realpath(each))[0] for each in folders])
     else:
+        runs_as = who_runs_them()
         users = [named] if named else [accounts.current(), *accounts.everyone()]
         folders = [os.path.join(each.home, ".hermes") for each in users]
         # Anyone can start a process that names any folder, so trust only root and the folder's owner.
@@ -110,11 +151,13 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
         folders += [folder for folder, uid in in_use if uid in (0, _owner(os.path.join(folder, homes.STORE)).uid)]
         folders += [*runs_as, *in_container.unused_volumes()]
     found: dict[str, Account] = {}
-    for folder in filter(homes.is_home, map(os.path.normpath, folders)):
-        root = homes.split_profile(os.path.realpath(folder))[0]
-        owner = runs_as.get(root) or _owner(os.path.join(folder, homes.STORE))
-        if home or not named or owner.uid == named.uid:
-            found.setdefault(os.path.realpath(folder), named or owner)
+    ways = {folder: routes.to(folder) for folder in filter(homes.is_home, map(os.path.normpath, folders))}
+    owners = {folder: _user_of(folder, route, runs_as) for folder, route in ways.items()}
+    # A link to somebody else's home must not take that home from its own user.
+    for folder in sorted(ways, key=lambda each: _is_borrowed(ways[each], owners[each])):
+        if home or not named or owners[folder].uid == named.uid:
+            _require_no_link_for_root(folder, named or owners[folder])
+            found.setdefault(ways[folder].end, named or owners[folder])
     return [(home, as_in_its_container(account, homes.split_profile(home)[0])) for home, account in found.items()]
 
 
@@ -136,10 +179,10 @@ def require_linux() -> None:
         )
 
 
-def who_runs_them() -> dict[str, Account | None]:
+def who_runs_them(about: Sequence[str] = ()) -> dict[str, Account | None]:
     """Returns the account for each container's home, and for root-owned homes of system units. Only root sets these."""
     found: dict[str, Account | None] = {}
-    for each in in_container.find():
+    for each in in_container.find(about=about):
         found.setdefault(each.root, each.account)
     if not accounts.is_root():
         return found
@@ -152,9 +195,30 @@ def who_runs_them() -> dict[str, Account | None]:
     return found
 
 
+def _user_of(folder: str, route: routes.Route, runs_as: dict[str, Account | None]) -> Account:
+    root = homes.split_profile(route.end)[0]
+    declared = runs_as.get(root)
+    if declared and route.links and route.links[0].uid != declared.uid:
+        # A user's link counts only if root's container reaches its home through that link too.
+        installation = in_container.serving(root)
+        sources = installation.container.mounts.values() if installation else ()
+        if not set(route.links) <= {link for each in sources for link in routes.to(each).links}:
+            declared = None
+    return declared or _owner(os.path.join(folder, homes.STORE))
+
+
+def _is_borrowed(route: routes.Route, account: Account) -> bool:
+    with suppress(OSError):
+        return bool(route.links) and os.stat(route.end).st_uid != account.uid
+    return True
+
+
 def _owner(path: str) -> Account:
-    """Prefers the folder's owner to the file's: a store can be root's because someone once ran Hermes with sudo."""
+    """Whoever laid a link on the way chose the folder, so the work gets no more rights than that user has. Otherwise,
+    prefers the folder's owner to the file's: a store can be root's because someone once ran Hermes with sudo."""
     folder = os.path.dirname(path)
+    if links := routes.to(folder).links:
+        return accounts.by_uid(links[0].uid, os.lstat(links[0].path).st_gid)
     root = homes.split_profile(folder)[0]
     user_home = os.path.dirname(root) if os.path.basename(root) == ".hermes" else root
     for place in (folder, os.path.realpath(folder), root, path, user_home):
@@ -166,11 +230,17 @@ def _owner(path: str) -> Account:
 
 
 def _folders_in_use() -> Iterator[tuple[str, int]]:
-    """Yields each Hermes folder in use, with the uid that named it. Only root can write a system unit, so that is 0."""
+    """Yields each Hermes folder in use, with the uid that named it. Only root can write a system unit's settings."""
     if os.environ.get("HERMES_HOME"):
         yield os.path.abspath(os.environ["HERMES_HOME"]), os.geteuid()
     for process in launches.on_host():
-        yield launches.folder_of(process, accounts.by_uid(process.uid).home), process.uid
+        # Anyone can start a setuid program, such as su, under Hermes' name and with any environment.
+        if process.uid or not accounts.is_root() or os.path.basename(process.program()).startswith("python"):
+            yield launches.folder_of(process, accounts.by_uid(process.uid).home), process.uid
     for manager in (Manager(), *(Manager(account) for account in accounts.everyone())):
-        for folder in filter(None, map(service_discovery.folder_of, manager.installed(UNIT_PATTERN))):
-            yield folder, manager.uid or 0
+        for status in manager.installed(UNIT_PATTERN):
+            if folder := service_discovery.folder_of(status):
+                # That folder is where the links and the process of the unit's user lead.
+                yield folder, accounts.by_name(status.user).uid
+                if not manager.account and os.path.isabs(status.environment.get("HERMES_HOME", "")):
+                    yield os.path.normpath(status.environment["HERMES_HOME"]), 0

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..host import accounts, containers, holders, processes
+from ..host import accounts, containers, holders, processes, routes
 from ..host.accounts import Account
 from ..host.containers import Container
+from ..host.mounts import is_within
 from ..host.processes import Process
 from ..host.systemd import Manager
 from . import homes, launches
@@ -21,6 +23,7 @@ _IMAGE_PYTHONS = (
     "/usr/local/bin/python3",
     "/usr/bin/python3",
 )
+_USUAL_VOLUMES = ("/var/lib/docker/volumes/*/_data", "/var/lib/containers/storage/volumes/*/_data")
 
 
 class Installation(NamedTuple):
@@ -62,28 +65,66 @@ def may_use(root: str) -> bool:
     return False
 
 
-def find(*, empty_too: bool = False) -> list[Installation]:
+def find(*, empty_too: bool = False, about: Sequence[str] = ()) -> list[Installation]:
     """Returns the installations, running ones first. Skips a stopped container whose home a native Hermes now uses.
-    With `empty_too`, the home need not exist yet."""
-    known = containers.everything()
+    With `empty_too`, the home need not exist yet. A slow engine is waited for only if there are signs of Hermes in a
+    container: for one of the homes that the caller asks `about`, or else anywhere on the host."""
+    known = containers.everything(is_search=True)
+    if containers.passed_over and _has_signs(about) and containers.insist():
+        known = containers.everything(is_search=True)
     inside = [each for each in _inside() if launches.runs_hermes(each.argv)] if known else []
     newest_first = sorted(known, key=lambda each: each.started_at, reverse=True)
-    found = (
-        _installation(each, [one for one in inside if one.container == each.id], empty_too) for each in newest_first
-    )
+    found = (_installation(each, [one for one in inside if _is_in(one, each)], empty_too) for each in newest_first)
     kept = [each for each in found if each and (each.container.running or not _is_leftover(each))]
+    if not kept and containers.failing and _is_running(about):
+        containers.unanswered.update(containers.failing)
     return sorted(kept, key=lambda each: (not each.processes, not each.container.running, not each.is_hermes))
 
 
 def serving(folder: str) -> Installation | None:
     root = homes.split_profile(folder)[0]
-    return next((each for each in find() if each.root == root and each.is_hermes), None)
+    return next((each for each in find(about=[root]) if each.root == root and each.is_hermes), None)
+
+
+def has_home(container: Container, root: str) -> bool:
+    installation = _installation(container, [], empty_too=True)
+    return bool(installation and installation.root == root)
 
 
 def unused_volumes() -> list[str]:
     """Returns the Hermes homes on named volumes. This finds a home that has no container, as after `compose down`."""
+    return list(filter(_was_used, containers.volumes()))
+
+
+def _was_used(volume: str) -> bool:
     marks = ("gateway_state.json", homes.SNAPSHOTS, homes.INCIDENTS)
-    return [each for each in containers.volumes() if any(os.path.exists(os.path.join(each, name)) for name in marks)]
+    return any(os.path.exists(os.path.join(volume, name)) for name in marks)
+
+
+def _has_signs(about: Sequence[str]) -> bool:
+    """True if the files or the processes suggest a container. Neither takes an engine."""
+    if about:
+        owners = (accounts.by_uid(os.stat(each).st_uid) for each in about if os.path.isdir(each))
+        on_disk = any(map(containers.is_on_a_volume, about)) or not all(each.has_entry for each in owners)
+    else:
+        volumes = (each for pattern in _USUAL_VOLUMES for each in glob.glob(pattern))
+        on_disk = any(_was_used(each) or os.path.exists(os.path.join(each, homes.STORE)) for each in volumes)
+    return on_disk or _is_running(about)
+
+
+def _is_running(about: Sequence[str]) -> bool:
+    if about:
+        return any(may_use(each) for each in about if os.path.isdir(each))
+    # A rootless container is in its user's slice, and no engine of root's would list it.
+    roots = (each for each in _inside() if not (each.unit and each.unit.uid))
+    return any(launches.runs_hermes(each.argv) for each in roots)
+
+
+def _is_in(process: Process, container: Container) -> bool:
+    """A user can name a cgroup of their own after any container, but cannot enter its mount namespace."""
+    if process.container != container.id or not container.pid:
+        return False
+    return holders.identity(f"/proc/{process.pid}/ns/mnt") == holders.identity(f"/proc/{container.pid}/ns/mnt")
 
 
 def _inside() -> list[Process]:
@@ -99,6 +140,8 @@ def _installation(container: Container, running: list[Process], empty_too: bool)
         places = [_IMAGE_HOME, os.path.join(environment.get("HOME", "/root"), ".hermes")]
         places += [each for each in container.mounts if each.endswith("/.hermes")]
     folder = next(filter(None, map(container.host_path, places)), None)
+    if folder and _is_redirected(container, folder):
+        return None
     if folder and homes.is_home(folder):
         return Installation(container, folder, _account(container, running, os.stat(folder)), running)
     if not (folder and empty_too and "HERMES_HOME" in environment):
@@ -107,6 +150,18 @@ def _installation(container: Container, running: list[Process], empty_too: bool)
     usual = accounts.by_uid(_IMAGE_UID)._replace(gid=_IMAGE_UID) if places == [_IMAGE_HOME] else None
     owner = os.stat(folder if os.path.isdir(folder) else "/")
     return Installation(container, folder, _account(container, running, owner) or usual, running)
+
+
+def _is_redirected(container: Container, folder: str) -> bool:
+    """True if a user's link in the source of the mount leads to a folder that is neither that user's nor Hermes'."""
+    declared = _declared(container)
+    inner = declared[0] if declared else _IMAGE_UID
+    owner = os.stat(folder).st_uid if os.path.isdir(folder) else None
+    if owner in (inner, processes.on_host(container.pid, inner, "uid")):
+        return False
+    ways = (each for each in map(routes.to, container.mounts.values()) if is_within(folder, each.end))
+    layers = {link.uid for each in ways for link in each.links}
+    return not all(uid == owner or accounts.by_uid(uid).may_make(folder) for uid in layers)
 
 
 def _account(container: Container, running: list[Process], home: os.stat_result) -> Account | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -30,12 +32,27 @@ class Interpreter(NamedTuple):
     launcher: str | None = None
 
 
+def may_run(program: str, account: Account, *, is_named: bool) -> bool:
+    """Root runs nothing that another user can change. A program that was named may also be the operator's own."""
+    if account.uid or program == sys.executable:
+        return True
+    # An interpreter runs what it finds in its environment, before any code of ours.
+    top = glob.escape(os.path.dirname(os.path.dirname(program)))
+    patterns = ("pyvenv.cfg", "lib*/python3*/site-packages", "lib*/python3*/site-packages/*.pth")
+    loaded = [each for pattern in patterns for each in glob.glob(f"{top}/{pattern}") if launches.is_python(program)]
+    return _are_trusted([program, *loaded], is_named)
+
+
+def _are_trusted(paths: list[str], is_named: bool) -> bool:
+    return all(map(accounts.is_roots_or_operators if is_named else accounts.is_roots_alone, paths))
+
+
 def behind(program: str, account: Account, home: str, *, is_named: bool = False) -> Iterator[Interpreter]:
-    """Yields interpreters, likeliest first. Root skips files that others can write, unless the operator named one."""
+    """Yields interpreters, likeliest first."""
     chain = [program]
     for link in chain:
         script = _text_of(link, account)
-        if script is None or not (is_named or account.uid or accounts.is_roots_alone(link)):
+        if script is None or not may_run(link, account, is_named=is_named):
             continue
         if launches.is_python(link):
             yield Interpreter(link)
@@ -75,9 +92,9 @@ def _ask(launcher: str, account: Account, home: str, is_named: bool) -> Iterator
         if os.path.isdir(os.path.join(root, "installs")) or root.endswith("/.hermes"):
             with suppress(OSError, programs.TimedOut, ValueError, IndexError, TypeError):
                 python, *flags, code = _answer([launcher, _ASK, "--module", "keyword"], account, root)
-                if is_named or account.uid or accounts.is_roots_alone(python):
+                if may_run(python, account, is_named=is_named):
                     path = _answer([python, "-B", *flags, code + _TELL], account, root)
-                    if path:
+                    if path and (account.uid or _are_trusted(path, is_named)):
                         yield Interpreter(python, os.pathsep.join(path), launcher)
 
 

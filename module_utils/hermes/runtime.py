@@ -63,6 +63,13 @@ def named(account: Account, home: str, program: str) -> Runtime:
     if containers.IN_IMAGE.fullmatch(program):
         return _tried(account, home, Interpreter(program))
     program = shutil.which(program) or program
+    if "/" in program and not launchers.may_run(os.path.abspath(program), account, is_named=True):
+        raise StatedbError(
+            f"The work on {home} runs as root, but another user can change {program} or its packages, so it was not "
+            "run. Name the user of that Hermes with statedb_hermes_user, or name an interpreter that only root can "
+            "write with statedb_hermes_python or --hermes-python.",
+            code="no_interpreter",
+        )
     found = launchers.behind(os.path.abspath(program), account, homes.split_profile(home)[0], is_named=True)
     first = next(found, Interpreter(program))
     plain = _tried(account, home, first)

@@ -46,13 +46,16 @@ def running(store: Store, controls: Controls, scan: Scan) -> Services:
 
 def recorded(store: Store, controls: Controls, record: StoredServices) -> Services:
     """Returns the services that an incident's journal names. The Hermes user can edit the journal, so a unit counts
-    only if it is that user's, is named in the inventory, or runs containers."""
-    account = store.account
+    only if it is that user's, is named in the inventory, or was stopped by root for this home's containers."""
+    account, root = store.account, homes.split_profile(store.folder)[0]
     found = Services(store, controls, has_gateway=bool(record.get("has_gateway")))
     found.command_homes = [str(home) for home in record.get("command_homes", ()) if controls.start_command]
     found.commanded = running(store, controls, holders.scan(store.path)).commanded
     wanted = record.get("containers", ())
-    present = {each.name: each for each in containers.everything() if each.sees(store.folder)} if wanted else {}
+    present = {}
+    if wanted:
+        containers.insist()
+        present = {each.name: each for each in containers.everything() if in_container.has_home(each, root)}
     for each in wanted:
         # Look it up by name, since the container may have been recreated with a new id.
         if container := present.get(each["name"]):
@@ -65,7 +68,7 @@ def recorded(store: Store, controls: Controls, record: StoredServices) -> Servic
         units = []
         for status in manager.show(names):
             is_own = status.user in (account.name, str(account.uid)) or status.unit.name in controls.unit_names
-            if is_own or (wanted and container_units.runs_containers(status)):
+            if status.unit.name in names and (is_own or container_units.is_noted(status, root)):
                 units.append(status)
         found.units += units
         found.gone += sorted(set(names) - {status.unit.name for status in units})
@@ -123,7 +126,8 @@ def _containers(store: Store, users: list[Holder]) -> list[Installation]:
     # A container that keeps restarting has no process most of the time.
     if not (any(holding) or in_container.may_use(root) or containers.IN_IMAGE.fullmatch(store.runtime.python)):
         return []
-    here = (each for each in in_container.find() if each.container.running and each.root == root)
+    containers.insist()
+    here = (each for each in in_container.find(about=[root]) if each.container.running and each.root == root)
     return [each for each in here if each.is_hermes or each.container.id in holding]
 
 

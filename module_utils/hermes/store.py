@@ -47,14 +47,23 @@ class Store:
 
     @cached_property
     def runtime(self) -> Runtime:
+        if containers.IN_IMAGE.fullmatch(self.named_python or self.last_python or ""):
+            containers.insist()
         if self.named_python:
             found = runtime.named(self.account, self.folder, self.account.expand(self.named_python))
         else:
-            images = list(self.installation.interpreters()) if self.installation else []
-            if self.last_python and containers.IN_IMAGE.fullmatch(self.last_python):
-                images.append(self.last_python)
-            found = runtime.find(self.account, self.folder, images, self._programs(), self._running(is_ours=False))
+            found = self._find_runtime()
+            # With no Hermes on the host, it may be in a container of an engine that was too slow for a glance.
+            if not found.is_hermes and containers.passed_over and containers.insist():
+                self.installation = in_container.serving(self.folder)
+                found = self._find_runtime()
         return found._replace(work_dir=self.work_dir)
+
+    def _find_runtime(self) -> Runtime:
+        images = list(self.installation.interpreters()) if self.installation else []
+        if self.last_python and containers.IN_IMAGE.fullmatch(self.last_python):
+            images.append(self.last_python)
+        return runtime.find(self.account, self.folder, images, self._programs(), self._running(is_ours=False))
 
     @contextmanager
     def scratch(self, parent: str | None = None) -> Iterator[str]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import pwd
+import termios
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,13 +86,20 @@ class Account(NamedTuple):
 
     def spawn_options(self, **variables: str) -> dict[str, Any]:
         """Returns `subprocess` arguments that start a program as this account, without root's groups or environment."""
-        if not self.needs_switch:
+        is_acting = not os.getuid() and os.geteuid() == self.uid != 0
+        if not (self.needs_switch or is_acting):
             # An SSH command reads no shell profile, so PATH lacks the folder of Hermes' launcher.
             path = f"{os.environ.get('PATH', _PATH)}:{self.home}/.local/bin"
             return {"env": {**os.environ, "PATH": path, **variables}, "cwd": "/"}
         identity = {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
         environment = {**identity, "LANG": "C.UTF-8", "PATH": f"{self.home}/.local/bin:{_PATH}", **variables}
-        return {"env": environment, "cwd": "/", "user": self.uid, "group": self.gid, "extra_groups": self.groups()}
+        options: dict[str, Any] = {"env": environment, "cwd": "/", "user": self.uid, "group": self.gid}
+        # Inside `acting` the groups are set already, but the real uid is still root's, and a program could take it.
+        if not is_acting:
+            options["extra_groups"] = self.groups()
+        if _has_terminal():
+            options["preexec_fn"] = _leave_terminal
+        return options
 
     @contextmanager
     def acting(self) -> Iterator[None]:
@@ -120,6 +129,12 @@ def is_roots_alone(path: str) -> bool:
     return not routes.to(path).users
 
 
+def is_roots_or_operators(path: str) -> bool:
+    """Like `is_roots_alone`, but also trusts the user who became root with sudo, and so runs all of this anyway."""
+    operator = os.environ.get("SUDO_UID", "")
+    return routes.to(path).users <= ({int(operator)} if operator.isdecimal() else set())
+
+
 def by_uid(uid: int, gid: int | None = None) -> Account:
     try:
         return _account(pwd.getpwuid(uid))
@@ -145,6 +160,20 @@ def current() -> Account:
 
 def everyone() -> list[Account]:
     return [_account(entry) for entry in pwd.getpwall()]
+
+
+def _has_terminal() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0):
+        return True
+    return False
+
+
+def _leave_terminal() -> None:
+    """A program could otherwise type into root's shell. Unlike a new session, this lets Ctrl-C still reach it."""
+    with suppress(OSError):
+        fd = os.open("/dev/tty", os.O_RDONLY)
+        fcntl.ioctl(fd, termios.TIOCNOTTY)
+        os.close(fd)
 
 
 def _account(entry: pwd.struct_passwd) -> Account:

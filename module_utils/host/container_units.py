@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
-from . import processes
+from . import accounts, files, processes
 from .containers import COMPOSE, Container
 from .systemd import Manager, Status
 
 _PROGRAMS = ("docker", "podman", "docker-compose", "podman-compose")
+_NOTES = "/run/statedb"
 
 
 def find(chosen: Sequence[Container]) -> dict[str, Status]:
@@ -33,6 +36,23 @@ def find(chosen: Sequence[Container]) -> dict[str, Status]:
 
 def runs_containers(status: Status) -> bool:
     return _is_engine(status.argv)
+
+
+def note(status: Status, home: str) -> None:
+    """Notes that the unit ran this home's containers. Once it has removed them, only the Hermes user's journal would
+    say so. The note lasts until the next boot, when systemd starts what is enabled."""
+    if accounts.is_root():
+        with suppress(OSError):
+            files.make_folder(_NOTES)
+            files.create(_note_of(status, home)).close()
+
+
+def is_noted(status: Status, home: str) -> bool:
+    return os.path.exists(_note_of(status, home))
+
+
+def _note_of(status: Status, home: str) -> str:
+    return os.path.join(_NOTES, hashlib.sha256(os.fsencode(f"{status.unit.name}\0{home}")).hexdigest())
 
 
 def _is_engine(words: Sequence[str]) -> bool:

@@ -27,7 +27,13 @@ _HEALTH_PATIENCE = 120.0
 _WORKER = "statedb-worker-"
 _VOLUME = re.compile(r"/volumes/[^/]+/_data(/|$)")
 
-unanswered: set[str] = set()  # the engines whose containers this process could not list
+_PATIENCE, _GLANCE = 20.0, 2.0
+
+# What the searches of this process have met. A search does not wait for the same engine twice.
+unanswered: set[str] = set()  # the engines whose containers could not be listed, though they may matter
+passed_over: set[str] = set()  # the engines that were too slow for a glance
+failing: set[str] = set()  # the engines that answered with an error, as when their daemon is off
+_is_insisting = False
 
 
 class Container(NamedTuple):
@@ -58,9 +64,6 @@ class Container(NamedTuple):
         # A symlink on the volume must not lead to a host path outside the volume.
         return path if is_within(path, os.path.realpath(self.mounts[place])) else None
 
-    def sees(self, folder: str) -> bool:
-        return any(is_within(folder, os.path.realpath(source)) for source in self.mounts.values())
-
     def needs(self, other: Container) -> str | None:
         """Returns the compose `depends_on` condition that `other` must meet before this container starts."""
         if self.labels.get(COMPOSE + "project") == other.labels.get(COMPOSE + "project"):
@@ -79,11 +82,20 @@ def engines() -> list[str]:
     return installed() if accounts.is_root() else []
 
 
-def everything() -> list[Container]:
-    """Returns all containers except statedb's own workers."""
+def insist() -> bool:
+    """Makes the searches wait for a slow engine from now on. Returns True if one was passed over until now."""
+    global _is_insisting
+    _is_insisting, missed = True, bool(passed_over)
+    passed_over.clear()
+    return missed
+
+
+def everything(*, is_search: bool = False) -> list[Container]:
+    """Returns all containers except statedb's own workers. A search does not know yet that any container matters, so it
+    only glances at each engine, until `insist` is called."""
     found: dict[str, Container] = {}
     for engine in engines():
-        described = _inspect(engine, "container", ["ps", "--all", "--quiet"])
+        described = _inspect(engine, "container", ["ps", "--all", "--quiet"], is_search)
         # `docker` may be podman under another name.
         found.update({each["Id"]: _container(engine, each) for each in described})
     return [each for each in found.values() if not each.name.startswith(_WORKER)]
@@ -91,7 +103,8 @@ def everything() -> list[Container]:
 
 def volumes() -> list[str]:
     """Returns the folder of each named volume. A volume outlives `compose down`."""
-    described = (each for engine in engines() for each in _inspect(engine, "volume", ["volume", "ls", "--quiet"]))
+    listing = ["volume", "ls", "--quiet"]
+    described = (each for engine in engines() for each in _inspect(engine, "volume", listing, is_search=True))
     return [os.path.realpath(each["Mountpoint"]) for each in described if each.get("Mountpoint")]
 
 
@@ -152,7 +165,7 @@ def command(python: str, name: str, account: Account, variables: dict[str, str],
     if any(path.startswith("/root/") for path in shared):
         options.append("--tmpfs=/root:mode=0755")
     for path in shared:
-        options.append(f"--mount=type=bind,source={path},target={path}" if ":" in path else f"--volume={path}:{path}")
+        options.append(_bind(path) if ":" in path else f"--volume={path}:{path}")
     return [engine, "run", *options, f"--entrypoint={program}", image]
 
 
@@ -160,6 +173,12 @@ def end_worker(python: str, name: str) -> None:
     """Kills the worker's container. Killing the docker or podman client would leave it running."""
     with suppress(StatedbError):
         programs.run([python.partition(":")[0], "kill", name], 20)
+
+
+def _bind(path: str) -> str:
+    """The option is a line of CSV. Unquoted, a comma in a folder's name could add another source to it."""
+    quoted = path.replace('"', '""')
+    return f'--mount=type=bind,"source={quoted}","target={quoted}"'
 
 
 def _change(container: Container, words: list[str]) -> None:
@@ -170,14 +189,21 @@ def _change(container: Container, words: list[str]) -> None:
         raise StatedbError(message, code="service_command_failed")
 
 
-def _inspect(engine: str, kind: str, listing: list[str]) -> list[dict[str, Any]]:
+def _inspect(engine: str, kind: str, listing: list[str], is_search: bool) -> list[dict[str, Any]]:
     """A container engine that hangs must not block the recovery of a native Hermes, so it is only noted."""
+    if is_search and engine in unanswered | passed_over:
+        return []
+    is_glance = is_search and not _is_insisting
+    patience = _GLANCE if is_glance else _PATIENCE
     try:
-        names = programs.run([engine, *listing], 20).output.split()
+        listed = programs.run([engine, *listing], patience)
+        if listed.status:
+            failing.add(engine)
+        names = listed.output.split()
         # `inspect` fails if one name has disappeared meanwhile, but still describes the others.
-        return list(json.loads(programs.run([engine, kind, "inspect", *names], 20).output)) if names else []
+        return list(json.loads(programs.run([engine, kind, "inspect", *names], patience).output)) if names else []
     except (programs.TimedOut, ValueError):
-        unanswered.add(engine)
+        (passed_over if is_glance else unanswered).add(engine)
         return []
 
 

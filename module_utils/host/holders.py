@@ -88,7 +88,9 @@ def identity(path: str) -> Identity | None:
 def _own_identity(path: str) -> Identity | None:
     """Ignores a denied permission, which the probe reports. Other errors are raised, since they would hide holders."""
     with suppress(PermissionError):
-        return files.identity(path)
+        # SQLite opens no sidecar through a link. Following one would have root stop whatever uses its target.
+        if status := files.status_of(path, follow=False):
+            return status.st_dev, status.st_ino
     return None
 
 

@@ -48,7 +48,7 @@ def on_folder(path: str, patience: float | None = None) -> Iterator[bool]:
 
 def is_held(path: str) -> bool:
     try:
-        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)  # a pipe in its place must not hold us up
     except OSError:
         return False
     try:

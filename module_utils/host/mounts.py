@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..errors import StatedbError
+from . import routes
 
 _CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 _MS_BIND, _MS_REC, _MS_SLAVE = 1 << 12, 1 << 14, 1 << 19
@@ -61,13 +62,13 @@ def _namespace(passages: tuple[Passage, ...]) -> int:
     with _returning() as stack:
         _call("unshare", _CLONE_NEWNS)
         _mount("none", "/", None, _MS_REC | _MS_SLAVE)
-        ends = {each.folder: _opened(each.folder, stack) for each in passages}
+        ends = {each.folder: stack.enter_context(routes.pinned(each.folder)) for each in passages}
         stack.callback(os.umask, os.umask(0o022))
         for closed in {each.closed for each in passages}:
             _mount("statedb", closed, b"tmpfs", 0, b"mode=0755")
-        for folder, fd in sorted(ends.items()):
+        for folder, source in sorted(ends.items()):
             os.makedirs(folder, exist_ok=True)
-            _mount(f"/proc/self/fd/{fd}", folder, None, _MS_BIND | _MS_REC)
+            _mount(source, folder, None, _MS_BIND | _MS_REC)
         return os.open("/proc/thread-self/ns/mnt", os.O_RDONLY)
 
 

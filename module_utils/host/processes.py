@@ -45,6 +45,12 @@ class Process(NamedTuple):
     def mapped_files(self) -> list[str]:
         return list(dict.fromkeys(re.findall(r"^(?:\S+ +){5}(/.*)", _read(self.pid, "maps"), re.MULTILINE)))
 
+    def program(self) -> str:
+        """Returns the file that it runs, which argv need not name. Empty if access is denied."""
+        with suppress(OSError):
+            return os.readlink(f"/proc/{self.pid}/exe").removesuffix(" (deleted)")
+        return ""
+
     def is_alive(self) -> bool:
         now = describe(self.pid)
         return bool(now and now.born == self.born)

@@ -16,7 +16,7 @@ _MOST_LINKS = 40
 
 class Link(NamedTuple):
     path: str
-    uid: int  # who laid it, or could have put it there
+    uid: int  # who laid it
 
 
 class Route(NamedTuple):
@@ -48,8 +48,8 @@ def to(path: str) -> Route:
         if folder and _is_open(folder) and not (entry and folder.st_mode & stat.S_ISVTX):
             deciders.append(ANYONE)
         users.update(deciders)
-        if target and deciders:
-            links.append(Link(place, deciders[0]))
+        if target and entry and entry.st_uid:
+            links.append(Link(place, entry.st_uid))
         if target and followed < _MOST_LINKS:
             followed += 1
             here, ahead = "/" if os.path.isabs(target) else here, target.split("/") + ahead

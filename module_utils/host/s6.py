@@ -14,6 +14,8 @@ from .processes import Process
 # Service paths are validated because they also come from incident journals, which the Hermes user can edit.
 SERVICE = re.compile(r"/run/[\w./:-]+")
 
+_PROGRAMS = ("/command/s6-svc", "/usr/bin/s6-svc", "/usr/local/bin/s6-svc", "/bin/s6-svc")
+
 
 def is_scanner(process: Process) -> bool:
     return process.name == "s6-svscan"
@@ -42,6 +44,6 @@ def up(container: Container, service: str) -> None:
 
 
 def _control(container: Container, flag: str, service: str) -> None:
-    # s6-overlay keeps its programs off the PATH of `exec`.
-    is_overlay = os.path.lexists(f"/proc/{container.pid}/root/command/s6-svc")
-    containers.execute(container, "/command/s6-svc" if is_overlay else "s6-svc", flag, service)
+    # This runs as the container's root, and the PATH of `exec` may have a folder of the Hermes user's.
+    present = (each for each in _PROGRAMS if os.path.lexists(f"/proc/{container.pid}/root{each}"))
+    containers.execute(container, next(present, _PROGRAMS[-1]), flag, service)

@@ -11,7 +11,7 @@ from ..errors import StatedbError
 from ..hermes import discovery, homes, launches
 from ..hermes.discovery import Wanted
 from ..hermes.store import Store
-from ..host import accounts, containers, files, holders, processes
+from ..host import accounts, containers, files, holders, mounts, processes
 from ..host.accounts import NEEDS_ROOT, Account, NeedsRoot
 from ..offsite import place
 from ..sqlitefile.pages import SIDECARS
@@ -27,7 +27,7 @@ def survey(
     others = discovery.other_users(found, narrowed=bool(wanted.user or wanted.home))
     is_blind = processes.are_hidden() and not (wanted.user or wanted.home)
     needs_root = bool(others) or is_blind or not (found or accounts.is_root())
-    unseen = [f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.unanswered)]
+    unseen = []
     if others:
         unseen.append(f"The Hermes of {', '.join(others)} was not looked at. {NEEDS_ROOT}")
     mine = [(home, account) for home, account in found if accounts.is_root() or account.uid == os.geteuid()]
@@ -36,11 +36,17 @@ def survey(
             # A home that cannot be entered at all is reported as a finding on its own store.
             if homes.hides_profiles(home) and os.access(home, os.X_OK, effective_ids=True):
                 unseen.append(f"{account.name} cannot list the profiles in {home}/profiles. Give it back to that user.")
-    always = {"ran_as": accounts.current().name, "not_checked": unseen}
+    was_slow, stores, problem = bool(containers.passed_over), [], None
     try:
-        stores = _stores(mine, wanted)
+        stores = _stores(mine, wanted, unseen)
     except StatedbError as error:
         problem = {"problem": str(error), "code": error.code}
+    if was_slow and not _are_native(stores):
+        containers.insist()
+        return survey(wanted, describe, to_restore=to_restore)
+    unseen += [f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.unanswered)]
+    always = {"ran_as": accounts.current().name, "not_checked": unseen, "warnings": _on_slow_engines(wanted)}
+    if problem:
         return {"stores": [], "homes": [], "needs_root": needs_root, **problem, **always}
     # A restore keeps stores that never seem to have existed, since a lost disk leaves no trace of them.
     if not (to_restore and (wanted.profiles or len(stores) == 1)):
@@ -53,7 +59,25 @@ def survey(
     return {"stores": described, "homes": its_homes, "needs_root": needs_root, "problem": None, "code": None, **always}
 
 
-def _stores(found: list[tuple[str, Account]], wanted: Wanted) -> list[Store]:
+def _are_native(stores: list[Store]) -> bool:
+    """True if Hermes is installed on the host for these stores. Otherwise it may be in a container."""
+    runtimes = [each.runtime for each in [each for each in stores if files.may_exist(each.path)] or stores]
+    return bool(runtimes) and all(
+        each.is_hermes and not containers.IN_IMAGE.fullmatch(each.python) for each in runtimes
+    )
+
+
+def _on_slow_engines(wanted: Wanted) -> list[str]:
+    if wanted.home:
+        return []
+    return [
+        f"{each} was slow to list its containers, and was not waited for, since nothing shows that a Hermes is in one. "
+        "If a stopped container has a Hermes home, name that home with statedb_hermes_home."
+        for each in sorted(containers.passed_over)
+    ]
+
+
+def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str]) -> list[Store]:
     if not found:
         where = wanted.home or (
             f"{wanted.user}'s ~/.hermes" if wanted.user else "any user's ~/.hermes, or in any running Hermes"
@@ -73,11 +97,16 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted) -> list[Store]:
         known.update(profiles)
         work_dir = discovery.work_folder(wanted.work_dir, account)
         for name, folder in profiles.items():
-            if not wanted.profiles or name in wanted.profiles:
-                path = os.path.join(folder, homes.STORE)
-                store = Store(os.path.realpath(path), os.path.realpath(folder), account, wanted.python, work_dir)
-                store.offsite = wanted.offsite
-                stores.append(store.with_snapshots_in(wanted.snapshot_dir))
+            if wanted.profiles and name not in wanted.profiles:
+                continue
+            path = os.path.join(folder, homes.STORE)
+            store = Store(os.path.realpath(path), os.path.realpath(folder), account, wanted.python, work_dir)
+            if _leads_out_of_reach(store, home):
+                unseen.append(f"{folder} is a link to {store.folder}, which {account.name} cannot reach. Remove it.")
+                continue
+            discovery.require_fit_for_root(folder, account)
+            store.offsite = wanted.offsite
+            stores.append(store.with_snapshots_in(wanted.snapshot_dir))
     unknown = [name for name in wanted.profiles if name not in known]
     if unknown:
         raise StatedbError(
@@ -85,6 +114,14 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted) -> list[Store]:
             code="bad_setting",
         )
     return list({store.path: store for store in stores}.values())
+
+
+def _leads_out_of_reach(store: Store, home: str) -> bool:
+    """Later calls get the profile's real path, and would open a way to it as to a container's own home."""
+    root = homes.split_profile(store.folder)[0]
+    if mounts.is_within(store.folder, home) or root == homes.split_profile(home)[0]:
+        return False
+    return bool(discovery.as_in_its_container(store.account._replace(passages=()), root).passages)
 
 
 def _paths_in(home: str, account: Account) -> list[str]:

@@ -35,7 +35,8 @@ def existing(home: Store, controls: Controls) -> list[Services]:
                 its.units.append(unit)
                 its.has_gateway |= "gateway" in unit.argv
     top = found[home.folder]
-    inside = [each for each in in_container.find(empty_too=True) if each.root == home.folder and each.is_hermes]
+    installed = in_container.find(empty_too=True, about=[home.folder])
+    inside = [each for each in installed if each.root == home.folder and each.is_hermes]
     top.containers = [ContainerService(each.container, [], bool(top.units)) for each in inside]
     top.has_gateway |= any(each.runs_gateway and each.folder == home.folder for each in inside)
     if controls.start_command and not top:

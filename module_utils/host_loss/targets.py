@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 from typing import NamedTuple
 
 from ..errors import StatedbError
 from ..hermes import discovery, homes, in_container, launches, service_discovery
 from ..hermes.discovery import Wanted
 from ..hermes.store import Store
-from ..host import accounts, files, routes
+from ..host import accounts, containers, files, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
 
@@ -27,6 +28,17 @@ def find(wanted: Wanted) -> list[Target]:
     """Goes by the inventory, then by the units, containers and empty homes that are there, and then by the users."""
     named = accounts.by_name(wanted.user) if wanted.user else None
     signs, home = _signs(), (wanted.home or "").strip()
+    # A new host may show no sign of a container yet, so only an install on the host spares the wait for an engine.
+    is_native = not containers.IN_IMAGE.fullmatch(wanted.python) if wanted.python else _has_launcher(named)
+    if containers.passed_over and not (signs or is_native) and containers.insist():
+        signs = _signs()
+    if containers.unanswered and not (signs or is_native):
+        engine = min(containers.unanswered)
+        raise StatedbError(
+            f"{engine} did not list its containers, and Hermes may be in one. Check `{engine} ps`. If Hermes is in no "
+            "container here, name its interpreter with statedb_hermes_python.",
+            code="timed_out",
+        )
     people = [named] if named else _people()
     if not home:
         found = [Target(account, home) for home, account in signs.items() if not named or named.uid == account.uid]
@@ -69,8 +81,15 @@ def store_of(home: str, account: Account, wanted: Wanted) -> Store:
     home = home_for(account, home)
     if not wanted.home:
         _require_roots_word(home, account)
-    inside = next((each for each in in_container.find(empty_too=True) if each.root == home and each.is_hermes), None)
+    found = in_container.find(empty_too=True, about=[home])
+    inside = next((each for each in found if each.root == home and each.is_hermes), None)
     if inside:
+        if inside.account and inside.account.uid != account.uid and not wanted.user:
+            raise StatedbError(
+                f"{home} is the home of container {inside.container.name}, which does not run as {account.name}. Name "
+                "its user with statedb_hermes_user, or another place with statedb_hermes_home.",
+                code="bad_setting",
+            )
         account = account._replace(gid=inside.account.gid) if inside.account else account
         account = account.reaching(home)
     store = Store(os.path.join(home, homes.STORE), home, account, wanted.python)
@@ -100,7 +119,11 @@ def _resolved_if_allowed(account: Account, path: str) -> str:
 
 def _require_roots_word(home: str, account: Account) -> None:
     """A copy and a user's unit both name a home, and the Hermes user wrote both. Root gives no folder on their word."""
-    if not account.needs_switch or account.may_make(home) or home in _in_containers():
+    if (
+        not account.needs_switch
+        or account.may_make(home)
+        or _in_containers().get(home, accounts.current()).uid == account.uid
+    ):
         return
     named = [os.path.join(account.home, ".hermes")] if account.has_entry else []
     for unit in Manager().installed(homes.UNIT_PATTERN):
@@ -128,6 +151,11 @@ def _signs() -> dict[str, Account]:
             if folder:
                 found.setdefault(homes.split_profile(folder)[0], accounts.by_name(unit.user))
     return {**dict(discovery.find_homes(None, None)), **found}
+
+
+def _has_launcher(named: Account | None) -> bool:
+    launchers = (os.path.join(each.home, ".local", "bin", "hermes") for each in ([named] if named else _people()))
+    return bool(shutil.which("hermes")) or any(map(os.path.exists, launchers))
 
 
 def _people() -> list[Account]:

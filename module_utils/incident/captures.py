@@ -97,7 +97,7 @@ def _held(store: Store) -> Iterator[Held]:
     names: dict[int, str] = {}
     with ExitStack() as stack:
         for holder in holders.scan(store.path).stale:
-            opened = list(_open_files(holder, stack))
+            opened = list(_open_files(store, holder, stack))
             logs = {handle.inode: fd for handle, fd in opened if handle.file == name + "-wal"}
             gone = {handle.inode for handle, _ in opened if handle.state != "current"}
             databases = {handle.inode: fd for handle, fd in opened if handle.file == name and handle.inode in gone}
@@ -116,7 +116,7 @@ def _held(store: Store) -> Iterator[Held]:
         yield held
 
 
-def _open_files(holder: Holder, stack: ExitStack) -> Iterator[tuple[holders.Handle, int]]:
+def _open_files(store: Store, holder: Holder, stack: ExitStack) -> Iterator[tuple[holders.Handle, int]]:
     for handle in holder.handles:
         if handle.fd is not None:
             with suppress(FileNotFoundError):
@@ -127,10 +127,21 @@ def _open_files(holder: Holder, stack: ExitStack) -> Iterator[tuple[holders.Hand
                 # The descriptor may have been reused since the scan. Also, root must not read a file for a user who
                 # could not read it.
                 is_theirs = holder.process.uid in (0, status.st_uid) or status.st_mode & stat.S_IROTH
-                if status.st_ino == handle.inode and stat.S_ISREG(status.st_mode) and is_theirs:
+                is_ours = store.account.uid in (0, status.st_uid) or _was_in_own_folder(store, holder, place)
+                if status.st_ino == handle.inode and stat.S_ISREG(status.st_mode) and is_theirs and is_ours:
                     fd = os.open(f"/proc/self/fd/{place}", os.O_RDONLY)
                     stack.callback(os.close, fd)
                     yield handle, fd
+
+
+def _was_in_own_folder(store: Store, holder: Holder, fd: int) -> bool:
+    """True if the file was opened in a folder that the Hermes user can write, as by a Hermes under sudo."""
+    opened_in = os.path.dirname(os.readlink(f"/proc/self/fd/{fd}"))
+    seen = holders.identity(f"/proc/{holder.process.pid}/root{opened_in}")
+    with store.account.acting(), suppress(OSError), files.opened_folder(os.path.dirname(store.path)) as folder:
+        status = os.fstat(folder)
+        return seen == (status.st_dev, status.st_ino) and os.access(".", os.W_OK, dir_fd=folder, effective_ids=True)
+    return False
 
 
 def _stamps(path: str, held: Held) -> list[int]:

@@ -79,7 +79,7 @@ def _concerned(store: Store, named_home: str | None, stack: ExitStack) -> Iterat
 
 def _is_vouched_for(home: str, store: Store, named_home: str | None) -> bool:
     named = named_home and homes.split_profile(os.path.normpath(store.account.expand(named_home.strip())))[0]
-    runs_as = discovery.who_runs_them().get(home)
+    runs_as = discovery.who_runs_them([home]).get(home)
     return named == home or bool(runs_as and runs_as.uid == store.account.uid)
 
 

@@ -19,7 +19,7 @@ from functools import partial
 from typing import IO, Any, TypeVar, cast
 
 from .. import errors, progress
-from ..host import containers, mounts, programs
+from ..host import containers, holders, mounts, programs
 from ..host.accounts import Account
 from ..host.processes import Process
 from . import engine_source, loader
@@ -30,6 +30,7 @@ T = TypeVar("T")
 PROGRAM = "statedb.pyz"
 
 _LONGEST_START = 300
+_ORDERS = ("ansible_facts", "ansible_stats", "add_host", "add_group")
 
 # Every release's bootstrap ends with this line, so `is_ours` recognises the workers of other releases too.
 _SERVE = 'importlib.import_module(job["worker"]).serve(job)'
@@ -65,7 +66,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
         with _started(python, account, variables, _BOOTSTRAP, paths, stderr) as child:
             answer = _exchange(child, job)
         if "result" in answer:
-            return cast(T, answer["result"])
+            return cast(T, _without_orders(answer["result"]))
         if "error" in answer:
             kind = {"Busy": errors.Busy, "NoSpace": errors.NoSpace, "Unreadable": errors.Unreadable}
             raise kind.get(answer["kind"], errors.StatedbError)(answer["error"], code=answer["code"])
@@ -110,6 +111,26 @@ def serve(job: dict[str, Any]) -> None:
         send(error=str(failure), kind=type(failure).__name__, code=failure.code)
 
 
+def _without_orders(result: object) -> object:
+    """A worker's user can make it answer anything. Ansible would take facts in a module's result as the host's
+    variables, and so as orders for the tasks that run as root."""
+    if not isinstance(result, dict):
+        return result
+    return {name: value for name, value in result.items() if name not in _ORDERS}
+
+
+def _to_mount(paths: Iterable[str], account: Account) -> Iterator[str]:
+    """Root's engine mounts whatever it is told to, past any closed folder, and the user's links and journals choose
+    these paths. So only those are mounted that the account reaches by itself."""
+    seen_by_root = {path: holders.identity(path) for path in paths}
+    with account.acting():
+        reached = [path for path, file in seen_by_root.items() if file and holders.identity(path) == file]
+    for path in reached:
+        # The user could swap a folder inside a volume for a link before the engine gets to it, but not the volume.
+        volumes = (each.folder for each in account.passages if mounts.is_within(path, each.folder))
+        yield next(volumes, path) if os.path.realpath(path) == path else path
+
+
 def _paths(given: Any) -> Iterator[str]:
     """Yields the folder of each path in a job's arguments. A file's sidecars and scratch space are in its folder."""
     given = getattr(given, "__dict__", given)
@@ -142,8 +163,8 @@ def _started(
 ) -> Iterator[subprocess.Popen[bytes]]:
     command, options, passages, container = [python], account.spawn_options(**variables), account.passages, None
     if containers.IN_IMAGE.fullmatch(python):
-        container = containers.worker_name()
-        command, options, passages = containers.command(python, container, account, variables, paths), {}, ()
+        container, shared = containers.worker_name(), _to_mount(paths, account)
+        command, options, passages = containers.command(python, container, account, variables, shared), {}, ()
     try:
         with mounts.through(passages):
             child = subprocess.Popen(

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,17 +11,15 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.cutove
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
 
 from testbed import incident, judge
-from tests.support.users import NOBODY, SYSTEM_PYTHON
+from tests.support.users import NOBODY, SYSTEM_PYTHON, open_folder
 
 pytestmark = pytest.mark.root
 
 
 @pytest.fixture
 def outside():
-    """Root's, and outside pytest's folders, which only their owner can enter."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
+    with open_folder() as folder:
+        yield folder
 
 
 @pytest.fixture

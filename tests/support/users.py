@@ -12,6 +12,28 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.process import 
 
 SYSTEM_PYTHON = "/usr/bin/python3"
 NOBODY = accounts.by_name("nobody")
+NEIGHBOUR = accounts.by_name("daemon")
+
+
+@contextmanager
+def open_folder():
+    """Root's, and outside pytest's folders, which only their owner can enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+def folder_of(account, path, mode=0o755):
+    path.mkdir(parents=True)
+    path.chmod(mode)
+    os.chown(path, account.uid, account.gid)
+    return path
+
+
+def link_of(account, path, target):
+    path.symlink_to(target)
+    os.lchown(path, account.uid, account.gid)
+    return path
 
 
 @contextmanager

@@ -10,9 +10,9 @@ from functools import partial
 
 from ...errors import NotBegun, StatedbError
 from ...health.findings import STALE_HANDLES
-from ...hermes import service_discovery, services
+from ...hermes import homes, service_discovery, services
 from ...hermes.store import Store
-from ...host import disk, files, holders
+from ...host import container_units, disk, files, holders
 from ...operations.request import COMPACT, RECOVER, TAKES_DELETED_FILES
 from ...process import detach
 from .. import journal as steps
@@ -92,11 +92,11 @@ def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | 
 
 def _let_it_start(journal: Journal) -> None:
     """Wait for an earlier start command to finish. Unlike a unit, a command run twice starts Hermes twice."""
-    homes, began = journal.data.get("services", {}).get("command_homes"), journal.began(steps.START)
+    folders, began = journal.data.get("services", {}).get("command_homes"), journal.began(steps.START)
     deadline = time.monotonic() + disk.patience(_START_PATIENCE, journal.store.path)
     quiet_looks = 0
-    while homes and began and time.monotonic() < deadline and quiet_looks < _QUIET_LOOKS:
-        quiet_looks = 0 if service_discovery.is_starting(journal.store, homes, began) else quiet_looks + 1
+    while folders and began and time.monotonic() < deadline and quiet_looks < _QUIET_LOOKS:
+        quiet_looks = 0 if service_discovery.is_starting(journal.store, folders, began) else quiet_looks + 1
         time.sleep(0.1)
 
 
@@ -126,7 +126,10 @@ def _may_stop(group: list[StoreRun], settings: Settings) -> bool:
         if scan.stale and one.journal.data["operation"] not in TAKES_DELETED_FILES:
             reason = f"{scan.stale[0]} holds deleted files now. Run hermes_ops.statedb.recover first."
             refusals.append(StatedbError(reason, code="recover_first"))
-        if not one.journal.is_in_place(one.journal.data["old_file"]):
+        # The journal is the Hermes user's word. Root must not stop the users of a file that a link now leads to.
+        status = files.status_of(one.store.path)
+        is_anothers = status and status.st_uid != one.store.account.uid
+        if is_anothers or not one.journal.is_in_place(one.journal.data["old_file"]):
             reason = f"{one.store.path} is another file than the one that was captured. Run this again."
             refusals.append(StatedbError(reason, code="store_changed"))
     if refusals:
@@ -156,6 +159,8 @@ def _run_all(groups: list[list[StoreRun]], settings: Settings) -> None:
 def _run(group: list[StoreRun], settings: Settings) -> None:
     together = services.merged([one.running for one in group])
     for one in group:
+        for status in filter(container_units.runs_containers, together.units):
+            container_units.note(status, homes.split_profile(one.store.folder)[0])
         one.journal.step(steps.STOP, services={**together.as_dict(), "has_gateway": one.running.has_gateway})
         for earlier in Journal.all(one.store):
             # This run starts Hermes, so an earlier run no longer has to.
