@@ -145,18 +145,24 @@ class _Upload:
             self._added += added
             if not unread:
                 break
-        with home.account.acting():
-            left_out, contents["problems"] = outside.stage(chosen.outside, os.path.join(self._top, OUTSIDE))
-        contents["left_out"], contents["omitted"] = chosen.left_out + left_out, chosen.omitted
-        contents["links_out"], contents["followed"] = chosen.links_out, chosen.followed
-        contents["relinked"] = chosen.relinked
-        self._stage_databases(chosen.databases)
+        self._stage_the_rest(chosen)
         if unread:
             contents["problems"].append(
                 f"{home.account.name} cannot read {', '.join(first_of(unread, _NAMES_SHOWN))}. Give that user access, "
                 "or name it in statedb_offsite_exclude."
             )
         return snapshot
+
+    def _stage_the_rest(self, chosen: selection.Selection) -> None:
+        contents, top = self._contents, os.path.join(self._top, OUTSIDE)
+        with self._home.account.acting():
+            left_out, contents["problems"] = outside.stage(chosen.outside, top)
+            staged = {name for name in chosen.followed if files.exists(os.path.join(top, name))}
+        contents["left_out"], contents["omitted"] = chosen.left_out + left_out, chosen.omitted
+        contents["links_out"], contents["relinked"] = chosen.links_out, chosen.relinked
+        self._stage_databases(chosen.databases)
+        staged.update(contents["databases"])
+        contents["followed"] = {name: path for name, path in chosen.followed.items() if name in staged}
 
     def _stage_databases(self, paths: Mapping[str, str]) -> None:
         home, before, top = self._home, self._contents["databases"], os.path.join(self._top, OTHERS)

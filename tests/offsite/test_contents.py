@@ -177,6 +177,7 @@ def test_all_that_hermes_own_backup_keeps_comes_back_for_another_path(offsite, c
     assert f".env (to {dotfiles}/env)" in told and "hermes-agent" in "\n".join(sent["summary"])
 
 
+@pytest.mark.root
 def test_a_drill_asks_for_room_for_the_store_with_its_search(offsite, chats, tmp_path, monkeypatch):
     offsite.back_up()
     there, copies = place.listed(offsite.store())
