@@ -7,6 +7,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import commands
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
@@ -68,6 +69,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 'statedb_offsite is not set. Set it for this host, as {repository: "...", password: "..."}. Nothing '
                 "was changed."
             )
+        quantities.retention(values["offsite_keep"], "statedb_offsite_keep")
         restore_from = str(values["restore_from"]) if values["restore_from"] else None
         return {"restore_from": restore_from, "expires_from": variables.expires_from(values)}
 

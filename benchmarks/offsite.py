@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import steps
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import place, send
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import send, tags
 
 from benchmarks import baselines
 from benchmarks.increments import add_messages
@@ -67,7 +67,7 @@ def _size(folder: Path) -> int:
 
 
 def _restic_restore(offsite: Offsite, folder: Path) -> None:
-    for kind in (place.FILES, place.DATABASES):
+    for kind in (tags.FILES, tags.DATABASES):
         offsite.restic("restore", "latest", f"--tag=kind={kind}", f"--target={folder / kind}").check_returncode()
 
 

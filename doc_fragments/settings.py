@@ -86,6 +86,11 @@ options:
     description: A newest copy off the host that is older than this is an alert.
     type: raw
     default: 3h
+  offsite_keep:
+    description: How long the copies off the host are kept, counted back from the last complete one. Write
+      months as days, such as C(180d).
+    type: raw
+    default: 30d
   heal:
     description: With C(lossless), the jobs recover a store by themselves if nothing is lost, partial
       or uncertain.

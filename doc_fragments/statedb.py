@@ -104,6 +104,10 @@ options:
       - Where the copies off the host are, as a dictionary or its JSON text. It has restic's C(repository) and
         C(password), and further variables for restic in C(env).
       - C(host) is the name under which this host's copies are kept, by default its own. C(restic_path) names restic.
+      - The host is not given C(password), but one that the workstation derives from it. While you change the password,
+        give the old one as C(old_password).
+      - C(series) says whose copies to read, if several homes have sent under one name. C(watchdog_dir) says where the
+        watchdogs are, since a key is only removed once they no longer use it.
       - Prefer the JSON text. Ansible blanks out each value of a dictionary wherever it occurs in the result.
     type: json
     version_added: 0.2.0

@@ -50,7 +50,7 @@ def _defaults(role: str) -> str:
 
 
 def _fragment(role: str, options: dict[str, dict[str, Any]]) -> str:
-    variables = _variables(role)
+    variables = {**_variables("common"), **_variables(role)}
     described = {
         name: {"description": variables[f"statedb_{name}"]["description"], **each}
         for name, each in options.items()

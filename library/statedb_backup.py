@@ -21,6 +21,10 @@ extends_documentation_fragment:
 options:
   offsite:
     required: true
+  keep:
+    description: If the host may delete, copies older than this are removed, at most once a day. By default, none are.
+    type: str
+    version_added: 0.3.0
   profiles:
     description: The profiles that get increments; by default, all. The stores of others are sent as plain databases.
     type: list
@@ -67,7 +71,7 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities, setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import backup
 
@@ -79,6 +83,7 @@ def main() -> None:
             **options.FOLDERS,
             **options.LONG_WORK,
             **options.NEEDS_OFFSITE,
+            "keep": {"type": "str"},
             **{name: {"type": "list", "elements": "str", "default": []} for name in ("profiles", "exclude")},
         },
         supports_check_mode=True,
@@ -87,7 +92,8 @@ def main() -> None:
     def work(parameters: options.Parameters) -> options.Outgoing:
         store, excluded = options.store(parameters), setting.names(parameters["exclude"])
         watched = setting.names(parameters["profiles"])
-        return backup.now(store, excluded, parameters["snapshot_dir"], watched, dry_run=module.check_mode)
+        keep = quantities.retention(parameters["keep"], "statedb_offsite_keep") if parameters["keep"] else None
+        return backup.now(store, excluded, parameters["snapshot_dir"], watched, keep, dry_run=module.check_mode)
 
     options.answer(module, work)
 

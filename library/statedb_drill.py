@@ -55,10 +55,11 @@ summary:
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import drill
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 
 def work(parameters: options.Parameters) -> options.Outgoing:
-    result = drill.drill(options.store(parameters), parameters["src"])
+    result = drill.drill(offsite_access.with_the_key_of_the_jobs(options.store(parameters)), parameters["src"])
     return result if result["passed"] else {**result, "failed": True, "msg": " ".join(result["summary"])}
 
 

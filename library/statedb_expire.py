@@ -9,6 +9,7 @@ description:
   - Run it on the workstation, with a login that may delete. restic must be installed there.
   - Copies go by their age alone, counted back from the last complete one. So that one stays, however old it is. So does
     the last copy from before a store lost nine tenths of its messages.
+  - It also removes the key of an old password that the host could not remove, once the host sends with the new one.
 extends_documentation_fragment:
   - hermes_ops.statedb.statedb
   - hermes_ops.statedb.statedb.offsite
@@ -54,7 +55,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import maintenance
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite.place import Place
 
 
@@ -73,8 +74,8 @@ def main() -> None:
         settings, user = options.offsite(parameters), parameters["user"]
         assert settings
         there = Place(settings, accounts.by_name(user) if parameters["as_user"] else accounts.current(), user)
-        keep = quantities.duration(parameters["keep"], "statedb_offsite_keep")
-        return retention.expire(there, keep, dry_run=module.check_mode)
+        keep = quantities.retention(parameters["keep"], "statedb_offsite_keep")
+        return maintenance.run(there, keep, dry_run=module.check_mode)
 
     options.answer(module, work)
 

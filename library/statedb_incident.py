@@ -170,10 +170,11 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store im
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal_progress, outcome, prepare
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.cutover import run
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 
 def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
-    store, settings = options.store(parameters), operation.settings(parameters)
+    store, settings = offsite_access.with_the_key_of_the_jobs(options.store(parameters)), operation.settings(parameters)
     if check_mode:
         result = prepare.predict(store, settings)
     elif parameters["incident"]:

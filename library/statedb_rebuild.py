@@ -33,6 +33,12 @@ options:
   copy_id:
     description: For V(fetch), the C(copy_id) that V(plan) returned.
     type: str
+  confirm:
+    description: The hosts that may be rebuilt although the lost one has only just sent a copy, and so may still run.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
   rebuild_from:
     description: The lost host, as C(HOST), C(USER@HOST) or C(USER@HOST:HOME). By default, the C(host) of O(offsite).
     type: str
@@ -82,14 +88,17 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import plan, steps
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss.origin import Origin
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
 
 
 def work(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
     settings, wanted = operation.settings({**parameters, "restore_from": None}), options.wanted(parameters)
     assert wanted.offsite
-    origin = plan.Origin.parse(parameters["rebuild_from"], wanted.offsite.host)
-    request = plan.Request(wanted, settings.controls, wanted.offsite, origin, parameters["restore_from"])
+    origin = Origin.parse(parameters["rebuild_from"], wanted.offsite.host)
+    request = plan.Request(
+        wanted, settings.controls, wanted.offsite, origin, parameters["restore_from"], settings.confirm
+    )
     if parameters["step"] == steps.PLAN:
         return plan.survey(request)
     return {"changed": True} if check_mode else steps.take(parameters["step"], request, settings, parameters["copy_id"])
@@ -100,7 +109,7 @@ def main() -> None:
         {
             "step": {"type": "str", "choices": list(steps.ALL), "default": steps.PLAN},
             **{name: {"type": "str"} for name in ("hermes_home", "copy_id", "rebuild_from", "restore_from")},
-            **{name: setting.options_of(Settings)[name] for name in ("settle_seconds", "start_timeout")},
+            **{name: setting.options_of(Settings)[name] for name in ("settle_seconds", "start_timeout", "confirm")},
             **options.HERMES,
             **options.FOLDERS,
             **options.SERVICES,

@@ -28,6 +28,8 @@ plugin_routing:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_drill:
       action_plugin: hermes_ops.statedb.statedb_relay
+    statedb_expire:
+      action_plugin: hermes_ops.statedb.statedb_relay
     statedb_follow:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_health:

@@ -36,9 +36,20 @@ def duration(value: Any, name: str) -> int:
     seconds = round(sum(count * (unit or 0) for count, unit in parts))
     if not re.fullmatch(f"({_AMOUNT})+", text) or not all(unit for _, unit in parts) or not 0 < seconds < 10**9:
         raise StatedbError(
-            f"{name} is {value!r}. Give a duration with its unit, such as 90s, 5m, 6h or 2d.", code="bad_setting"
+            f"{name} is {value!r}. Give a duration with its unit, such as 90s, 5min, 6h or 2d.", code="bad_setting"
         )
     return seconds
+
+
+def retention(value: Any, name: str) -> int:
+    """Returns how many seconds something is kept. Here a misread unit would delete."""
+    if ambiguous := re.search(r"(\d+(?:\.\d+)?)\s*m(?:o[a-z]*)?(?![a-z])", str(value).lower()):
+        raise StatedbError(
+            f"{name} is {value!r}, and m can mean months or minutes. Write {float(ambiguous[1]) * 31:.0f}d for months, "
+            f"or {ambiguous[1]}min for minutes.",
+            code="bad_setting",
+        )
+    return duration(value, name)
 
 
 def duration_text(seconds: float) -> str:

@@ -14,7 +14,10 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils import cli
+from ..module_utils.errors import StatedbError, explain
+from ..module_utils.offsite.refusals import Refusal
 from . import screen
+from .offsite_keys import Access
 
 Result = dict[str, Any]
 
@@ -27,6 +30,16 @@ _RECONNECTS = 3
 # Any Python can run this, also one that Ansible cannot use.
 _ASK_PYTHON = "import sys; print('version %d %d' % sys.version_info[:2]); import sqlite3; print('has sqlite3')"
 _CANNOT_BE_RUN = (126, 127)
+
+_ADDED_A_KEY = "{} had only the inventory's password, and has been given a key of its own."
+_WOULD_ADD_A_KEY = (
+    "{} has only the inventory's password, which no host is given. A run without --check first gives it a key of its "
+    "own, and so does hermes_ops.statedb.catalog on a host that has a home."
+)
+_NO_KEY_ADDED = (
+    "If release 0.2.0 made this host's repository, the workstation must give it a key of its own, and could not: {} "
+    "docs/offsite-passwords.md shows how to do that by hand."
+)
 
 
 class Relay(ActionBase):  # type: ignore[misc]
@@ -43,13 +56,37 @@ class Relay(ActionBase):  # type: ignore[misc]
             self.variables = self.variables.copy()
             self.variables["ansible_python_interpreter"] = "auto_silent"
         try:
-            result = self.relay(dict(self._task.args))
+            result = self._with_the_hosts_password(dict(self._task.args))
         except AnsibleConnectionFailure:
             raise
         except AnsibleError as error:
             # For example, sudo lacks a password. Return it as a result, so that the task's `failed_when` decides.
             result = {"failed": True, "msg": error.message, "module_stderr": error.message}
         return {**result, "ansible_facts": self.facts} if self.facts else result
+
+    def _with_the_hosts_password(self, arguments: dict[str, Any]) -> Result:
+        if not arguments.get("offsite") or self._task.delegate_to in constants.LOCALHOST:
+            return _without_refusals(self.relay(arguments))
+        try:
+            access = Access(arguments)
+            access.own_name = access.own_name or self._low_level_execute_command("uname -n")["stdout"].split()[-1]
+            result = self.relay({**arguments, "offsite": access.for_the_host()})
+        except StatedbError as error:
+            return {"failed": True, "msg": str(error), "code": error.code}
+        if sum(self._mend(access, each) for each in result.get("refused_keys", ())):
+            result = {**self.relay({**arguments, "offsite": access.for_the_host()}), "changed": True}
+        return _without_refusals(result)
+
+    def _mend(self, access: Access, refusal: Refusal) -> bool:
+        """Returns whether the repository has a key for the host now."""
+        is_dry = bool(self._task.check_mode)
+        try:
+            there = access.mend(refusal, dry_run=is_dry)
+            said = there and (_WOULD_ADD_A_KEY if is_dry else _ADDED_A_KEY).format(there)
+        except (StatedbError, OSError, ValueError) as error:
+            there, said = None, _NO_KEY_ADDED.format(explain(error))
+        screen.say(self.variables["inventory_hostname"], [said] if said else [])
+        return bool(there) and not is_dry
 
     def relay(self, arguments: dict[str, Any]) -> Result:
         if boolean(arguments.get("show_progress", False), strict=False) and not self._task.async_val:
@@ -123,6 +160,10 @@ class Relay(ActionBase):  # type: ignore[misc]
         if version:
             return cli.unfit(python, (int(version[1]), int(version[2])), "has sqlite3" in answer["stdout"])
         return f"{python} is missing, or cannot be run. {cli.USE_ANOTHER}" if answer["rc"] in _CANNOT_BE_RUN else None
+
+
+def _without_refusals(result: Result) -> Result:
+    return {name: value for name, value in result.items() if name != "refused_keys"}
 
 
 def _what_was_said(result: Result) -> str:

@@ -25,10 +25,7 @@ PROFILES = ("default", "work")
 # A running gateway rewrites some of the other files.
 STEADY = (".env", "auth.json", "config.yaml", "SOUL.md", "memories/*", "skills/mine/*", "scripts/*")
 BOARD = "plugins/board.db"
-ACCESS = {
-    "RESTIC_REPOSITORY": "rest:http://uploader:s3cr3t-login@127.0.0.1:18100/agent@mortal",
-    "RESTIC_PASSWORD": "s3cr3t-password",
-}
+INVENTORYS_PASSWORD = "s3cr3t-password"
 
 
 def furnish() -> None:
@@ -64,7 +61,7 @@ def cannot_forget() -> None:
     def is_forbidden() -> bool:
         """The job's lock could be what refuses, so look for the server's answer. restic would retry for a minute."""
         command = ["restic", "--no-cache", "forget", first]
-        with subprocess.Popen(command, env={**os.environ, **ACCESS}, stderr=subprocess.PIPE, text=True) as forget:
+        with subprocess.Popen(command, env=access(), stderr=subprocess.PIPE, text=True) as forget:
             assert forget.stderr
             answer = any("403" in line for line in forget.stderr)
             forget.send_signal(signal.SIGINT)
@@ -74,8 +71,22 @@ def cannot_forget() -> None:
     assert first in restic("snapshots", "--json", "--no-lock")
 
 
+def opens_only_its_own() -> None:
+    """This is the neighbour. Its Hermes user can read the jobs' settings, and reach the other host's repository."""
+    assert INVENTORYS_PASSWORD not in MEMORY.with_name("config.json").read_text()
+    command = ["restic", "--no-cache", "--no-lock", "cat", "config"]
+    own, other = (subprocess.run(command, env=access(each), capture_output=True) for each in ("neighbour", "mortal"))
+    assert not own.returncode and other.returncode and b"wrong password" in other.stderr, (own, other)
+
+
+def access(host: str = "mortal") -> dict[str, str]:
+    """Returns the environment for that host's repository, with the secrets that this host has."""
+    held = json.loads(MEMORY.with_name("config.json").read_text())["offsite"]
+    return {**os.environ, "RESTIC_REPOSITORY": f"{held['repository']}agent@{host}", "RESTIC_PASSWORD": held["password"]}
+
+
 def restic(*words: str) -> str:
-    return subprocess.check_output(["restic", "--no-cache", *words], env={**os.environ, **ACCESS}, text=True)
+    return subprocess.check_output(["restic", "--no-cache", *words], env=access(), text=True)
 
 
 def all_is_back() -> None:

@@ -13,6 +13,7 @@ from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import restic
+from ..offsite import refusals
 from ..process import background_job, engine_source, logind
 from ..setting import names
 
@@ -77,8 +78,8 @@ def wanted(parameters: Parameters) -> Wanted:
 def answer(module: Any, work: Callable[[Parameters], Outgoing]) -> None:
     """End an AnsibleModule with the work's result. A result with `failed` fails the task."""
     try:
-        seconds = module.params.get("answer_after")
-        result = _in_background(partial(work, module.params), seconds) if seconds else dict(work(module.params))
+        seconds, task = module.params.get("answer_after"), partial(work, module.params)
+        result = _in_background(task, seconds) if seconds else dict(_explained(task))
     except Exception as error:
         result = _failure(error)
     for warning in result.pop("warnings", ()):
@@ -96,19 +97,22 @@ def start_in_background(work: Callable[[], Outgoing], has_begun: Callable[[], bo
 
 
 def _in_background(work: Callable[[], Outgoing], seconds: float, *, is_patient: bool = False) -> dict[str, Any]:
-    def explained() -> Outgoing:
-        try:
-            return work()
-        except Exception as error:
-            return _failure(error)
-
     engine_source.sources()
-    result = background_job.start(explained, seconds, is_patient=is_patient)
+    result = background_job.start(partial(_explained, work), seconds, is_patient=is_patient)
     # On such a host the job would be killed when this call's login ends, so wait for it here.
     if "errand" in result and logind.kills_at_logout():
         while "errand" in result:
             result = background_job.follow(result["errand"], 60)
     return result
+
+
+def _explained(work: Callable[[], Outgoing]) -> Outgoing:
+    try:
+        result = work()
+    except Exception as error:
+        result = _failure(error)
+    refused = refusals.take()
+    return {**result, "refused_keys": refused} if refused else result
 
 
 def _failure(error: Exception) -> dict[str, Any]:

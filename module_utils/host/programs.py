@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..errors import StatedbError
@@ -28,6 +30,30 @@ def run(command: Sequence[str], timeout: float, stdin: bytes = b"", **options: A
         words = [os.path.basename(word) for word in command if not word.startswith("-")]
         raise TimedOut(f"{' '.join(words[:3])} did not end within {timeout:.0f} s.") from None
     return Done(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+
+def supervise(
+    command: Sequence[str], check: Callable[[str], None], grace: float, stdin: bytes = b"", **options: Any
+) -> Done:
+    """For work that may take any time. `check` sees the error output so far, and raises to end the program, which then
+    has `grace` seconds to clean up."""
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+    ) as program:
+        try:
+            while True:
+                try:
+                    output, errors = program.communicate(stdin, timeout=0.25)
+                    return Done(program.returncode, os.fsdecode(output), os.fsdecode(errors))
+                except subprocess.TimeoutExpired as waiting:
+                    stdin, so_far = b"", waiting.stderr
+                check(os.fsdecode(so_far or b""))
+        except BaseException:
+            program.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                program.communicate(timeout=grace)
+            program.kill()
+            raise
 
 
 def output_of(command: Sequence[str], timeout: float, **options: Any) -> str:

@@ -5,141 +5,51 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from urllib.parse import unquote
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from ..errors import StatedbError
-from ..text import printable
-from . import mounts, programs
+from . import accounts, mounts, programs, restic_errors
 from .accounts import Account
+from .restic_errors import Denied, Failed, Full, Locked, Missing, NoBucket, Unreachable, WrongPassword
+from .restic_settings import Settings
+
+__all__ = [
+    "Denied",
+    "Failed",
+    "Full",
+    "Locked",
+    "Missing",
+    "NoBucket",
+    "Restic",
+    "Settings",
+    "Unreachable",
+    "WrongPassword",
+]
 
 # It made the snapshot, but could not read every file.
 _INCOMPLETE = 3
 _NO_FILE = "snapshot is empty"
 
-_KEYS = ("repository", "password", "env")
-_SCHEME = re.compile(r"(sftp|rest|s3|b2|azure|gs|swift|rclone):")
-_LOGIN = re.compile(r"(?<=://)([^/]*)@")
-_SHORTEST_SECRET = 6
-_ENDLESS = 7 * 86400  # a large upload has no time limit but its caller's
-
-
-class Failed(StatedbError):
-    code = "offsite_failed"
-
-
-class Missing(Failed):
-    code = "offsite_missing"
-
-
-class Locked(Failed):
-    code = "offsite_locked"
-
-
-class WrongPassword(Failed):
-    code = "offsite_password"
-
-
-class Unreachable(Failed):
-    code = "offsite_unreachable"
-
-
-class Denied(Failed):
-    code = "offsite_denied"
-
-
-class Full(Failed):
-    code = "offsite_full"
-
-
-# Before 0.17, restic has one exit status for all of these, so only its words tell them apart. The first match counts.
-_CAUSES: tuple[tuple[type[Failed], str, str], ...] = (
-    (WrongPassword, "wrong password", "does not take the password. Correct it in statedb_offsite"),
-    (
-        Locked,
-        "already locked",
-        "is locked by another restic, such as that of hermes_ops.statedb.maintenance. Try again later: a lock that "
-        "was left behind is removed after 30 minutes",
-    ),
-    (Full, r"no space left|quota exceeded|insufficient storage", "is full. Make room there"),
-    (
-        Unreachable,
-        r"dial tcp|connection (refused|reset)|no such host|timeout|timed out|x509|tls:|unable to start the sftp",
-        "cannot be reached. Check the network and the server",
-    ),
-    (
-        Denied,
-        r"\(40[13]\)|unauthorized|forbidden|(permission|access) denied|read-only file system",
-        "refuses access. Check the login, or the owner of the folder",
-    ),
-    (
-        Missing,
-        r"does not exist|no such file or directory|\(404\)",
-        "does not exist. Check the address in statedb_offsite, and that its disk is mounted",
-    ),
+_OLDEST = (0, 14)
+_GET_ANOTHER = (
+    "Install restic 0.14 or later. Debian 12 and Ubuntu 24.04 have it, and RHEL has it in EPEL. Elsewhere, as on "
+    "Debian 11, put the program from https://github.com/restic/restic/releases in /usr/local/bin, or name it with "
+    "statedb_restic_path."
 )
+# Go ignores a file that is missing, and then blames the server's certificate.
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "RESTIC_CACERT", "RESTIC_TLS_CLIENT_CERT")
 
-
-@dataclass(frozen=True)
-class Settings:
-    """The value of statedb_offsite, with the name of the host that it is for."""
-
-    repository: str = field(repr=False)
-    password: str = field(repr=False)
-    env: dict[str, str] = field(default_factory=dict, repr=False)
-    host: str = ""
-    restic_path: str | None = None
-
-    @classmethod
-    def parse(cls, given: object, name: str = "statedb_offsite") -> Settings:
-        """No error quotes a value, since each may be a secret."""
-
-        def bad(cause: str) -> StatedbError:
-            example = '{repository: "rest:https://backup.example.org/", password: "..."}'
-            return StatedbError(f"{name} {cause}. Write it like {example}.", code="bad_setting")
-
-        if not isinstance(given, Mapping) or not given.keys() <= {*_KEYS, "host", "restic_path"}:
-            raise bad(f"must be a dictionary with no keys but {', '.join(_KEYS)}")
-        repository, password, env = (given.get(key) for key in _KEYS)
-        if not (isinstance(repository, str) and repository.strip().isprintable()):
-            raise bad("needs a repository")
-        repository = repository.strip().removeprefix("local:")
-        if not (_SCHEME.match(repository) or repository.startswith("/")):
-            raise bad("needs a repository that is a full path, or begins with a kind such as rest:, s3: or sftp:")
-        if re.match(r"rest:\w+://[^/]*/.*@", repository):
-            raise bad("has a / in the login of its repository, or an @ in its path. Put %2F or %40 in its place")
-        # YAML reads 0123 and 1.50 as numbers, which would not be the password that the operator has noted.
-        if not (isinstance(password, str) and password.strip() and "\0" not in password):
-            raise bad("needs a password. Put it in quotes if it is a number")
-        if not isinstance(env or {}, Mapping) or not all(re.fullmatch(r"\w+", str(each)) for each in env or ()):
-            raise bad("has an env that is no dictionary of environment variables")
-        variables = {str(key): str(value) for key, value in (env or {}).items() if value is not None}
-        program = str(given.get("restic_path") or "").strip() or None
-        # A password that is read from a file ends with a newline. restic strips that of its own password files.
-        return cls(repository, password.strip(), variables, str(given.get("host") or os.uname().nodename), program)
-
-    @property
-    def is_folder(self) -> bool:
-        return self.repository.startswith("/")
-
-    @property
-    def shown(self) -> str:
-        return _LOGIN.sub(lambda login: login[1].partition(":")[0] + "@", self.repository)
-
-    def below(self, name: str) -> Settings:
-        """Returns the settings for a repository in a folder of this one."""
-        base = self.repository
-        if re.fullmatch(r"(b2|azure|gs|swift):[^:]*", base):
-            base += ":"
-        return replace(self, repository=base + ("" if base.endswith((":", "/")) else "/") + name)
-
-    def without_secrets(self, text: str) -> str:
-        logins = [login.partition(":")[2] for login in _LOGIN.findall(self.repository)]
-        values = [each for each in self.env.values() if len(each) >= _SHORTEST_SECRET]
-        for secret in filter(None, (self.password, *logins, *map(unquote, logins), *values)):
-            text = text.replace(secret, "***")
-        return text
+# From 0.17 on, restic tries anything again for 15 minutes, and no option shortens that. Its waits grow as it goes.
+_RETRY = re.compile(r"returned error, retrying after (?:([\d.]+)s|[\d.]+ms|(\d+m[\d.]+s)):")
+_LONGEST_WAIT = 10
+_ANSWER_WITHIN = 12
+_ASK_EVERY = 20
+_TO_REMOVE_ITS_LOCK = 5
 
 
 @dataclass
@@ -151,47 +61,153 @@ class Restic:
     cache: str | None = None
     # Descriptors that restic inherits. If we are killed and it goes on, their locks then last until it ends.
     locks: Sequence[int] = ()
+    # Root takes this user's rights for restic, which that user then cannot look into.
+    acting_as: Account | None = None
+    password: str = field(init=False, repr=False)  # the one that is in use
+    _has_answered: bool = field(init=False, default=False)
 
-    def run(self, *words: str, cwd: str = "/", timeout: float = _ENDLESS) -> programs.Done:
+    def __post_init__(self) -> None:
+        self.password = self.settings.password
+
+    def run(self, *words: str, cwd: str = "/", stdin: str = "") -> programs.Done:
         """Raises if restic fails. A backup may still have a status: it could not read some files, or found none."""
-        try:
-            return self._run(words, cwd, timeout)
-        except Locked:
-            self._run(["unlock"], "/", timeout)  # it removes only locks whose restic has died
-            return self._run(words, cwd, timeout)
+        with mounts.through(self.account.passages):
+            if not (self._has_answered or self.settings.is_folder or words[0] == "init"):
+                self._knock()
+                self._has_answered = True
+            try:
+                return self._with_any_password(words, cwd, stdin)
+            except Locked:
+                self._run(["unlock"])  # it removes only locks whose restic has died
+                return self._run(words, cwd, stdin)
 
-    def _run(self, words: Sequence[str], cwd: str, timeout: float) -> programs.Done:
-        settings, options = self.settings, self.account.spawn_options()
-        environment = {name: value for name, value in options["env"].items() if not name.startswith("RESTIC_")}
-        environment.update(settings.env, RESTIC_REPOSITORY=settings.repository, RESTIC_PASSWORD=settings.password)
-        program = self.account.expand(settings.restic_path or "restic")
-        program = shutil.which(program, path=f"{environment.get('PATH', '')}:/usr/local/bin:/usr/bin") or program
-        command = [program, f"--cache-dir={self.cache}" if self.cache else "--no-cache", *words]
-        options.update(env={**environment, "PWD": cwd}, cwd=cwd, pass_fds=self.locks, umask=0o077)
-        try:
-            with mounts.through(self.account.passages):
-                done = programs.run(command, timeout, **options)
-        except programs.TimedOut:
-            raise Unreachable(
-                f"The repository {settings.shown} did not answer within {timeout:.0f} s. Check the network and the "
-                "server."
-            ) from None
-        except OSError as error:
-            raise StatedbError(
-                f"{self.account.name} cannot run {program} ({error.strerror}). Install restic 0.14 or later, or name "
-                "it with statedb_restic_path.",
-                code="no_restic",
-            ) from None
+    def _with_any_password(self, words: Sequence[str], cwd: str, stdin: str) -> programs.Done:
+        *first, last = dict.fromkeys((self.password, self.settings.password, *self.settings.former))
+        for self.password in first:
+            with suppress(WrongPassword):
+                return self._run(words, cwd, stdin)
+        self.password = last
+        return self._run(words, cwd, stdin)
+
+    def _run(self, words: Sequence[str], cwd: str = "/", stdin: str = "") -> programs.Done:
+        done = self._start(words, self.password, self._patience(words), _TO_REMOVE_ITS_LOCK, cwd, stdin)
         if done.status and not (words[0] == "backup" and (done.status == _INCOMPLETE or _NO_FILE in done.errors)):
-            raise self._failure(done)
+            raise self._failure(words, done.status, done.errors)
         return done
 
-    def _failure(self, done: programs.Done) -> Failed:
-        lines = self.settings.without_secrets(done.errors).strip().splitlines() or [f"exit status {done.status}"]
-        without_paths = re.sub(r"\S*[/@]\S*", "", done.errors)
-        said = printable(next((line for line in lines if "Fatal:" in line), lines[-1]).strip())[:400].rstrip(".")
-        kind, sentence = next(
-            ((kind, sentence) for kind, words, sentence in _CAUSES if re.search(words, without_paths, re.IGNORECASE)),
-            (Failed, "has failed. Check that it has room, and the server's log"),
-        )
-        return kind(f"The repository {self.settings.shown} {sentence}. restic said: {said}.")
+    def _patience(self, words: Sequence[str]) -> Callable[[str], None]:
+        """An upload may take days, so it has no time limit. It ends when the server refuses it or stops answering."""
+        asked_at, retries_seen, unanswered = time.monotonic(), 0, 0
+
+        def check(errors: str) -> None:
+            nonlocal asked_at, retries_seen, unanswered
+            retries = _RETRY.findall(errors)
+            is_new, retries_seen = len(retries) > retries_seen, len(retries)
+            if is_new:
+                failure = self._failure(words, 1, errors)
+                is_lasting = any(minutes or float(seconds or 0) > _LONGEST_WAIT for seconds, minutes in retries)
+                if is_lasting or type(failure) not in (Failed, Unreachable):
+                    raise failure
+            if not self.settings.is_folder and (is_new or unanswered or time.monotonic() - asked_at > _ASK_EVERY):
+                try:
+                    self._knock()
+                    unanswered = 0
+                except Unreachable:
+                    if unanswered:
+                        raise
+                    unanswered = 1
+                except Missing:
+                    pass  # it is being made
+                asked_at = time.monotonic()
+
+        return check
+
+    def _knock(self) -> None:
+        """Raises unless the server answers, and has the repository. Without a password, restic stops right after it has
+        found that out, so the time limit can be short even on a slow host."""
+        words, deadline = ["cat", "config", "--no-lock"], time.monotonic() + _ANSWER_WITHIN
+
+        def check(errors: str) -> None:
+            is_late = time.monotonic() > deadline
+            if len(_RETRY.findall(errors)) >= (1 if is_late else 2):
+                raise self._failure(words, 1, errors)
+            if is_late:
+                raise Unreachable(
+                    f"The repository {self.settings.shown} cannot be reached: it did not answer within "
+                    f"{_ANSWER_WITHIN} s. Check the network and the server."
+                )
+
+        done = self._start(words, "", check, 0.5)
+        if not re.search(r"empty password|unable to read password", done.errors):
+            raise self._failure(words, done.status, done.errors)
+
+    def _start(
+        self,
+        words: Sequence[str],
+        password: str,
+        check: Callable[[str], None],
+        grace: float,
+        cwd: str = "/",
+        stdin: str = "",
+    ) -> programs.Done:
+        secrets = {"RESTIC_REPOSITORY": self.settings.repository, "RESTIC_PASSWORD": password}
+        cache = [f"--cache-dir={self.cache}", "--cleanup-cache"] if self.cache else ["--no-cache"]
+        options = {**self._options, "env": {**self._options["env"], **secrets, "PWD": cwd}, "cwd": cwd}
+        command = [self._program, *cache, *words]
+        with self.acting_as.acting() if self.acting_as else nullcontext():
+            return programs.supervise(command, check, grace, stdin.encode(), pass_fds=self.locks, **options)
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        options = self.account.spawn_options()
+        inherited = {name: value for name, value in options["env"].items() if not name.startswith("RESTIC_")}
+        for name in (each for each in _CERTIFICATES if self.settings.env.get(each)):
+            paths = re.split(r"[:,]", self.settings.env[name])
+            with self.account.acting():
+                if not any(os.access(each, os.R_OK, effective_ids=True) for each in paths):
+                    raise StatedbError(
+                        f"{name} in statedb_offsite is {self.settings.env[name]}, which is missing or which "
+                        f"{self.account.name} cannot read. Put the certificate there.",
+                        code="bad_setting",
+                    )
+        return {**options, "env": {**inherited, **self.settings.env}, "umask": 0o077}
+
+    @cached_property
+    def _program(self) -> str:
+        program = find(self.settings, self.account)
+        if not self.account.uid and os.path.exists(program) and not accounts.is_roots_alone(program):
+            raise StatedbError(
+                f"Root does not run {program}, since another user can change it. Name the user of Hermes with "
+                "statedb_hermes_user, or a restic of root's with statedb_restic_path.",
+                code="no_restic",
+            )
+        try:
+            said = programs.run([program, "version"], 60, **self._options).output
+        except OSError as error:
+            raise StatedbError(
+                f"{self.account.name} cannot run {program} ({error.strerror}). {_GET_ANOTHER}", code="no_restic"
+            ) from None
+        version = re.search(r"restic (\d+)\.(\d+)", said)
+        if not version or (int(version[1]), int(version[2])) < _OLDEST:
+            fault = f"is {version[0]}, whose copies could not be found again" if version else "does not give a version"
+            raise StatedbError(f"{program} {fault}. {_GET_ANOTHER}", code="no_restic")
+        return program
+
+    def _failure(self, words: Sequence[str], status: int, errors: str) -> StatedbError:
+        temporary = self._options["env"].get("TMPDIR") or "/tmp"
+        own = {"restic-temp-": f"{temporary}, its temporary folder. TMPDIR in the env of statedb_offsite names another"}
+        if self.cache:
+            own[self.cache] = f"{self.cache}, its cache"
+        for target in (each.removeprefix("--target=") for each in words if each.startswith("--target=")):
+            own[target] = f"{target}, to which the copy is fetched"
+        return restic_errors.explain(self.settings, status, errors, own)
+
+
+def find(settings: Settings, account: Account) -> str:
+    """The program from restic's own site comes first, since it is installed where the distribution's is too old."""
+    program = account.expand(settings.restic_path or "restic")
+    path = settings.env.get("PATH") or account.spawn_options()["env"].get("PATH", "")
+    folders = [each for each in path.split(":") if os.path.isabs(each) and each not in ("/usr/bin", "/bin")]
+    if not account.uid:
+        folders = list(filter(accounts.is_roots_alone, folders))
+    return shutil.which(program, path=":".join((*folders, "/usr/local/bin", "/usr/bin"))) or program

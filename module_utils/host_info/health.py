@@ -11,7 +11,7 @@ from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..incident import outcome, store_probe
 from ..increments import chains
-from ..offsite import place
+from ..offsite import place, upkeep
 from ..snapshots import manifests
 from ..watchdog import job_status
 from . import stores
@@ -36,6 +36,7 @@ def _describe(store: Store, controls: Controls, depth: str, watchdog_dir: str | 
         "snapshot_age_seconds": None if taken_at is None else max(0, round(time.time() - taken_at)),
         "restorable_age_seconds": None if newest is None else max(0, round(time.time() - newest)),
         "offsite_age_seconds": None if sent is None else max(0, round(time.time() - sent)),
+        "maintenance_due": upkeep.why_due(store) if place.home_of(store) is store else None,
         "watchdog": job_status.of(store, watchdog_dir),
         "healings": outcome.healings(store),
     }

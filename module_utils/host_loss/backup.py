@@ -14,25 +14,31 @@ from ..hermes.store import Store
 from ..host import files
 from ..incident.journal import Journal
 from ..increments import take
-from ..offsite import place, repository, send
-from ..offsite.place import Place
+from ..offsite import place, repository, send, upkeep
 from ..snapshots import manifests
+from ..watchdog import offsite_access
 
 _PATIENCE = 3600  # for the job, if it is sending just now
+_PAST = {"make": "made", "add": "added", "remove": "removed"}
 
 
 def now(
-    store: Store, excluded: Sequence[str], snapshot_dir: str | None, watched: Sequence[str] = (), *, dry_run: bool
+    store: Store,
+    excluded: Sequence[str],
+    snapshot_dir: str | None,
+    watched: Sequence[str] = (),
+    keep: int | None = None,
+    *,
+    dry_run: bool,
 ) -> dict[str, object]:
     """If only some profiles are `watched`, the stores of the others go as plain databases, as they do with the job."""
-    home = place.home_of(store)
+    home = offsite_access.with_the_key_of_the_jobs(place.home_of(store))
     assert home.offsite
     send.require_apart(home.offsite, home.folder)
-    there = Place(home.offsite, home.account)
-    is_new = repository.make(home, dry_run=dry_run)
-    made = [f"{'would make' if dry_run else 'made'} the repository {there}"] if is_new else []
+    ready = repository.ready(home, dry_run=dry_run)
     if dry_run:
-        return {"changed": True, "summary": [*made, f"would send {home.folder} to {there}"]}
+        changes = (*ready.changes, f"send {home.folder} to {ready.there}")
+        return {"changed": True, "summary": [f"would {each}" for each in changes]}
     with home.account.acting():
         profiles = {name: os.path.realpath(folder) for name, folder in homes.profiles(home.folder).items()}
     stores, problems, notes = {}, list[str](), list[str]()
@@ -44,8 +50,27 @@ def now(
         _take_increment(its, problems, notes)
     result = send.send(home, stores, excluded, patience=_PATIENCE)
     problems += [f"{key} has no good snapshot, so it was not sent." for key in result["waiting"]] + result["problems"]
+    ready.retire_old_keys(offsite_access.passwords(home, home.offsite))
+    if keep and not ready.is_new:
+        notes += _remove_old_copies(home, keep)
+    notes += [f"WARNING: {each}" for each in (*result["warnings"], *ready.warnings)]
+    made = [_done(each) for each in ready.changes]
     failure = {"failed": True, "code": "offsite_incomplete", "msg": " ".join(problems)} if problems else {}
-    return {**result, **failure, "problems": problems, "summary": [*made, *result["summary"], *notes]}
+    return {**result, **failure, "problems": problems, "warnings": [], "summary": [*made, *result["summary"], *notes]}
+
+
+def _done(change: str) -> str:
+    verb, _, rest = change.partition(" ")
+    return f"{_PAST[verb]} {rest}"
+
+
+def _remove_old_copies(home: Store, keep: int) -> list[str]:
+    try:
+        lines = upkeep.run(home, keep)
+    except (StatedbError, OSError) as error:
+        return [f"WARNING: old copies could not be removed. {explain(error)}"]
+    due = upkeep.why_due(home)
+    return [*lines, f"WARNING: {due} Run hermes_ops.statedb.maintenance."] if due else lines
 
 
 def _take_increment(store: Store, problems: list[str], notes: list[str]) -> None:

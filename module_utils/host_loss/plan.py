@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
-import re
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
@@ -14,40 +13,25 @@ from ..errors import StatedbError
 from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import accounts, containers, restic
+from ..host import accounts, containers, restic, routes
 from ..host.accounts import NeedsRoot
 from ..host.restic import Settings
-from ..offsite import fetch, place, whole_home
-from ..offsite.place import Copy, Place
+from ..offsite import fetch, place, series, tags, whole_home
+from ..offsite.place import Place
+from ..offsite.tags import Copy
 from ..offsite.whole_home import Chosen
 from ..quantities import duration_text
 from ..snapshots import labels
 from ..text import counted
-from . import install, services, targets
+from . import install, old_host, services, targets
+from .origin import Origin
 from .targets import Target
 
-# A host where Hermes is idle sends once an hour.
-_MAY_STILL_RUN = 75 * 60
 _RECENT_COLLAPSE = 7 * 86400
-_NOT_FOR_ROOT_TO_MEND = ("bad_setting", "home_in_use", "copy_collapsed", restic.WrongPassword.code)
-
-
-class Origin(NamedTuple):
-    """statedb_rebuild_from, as [USER@]HOST[:HOME]."""
-
-    user: str | None
-    host: str
-    home: str | None
-
-    @classmethod
-    def parse(cls, text: str | None, own_host: str) -> Origin:
-        match = re.fullmatch(r"(?:([^@/]+)@)?([^@/]+?)(?::([/~].*))?", (text or "").strip() or own_host)
-        if not match:
-            raise StatedbError(
-                f"statedb_rebuild_from is {text!r}. Give the lost host's name in the inventory, or USER@HOST:HOME.",
-                code="bad_setting",
-            )
-        return cls(match[1], match[2], match[3] and match[3].rstrip("/"))
+_NOT_FOR_ROOT_TO_MEND = (
+    *("bad_setting", "home_in_use", "copy_collapsed", "several_series", "needs_confirmation"),
+    *(restic.WrongPassword.code, restic.Unreachable.code),
+)
 
 
 class Request(NamedTuple):
@@ -56,11 +40,30 @@ class Request(NamedTuple):
     offsite: Settings
     origin: Origin
     restore_from: str | None
+    confirm: Sequence[str] = ()
 
     def place_for(self, account: accounts.Account, *, is_guess: bool = False) -> Place:
         """A user can read the password in the environment of a process of theirs, so a mere guess runs none."""
-        settings = dataclasses.replace(self.offsite, host=self.origin.host)
-        return Place(settings, accounts.current() if is_guess else account, self.origin.user or account.name)
+        settings, user = self.offsite.of_host(self.origin.host), self.origin.user or account.name
+        if not is_guess:
+            return Place(settings, account, user)
+        # Whoever can change the restic that the operator has named sees the password in any case.
+        program = restic.find(settings, account)
+        is_the_users = os.path.exists(program) and routes.to(program).users == {account.uid}
+        return Place(settings, account if is_the_users else accounts.current(), user).as_its_owner()
+
+    def line_of(self, there: Place, present: Sequence[Copy], home: str) -> list[Copy]:
+        return series.choose(place.usable(present, home), self.offsite.series, str(there))
+
+    def refusal_while_it_sends(self, last: Copy) -> StatedbError | None:
+        if {self.offsite.host, self.origin.host} & set(self.confirm):
+            return None
+        return StatedbError(
+            f"{self.origin.host} may still run: it sent a copy {duration_text(max(0, time.time() - last.at))} ago, and "
+            "two gateways must not answer for one bot. Nothing was changed. Make sure that the old host or its "
+            f"gateway is off, and stays off. Then add -e {shlex.quote(f'statedb_confirm={self.offsite.host}')}.",
+            code="needs_confirmation",
+        )
 
     def until(self) -> float:
         if not self.restore_from or self.restore_from.strip().lower() in labels.LATEST:
@@ -85,11 +88,12 @@ class Planned(TypedDict):
 
 def survey(request: Request) -> dict[str, object]:
     """The result is shaped like discovery's. If `needs_root` is true in it, call this again as root."""
-    found, problem = list[Planned](), None
+    found, refusals = list[Planned](), list[StatedbError]()
     try:
-        found = _plans(request)
+        found = _plans(request, refusals)
     except StatedbError as error:
-        problem = error
+        refusals = [error]
+    problem = refusals[0] if refusals else None
     is_own = found and not containers.installed()
     return {
         "homes": found,
@@ -106,15 +110,22 @@ def survey(request: Request) -> dict[str, object]:
     }
 
 
-def chosen_again(request: Request, store: Store, planned: str) -> tuple[Place, Chosen]:
-    """Returns what the plan chose, or a newer copy of the same home if one has arrived since."""
+def chosen_again(request: Request, store: Store, planned: str) -> tuple[Place, Chosen, Copy]:
+    """Returns what the plan chose, or a newer copy if one has arrived since, and the last copy of its line."""
     there = request.place_for(store.account)
     present = there.copies()
     home = next((each.home for each in present if each.id == planned), "")
-    return there, _choose(request, there, place.usable(present, home))
+    copies = request.line_of(there, present, home)
+    chosen = _choose(request, there, copies)
+    has_sent_since = not request.restore_from and chosen.copy.id != planned
+    may_run = has_sent_since or old_host.may_still_send(copies, store, there.user)
+    if may_run and (refusal := request.refusal_while_it_sends(copies[-1])):
+        raise refusal
+    return there, chosen, copies[-1]
 
 
-def _plans(request: Request) -> list[Planned]:
+def _plans(request: Request, refusals: list[StatedbError]) -> list[Planned]:
+    """What only needs a confirmation goes into `refusals`, so that the operator sees the plan that it is for."""
     request.until()
     wanted, plans, absent = targets.find(request.wanted), [], []
     for target in wanted:
@@ -123,17 +134,20 @@ def _plans(request: Request) -> list[Planned]:
         there = request.place_for(target.account, is_guess=target.is_guess)
         try:
             present = there.copies()
+        except restic.NoBucket:
+            raise
         except restic.Missing:
             present = []
         is_alone = [each.account.uid for each in wanted].count(target.account.uid) == 1
         homes = _homes_for(target, request.origin, present, is_alone=is_alone)
-        plans += [_plan(request, target, there, place.usable(present, home)) for home in homes]
+        plans += [_plan(request, target, there, request.line_of(there, present, home), refusals) for home in homes]
         if not homes:
             absent.append(str(there))
     if not plans:
         raise StatedbError(
-            f"There is no copy in {' or '.join(dict.fromkeys(absent))}. Name the lost host as the inventory did, with "
-            "statedb_rebuild_from. If Hermes ran as another user there, write it as USER@HOST.",
+            f"There is no copy in {' or '.join(dict.fromkeys(absent))}. Check the address, and that its disk is "
+            "mounted. Name the lost host as the inventory did, with statedb_rebuild_from. If Hermes ran as another "
+            "user there, write it as USER@HOST.",
             code="no_copy",
         )
     if len({each["copy_id"] for each in plans}) < len(plans) or len({each["home"] for each in plans}) < len(plans):
@@ -157,8 +171,8 @@ def _homes_for(target: Target, origin: Origin, present: list[Copy], *, is_alone:
     raise StatedbError(f"Say which home is meant: set statedb_rebuild_from to {names}.", code="several_stores")
 
 
-def _plan(request: Request, target: Target, there: Place, copies: list[Copy]) -> Planned:
-    home = target.home or os.path.realpath(target.account.expand(copies[-1].home))
+def _plan(request: Request, target: Target, there: Place, copies: list[Copy], refusals: list[StatedbError]) -> Planned:
+    home = target.home or targets.home_for(target.account, copies[-1].home)
     store = targets.store_of(home, target.account, request.wanted)
     earlier = install.under_way(store, request.origin.host, request.restore_from)
     if earlier:
@@ -181,7 +195,9 @@ def _plan(request: Request, target: Target, there: Place, copies: list[Copy]) ->
     names = [name for each in existing for name in each.names]
     lines = [f"Plan: rebuild {home}, as {store.account.name}, from {there}", *_describe(chosen)]
     lines.append(f"then start {', '.join(names)}" if names else "there is no service to start")
-    if time.time() - copies[-1].at < _MAY_STILL_RUN:
+    if old_host.may_still_send(copies, store, there.user):
+        refusals.extend(filter(None, [request.refusal_while_it_sends(copies[-1])]))
+    elif old_host.has_just_sent(copies) and copies[-1].source.series == tags.UNNAMED:
         lines.append(
             f"WARNING: {request.origin.host} sent a copy {duration_text(max(0, time.time() - copies[-1].at))} ago. "
             "If it still runs, stop its gateway: two gateways must not share one bot."

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 
+from ..hermes import homes
 from ..hermes.store import Store
-from ..host import accounts
+from ..host import accounts, files, records
 from ..incident.settings import Settings
+from ..offsite import place
+from ..offsite.formats import FORMAT, SERIES, Series
+from ..offsite.place import Place
+from ..offsite.tags import Copy
 from . import install, plan, services, targets
 from .plan import Request
 
@@ -22,12 +28,36 @@ def take(step: str, request: Request, settings: Settings, copy: str) -> dict[str
     if step == FETCH and not install.under_way(home, request.origin.host, request.restore_from):
         targets.make_home(home.folder, home.account)
         home = targets.store_of(home.folder, account, wanted)
-        lines = install.fetch(home, *plan.chosen_again(request, home, copy), request.restore_from)
+        there, chosen, last = plan.chosen_again(request, home, copy)
+        _note_the_series(home, there, last)
+        lines = install.fetch(home, there, chosen, request.restore_from)
     elif step == INSTALL:
         lines = install.move_in(home, partial(services.stop, home, request.controls)) or None
+        _continue_the_series(home)
     elif step == START:
         lines = _start(home, settings)
     return {"changed": lines is not None, "summary": lines or []}
+
+
+def _note_the_series(home: Store, there: Place, last: Copy) -> None:
+    """No machine has this record's name, so the first upload begins a series that continues the lost host's."""
+    continues = dict(last.source.continues)
+    record = Series(
+        format=FORMAT, repository=str(there), id=last.source.series, machine="", until=last.at, continues=continues
+    )
+    with home.account.acting():
+        files.make_folder(os.path.join(home.folder, homes.REBUILT))
+        files.write_json(os.path.join(home.folder, homes.REBUILT, SERIES), record)
+
+
+def _continue_the_series(home: Store) -> None:
+    noted = os.path.join(home.folder, homes.REBUILT, SERIES)
+    with home.account.acting():
+        record = records.read(noted, Series, FORMAT)
+    if record:
+        place.save_series(home, record)
+        with home.account.acting():
+            files.remove(noted)
 
 
 def _start(home: Store, settings: Settings) -> list[str] | None:

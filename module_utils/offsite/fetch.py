@@ -13,7 +13,8 @@ from ..host import disk, files, records
 from ..increments import parts, replay
 from . import place, stores
 from .formats import BASE, CONTENTS, FORMAT, STORES, Contents, StagedStore
-from .place import Copy, Place
+from .place import Place
+from .tags import Copy
 
 FOREVER = float("inf")
 

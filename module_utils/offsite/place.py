@@ -13,46 +13,22 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from typing import Any
 
 from .. import progress
-from ..errors import StatedbError
 from ..hermes import homes
 from ..hermes.store import Store
-from ..hermes.tables import MESSAGES, SESSIONS
-from ..host import records, restic
+from ..host import accounts, disk, files, records, restic, restic_address
 from ..host.accounts import Account
+from ..host.programs import Done
 from ..host.records import BadRecord
 from ..host.restic import Restic, Settings
 from ..snapshots import manifests
-from .formats import FORMAT, SENT, Contents, Sent
+from . import refusals, series, tags
+from .formats import CONTENTS, FORMAT, SENT, SERIES, Sent, Series
+from .tags import DATABASES, FILES, MARK, Copy, Limits
 
-FILES, DATABASES = "files", "databases"
-
-_MARK = "statedb"
-_PATIENCE = 600
-
-
-class Span(NamedTuple):
-    """The times that a copy can restore of one store, and the store's rows at the end."""
-
-    since: float
-    until: float
-    sessions: int
-    messages: int
-
-
-class Copy(NamedTuple):
-    id: str
-    kind: str
-    home: str  # with ~ for the user's home
-    at: float
-    files: str  # the id of the snapshot of the files; empty if the home had nothing but databases
-    stores: dict[str, Span]
-    is_complete: bool
-    unwatched: Sequence[str] = ()  # the stores that it has as plain databases
-    files_at: float = 0
+_BLOCK = 4096
 
 
 def name_of(host: str, user: str) -> str:
@@ -91,42 +67,60 @@ def folder_of(store: Store) -> str:
     return os.path.join(manifests.folder_of(home_of(store)), "offsite")
 
 
+def cache_of(store: Store) -> str:
+    return os.path.join(folder_of(store), "cache")
+
+
 class Place:
     def __init__(self, settings: Settings, account: Account, user: str | None = None, cache: str | None = None) -> None:
         """`account` runs restic. `user` is the one whose copies are meant, if that is another."""
-        self.host = settings.host
-        self.settings = settings.below(name_of(settings.host, user or account.name))
+        self.host, self.user = settings.host, user or account.name
+        self.name = name_of(self.host, self.user)
+        self.settings = settings.below(self.name)
         self.restic = Restic(self.settings, account, cache)
+        self._new_key = settings.key_files.get(self.name)
 
     def __str__(self) -> str:
         return self.settings.shown
 
-    def exists(self) -> bool:
+    def as_its_owner(self) -> Place:
+        """Has root use another user's folder with that user's rights, so that its links lead nowhere else, and new
+        files are that user's."""
+        status = files.status_of(self.settings.repository) if self.settings.is_folder else None
+        if status and status.st_uid and not self.restic.account.uid:
+            self.restic.acting_as = accounts.by_uid(status.st_uid)._replace(gid=status.st_gid)
+        return self
+
+    def run(self, *words: str, cwd: str = "/", stdin: str = "") -> Done:
+        account = self.restic.acting_as or self.restic.account
+        if self._new_key:
+            refusals.install_key(self.settings.repository, account, self._new_key)
+            self._new_key = None
         try:
-            self.restic.run("cat", "config", "--no-lock", timeout=_PATIENCE)
-        except restic.Missing:
-            return False
-        return True
+            return self.restic.run(*words, cwd=cwd, stdin=stdin)
+        except restic.WrongPassword:
+            refusals.note(self.user, self.settings, account)
+            raise
 
     def create(self) -> None:
         if self.settings.is_folder:
             self.restic.account.give_folder(self.settings.repository)
-        self.restic.run("init", timeout=_PATIENCE)
+        self.run("init")
 
     def copies(self) -> list[Copy]:
         """Returns our snapshots of both kinds, oldest first."""
         progress.report("listing the copies off the host")
-        listed = self.restic.run("snapshots", "--json", "--no-lock", f"--tag={_MARK}", timeout=6 * _PATIENCE)
+        listed = self.run("snapshots", "--json", "--no-lock", f"--tag={MARK}")
         # restic goes on past a snapshot that it cannot load, and that may be the newest.
         if re.search(r"(could not|failed to) load snapshot|Ignoring ", listed.errors):
             raise restic.Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
-        found = [self._copy(each["id"], each["tags"]) for each in json.loads(listed.output) or ()]
+        found = [tags.parse(each["id"], each["tags"], str(self)) for each in json.loads(listed.output) or ()]
         return sorted(found, key=lambda each: each.at)
 
-    def upload(self, folder: str, tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:
+    def upload(self, folder: str, its_tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:
         """Returns the new snapshot's id, or none for an empty folder, the bytes added, and what could not be read."""
-        words = ["backup", "--json", "--quiet", f"--host={self.host}", f"--tag={','.join((_MARK, *tags))}", *options]
-        done = self.restic.run(*words, ".", cwd=folder)
+        words = ["backup", "--json", "--quiet", f"--host={self.host}", f"--tag={','.join((MARK, *its_tags))}", *options]
+        done = self.run(*words, ".", cwd=folder)
         unread = list(dict.fromkeys(each["item"] for each in _messages(done.errors) if "item" in each))
         summary = next((each for each in _messages(done.output) if each.get("message_type") == "summary"), None)
         if not summary:
@@ -135,42 +129,18 @@ class Place:
 
     def download(self, snapshot: str, target: str, *only: str) -> None:
         """restic checks every block against its checksum."""
+        if only != (CONTENTS,):
+            self._require_room(snapshot, target, only)
         words = ["restore", "--no-lock", "--quiet", f"--target={target}", *(f"--include=/{each}" for each in only)]
-        self.restic.run(*words, snapshot)
+        self.run(*words, snapshot)
 
-    def _copy(self, snapshot: str, tags: list[str]) -> Copy:
-        pairs = [tag.partition("=")[::2] for tag in tags]
-        facts, stores = dict(pairs), {}
-        if facts.get("format") != str(FORMAT):
-            raise StatedbError(f"{self} has copies of a later release of statedb. Use that.", code="record_too_new")
-        try:
-            for key, since, until, *counts in (value.split(":") for name, value in pairs if name == "store"):
-                stores[unquote(key)] = Span(float(since), float(until), *map(int, counts))
-            home, at = unquote(facts["home"]), float(facts["at"])
-            is_complete, unwatched = (
-                "incomplete" not in facts,
-                [unquote(key) for name, key in pairs if name == "unwatched"],
-            )
-            return Copy(snapshot, facts["kind"], home, at, facts.get(FILES, ""), stores, is_complete, unwatched)
-        except (KeyError, TypeError, ValueError):
-            raise StatedbError(
-                f"The snapshot {snapshot[:8]} in {self} has the tag {_MARK}, but its other tags are not ours. Remove "
-                "that tag with restic tag.",
-                code="record_unreadable",
-            ) from None
-
-
-def tags(kind: str, home: str, at: float) -> list[str]:
-    return [f"format={FORMAT}", f"kind={kind}", f"home={quote(os.fsencode(home))}", f"at={at:.6f}"]
-
-
-def tags_of(contents: Contents) -> Iterator[str]:
-    """With these, a listing shows what each copy can restore, and nothing need be fetched."""
-    for key in (each for each in contents["databases"] if os.path.basename(each) == homes.STORE):
-        yield f"unwatched={quote(os.fsencode(key))}"
-    for key, each in contents["stores"].items():
-        counts = ":".join(str(each["counts"].get(name, 0)) for name in (SESSIONS, MESSAGES))
-        yield f"store={quote(os.fsencode(key))}:{each['since']:.6f}:{each['until']:.6f}:{counts}"
+    def _require_room(self, snapshot: str, target: str, only: Sequence[str]) -> None:
+        """restic would fill the disk, which Hermes may be writing to."""
+        listed = self.run("ls", "--json", "--no-lock", "--recursive", snapshot, *(f"/{each}" for each in only))
+        needed = sum(-(-(each.get("size") or 1) // _BLOCK) * _BLOCK for each in _messages(listed.output))
+        with self.restic.account.acting():
+            folder = target if os.path.isdir(target) else os.path.dirname(target)
+            disk.require(folder, needed, "the copy off the host")
 
 
 def usable(among: Sequence[Copy], home: str) -> list[Copy]:
@@ -201,8 +171,34 @@ def _messages(lines: str) -> Iterator[dict[str, Any]]:
 def last_sent(store: Store) -> Sent | None:
     """Returns None also if the record cannot be read: then no upload is known, and the next one sends everything."""
     with store.account.acting(), suppress(BadRecord):
-        return records.read(os.path.join(folder_of(store), SENT), Sent, FORMAT)
+        sent = records.read(os.path.join(folder_of(store), SENT), Sent, FORMAT)
+        # Release 0.2.0 wrote the address with the login's name.
+        return sent and {**sent, "repository": restic_address.without_login(sent["repository"])}
     return None
+
+
+def series_of(store: Store, there: Place) -> Series | None:
+    """Returns None also if the record cannot be read: the next upload then begins a series."""
+    with store.account.acting(), suppress(BadRecord):
+        record = records.read(os.path.join(folder_of(store), SERIES), Series, FORMAT)
+        return record if record and record["repository"] == str(there) else None
+    return None
+
+
+def save_series(store: Store, record: Series) -> None:
+    with store.account.acting():
+        files.make_folder(folder_of(store))
+        files.write_json(os.path.join(folder_of(store), SERIES), record)
+
+
+def own_limits(store: Store, there: Place, copies: Sequence[Copy]) -> Limits:
+    """Returns the line that the home's own records know. The jobs of 0.2.0 keep only that of the last upload."""
+    record, sent = series_of(store, there), last_sent(store)
+    limits = {**record["continues"], record["id"]: record["until"]} if record else {}
+    for last in (each for each in copies if sent and abs(each.at - sent["at"]) < 1e-5):
+        for name, until in series.limits_after(last).items():
+            limits[name] = max(until, limits.get(name, 0))
+    return limits
 
 
 def sent_until(store: Store) -> float | None:
@@ -216,12 +212,18 @@ def listed(store: Store) -> tuple[Place, list[Copy]]:
     assert store.offsite
     there, home = Place(store.offsite, store.account), home_of(store).folder
     try:
-        return there, usable(there.copies(), short_path(home, store.account))
-    except restic.Missing:
+        copies = usable(there.copies(), short_path(home, store.account))
+    except restic.Missing as error:
         sent = last_sent(store)
-        if sent and sent["repository"] == str(there):
+        if isinstance(error, restic.NoBucket) or (sent and sent["repository"] == str(there)):
             raise
-    return there, []
+        return there, []
+    if store.offsite.series:
+        return there, series.choose(copies, store.offsite.series, str(there))
+    own = series.of_this_home(copies, own_limits(store, there, copies))
+    if copies and not own:
+        raise series.undecided(f"{there} has only copies that another machine sent.", series.heads(copies))
+    return there, own
 
 
 def has_a_copy(store: Store) -> bool:

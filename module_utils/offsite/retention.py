@@ -1,4 +1,4 @@
-"""Decides which copies off the host may go, and has restic remove them. A host has no right to do that itself."""
+"""Decides which copies off the host may go, and has restic remove them."""
 
 from __future__ import annotations
 
@@ -8,60 +8,80 @@ from contextlib import suppress
 
 from .. import progress
 from ..host import restic
-from ..text import counted
-from . import place
-from .place import Copy, Place
+from . import place, series
+from .place import Place
+from .tags import Copy
 
 _AT_ONCE = 2000  # ids on one command line
 _DAY = 86400
-_UPLOAD_PATIENCE = 180
+_SHORTEST_PAUSE = 3 * 3600
 
 
-def expire(there: Place, keep: int, *, dry_run: bool) -> dict[str, object]:
-    try:
-        present = there.copies()
-    except restic.Missing as error:
-        raise restic.Missing(f"{error} If the host has never sent a copy, run hermes_ops.statedb.backup.") from None
-    going = [each.id for each in expired(present, keep, time.time())]
-    if not dry_run:
-        for start in range(0, len(going), _AT_ONCE):
-            progress.report("removing old copies", start, len(going))
-            _alone(there, "forget", *going[start : start + _AT_ONCE])
-        # Also if nothing goes: this finishes a run that was killed, and drops what interrupted uploads have left.
-        progress.report("freeing their space")
-        _alone(there, "prune")
-        # Some releases of restic exit with 0 although the server has refused a removal.
-        if going and not {each.id for each in there.copies()}.isdisjoint(going):
-            raise restic.Denied(
-                f"{there} does not let copies be removed. Give a login that may, in statedb_offsite_maintenance."
-            )
-    line = f"{'would remove' if dry_run else 'removed'} {counted(len(going), 'snapshots')} from {there}"
-    return {"changed": bool(going), "removed": len(going), "summary": [f"{line}; {len(present) - len(going):,} stay"]}
+def remove(there: Place, going: Sequence[Copy], patience: float) -> None:
+    """`patience` is how long to wait for another restic's lock."""
+    ids = [each.id for each in going]
+    for start in range(0, len(ids), _AT_ONCE):
+        progress.report("removing old copies", start, len(ids))
+        # The first goes alone, so that a server that refuses is asked only once.
+        for some in filter(None, (ids[start : start + 1], ids[start + 1 : start + _AT_ONCE])):
+            done = _alone(there, patience, "forget", *some)
+            # Some releases of restic exit with 0 although the server has refused a removal.
+            if "unable to remove" in done:
+                raise restic.Denied(
+                    f"{there} does not let copies be removed. Give a login that may, in statedb_offsite_maintenance."
+                )
+    # Also if nothing goes: this finishes a run that was killed, and drops what interrupted uploads have left.
+    progress.report("freeing their space")
+    _alone(there, patience, "prune")
 
 
-def _alone(there: Place, *words: str) -> None:
-    """These commands need the repository to themselves, and the host uploads every few minutes."""
-    deadline = time.monotonic() + _UPLOAD_PATIENCE
+def _alone(there: Place, patience: float, *words: str) -> str:
+    """These commands need the repository to themselves, and the host uploads every few minutes. Returns the errors."""
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         with suppress(restic.Locked):
-            there.restic.run(*words, "--quiet")
-            return
+            return there.run(*words, "--quiet").errors
         time.sleep(2)
-    there.restic.run(*words, "--quiet")
+    return there.run(*words, "--quiet").errors
 
 
-def expired(present: Sequence[Copy], keep: int, now: float) -> list[Copy]:
-    """Copies go by age alone, so no number of new ones can push a good one out."""
+def expired(present: Sequence[Copy], keep: int, now: float, *, trusts_the_clock: bool = True) -> list[Copy]:
+    """Copies go by age alone, so no number of new ones can push a good one out. Each line has its own last good one."""
     kept: list[Copy] = []
     for home in {each.home for each in present}:
-        copies = place.usable(present, home)
-        # A copy with a time in the future would otherwise count as the last one for ever.
-        dated = [each for each in copies if each.at <= now + _DAY]
-        complete = [each for each in dated if each.is_complete]
-        # The time counts back from the rows of the store that is furthest behind, as one that is damaged or wiped.
-        untils = [span.until for each in complete[-1:] for span in each.stores.values()]
-        last_good = min([now, *untils, *(each.at for each in complete[-1:])]) if complete else 0
-        kept += [each for each in present if each.home == home and each.at >= last_good - keep]
-        kept += [each for each, _ in place.collapses(copies)]
+        snapshots, copies = [each for each in present if each.home == home], place.usable(present, home)
+        heads = series.heads(copies)
+        for head in heads:
+            line = series.line(copies, head)
+            last_good = _last_good(line, now)
+            since = last_good - keep if trusts_the_clock else _counting_back(line, last_good, keep)
+            kept += [each for each in snapshots if each.source.series in head.source.limits and each.at >= since]
+            kept += [each for each, _ in place.collapses(line)]
+        # A series whose first upload has not ended yet.
+        known = {name for each in heads for name in each.source.limits}
+        kept += [each for each in snapshots if each.source.series not in known]
     needed = {each.id[:8] for each in kept} | {each.files[:8] for each in kept}
     return [each for each in present if each.id[:8] not in needed]
+
+
+def _last_good(line: Sequence[Copy], now: float) -> float:
+    # A copy with a time in the future would otherwise count as the last one for ever.
+    complete = [each for each in line if each.at <= now + _DAY and each.is_complete]
+    if not complete:
+        return 0
+    # The time counts back from the rows of the store that is furthest behind, as one that is damaged or wiped.
+    return min(now, complete[-1].at, *(span.until for span in complete[-1].stores.values()))
+
+
+def _counting_back(line: Sequence[Copy], last_good: float, keep: int) -> float:
+    """A long gap between two copies does not count, since a host cannot tell it from a jump of its own clock."""
+    times = [each.at for each in line if each.at < last_good]
+    since, left = last_good, float(keep)
+    for earlier in reversed(times):
+        gap = since - earlier
+        if gap <= max(keep / 10, _SHORTEST_PAUSE):
+            if gap > left:
+                break
+            left -= gap
+        since = earlier
+    return since - left

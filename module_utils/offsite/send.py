@@ -19,11 +19,11 @@ from ..host.records import BadRecord, TooNew
 from ..host.restic import Settings
 from ..quantities import size_text
 from ..text import counted, first_of, printable
-from . import omissions, other_databases, outside, place, rules, selection, stores
+from . import omissions, other_databases, outside, place, rules, selection, stores, tags
 from .formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, SENT, STORES, Contents, Sent
 from .other_databases import DAMAGED
-from .place import DATABASES, FILES
 from .sender import Sender
+from .tags import DATABASES, FILES
 
 _NAMES_SHOWN = 5
 
@@ -140,8 +140,8 @@ class _Upload:
             with home.account.acting():
                 files.write(listing, os.fsencode("".join(f"{each}\n" for each in chosen.skipped)))
             progress.report("sending the files")
-            tags = place.tags(FILES, self._name, time.time())
-            snapshot, added, unread = self._place.upload(home.folder, tags, f"--exclude-file={listing}")
+            its_tags = tags.of_snapshot(FILES, self._name, time.time())
+            snapshot, added, unread = self._place.upload(home.folder, its_tags, f"--exclude-file={listing}")
             self._added += added
             if not unread:
                 break
@@ -197,11 +197,11 @@ class _Upload:
     def _send_databases(self, files_id: str) -> tuple[str, float]:
         progress.report("sending the databases")
         at = time.time()
-        tags = [*place.tags(DATABASES, self._name, at), f"{FILES}={files_id}"]
-        tags += place.tags_of(self._contents)
+        its_tags = [*tags.of_snapshot(DATABASES, self._name, at), f"{FILES}={files_id}"]
+        its_tags += tags.of_contents(self._contents)
         if self._waiting or self._failures or self._contents["problems"]:
-            tags.append("incomplete")
-        snapshot, added, unread = self._place.upload(self._top, tags)
+            its_tags.append("incomplete")
+        snapshot, added, unread = self._place.upload(self._top, its_tags)
         if unread or not snapshot:
             raise StatedbError(f"restic could not read all of {self._top}. Check this host's disk.", code="io_error")
         self._added += added

@@ -19,7 +19,8 @@ from ..sqlitefile.pages import SIDECARS
 from . import fetch, omissions, outside, rules
 from .fetch import Offer
 from .formats import CONTENTS, OTHERS, OUTSIDE, STORES, Contents, StagedStore
-from .place import Copy, Place
+from .place import Place
+from .tags import Copy
 
 HOME = "home"
 

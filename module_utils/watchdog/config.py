@@ -85,7 +85,7 @@ class Config:
     snapshot_at: int
     snapshot_keep: int = declare(7, quantities.count)
     lean_keep: int = declare(24, quantities.count)
-    increment_keep: int = declare("7d", quantities.duration)
+    increment_keep: int = declare("7d", quantities.retention)
     snapshot_max_age: int = declare("48h", quantities.duration)
     snapshot_max_size: str = declare("25%", _cap)
     disk_reserve: str = declare("500MB", _share)
@@ -96,6 +96,7 @@ class Config:
     quiet_period: int = declare("15m", quantities.duration)
     offsite_home_every: int = declare("1h", quantities.duration)
     offsite_max_age: int = declare("3h", quantities.duration)
+    offsite_keep: int = declare("30d", quantities.retention)
     heal: str = declare(NEVER, _heal)
     heal_every: int = declare("24h", _duration_or_zero)
     offsite_exclude: list[str] = field(default_factory=list)

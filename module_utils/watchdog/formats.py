@@ -61,6 +61,7 @@ class Notes(_Begun, total=False):
     landmarks: Landmarks
     setbacks: list[str]
     no_chain: NoChain
+    left_out: list[str]  # what the copies off the host lack, as far as that has been told
     heal_tried_at: float
     has_old_log_lines: bool  # the unread lines are about a fault that has been healed
 

@@ -141,7 +141,7 @@ def forget_jobs_that_are_off(config: Config, state: State) -> None:
     if off & {INCREMENT, FRESHNESS}:
         signs.append((SNAPSHOTS, "moment"))
     if OFFSITE in off:
-        signs.append((SNAPSHOTS, OFFSITE))
+        signs += [(SNAPSHOTS, OFFSITE), (SNAPSHOTS, "maintenance")]
     if off >= {LEAN, SNAPSHOT}:
         signs.append((SNAPSHOTS, "cap"))
     for name in state["profiles"]:

@@ -3,10 +3,10 @@
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
     testbed_script: lost_host
-    testbed_steps: {mortal: [note_what_is_sent, cannot_forget]}
+    testbed_steps: {mortal: [note_what_is_sent, cannot_forget], neighbour: [opens_only_its_own]}
 
 - name: Keep that note
-  hosts: hermes
+  hosts: mortal
   gather_facts: false
   become: true
   vars_files:
@@ -20,23 +20,51 @@
 
 - name: Destroy the host, while its gateways and its writer run
   ansible.builtin.import_playbook: ../shared/destroy.yml
+  vars: &mortal
+    testbed_hosts: mortal
+    statedb_hosts: mortal
 
 - name: Make a new one
   ansible.builtin.import_playbook: ../shared/create.yml
+  vars: *mortal
 
 - name: Start the server
   ansible.builtin.import_playbook: server.yml
+  vars: *mortal
 
 - name: Install Hermes' units, but no home
   ansible.builtin.import_playbook: ../shared/prepare.yml
   vars:
+    testbed_hosts: mortal
     testbed_without_home: true
+
+- name: Prove that nothing is rebuilt while the old host may still run
+  hosts: mortal
+  gather_facts: false
+  tasks:
+    - name: Try it
+      block:
+        - name: Rebuild without a confirmation
+          ansible.builtin.import_role:
+            name: hermes_ops.statedb.offsite
+            tasks_from: rebuild
+      rescue:
+        - name: Note why not
+          ansible.builtin.set_fact:
+            testbed_refusal: "{{ statedb_results[-1].code }}"
+
+    - name: Check the reason
+      ansible.builtin.assert:
+        that: testbed_refusal == 'needs_confirmation'
 
 - name: Rebuild
   ansible.builtin.import_playbook: hermes_ops.statedb.rebuild
+  vars:
+    statedb_hosts: mortal
+    statedb_confirm: mortal
 
 - name: Bring the note back
-  hosts: hermes
+  hosts: mortal
   gather_facts: false
   become: true
   vars_files:
@@ -56,9 +84,10 @@
 
 - name: Remove old copies, from the workstation
   ansible.builtin.import_playbook: hermes_ops.statedb.maintenance
+  vars: *mortal
 
 - name: Prove that some were removed
-  hosts: hermes
+  hosts: mortal
   gather_facts: false
   tasks:
     - name: Count them
@@ -68,4 +97,5 @@
 - name: Prove that what is left still works
   ansible.builtin.import_playbook: hermes_ops.statedb.drill
   vars:
+    statedb_hosts: mortal
     statedb_profiles: default

@@ -1,6 +1,6 @@
 ---
 - name: Destroy the hosts
-  hosts: hermes
+  hosts: "{{ testbed_hosts | default('hermes') }}"
   gather_facts: false
   vars_files:
     - vars/main.yml

@@ -1,6 +1,6 @@
 ---
 - name: Put Hermes on the hosts, damaged as planned
-  hosts: hermes
+  hosts: "{{ testbed_hosts | default('hermes') }}"
   gather_facts: false
   become: true
   vars_files:

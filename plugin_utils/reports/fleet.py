@@ -61,7 +61,7 @@ def without_store(verdict: str, reason: str = "") -> Row:
     unknown = ("store", "path", "profile", "user", "size", "sessions", "messages", "holders", *_AGES)
     return {
         "verdict": verdict,
-        **dict.fromkeys((*unknown, "watchdog", "watchdog_release")),
+        **dict.fromkeys((*unknown, "watchdog", "watchdog_release", "maintenance_due")),
         "watchdog_outdated": False,
         "findings": [" ".join(reason.split())] if reason else [],
         **{name: [] for name in ("watchdog_problems", "advisories", "not_checked")},
@@ -121,7 +121,11 @@ def page_facts(report: dict[str, Any]) -> dict[str, Any]:
                     8: row["path"] and row["restorable_age_seconds"] is None,
                     10: row["watchdog"] not in (None, job_status.OK) or row["watchdog_outdated"],
                 },
-                "evidence": [*row["findings"], *(f"Watchdog: {each}" for each in _of_the_watchdog(row))],
+                "evidence": [
+                    *row["findings"],
+                    *(f"Watchdog: {each}" for each in _of_the_watchdog(row)),
+                    *_of_the_repository(row),
+                ],
                 "command": row["command"],
             }
             for row in report["stores"]
@@ -143,7 +147,7 @@ def _row(store: dict[str, Any], *, with_home: bool) -> Row:
         "watchdog_release": store["watchdog"]["release"],
         "watchdog_outdated": store["watchdog"]["outdated"],
         "watchdog_problems": store["watchdog"]["problems"],
-        **{name: store[name] for name in ("advisories", "not_checked")},
+        **{name: store[name] for name in ("advisories", "not_checked", "maintenance_due")},
     }
 
 
@@ -153,6 +157,8 @@ def _next(row: Row) -> str | None:
         return "health"
     if row["verdict"] not in WELL:
         return "recover"
+    if row["maintenance_due"] and not row["watchdog_outdated"] and row["watchdog"] != job_status.STALLED:
+        return "maintenance"
     if row["watchdog"] in (job_status.NONE, job_status.STALLED, job_status.UNDELIVERED) or row["watchdog_outdated"]:
         return "watchdogs"
     return "snapshot" if row["path"] and _lacks_snapshot(row) else None
@@ -177,7 +183,11 @@ def _cells(row: Row) -> list[str]:
 
 def _evidence(row: Row) -> list[str]:
     lines = [*row["findings"], *(f"watchdog: {each}" for each in _of_the_watchdog(row))]
-    return first_of(lines, _FINDINGS_SHOWN)
+    return [*first_of(lines, _FINDINGS_SHOWN), *_of_the_repository(row)]
+
+
+def _of_the_repository(row: Row) -> list[str]:
+    return [f"Maintenance is due. {row['maintenance_due']}"] if row["maintenance_due"] else []
 
 
 def _of_the_watchdog(row: Row) -> list[str]:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import restic
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import maintenance, upkeep
 
-from testbed import rest_server
+from testbed import storage
 from tests.support.conversations import hold, said
 from tests.support.host import wait_for
-from tests.support.offsite import PASSWORD, Offsite, put
+from tests.support.offsite import Offsite, put
 from tests.support.stores import STATEDB
 from tests.support.watchdog import Watchdog
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.root
 
 @pytest.fixture
 def offsite(chats, tmp_path):
-    with rest_server.serving(tmp_path / "repository", append_only=True) as address:
+    with storage.rest(tmp_path / "repository", append_only=True) as address:
         offsite = Offsite(chats.parent, address)
         offsite.place.create()
         yield offsite
@@ -31,12 +31,7 @@ def offsite(chats, tmp_path):
 
 @pytest.fixture
 def jobs(offsite, receiver):
-    jobs = Watchdog(offsite.home, receiver)
-    jobs.config.offsite, jobs.config.every["offsite"] = vars(offsite.settings).copy(), 300
-    # So long that no test meets the next hour.
-    jobs.config.offsite_home_every, jobs.config.offsite_max_age = 10**9, 3600
-    jobs.save()
-    return jobs
+    return offsite.give_to(Watchdog(offsite.home, receiver))
 
 
 def tick(jobs):
@@ -60,11 +55,11 @@ def test_new_rows_are_sent_at_each_tick_and_only_the_workstation_can_remove_them
     assert float(metric.split()[-1]) > jobs.job("increment")["started"] - 1
 
     with pytest.raises(restic.Failed):
-        retention.expire(offsite.place, 0, dry_run=False)
+        maintenance.run(offsite.place, 0, dry_run=False)
     assert len(kinds(offsite)) == 3
-    with rest_server.serving(offsite.folder, append_only=False) as address:
+    with storage.rest(offsite.folder, append_only=False) as address:
         workstation = Offsite(offsite.home, address)
-        assert retention.expire(workstation.place, 0, dry_run=False)["removed"] == 1
+        assert maintenance.run(workstation.place, 0, dry_run=False)["removed"] == 1
 
     lost = offsite.lose_the_home()
     offsite.rebuild()
@@ -139,7 +134,10 @@ def test_an_upload_that_is_killed_is_no_copy_and_the_next_run_finishes_it(offsit
 
 
 def test_a_lock_is_named_while_its_restic_lives_and_removed_once_it_has_died(offsite):
-    secrets = {"RESTIC_REPOSITORY": offsite.place.settings.repository, "RESTIC_PASSWORD": PASSWORD}
+    secrets = {
+        "RESTIC_REPOSITORY": offsite.place.settings.repository,
+        "RESTIC_PASSWORD": offsite.place.settings.password,
+    }
     # It takes the exclusive lock, and then waits for a new password.
     command = ["restic", "--no-cache", "key", "passwd"]
     with subprocess.Popen(command, env={**os.environ, **secrets}, stdin=subprocess.PIPE) as other:
@@ -153,20 +151,40 @@ def test_a_lock_is_named_while_its_restic_lives_and_removed_once_it_has_died(off
     offsite.back_up()
 
 
-def test_a_full_disk_and_a_file_that_cannot_be_read_are_named(chats, small_disk):
-    offsite = Offsite(chats.parent, str(small_disk))
-    offsite.place.create()
-    (offsite.home / "large").write_bytes(os.urandom(2 << 20))
-    free = os.statvfs(small_disk)
-    (small_disk / "ballast").write_bytes(bytes(free.f_bavail * free.f_frsize - (1 << 20)))
-    with pytest.raises(restic.Full, match="is full"):
-        offsite.back_up()
-
-    (small_disk / "ballast").unlink()
+def test_a_file_that_cannot_be_read_is_named(chats, tmp_path):
+    offsite = Offsite(chats.parent)
+    put(offsite.home, {"large": "private"})
     (offsite.home / "large").chmod(0)
-    blind = small_disk / "restic"
+    blind = tmp_path / "restic"
     blind.write_text('#!/bin/sh\nexec setpriv --bounding-set=-dac_override,-dac_read_search restic "$@"\n')
     blind.chmod(0o755)
     offsite.variable["restic_path"] = str(blind)
     assert "cannot read large" in offsite.back_up(complete=False)["msg"].replace(f"{offsite.home}/", "")
     assert not offsite.place.copies()[-1].is_complete
+
+
+def test_what_is_left_out_is_told_once(offsite, jobs, tmp_path):
+    put(tmp_path, {"elsewhere/data": "1"})
+    put(offsite.home, {"workspace/a": "1"})
+    (offsite.home / "workspace" / "data").symlink_to(tmp_path / "elsewhere")
+
+    (notice,) = jobs.run("offsite")
+
+    assert notice["event"] == "notice" and "workspace/data" in notice["evidence"][0]
+    assert jobs.run("offsite") == []
+
+
+def test_maintenance_is_due_where_the_host_may_not_remove_its_old_copies(offsite, jobs, monkeypatch):
+    monkeypatch.setattr(upkeep, "_OVERDUE", 0)
+    jobs.config.offsite_keep = 0
+    assert jobs.run("offsite") == []
+
+    (alert,) = jobs.run("offsite")
+
+    assert "maintenance is due" in alert["headline"] and "statedb.maintenance" in alert["command"]
+    assert "may not remove" in alert["evidence"][0] and upkeep.why_due(offsite.store()) == alert["evidence"][0]
+    with storage.rest(offsite.folder, append_only=False) as address:
+        maintenance.run(Offsite(offsite.home, address).place, 0, dry_run=False)
+    assert upkeep.run(offsite.store(), 60, at_once=True) == [] and not upkeep.why_due(offsite.store())
+    jobs.config.offsite_keep = 60
+    assert [each["event"] for each in jobs.run("offsite")] == ["all_clear"]

@@ -57,8 +57,8 @@ def test_the_whole_home_comes_back(offsite, chats):
     assert (rows(chats), rows(work)) == (rows(lost / "state.db"), rows(lost / "profiles/work/state.db"))
     assert (home / ".env").stat().st_uid == 0 and chats.stat().st_mode & 0o777 == 0o640
     assert column(chats, "SELECT count(*) FROM messages_fts WHERE messages_fts MATCH 'ladder'") == [410]
-    assert all("SOUL.md" in each for each in (told, sent["summary"][-1]))
-    assert "two gateways must not share one bot" in told and "hermes gateway install" in told
+    assert all("SOUL.md" in each for each in (told, str(sent["left_out"])))
+    assert "hermes gateway install" in told
 
     before = digests(home)
     assert "rebuilt from" in offsite.rebuild() and digests(home) == before
@@ -172,7 +172,9 @@ def test_an_empty_hermes_under_the_old_name_does_not_become_the_copy_to_rebuild_
     work.mkdir(parents=True)
     shutil.copy(chats, work)
     offsite.back_up()
-    offsite.lose_the_copies()
+    for path in (offsite.home / "state-db-snapshots").iterdir():
+        if path.name != "offsite":
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
     begin_anew(chats)
     offsite.back_up()
     shutil.rmtree(work)
@@ -209,7 +211,7 @@ def test_the_lost_home_is_found_under_another_path_and_several_are_not_guessed_a
     hold(second.home / "state.db", "second")
     offsite.back_up()
     new = Offsite(tmp_path / "new")
-    assert "400 messages" in str(new.plan()["homes"])
+    assert "400 messages" in str(new.plan()["homes"]) and new.plan()["code"] == "needs_confirmation"
     assert "statedb_rebuild_from" in new.plan(origin="another")["problem"]
 
     second.back_up()

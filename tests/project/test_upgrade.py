@@ -1,13 +1,12 @@
 """What release 0.1.0 left on a host. That release is taken from the git history, and really run."""
 
 import json
-import os
 import subprocess
-import sys
 
 import pytest
 
-from testbed.hermes import REPO, hermes_python
+from testbed.hermes import hermes_python
+from tests.support import releases
 from tests.support.host import wait_for
 from tests.support.snapshots import names
 from tests.support.stores import column
@@ -15,32 +14,10 @@ from tests.support.watchdog import append, log_line
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "6b5d89d"
-
 
 @pytest.fixture(scope="module")
 def released_module(built_once):
-    """Calls a module of that release, as Ansible would."""
-
-    def unpack(folder):
-        folder.mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=REPO)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-
-    release = built_once("release", unpack)
-
-    def call(name, **arguments):
-        done = subprocess.run(
-            [sys.executable, release / "library" / f"{name}.py"],
-            input=json.dumps({"ANSIBLE_MODULE_ARGS": {"hermes_python": str(hermes_python()), **arguments}}),
-            env={**os.environ, "PYTHONPATH": str(release / ".collections")},
-            capture_output=True,
-            text=True,
-        )
-        assert done.stdout.strip() or done.returncode == -9, done.stderr
-        return json.loads(done.stdout or "null")
-
-    return call
+    return releases.modules_of("0.1.0", built_once)
 
 
 def test_one_rollout_upgrades_the_watchdogs_and_they_keep_their_memory(released_module, host, receiver, tmp_path):

@@ -14,6 +14,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import backup, plan, steps
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss.origin import Origin
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite.place import Place
 
@@ -35,12 +36,19 @@ class Offsite:
     def place(self):
         return Place(self.settings, accounts.current())
 
+    def give_to(self, jobs):
+        """As a rollout does, but for so long a time between two copies of the files that no test meets the second."""
+        jobs.config.offsite = self.settings.of_repository(self.place.name).as_stored()
+        jobs.config.every["offsite"], jobs.config.offsite_home_every, jobs.config.offsite_max_age = 300, 10**9, 3600
+        jobs.save()
+        return jobs
+
     def store(self, profile=""):
         given = {"path": str(self.home / profile), "hermes_python": str(hermes_python())}
         return options.store({**given, "offsite": json.dumps({**self.variable, "host": "one"})})
 
-    def back_up(self, *excluded, complete=True, watched=()):
-        result = backup.now(self.store(), excluded, None, watched, dry_run=False)
+    def back_up(self, *excluded, complete=True, watched=(), keep=None):
+        result = backup.now(self.store(), excluded, None, watched, keep, dry_run=False)
         assert bool(result.get("failed")) != complete, result
         return result
 
@@ -51,9 +59,9 @@ class Offsite:
     def lose_the_copies(self):
         shutil.rmtree(self.home / "state-db-snapshots")
 
-    def request(self, at=None, origin=None):
+    def request(self, at=None, origin=None, confirm=()):
         wanted = Wanted(accounts.current().name, str(self.home), str(hermes_python()))
-        return plan.Request(wanted, Controls(), self.settings, plan.Origin.parse(origin, "one"), at)
+        return plan.Request(wanted, Controls(), self.settings, Origin.parse(origin, "one"), at, confirm)
 
     def plan(self, **options):
         return plan.survey(self.request(**options))
@@ -69,7 +77,7 @@ class Offsite:
         return "\n".join(lines)
 
     def restic(self, *words):
-        secrets = {"RESTIC_REPOSITORY": self.place.settings.repository, "RESTIC_PASSWORD": PASSWORD}
+        secrets = {"RESTIC_REPOSITORY": self.place.settings.repository, "RESTIC_PASSWORD": self.place.settings.password}
         command = ["restic", "--no-cache", *map(str, words)]
         return subprocess.run(command, env={**os.environ, **secrets}, capture_output=True, errors="replace")
 

@@ -6,11 +6,16 @@ import time
 
 from ...alerts.message import WARNING
 from ...errors import Busy, StatedbError, explain
-from ...offsite import place, send
+from ...offsite import place, send, upkeep
 from ...quantities import duration_text
+from ...text import first_of
 from ..config import OFFSITE
 from ..problems import SNAPSHOTS, Sign
 from ..profiles import Outcome, Profile
+
+MAINTENANCE = "maintenance"
+
+_NAMES_SHOWN = 10
 
 
 def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
@@ -23,11 +28,36 @@ def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
         if isinstance(error, Busy) and error.code == "other_run":
             return {OFFSITE: {"skipped": True}}  # the playbook is sending
         return {OFFSITE: {"error": f"{_age(first)} {explain(error)}"}}
+    _tell_once(first, result)
+    due = _why_maintenance_is_due(first, by_hand=by_hand)
     with first.edit() as (_, found):
         found.note(SNAPSHOTS, OFFSITE, judge(first))
+        sign = Sign(WARNING, "maintenance is due for the copies off the host", [due], config.playbook("maintenance"))
+        found.note(SNAPSHOTS, MAINTENANCE, sign if due else None)
     if result["problems"]:
         return {OFFSITE: {"error": f"The copy off the host is not complete. {' '.join(result['problems'])}"}}
     return {OFFSITE: {"skipped": True}} if result["waiting"] else {}
+
+
+def _tell_once(first: Profile, result: send.Result) -> None:
+    command, told = first.config.playbook("backup"), first.recall()[0].get("left_out", [])
+    if new := [each for each in result["left_out"] if each not in told]:
+        sign = Sign(WARNING, "the copy off the host leaves something out", first_of(new, _NAMES_SHOWN), command)
+        first.send_notice(sign, SNAPSHOTS)
+    for warning in result["warnings"]:
+        first.send_notice(Sign(WARNING, "another home has this one's name", [warning], command), SNAPSHOTS)
+    with first.edit() as (notes, _):
+        notes["left_out"] = result["left_out"]
+
+
+def _why_maintenance_is_due(first: Profile, *, by_hand: bool) -> str:
+    """The copy has been sent, so a failure here is not the job's."""
+    home = place.home_of(first.store)
+    try:
+        upkeep.run(home, first.config.offsite_keep, at_once=by_hand)
+    except (StatedbError, OSError) as error:
+        upkeep.note(home, f"Old copies could not be removed. {explain(error)}")
+    return upkeep.why_due(home) or ""
 
 
 def judge(first: Profile, since: float = 0) -> Sign | None:

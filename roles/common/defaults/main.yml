@@ -11,6 +11,8 @@ statedb_work_dir: null
 statedb_snapshot_dir: null
 statedb_watchdog_dir: "~/.local/state/statedb"
 statedb_offsite: null
+statedb_offsite_keep: "30d"
+statedb_offsite_series: null
 statedb_offsite_exclude: []
 statedb_restic_path: null
 statedb_report_dir: "{{ lookup('ansible.builtin.env', 'PWD') | default('.', true) }}/statedb-reports"

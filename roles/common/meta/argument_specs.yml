@@ -52,11 +52,24 @@ argument_specs:
         type: raw
         description: >-
           It turns on the copies off the host. It has restic's C(repository) and C(password), and in C(env) any further
-          variables for restic.
+          variables for restic. Each host gets a password that is derived from that one. To change it, give the old one
+          as C(old_password).
+      statedb_offsite_keep:
+        type: raw
+        default: 30d
+        description: >-
+          How long the copies off the host are kept, counted back from the last complete one. Write months as days,
+          such as C(180d).
+      statedb_offsite_series:
+        type: raw
+        description: >-
+          Whose copies to restore from, if several homes have sent copies under one name. The refusal lists them.
       statedb_offsite_exclude:
         type: list
         elements: str
-        description: Shell patterns for paths within a home or a profile, such as C(logs), that are not sent off the host.
+        description: >-
+          Shell patterns for paths within a home or a profile, such as C(logs), that are not sent off the host. A full path
+          can also name something outside the home.
       statedb_restic_path:
         type: str
         description: The restic program on the host. By default, the distribution's package is installed if restic is missing.

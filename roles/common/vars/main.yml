@@ -13,6 +13,8 @@ _statedb_become: "{{ true if _statedb_got_root else omit }}"
 _statedb_become_user: "{{ _statedb_found.ran_as | default('root') }}"
 
 # The modules' option `offsite`. As one JSON text, it cannot make Ansible blank out parts of their results.
+# On its way to a host, plugin_utils/relay.py replaces the password with one that opens only that host's copies.
 _statedb_offsite: >-
-  {{ statedb_offsite | combine({'host': inventory_hostname, 'restic_path': statedb_restic_path}) | to_json
-     if statedb_offsite else none }}
+  {{ statedb_offsite | combine({'host': inventory_hostname, 'restic_path': statedb_restic_path,
+                                'series': statedb_offsite_series, 'watchdog_dir': statedb_watchdog_dir}) | to_json
+     if statedb_offsite is mapping and statedb_offsite else none }}

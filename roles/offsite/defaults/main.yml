@@ -5,4 +5,4 @@ statedb_restore_from: null
 statedb_settle_seconds: 10
 statedb_start_timeout: 120
 statedb_offsite_maintenance: null
-statedb_offsite_keep: "30d"
+statedb_confirm: []

@@ -27,10 +27,10 @@ argument_specs:
         description: >-
           The workstation's own access, with which C(maintenance) removes old copies. It has those of C(repository),
           C(password) and C(env) that differ from C(statedb_offsite). It never goes to a host.
-      statedb_offsite_keep:
-        type: raw
-        default: 30d
-        description: How long C(maintenance) keeps the copies off the host, counted back from the last complete one.
+      statedb_confirm:
+        type: list
+        elements: str
+        description: The names of the hosts that may be rebuilt although the lost one has only just sent a copy.
       # Ansible turns away a role parameter that is not listed here, so these are named again.
       statedb_hosts: &common
         type: raw
@@ -46,6 +46,8 @@ argument_specs:
       statedb_snapshot_dir: *common
       statedb_watchdog_dir: *common
       statedb_offsite: *common
+      statedb_offsite_keep: *common
+      statedb_offsite_series: *common
       statedb_offsite_exclude: *common
       statedb_restic_path: *common
       statedb_report_dir: *common

@@ -6,6 +6,7 @@
       offsite: "{{ _statedb_offsite }}"
       rebuild_from: "{{ statedb_rebuild_from }}"
       restore_from: "{{ _statedb_checked.restore_from }}"
+      confirm: "{{ statedb_confirm or [] }}"
       hermes_python: "{{ statedb_hermes_python }}"
       services: "{{ statedb_services or [] }}"
       stop_command: "{{ statedb_stop_command }}"

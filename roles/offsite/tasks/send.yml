@@ -9,6 +9,7 @@
     offsite: "{{ _statedb_offsite }}"
     profiles: "{{ statedb_profiles or [] }}"
     exclude: "{{ statedb_offsite_exclude or [] }}"
+    keep: "{{ statedb_offsite_keep }}"
     show_progress: true
   become: "{{ _statedb_become }}"
   vars:

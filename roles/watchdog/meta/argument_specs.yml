@@ -149,6 +149,8 @@ argument_specs:
       statedb_snapshot_dir: *common
       statedb_watchdog_dir: *common
       statedb_offsite: *common
+      statedb_offsite_keep: *common
+      statedb_offsite_series: *common
       statedb_offsite_exclude: *common
       statedb_restic_path: *common
       statedb_report_dir: *common

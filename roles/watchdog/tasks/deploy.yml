@@ -32,6 +32,7 @@
     quiet_period: "{{ statedb_quiet_period }}"
     offsite: "{{ _statedb_offsite }}"
     offsite_exclude: "{{ statedb_offsite_exclude or [] }}"
+    offsite_keep: "{{ statedb_offsite_keep }}"
     offsite_home_every: "{{ statedb_offsite_home_every }}"
     offsite_max_age: "{{ statedb_offsite_max_age }}"
     alerts: "{{ [statedb_alerts or []] | flatten }}"
