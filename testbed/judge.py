@@ -55,7 +55,7 @@ def judge(scene: Scene, found: dict[str, Rows], report: dict[str, Any] | None, *
             continue  # nothing is left to say that there was such a table
         output, before = found.get(table, {}), past.get(table, {})
         account = (report or {"tables": {}})["tables"].get(table, {})
-        partial, uncertain, lost = (_keys(account, name) for name in ("partial_keys", "uncertain_keys", "lost_keys"))
+        partial, uncertain, lost = (keys(account, name) for name in ("partial_keys", "uncertain_keys", "lost_keys"))
         for key, (rowid, row) in truth.items():
             if table == "state_meta" and key[0].startswith("fts_"):
                 continue
@@ -90,7 +90,7 @@ def _by_position(got: dict[str, Any], row: dict[str, Any]) -> tuple[dict[str, An
     return named, {name: value for name, value in row.items() if name in named}
 
 
-def _keys(account: dict[str, Any], name: str) -> set[Key]:
+def keys(account: dict[str, Any], name: str) -> set[Key]:
     return {tuple(map(_part, key if isinstance(key, list) else [key])) for key in account.get(name, ())}
 
 
@@ -102,4 +102,4 @@ def _part(part: Any) -> Any:
 
 def _admits_more(report: dict[str, Any], table: str, key: Key) -> bool:
     account = report["tables"].get(table)
-    return not account or account["more_may_be_lost"] or key in _keys(account, "withheld_keys")
+    return not account or account["more_may_be_lost"] or key in keys(account, "withheld_keys")

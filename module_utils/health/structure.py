@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ..hermes import search, selftest, tables
 from ..hermes.tables import MESSAGES, META, SESSIONS
 from ..rebuild.blueprint import buildable_families, is_derived, unbuildable_families
+from ..sqlitefile import btree
 from ..sqlitefile.database import Database
-from ..sqlitefile.rows import IMPOSSIBLE, TORN
+from ..sqlitefile.rows import IMPOSSIBLE, TORN, Row
 from ..sqlitefile.schema import ABSURD_ID, Schema
+from ..sqlitefile.search_blocks import FIRST_SEGMENT
 from ..sqlitefile.sectors import SECTOR
 from ..sqlitefile.survey import Fault
 from ..text import counted
@@ -59,6 +62,10 @@ def outline(database: Database) -> Iterator[Finding]:
         yield finding(DAMAGED, "schema", "the table of sessions is gone", code="table_missing")
     if (database.sequence(MESSAGES) or 0) >= ABSURD_ID:
         yield finding(DAMAGED, "sequence", "the counter of message ids holds garbage", code="counter_damaged")
+    newest, counter = _edge_message(database, last=True), (database.counters() or {}).get(MESSAGES)
+    if newest and counter is not None and counter < newest["id"]:
+        message = f"the counter of message ids is at {counter}, below message {newest['id']}: a write was lost"
+        yield finding(DAMAGED, "lost_writes", message, code="counter_damaged")
     markers = [key for key in tables.STALE_SEARCH_KEYS if key in (database.pairs(META) or {})]
     if markers:
         message = f"Hermes has marked search as stale ({', '.join(markers)})"
@@ -99,6 +106,74 @@ def every_page(database: Database) -> Iterator[Finding]:
         yield finding(
             DAMAGED, "pages", message, code="stray_pages", table=None, page_count=len(stray), pages=stray[:_PAGES_NAMED]
         )
+    else:
+        yield from _lost_writes(database)
+
+
+def _lost_writes(database: Database) -> Iterator[Finding]:
+    """Finds pages that are newer than the header, which says where the file ends and which pages are free."""
+    survey = database.survey
+    if any(map(survey.owner, survey.past_the_header())) and database.pages.header.intact:
+        message = "the header counts fewer pages than are in use: a write was lost"
+        yield finding(DAMAGED, "lost_writes", message, code="header_damaged")
+    elif ahead := sorted(unreachable_messages(database)):
+        message = f"{counted(len(ahead), 'pages')} outside the table have newer messages: writes were lost"
+        evidence = Evidence(table=None, page_count=len(ahead), pages=ahead[:_PAGES_NAMED])
+        yield finding(DAMAGED, "lost_writes", message, code="stray_pages", **evidence)
+    elif absent := counted_but_absent(database):
+        message = f"the sessions count {counted(absent, 'messages')} more than have ever had an id: writes were lost"
+        yield finding(DAMAGED, "lost_writes", message, code="counter_damaged")
+
+
+def counted_but_absent(database: Database) -> int:
+    """Returns by how many the sessions' counts exceed the ids that were given out. A count alone may just be wrong, so
+    this needs a session that began after the newest message, and yet counts some."""
+    counter = (database.counters() or {}).get(MESSAGES) if tables.is_store(database.schema) else None
+    newest = _edge_message(database, last=True) if counter is not None else None
+    if counter is None or not newest:
+        return 0
+    latest = _counts(database, database.edge_rows(SESSIONS, last=True) or ())
+    is_ahead = any(count and began > newest["at"] for began, count in latest)
+    return max(0, counted_messages(database) - counter) if is_ahead else 0
+
+
+def counted_messages(database: Database) -> int:
+    """Returns the sum of the sessions' message counts."""
+    tree = database.survey.trees.get(SESSIONS)
+    nodes = filter(None, map(database.pages.node, tree.leaves.pages if tree else ()))
+    return sum(count for node in nodes for _, count in _counts(database, database.rows_on(node, SESSIONS)))
+
+
+def _counts(database: Database, sessions: Iterable[Row]) -> Iterator[tuple[float, int]]:
+    """Yields when each session began, and how many messages it counts."""
+    for row in (each for each in sessions if not each.flaw):
+        named = dict(zip(database.schema.tables[SESSIONS].position, row.values))
+        began, count = named.get(tables.TIME_COLUMNS[SESSIONS]), named.get(tables.COUNT_COLUMN)
+        if isinstance(began, (int, float)) and isinstance(count, int):
+            yield began, count
+
+
+def unreachable_messages(database: Database) -> dict[int, int]:
+    """Returns the pages, free or past the file's end, whose messages cannot be explained as deleted, each with its
+    highest id. Such a message was stored after the counter or the header was last written."""
+    counter = (database.counters() or {}).get(MESSAGES) if tables.is_store(database.schema) else None
+    oldest = _edge_message(database, last=False) if counter is not None else None
+    if counter is None or not oldest:
+        return {}
+    survey, pages, found = database.survey, database.pages, {}
+    at = database.schema.tables[MESSAGES].position[tables.TIME_COLUMNS[MESSAGES]]
+    newest = _edge_message(database, last=True)
+    # Without a WAL, a transaction that was rolled back leaves its rows on free pages.
+    free = ((number, pages.page(number), counter) for number in survey.free if pages.header.wal_mode)
+    uncounted = ((each, pages.page(each), newest["id"] if newest else counter) for each in survey.past_the_header())
+    for number, data, limit in chain(free, uncounted, ((*each, counter) for each in pages.past_the_end())):
+        node = btree.parse(data, number, pages.usable) if data[:1] == bytes([btree.TABLE_LEAF]) else None
+        if node and node.sound and node.cells and limit < node.cells[-1].rowid < FIRST_SEGMENT:
+            times = (row.values[at] for row in database.rows_on(node, MESSAGES) if row.values)
+            # Older ones were deleted by someone who reset the counter too.
+            if any(tables.is_plausible_time(when) and when >= oldest["at"] for when in times):
+                found[number] = node.cells[-1].rowid
+    return found
 
 
 def of_faults(found: list[Fault], schema: Schema) -> Iterator[Finding]:

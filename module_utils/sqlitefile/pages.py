@@ -129,10 +129,14 @@ class PageFile:
 
     def leftovers(self) -> Iterator[tuple[int, bytes]]:
         """Yields the pages that no state of the database uses: past its end, and in frames from before a WAL reset."""
-        for number in range(self.count + 1, self._file_pages + 1):
-            yield number, self._main_page(number)
+        yield from self.past_the_end()
         if self.log.committed.page_count:
             yield from wal.earlier_runs(self._sidecar, self.page_size)
+
+    def past_the_end(self) -> Iterator[tuple[int, bytes]]:
+        """Yields the main file's pages beyond the size that its WAL or journal states."""
+        for number in range(self.count + 1, self._file_pages + 1):
+            yield number, self._main_page(number)
 
     def version(self, place: tuple[int, int, int]) -> bytes:
         return self._read(*place[1:])

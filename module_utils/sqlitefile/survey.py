@@ -96,6 +96,10 @@ class Survey:
                 yield at
             at = self._use.find(_UNCLAIMED, at + 1, last + 1)
 
+    def past_the_header(self) -> range:
+        """The pages after the last one that the header counts. SQLite never reads them."""
+        return range((self.pages.claimed_count or self.pages.count) + 1, self.pages.count + 1)
+
     def is_node(self, page: int) -> bool:
         return 0 < page < len(self._use) and self._use[page] == _NODE
 

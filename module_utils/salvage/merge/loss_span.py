@@ -31,7 +31,7 @@ def span(messages: TableOutput, sources: SourceSet) -> Span:
     if reader and account.unnamed != 0:
         ids += [end for gap in reader.gaps for end in gap]
     # If rows may be missing without a trace, the span is unknown.
-    if not ids or not reader or base.doubts or sources.options.mixed:
+    if not ids or not reader or base.doubts or sources.options.mixed or (base.lost_writes and account.unnamed != 0):
         return Span()
 
     def time_at(rowid: int, side: str, order: str) -> float | None:

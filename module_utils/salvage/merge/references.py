@@ -50,7 +50,7 @@ class References:
             if any(each not in messages.account.uncertain for each in ids):
                 del sessions.account.uncertain[key]
             elif had_messages and not ids and losers.isdisjoint((None, key[0])):
-                self._remove(sessions, key)
+                self.remove(sessions, key)
 
     def mend(self) -> None:
         for child in self._outputs.values():
@@ -117,8 +117,10 @@ class References:
             return {None}
         return {reader.evidence.known(key[0]).get("session_id") for key in account.lost if reader}
 
-    def _remove(self, parent: TableOutput, key: Key) -> None:
-        parent.remove_uncertain(key)
+    def remove(self, parent: TableOutput, key: Key) -> None:
+        """Take a deleted row out, if it is there, and with it the uncertain rows that refer to it."""
+        if key in parent.account.uncertain:
+            parent.remove_uncertain(key)
         for child in self._outputs.values():
             for reference, target, _ in self._of(child):
                 if target is parent and child is not parent:

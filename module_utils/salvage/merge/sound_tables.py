@@ -16,7 +16,7 @@ from itertools import islice
 from ... import progress
 from ...errors import NoSpace
 from ...hermes import search, tables
-from ...hermes.tables import MESSAGES, META, PROMPTS, TIME_COLUMNS
+from ...hermes.tables import MESSAGES, META, PROMPTS, SESSIONS, TIME_COLUMNS
 from ...host import capture, disk, files
 from ...process import threads
 from ...rebuild import checks
@@ -84,7 +84,10 @@ class SoundTables:
         with threads.beside(partial(self._ask_sqlite, whole, current)) as asked:
             flawed = {table.name: self._flawed(table) for table in whole}
         source.consistent = set(asked.result())
+        mixed = source.lost_writes
         for table in whole:
+            if mixed and (table.name in (MESSAGES, SESSIONS) or mixed.has_pages_of(table.name)):
+                continue  # a table and its indexes can agree, and all be out of date
             odd, doubted = flawed[table.name], asked.result().get(table.name)
             if odd is not None and doubted is not None and (table.rowid_column or not odd | doubted):
                 self._suspects[table.name] = odd | doubted

@@ -21,6 +21,7 @@ from .branch import SourceBranch
 from .quarantine import Quarantine
 from .references import References
 from .sound_tables import SoundTables
+from .stale_pages import StalePages
 from .table import TableMerge
 from .table_account import TableAccount
 from .table_output import TableOutput
@@ -44,6 +45,7 @@ class StoreMerge:
         self.outputs = {name: TableOutput(writer, quarantine) for name, writer in builder.writers.items()}
         self.sequences = dict(sources.base.sequences or {})
         self.history_lost = False
+        self.has_taken_ids = False  # the source would give the id of a saved message to its next one
         self.inherited = Inherited(layouts=set(sources.base.database.schema.tables))
         self.loss_span = loss_span.Span()
         self.loss_sessions: list[str] = []
@@ -64,6 +66,11 @@ class StoreMerge:
                 TableMerge(output, self._sources, references, self._builder.blueprint).run(copied.get(name))
         self._builder.index_rows()
         self._raise_sequences()
+        if self._sources.base.lost_writes:
+            stale = StalePages(self.outputs, self._sources, references, self.sequences)
+            stale.settle()
+            self.doubts += stale.doubts
+            self.has_taken_ids = stale.has_taken_ids
         if in_store:
             self._unite_branches()
             references.settle_uncertain_sessions()

@@ -22,6 +22,7 @@ from ..read.table_reader import DENIED, DISPUTED, TableReader
 from ..sources.lineage import ANCESTOR, Lineage
 from ..sources.source_set import SourceSet
 from .references import References
+from .table_account import PLACEHOLDER
 from .table_output import TableOutput
 
 ODD_TIME = "has an implausible time"
@@ -114,7 +115,7 @@ class TableMerge:
         key = self._table.key_of(row.rowid, row.values)
         base, name = self._sources.base, self._table.name
         # An intact tree holds each key once, so only a damaged one needs the lookup.
-        may_repeat = not base.survey.trees[name].intact or name in base.placement.leaves
+        may_repeat = not base.survey.trees[name].intact or name in base.placement.leaves or base.lost_writes
         twin = self._output.writer.get(key) if may_repeat and None not in key else None
         if twin is not None:
             if twin != row.values and not row.flaw:
@@ -283,18 +284,23 @@ class TableMerge:
             known: Named = dict(self._readers[0].missing[rowid])
             if self._table.rowid_column:
                 known[self._table.rowid_column] = rowid
-            if rowid in self._readers[0].contested and self._references.parent_is_gone(self._output, known):
+            contested = rowid in self._readers[0].contested
+            if contested and self._references.parent_is_gone(self._output, known):
                 continue
             if key is None:
                 unnamed += 1
             elif copies and copies.restore_text(rowid, known, altered=False):
-                self._output.add_rebuilt(base, rowid, known, self._time_near(rowid))
+                self._output.add_rebuilt(base, rowid, known, self._time_near(rowid), uncertain=contested)
             elif self._in_store and self._table.name == SESSIONS:
                 self._output.add_placeholder(rowid, known, time.time())
+                if contested and self._sources.base.lost_writes:
+                    self._account.uncertain[key] = PLACEHOLDER
             else:
                 self._account.lost.add(key)
         gaps = rowids.subtract(self._gaps, self._filled)
         unbounded = self._sources.authority_lost or any(low == LOWEST or high == HIGHEST for low, high in gaps)
+        # Where writes were lost, a row that is absent is not thereby deleted. stale_pages.py sets the bound later.
+        unbounded |= bool(self._sources.base.lost_writes) and self._in_store and self._table.name == SESSIONS
         self._account.unnamed = None if unbounded else unnamed + sum(high - low + 1 for low, high in gaps)
 
     def _time_near(self, rowid: int) -> float:

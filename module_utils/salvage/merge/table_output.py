@@ -72,7 +72,8 @@ class TableOutput:
     def remove_uncertain(self, key: Key) -> None:
         self.writer.delete(key)
         self.account.rows_by_source[self.account.uncertain.pop(key)] -= 1
-        self.account.partial.discard(key)
+        for listed in (self.account.partial, self.account.placeholders, self.account.outdated):
+            listed.discard(key)
 
     def set_aside(self, source: str, row: Row, reason: str) -> None:
         self._quarantine.keep(source, self.table.name, row.rowid, reason, self.named(row.values), row.payload)

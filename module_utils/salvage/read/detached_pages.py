@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -32,18 +32,27 @@ class DetachedPages:
 
 
 def place(
-    survey: Survey, schema: Schema, schema_pages: set[int], evidence: EvidenceFor, held_before: HeldBefore
+    survey: Survey,
+    schema: Schema,
+    schema_pages: set[int],
+    evidence: EvidenceFor,
+    held_before: HeldBefore,
+    by_shape: Iterable[int] | None = None,
 ) -> DetachedPages:
+    """Places the unclaimed pages, or else the pages in `by_shape`. Those need neither a hole in a tree nor the word of
+    an index, which may both be out of date."""
     placement = DetachedPages()
     derived = {name for name in schema.tables if is_derived(name, schema) or name.startswith("sqlite_stat")}
     holes = {name: joined(survey.trees[name].holes) for name in schema.tables}
     firsts: set[tuple[str, int]] = set()
     nodes = set()
-    for number in list(survey.unclaimed()):
+    strict = by_shape is None
+    for number in list(survey.unclaimed() if by_shape is None else by_shape):
         node = survey.pages.node(number)
         if node is None or not (node.sound or (node.kind == TABLE_LEAF and node.cells)):
             continue
-        survey.adopt(node)
+        if strict:
+            survey.adopt(node)
         if node.sound:
             nodes.add(number)
         if number in schema_pages or not node.cells or (node.is_table and not node.is_leaf):
@@ -52,7 +61,8 @@ def place(
         shapes = _shapes(node)
         scores = {}
         for name, table in schema.tables.items():
-            if score := _score(survey, node, shapes, table, holes[name], None if name in derived else evidence):
+            indexes = None if name in derived else evidence
+            if score := _score(survey, node, shapes, table, holes[name], indexes, strict):
                 scores[name] = score
         best = [name for name, score in scores.items() if score == max(scores.values())]
         if best and derived.issuperset(best):
@@ -80,7 +90,13 @@ def _shapes(node: Node) -> list[Shape]:
 
 
 def _score(
-    survey: Survey, node: Node, shapes: list[Shape], table: Table, holes: list[Span], evidence: EvidenceFor | None
+    survey: Survey,
+    node: Node,
+    shapes: list[Shape],
+    table: Table,
+    holes: list[Span],
+    evidence: EvidenceFor | None,
+    strict: bool,
 ) -> tuple[int, ...] | None:
     """Returns how well a page fits a table, most important criterion first, or None if it cannot belong to it."""
     if table.without_rowid == node.is_table or (table.without_rowid and not holes):
@@ -105,7 +121,11 @@ def _score(
                 match = evidence(table).compare(row)
                 agree += bool(match.agreeing and not match.disputed)
                 differ += not could_be_key(table.name, row.values[0])
-                differ += bool((match.denying and not match.listing) or (match.disputed and not match.vouched))
+                differ += strict and bool(
+                    (match.denying and not match.listing) or (match.disputed and not match.vouched)
+                )
+    if not strict:
+        return (bool(agree), -odd, full, typed) if agree or not (differ or doubtful) else None
     in_hole = any(within(holes, cell.rowid) for cell in (node.cells[0], node.cells[-1]))
     # Unless an index confirms it, the page must fill a hole or extend the tree, and have no odd values.
     if not agree and (differ or doubtful or not (in_hole or _beyond_the_tree(survey, node, table))):

@@ -14,6 +14,7 @@ from ...sqlitefile.record import BadRecord, Named, decode, is_lost
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Index, Table
 from ...sqlitefile.survey import Survey
+from .rowids import Span, runs
 
 _table_numbers = itertools.count()
 
@@ -102,6 +103,12 @@ class IndexEvidence:
         complete = ", ".join(str(number) for number, loaded in self._indexes.items() if loaded.complete)
         query = f"SELECT row, count(*), {self.complete} - sum(number IN ({complete})) FROM {self._name} GROUP BY row"
         return iter(self._scratch.execute(query))
+
+    def listings(self) -> list[list[Span]]:
+        """Returns the rowids in each complete index."""
+        query = f"SELECT row FROM {self._name} WHERE number = ? ORDER BY row"
+        numbers = (number for number, loaded in self._indexes.items() if loaded.complete)
+        return [runs(rowid for (rowid,) in self._scratch.execute(query, (number,))) for number in numbers]
 
     def drop_mismatched(self, sample: Sequence[Row], guessed: set[str]) -> None:
         """Ignore any index that matches none of the sampled rows: its root page belongs to another index."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 Span = tuple[int, int]  # both ends included
 
@@ -22,6 +22,10 @@ class RowidSet:
 
     def __contains__(self, rowid: int) -> bool:
         return bool(self._words.get(rowid >> 8, 0) >> (rowid & 255) & 1)
+
+    def spans(self) -> list[Span]:
+        words = sorted(self._words.items())
+        return runs(high << 8 | bit for high, word in words for bit in range(word.bit_length()) if word >> bit & 1)
 
 
 def subtract(spans: Iterable[Span], taken: Iterable[Span]) -> list[Span]:
@@ -56,3 +60,22 @@ def joined(spans: Iterable[Span]) -> list[Span]:
         elif low <= high:
             apart.append((low, high))
     return apart
+
+
+def runs(rowids: Iterable[int]) -> list[Span]:
+    """Returns a set of rowids as spans. That takes little memory if they come mostly in order."""
+    found: list[Span] = []
+    for rowid in rowids:
+        if found and rowid == found[-1][1] + 1:
+            found[-1] = found[-1][0], rowid
+        else:
+            found.append((rowid, rowid))
+    return joined(found)
+
+
+def each_of(spans: Iterable[Span]) -> Iterator[int]:
+    return (rowid for low, high in spans for rowid in range(low, high + 1))
+
+
+def highest_of(spans: Sequence[Span]) -> int:
+    return spans[-1][1] if spans else 0

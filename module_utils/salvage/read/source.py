@@ -9,14 +9,17 @@ from functools import cached_property
 
 from ...health import foreign_wal
 from ...hermes import search, tables
+from ...rebuild.blueprint import is_derived
 from ...rebuild.connection import connect
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...sqlitefile.schema import SEQUENCE, Schema, Table
 from ...sqlitefile.survey import Survey
-from . import lost_schema
+from . import lost_schema, lost_writes
 from .detached_pages import DetachedPages, HeldBefore, place
 from .index_evidence import IndexEvidence
+from .lost_writes import LostWrites
+from .mixed_reader import MixedReader
 from .table_reader import TableReader
 
 
@@ -91,7 +94,21 @@ class Source:
 
     @cached_property
     def placement(self) -> DetachedPages:
-        return place(self.survey, self.schema, self.database.schema_pages, self.evidence, self.held_before)
+        return self._place()
+
+    @cached_property
+    def lost_writes(self) -> LostWrites | None:
+        """Set if the file mixes pages of different ages. Ask only after `consistent` is known."""
+        if self.borrowed:
+            return None
+        unproven = [table for name, table in self.schema.tables.items() if name not in self.consistent]
+        listed = {table.name: self.evidence(table).highest for table in unproven if self.counts_up(table.name)}
+        counters = {name: self.counter(name) for name in self.schema.tables if self.counts_up(name)}
+        known = counters if self.sequences is not None else {}
+        return lost_writes.find(self.database, self.placement, self._place, known, listed)
+
+    def _place(self, by_shape: Iterable[int] | None = None) -> DetachedPages:
+        return place(self.survey, self.schema, self.database.schema_pages, self.evidence, self.held_before, by_shape)
 
     @cached_property
     def is_store(self) -> bool:
@@ -116,7 +133,12 @@ class Source:
         if table and name not in self._readers:
             counts_up = self.counts_up(name) and self.sequences is not None
             sequence = self.counter(name) if counts_up else None
-            reader = TableReader(self.survey, table, self.placement, self.evidence(table), sequence)
+            mixed = self.lost_writes
+            if mixed and not table.without_rowid and not is_derived(name, self.schema):
+                reader: TableReader = MixedReader(self.survey, table, mixed, self.evidence(table), sequence)
+            else:
+                placement = mixed.detached if mixed and not table.without_rowid else self.placement
+                reader = TableReader(self.survey, table, placement, self.evidence(table), sequence)
             if name not in self.consistent:
                 reader.evidence.drop_mismatched(reader.sample() if table.indexes else [], self.guessed)
             self._readers[name] = reader

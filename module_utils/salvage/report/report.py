@@ -27,7 +27,7 @@ def compile_report(
     accounts, checked = merged.accounts, verification or Verification()
     used = sum((account.rows_by_source for account in accounts.values()), Counter[str]())
     certain = (each.certain_until for each in sources.candidates if used[each.label])
-    return {
+    report: Report = {
         "format": REPORT_FORMAT,
         "output": None,
         "quarantine": None,
@@ -46,6 +46,9 @@ def compile_report(
         "not_checked": checked.not_checked,
         "notes": [*merged.doubts, *_unread(sources.base), *notes, *_oddities(accounts), *checked.notes],
     }
+    if merged.has_taken_ids:
+        report["united"] = True  # so that the catch-up renumbers a later message, and does not write over a saved one
+    return report
 
 
 def of_copy(path: str, rows: dict[str, Counter[str]], *, verified: bool) -> Report:

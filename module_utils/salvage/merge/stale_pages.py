@@ -1,0 +1,77 @@
+"""Settles the accounts of a new store whose source has lost writes: what may be missing, and which ids are taken."""
+
+from __future__ import annotations
+
+from ...hermes.tables import COUNT_COLUMN, DERIVED_ID_COLUMN, MESSAGES, SESSIONS
+from ..read.mixed_reader import MixedReader
+from ..sources.source_set import SourceSet
+from . import message_tally
+from .doubtful_messages import DoubtfulMessages
+from .references import References
+from .table_output import TableOutput
+
+LOST_WRITES = "Some writes to the file were lost, so a row of any table may be missing or out of date."
+UNCONFIRMED = "Writes to the file may have been lost, and nothing confirms that every message was found."
+
+_MOST_MESSAGES = 2**32  # a higher count is garbage
+
+
+class StalePages:
+    def __init__(
+        self, outputs: dict[str, TableOutput], sources: SourceSet, references: References, sequences: dict[str, int]
+    ) -> None:
+        assert sources.base.lost_writes
+        self._outputs, self._sources, self._references, self._sequences = outputs, sources, references, sequences
+        self._base, self._lost = sources.base, sources.base.lost_writes
+        readers = {name: self._base.reader(name) for name in outputs}
+        self._readers = {name: reader for name, reader in readers.items() if isinstance(reader, MixedReader)}
+        self.doubts: list[str] = []
+        self.has_taken_ids = False
+
+    def settle(self) -> None:
+        in_store = self._base.is_store
+        is_confirmed = not in_store or self._settle_messages()
+        if is_confirmed and not self._lost.is_certain:
+            self._trust_the_file()
+            return
+        self.doubts.append(LOST_WRITES if is_confirmed else UNCONFIRMED)
+        for name, output in self._outputs.items():
+            if not output.account.dropped and not (in_store and name == MESSAGES):
+                output.account.unnamed = None
+
+    def _trust_the_file(self) -> None:
+        """Other damage explains the contradictions, so the freelist and the list of sessions are taken as current."""
+        for name, reader in self._readers.items():
+            output = self._outputs[name]
+            for key in reader.only_on_free_pages & output.account.uncertain.keys():
+                output.remove_uncertain(key)
+        if self._base.is_store and not self._readers[SESSIONS].gaps and not self._sources.authority_lost:
+            self._outputs[SESSIONS].account.unnamed = 0
+
+    def _settle_messages(self) -> bool:
+        """Returns whether every message is known, as saved or as lost."""
+        messages, sessions, is_confirmed = self._outputs[MESSAGES], self._readers.get(SESSIONS), False
+        highest = max(self._sequences.get(MESSAGES, 0), self._lost.highest_message)
+        if sessions and sessions.table.key == ("id",) and COUNT_COLUMN in sessions.table.position:
+            doubtful = DoubtfulMessages(self._outputs, self._readers, self._base, self._references)
+            doubtful.drop_the_deleted()
+            is_confirmed = not self._readers[MESSAGES].displaced and message_tally.confirm(doubtful)
+            doubtful.drop_emptied_sessions(none_is_missing=is_confirmed)
+            # No id may be given out again, not even that of a message which only a count shows.
+            highest = max(highest, sum(count for count in doubtful.counts().values() if count < _MOST_MESSAGES))
+        self._sequences[MESSAGES] = highest
+        self._add_displaced()
+        messages.account.unnamed = 0 if is_confirmed and not self._sources.authority_lost else None
+        self.has_taken_ids = messages.writer.next_rowid() - 1 > self._lost.counters.get(MESSAGES, highest)
+        return is_confirmed
+
+    def _add_displaced(self) -> None:
+        messages, reader, label = self._outputs[MESSAGES], self._readers[MESSAGES], self._base.label
+        cleared = {DERIVED_ID_COLUMN: None} if DERIVED_ID_COLUMN in messages.table.position else {}
+        for row in reader.displaced:
+            messages.adapt(row, reader.table)
+            self._sequences[MESSAGES] += 1
+            old, row.rowid = row.rowid, self._sequences[MESSAGES]
+            row.values = list({**messages.named(row.values), "id": row.rowid, **cleared}.values())
+            if messages.add(label, row):
+                messages.account.renumbered.append({"source": label, "from": old, "to": row.rowid})
