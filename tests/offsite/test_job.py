@@ -22,11 +22,9 @@ pytestmark = pytest.mark.root
 
 
 @pytest.fixture
-def offsite(chats, tmp_path):
-    with storage.rest(tmp_path / "repository", append_only=True) as address:
-        offsite = Offsite(chats.parent, address)
-        offsite.place.create()
-        yield offsite
+def offsite(chats, empty_repository):
+    with storage.rest(empty_repository, append_only=True) as address:
+        yield Offsite(chats.parent, address)
 
 
 @pytest.fixture
