@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...hermes import search
 from ...hermes.tables import COUNT_COLUMN, DERIVED_ID_COLUMN, MESSAGES, SESSIONS
 from ..read.mixed_reader import MixedReader
 from ..sources.source_set import SourceSet
@@ -60,10 +61,22 @@ class StalePages:
             # No id may be given out again, not even that of a message which only a count shows.
             highest = max(highest, sum(count for count in doubtful.counts().values() if count < _MOST_MESSAGES))
         self._sequences[MESSAGES] = highest
+        self._doubt_long_messages()
         self._add_displaced()
         messages.account.unnamed = 0 if is_confirmed and not self._sources.authority_lost else None
         self.has_taken_ids = messages.writer.next_rowid() - 1 > self._lost.counters.get(MESSAGES, highest)
         return is_confirmed
+
+    def _doubt_long_messages(self) -> None:
+        """A stale page in the middle of a long text fits as well as the right one. Only search could tell."""
+        survey, messages = self._base.survey, self._outputs[MESSAGES]
+        words = survey.trees.get(f"{search.BASE}_data")
+        if (words and words.intact) or any(name in survey.trees for name in search.INLINE_COPIES):
+            return
+        if self._lost.counter_is_stale and MESSAGES in map(survey.owner, survey.with_bad_chains):
+            query = f"SELECT id FROM {MESSAGES} WHERE id > ? AND length(CAST(content AS BLOB)) > ?"
+            limits = self._lost.counters[MESSAGES], survey.pages.usable
+            messages.account.partial.update(messages.writer.connection.execute(query, limits))
 
     def _add_displaced(self) -> None:
         messages, reader, label = self._outputs[MESSAGES], self._readers[MESSAGES], self._base.label

@@ -118,7 +118,7 @@ class LostWrites:
         """What the base search index, which lists every message, says about their ids."""
         tree = self.database.survey.trees.get(_SIZES)
         if not (tree and self.search_is_current) or any(leaf.last >= FIRST_SEGMENT for leaf in tree.leaves):
-            return OrderedIds([], [], False)
+            return ordered_ids.UNKNOWN
         return ordered_ids.of_tree(self.database.pages, tree)
 
     def known_to_search(self) -> list[rowids.Span]:

@@ -38,6 +38,7 @@ class MixedReader(TableReader):
         # A later write may have raised the counter, so it is no upper bound.
         super().__init__(survey, table, lost.detached, evidence, None)
         self._lost, self._counter = lost, sequence
+        self._in_search = lost.searchable if self._is_messages else ordered_ids.UNKNOWN
         self.displaced: list[Row] = []  # messages whose id the stale counter gave out a second time
         self.last_deleted: dict[Any, int] = {}  # by session, the highest id of a message that was left out as deleted
         self.off_the_freelist = RowidSet()  # the rowids that were found on a page that is not free
@@ -58,8 +59,9 @@ class MixedReader(TableReader):
         return rowids.joined([*indexed, *(self._lost.known_to_search() if self._is_messages else ())])
 
     def is_denied(self, rowid: int) -> bool:
-        """Whether a complete list lacks the row although it has a later one. Only part of that list may be stale."""
-        return any(rowid < highest_of(each) and not within(each, rowid) for each in self._complete_lists)
+        """Whether an index or search lacks the row although it has a later one. That part of it may be stale."""
+        by_an_index = any(rowid < highest_of(each) and not within(each, rowid) for each in self.in_indexes)
+        return by_an_index or self._in_search.denies(rowid)
 
     def rows(self) -> Iterator[Row]:
         self._seen, self._whole, self._singles, self.displaced = RowidSet(), RowidSet(), [], []
@@ -113,20 +115,11 @@ class MixedReader(TableReader):
         return Survey(self.survey.pages)
 
     @cached_property
-    def _complete_lists(self) -> list[list[Span]]:
-        searchable = self._lost.searchable if self._is_messages else None
-        return [*self.in_indexes, *([searchable.listed] if searchable and searchable.is_whole else [])]
-
-    @cached_property
     def _deleted(self) -> list[Span]:
         """The rowids that a leaf of the table shows to be deleted."""
         if self._counter is None:
             return self.in_tree.deleted
         return rowids.joined([*self.in_tree.deleted, *ordered_ids.of_leaves(self.survey.pages, self._detached).deleted])
-
-    @cached_property
-    def _deleted_from_search(self) -> list[Span]:
-        return self._lost.searchable.deleted if self._is_messages else []
 
     def _place_of(self, page: int) -> int:
         return _IN_TREE if self.survey.is_node(page) else _FREE if page in self.survey.free else _DETACHED
@@ -200,7 +193,7 @@ class MixedReader(TableReader):
         row.uncertain = (
             self.is_denied(rowid)
             or within(self._deleted, rowid)
-            or within(self._deleted_from_search, rowid)
+            or within(self._in_search.deleted, rowid)
             or place == _FREE
             or (place == _DETACHED and not (is_listed or beyond_the_tree or within(self._holes, rowid)))
             or (place == _IN_TREE and bool(self.in_indexes) and not (is_newer or within(self.listed, rowid)))
@@ -213,7 +206,7 @@ class MixedReader(TableReader):
             return self._counter is not None or not (version.agreeing or place == _IN_TREE)
         # Search can lack a message for reasons of its own, so it needs a second witness too.
         is_unindexed = bool(self.in_indexes) and not version.agreeing
-        return is_unindexed and within(self._deleted_from_search, version.row.rowid)
+        return is_unindexed and within(self._in_search.deleted, version.row.rowid)
 
     def _may_be_new(self, row: Row, place: int) -> bool:
         """Whether a row outside the tree, which nothing lists, may be newer than all that could list it."""
@@ -222,7 +215,7 @@ class MixedReader(TableReader):
             return False
         if self._counter is not None and rowid > self._counter:
             return True
-        if self._is_messages and self._lost.counter_is_stale and self._complete_lists:
+        if self._is_messages and self._lost.counter_is_stale and (self.in_indexes or self._in_search.lacks(rowid)):
             return False  # even the stale lists are later than this row
         if place != _FREE:
             return True
@@ -239,10 +232,10 @@ class MixedReader(TableReader):
 
     def _find_losses(self) -> None:
         unreadable = [(rowid, rowid) for rowid, known in self.missing.items() if not known]
-        gone = [*self._deleted, *self._deleted_from_search, *self._seen.spans()]
+        gone = [*self._deleted, *self._in_search.deleted, *self._seen.spans()]
         absent = rowids.subtract([*self.listed, *unreadable], gone)
         self.missing = {rowid: self.evidence.known(rowid) for rowid in rowids.each_of(absent)}
-        self.contested = {rowid for rowid in self.missing if self.is_denied(rowid) or self._tree_denies(rowid)}
+        self.contested = {rowid for rowid in self.missing if self.is_denied(rowid) or self.in_tree.denies(rowid)}
         held = self._seen.spans()
         if self._is_messages:
             self.gaps = rowids.subtract([(1, HIGHEST)], [*gone, *absent])
@@ -250,6 +243,3 @@ class MixedReader(TableReader):
             self.gaps = []
         else:
             self.gaps = rowids.subtract([(LOWEST, HIGHEST)], [*gone, *absent])
-
-    def _tree_denies(self, rowid: int) -> bool:
-        return rowid < highest_of(self.in_tree.listed) and not within(self._holes, rowid)

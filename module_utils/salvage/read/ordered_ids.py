@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...sqlitefile.leaves import Leaf
 from ...sqlitefile.pages import PageFile
-from ...sqlitefile.survey import LOWEST, Tree
+from ...sqlitefile.survey import HIGHEST, LOWEST, Tree
 from . import rowids
 from .rowids import Span
 
@@ -17,15 +17,29 @@ class OrderedIds(NamedTuple):
     # A leaf that holds a higher id was written after the lower one was given out. If it lacks one between its own
     # first and last, that row was deleted. A gap between two leaves proves nothing: the first may be stale.
     deleted: list[Span]
-    is_whole: bool  # the tree has no hole
+    holes: list[Span]  # where nothing is known
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.holes
+
+    def lacks(self, rowid: int) -> bool:
+        return not (rowids.within(self.listed, rowid) or rowids.within(self.holes, rowid))
+
+    def denies(self, rowid: int) -> bool:
+        """Whether it lacks this id, although it has a later one."""
+        return rowid < rowids.highest_of(self.listed) and self.lacks(rowid)
+
+
+UNKNOWN = OrderedIds([], [], [(LOWEST, HIGHEST)])
 
 
 def of_tree(pages: PageFile, tree: Tree) -> OrderedIds:
-    found = of_leaves(pages, tree.leaves)
+    found = of_leaves(pages, tree.leaves)._replace(holes=rowids.joined(tree.holes))
     # Nothing is ever added before the first leaf.
-    if found.listed and not rowids.within(rowids.joined(tree.holes), LOWEST) and tree.leaves[0].sound:
+    if found.listed and not rowids.within(found.holes, LOWEST) and tree.leaves[0].sound:
         found = found._replace(deleted=rowids.joined([(LOWEST, found.listed[0][0] - 1), *found.deleted]))
-    return found._replace(is_whole=not tree.holes)
+    return found
 
 
 def of_leaves(pages: PageFile, leaves: Iterable[Leaf]) -> OrderedIds:
@@ -38,4 +52,4 @@ def of_leaves(pages: PageFile, leaves: Iterable[Leaf]) -> OrderedIds:
             held = rowids.runs(ids)
             listed += held
             deleted += rowids.subtract([(ids[0], ids[-1])], held)
-    return OrderedIds(rowids.joined(listed), rowids.joined(deleted), False)
+    return OrderedIds(rowids.joined(listed), rowids.joined(deleted), UNKNOWN.holes)
