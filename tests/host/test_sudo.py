@@ -46,9 +46,7 @@ def script(tmp_path, monkeypatch):
     ],
 )
 def test_the_last_rule_that_matches_decides_about_the_password(script, defaults, entries, works):
-    head = (
-        f"Matching Defaults entries for a:\n    env_reset, {defaults}\n\nUser a may run the following:\n"
-    )
+    head = f"Matching Defaults entries for a:\n    env_reset, {defaults}\n\nUser a may run the following:\n"
     # Both programs allow a command in `--list COMMAND`, whether or not it needs a password.
     script("sudo", f"[ $3 = --list ] || exit 0\ncat <<'END'\n{head}{''.join(entries)}END")
     assert (sudo.obstacle(accounts.current(), STOP) is None) == works
