@@ -28,6 +28,7 @@ _IN_A_COMMAND = {
     "statedb_stop_command": "--stop-command",
     "statedb_start_command": "--start-command",
     "statedb_services": "--service",
+    "statedb_hermes_python or --hermes-python": "--hermes-python",
     "statedb_hermes_python": "--hermes-python",
     NEEDS_ROOT: "Run this with sudo.",
 }

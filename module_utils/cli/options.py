@@ -14,7 +14,7 @@ from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import restic
 from ..offsite import refusals
-from ..process import background_job, engine_source, logind
+from ..process import background_job, engine_source, logind, worker
 from ..setting import names
 
 Options = dict[str, dict[str, Any]]
@@ -85,7 +85,7 @@ def answer(module: Any, work: Callable[[Parameters], Outgoing]) -> None:
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     finish = module.fail_json if result.pop("failed", False) else module.exit_json
-    finish(**{"changed": False, **result})
+    finish(**worker.without_orders({"changed": False, **result}))
 
 
 def start_in_background(work: Callable[[], Outgoing], has_begun: Callable[[], bool]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from ..errors import Unreadable
 from ..hermes import homes
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
+from ..text import typed
 from . import landmarks, lineage
 from .findings import DAMAGED, WIPED, Advisory, Finding, finding
 from .formats import Landmarks, Setback
@@ -98,7 +99,7 @@ def explain(setback: Setback) -> str:
     kept, name = (" and is kept out of rotation", os.path.basename(copy)) if setback["sha256"] else ("", copy)
     return (
         f"{setback['evidence']}. {copy} has them{kept}. To bring them back, run hermes_ops.statedb.restore with "
-        f"statedb_merge=true and statedb_restore_from={name}. If this was meant, remove that file"
+        f"-e statedb_merge=true -e {typed('statedb_restore_from', name)}. If this was meant, remove that file"
     )
 
 

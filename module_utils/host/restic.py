@@ -48,7 +48,7 @@ _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "RESTIC_CACERT", "RESTIC_TLS_C
 _RETRY = re.compile(r"returned error, retrying after (?:([\d.]+)s|[\d.]+ms|(\d+m[\d.]+s)):")
 _LONGEST_WAIT = 10
 _ANSWER_WITHIN = 12
-_ASK_EVERY = 20
+_ASK_EVERY = 15
 _TO_REMOVE_ITS_LOCK = 5
 
 
@@ -108,24 +108,26 @@ class Restic:
                 is_lasting = any(minutes or float(seconds or 0) > _LONGEST_WAIT for seconds, minutes in retries)
                 if is_lasting or type(failure) not in (Failed, Unreachable):
                     raise failure
-            if not self.settings.is_folder and (is_new or unanswered or time.monotonic() - asked_at > _ASK_EVERY):
+            if is_new or unanswered or time.monotonic() - asked_at > _ASK_EVERY:
                 try:
-                    self._knock()
+                    # With the password it reads files too, which a server or a mount whose disk hangs cannot give.
+                    self._knock(self.password)
                     unanswered = 0
                 except Unreachable:
                     if unanswered:
                         raise
                     unanswered = 1
-                except Missing:
-                    pass  # it is being made
+                except (Missing, WrongPassword):
+                    pass  # that is an answer
                 asked_at = time.monotonic()
 
         return check
 
-    def _knock(self) -> None:
+    def _knock(self, password: str = "") -> None:
         """Raises unless the server answers, and has the repository. Without a password, restic stops right after it has
         found that out, so the time limit can be short even on a slow host."""
-        words, deadline = ["cat", "config", "--no-lock"], time.monotonic() + _ANSWER_WITHIN
+        limit = 2 * _ANSWER_WITHIN if password else _ANSWER_WITHIN
+        words, deadline = ["cat", "config", "--no-lock"], time.monotonic() + limit
 
         def check(errors: str) -> None:
             is_late = time.monotonic() > deadline
@@ -134,11 +136,11 @@ class Restic:
             if is_late:
                 raise Unreachable(
                     f"The repository {self.settings.shown} cannot be reached: it did not answer within "
-                    f"{_ANSWER_WITHIN} s. Check the network and the server."
+                    f"{limit} s. Check the network and the server."
                 )
 
-        done = self._start(words, "", check, 0.5)
-        if not re.search(r"empty password|unable to read password", done.errors):
+        done = self._start(words, password, check, 0.5)
+        if done.status and not re.search(r"empty password|unable to read password", done.errors):
             raise self._failure(words, done.status, done.errors)
 
     def _start(

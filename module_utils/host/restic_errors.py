@@ -62,7 +62,12 @@ _CAUSES: tuple[tuple[type[Failed], int | None, str, str], ...] = (
         "is locked by another restic, such as that of hermes_ops.statedb.maintenance. Try again later: a lock that "
         "was left behind is removed after 30 minutes",
     ),
-    (Full, None, _NO_ROOM, "is full. Make room there"),
+    (
+        Full,
+        None,
+        _NO_ROOM,
+        "is full. Make room there, or lower statedb_offsite_keep and run hermes_ops.statedb.maintenance",
+    ),
     (
         Denied,
         None,

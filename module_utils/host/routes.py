@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import errno
+import grp
 import os
+import pwd
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 ANYONE = -1  # stands for the unknown users of a folder that is open to a group, to an ACL or to all
 
 _MOST_LINKS = 40
+_NO_SHELLS = ("nologin", "false", "sync", "shutdown", "halt")
 
 
 class Link(NamedTuple):
@@ -45,7 +49,7 @@ def to(path: str) -> Route:
             continue
         deciders = [each.st_uid for each in (entry, folder) if each and each.st_uid]
         # In a sticky folder such as /tmp, nobody can replace another's entry.
-        if folder and _is_open(folder) and not (entry and folder.st_mode & stat.S_ISVTX):
+        if folder and _is_open(here, folder) and not (entry and folder.st_mode & stat.S_ISVTX):
             deciders.append(ANYONE)
         users.update(deciders)
         if target and entry and entry.st_uid:
@@ -57,7 +61,7 @@ def to(path: str) -> Route:
             here = place
     try:
         last = _status(here)
-        if last and _is_open(last):
+        if last and _is_open(here, last):
             users.add(ANYONE)
     except OSError:
         users.add(ANYONE)
@@ -86,6 +90,23 @@ def _status(path: str) -> os.stat_result | None:
         return None
 
 
-def _is_open(status: os.stat_result) -> bool:
+def _is_open(path: str, status: os.stat_result) -> bool:
     """With an ACL, the group's bits are its mask, so they cover the ACL's users too. A link's bits mean nothing."""
-    return bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)) and not stat.S_ISLNK(status.st_mode)
+    if stat.S_ISLNK(status.st_mode) or not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        return False
+    return bool(status.st_mode & stat.S_IWOTH or status.st_gid) or _may_have_an_acl(path) or _others_in_roots_group()
+
+
+def _may_have_an_acl(path: str) -> bool:
+    try:
+        return "system.posix_acl_access" in os.listxattr(path)
+    except (OSError, AttributeError):
+        return True
+
+
+@cache
+def _others_in_roots_group() -> bool:
+    """conda, for one, installs files that this group may write. Accounts without a shell, as RHEL has, do not count."""
+    members = {name for group in grp.getgrall() if not group.gr_gid for name in group.gr_mem}
+    users = (each for each in pwd.getpwall() if each.pw_uid and (not each.pw_gid or each.pw_name in members))
+    return any(os.path.basename(each.pw_shell) not in _NO_SHELLS for each in users)

@@ -12,6 +12,7 @@ from ..host import holders
 from ..incident import outcome, plan, store_probe
 from ..incident.settings import Settings
 from ..operations.request import COMPACT, RECOVER, RESTORE
+from ..watchdog import offsite_access
 from . import stores
 from .stores import Described
 
@@ -39,6 +40,7 @@ def _require_one_store(found: list[Store], settings: Settings) -> None:
 
 def _describe(store: Store, settings: Settings, examine: str) -> Described:
     if examine == PLAN:
+        offsite_access.with_the_key_of_the_jobs(store)
         return {**plan.make(store, settings), "latest": outcome.latest(store)}
     services = service_discovery.running(store, settings.controls, holders.scan(store.path)).names
     if examine == QUICK:

@@ -50,7 +50,7 @@ def now(
         _take_increment(its, problems, notes)
     result = send.send(home, stores, excluded, patience=_PATIENCE)
     problems += [f"{key} has no good snapshot, so it was not sent." for key in result["waiting"]] + result["problems"]
-    ready.retire_old_keys(offsite_access.passwords(home, home.offsite))
+    ready.retire_old_keys(home, offsite_access.jobs_of(home, home.offsite))
     if keep and not ready.is_new:
         notes += _remove_old_copies(home, keep)
     notes += [f"WARNING: {each}" for each in (*result["warnings"], *ready.warnings)]

@@ -16,7 +16,6 @@ from ..offsite.tags import Copy
 
 _HOUR = 3600
 _LATE = 15 * 60
-_SHORTEST_INTERVAL = 55
 
 
 def has_just_sent(copies: Sequence[Copy]) -> bool:
@@ -32,10 +31,8 @@ def may_still_send(copies: Sequence[Copy], new: Store, user: str) -> bool:
         return False
     if last.source.boot == series.this_boot():
         return _is_still_here(last, new, user)
-    if last.source.series != tags.UNNAMED:
-        return True
-    # These do not say who sent them. One that stands alone was sent by hand, perhaps from this very machine.
-    return any(_SHORTEST_INTERVAL < last.at - each.at < _HOUR + _LATE for each in copies)
+    # A copy that 0.2.0 sent by hand may be from this very machine.
+    return last.source.series != tags.UNNAMED or series.is_from_a_job(copies, last)
 
 
 def _is_still_here(last: Copy, new: Store, user: str) -> bool:

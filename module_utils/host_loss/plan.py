@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
@@ -22,7 +21,7 @@ from ..offsite.tags import Copy
 from ..offsite.whole_home import Chosen
 from ..quantities import duration_text
 from ..snapshots import labels
-from ..text import counted
+from ..text import counted, typed
 from . import install, old_host, services, targets
 from .origin import Origin
 from .targets import Target
@@ -61,7 +60,7 @@ class Request(NamedTuple):
         return StatedbError(
             f"{self.origin.host} may still run: it sent a copy {duration_text(max(0, time.time() - last.at))} ago, and "
             "two gateways must not answer for one bot. Nothing was changed. Make sure that the old host or its "
-            f"gateway is off, and stays off. Then add -e {shlex.quote(f'statedb_confirm={self.offsite.host}')}.",
+            f"gateway is off, and stays off. Then add -e {typed('statedb_confirm', self.offsite.host)}.",
             code="needs_confirmation",
         )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from ..hermes.store import Store
 from ..host import accounts, containers, files, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
+from ..text import typed
 
 _FIRST_PERSON, _NOBODY = 1000, 65534
 
@@ -132,7 +132,7 @@ def _require_roots_word(home: str, account: Account) -> None:
     if not any(route.end == home and not route.links for route in map(routes.to, named)):
         raise StatedbError(
             f"The home would be rebuilt in {home}, where {account.name} may not write. Nothing was changed. If it "
-            f"belongs there, add -e statedb_hermes_home={shlex.quote(home)}, and root will make that folder.",
+            f"belongs there, add -e {typed('statedb_hermes_home', home)}, and root will make that folder.",
             code="bad_setting",
         )
 

@@ -40,7 +40,8 @@ def examine_named(store: Store, depth: str) -> Probe:
     """Probe a path that an operator typed, and note the profiles that were not checked."""
     require_a_store(store)
     result = examine(store, depth)
-    others = [name for name, folder in homes.profiles(store.folder).items() if folder != store.folder]
+    with store.account.acting():
+        others = [name for name, folder in homes.profiles(store.folder).items() if folder != store.folder]
     if others and os.path.basename(store.path) == homes.STORE:
         result["not_checked"].append(
             f"This home has other profiles, each with a store of its own: {', '.join(others)}. "

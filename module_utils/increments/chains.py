@@ -20,6 +20,7 @@ from ..host import disk, files, locks, records
 from ..host.records import BadRecord, TooNew
 from ..snapshots import manifests
 from ..snapshots.formats import Manifest
+from ..text import typed
 from . import parts
 from .formats import FORMAT, Head, Header
 from .parts import Part
@@ -174,8 +175,8 @@ def setback(chain: Chain) -> Advisory:
     assert chain.head
     message = (
         f"{HEADLINES[WENT_BACK]}: it lacks messages that it had at {dates.text_of(chain.head['certain_until'])}. "
-        "To bring them back, run hermes_ops.statedb.restore with statedb_merge=true and "
-        f"statedb_restore_from={chain.source()}. That folder is kept out of rotation until you remove it"
+        "To bring them back, run hermes_ops.statedb.restore with -e statedb_merge=true -e "
+        f"{typed('statedb_restore_from', chain.source())}. That folder is kept out of rotation until you remove it"
     )
     return {"check": WENT_BACK, "message": message}
 

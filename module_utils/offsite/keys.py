@@ -7,12 +7,17 @@ password, and keys that the operator has added are never touched.
 from __future__ import annotations
 
 import json
+import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..host import restic
+from . import place, series
 from .place import Place
+from .tags import Copy
 
 _OURS, _REPLACES = "statedb", "replaces-"
+_STILL_SENDING = 2 * 86400
 
 
 class Key(NamedTuple):
@@ -50,6 +55,19 @@ def replaced(keys: list[Key]) -> list[str]:
     while key.replaces in by_id and key.replaces not in found:
         key = by_id[key.replaces]
         found.insert(0, key.id)
+    return found
+
+
+def senders_without_it(there: Place, present: Sequence[Copy]) -> list[Copy]:
+    """Returns the last copy of each home's jobs, if they have lately sent with another password than the present."""
+    found, password = [], series.digest(there.settings.password)
+    for home in {each.home for each in present}:
+        copies = place.usable(present, home)
+        for head in series.heads(copies):
+            recent = (each for each in reversed(series.line(copies, head)) if time.time() - each.at < _STILL_SENDING)
+            last = next((each for each in recent if series.is_from_a_job(copies, each)), None)
+            if last and last.source.job != password:
+                found.append(last)
     return found
 
 

@@ -14,12 +14,11 @@ from urllib.parse import urlsplit
 from ..errors import StatedbError
 from ..host import programs, restic
 from ..text import counted
-from . import keys, place, retention, series, tags
+from . import keys, retention
 from .place import Place
 from .tags import Copy
 
 _UPLOAD_PATIENCE = 180
-_STILL_SENDING = 2 * 86400
 _TRIAL = ".statedb-trial"
 
 
@@ -49,10 +48,7 @@ def _retire_old_keys(there: Place, present: Sequence[Copy]) -> list[str]:
     old = [] if keys.is_behind(there) else keys.replaced(keys.listed(there))
     if not old:
         return []
-    copies = (each for home in {each.home for each in present} for each in place.usable(present, home))
-    of_jobs = (each for each in copies if each.source.job or each.source.series == tags.UNNAMED)
-    newest = {each.home: each for each in of_jobs if time.time() - each.at < _STILL_SENDING}
-    if any(each.source.job != series.digest(there.settings.password) for each in newest.values()):
+    if keys.senders_without_it(there, present):
         return [
             f"WARNING: the old password still opens {there}, because the host's last copy was sent with it. Run "
             "hermes_ops.statedb.watchdogs, and run this again after the next hourly copy."

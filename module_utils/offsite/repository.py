@@ -5,12 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from ..errors import StatedbError
 from ..hermes.store import Store
 from ..host import restic
-from . import keys, place
+from . import keys, place, series
 from .formats import SENT
 from .place import Place
+
+
+class Jobs(NamedTuple):
+    home: str
+    password: str
 
 
 @dataclass
@@ -21,17 +28,34 @@ class Ready:
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def retire_old_keys(self, in_use: Collection[str]) -> None:
-        """`in_use` has the passwords that jobs on this host send to the repository with."""
-        if self.old_keys and set(in_use) - {self.there.settings.password}:
+    def retire_old_keys(self, home: Store, jobs: Collection[Jobs]) -> None:
+        """`jobs` are those on this host that send to the repository, as far as this login can see them."""
+        if not self.old_keys:
+            return
+        try:
+            is_used = any(each.password != self.there.settings.password for each in jobs) or self._others(home, jobs)
+        except StatedbError as error:
+            self.warnings.append(f"The old password still opens {self.there}. {error} Then run this again.")
+            return
+        if is_used:
             self.warnings.append(
-                f"The old password still opens {self.there}, because watchdogs on this host use it. A run of "
-                "hermes_ops.statedb.watchdogs for all of the host's homes gives them the new one."
+                f"The old password still opens {self.there}, because watchdogs use it. Run "
+                "hermes_ops.statedb.watchdogs for every home that sends there."
             )
         elif left := keys.remove(self.there, self.old_keys):
             self.warnings.append(left)
-        elif self.old_keys:
+        else:
             self.changes.append(f"remove the old key of {self.there}")
+
+    def _others(self, home: Store, jobs: Collection[Jobs]) -> bool:
+        """Whether the copies show jobs that are not among these, such as root's or those of another host."""
+        present, seen = self.there.copies(), {place.short_path(each.home, home.account) for each in jobs}
+        name = place.short_path(home.folder, home.account)
+        own = place.own_limits(home, self.there, place.usable(present, name))
+        return any(
+            each.home not in seen or (each.home == name and not series.within([each], own))
+            for each in keys.senders_without_it(self.there, present)
+        )
 
 
 def ready(home: Store, *, dry_run: bool) -> Ready:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import os
 import re
 from collections.abc import Sequence
@@ -95,11 +96,13 @@ def shown(name: str) -> str:
 def as_patterns(given: Sequence[str], home: str, user_home: str) -> list[str]:
     """Takes statedb_offsite_exclude as people write it: relative to the home, or as full paths."""
     full = (os.path.normpath(re.sub(r"^~(?=/)", lambda _: os.path.realpath(user_home), each)) for each in given)
-    return [each.removeprefix(home).lstrip("/") if mounts.is_within(each, home) else each for each in full]
+    patterns = [each.removeprefix(home).lstrip("/") if mounts.is_within(each, home) else each for each in full]
+    # As in .gitignore, /logs can mean the home's own, unless the machine has something of that name.
+    return patterns + [each.lstrip("/") for each in patterns if each.startswith("/") and not glob.glob(each)]
 
 
 def is_excluded(name: str, excluded: Sequence[str]) -> bool:
-    return any(_matches(each, [pattern.lstrip("/") for pattern in excluded]) for each in (name, in_its_profile(name)))
+    return any(_matches(each, excluded) for each in (name, in_its_profile(name)))
 
 
 def is_excluded_outside(path: str, excluded: Sequence[str]) -> bool:

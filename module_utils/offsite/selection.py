@@ -23,7 +23,7 @@ from .trees import Amount, Tree, Walker
 # For all that lies outside the home together. The host holds it a second time, for restic to read.
 LIMIT = Amount(10**9, 50_000)
 
-_SYSTEM = re.compile(r"(/usr(/local)?)?/(s?bin|lib\w*)/|/usr/share/|/proc/|/sys/")
+_SYSTEM = re.compile(r"(/usr(/local)?)?/(s?bin|lib(x?32|64|exec)?)/|/usr/share/|/proc/|/sys/")
 
 
 @dataclass
@@ -178,8 +178,11 @@ class _Chooser:
         return False
 
     def _is_lost(self, name: str) -> bool:
-        """A new install brings the programs back, and the operator has chosen the exclusions."""
+        """A new install brings the programs back, and the operator has chosen the exclusions. But people also keep
+        their own files in Hermes' checkout."""
         parts = name.split("/")
+        if {"hermes-agent", ".cache"} & set(parts[:-1]) and not rules.is_excluded(name, self._excluded):
+            return True
         reasons = (self._dropped.get("/".join(parts[: depth + 1])) for depth in range(len(parts)))
         return any(each and (each.may_be_missed or each == rules.CACHE) for each in reasons)
 

@@ -17,7 +17,9 @@ from .. import dates
 from ..errors import StatedbError
 from ..hermes import homes
 from ..text import counted, printable
-from .tags import Copy, Limits
+from .tags import UNNAMED, Copy, Limits
+
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 55, 75 * 60
 
 
 def this_machine() -> str:
@@ -72,6 +74,13 @@ def of_this_home(copies: Sequence[Copy], own: Limits) -> list[Copy]:
     earlier = [each for each in heads(copies) if each.at < began and each.source.machine in ("", this_machine())]
     ids = {each.id for head in earlier for each in line(copies, head)} | {each.id for each in mine}
     return [each for each in copies if each.id in ids]
+
+
+def is_from_a_job(copies: Sequence[Copy], copy: Copy) -> bool:
+    """The copies of 0.2.0 do not say so. One that stands alone was sent by hand, since the jobs send every hour."""
+    if copy.source.series != UNNAMED:
+        return bool(copy.source.job)
+    return any(_SHORTEST_INTERVAL < copy.at - each.at < _LONGEST_INTERVAL for each in copies)
 
 
 def undecided(cause: str, among: Sequence[Copy]) -> StatedbError:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ..diff import by_page
 from ..errors import Unreadable
 from ..health import foreign_wal, landmarks, probe, structure
+from ..health.findings import settled
 from ..hermes.tables import LEASES, MESSAGES, is_store
 from ..host import capture, disk, files
 from ..host.processes import Process
@@ -138,7 +139,7 @@ def _has_misfit_log(path: str) -> bool:
 def _is_sound(path: str) -> bool:
     files.copy(path, path + ".checked")
     try:
-        return not probe.examine_copy(path + ".checked")["findings"]
+        return not settled(probe.examine_copy(path + ".checked")["findings"])
     finally:
         for suffix in ("", *SIDECARS):
             files.remove(path + ".checked" + suffix)

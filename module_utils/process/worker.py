@@ -66,7 +66,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
         with _started(python, account, variables, _BOOTSTRAP, paths, stderr) as child:
             answer = _exchange(child, job)
         if "result" in answer:
-            return cast(T, _without_orders(answer["result"]))
+            return cast(T, without_orders(answer["result"]))
         if "error" in answer:
             kind = {"Busy": errors.Busy, "NoSpace": errors.NoSpace, "Unreadable": errors.Unreadable}
             raise kind.get(answer["kind"], errors.StatedbError)(answer["error"], code=answer["code"])
@@ -111,7 +111,7 @@ def serve(job: dict[str, Any]) -> None:
         send(error=str(failure), kind=type(failure).__name__, code=failure.code)
 
 
-def _without_orders(result: object) -> object:
+def without_orders(result: Any) -> Any:
     """A worker's user can make it answer anything. Ansible would take facts in a module's result as the host's
     variables, and so as orders for the tasks that run as root."""
     if not isinstance(result, dict):

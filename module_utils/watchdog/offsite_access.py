@@ -11,13 +11,14 @@ from ..hermes.store import Store
 from ..host import accounts, files
 from ..host.restic import Settings
 from ..offsite import place
+from ..offsite.repository import Jobs
 from . import config as configs
 from . import paths
 
-_UNKNOWN = ""  # no password that the inventory could give
+_UNKNOWN = Jobs("", "")  # no password that the inventory could give
 
 
-def passwords(store: Store, settings: Settings) -> set[str]:
+def jobs_of(store: Store, settings: Settings) -> set[Jobs]:
     home = place.home_of(store).folder
     parents = [(os.path.dirname(paths.of(home, store.account, settings.watchdog_dir)), store.account)]
     if accounts.is_root():
@@ -32,7 +33,7 @@ def passwords(store: Store, settings: Settings) -> set[str]:
                     theirs = config and config.repository
                     is_same = theirs and (theirs.shown.rstrip("/"), theirs.host) == _place_of(settings)
                     if config and theirs and is_same and _is_of(config, store):
-                        found.add(theirs.password)
+                        found.add(Jobs(config.home, theirs.password))
             except (StatedbError, OSError, TypeError):
                 found.add(_UNKNOWN)
     return found
@@ -43,8 +44,8 @@ def with_the_key_of_the_jobs(store: Store) -> Store:
     if settings := store.offsite:
         own = settings.of_host(settings.host)
         derived = own.of_repository(place.name_of(own.host, store.account.name)).password
-        held = [each for each in passwords(store, own) - {derived, _UNKNOWN} if own.comes_from(each)]
-        store.offsite = replace(own, former=(*own.former, *held))
+        held = {each.password for each in jobs_of(store, own) - {_UNKNOWN}} - {derived}
+        store.offsite = replace(own, former=(*own.former, *filter(own.comes_from, held)))
     return store
 
 

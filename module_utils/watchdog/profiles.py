@@ -13,7 +13,7 @@ from .. import quantities
 from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..hermes import discovery, homes
 from ..hermes.store import Store
-from ..host import accounts, containers, disk
+from ..host import accounts, containers, disk, routes
 from ..snapshots import manifests
 from ..snapshots.retention import Policy
 from . import problems, state_file
@@ -118,7 +118,7 @@ def find(config: Config, remembered: Memory) -> list[Profile]:
 
 
 def _is_anothers(home: str) -> bool:
-    return os.path.isdir(home) and bool(os.stat(home).st_uid)
+    return os.path.isdir(home) and bool(os.stat(home).st_uid or routes.to(home).links)
 
 
 def forget_the_gone(config: Config, state: State, present: list[Profile]) -> None:

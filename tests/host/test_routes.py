@@ -31,12 +31,15 @@ def test_roots_own_files_links_and_missing_names_are_roots_alone(top):
 @pytest.mark.parametrize("mode", [0o775, 0o757])
 @pytest.mark.parametrize("name", ["roots", "roots/file", "roots/new"])
 def test_a_folder_that_others_can_write_is_not(top, mode, name):
+    os.chown(top / "roots", 0, NOBODY.gid)
     (top / "roots").chmod(mode)
     assert not accounts.is_roots_alone(f"{top}/{name}")
 
 
-def test_nor_a_file_that_a_group_can_write(top):
+def test_nor_a_file_that_a_group_but_roots_own_can_write(top):
     (top / "roots" / "file").chmod(0o664)
+    assert accounts.is_roots_alone(f"{top}/roots/file")
+    os.chown(top / "roots" / "file", 0, NOBODY.gid)
     assert not accounts.is_roots_alone(f"{top}/roots/file")
 
 

@@ -377,3 +377,14 @@ def test_a_hard_link_whose_live_name_cannot_be_found_is_named(home, user, monkey
     assert left_out(chosen(home)) == []
     with another_program(user / "live.db", "BEGIN EXCLUSIVE"):
         assert left_out(chosen(home))[0].startswith("hard.db: its newest rows")
+
+
+def test_own_links_into_what_is_not_sent_are_followed(home):
+    put(home, {"hermes-agent/.env": "KEY=1", ".cache/memories/MEMORY.md": "mine"})
+    link(home, {".env": "hermes-agent/.env", "memories": ".cache/memories"})
+    assert {".env", "memories/MEMORY.md"} <= chosen(home).outside.keys()
+
+
+def test_an_exclusion_outside_the_home_leaves_its_namesake_inside(home):
+    patterns = rules.as_patterns(["/var", "/no-such-logs"], str(home), "/")
+    assert [rules.is_excluded(name, patterns) for name in ("var", "no-such-logs")] == [False, True]

@@ -186,3 +186,21 @@ def test_maintenance_is_due_where_the_host_may_not_remove_its_old_copies(offsite
     assert upkeep.run(offsite.store(), 60, at_once=True) == [] and not upkeep.why_due(offsite.store())
     jobs.config.offsite_keep = 60
     assert [each["event"] for each in jobs.run("offsite")] == ["all_clear"]
+
+
+def test_a_key_stays_while_jobs_that_this_login_cannot_see_send_with_it(offsite, jobs):
+    jobs.run("offsite")
+    offsite.variable.update(password="the next", old_password=offsite.variable["password"])
+
+    assert "because watchdogs use it" in offsite.back_up()["summary"][-1]
+    with storage.rest(offsite.folder, append_only=False) as address:
+        offsite.variable["repository"] = address
+        assert "last copy was sent with it" in maintenance.run(offsite.place, 60, dry_run=False)["summary"][-1]
+
+    assert jobs.run("offsite") == [] and not jobs.job("offsite")["error"]
+
+
+def test_the_copies_say_how_long_their_host_can_be_silent(offsite, jobs):
+    jobs.config.offsite_home_every, jobs.config.every["offsite"], jobs.config.offsite_max_age = 3600, 6 * 3600, 10**5
+    tick(jobs)
+    assert offsite.place.copies()[-1].source.every == 6 * 3600

@@ -106,6 +106,17 @@ def test_a_server_that_is_dead_or_silent_is_given_up(tmp_path, program, monkeypa
             there.copies()
 
 
+def test_a_folder_that_hangs_is_given_up(offsite, monkeypatch):
+    """Reading a pipe blocks, as reading from a dead mount does."""
+    os.mkfifo(next(offsite.folder.glob("*/config")).with_name("hanging"))
+    offsite.variable["restic_path"] = str(wrapper := offsite.home / "restic")
+    wrapper.write_text(f"#!/bin/sh\n[ $1 = version ] && exec restic version\nexec cat {offsite.folder}/*/hanging\n")
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(restic, "_ANSWER_WITHIN", 0.2)
+    monkeypatch.setattr(restic, "_ASK_EVERY", 0.2)
+    assert "did not answer" in str(failure_of(offsite))
+
+
 def test_the_disk_that_is_full_is_the_one_that_is_named(chats, small_disk, program):
     with stored_on(FOLDER, chats.parent, program) as offsite:
         (offsite.home / "large").write_bytes(os.urandom(3 << 20))

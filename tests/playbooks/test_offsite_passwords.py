@@ -87,7 +87,7 @@ def test_the_jobs_of_0_2_0_move_to_a_new_key_and_never_to_one_that_is_refused(re
 
         assert "Off the host, the newest is" in play("catalog", repository=address)
         assert len(list(tmp_path.glob("server/*/keys/*"))) == 1
-        assert "watchdogs on this host use it" in play("backup", repository=address)
+        assert "because watchdogs use it" in play("backup", repository=address)
         assert job().returncode == 0
 
         refused = play("watchdogs", status=2, repository=address, password="a mistyped s3cr3t")

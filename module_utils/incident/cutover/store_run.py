@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...errors import StatedbError, explain
 from ...health import probe
-from ...health.findings import HEALTHY, WIPED
+from ...health.findings import WIPED, settled
 from ...health.history import HEADLINES
 from ...hermes.services import Services
 from ...hermes.store import Store
@@ -156,7 +156,7 @@ class StoreRun:
         if self.swapped or not self.journal.has(steps.DELETED):
             return None
         result = probe.probe(self.store, probe.FULL)
-        return None if result["verdict"] == HEALTHY else Trouble(verification.TEST, result["summary"])
+        return Trouble(verification.TEST, result["summary"]) if settled(result["findings"]) else None
 
     def _stand_down(self) -> Ending:
         with self.store.account.acting():

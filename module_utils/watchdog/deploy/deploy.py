@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import sys
 from collections.abc import Mapping
@@ -49,13 +48,15 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> dict[str, object
         heal_rights.apply(config, runner, own)
         if options["scheduler"] == "systemd":
             systemd_timers.linger(runner, own)
-        troubles = offsite_settings.settle(config, former, store, own)
+        offsite = offsite_settings.Rollout(options["offsite"], config, store, own)
+        troubles = offsite.before_the_jobs(former)
         inherited = None
         if former:
             with _runner(former[0], store).acting():
                 inherited = Memory(former[0].folder).read()
         work = partial(install.install, config, options["scheduler"], main, options["test_alert"], dry_run, inherited)
         result = worker.call(config.python, runner, {}, partial(work, is_apart=runner.uid != store.account.uid))
+        offsite.after_the_jobs()
         if not config.channels:
             result["warnings"].append(NO_CHANNEL)
         if not config.hermes_python:
@@ -144,7 +145,7 @@ def _config_of(options: Parameters, store: Store, runner: Account, folder: str) 
         ignored=options["health_ignore"],
         metrics_file=os.path.join(metrics, f"statedb-{os.path.basename(folder)}.prom") if metrics else None,
         **folders,
-        offsite=dataclasses.asdict(options["offsite"]) if is_present and options["offsite"] else None,
+        offsite=offsite_settings.for_the_jobs(options["offsite"], store) if is_present and options["offsite"] else None,
         offsite_exclude=options["offsite_exclude"],
         hermes_python=_lasting_name(store),
         python=_python(store, runner),

@@ -50,7 +50,7 @@ class Rollout:
 
     def after_the_jobs(self) -> None:
         if self._ready and self._given:
-            self._ready.retire_old_keys(offsite_access.passwords(self._home, self._given))
+            self._ready.retire_old_keys(self._home, offsite_access.jobs_of(self._home, self._given))
             self._changes.made += self._ready.changes
             self._changes.warnings += self._ready.warnings
 
@@ -64,9 +64,3 @@ class Rollout:
             if present and present.offsite and not restic_address.fault(present.offsite["repository"]):
                 return present.offsite
         return None
-
-
-def settle(config: Config, former: list[Config], store: Store, changes: Changes) -> list[str]:
-    given = config.repository
-    config.offsite = for_the_jobs(given, store) if given else None
-    return Rollout(given, config, store, changes).before_the_jobs(former)

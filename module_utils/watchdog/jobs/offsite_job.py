@@ -6,6 +6,7 @@ import time
 
 from ...alerts.message import WARNING
 from ...errors import Busy, StatedbError, explain
+from ...host import restic
 from ...offsite import place, send, upkeep
 from ...quantities import duration_text
 from ...text import first_of
@@ -21,15 +22,17 @@ _NAMES_SHOWN = 10
 def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
     first, config = profiles[0], profiles[0].config
     stores = {place.key_for(each.name): each.store for each in profiles}
-    every = 0 if by_hand else config.offsite_home_every
+    every = 0 if by_hand else max(config.offsite_home_every, config.every.get(OFFSITE, 0))
     try:
         result = send.send(place.home_of(first.store), stores, config.offsite_exclude, every=every)
     except (StatedbError, OSError) as error:
         if isinstance(error, Busy) and error.code == "other_run":
             return {OFFSITE: {"skipped": True}}  # the playbook is sending
+        if isinstance(error, restic.Full):
+            _why_maintenance_is_due(first, at_once=True)
         return {OFFSITE: {"error": f"{_age(first)} {explain(error)}"}}
     _tell_once(first, result)
-    due = _why_maintenance_is_due(first, by_hand=by_hand)
+    due = _why_maintenance_is_due(first, at_once=by_hand)
     with first.edit() as (_, found):
         found.note(SNAPSHOTS, OFFSITE, judge(first))
         sign = Sign(WARNING, "maintenance is due for the copies off the host", [due], config.playbook("maintenance"))
@@ -47,14 +50,14 @@ def _tell_once(first: Profile, result: send.Result) -> None:
     for warning in result["warnings"]:
         first.send_notice(Sign(WARNING, "another home has this one's name", [warning], command), SNAPSHOTS)
     with first.edit() as (notes, _):
-        notes["left_out"] = result["left_out"]
+        notes["left_out"] = [*told, *new]
 
 
-def _why_maintenance_is_due(first: Profile, *, by_hand: bool) -> str:
-    """The copy has been sent, so a failure here is not the job's."""
+def _why_maintenance_is_due(first: Profile, *, at_once: bool) -> str:
+    """It removes what it may first. A failure in that is not a failure to send."""
     home = place.home_of(first.store)
     try:
-        upkeep.run(home, first.config.offsite_keep, at_once=by_hand)
+        upkeep.run(home, first.config.offsite_keep, at_once=at_once)
     except (StatedbError, OSError) as error:
         upkeep.note(home, f"Old copies could not be removed. {explain(error)}")
     return upkeep.why_due(home) or ""
