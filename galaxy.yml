@@ -1,7 +1,7 @@
 ---
 namespace: hermes_ops
 name: statedb
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 authors:
   - The hermes_ops.statedb maintainers

@@ -15,10 +15,10 @@ dependencies:
     package_pip: ansible-runner
   galaxy:
     collections:
-      - name: collections/hermes_ops-statedb-0.2.0.tar.gz
+      - name: collections/hermes_ops-statedb-0.3.0.tar.gz
         type: file
 additional_build_files:
-  - src: hermes_ops-statedb-0.2.0.tar.gz
+  - src: hermes_ops-statedb-0.3.0.tar.gz
     dest: collections
 additional_build_steps:
   prepend_galaxy:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 
 def is_older(other: str | None) -> bool:
