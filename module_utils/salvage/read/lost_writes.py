@@ -33,6 +33,7 @@ _SIZES = f"{search.BASE}_docsize"
 _BLOCKS = tuple(f"{name}_data" for name in search.FAMILIES)
 _LISTS_OF_MESSAGES = (_SIZES, f"{search.TRIGRAM}_docsize", *search.INLINE_COPIES)
 _LAST_LEAVES = 4
+_HINTS_OF_ONE_ACCIDENT = 2
 _MISPLACED = ("a page of another tree", "keys out of order", "used twice")
 
 
@@ -189,8 +190,10 @@ def find(
         return found
     if database.pages.log.damaged_frames:
         return None  # the WAL says which pages are stale, and lost_commits.py goes by that
-    found.is_certain = False
-    return found if any(_hints(found, listed)) else None
+    hints = sum(_hints(found, listed))
+    # One accident can break an index or swap two pages, but it does not set the freelist back as well.
+    found.is_certain = bool(hints) and (hints > _HINTS_OF_ONE_ACCIDENT or found.header_is_stale)
+    return found if hints else None
 
 
 def _hints(found: LostWrites, listed: dict[str, int]) -> Iterator[bool]:
