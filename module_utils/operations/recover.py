@@ -45,7 +45,8 @@ def mend(states: list[str], seen: list[str], request: Request, work: str, predic
             ) from None
     if report["complete"] and any(deleted_files.name_of(view).startswith(deleted_files.OWN_WAL) for view in seen):
         report.update({"complete": False, "notes": [*report["notes"], OVERWRITTEN]})
-    united = bool(seen) or any(each["relation"] == DIVERGED and each["rows_used"] for each in report["sources"])
+    diverged = any(each["relation"] == DIVERGED and each["rows_used"] for each in report["sources"])
+    united = bool(seen) or diverged or report.get("united", False)
     return {**report, "base_view": base and deleted_files.name_of(base), "united": united}
 
 

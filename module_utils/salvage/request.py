@@ -40,6 +40,7 @@ class Request:
 
     def recover(self, *, allow_partial: bool) -> Report:
         output = self._output()
+        discovery.require_fit_for_root(os.path.dirname(output), self.store.account)
         return self.store.runtime.call(
             recover.recover, self.named, self.found, output, allow_partial, self.origins, self.make
         )

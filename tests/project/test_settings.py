@@ -16,7 +16,7 @@ def test_the_defaults_and_the_modules_documentation_are_what_the_specs_say():
 @pytest.mark.parametrize("role", WRITER["MODULE_OPTIONS"])
 def test_the_role_passes_on_each_setting_and_has_the_engines_default(role):
     tasks = "".join(path.read_text() for path in (REPO / "roles" / role / "tasks").iterdir())
-    variables = WRITER["_variables"](role)
+    variables = {**WRITER["_variables"]("common"), **WRITER["_variables"](role)}
     for name, option in WRITER["MODULE_OPTIONS"][role].items():
         assert any(line.strip().startswith(f"{name}:") and f"statedb_{name}" in line for line in tasks.splitlines())
         assert variables[f"statedb_{name}"].get("default", []) == option["default"], name

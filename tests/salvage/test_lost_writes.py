@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import findings
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import consent
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import consent, settings
 
 from testbed import judge, lost_writes
 from testbed.scene import Scene
 from tests.support.conversations import delete, hold, said
+from tests.support.host import Host
 from tests.support.oddities import examined
 from tests.support.stores import column, page_size, query, run_sql, salvage, statedb, tree
 
@@ -205,3 +206,17 @@ def test_counts_that_are_wrong_in_a_sound_store_are_no_lost_write(chats):
     delete(chats, "old-19")
 
     assert verdict(chats) == "healthy" and salvage(chats)[1]["complete"]
+
+
+def test_a_message_stored_during_the_recovery_does_not_replace_a_saved_one(chats):
+    older = copy_of(chats)
+    hold(chats, "late", 2, 30)
+    set_back(chats, older, every_page(older) - {1})
+    older.unlink()
+    saved = salvage(chats)[1]["tables"]["messages"]["rows"]
+    with Host(chats.parent) as host:
+        prepared = host.prepare(accept_loss=settings.ANY_LOSS)
+        hold(chats, "after", 1, 5)
+        host.commit(prepared, accept_loss=settings.ANY_LOSS)
+
+    assert len(said(chats)) == saved + 5
