@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import upkeep
 
 from tests.support.conversations import hold, said
 from tests.support.host import Host, ansible
-from tests.support.offsite import put
+from tests.support.offsite import Offsite, put
 
 pytestmark = pytest.mark.root
 
@@ -35,7 +36,9 @@ def test_from_a_backup_to_a_rebuild_with_a_password_from_a_vault(chats, tmp_path
         play("backup")
         assert "removed 2 snapshots" in play("maintenance", statedb_offsite_keep="1s")
         assert "(offsite, " in play("drill") and "Off the host, the newest is" in play("catalog")
-        play("health", statedb_depth="quick")
+        upkeep.note(Offsite(host.home).store(), "Some copies are too old.")
+        told = play("health", statedb_depth="quick")
+        assert "Maintenance is due. Some copies are too old." in told and "statedb.maintenance --limit" in told
         (row,) = json.loads((host.outside / "reports" / "health.json").read_text())["stores"]
         assert row["offsite_age_seconds"] >= row["restorable_age_seconds"]
         assert "is in use" in play("rebuild", status=2)

@@ -111,3 +111,18 @@ def test_what_a_host_is_sent_opens_its_own_repositories_only():
     assert "s3cr3t" not in sent + for_a_rebuild
     assert password(sent, "one") == password(for_a_rebuild, "one") == as_the_manual_derives(PASSWORD)
     assert password(sent, "two") != password(json.dumps(offsite), "two")
+
+
+def test_the_workstation_gives_a_key_to_a_repository_on_a_server_and_to_no_other(tmp_path):
+    with storage.rest(tmp_path / "server", append_only=True) as address:
+        environment = {**os.environ, "RESTIC_REPOSITORY": f"{address}root@one", "RESTIC_PASSWORD": PASSWORD}
+        subprocess.run(["restic", "--no-cache", "init"], env=environment, check=True, capture_output=True)
+        refusal = {"user": "root", "files": {}}
+
+        def mend(password):
+            access = Access({"offsite": {"repository": address, "password": password, "host": "one"}})
+            return access.mend(refusal, dry_run=False)
+
+        assert not mend("mistyped") and mend(PASSWORD).endswith("/root@one") and not mend(PASSWORD)
+    assert len(list(tmp_path.glob("server/*/keys/*"))) == 2
+    assert opens(tmp_path / "server/root@one", as_the_manual_derives(PASSWORD))
