@@ -37,8 +37,13 @@ def test_an_empty_file_beside_a_wal_that_cannot_be_looked_at_is_not_wiped(store)
     assert [each["verdict"] for each in probe.examine(str(store), probe.QUICK)["findings"]] == ["unknown"]
 
 
-def test_a_scan_that_cannot_tell_the_stores_files_does_not_say_that_nobody_holds_them(store):
-    beyond_sight(store.with_name("state.db-shm"))
+def test_a_scan_that_cannot_tell_the_stores_files_does_not_say_that_nobody_holds_them(store, monkeypatch):
+    def stat(path, real=os.stat, **options):
+        if str(path).endswith("db-shm"):
+            raise OSError(errno.EIO, os.strerror(errno.EIO), path)
+        return real(path, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
     with pytest.raises(OSError, match="db-shm"):
         holders.scan(str(store))
 

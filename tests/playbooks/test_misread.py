@@ -9,7 +9,6 @@ import yaml
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
-from ansible.plugins.loader import init_plugin_loader
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import commands
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import misread, variables
@@ -108,7 +107,6 @@ def test_what_arrives_as_typed(argument):
     ],
 )
 def test_an_ini_inventory(tmp_path, text, cause):
-    init_plugin_loader()
     (tmp_path / "hosts").write_text(f"[hermes]\n{text}\n")
     inventory = InventoryManager(DataLoader(), [str(tmp_path)])
     given = {**inventory.groups["hermes"].vars, **inventory.get_host("one").vars}

@@ -15,7 +15,10 @@ def parse(**settings):
 
 
 def test_the_roles_defaults_are_the_engines():
-    role = yaml.safe_load((REPO / "roles/watchdog/defaults/main.yml").read_text())
+    common, own = (
+        yaml.safe_load((REPO / f"roles/{each}/defaults/main.yml").read_text()) for each in ("common", "watchdog")
+    )
+    role = {**common, **own}
     assert {name: role[f"statedb_{name}"] for name in config.OPTIONS} == {
         name: option["default"] for name, option in config.OPTIONS.items()
     }
