@@ -11,6 +11,8 @@
         path: "{{ testbed_server }}"
         state: absent
       delegate_to: localhost
+      # The hosts share it.
+      throttle: 1
 
 - name: Destroy the host
   ansible.builtin.import_playbook: ../shared/destroy.yml

@@ -15,6 +15,7 @@
         state: directory
         mode: "0700"
       delegate_to: localhost
+      throttle: 1
 
     - name: Start rclone
       ansible.builtin.shell:
