@@ -10,11 +10,13 @@ import zlib
 from contextlib import suppress
 from datetime import datetime
 
-from ..errors import StatedbError
-from ..host import files
+from ..errors import Busy, StatedbError
+from ..host import files, locks
 from . import manifests
 from .formats import ManifestFields
 from .manifests import FULL
+
+_PATIENCE = 60
 
 
 def pack(source: str, target: str) -> None:
@@ -42,15 +44,21 @@ def free_name(dest: str, manifest: ManifestFields) -> str:
     return next((path for path in paths if not files.exists(path, follow=False)), paths[-1])
 
 
-def publish(packed: str, target: str, manifest: ManifestFields) -> None:
-    """Publish the manifest first, so that a crash cannot leave a snapshot without one."""
+def publish(packed: str, dest: str, manifest: ManifestFields) -> str:
+    """Returns the snapshot's path. The manifest comes first, so that a crash cannot leave a snapshot without one."""
     with files.create(packed + manifests.SUFFIX) as file:
         file.write(files.json_bytes(manifest))
-    if not files.exists(target, follow=False):
-        files.remove(target + manifests.SUFFIX)
-    files.publish(packed + manifests.SUFFIX, target + manifests.SUFFIX)
-    try:
-        files.publish(packed, target)
-    except (StatedbError, OSError):
-        files.remove(target + manifests.SUFFIX)
-        raise
+    # Two jobs can finish in the same second, and would choose the same name.
+    with locks.on_folder(dest, _PATIENCE) as is_alone:
+        if not is_alone:
+            raise Busy(f"Another run is writing to {dest}. Try again in a minute.", code="other_run")
+        target = free_name(dest, manifest)
+        if not files.exists(target, follow=False):
+            files.remove(target + manifests.SUFFIX)
+        files.publish(packed + manifests.SUFFIX, target + manifests.SUFFIX)
+        try:
+            files.publish(packed, target)
+        except (StatedbError, OSError):
+            files.remove(target + manifests.SUFFIX)
+            raise
+    return target

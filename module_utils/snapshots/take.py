@@ -125,10 +125,10 @@ class Series:
             packed, search = image.pack_lean(), "none"
         manifest = self._describe(packed, state, search)
         self._require_room(manifest)
-        target = packing.free_name(self.dest, manifest)
         namesakes = labels.named(self._present(), self.label) if self.label else []
-        if not self.dry_run:
-            packing.publish(packed, target, manifest)
+        target = (
+            packing.free_name(self.dest, manifest) if self.dry_run else packing.publish(packed, self.dest, manifest)
+        )
         warnings = self._doubts(manifest["suspect"]) + [past.advisory(each)["message"] for each in manifest["setbacks"]]
         if namesakes:
             warnings.append(f"{namesakes[-1]['snapshot']} has the same label, which now means the new snapshot")

@@ -2,13 +2,15 @@ import hashlib
 import json
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import files
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import manifests, packing, take
 
 from testbed import compare, incident, judge
 from testbed.hermes import fill
@@ -84,3 +86,22 @@ def test_a_snapshot_of_a_wiped_store_is_taken_and_marked(store):
     result = snapshot(store)
     assert "ids have fallen to 10" in result["suspect"] and result["counts"]["messages"] == 10
     assert not snapshot(store)["changed"]
+
+
+@pytest.mark.parametrize("kind", ["full", "lean"])
+def test_two_jobs_that_publish_in_the_same_second_each_get_a_name(store, tmp_path, monkeypatch, kind):
+    """The lean job and the increment job start together on a host that has no snapshot yet."""
+    manifest, dest = take.take(str(store), str(tmp_path / "first"), False, kind), tmp_path / "snapshots"
+    dest.mkdir()
+    link = files.publish
+    monkeypatch.setattr(files, "publish", lambda *paths: link(*paths) or time.sleep(0.1))
+
+    def publish(number):
+        packed = tmp_path / f"packed-{number}"
+        packed.write_text(str(number))
+        return packing.publish(str(packed), str(dest), {**manifest, "size": 1, "sha256": files.sha256(str(packed))})
+
+    with ThreadPoolExecutor() as pool:
+        names = set(pool.map(publish, range(2)))
+    assert len(names) == 2
+    assert {each["snapshot"] for each in manifests.read_all(str(dest), None) if manifests.is_intact(each)} == names
