@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, explain
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import transfer
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import Relay, Result
 

@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import steps
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import send, tags
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import send
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import tags
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import steps
 
 from benchmarks import baselines
 from benchmarks.increments import add_messages

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
 
 ROOT = Path(__file__).parents[1]

@@ -72,8 +72,7 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities, setting
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import backup
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import backup, options
 
 
 def main() -> None:

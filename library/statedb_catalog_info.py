@@ -52,13 +52,13 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import listing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import catalog
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 
 def work(parameters: options.Parameters) -> options.Outgoing:
-    result = catalog.of(offsite_access.with_the_key_of_the_jobs(options.store(parameters)))
+    result = listing.of(offsite_access.with_the_key_of_the_jobs(options.store(parameters)))
     if not result["not_checked"]:
         return result
     return {**result, "failed": True, "msg": "; ".join(result["not_checked"]), "code": "record_unreadable"}

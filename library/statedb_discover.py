@@ -76,7 +76,7 @@ problem:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_info import plan
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import plan
 
 
 def discover(parameters: options.Parameters) -> options.Outgoing:

@@ -53,8 +53,8 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import drill
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 

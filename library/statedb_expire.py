@@ -53,10 +53,10 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import maintenance
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import maintenance
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite.place import Place
 
 
 def main() -> None:

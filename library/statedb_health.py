@@ -71,8 +71,8 @@ problem:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import health
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_info import health
 
 
 def check(parameters: options.Parameters) -> options.Outgoing:

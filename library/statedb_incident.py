@@ -167,9 +167,9 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy, NotBegun
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Store
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal_progress, outcome, prepare
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.cutover import run
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import journal_progress, outcome, prepare
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 

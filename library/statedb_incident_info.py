@@ -59,7 +59,7 @@ progress:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal_progress
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import journal_progress
 
 
 def look(parameters: options.Parameters) -> options.Outgoing:

@@ -101,7 +101,7 @@ hermes_python:
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import store_probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
 
 
 def main() -> None:

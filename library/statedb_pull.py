@@ -80,8 +80,9 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import manifests, transfer
 
 
 def serve(parameters: options.Parameters) -> options.Outgoing:

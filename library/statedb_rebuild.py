@@ -87,9 +87,9 @@ summary:
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import plan, steps
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss.origin import Origin
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import plan, steps
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import Origin
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
 
 def work(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:

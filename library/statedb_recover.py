@@ -81,8 +81,7 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import for_salvage
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import for_salvage, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.formats import Report
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import report as reports
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import summary

@@ -87,9 +87,10 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import labels, manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import labels, manifests, take
 
 
 def main() -> None:

@@ -11,14 +11,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..module_utils.backups.offsite import keys
+from ..module_utils.catalog.offsite.place import Place
+from ..module_utils.catalog.offsite.refusals import Refusal
 from ..module_utils.errors import StatedbError
 from ..module_utils.host import accounts
 from ..module_utils.host.restic import Restic, Settings, WrongPassword
 from ..module_utils.host.restic_settings import HOST
-from ..module_utils.host_loss.origin import Origin
-from ..module_utils.offsite import keys
-from ..module_utils.offsite.place import Place
-from ..module_utils.offsite.refusals import Refusal
+from ..module_utils.rebuild.origin import Origin
 
 _FILE_OF_A_REPOSITORY = re.compile(r"config|keys/[0-9a-f]{64}")
 

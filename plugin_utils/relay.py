@@ -14,8 +14,8 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 
 from ..module_utils import cli
+from ..module_utils.catalog.offsite.refusals import Refusal
 from ..module_utils.errors import StatedbError, explain
-from ..module_utils.offsite.refusals import Refusal
 from . import screen
 from .offsite_keys import Access
 

@@ -18,7 +18,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
 
 
 # These run whole recoveries, playbooks or gateways.
-SLOW = ("tests/crash/", "tests/incident/", "tests/installs/", "tests/offsite/", "tests/operations/", "tests/playbooks/")
+SLOW = ("tests/crash/", "tests/recovery/", "tests/installs/", "tests/backups/offsite/", "tests/playbooks/")
 
 
 def pytest_itemcollected(item):

@@ -7,17 +7,18 @@ import os
 import shlex
 from functools import partial
 
-from ..copies import catalog as catalogs
-from ..copies import drill as drills
-from ..copies import to_file
-from ..health.findings import EXIT_STATUS
+from ..backups import drill as drills
+from ..backups import to_file
+from ..backups.increments import take as increments
+from ..backups.snapshots import take
+from ..catalog import listing
+from ..catalog.snapshots import labels, manifests
+from ..findings import EXIT_STATUS
 from ..hermes import discovery, homes
 from ..hermes.store import Store
-from ..incident import store_probe
-from ..incident.journal import Journal
-from ..increments import take as increments
+from ..recovery import store_probe
+from ..recovery.journal import Journal
 from ..setting import names
-from ..snapshots import labels, manifests, take
 from ..watchdog import config as configs
 from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
 
@@ -46,7 +47,7 @@ def increment(arguments: argparse.Namespace) -> Answer:
 
 def catalog(arguments: argparse.Namespace) -> Answer:
     store = store_of(arguments)
-    result = catalogs.of(store)
+    result = listing.of(store)
     if not (result["copies"] or result["not_checked"]):
         store_probe.require_a_store(store)
     return ERROR if result["not_checked"] else 0, result, result["summary"]

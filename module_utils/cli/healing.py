@@ -13,11 +13,11 @@ from ..hermes import homes
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host.accounts import NEEDS_ROOT
-from ..incident import consent, outcome, prepare, store_probe
-from ..incident.cutover import run
-from ..incident.outcome import Result
-from ..incident.settings import Settings, accepted_loss
 from ..process.worker import PROGRAM
+from ..recovery import consent, outcome, prepare, store_probe
+from ..recovery.cutover import run
+from ..recovery.outcome import Result
+from ..recovery.settings import Settings, accepted_loss
 from ..setting import names
 from . import copies
 from .terminal import INCOMPLETE, UNVERIFIED, Answer

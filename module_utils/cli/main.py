@@ -9,20 +9,19 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from .. import release
-from ..copies import for_salvage
+from ..catalog.snapshots import manifests
 from ..errors import StatedbError, explain
+from ..findings import EXIT_STATUS, UNKNOWN, finding
 from ..health import handles, probe
-from ..health.findings import EXIT_STATUS, UNKNOWN, finding
 from ..hermes import discovery
 from ..hermes.store import Store
-from ..incident import store_probe
+from ..recovery import store_probe
 from ..salvage.report import report as reports
 from ..salvage.report import summary
 from ..salvage.request import Request
-from ..snapshots import manifests
 from ..text import counted
 from ..watchdog.config import JOBS
-from . import copies, jobs, probing, terminal
+from . import copies, for_salvage, jobs, probing, terminal
 from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
 
 _ZIPAPP = "~/.local/state/statedb/$USER/statedb.pyz"

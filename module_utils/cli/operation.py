@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .. import setting
-from ..incident.settings import Settings
-from ..operations.request import OPERATIONS, RECOVER
+from ..recovery.operations.request import OPERATIONS, RECOVER
+from ..recovery.settings import Settings
 from .options import Options, Parameters, controls
 
 # Options that planning and running an operation both need.

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from ..catalog.offsite import refusals
 from ..errors import StatedbError, explain
 from ..hermes import discovery
 from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import restic
-from ..offsite import refusals
 from ..process import background_job, engine_source, logind, worker
 from ..setting import names
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from typing import TypedDict, cast
 
+from .. import findings
 from ..errors import StatedbError, explain
-from ..health import findings, probe
-from ..health.findings import EXIT_STATUS, UNKNOWN, Advisory, Finding, finding
+from ..findings import EXIT_STATUS, UNKNOWN, Advisory, Finding, finding
+from ..health import probe
 from ..health.handles import Handles
 from ..health.result import Probe
 from ..hermes import discovery, homes
 from ..hermes.store import Store
-from ..host_info import stores
-from ..incident import store_probe
+from ..recovery import store_probe
+from .host_info import stores
 from .terminal import Answer
 
 

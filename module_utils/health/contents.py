@@ -12,18 +12,18 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from .. import progress
+from ..findings import DAMAGED, RELEASE, SEARCH_DAMAGED, UNKNOWN, Advisory, Evidence, Finding, finding
 from ..hermes import search, selftest, tables
 from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, META, SESSIONS
-from ..rebuild import blueprint, checks, trial
-from ..rebuild.connection import REFUSALS, connect
 from ..sqlite_errors import is_malformed, may_need_another_sqlite, needs_application
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
 from ..sqlitefile.schema import Entry, Schema, quote
 from ..text import counted
+from ..writer import blueprint, checks, trial
+from ..writer.connection import REFUSALS, connect
 from . import index_blocks
-from .findings import DAMAGED, RELEASE, SEARCH_DAMAGED, UNKNOWN, Advisory, Evidence, Finding, finding
 
 ORPHANS = "foreign_keys"  # the check that finds messages without their session
 

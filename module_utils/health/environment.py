@@ -7,10 +7,10 @@ import sqlite3
 import stat
 from collections.abc import Iterator
 
+from ..findings import NOT_WRITABLE, Advisory, Evidence, Finding, finding
 from ..host import accounts, disk
 from ..quantities import size_text
 from ..sqlitefile.pages import SIDECARS
-from .findings import NOT_WRITABLE, Advisory, Evidence, Finding, finding
 
 _RISKY_FILESYSTEMS = ("nfs", "cifs", "smb", "9p", "v9fs", "virtiofs", "drvfs", "vboxsf", "fuse")
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from .. import findings
+from ..findings import STALE_HANDLES, UNKNOWN, Finding, finding
 from ..host import accounts, holders, processes
 from ..host.holders import HolderFacts, Scan
-from . import findings
-from .findings import STALE_HANDLES, UNKNOWN, Finding, finding
 
 _NO_PROC = "/proc is not mounted, so the holders of the store are unknown; mount it with: mount -t proc proc /proc"
 

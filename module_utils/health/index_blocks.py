@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 
-from ..rebuild import checks
-from ..rebuild.connection import REFUSALS, can_create, connect, exists
 from ..sqlite_errors import is_later_search_format
 from ..sqlitefile.record import varint
 from ..sqlitefile.schema import Entry, quote
+from ..writer import checks
+from ..writer.connection import REFUSALS, can_create, connect, exists
 
 _TOTALS = 1  # the id of the block in which FTS5 keeps them
 _VALUE = r"""\s*=\s*(?:'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^]]*\]|\w+)"""

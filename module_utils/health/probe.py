@@ -7,7 +7,13 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Optional
 
+from .. import findings
+from ..catalog.past import history as past
+from ..catalog.past import landmarks
+from ..catalog.past.formats import Landmarks
+from ..catalog.past.history import History
 from ..errors import NoSpace, StatedbError, Unreadable, explain
+from ..findings import DAMAGED, NOT_WRITABLE, UNKNOWN, WIPED, Finding, finding
 from ..hermes import runtime, selftest, service_discovery
 from ..hermes.services import Controls
 from ..hermes.store import Store
@@ -16,12 +22,8 @@ from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
 from ..text import counted, first_of
-from . import environment, findings, handles, landmarks, services, structure
-from . import history as past
+from . import environment, handles, services, structure
 from .contents import Contents
-from .findings import DAMAGED, NOT_WRITABLE, UNKNOWN, WIPED, Finding, finding
-from .formats import Landmarks
-from .history import History
 from .result import Examined, Probe
 
 QUICK, FULL = "quick", "full"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ..catalog.past.formats import Message
+from ..catalog.past.landmarks import Look
+from ..findings import Advisory, Finding
 from ..host.holders import HolderFacts
-from .findings import Advisory, Finding
-from .formats import Message
-from .landmarks import Look
 
 
 class Facts(TypedDict):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..findings import STALE_HANDLES, Advisory, Finding, finding
 from ..hermes import gateway, launches
 from ..hermes.gateway import Gateway
 from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import holders
 from ..host.holders import Scan
-from .findings import STALE_HANDLES, Advisory, Finding, finding
 
 GATEWAY = "gateway"
 

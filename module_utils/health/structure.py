@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from ..catalog.past.formats import Message
+from ..findings import DAMAGED, SEARCH_DAMAGED, WIPED, Evidence, Finding, finding
 from ..hermes import search, selftest, tables
 from ..hermes.tables import MESSAGES, META, SESSIONS
-from ..rebuild.blueprint import buildable_families, is_derived, unbuildable_families
 from ..sqlitefile import btree
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, Row
@@ -16,9 +17,8 @@ from ..sqlitefile.search_blocks import FIRST_SEGMENT
 from ..sqlitefile.sectors import SECTOR
 from ..sqlitefile.survey import Fault
 from ..text import counted
+from ..writer.blueprint import buildable_families, is_derived, unbuildable_families
 from . import foreign_wal
-from .findings import DAMAGED, SEARCH_DAMAGED, WIPED, Evidence, Finding, finding
-from .formats import Message
 from .result import Facts
 
 _PAGES_NAMED = 20

@@ -1,1 +1,1 @@
-"""Builds a new store from rows, then indexes and verifies it."""
+"""Brings the Hermes home of a lost host back on another."""

@@ -7,21 +7,22 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
+from ..catalog import archives
+from ..catalog.sources import Maker, Origins, no_maker
 from ..errors import StatedbError
 from ..host import capture, disk, files
-from ..rebuild.blueprint import Blueprint
-from ..rebuild.builder import Builder
-from ..rebuild.compacting import compact
-from ..rebuild.verify import verify
 from ..sqlitefile.header import Header
 from ..sqlitefile.pages import CONTENT, SIDECARS
+from ..writer.blueprint import Blueprint
+from ..writer.builder import Builder
+from ..writer.compacting import compact
+from ..writer.verify import verify
 from .formats import QUARANTINED, Report
 from .merge.branch_schema import widen, with_sessions
 from .merge.quarantine import Quarantine
 from .merge.sound_tables import SoundTables
 from .merge.store import StoreMerge
-from .options import Maker, Options, Origins, no_maker
-from .read import archives
+from .options import Options
 from .report.report import QUARANTINE_SUFFIX, SUFFIX, compile_report
 from .sources.source_set import SourceSet
 

@@ -6,14 +6,14 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ..catalog import archives
+from ..catalog.sources import Maker, Origins, no_maker
 from ..errors import StatedbError
 from ..hermes import discovery
 from ..hermes.store import Store
 from ..host import files, records
 from . import recover
 from .formats import REPORT_FORMAT, Report
-from .options import Maker, Origins, no_maker
-from .read import archives
 from .report.report import SUFFIX
 
 

@@ -3,7 +3,7 @@
 from typing import Optional, TypedDict
 
 from ..alerts.formats import Entry
-from ..health.formats import Landmarks
+from ..catalog.past.formats import Landmarks
 
 # How far a log file has been read, and a digest that identifies it. Rotation changes names, and inodes are reused.
 Cursor = tuple[int, str]

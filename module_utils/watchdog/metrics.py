@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ..backups.snapshots import retention
+from ..catalog.increments import chains
+from ..catalog.offsite import place
+from ..catalog.snapshots import manifests
 from ..host import disk, files
-from ..increments import chains
-from ..offsite import place
-from ..snapshots import manifests, retention
 from .config import Config
 from .formats import Notes, State
 from .problems import TOPICS, Problems

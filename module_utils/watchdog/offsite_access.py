@@ -6,12 +6,12 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
+from ..backups.offsite.repository import Jobs
+from ..catalog.offsite import place
 from ..errors import StatedbError
 from ..hermes.store import Store
 from ..host import accounts, files
 from ..host.restic import Settings
-from ..offsite import place
-from ..offsite.repository import Jobs
 from . import config as configs
 from . import paths
 

@@ -7,11 +7,11 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, cast
 
+from .. import findings
 from ..alerts import message, outbox
 from ..alerts.formats import Alert
 from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIES, WARNING
-from ..health import findings
-from ..health.findings import Finding
+from ..findings import Finding
 from ..hermes.signatures import SIGNATURES
 from ..quantities import duration_text
 from ..text import first_of

@@ -11,11 +11,11 @@ from typing import TypedDict
 
 from .. import quantities
 from ..alerts.message import CRITICAL, NOTICE, WARNING
+from ..backups.snapshots.retention import Policy
+from ..catalog.snapshots import manifests
 from ..hermes import discovery, homes
 from ..hermes.store import Store
 from ..host import accounts, containers, disk, routes
-from ..snapshots import manifests
-from ..snapshots.retention import Policy
 from . import problems, state_file
 from .config import FRESHNESS, HEAL, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
 from .formats import Notes, State

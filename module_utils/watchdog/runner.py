@@ -10,9 +10,9 @@ from typing import Literal
 
 from ..errors import StatedbError, explain
 from ..host import locks
-from ..incident import locking
 from ..process import deadline
 from ..quantities import duration_text
+from ..recovery import locking
 from . import notify, profiles
 from .config import FRESHNESS, HEALTH, INCREMENT, LANES, OFFSITE, SNAPSHOT, WATCH, Config
 from .jobs import copy_jobs, freshness, heal_job, increment_job, journald, offsite_job, quick_check

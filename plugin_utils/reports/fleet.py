@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ...module_utils import release
-from ...module_utils.health.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN
+from ...module_utils.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN
 from ...module_utils.quantities import duration_text, size_text
 from ...module_utils.text import aligned, counted, first_of
 from ...module_utils.watchdog import job_status

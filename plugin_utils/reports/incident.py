@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...module_utils.incident import stakes
-from ...module_utils.incident.formats import JournalFields
-from ...module_utils.incident.outcome import never_stored
+from ...module_utils.recovery import stakes
+from ...module_utils.recovery.formats import JournalFields
+from ...module_utils.recovery.outcome import never_stored
 from ...module_utils.salvage.formats import Report
 from ...module_utils.salvage.report.summary import describe_loss, standing
 from . import page_map

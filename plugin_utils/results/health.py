@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.health.findings import UNKNOWN
+from ...module_utils.findings import UNKNOWN
 from .. import notes
 from ..reports import fleet, saving
 from . import recovery

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ...module_utils.health.findings import HEALTHY
+from ...module_utils.findings import HEALTHY
 from .told import Given, Told, entries_for_unseen, entry, sentences, unseen
 
 _NO_ACCESS = (

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from ...module_utils.health import findings
-from ...module_utils.incident import consent
-from ...module_utils.incident.outcome import ABANDONED, FAILED, HEALTHY, READY, RECOVERED, REFUSED
-from ...module_utils.operations.request import ROLLBACK
+from ...module_utils import findings
+from ...module_utils.recovery import consent
+from ...module_utils.recovery.operations.request import ROLLBACK
+from ...module_utils.recovery.outcome import ABANDONED, FAILED, HEALTHY, READY, RECOVERED, REFUSED
 from ...module_utils.text import printable
 from .. import commands
 from ..reports import saving

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils.health.findings import UNKNOWN
+from ...module_utils.findings import UNKNOWN
 from ...module_utils.host.accounts import NEEDS_ROOT
 
 Result = dict[str, Any]

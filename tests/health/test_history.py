@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import manifests, retention
 
 from testbed.hermes import hermes_python
 from tests.support.conversations import begin_anew, delete, hold, save

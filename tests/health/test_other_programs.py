@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.blueprint import Unbuildable
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer.blueprint import Unbuildable
 
 from tests.support.oddities import contents, examined, found
 from tests.support.stores import column, destroy, salvage

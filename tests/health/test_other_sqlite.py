@@ -9,14 +9,14 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import runtime, search
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.operations import compact
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.operations.request import Request
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.blueprint import Unbuildable
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations import compact
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations.request import Request
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import summary
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import dialect
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer.blueprint import Unbuildable
 
 from tests.support.oddities import NEW_MESSAGE, contents, examined, found, redefine, small_store
 from tests.support.snapshots import unpacked

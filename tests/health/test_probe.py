@@ -4,10 +4,11 @@ import os
 import shutil
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import environment, probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import capture, disk
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import manifests, take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import wal
 
 from testbed import external_layout, incident

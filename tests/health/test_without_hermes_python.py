@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import take as increments
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import store_at
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import plan, store_probe
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.increments import take as increments
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import plan, store_probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
 from tests.health.test_other_sqlite import INDEXED_OTHERWISE, ZEROED
 from tests.support.oddities import contents, small_store

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import stores
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import (
     discovery,
@@ -25,10 +26,9 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import (
     processes,
 )
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.systemd import Manager, Status
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_info import stores
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import targets
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import captures
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.process import worker
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import targets
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import captures
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config import Config
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import deploy
 

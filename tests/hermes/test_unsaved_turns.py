@@ -7,7 +7,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.operations import unsaved_turns
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations import unsaved_turns
 
 from testbed.hermes import hermes_python
 from tests.support.stores import column, digests, query, run_sql

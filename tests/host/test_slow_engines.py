@@ -6,12 +6,12 @@ import shutil
 import sys
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import stores
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, in_container
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, containers, processes
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_info import stores
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import targets
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import targets
 
 from testbed.hermes import hermes_python
 from tests.support.users import SYSTEM_PYTHON, open_folder

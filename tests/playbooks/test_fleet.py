@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import locking
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import locking
 
 from tests.support.host import UNREACHABLE, Host, ansible, play
 from tests.support.stores import column, destroy, digests, tree

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite import upkeep
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import upkeep
 
 from tests.support.conversations import hold, said
 from tests.support.host import Host, ansible

@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import Settings
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.offsite_keys import Access
 
 from testbed import storage

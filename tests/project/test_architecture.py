@@ -13,18 +13,12 @@ from testbed.hermes import REPO
 ENGINE = REPO / "module_utils"
 # From the top down. A file belongs to the longest of these that its name begins with.
 LAYERS = (
-    "cli",
-    "host_info",
-    "host_loss",
+    *("cli", "cli.host_info"),
     *("watchdog.deploy", "watchdog.runner", "watchdog.jobs", "watchdog"),
     "alerts",
-    *("incident.cutover", "incident"),
-    "operations",
-    "copies",
-    "offsite",
-    "increments",
-    "snapshots",
-    "diff",
+    "rebuild",
+    *("recovery.cutover", "recovery", "recovery.operations", "recovery.diff"),
+    *("backups", "backups.offsite", "backups.increments", "backups.snapshots"),
     *(
         "salvage.request",
         "salvage.recover",
@@ -35,12 +29,14 @@ LAYERS = (
         "salvage",
     ),
     "health",
-    "rebuild",
+    *("catalog", "catalog.offsite", "catalog.increments", "catalog.snapshots", "catalog.past"),
+    *("catalog.archives", "catalog.sources"),
+    "writer",
     "hermes",
     "process",
     "host",
     "sqlitefile",
-    *("setting", "progress", "dates", "quantities", "text", "errors", "sqlite_errors", "release"),
+    *("findings", "setting", "progress", "dates", "quantities", "text", "errors", "sqlite_errors", "release"),
 )
 FILES = {".".join(path.relative_to(ENGINE).with_suffix("").parts): path for path in ENGINE.rglob("*.py")}
 del FILES["__init__"]
@@ -96,7 +92,7 @@ def test_no_import_runs_in_a_circle():
     assert set(order) >= FILES.keys()
 
 
-@pytest.mark.parametrize("name", ["host_info.health", "host_info.plan"])
+@pytest.mark.parametrize("name", ["cli.host_info.health", "cli.host_info.plan"])
 def test_a_look_at_a_host_does_not_bring_salvage_along(name):
     """A host compiles all that a module imports, in each call. That is most of what a healthy host costs."""
     reached = {name}

@@ -9,8 +9,8 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import accepted_loss
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.process import detach, worker
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import accepted_loss
 
 from testbed.hermes import REPO
 

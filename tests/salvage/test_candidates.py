@@ -7,10 +7,9 @@ import shutil
 import zipfile
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import candidates
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import archives, candidates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, Unreadable
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.read import archives
 
 from testbed import judge
 from tests.support.stores import destroy, digests, salvage, tree

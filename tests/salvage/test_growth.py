@@ -5,8 +5,8 @@ import threading
 from unittest import mock
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import builder, indexing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.read.index_evidence import IndexEvidence
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer import builder, indexing
 
 from tests.support.oddities import NEW_MESSAGE, contents, small_store
 from tests.support.stores import destroy, indexes_of, run_sql, salvage, tree

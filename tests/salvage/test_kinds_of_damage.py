@@ -3,8 +3,8 @@
 import os
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import findings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Unreadable
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import findings
 
 from testbed.damage import KINDS
 from testbed.scene import Scene

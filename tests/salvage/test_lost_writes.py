@@ -4,8 +4,8 @@ import os
 import shutil
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import findings
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import consent, settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import findings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import consent, settings
 
 from testbed import judge, lost_writes
 from testbed.scene import Scene

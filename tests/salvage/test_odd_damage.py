@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.diff import apply, by_row
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.diff import by_row
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer import apply
 
 from tests.support.oddities import NEW_MESSAGE, ODDITIES, contents, examined, found, redefine, small_store
 from tests.support.stores import column, destroy, run_sql, salvage, tree

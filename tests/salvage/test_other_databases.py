@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import findings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import findings
 
 from testbed import pages
 from tests.support.oddities import examined

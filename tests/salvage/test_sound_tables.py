@@ -1,8 +1,8 @@
 """Letting SQLite copy what is sound is a short cut, and must not show in the result."""
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.writer import TableWriter
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.merge.sound_tables import SoundTables
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer.table_writer import TableWriter
 
 from testbed import judge
 from testbed.damage import KINDS

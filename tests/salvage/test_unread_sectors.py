@@ -5,8 +5,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.diff import by_page
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.diff import by_page
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.database import Database
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.pages import PageFile
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.sectors import MARK, SECTOR

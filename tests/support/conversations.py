@@ -6,11 +6,12 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import candidates
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import candidates
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increments import replay
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import selftest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.increments import replay
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import manifests, take
 
 from testbed.hermes import fill
 from tests.support.snapshots import store_at

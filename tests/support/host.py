@@ -12,9 +12,9 @@ from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import prepare
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.cutover import run
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
 from testbed import incident
 from testbed.hermes import REPO, TESTBED, hermes_python

@@ -6,8 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.copies import choice, to_file
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.increments import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import to_file
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 
 from tests.support.snapshots import store_at

@@ -9,14 +9,14 @@ import stat
 import subprocess
 from contextlib import closing
 
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import backup, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss import backup, plan, steps
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host_loss.origin import Origin
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.offsite.place import Place
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import plan, steps
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import Origin
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
 from testbed.hermes import hermes_python
 

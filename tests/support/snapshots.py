@@ -6,8 +6,8 @@ import json
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.snapshots import take
 
 from testbed.hermes import hermes_python
 

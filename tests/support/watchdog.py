@@ -6,7 +6,7 @@ import time
 from functools import partial
 from unittest import mock
 
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config, runner
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import healing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.state_file import Memory

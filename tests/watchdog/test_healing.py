@@ -9,7 +9,7 @@ import time
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import prepare, stakes
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare, stakes
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
 
 from testbed import incident

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.alerts import outbox
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import locks
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import journal, locking
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import journal, locking
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import problems, state_file
 
 from testbed import incident

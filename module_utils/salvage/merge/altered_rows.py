@@ -15,12 +15,12 @@ from ...hermes import search
 from ...hermes.search import Family
 from ...hermes.tables import FIXED_COLUMNS, MESSAGE_IDENTITY, MESSAGES
 from ...host import disk
-from ...rebuild import checks
-from ...rebuild.builder import Builder
-from ...rebuild.connection import connect, sqlite_name
-from ...rebuild.writer import TableWriter
 from ...sqlitefile.record import UNKNOWN, Named, byte_length
 from ...sqlitefile.rows import INVALID_TEXT, ZEROS, Row, rows_on
+from ...writer import checks
+from ...writer.builder import Builder
+from ...writer.connection import connect, sqlite_name
+from ...writer.table_writer import TableWriter
 from ..read.rowids import RowidSet
 from ..read.search_evidence import SearchEvidence
 from ..read.source import Source

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ...hermes.tables import SESSIONS, is_store
-from ...rebuild.blueprint import data_tables
 from ...sqlitefile.schema import Schema, Table, with_columns
+from ...writer.blueprint import data_tables
 
 
 def widen(schema: Schema, branches: Iterable[Schema]) -> Schema:

@@ -12,10 +12,10 @@ from itertools import zip_longest
 
 from ...hermes.tables import MESSAGES
 from ...host import disk
-from ...rebuild.blueprint import intact_families
-from ...rebuild.connection import connect
-from ...rebuild.indexing import Part
-from ...rebuild.writer import TableWriter
+from ...writer.blueprint import intact_families
+from ...writer.connection import connect
+from ...writer.indexing import Part
+from ...writer.table_writer import TableWriter
 from ..read.source import Source
 from .table_output import TableOutput
 

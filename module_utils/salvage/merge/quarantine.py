@@ -7,8 +7,8 @@ import sqlite3
 from typing import Any
 
 from ...host import files
-from ...rebuild.connection import connect
 from ...sqlitefile.record import UNKNOWN, RawText
+from ...writer.connection import connect
 
 FORMAT = 1
 

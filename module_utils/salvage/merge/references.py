@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...hermes.tables import MESSAGES, SESSIONS, TIME_COLUMNS
-from ...rebuild import checks
-from ...rebuild.writer import Key, Rows
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import ForeignKey, quote
+from ...writer import checks
+from ...writer.table_writer import Key, Rows
 from ..sources.source_set import SourceSet
 from .table_output import TableOutput
 

@@ -19,13 +19,13 @@ from ...hermes import search, tables
 from ...hermes.tables import MESSAGES, META, PROMPTS, SESSIONS, TIME_COLUMNS
 from ...host import capture, disk, files
 from ...process import threads
-from ...rebuild import checks
-from ...rebuild.blueprint import data_tables
-from ...rebuild.connection import attached, connect
-from ...rebuild.indexing import Part
 from ...sqlitefile.pages import SIDECARS
 from ...sqlitefile.rows import INVALID_TEXT, ZEROS, rows_on
 from ...sqlitefile.schema import Table
+from ...writer import checks
+from ...writer.blueprint import data_tables
+from ...writer.connection import attached, connect
+from ...writer.indexing import Part
 from ..read.source import Source
 from . import altered_rows
 from .early_indexing import EarlyIndexing

@@ -7,13 +7,13 @@ from contextlib import ExitStack, suppress
 from ... import dates
 from ...hermes import search, tables
 from ...hermes.tables import MESSAGES
-from ...rebuild.builder import Builder
-from ...rebuild.verify import Inherited
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...sqlitefile.record import BadRecord, decode_torn
 from ...sqlitefile.schema import SCHEMA_TABLE
 from ...text import counted
+from ...writer.builder import Builder
+from ...writer.verify import Inherited
 from ..read.table_reader import TableReader
 from ..sources.source_set import SourceSet
 from . import altered_rows, loss_span, lost_commits, upgrades, wal_carving

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from ...catalog.sources import Origin
 from ...hermes import search, tables
 from ...hermes.tables import LAYOUT_KEY, MESSAGES, META, PROMPTS, SESSIONS, VISIBILITY_COLUMN
-from ...rebuild.blueprint import Blueprint
-from ...rebuild.writer import Key
 from ...sqlitefile.record import Named, byte_length, is_lost
 from ...sqlitefile.rows import INVALID_TEXT, TORN, ZEROS, Row
 from ...sqlitefile.survey import HIGHEST, LOWEST
-from ..options import Origin
+from ...writer.blueprint import Blueprint
+from ...writer.table_writer import Key
 from ..read import rowids
 from ..read.search_evidence import SEARCH, SearchEvidence
 from ..read.source import Source

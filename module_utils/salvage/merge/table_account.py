@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...rebuild.writer import Key
+from ...writer.table_writer import Key
 from ..formats import Renumbering, TableEntry
 from ..read.rowids import RowidSet
 

@@ -6,10 +6,10 @@ import sqlite3
 from typing import Any
 
 from ...hermes import tables
-from ...rebuild.writer import Key, TableWriter
 from ...sqlitefile.record import UNKNOWN, CutText, Named
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Table
+from ...writer.table_writer import Key, TableWriter
 from .quarantine import Quarantine
 from .table_account import PLACEHOLDER, TableAccount
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from ...hermes import tables
 from ...hermes.tables import COUNT_COLUMN, DERIVED_ID_COLUMN, MESSAGE_IDENTITY, MESSAGES, SAME_MESSAGE, SESSIONS
-from ...rebuild.writer import Rows
 from ...sqlitefile.rows import Row
+from ...writer.table_writer import Rows
 from ..read.rowids import RowidSet
 from .table_output import CONFLICT, TableOutput
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ...hermes.tables import could_be_key
-from ...rebuild.blueprint import is_derived
 from ...sqlitefile.btree import TABLE_LEAF, Node
 from ...sqlitefile.leaves import Leaf
 from ...sqlitefile.record import BadRecord, NoneType, storage_types
 from ...sqlitefile.rows import Row, rows_on
 from ...sqlitefile.schema import Schema, Table
 from ...sqlitefile.survey import Survey
+from ...writer.blueprint import is_derived
 from .index_evidence import IndexEvidence
 from .rowids import Span, joined, within
 

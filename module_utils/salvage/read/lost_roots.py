@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from ...hermes import search
 from ...hermes.tables import MESSAGES, could_be_key, is_store
-from ...rebuild.blueprint import is_derived
 from ...sqlitefile.btree import INDEX_INTERIOR, INDEX_LEAF, TABLE_INTERIOR, TABLE_LEAF, Node
 from ...sqlitefile.database import Database, fits_index, fits_table
 from ...sqlitefile.record import BadRecord, decode, decode_torn
 from ...sqlitefile.schema import SEQUENCE, Index, Schema, Table
 from ...sqlitefile.survey import Fits, Survey
+from ...writer.blueprint import is_derived
 
 _SAMPLE = 8
 # With more candidate trees than this, they are the table's detached leaves, which are placed one by one.

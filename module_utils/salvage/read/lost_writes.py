@@ -15,7 +15,6 @@ from typing import Any
 from ...health import structure
 from ...hermes import search, tables
 from ...hermes.tables import MESSAGES, META
-from ...rebuild.blueprint import data_tables
 from ...sqlitefile import search_blocks
 from ...sqlitefile.btree import TABLE_LEAF
 from ...sqlitefile.database import Database
@@ -23,6 +22,7 @@ from ...sqlitefile.leaves import Leaf
 from ...sqlitefile.record import BadRecord, decode
 from ...sqlitefile.search_blocks import FIRST_SEGMENT
 from ...sqlitefile.survey import HIGHEST, Tree
+from ...writer.blueprint import data_tables
 from . import ordered_ids, rowids
 from .detached_pages import DetachedPages
 from .ordered_ids import OrderedIds

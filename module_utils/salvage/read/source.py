@@ -9,12 +9,12 @@ from functools import cached_property
 
 from ...health import foreign_wal
 from ...hermes import search, tables
-from ...rebuild.blueprint import is_derived
-from ...rebuild.connection import connect
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...sqlitefile.schema import SEQUENCE, Schema, Table
 from ...sqlitefile.survey import Survey
+from ...writer.blueprint import is_derived
+from ...writer.connection import connect
 from . import lost_schema, lost_writes
 from .detached_pages import DetachedPages, HeldBefore, place
 from .index_evidence import IndexEvidence

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from ...hermes.tables import MESSAGES
-from ...rebuild.verify import Verification
 from ...sqlitefile import sectors
 from ...text import counted
+from ...writer.verify import Verification
 from ..formats import REPORT_FORMAT, Loss, Report
 from ..merge.store import StoreMerge
 from ..merge.table_account import TableAccount

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...health import landmarks
-from ...health.formats import Landmarks
-from ...health.history import highest_id
-from ...health.lineage import SAME_LINE
+from ...catalog.past import landmarks
+from ...catalog.past.formats import Landmarks
+from ...catalog.past.history import highest_id
+from ...catalog.past.lineage import SAME_LINE
+from ...catalog.sources import Origin
 from ..formats import SourceEntry
-from ..options import Origin
 from ..read.source import Source
 from .lineage import Lineage
 

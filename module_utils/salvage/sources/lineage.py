@@ -6,8 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ...health import lineage
-from ...health.lineage import Mark
+from ...catalog.past import lineage
+from ...catalog.past.lineage import Mark
 from ...hermes.tables import IDENTITY_KEY, MESSAGES, SESSIONS
 from ...sqlitefile.rows import Row
 from ..read.source import Source

@@ -9,8 +9,10 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
+from ...catalog import archives
+from ...catalog.past import landmarks
+from ...catalog.sources import Made, Origin
 from ...errors import NoSpace, StatedbError, Unreadable, explain
-from ...health import landmarks
 from ...hermes import runtime, search, selftest
 from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
 from ...host import capture
@@ -18,8 +20,7 @@ from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema
-from ..options import Made, Options, Origin
-from ..read import archives
+from ..options import Options
 from ..read.rowids import RowidSet
 from ..read.source import Source
 from .candidate import Candidate, ranked

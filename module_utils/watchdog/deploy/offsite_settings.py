@@ -6,12 +6,13 @@ import dataclasses
 import os
 from contextlib import suppress
 
+from ...backups.offsite import repository, send
+from ...backups.offsite.repository import Ready
+from ...catalog.offsite import place
 from ...errors import StatedbError, explain
 from ...hermes.store import Store
 from ...host import accounts, restic_address
 from ...host.restic import Settings
-from ...offsite import place, repository, send
-from ...offsite.repository import Ready
 from .. import config as configs
 from .. import offsite_access, paths
 from ..config import Config

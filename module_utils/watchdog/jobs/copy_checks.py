@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...copies import rotation
+from ...backups import rotation
+from ...backups.snapshots import take
+from ...backups.snapshots.image import Image
+from ...backups.snapshots.retention import Policy
+from ...catalog.past.history import History
 from ...errors import NoSpace, StatedbError, explain
+from ...findings import Finding
 from ...health import environment, probe
-from ...health.findings import Finding
-from ...health.history import History
 from ...host import disk, files
-from ...snapshots import take
-from ...snapshots.image import Image
-from ...snapshots.retention import Policy
 from ..profiles import Outcome
 
 

@@ -6,15 +6,17 @@ import os
 import time
 from collections.abc import Collection
 
+from ... import findings
 from ...alerts.message import WARNING
-from ...copies import rotation
+from ...backups import rotation
+from ...backups.snapshots import take
+from ...catalog.snapshots import manifests
 from ...errors import NoSpace, StatedbError, explain
-from ...health import findings, probe
-from ...health.findings import Finding
+from ...findings import Finding
+from ...health import probe
 from ...hermes import databases
 from ...host import disk, files, holders
 from ...quantities import size_text
-from ...snapshots import manifests, take
 from .. import problems
 from ..config import HEALTH, INCREMENT, LEAN, SNAPSHOT
 from ..formats import Notes

@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 
 from ...alerts.message import CRITICAL, WARNING, stamp
+from ...catalog.increments import chains
+from ...catalog.snapshots import manifests
 from ...host import locks
-from ...increments import chains
 from ...quantities import duration_text
-from ...snapshots import manifests
 from ..config import FRESHNESS, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, Config
 from ..formats import Notes, State
 from ..problems import JOBS, SNAPSHOTS, STORE, Problems, Sign

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from ...host import holders
-from ...incident.journal import END, Journal
+from ...recovery.journal import END, Journal
 from ..formats import Problem
 from ..profiles import Profile
 

@@ -9,16 +9,16 @@ import time
 from ... import dates
 from ...alerts.message import CRITICAL, NOTICE, OK, WARNING
 from ...errors import Busy, StatedbError, explain
-from ...health.findings import NOT_WRITABLE, WIPED
+from ...findings import NOT_WRITABLE, WIPED
 from ...hermes import runtime, service_discovery
 from ...host import holders
-from ...incident import locking, outcome, plan, prepare, stakes
-from ...incident.cutover import run
-from ...incident.journal import PREPARED, Journal
-from ...incident.outcome import Result
-from ...incident.planned import Plan
-from ...incident.settings import Settings
 from ...quantities import duration_text
+from ...recovery import locking, outcome, plan, prepare, stakes
+from ...recovery.cutover import run
+from ...recovery.journal import PREPARED, Journal
+from ...recovery.outcome import Result
+from ...recovery.planned import Plan
+from ...recovery.settings import Settings
 from ...text import first_of
 from .. import notify, problems
 from ..config import DAY

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
-from ...health import history as past
-from ...health import landmarks
-from ...health.formats import Landmarks
-from ...health.history import HEADLINES, History
-from ...health.landmarks import Look
-from ...health.lineage import WENT_BACK
-from ...incident.journal import Journal
+from ...catalog.past import history as past
+from ...catalog.past import landmarks
+from ...catalog.past.formats import Landmarks
+from ...catalog.past.history import HEADLINES, History
+from ...catalog.past.landmarks import Look
+from ...catalog.past.lineage import WENT_BACK
+from ...recovery.journal import Journal
 from ..formats import Notes
 from ..profiles import Profile
 

@@ -6,17 +6,17 @@ import os
 import time
 from functools import partial
 
+from ... import findings
 from ...alerts.message import WARNING
-from ...copies import rotation
+from ...backups import rotation
+from ...backups.increments import take
+from ...backups.increments.take import NoChain, Taken
+from ...catalog.past.history import HEADLINES
+from ...catalog.past.lineage import WENT_BACK
+from ...catalog.snapshots import manifests
 from ...errors import NoSpace, StatedbError, explain
-from ...health import findings
-from ...health.history import HEADLINES
-from ...health.lineage import WENT_BACK
 from ...host import disk, files
-from ...incident.journal import Journal
-from ...increments import take
-from ...increments.take import NoChain, Taken
-from ...snapshots import manifests
+from ...recovery.journal import Journal
 from .. import problems
 from ..config import INCREMENT
 from ..problems import DISK, SNAPSHOTS, Sign

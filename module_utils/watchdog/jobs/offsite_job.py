@@ -5,9 +5,10 @@ from __future__ import annotations
 import time
 
 from ...alerts.message import WARNING
+from ...backups.offsite import send, upkeep
+from ...catalog.offsite import place
 from ...errors import Busy, StatedbError, explain
 from ...host import restic
-from ...offsite import place, send, upkeep
 from ...quantities import duration_text
 from ...text import first_of
 from ..config import OFFSITE

@@ -6,20 +6,21 @@ import os
 import time
 from contextlib import suppress
 
+from ... import findings
 from ...alerts.message import CRITICAL, WARNING
+from ...catalog.past.history import History
+from ...catalog.past.landmarks import Look
+from ...catalog.snapshots import manifests
 from ...errors import StatedbError
-from ...health import findings, handles, probe, services
-from ...health.findings import UNKNOWN, WIPED, Finding, finding
-from ...health.history import History
-from ...health.landmarks import Look
+from ...findings import UNKNOWN, WIPED, Finding, finding
+from ...health import handles, probe, services
 from ...health.services import GATEWAY
 from ...hermes import gateway, signatures
 from ...hermes.signatures import SIGNATURES
 from ...host import disk, holders
 from ...host.holders import Scan
-from ...incident import store_probe
 from ...quantities import size_text
-from ...snapshots import manifests
+from ...recovery import store_probe
 from ...text import counted
 from .. import problems
 from ..problems import DISK, STORE, Problems, Sign

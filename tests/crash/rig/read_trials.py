@@ -18,7 +18,7 @@ from typing import Any
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.incident import store_probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import sectors

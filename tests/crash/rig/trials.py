@@ -22,9 +22,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import folding, take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, explain
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import disk
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.increments import folding, take
 
 from tests.support.host import Host
 from tests.support.increments import files_of, restored

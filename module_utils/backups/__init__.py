@@ -1,0 +1,1 @@
+"""Takes, sends, pulls, expires and drills the copies of a store."""

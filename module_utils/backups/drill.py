@@ -1,0 +1,174 @@
+"""Tests that snapshots and increments can be restored: it restores them into scratch space, and runs Hermes there."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypedDict
+
+from ..catalog import archives
+from ..catalog.increments import chains, replay
+from ..catalog.offsite import fetch, place
+from ..catalog.snapshots import manifests
+from ..catalog.snapshots.formats import Manifest
+from ..catalog.snapshots.manifests import FULL, LEAN
+from ..catalog.sources import INCREMENTS, OFFSITE
+from ..errors import StatedbError, explain
+from ..hermes import runtime, selftest
+from ..hermes.store import Store
+from ..hermes.tables import MESSAGES, SESSIONS
+from ..host import disk
+from ..quantities import duration_text
+from ..salvage import recover
+from ..salvage.options import Options
+from ..text import counted
+from .offsite import whole_home
+
+
+class Drill(TypedDict):
+    snapshot: str
+    kind: str
+    counts: dict[str, int]
+    age_seconds: int
+    seconds: float
+    problem: str | None
+
+
+class Drills(TypedDict):
+    drills: list[Drill]
+    passed: bool
+    summary: list[str]
+
+
+def drill(store: Store, folder: str | None = None) -> Drills:
+    """Test the newest good snapshot of each kind, the newest increments, and the newest copy off the host. No files
+    are left behind."""
+    with store.account.acting():
+        present = (
+            manifests.read_all(manifests.folder_of(store, folder), store.path) if folder else manifests.of_store(store)
+        )
+    good, folder = filter(manifests.is_good, present), manifests.folder_of(store, folder)
+    newest = {each["kind"]: each for each in good}
+    if not (newest or store.offsite):
+        raise StatedbError(
+            f"{folder} holds no good snapshot of {store.path}. Run hermes_ops.statedb.snapshot or "
+            "hermes_ops.statedb.watchdogs.",
+            code="no_copy",
+        )
+    if not store.runtime.is_hermes:
+        raise StatedbError(
+            "Hermes' interpreter was not found, and a drill proves nothing without it. "
+            "Name it with statedb_hermes_python or --hermes-python.",
+            code="no_interpreter",
+        )
+    drills = [_of_snapshot(store, newest[kind]) for kind in (FULL, LEAN) if kind in newest]
+    drills += _of_increments(store, folder)
+    if store.offsite:
+        drills.append(_off_the_host(store))
+    return {
+        "drills": drills,
+        "passed": not any(each["problem"] for each in drills),
+        "summary": list(map(_line, drills)),
+    }
+
+
+def _of_snapshot(store: Store, manifest: Manifest) -> Drill:
+    name, counts = manifest["snapshot"], manifest["counts"]
+    work = partial(store.runtime.call, restore_and_try, manifest=manifest)
+    return _drill(work, name, manifest["kind"], counts, manifests.taken_at(manifest))
+
+
+def _of_increments(store: Store, folder: str) -> list[Drill]:
+    with store.account.acting(), chains.reading(folder):
+        # A chain that was only just begun, or whose beginning was interrupted, has nothing to test.
+        begun = [each for each in chains.of(store.path, folder) if each.ends_at]
+        if not begun:
+            return []
+        chain, links = begun[-1], begun[-1].links()
+        last, certain_until = chain.last_sound(links.whole), chain.certain_until(links)
+
+    def work() -> None:
+        if links.gaps or not (last and chain.manifest):
+            reason = links.gaps[0].reason if links.gaps else "each was taken of a damaged store"
+            raise replay.BrokenChain("The chain", reason)
+        store.runtime.call(restore_and_try, chain.manifest, chain.source(last["number"]), last["counts"])
+
+    return [_drill(work, chain.source(), INCREMENTS, last["counts"] if last else {}, certain_until or chain.ends_at)]
+
+
+def _off_the_host(store: Store) -> Drill:
+    """The store at the top of a home stands for the home: its drill fetches the files and other databases too."""
+    key, facts = place.key_of(store), _drill(lambda: None, "the copy off the host", OFFSITE, {}, time.time())
+
+    def work() -> None:
+        there, copies = place.listed(store)
+        if not copies or key not in copies[-1].stores:
+            raise StatedbError(f"{there} has none of this store. Run hermes_ops.statedb.backup.", code="no_copy")
+        copy, span = copies[-1], copies[-1].stores[key]
+        facts["snapshot"], facts["age_seconds"] = f"{there} {copy.id[:8]}", max(0, round(time.time() - span.until))
+        facts["counts"] = {SESSIONS: span.sessions, MESSAGES: span.messages}
+        with store.scratch() as scratch:
+            if place.home_of(store) is store:
+                chosen = whole_home.Chosen(copy, {key: fetch.Offer(copy, span.until)}, fetch.FOREVER)
+                problems = whole_home.make(store, there, chosen, scratch)["problems"]
+            else:
+                staged, problems = fetch.one_store(store, there, copy, scratch), []
+                store.runtime.call(whole_home.build_store, scratch, scratch, staged, fetch.FOREVER, key)
+        if problems:
+            raise StatedbError(f"It is not complete. {' '.join(problems)}", code="offsite_incomplete")
+
+    tried = _drill(work, "", OFFSITE, {}, 0)
+    return {**facts, "seconds": tried["seconds"], "problem": tried["problem"]}
+
+
+def _drill(work: Callable[[], None], name: str, kind: str, counts: dict[str, int], taken_at: float) -> Drill:
+    began, problem = time.monotonic(), None
+    try:
+        work()
+    except (StatedbError, OSError) as error:
+        problem = str(explain(error))
+    return {
+        "snapshot": name,
+        "kind": kind,
+        "counts": counts,
+        "age_seconds": max(0, round(time.time() - taken_at)),
+        "seconds": round(time.monotonic() - began, 1),
+        "problem": problem,
+    }
+
+
+def restore_and_try(manifest: Manifest, increment: str | None = None, counts: dict[str, int] | None = None) -> None:
+    """Runs as the Hermes user, under Hermes' interpreter. An `increment` follows the snapshot, and has its `counts`."""
+    if not manifests.is_intact(manifest):
+        raise StatedbError(
+            "It does not match its checksum. Run hermes_ops.statedb.snapshot, and check this host's disk.",
+            code="bad_checksum",
+        )
+    with disk.scratch(disk.work_folder(manifest["snapshot"])) as scratch:
+        if increment or manifest.get("search") == "none":
+            report = recover.build([increment or manifest["snapshot"]], [], scratch, options=Options(make=replay.make))
+            # The checksum matches, so an odd value is not damage and `complete` is ignored. Hermes counts the rows.
+            if not report["verified"]:
+                raise StatedbError(
+                    f"It cannot be made into a store: {' '.join(report['problems'])}.", code="not_verified"
+                )
+            path = os.path.join(scratch, recover.BUILT)
+        else:
+            path, _ = archives.fetch(manifest["snapshot"], scratch)
+        hermes = runtime.here()
+        problem = hermes.in_home(scratch).call(selftest.read_and_search, path=path, counts=counts or manifest["counts"])
+        problem = problem or hermes.in_home(scratch).call(selftest.write_and_search, path=path)["problem"]
+    if problem:
+        raise StatedbError(
+            f"{problem}. Run hermes_ops.statedb.health, then hermes_ops.statedb.snapshot.", code="not_verified"
+        )
+
+
+def _line(result: Drill) -> str:
+    head = f"{result['snapshot']} ({result['kind']}, {duration_text(result['age_seconds'])} old)"
+    if result["problem"]:
+        return f"FAILED: {head}. {result['problem']}"
+    counts = ", ".join(counted(count, name) for name, count in result["counts"].items())
+    return f"passed: {head}: Hermes opened it with {counts}, searched it and wrote to it, in {result['seconds']} s"

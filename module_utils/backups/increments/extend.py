@@ -1,0 +1,169 @@
+"""Adds one increment to a chain. It reads the store by its pages, under a reader's locks."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import chain as concatenate
+
+from ...catalog.increments import chains, parts
+from ...catalog.increments.chains import Chain
+from ...catalog.increments.formats import FORMAT, Head, Header
+from ...catalog.past import history as past
+from ...catalog.past import landmarks
+from ...catalog.past.formats import Landmarks
+from ...catalog.past.history import History
+from ...catalog.past.lineage import SAME_LINE
+from ...errors import Unreadable
+from ...findings import DAMAGED, WIPED, Finding
+from ...health import probe, structure
+from ...hermes.tables import MESSAGES, SESSIONS
+from ...host import capture, disk, files
+from ...sqlitefile import wal
+from ...sqlitefile.database import Database
+from ...sqlitefile.pages import CONTENT
+from . import baseline
+from .by_hash import SAME_LENGTH, Sweep
+from .hashes import Hashes
+
+# A write this soon after the last can leave the file's times as they were.
+_TIME_GRAIN = 2.0
+_ALTERATIONS_REMEMBERED = 8
+
+
+@dataclass
+class Seen:
+    """What one look at the store showed."""
+
+    at: float
+    stamp: str | None
+    findings: list[Finding] = field(default_factory=list)
+    inode: int = 0
+    definitions: str = ""
+    landmarks: Landmarks = field(default_factory=lambda: Landmarks(identity=None, highest_id=None, marks=[]))
+    sequences: dict[str, int] = field(default_factory=dict)
+    was_swept: bool = False
+
+    def follows(self, earlier: Landmarks) -> bool:
+        return landmarks.relate(self.landmarks, earlier).kind == SAME_LINE
+
+    def continues(self, head: Head) -> bool:
+        """A swap, a migration or a step back in time begins a new chain."""
+        return (self.inode, self.definitions) == (head["inode"], head["definitions"]) and self.follows(
+            head["landmarks"]
+        )
+
+
+@dataclass
+class Extension:
+    seen: Seen
+    path: str | None = None  # the new increment, if any row had changed
+    rows: Counter[str] = field(default_factory=Counter)
+    altered: list[int] = field(default_factory=list)  # the ids of old messages that have changed
+
+
+def stamp(path: str) -> str | None:
+    """Returns a text that changes with every write to the store, or None if it is too soon to rely on that."""
+    facts: list[object] = []
+    for suffix in CONTENT:
+        status = files.status_of(path + suffix)
+        if status and abs(time.time() - status.st_ctime) < _TIME_GRAIN:
+            return None
+        facts.append(status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    with suppress(FileNotFoundError), open(path + "-wal", "rb") as log:
+        facts.append(log.read(wal.HEADER_SIZE).hex())
+    return ascii(facts)
+
+
+def look(
+    path: str,
+    history: History | None,
+    asked: list[Landmarks],
+    then: Callable[[Seen, Database, Callable[[], None]], None] = lambda *_: None,
+) -> Seen:
+    """Checks the store's outline and its past. If both are sound, `then` reads on under the same locks."""
+
+    def read(pause: Callable[[], None]) -> Seen:
+        seen = Seen(parts.now(), stamp(path))
+        try:
+            pages = capture.open_live(path)
+        except Unreadable as error:
+            seen.findings.append(probe.unreadable(error, path))
+            return seen
+        with pages:
+            seen.at, database = parts.now(), Database(pages)
+            seen.findings += [each for each in structure.outline(database) if each["verdict"] in (DAMAGED, WIPED)]
+            seen.landmarks = sampled = landmarks.look(database, [history, *asked])
+            seen.findings += past.judge(sampled, history, seen.findings).findings
+            seen.inode, seen.definitions = os.stat(path).st_ino, baseline.definitions(database)
+            seen.sequences = database.counters() or {}
+            if not seen.findings:
+                then(seen, database, pause)
+            seen.findings[:0] = structure.unreadable(sum(pages.unread.values()))
+        return seen
+
+    return capture.yielding(path, read)
+
+
+def extend(chain: Chain, head: Head, path: str, history: History | None) -> Extension:
+    """The chain's hashes must be those of its last increment. The order of the writes lets a crash cost only those."""
+    root, hashes = os.path.dirname(chain.folder), chain.path(chains.HASHES)
+    disk.require(root, 0, "an increment")
+    with disk.scratch(root) as scratch, closing(Hashes(hashes, os.path.join(scratch, "seen.db"))) as known:
+        sweep = Sweep(known, scratch)
+
+        def sweep_if_it_fits(seen: Seen, database: Database, pause: Callable[[], None]) -> None:
+            if seen.continues(head):
+                sweep.run(database, pause)
+                seen.findings += structure.of_faults(sweep.faults, database.schema)
+                seen.was_swept = True
+
+        done = Extension(look(path, history, [head["landmarks"]], sweep_if_it_fits))
+        last = _last_header(chain) if done.seen.was_swept else None
+        # Rows that were saved beside damage may not fit the others, so a store that is sound again needs a new chain.
+        if last and last["state"] == parts.DAMAGED and not sweep.faults:
+            done.seen.was_swept = False
+        if not done.seen.was_swept:
+            return done
+        header, draft = _header(head, done.seen, sweep), os.path.join(scratch, "increment.gz")
+        parts.write(draft, concatenate([parts.header_line(header)], sweep.lines(done.rows)))
+        if done.rows or not (sweep.faults or (last and last["sequences"] == header["sequences"])):
+            done.path = parts.publish(draft, chain.folder, header["number"], header["number"], done.seen.at).path
+        alterations = sweep.alterations()
+        sweep.adopt()
+    done.altered = list(alterations)
+    new: Head = {**head, "swept_at": done.seen.at, "stamp": None, "hashes_sha256": files.sha256(hashes)}
+    if done.path:
+        new["last"] = header["number"]
+    if SAME_LENGTH in alterations.values():
+        new["before_alterations"] = [*head["before_alterations"], head["last"]][-_ALTERATIONS_REMEMBERED:]
+    if not done.seen.findings:
+        new.update({"certain_until": done.seen.at, "landmarks": landmarks.kept(done.seen.landmarks)})
+        new["stamp"] = done.seen.stamp if sweep.is_one_commit else None
+    chain.save(new)
+    return done
+
+
+def _header(head: Head, seen: Seen, sweep: Sweep) -> Header:
+    state = parts.DAMAGED if sweep.faults else parts.EXACT if sweep.is_one_commit else parts.MIXED
+    damaged = {fault.owner for fault in sweep.faults}
+    counts = {name: sweep.counts[name] for name in (SESSIONS, MESSAGES) if name in sweep.counts}
+    return {
+        "format": FORMAT,
+        "number": head["last"] + 1,
+        "taken_at": seen.at,
+        "snapshot": head["snapshot_sha256"][:16],
+        "counts": {} if damaged else counts,
+        "sequences": {name: value for name, value in seen.sequences.items() if name not in damaged},
+        "state": state,
+    }
+
+
+def _last_header(chain: Chain) -> Header | None:
+    newest = sorted(parts.in_folder(chain.folder), key=lambda part: (part.last, part.first))[-1:]
+    headers = [header for part in newest for header, _ in part.increments()]
+    return headers[-1] if headers else None

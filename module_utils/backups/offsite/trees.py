@@ -1,0 +1,107 @@
+"""Walks a folder, and sorts what it has: plain files, databases, links, and what stays out of a copy."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...hermes import databases, homes
+from ...host import mounts
+from ...sqlitefile.pages import SIDECARS
+from . import installed, rules
+from .rules import Reason
+
+
+class Amount(NamedTuple):
+    size: float
+    files: float
+
+
+@dataclass
+class Tree:
+    """The keys are names in the copy, and the values are the paths on this host."""
+
+    plain: dict[str, str] = field(default_factory=dict)  # files, folders and links
+    databases: dict[str, str] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    dropped: dict[str, Reason] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)
+    size: int = 0
+
+    def fits(self, room: Amount) -> bool:
+        return self.size <= room.size and len(self.plain) <= room.files
+
+
+class Walker:
+    def __init__(
+        self, home: str, stores: Collection[str], known: Collection[str], excluded: Sequence[str], ours: Collection[str]
+    ) -> None:
+        """`stores` and the `known` databases are names. `ours` are the paths of folders that hold copies."""
+        self._home, self._stores, self._known, self._excluded, self._ours = home, stores, known, excluded, ours
+        self._programs: set[str] = set()
+        self._sidecars: set[str] = set()
+
+    def walk(self, name: str, path: str, room: Amount) -> Tree:
+        """Follows no link. It stops as soon as the tree is too large for the `room`."""
+        tree, waiting = Tree(), [(name, path)]
+        while waiting and tree.fits(room):
+            name, path = waiting.pop()
+            try:
+                waiting += reversed(self._sort(name, path, tree))
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError:
+                tree.unread.append(name)
+        return tree
+
+    def _sort(self, name: str, path: str, tree: Tree) -> list[tuple[str, str]]:
+        """Returns what a folder has, in an order that puts a database before its sidecars."""
+        if name in self._sidecars:
+            return []
+        if reason := name and self._against(name, path):
+            tree.dropped[name] = reason
+            self._sidecars.update(name + suffix for suffix in SIDECARS)
+            return []
+        status = os.lstat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return self._enter(name, path, tree)
+        if stat.S_ISLNK(status.st_mode):
+            tree.plain[name] = tree.links[name] = path
+        elif self._is_database(name, path, status):
+            tree.databases[name] = path
+            self._sidecars.update(name + suffix for suffix in SIDECARS)
+        elif stat.S_ISREG(status.st_mode):
+            tree.plain[name] = path
+        if rules.in_its_profile(name) != homes.STORE:
+            tree.size += status.st_size
+        return []
+
+    def _against(self, name: str, path: str) -> Reason | None:
+        if name in self._stores or path in self._ours:
+            return rules.OF_THIS_HOST
+        if not mounts.is_within(path, self._home) and rules.is_excluded_outside(path, self._excluded):
+            return rules.EXCLUDED
+        return rules.PROGRAM if path in self._programs else rules.against(name, self._excluded)
+
+    def _enter(self, name: str, path: str, tree: Tree) -> list[tuple[str, str]]:
+        names = sorted(os.listdir(path))
+        if name and installed.is_only_a_venv(path, names):
+            tree.dropped[name] = rules.PROGRAM
+            return []
+        if installed.VENV_MARK in names:
+            self._programs.update(installed.of_a_venv(path))
+        if rules.in_its_profile(name) == "tools":
+            self._programs.update(installed.of_hermes_tools(path, names))
+        tree.plain[name] = path
+        return [(os.path.join(name, each), os.path.join(path, each)) for each in names]
+
+    def _is_database(self, name: str, path: str, status: os.stat_result) -> bool:
+        own = rules.in_its_profile(name)
+        # Nothing writes to a file like state.db.bak, so restic can read it, and the host need not hold it twice.
+        is_at_rest = own.startswith(homes.STORE + ".") and "/" not in own and status.st_nlink == 1
+        if is_at_rest and not os.path.exists(path + "-shm"):
+            return False
+        return databases.is_database(path, own, name in self._known)

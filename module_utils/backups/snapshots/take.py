@@ -1,0 +1,211 @@
+"""Takes snapshots. Each is consistent under live writes, and is checked before it gets its final name."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from ... import findings
+from ...catalog.past import history as past
+from ...catalog.past import landmarks
+from ...catalog.past.history import History
+from ...catalog.snapshots import labels, manifests
+from ...catalog.snapshots.formats import Manifest, ManifestFields
+from ...catalog.snapshots.manifests import FULL, LEAN
+from ...errors import NoSpace, StatedbError
+from ...findings import HEALTHY, RELEASE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN
+from ...health import handles
+from ...hermes.store import Store
+from ...host import disk, files, holders
+from ...quantities import size_text
+from ...text import counted
+from . import packing, retention
+from .image import Image
+
+
+class Unsound(StatedbError):
+    """The store failed its check, so it gets no snapshot."""
+
+    code = "store_unsound"
+
+
+class Taken(Manifest):
+    changed: bool
+    warnings: list[str]
+
+
+def snapshot(
+    store: Store, dest: str | None = None, *, lean: bool = False, dry_run: bool = False, label: str | None = None
+) -> dict[str, object]:
+    dest, kind = manifests.folder_of(store, dest), LEAN if lean else FULL
+    label = None if label is None else labels.checked(label)
+    history, stale = manifests.history(store), stale_handles(store)
+    result = store.runtime.call(take, store.path, dest, dry_run, kind, history, stale, label=label)
+    result.pop("landmarks", None)
+    verb = "unchanged since" if not result["changed"] else "would write" if dry_run else "wrote"
+    line = f"{verb} {result['snapshot']}"
+    if result["counts"]:
+        line += f" ({', '.join(counted(count, name) for name, count in result['counts'].items())})"
+    if label:
+        line += f", pinned as {label!r}"
+    return {**result, "summary": "; ".join([line, *result["warnings"]])}
+
+
+def stale_handles(store: Store) -> list[str]:
+    """Returns a message for each process that writes to deleted files, which the store file alone cannot show."""
+    return [each["message"] for each in handles.judge(holders.scan(store.path)) if each["verdict"] == STALE_HANDLES]
+
+
+def take(
+    path: str,
+    dest: str,
+    dry_run: bool,
+    kind: str = FULL,
+    history: History | None = None,
+    stale: list[str] | None = None,
+    after_operation: bool = False,
+    label: str | None = None,
+) -> Taken:
+    """The part of `snapshot` that runs as the Hermes user, under Hermes' interpreter."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        raise StatedbError(
+            f"{path} is missing or empty, so no snapshot was taken. Check the path, or run statedb probe on it.",
+            code="store_missing",
+        )
+    require_folder(dest, create=not dry_run)
+    with disk.scratch(disk.work_folder(path) if dry_run else dest) as scratch:
+        image = Image(path, scratch, history, lean_only=kind == LEAN)
+        series = Series(image, dest, kind, stale or [], dry_run, after_operation=after_operation, label=label)
+        return series.prepare() or series.save()
+
+
+def require_folder(dest: str, *, create: bool = True) -> None:
+    if os.path.lexists(dest) and not os.path.isdir(dest):
+        raise StatedbError(f"{dest} is a file. Name a folder for the snapshots.", code="bad_path")
+    if create:
+        files.make_folder(dest)
+
+
+@dataclass
+class Series:
+    """The snapshots of one kind in one folder, and the image that may become the next one."""
+
+    image: Image
+    dest: str
+    kind: str
+    stale: list[str]
+    dry_run: bool = False
+    max_bytes: int | None = None
+    after_operation: bool = False
+    label: str | None = None
+
+    def prepare(self) -> Taken | None:
+        """Call this before the image is checked. Returns the latest snapshot if no new one is needed."""
+        if self.kind == LEAN:
+            self.image.prepare_lean()
+            return None
+        same = self._same(self.image.state)
+        if not same:
+            self.image.prepare_full()
+        return same
+
+    def save(self) -> Taken:
+        image, found = self.image, self.image.faults
+        if findings.verdict(found) == UNKNOWN:
+            raise Unsound(f"No snapshot of {image.path} was taken. {found[0]['message']}.")
+        if findings.verdict(found) not in (HEALTHY, SEARCH_DAMAGED):
+            raise Unsound(
+                f"{image.path} is damaged: {found[0]['message']}. No snapshot was taken, and the earlier ones are "
+                "untouched. Run hermes_ops.statedb.recover."
+            )
+        if self.kind == FULL:
+            state, (packed, search) = image.state, image.full()
+        else:
+            state = files.sha256(image.lean_database())
+            same = self._same(state)
+            if same:
+                return same
+            packed, search = image.pack_lean(), "none"
+        manifest = self._describe(packed, state, search)
+        self._require_room(manifest)
+        namesakes = labels.named(self._present(), self.label) if self.label else []
+        target = (
+            packing.free_name(self.dest, manifest) if self.dry_run else packing.publish(packed, self.dest, manifest)
+        )
+        warnings = self._doubts(manifest["suspect"]) + [past.advisory(each)["message"] for each in manifest["setbacks"]]
+        if namesakes:
+            warnings.append(f"{namesakes[-1]['snapshot']} has the same label, which now means the new snapshot")
+        if found:
+            fate = "rebuilt in" if search == "rebuilt" else "left out of"
+            cause = found[0]["message"]
+            warnings.append(
+                f"search is damaged in the store ({cause}) and was {fate} the snapshot; run hermes_ops.statedb.recover"
+            )
+        warnings += [
+            each["message"] if each["check"] == RELEASE else f"{each['message']}; run hermes_ops.statedb.recover"
+            for each in image.checked["findings"]
+            if each not in found
+        ]
+        return {**manifest, "snapshot": target, "changed": True, "warnings": warnings}
+
+    def _same(self, state: str) -> Taken | None:
+        """Returns the latest snapshot if nothing changed. Each day still gets a full one, as its age is monitored."""
+        if self.label:
+            return None
+        for latest in [each for each in self._present() if each["kind"] == self.kind][-1:]:
+            current = self.kind == LEAN or latest["taken_at"][:10] == self.image.taken_at.date().isoformat()
+            # The reason why it was suspect may have gone away although the file is unchanged.
+            cleared = latest.get("suspect") and not self.stale and not self._wiped()
+            # Only a new manifest can record a setback, or that the operator has settled one.
+            noted = [each["evidence"] for each in latest.get("setbacks", ())]
+            cleared = cleared or noted != [each["evidence"] for each in self.image.against_history().setbacks]
+            if current and not cleared and latest.get("state_sha256") == state and manifests.is_intact(latest):
+                warnings = self._doubts(latest.get("suspect") or "".join(self.stale[:1]))
+                return {**latest, "changed": False, "warnings": warnings}
+        return None
+
+    def _doubts(self, cause: str | None) -> list[str]:
+        warning = f"{cause}, so messages may be missing from this snapshot; run hermes_ops.statedb.recover"
+        return [warning] if cause else []
+
+    def _wiped(self) -> list[str]:
+        return [each["message"] for each in self.image.against_history().findings]
+
+    def _describe(self, packed: str, state: str, search: str) -> ManifestFields:
+        checked = self.image.checked
+        manifest: ManifestFields = {
+            "format": manifests.FORMAT,
+            "kind": self.kind,
+            "store": self.image.path,
+            "taken_at": self.image.taken_at.isoformat(timespec="microseconds"),
+            "size": os.path.getsize(packed),
+            "sha256": files.sha256(packed),
+            "state_sha256": state,
+            "search": search,
+            "newest_message_at": checked["last_message"]["at"] if checked["last_message"] else None,
+            "counts": checked["counts"],
+            "highest_message_id": checked["highest_message_id"],
+            "first_message": checked["first_message"],
+            "sqlite_version": checked["sqlite_version"],
+            "not_checked": checked["not_checked"],
+            "setbacks": self.image.against_history().setbacks,
+            "after_operation": self.after_operation,
+        }
+        if self.label:
+            manifest.update({"label": self.label, "pinned": True})
+        if self.image.landmarks:
+            manifest["landmarks"] = landmarks.kept(self.image.landmarks)
+        return {**manifest, "suspect": next(iter(self._wiped() + self.stale), None)}
+
+    def _require_room(self, manifest: ManifestFields) -> None:
+        """A good snapshot makes its own room, by rotation. A suspect one may push nothing out."""
+        total = retention.total_size(self._present()) + manifest["size"]
+        if manifest["suspect"] and self.max_bytes is not None and total > self.max_bytes:
+            raise NoSpace(
+                f"The snapshots have reached their cap of {size_text(self.max_bytes)}, and none is rotated out "
+                "until the store is sound. Run hermes_ops.statedb.recover.",
+                code="snapshot_cap",
+            )
+
+    def _present(self) -> list[Manifest]:
+        return manifests.read_all(self.dest, self.image.path)

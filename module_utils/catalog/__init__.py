@@ -1,0 +1,1 @@
+"""Lists, chooses and unpacks the copies of a store."""

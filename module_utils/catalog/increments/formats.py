@@ -1,0 +1,40 @@
+"""The stored formats of increments. docs/formats.md describes them."""
+
+from typing import Optional, TypedDict
+
+from ..past.formats import Landmarks
+
+FORMAT = 1
+
+
+class Header(TypedDict):
+    """The first line of an increment."""
+
+    format: int
+    number: int
+    taken_at: float
+    snapshot: str  # the start of the checksum of the snapshot that the chain begins at
+    counts: dict[str, int]
+    sequences: dict[str, int]
+    state: str
+
+
+class Head(TypedDict):
+    """A chain's chain.json: what the next increment needs to know. A restore can do without it."""
+
+    format: int
+    store: str
+    snapshot_sha256: str
+    owns_snapshot: bool
+    started_at: float
+    inode: int
+    definitions: str
+    landmarks: Landmarks
+    last: int
+    certain_until: float
+    stamp: Optional[str]
+    swept_at: float
+    verified_at: float
+    hashes_sha256: str
+    before_alterations: list[int]
+    went_back: bool  # the store has lost rows that this chain has

@@ -1,0 +1,100 @@
+"""The files of a chain. Each holds one increment, or several that were folded. Its name has its checksum."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
+from itertools import groupby, islice
+from typing import NamedTuple, cast
+
+from ...host import disk, files, records
+from ...host.records import BadRecord, TooNew
+from ...sqlitefile import sectors
+from .formats import FORMAT, Header
+
+# What an increment's `state` says of the rows that it leads to.
+EXACT = "exact"  # they are those of one commit
+MIXED = "mixed"  # the sweep had to give way to a writer, so a change to an old row may follow in the next increment
+DAMAGED = "damaged"  # the store was damaged, so the increment has only its new rows
+
+_TIME = "%Y%m%d-%H%M%S.%f"
+_CHECKSUM = 32
+_NAME = re.compile(rf"(\d+)-(\d+)_(\d{{8}}-\d{{6}}\.\d{{6}})_([0-9a-f]{{{_CHECKSUM}}})\.jsonl\.gz")
+
+
+class Part(NamedTuple):
+    first: int
+    last: int
+    taken_at: float  # of its last increment
+    checksum: str
+    path: str
+
+    def problem(self) -> str | None:
+        try:
+            is_intact = files.sha256(self.path).startswith(self.checksum)
+        except OSError as error:
+            return f"{self.path} cannot be read ({error.strerror})"
+        return None if is_intact else f"{self.path} is cut short or altered"
+
+    def lines(self) -> Iterator[bytes]:
+        with sectors.Stream(self.path) as stream, gzip.open(stream) as unpacked:
+            yield from unpacked
+
+    def increments(self) -> Iterator[tuple[Header, Iterator[bytes]]]:
+        """Yields each header with the lines of its edits, which must be read before the next."""
+        current: list[Header] = []
+
+        def number(line: bytes) -> int:
+            if line.startswith(b"{"):
+                current[:] = [self._header(line)]
+            return current[0]["number"]
+
+        for _, lines in groupby(self.lines(), number):
+            yield current[0], islice(lines, 1, None)
+
+    def _header(self, line: bytes) -> Header:
+        header = json.loads(line)
+        if header["format"] > FORMAT:
+            raise TooNew(f"{self.path} was written by a later release of statedb")
+        if not records.fits(header, Header):
+            raise BadRecord(f"{self.path} lacks a field, or has a value of the wrong kind")
+        return cast(Header, header)
+
+
+def now() -> float:
+    """The time, exactly as it reads back from a file's name."""
+    return datetime.now(timezone.utc).timestamp()
+
+
+def in_folder(folder: str) -> list[Part]:
+    """In order. Of those that begin with the same increment, the one that has the most comes first."""
+    found = []
+    for match in filter(None, map(_NAME.fullmatch, files.names_in(folder))):
+        taken_at = datetime.strptime(match[3], _TIME).replace(tzinfo=timezone.utc).timestamp()
+        found.append(Part(int(match[1]), int(match[2]), taken_at, match[4], os.path.join(folder, match[0])))
+    return sorted(found, key=lambda part: (part.first, -part.last))
+
+
+def header_line(header: Header) -> bytes:
+    return json.dumps(header, separators=(",", ":")).encode() + b"\n"
+
+
+def write(draft: str, lines: Iterable[bytes]) -> None:
+    unchecked = 0
+    with files.create(draft) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+        for line in lines:
+            unchecked -= packed.write(line)
+            if unchecked < 0:
+                unchecked = 4 * files.CHUNK
+                disk.require(os.path.dirname(draft), unchecked, "an increment")
+
+
+def publish(draft: str, folder: str, first: int, last: int, taken_at: float) -> Part:
+    checksum = files.sha256(draft)[:_CHECKSUM]
+    name = f"{first:06}-{last:06}_{datetime.fromtimestamp(taken_at, timezone.utc):{_TIME}}_{checksum}.jsonl.gz"
+    files.publish(draft, os.path.join(folder, name))
+    return Part(first, last, taken_at, checksum, os.path.join(folder, name))

@@ -1,0 +1,84 @@
+"""The stored formats of copies off the host. docs/formats.md describes them."""
+
+from typing import TypedDict
+
+from ...hermes import homes
+
+FORMAT = 1
+CONTENTS, SENT, BASE = "contents.json", "sent.json", "base.db"
+SERIES, UPKEEP = "series.json", "upkeep.json"
+STORES, OTHERS, OUTSIDE = "stores", "others", "outside"
+# A copy has the user's ~ under this name. No file of the home can have it, and a rebuild can leave files there.
+USER_HOME = f"{homes.REBUILT}/user-home"
+
+
+class _Sized(TypedDict, total=False):
+    size: int  # of the store with its search, which is about what a rebuild makes of the base
+
+
+class StagedStore(_Sized):
+    folder: str  # below STORES. It has the BASE, and the increments in a folder for each hour.
+    sha256: str  # of the base
+    follows: str  # the checksum of the snapshot that the base was made from
+    since: float  # the time of that snapshot
+    until: float  # the last time at which the store is known to have had just these rows
+    last: int  # the number of the last increment
+    counts: dict[str, int]
+    mode: int
+
+
+class StagedDatabase(TypedDict):
+    sha256: str
+    stamp: str  # changes whenever the live file does
+    mode: int
+
+
+class _Beyond(TypedDict, total=False):
+    followed: dict[str, str]  # the links and the memory provider's paths that were followed, and where they led
+    relinked: dict[str, str]  # links that lead to another name in the copy, by a way that holds only on that host
+    left_out: list[str]  # what else a user might miss
+    omitted: dict[str, list[str]]  # programs, caches and exclusions
+
+
+class Contents(_Beyond):
+    """What a copy of the databases holds. The keys are paths within the home."""
+
+    format: int
+    stores: dict[str, StagedStore]
+    databases: dict[str, StagedDatabase]
+    problems: list[str]  # what is missing from the files and the other databases, or older than they are
+    links_out: list[str]  # symlinks whose targets are outside the home, and so not in the copy
+
+
+class Sent(TypedDict):
+    """The last upload, as the host remembers it."""
+
+    format: int
+    repository: str
+    at: float
+    files: str  # restic's id of the last copy of the files
+    files_at: float
+    digest: str  # of what the copy of the databases held
+    stores: dict[str, float]  # each store's `until`
+    waiting: list[str]  # the stores that had no snapshot to send
+    waiting_since: float
+
+
+class Series(TypedDict):
+    """The series that a home sends to. No other home ever sends to it."""
+
+    format: int
+    repository: str
+    id: str
+    machine: str
+    until: float  # no copy that this home has sent or begun is later
+    continues: dict[str, float]  # the series that it follows on, each with the time of the last copy that counts
+
+
+class Upkeep(TypedDict):
+    """What the job found when it last tried to remove old copies."""
+
+    format: int
+    repository: str
+    at: float
+    due: str  # why maintenance is due; empty if it is not

@@ -1,0 +1,230 @@
+"""The repository of one user on one host, and the copies that it lists.
+
+A copy is two snapshots of restic: one of the home's files, and a later one of its databases whose tags name the first.
+So an upload that was interrupted is no copy, although the host cannot remove it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ... import progress
+from ...hermes import homes
+from ...hermes.store import Store
+from ...host import accounts, disk, files, records, restic, restic_address
+from ...host.accounts import Account
+from ...host.programs import Done
+from ...host.records import BadRecord
+from ...host.restic import Restic, Settings
+from ..snapshots import manifests
+from . import refusals, series, tags
+from .formats import CONTENTS, FORMAT, SENT, SERIES, Sent, Series
+from .tags import DATABASES, FILES, MARK, Copy, Limits
+
+_BLOCK = 4096
+
+
+def name_of(host: str, user: str) -> str:
+    """One folder deep, since restic's own REST server allows only two."""
+    plain = [re.sub(r"[^\w.-]", "_", each, flags=re.ASCII) for each in (user, host)]
+    return "@".join(plain) + ("" if plain == [user, host] else f"-{zlib.crc32(f'{user}@{host}'.encode()):08x}")
+
+
+def short_path(home: str, account: Account) -> str:
+    top = os.path.join(os.path.realpath(account.home), "")
+    return f"~/{home.removeprefix(top)}" if home.startswith(top) and top != "/" else home
+
+
+def home_of(store: Store) -> Store:
+    """Returns the store at the top of the home, whose snapshot folder has the state of the uploads."""
+    root = homes.split_profile(store.folder)[0]
+    if root == store.folder:
+        return store
+    is_named = store.snapshots and os.path.basename(store.snapshots) == store.profile
+    snapshots = os.path.join(os.path.dirname(store.snapshots or ""), homes.DEFAULT_PROFILE) if is_named else None
+    return replace(store, path=os.path.realpath(os.path.join(root, homes.STORE)), folder=root, snapshots=snapshots)
+
+
+def key_of(store: Store) -> str:
+    """Returns the store's path within its home, by which a copy knows it."""
+    return os.path.relpath(os.path.join(store.folder, homes.STORE), homes.split_profile(store.folder)[0])
+
+
+def key_for(profile: str) -> str:
+    """The same, from a name that `homes.profiles` gave. That also holds for a profile whose folder is a link."""
+    folder = "" if profile == homes.DEFAULT_PROFILE else f"profiles/{os.path.basename(profile)}"
+    return os.path.join(folder, homes.STORE)
+
+
+def folder_of(store: Store) -> str:
+    return os.path.join(manifests.folder_of(home_of(store)), "offsite")
+
+
+def cache_of(store: Store) -> str:
+    return os.path.join(folder_of(store), "cache")
+
+
+class Place:
+    def __init__(self, settings: Settings, account: Account, user: str | None = None, cache: str | None = None) -> None:
+        """`account` runs restic. `user` is the one whose copies are meant, if that is another."""
+        self.host, self.user = settings.host, user or account.name
+        self.name = name_of(self.host, self.user)
+        self.settings = settings.below(self.name)
+        self.restic = Restic(self.settings, account, cache)
+        self._new_key = settings.key_files.get(self.name)
+
+    def __str__(self) -> str:
+        return self.settings.shown
+
+    def as_its_owner(self) -> Place:
+        """Has root use another user's folder with that user's rights, so that its links lead nowhere else, and new
+        files are that user's."""
+        status = files.status_of(self.settings.repository) if self.settings.is_folder else None
+        if status and status.st_uid and not self.restic.account.uid:
+            self.restic.acting_as = accounts.by_uid(status.st_uid)._replace(gid=status.st_gid)
+        return self
+
+    def run(self, *words: str, cwd: str = "/", stdin: str = "") -> Done:
+        account = self.restic.acting_as or self.restic.account
+        if self._new_key:
+            refusals.install_key(self.settings.repository, account, self._new_key)
+            self._new_key = None
+        try:
+            return self.restic.run(*words, cwd=cwd, stdin=stdin)
+        except restic.WrongPassword:
+            refusals.note(self.user, self.settings, account)
+            raise
+
+    def create(self) -> None:
+        if self.settings.is_folder:
+            self.restic.account.give_folder(self.settings.repository)
+        self.run("init")
+
+    def copies(self) -> list[Copy]:
+        """Returns our snapshots of both kinds, oldest first."""
+        progress.report("listing the copies off the host")
+        listed = self.run("snapshots", "--json", "--no-lock", f"--tag={MARK}")
+        # restic goes on past a snapshot that it cannot load, and that may be the newest.
+        if re.search(r"(could not|failed to) load snapshot|Ignoring ", listed.errors):
+            raise restic.Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
+        found = [tags.parse(each["id"], each["tags"], str(self)) for each in json.loads(listed.output) or ()]
+        return sorted(found, key=lambda each: each.at)
+
+    def upload(self, folder: str, its_tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:
+        """Returns the new snapshot's id, or none for an empty folder, the bytes added, and what could not be read."""
+        words = ["backup", "--json", "--quiet", f"--host={self.host}", f"--tag={','.join((MARK, *its_tags))}", *options]
+        done = self.run(*words, ".", cwd=folder)
+        unread = list(dict.fromkeys(each["item"] for each in _messages(done.errors) if "item" in each))
+        summary = next((each for each in _messages(done.output) if each.get("message_type") == "summary"), None)
+        if not summary:
+            return "", 0, unread
+        return summary["snapshot_id"], summary["data_added"], unread or (["some files"] if done.status else [])
+
+    def download(self, snapshot: str, target: str, *only: str) -> None:
+        """restic checks every block against its checksum."""
+        if only != (CONTENTS,):
+            self._require_room(snapshot, target, only)
+        words = ["restore", "--no-lock", "--quiet", f"--target={target}", *(f"--include=/{each}" for each in only)]
+        self.run(*words, snapshot)
+
+    def _require_room(self, snapshot: str, target: str, only: Sequence[str]) -> None:
+        """restic would fill the disk, which Hermes may be writing to."""
+        listed = self.run("ls", "--json", "--no-lock", "--recursive", snapshot, *(f"/{each}" for each in only))
+        needed = sum(-(-(each.get("size") or 1) // _BLOCK) * _BLOCK for each in _messages(listed.output))
+        with self.restic.account.acting():
+            folder = target if os.path.isdir(target) else os.path.dirname(target)
+            disk.require(folder, needed, "the copy off the host")
+
+
+def usable(among: Sequence[Copy], home: str) -> list[Copy]:
+    """Returns the copies of a home's databases whose files are there too."""
+    # Older releases of restic print only the start of a new id.
+    times = {each.id[:8]: each.at for each in among if each.kind == FILES}
+    ours = (each for each in among if (each.kind, each.home) == (DATABASES, home))
+    whole = (each for each in ours if not each.files or each.files[:8] in times)
+    return [each._replace(files_at=times.get(each.files[:8], each.at)) for each in whole]
+
+
+def collapses(copies: Sequence[Copy]) -> Iterator[tuple[Copy, str]]:
+    """Yields the last copy, with the store, from before each time that a store lost nine tenths of its messages."""
+    for earlier, later in zip(copies, copies[1:]):
+        for key, span in earlier.stores.items():
+            if key not in later.unwatched and span.messages > 10 * (
+                later.stores[key].messages if key in later.stores else 0
+            ):
+                yield earlier, key
+
+
+def _messages(lines: str) -> Iterator[dict[str, Any]]:
+    for line in lines.splitlines():
+        with suppress(ValueError, TypeError):
+            yield dict(json.loads(line))
+
+
+def last_sent(store: Store) -> Sent | None:
+    """Returns None also if the record cannot be read: then no upload is known, and the next one sends everything."""
+    with store.account.acting(), suppress(BadRecord):
+        sent = records.read(os.path.join(folder_of(store), SENT), Sent, FORMAT)
+        # Release 0.2.0 wrote the address with the login's name.
+        return sent and {**sent, "repository": restic_address.without_login(sent["repository"])}
+    return None
+
+
+def series_of(store: Store, there: Place) -> Series | None:
+    """Returns None also if the record cannot be read: the next upload then begins a series."""
+    with store.account.acting(), suppress(BadRecord):
+        record = records.read(os.path.join(folder_of(store), SERIES), Series, FORMAT)
+        return record if record and record["repository"] == str(there) else None
+    return None
+
+
+def save_series(store: Store, record: Series) -> None:
+    with store.account.acting():
+        files.make_folder(folder_of(store))
+        files.write_json(os.path.join(folder_of(store), SERIES), record)
+
+
+def own_limits(store: Store, there: Place, copies: Sequence[Copy]) -> Limits:
+    """Returns the line that the home's own records know. The jobs of 0.2.0 keep only that of the last upload."""
+    record, sent = series_of(store, there), last_sent(store)
+    limits = {**record["continues"], record["id"]: record["until"]} if record else {}
+    for last in (each for each in copies if sent and abs(each.at - sent["at"]) < 1e-5):
+        for name, until in series.limits_after(last).items():
+            limits[name] = max(until, limits.get(name, 0))
+    return limits
+
+
+def sent_until(store: Store) -> float | None:
+    """Returns the time up to which the store's rows are off the host."""
+    sent = last_sent(store)
+    return sent["stores"].get(key_of(store)) if sent else None
+
+
+def listed(store: Store) -> tuple[Place, list[Copy]]:
+    """Returns the copies of the store's home. A repository that was never made has none."""
+    assert store.offsite
+    there, home = Place(store.offsite, store.account), home_of(store).folder
+    try:
+        copies = usable(there.copies(), short_path(home, store.account))
+    except restic.Missing as error:
+        sent = last_sent(store)
+        if isinstance(error, restic.NoBucket) or (sent and sent["repository"] == str(there)):
+            raise
+        return there, []
+    if store.offsite.series:
+        return there, series.choose(copies, store.offsite.series, str(there))
+    own = series.of_this_home(copies, own_limits(store, there, copies))
+    if copies and not own:
+        raise series.undecided(f"{there} has only copies that another machine sent.", series.heads(copies))
+    return there, own
+
+
+def has_a_copy(store: Store) -> bool:
+    return bool(store.offsite) and any(key_of(store) in each.stores for each in listed(store)[1])

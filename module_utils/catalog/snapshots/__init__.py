@@ -1,0 +1,1 @@
+"""Snapshots as they are stored: their manifests and labels."""

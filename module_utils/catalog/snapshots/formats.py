@@ -1,0 +1,35 @@
+"""The manifest fields that other code relies on. docs/formats.md lists them all."""
+
+from typing import Optional, TypedDict
+
+from ..past.formats import Landmarks, Message, Setback
+
+
+class _Taken(TypedDict):
+    format: int
+    kind: str
+    store: str
+    taken_at: str
+    size: int
+    sha256: str
+    counts: dict[str, int]
+
+
+class ManifestFields(_Taken, total=False):
+    state_sha256: str
+    search: str
+    suspect: Optional[str]
+    highest_message_id: Optional[int]
+    first_message: Optional[Message]
+    newest_message_at: Optional[float]
+    landmarks: Landmarks
+    setbacks: list[Setback]
+    after_operation: bool
+    label: str
+    pinned: bool
+    sqlite_version: str
+    not_checked: list[str]
+
+
+class Manifest(ManifestFields):
+    snapshot: str  # the snapshot file's path; not stored in the manifest

@@ -1,0 +1,57 @@
+"""Labels. A snapshot with a label can be restored by that name, and is kept until it is unpinned."""
+
+from __future__ import annotations
+
+from ... import dates
+from ...errors import StatedbError
+from ...hermes.store import Store
+from ...host import files
+from ...text import counted
+from . import manifests
+from .formats import Manifest
+
+LATEST = ("latest", "newest", "now")
+
+_LONGEST = 100
+
+
+def checked(label: str) -> str:
+    label = label.strip()
+    if not (0 < len(label) <= _LONGEST and label.isprintable()):
+        raise StatedbError(f"A label has 1 to {_LONGEST} characters, on one line. Give another.", code="bad_setting")
+    if label.lower() in LATEST or dates.end_of(label):
+        raise StatedbError(
+            f"A restore would take the label {label!r} for a time. Give another, such as 'before-{label}'.",
+            code="bad_setting",
+        )
+    return label
+
+
+def named(among: list[Manifest], label: str) -> list[Manifest]:
+    return [each for each in among if each.get("label") == label.strip()]
+
+
+def set_pinned(manifest: Manifest, pinned: bool) -> None:
+    stored = {name: value for name, value in manifest.items() if name != "snapshot"}
+    files.write_json(manifest["snapshot"] + manifests.SUFFIX, {**stored, "pinned": pinned})
+
+
+def unpin(store: Store, label: str, *, dry_run: bool = False) -> dict[str, object]:
+    """Leaves the snapshots to rotation, which may have removed them already."""
+    present = manifests.of_store(store)
+    pinned = [each for each in named(present, label) if each.get("pinned")]
+    if not named(present, label):
+        known = sorted({each["label"] for each in present if each.get("pinned")})
+        offer = f"These are pinned: {', '.join(map(repr, known))}." if known else "None is pinned."
+        raise StatedbError(f"No snapshot of {store.path} has the label {label!r}. {offer}", code="no_copy")
+    with store.account.acting():
+        for each in pinned:
+            if not dry_run:
+                set_pinned(each, False)
+    verb = "would unpin" if dry_run else "unpinned"
+    line = f"{verb} {counted(len(pinned), 'snapshots')} labelled {label!r}, for rotation to remove in its turn"
+    return {
+        "changed": bool(pinned),
+        "unpinned": [each["snapshot"] for each in pinned],
+        "summary": line if pinned else f"{label!r} is not pinned any more",
+    }

@@ -1,0 +1,56 @@
+"""Each store with its services, or what an operation would do to it."""
+
+from __future__ import annotations
+
+from ...errors import StatedbError
+from ...findings import UNKNOWN
+from ...health import probe
+from ...hermes import service_discovery
+from ...hermes.discovery import Wanted
+from ...hermes.store import Store
+from ...host import holders
+from ...recovery import outcome, plan, store_probe
+from ...recovery.operations.request import COMPACT, RECOVER, RESTORE
+from ...recovery.settings import Settings
+from ...watchdog import offsite_access
+from . import stores
+from .stores import Described
+
+NONE, QUICK, PLAN = "none", "quick", "plan"
+
+
+def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, object]:
+    def describe(found: list[Store]) -> list[Described]:
+        if examine == PLAN and len(found) > 1:
+            _require_one_store(found, settings)
+        return [_describe(store, settings, examine) for store in found]
+
+    return stores.survey(wanted, describe, to_restore=settings.operation == RESTORE)
+
+
+def _require_one_store(found: list[Store], settings: Settings) -> None:
+    """Refuse several stores: a copy belongs to one store, and nobody should reset or roll back several by mistake."""
+    if settings.operation not in (RECOVER, COMPACT):
+        raise StatedbError(
+            f"This host has several stores ({', '.join(store.path for store in found)}). Say which is meant, with "
+            "statedb_profiles and statedb_hermes_home. Nothing was changed.",
+            code="several_stores",
+        )
+
+
+def _describe(store: Store, settings: Settings, examine: str) -> Described:
+    if examine == PLAN:
+        offsite_access.with_the_key_of_the_jobs(store)
+        return {**plan.make(store, settings), "latest": outcome.latest(store)}
+    services = service_discovery.running(store, settings.controls, holders.scan(store.path)).names
+    if examine == QUICK:
+        return {"services": services, "verdict": _quick_verdict(store, settings), "healings": outcome.healings(store)}
+    return {"services": services}
+
+
+def _quick_verdict(store: Store, settings: Settings) -> str:
+    """Returns UNKNOWN if the probe fails: the store must still get its watchdogs and have its snapshots pulled."""
+    try:
+        return store_probe.examine(store, probe.QUICK, settings.controls)["verdict"]
+    except (StatedbError, OSError):
+        return UNKNOWN

@@ -1,0 +1,165 @@
+"""Finding the stores of a host, and whether that takes root."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...catalog import candidates
+from ...catalog.offsite import place
+from ...errors import StatedbError
+from ...hermes import discovery, homes, launches
+from ...hermes.discovery import Wanted
+from ...hermes.store import Store
+from ...host import accounts, containers, files, holders, mounts, processes
+from ...host.accounts import NEEDS_ROOT, Account, NeedsRoot
+from ...sqlitefile.pages import SIDECARS
+
+Described = Mapping[str, Any]  # what the module returns for one store
+
+
+def survey(
+    wanted: Wanted, describe: Callable[[list[Store]], list[Described]], *, to_restore: bool = False
+) -> dict[str, object]:
+    """Describe each store on the host. If `needs_root` is true in the result, call this again as root."""
+    found = discovery.find_homes(wanted.user, wanted.home)
+    others = discovery.other_users(found, narrowed=bool(wanted.user or wanted.home))
+    is_blind = processes.are_hidden() and not (wanted.user or wanted.home)
+    needs_root = bool(others) or is_blind or not (found or accounts.is_root())
+    unseen = []
+    if others:
+        unseen.append(f"The Hermes of {', '.join(others)} was not looked at. {NEEDS_ROOT}")
+    mine = [(home, account) for home, account in found if accounts.is_root() or account.uid == os.geteuid()]
+    for home, account in mine:
+        with account.acting():
+            # A home that cannot be entered at all is reported as a finding on its own store.
+            if homes.hides_profiles(home) and os.access(home, os.X_OK, effective_ids=True):
+                unseen.append(f"{account.name} cannot list the profiles in {home}/profiles. Give it back to that user.")
+    was_slow, stores, problem = bool(containers.passed_over), [], None
+    try:
+        stores = _stores(mine, wanted, unseen)
+    except StatedbError as error:
+        problem = {"problem": str(error), "code": error.code}
+    if was_slow and not _are_native(stores):
+        containers.insist()
+        return survey(wanted, describe, to_restore=to_restore)
+    unseen += [f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.unanswered)]
+    always = {"ran_as": accounts.current().name, "not_checked": unseen, "warnings": _on_slow_engines(wanted)}
+    if problem:
+        return {"stores": [], "homes": [], "needs_root": needs_root, **problem, **always}
+    # A restore keeps stores that never seem to have existed, since a lost disk leaves no trace of them.
+    if not (to_restore and (wanted.profiles or len(stores) == 1)):
+        stores = list(filter(ever_had_a_store, stores))
+    described = [{**facts, **_identify(store)} for store, facts in zip(stores, describe(stores))]
+    codes = [code for each in described for code in each.get("refusal_codes", ())]
+    if not accounts.is_root():
+        needs_root |= NeedsRoot.code in codes or any(map(_shows_more_to_root, stores))
+    its_homes = [{"home": home, "user": account.name, "stores": _paths_in(home, account)} for home, account in mine]
+    return {"stores": described, "homes": its_homes, "needs_root": needs_root, "problem": None, "code": None, **always}
+
+
+def _are_native(stores: list[Store]) -> bool:
+    """True if Hermes is installed on the host for these stores. Otherwise it may be in a container."""
+    runtimes = [each.runtime for each in [each for each in stores if files.may_exist(each.path)] or stores]
+    return bool(runtimes) and all(
+        each.is_hermes and not containers.IN_IMAGE.fullmatch(each.python) for each in runtimes
+    )
+
+
+def _on_slow_engines(wanted: Wanted) -> list[str]:
+    if wanted.home:
+        return []
+    return [
+        f"{each} was slow to list its containers, and was not waited for, since nothing shows that a Hermes is in one. "
+        "If a stopped container has a Hermes home, name that home with statedb_hermes_home."
+        for each in sorted(containers.passed_over)
+    ]
+
+
+def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str]) -> list[Store]:
+    if not found:
+        where = wanted.home or (
+            f"{wanted.user}'s ~/.hermes" if wanted.user else "any user's ~/.hermes, or in any running Hermes"
+        )
+        limit = "" if accounts.is_root() else f" that {accounts.current().name} may use without root"
+        lost = " If the home is lost, run hermes_ops.statedb.rebuild." if wanted.offsite else ""
+        raise StatedbError(
+            f"No Hermes home{limit} was found in {where}. Set statedb_hermes_home, or take this host out of the "
+            f"group.{lost}",
+            code="no_home",
+        )
+    stores = []
+    known: set[str] = set()
+    for home, account in found:
+        with account.acting():
+            profiles = homes.profiles(home)
+        known.update(profiles)
+        work_dir = discovery.work_folder(wanted.work_dir, account)
+        for name, folder in profiles.items():
+            if wanted.profiles and name not in wanted.profiles:
+                continue
+            path = os.path.join(folder, homes.STORE)
+            store = Store(os.path.realpath(path), os.path.realpath(folder), account, wanted.python, work_dir)
+            if _leads_out_of_reach(store, home):
+                unseen.append(f"{folder} is a link to {store.folder}, which {account.name} cannot reach. Remove it.")
+                continue
+            discovery.require_fit_for_root(folder, account)
+            store.offsite = wanted.offsite
+            stores.append(store.with_snapshots_in(wanted.snapshot_dir))
+    unknown = [name for name in wanted.profiles if name not in known]
+    if unknown:
+        raise StatedbError(
+            f"There is no profile {unknown[0]!r} here, only {', '.join(sorted(known))}. Correct statedb_profiles.",
+            code="bad_setting",
+        )
+    return list({store.path: store for store in stores}.values())
+
+
+def _leads_out_of_reach(store: Store, home: str) -> bool:
+    """Later calls get the profile's real path, and would open a way to it as to a container's own home."""
+    root = homes.split_profile(store.folder)[0]
+    if mounts.is_within(store.folder, home) or root == homes.split_profile(home)[0]:
+        return False
+    return bool(discovery.as_in_its_container(store.account._replace(passages=()), root).passages)
+
+
+def _paths_in(home: str, account: Account) -> list[str]:
+    with account.acting():
+        folders = homes.profiles(home).values()
+    return [os.path.realpath(os.path.join(folder, homes.STORE)) for folder in folders]
+
+
+def ever_had_a_store(store: Store) -> bool:
+    if any(files.may_exist(store.path + suffix) for suffix in ("", *SIDECARS)) or holders.scan(store.path).holders:
+        return True
+    if not store.account.may_write(store.folder) and os.path.isdir(store.folder) and not accounts.is_root():
+        return True  # cannot tell, so assume that it had one
+    with store.account.acting():
+        if candidates.of(store):
+            return True
+    try:
+        return place.has_a_copy(store)
+    except StatedbError:
+        return True
+
+
+def _shows_more_to_root(store: Store) -> bool:
+    """Only root can ask a container engine, or inspect another user's process."""
+    scan = holders.scan(store.path)
+    if any(not holder.inspected for holder in scan.holders):
+        return True
+    if not containers.installed():
+        return False
+    return not store.runtime.is_hermes or any(launches.is_in_a_container(each.process) for each in scan.holders)
+
+
+def _identify(store: Store) -> dict[str, object]:
+    return {
+        "path": store.path,
+        "home": store.folder,
+        "profile": store.profile,
+        "user": store.account.name,
+        "label": homes.label(homes.split_profile(store.folder)[0], store.account),
+        "hermes_python": store.runtime.hermes_python,
+    }

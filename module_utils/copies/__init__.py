@@ -1,1 +1,0 @@
-"""All the copies of a store together: finding, choosing, listing, testing and rotating them."""

@@ -1,1 +1,0 @@
-"""Prepares for the loss of a host with a backup, and rebuilds its Hermes home on another."""

@@ -1,1 +1,0 @@
-"""The recovery sequence and its journal."""

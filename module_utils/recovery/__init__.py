@@ -1,0 +1,1 @@
+"""Replaces a live store: the plan, the new store, the cutover, and their journal."""

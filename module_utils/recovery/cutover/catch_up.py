@@ -1,0 +1,175 @@
+"""Steps 5 and 6 (catch up and swap), and their rollback. They run as the Hermes user, under Hermes' interpreter, while
+Hermes is stopped."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from ...errors import StatedbError
+from ...hermes import repair_locks
+from ...hermes.tables import LEASES, MESSAGES
+from ...host import capture, files
+from ...host.accounts import NeedsRoot
+from ...host.lease import Lease
+from ...host.records import BadRecord
+from ...salvage import recover
+from ...salvage.formats import Report
+from ...sqlitefile.schema import Schema
+from ...writer import apply
+from ...writer.changes import Changes
+from .. import build, captures, late_rows
+from ..consent import Consent, objection
+from ..diff import rebase
+from ..journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK, read_report
+from ..operations import deleted_files, left_behind
+from ..operations.request import RECOVER, STARTS_OVER, TAKES_DELETED_FILES, Request
+from .swap import swap
+
+
+def catch_up_and_swap(
+    path: str, folder: str, request: Request, seen: list[str], consent: Consent, all_seen: bool
+) -> None:
+    """`seen` lists the views that were saved at the stop. `all_seen` means that root scanned every process and found no
+    holder, which has to suffice where leases are not available."""
+    with repair_locks.held(path):
+        _Installation(path, folder, request, consent, all_seen).run(seen)
+
+
+def roll_back(path: str, folder: str, all_seen: bool) -> tuple[int, bool]:
+    """Put the old store back, with the rows that were written to the new one. Returns the number of those rows, and
+    whether some may have been missed."""
+    restored = capture.whole_copy(os.path.join(folder, REPLACED, os.path.basename(path)), os.path.join(folder, STAGED))
+    with repair_locks.held(path), _lease(path, all_seen) as lease:
+        changes = late_rows.between(os.path.join(folder, WORK, recover.TRIED), path, lease, set(LEASES))
+        try:
+            apply.apply(changes, restored, is_sound=False, adapt=rebase.rebase)
+        except apply.NotApplicable as error:
+            raise StatedbError(
+                f"the old store cannot take what was written since ({error})", code="cannot_roll_back"
+            ) from None
+        swap(path, lease, restored, os.path.join(folder, FAILED))
+    return sum(len(rows) for rows in changes.written.values()), bool(changes.doubts)
+
+
+@dataclass
+class _Installation:
+    path: str
+    folder: str
+    request: Request
+    consent: Consent
+    all_seen: bool
+
+    def __post_init__(self) -> None:
+        self._new, self._captured = (
+            os.path.join(self.folder, STAGED),
+            late_rows.copy_in(self.path, self.folder, CAPTURE),
+        )
+
+    def run(self, seen: list[str]) -> None:
+        report, earlier = None, deleted_files.beside(self._captured)
+        with suppress(BadRecord):
+            report = read_report(self.folder)
+        if self.request.operation not in TAKES_DELETED_FILES and deleted_files.at_stake(seen):
+            message = "Files were deleted under Hermes just before the stop. Run hermes_ops.statedb.recover first."
+            raise StatedbError(message, code="recover_first")
+        if report and report.get("caught_up_early"):
+            self._captured = os.path.join(self.folder, late_rows.SECOND)
+        went_back = False
+        if report:
+            with _lease(self.path, self.all_seen) as lease:
+                changes = self._since_capture(report, lease, earlier, seen)
+                reason, went_back = self._install(changes, report, lease), changes.went_back
+        elif files.exists(self._new) or self.request.operation != RECOVER or not self.request.is_sound:
+            reason = "the report of the prepared store could not be read"
+        else:
+            reason = "the deleted files held rows" if deleted_files.at_stake(seen) else None
+        if reason:
+            self._build_again(reason, [*earlier, *seen], went_back)
+
+    def _since_capture(self, report: Report, lease: Lease | None, earlier: list[str], seen: list[str]) -> Changes:
+        """Returns the changes to the file that the new store was built on. A change to any other view is a doubt."""
+        left_out, survey = late_rows.left_out_of(report), os.path.join(self.folder, WORK, late_rows.SURVEY)
+        before = {deleted_files.name_of(view): view for view in earlier}
+        by_view: dict[str | None, Changes] = {
+            None: late_rows.between(self._captured, self.path, lease, left_out, survey)
+        }
+        unknown = []
+        for view in deleted_files.latest(seen):
+            name = deleted_files.name_of(view)
+            if name in before:
+                by_view[name] = late_rows.between(before[name], view, None, left_out)
+            else:
+                unknown.append(view)
+        changes = by_view.pop(report.get("base_view"), None) or Changes(Schema(()))
+        if deleted_files.at_stake(unknown) or any(each.counts() or each.doubts for each in by_view.values()):
+            changes.doubts.append("a process on deleted files went on writing")
+        return changes
+
+    def _build_again(self, reason: str, seen: list[str], went_back: bool) -> None:
+        """Rebuild from the stopped store. That is slower than catching up, but handles more than row changes."""
+        stopped = late_rows.copy_in(self.path, self.folder, AFTER_STOP)
+        files.make_folder(os.path.dirname(stopped))
+        captures.copy_store(self.path, stopped, self.request.operation)
+        files.sync_tree(os.path.dirname(stopped))
+        copies = [stopped]
+        if self.request.operation == RECOVER and files.exists(self._captured):
+            copies.append(self._captured)
+        stamp = _stamp(self.path)
+        built = build.build(self.path, copies[::-1] if went_back else copies, seen, self.folder, self.request)
+        report = built["report"]
+        if not report:
+            return
+        report["notes"].append(f"It was built again while Hermes was stopped, because {reason}.")
+        report["rebuilt_after_stop"] = True
+        if refusal := objection(report, self.consent):
+            raise StatedbError(f"The store changed after its capture: {reason}. {refusal}", code=refusal.code)
+        with _lease(self.path, self.all_seen) as lease:
+            if _stamp(self.path) != stamp:
+                message = f"Something wrote to {self.path} while Hermes was stopped. Find it with statedb fd-check."
+                raise StatedbError(message, code="store_changed")
+            self._swap(report, lease)
+
+    def _install(self, changes: Changes, report: Report, lease: Lease | None) -> str | None:
+        """Catch up and swap. Returns the reason if the changes could not be applied, else None."""
+        if self.request.operation in STARTS_OVER:
+            self._swap(self._leave_behind(changes, report, lease), lease)
+            return None
+        if changes.doubts:
+            return changes.doubts[0]
+        reason = late_rows.apply_to_new(changes, report, self.path, self.folder, self.request)
+        if not reason:
+            self._swap(report, lease)
+        return reason
+
+    def _leave_behind(self, changes: Changes, report: Report, lease: Lease | None) -> Report:
+        added = changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys()
+        report = left_behind.add_loss(report, len(added))
+        if refusal := objection(report, self.consent):
+            raise StatedbError(f"Hermes stored more messages after the capture. {refusal}", code=refusal.code)
+        with ExitStack() as stack:
+            left_behind.pass_on(late_rows.opened(self.path, lease, stack), self._new)
+        return report
+
+    def _swap(self, report: Report, lease: Lease | None) -> None:
+        report = {"catch_up": {}, **report, "output": self.path, "new_file": files.identity(self._new)}
+        files.write_json(os.path.join(self.folder, REPORT), report)
+        swap(self.path, lease, self._new, os.path.join(self.folder, REPLACED))
+
+
+@contextmanager
+def _lease(path: str, all_seen: bool) -> Iterator[Lease | None]:
+    """Yields a lease on the store, or None if the store is missing."""
+    if not files.exists(path):
+        yield None
+        return
+    with Lease(path) as lease:
+        if not lease.granted and not all_seen:
+            raise NeedsRoot(f"No lease can be had on {path}, so only root can prove that nobody holds it.")
+        yield lease
+
+
+def _stamp(path: str) -> list[tuple[int, int, int]]:
+    return [capture.fingerprint(name) for name in (path, path + "-wal") if files.exists(name)]

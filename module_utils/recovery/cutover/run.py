@@ -1,0 +1,208 @@
+"""Steps 4 to 8, as one journalled call: stop, catch up, swap, start, verify."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from ...errors import NotBegun, StatedbError
+from ...findings import STALE_HANDLES
+from ...hermes import homes, service_discovery, services
+from ...hermes.store import Store
+from ...host import container_units, disk, files, holders
+from ...process import detach
+from .. import journal as steps
+from .. import locking, outcome, plan, retention
+from ..formats import JournalFields
+from ..journal import Journal
+from ..operations.request import COMPACT, RECOVER, TAKES_DELETED_FILES
+from ..outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, Result
+from ..settings import Settings
+from . import verification
+from .downtime import Downtime
+from .store_run import StoreRun
+
+_START_PATIENCE = 30.0
+# One scan of /proc can miss a script that forks and exits meanwhile, or a process in the middle of an exec.
+_QUIET_LOOKS = 5
+
+
+def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Result]:
+    """Install these incidents. The work runs detached, so that a dropped connection cannot leave Hermes stopped."""
+    with ExitStack() as stack:
+        for store, _ in prepared:
+            stack.enter_context(locking.as_operator(store, settings.operator))
+        journals = [Journal.named(store, incident) for store, incident in prepared]
+        due = (each for each in journals if each.state == steps.PREPARED)
+        ready = [StoreRun(each, _running(each.store, settings), settings) for each in due]
+        groups = [group for group in _grouped(ready) if _may_stop(group, settings)]
+        for one in (one for group in groups for one in group):
+            # Record the interpreter now: it is found from running processes, which are about to stop.
+            one.journal.record(python=one.store.runtime.hermes_python or one.store.runtime.python)
+        cause = detach.run(partial(_run_all, groups, settings))
+        for journal in journals:
+            _finish_interrupted(journal.store, settings, cause)
+        ended = [Journal(each.store, each.folder) for each in journals]
+        begun = {one.journal.folder for group in groups for one in group}
+        if cause and any(each.state == steps.PREPARED for each in ended):
+            raise NotBegun(f"{cause} Nothing was stopped.", code=cause.code)
+        results = [outcome.of(each, changed=each.folder in begun, cause=cause) for each in ended]
+        for journal, result in zip(ended, results):
+            if journal.data.get("operation") == COMPACT and result["outcome"] == RECOVERED:
+                outcome.add_pruned(result, retention.prune(journal.store, dry_run=False), "Removed")
+        return results
+
+
+def withdraw(prepared: Sequence[tuple[Store, str]], reason: str) -> list[Result]:
+    """End these incidents without stopping Hermes, and delete their new stores to free the disk."""
+    results = []
+    for store, incident in prepared:
+        with locking.as_operator(store):
+            journal = Journal.named(store, incident)
+            if journal.state == steps.PREPARED:
+                _refuse(journal, reason, code="withdrawn")
+            results.append(outcome.of(journal, changed=False))
+    return results
+
+
+def resume(store: Store, settings: Settings) -> Result | None:
+    """Finish a run that was killed: start Hermes again on whichever store is in place."""
+    if not any(journal.interrupted for journal in Journal.all(store)):
+        return None
+    for refusal in plan.resume_refusals(store, settings):
+        raise refusal
+    with locking.as_operator(store, settings.operator):
+        return _finish_interrupted(store, settings)
+
+
+def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | None = None) -> Result | None:
+    result = None
+    for journal in (each for each in Journal.all(store) if each.interrupted):
+        _let_it_start(journal)
+        running = service_discovery.recorded(store, settings.controls, journal.data.get("services", {}))
+        cause = cause or StatedbError("An earlier recovery was interrupted.", code="process_died")
+        one = StoreRun(journal, running, settings, INTERRUPTED, cause)
+        cause = detach.run(partial(_conclude, [one], Downtime([journal], running, settings), settings))
+        result = outcome.of(Journal(store, journal.folder), changed=True, cause=cause)
+    return result
+
+
+def _let_it_start(journal: Journal) -> None:
+    """Wait for an earlier start command to finish. Unlike a unit, a command run twice starts Hermes twice."""
+    folders, began = journal.data.get("services", {}).get("command_homes"), journal.began(steps.START)
+    deadline = time.monotonic() + disk.patience(_START_PATIENCE, journal.store.path)
+    quiet_looks = 0
+    while folders and began and time.monotonic() < deadline and quiet_looks < _QUIET_LOOKS:
+        quiet_looks = 0 if service_discovery.is_starting(journal.store, folders, began) else quiet_looks + 1
+        time.sleep(0.1)
+
+
+def to_be_stopped(store: Store, settings: Settings) -> list[str]:
+    return _running(store, settings).names
+
+
+def _running(store: Store, settings: Settings) -> services.Services:
+    return service_discovery.running(store, settings.controls, holders.scan(store.path))
+
+
+def _grouped(runs: list[StoreRun]) -> list[list[StoreRun]]:
+    """Group the stores that share a service."""
+    groups: list[list[StoreRun]] = []
+    for one in runs:
+        linked = [group for group in groups if any(each.running.marks & one.running.marks for each in group)]
+        groups = [group for group in groups if group not in linked]
+        groups.append([*(each for group in linked for each in group), one])
+    return groups
+
+
+def _may_stop(group: list[StoreRun], settings: Settings) -> bool:
+    refusals = plan.bystanders(services.merged([one.running for one in group]), [one.store.path for one in group])
+    for one in group:
+        scan = holders.scan(one.store.path)
+        refusals += plan.stop_refusals(one.running, scan, settings)
+        if scan.stale and one.journal.data["operation"] not in TAKES_DELETED_FILES:
+            reason = f"{scan.stale[0]} holds deleted files now. Run hermes_ops.statedb.recover first."
+            refusals.append(StatedbError(reason, code="recover_first"))
+        # The journal is the Hermes user's word. Root must not stop the users of a file that a link now leads to.
+        status = files.status_of(one.store.path)
+        is_anothers = status and status.st_uid != one.store.account.uid
+        if is_anothers or not one.journal.is_in_place(one.journal.data["old_file"]):
+            reason = f"{one.store.path} is another file than the one that was captured. Run this again."
+            refusals.append(StatedbError(reason, code="store_changed"))
+    if refusals:
+        for one in group:
+            _refuse(one.journal, " ".join(dict.fromkeys(map(str, refusals))), code=refusals[0].code)
+    return not refusals
+
+
+def _refuse(journal: Journal, reason: str, *, code: str) -> None:
+    journal.discard_work()
+    journal.step(steps.END, outcome=REFUSED, message=reason, code=code)
+
+
+def _run_all(groups: list[list[StoreRun]], settings: Settings) -> None:
+    """Run the groups in turn. After a failure, no more services are stopped."""
+    failed = False
+    for group in groups:
+        if failed:
+            reason = "Another store's recovery on this host has failed. Run this again."
+            for one in group:
+                _refuse(one.journal, reason, code="other_store_failed")
+        else:
+            _run(group, settings)
+            failed = any(one.journal.data["outcome"] != RECOVERED for one in group)
+
+
+def _run(group: list[StoreRun], settings: Settings) -> None:
+    together = services.merged([one.running for one in group])
+    for one in group:
+        for status in filter(container_units.runs_containers, together.units):
+            container_units.note(status, homes.split_profile(one.store.folder)[0])
+        one.journal.step(steps.STOP, services={**together.as_dict(), "has_gateway": one.running.has_gateway})
+        for earlier in Journal.all(one.store):
+            # This run starts Hermes, so an earlier run no longer has to.
+            if together.by_command and earlier.data.get("may_yet_exit"):
+                earlier.record(may_yet_exit=[])
+    downtime = Downtime([one.journal for one in group], together, settings)
+    stop_error = None
+    try:
+        downtime.stop()
+    except Exception as error:
+        stop_error = error
+    for one in group:
+        one.install(downtime, stop_error)
+    _conclude(group, downtime, settings)
+
+
+def _conclude(group: list[StoreRun], downtime: Downtime, settings: Settings) -> None:
+    """Start the services that were running, whatever happened before. Then verify and end each incident."""
+    start_error = downtime.start()
+    for number, one in enumerate(group):
+        # The services started together, so only the first store waits for them to settle.
+        one.verify(start_error, dataclasses.replace(settings, settle_seconds=0) if number else settings)
+    stale = (one for one in group if one.trouble and one.trouble.kind == verification.HANDLES)
+    again = [one for one in stale if not one.journal.data.get("second_try")]
+    for one in group:
+        if one not in again:
+            one.conclude(downtime)
+    if again:
+        _restart_once_more(again, settings)
+
+
+def _restart_once_more(runs: list[StoreRun], settings: Settings) -> None:
+    """Restart under new incidents, since the rows in the deleted files may need another new store."""
+    seconds = []
+    for one in runs:
+        facts = JournalFields(verdict=STALE_HANDLES, operation=RECOVER, is_sound=True, second_try=True)
+        facts.update({"old_file": files.identity(one.store.path), "unattended": settings.unattended})
+        journal = Journal.begin(one.store, **facts)
+        journal.step(steps.PREPARED, outcome=FAILED, message="It was not begun.")
+        seconds.append(StoreRun(journal, _running(one.store, settings), settings))
+    with suppress(Exception):
+        if _may_stop(seconds, settings):
+            _run(seconds, settings)
+    for one, second in zip(runs, seconds):
+        one.conclude_after(second.journal)

@@ -1,0 +1,237 @@
+"""Takes one store through the cutover: installs it, verifies it, and records the outcome."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ...backups.snapshots import take
+from ...catalog.past.history import HEADLINES
+from ...catalog.snapshots import manifests
+from ...errors import StatedbError, explain
+from ...findings import WIPED, settled
+from ...health import probe
+from ...hermes.services import Services
+from ...hermes.store import Store
+from ...host.records import BadRecord
+from .. import consent, inputs, timeline
+from .. import journal as steps
+from ..journal import Journal
+from ..operations import unsaved_turns
+from ..operations.request import MERGE, RECOVER, RESTORE_SESSIONS, ROLLBACK, STARTS_OVER, Request
+from ..outcome import FAILED, RECOVERED, ROLLED_BACK
+from ..settings import Settings
+from . import catch_up, swap, verification
+from .downtime import Downtime
+from .verification import Trouble
+
+Ending = tuple[str, str]  # the outcome and its message
+
+_ADVICE = {
+    verification.SERVICE: "Hermes did not start: {}. Read its log, and start it by hand.",
+    verification.HANDLES: "{}. Find what deletes the sidecars, and do not restart that process: run this again.",
+    verification.TEST: "it could not be proven to work: {}. Run hermes_ops.statedb.health.",
+}
+_CODES = {
+    verification.SERVICE: "start_failed",
+    verification.HANDLES: "deleted_files_held",
+    verification.STORE: "new_store_failed",
+    verification.TEST: "not_proven",
+}
+
+
+@dataclass(eq=False)
+class StoreRun:
+    journal: Journal
+    running: Services
+    settings: Settings
+    otherwise: str = FAILED  # the outcome if there is a `cause`
+    cause: StatedbError | None = None  # why the work was not done
+    trouble: Trouble | None = None
+    swapped: bool = False
+
+    @property
+    def store(self) -> Store:
+        return self.journal.store
+
+    def install(self, downtime: Downtime, stop_error: Exception | None) -> None:
+        def work(all_seen: bool) -> None:
+            store, journal, given = self.store, self.journal, consent.of(self.settings)
+            request, seen = Request.of(journal.data), inputs.views_of(journal, (steps.DELETED,))
+            store.runtime.call(catch_up.catch_up_and_swap, store.path, journal.folder, request, seen, given, all_seen)
+
+        try:
+            if stop_error:
+                raise stop_error
+            for place in (steps.WORK, steps.AFTER_STOP):
+                self.journal.place(place)
+            downtime.offline(self.journal, steps.SWAP, work)
+        except Exception as error:
+            self.cause = explain(error)
+        if self.settings.import_unsaved and self.settings.operation == RECOVER and not self.cause:
+            self._import_unsaved_turns()
+
+    def _import_unsaved_turns(self) -> None:
+        """This comes before the start, so that the turns stand before those that Hermes replays or writes next."""
+        store = self.store
+        try:
+            hermes = store.runtime.in_home(store.folder)
+            imported = hermes.call(unsaved_turns.bring_in, store.path, store.folder, inputs.turns_done(store))
+        except (StatedbError, OSError) as error:
+            imported = {"count": 0, "progress": {}, "problem": str(explain(error)).rstrip(".")}
+        self.journal.data["imported_turns"] = imported
+
+    def verify(self, start_error: str | None, settings: Settings) -> None:
+        try:
+            self.swapped = self._is_swapped()
+            if self.swapped or not self.cause:
+                self.cause = None
+                self._absorb_views()
+                self.journal.step(steps.VERIFY, start_failed=bool(start_error))
+                self.trouble = verification.verify(self.running, settings, start_error) or self._probe_if_kept()
+            else:
+                self.trouble = verification.verify_running(self.running, settings, start_error)
+        except Exception as error:
+            self.trouble = Trouble(verification.TEST, str(explain(error)))
+
+    def _is_swapped(self) -> bool:
+        is_old = self.journal.is_in_place(self.journal.data.get("old_file"))
+        try:
+            report = self.journal.report()
+            if not report and not is_old and self.journal.has(steps.REPLACED):
+                raise BadRecord(f"{self.journal.path(steps.REPORT)} is missing")
+        except BadRecord as error:
+            if is_old and self.cause:
+                return False
+            self.swapped, self.cause = not is_old, None
+            raise BadRecord(f"{error}, so nothing shows what it holds", code=error.code) from None
+        return bool(report and report.get("new_file") and self.journal.is_in_place(report["new_file"]))
+
+    def conclude(self, downtime: Downtime) -> None:
+        try:
+            ending = self._stand_down() if self.cause else self._judge(downtime)
+        except Exception as error:
+            ending = FAILED, f"{self._in_place}. {explain(error)}"
+        self._end(*ending)
+
+    def conclude_after(self, second: Journal) -> None:
+        assert self.trouble
+        result = RECOVERED if second.data["outcome"] == RECOVERED else FAILED
+        done = "restarted once more" if "services" in second.data else "not restarted again"
+        remark = f"After the start, {self.trouble.message}, and its services were {done} (incident {second.id})."
+        self._end(result, f"{self._in_place}. {remark} {second.data['message']}")
+
+    @property
+    def _in_place(self) -> str:
+        if self.swapped:
+            return "The new store is in place"
+        return "The old store is in place" if self.cause else "The store was kept"
+
+    def _end(self, result: str, message: str) -> None:
+        self.journal.discard_work()
+        with suppress(BadRecord):
+            report = self.journal.report()
+            is_whole = report["complete"] and not report.get("rebuilt_after_stop") if report else not self.swapped
+            if result == RECOVERED and is_whole:
+                self.journal.discard(steps.CAPTURE)  # the replaced files or the store hold the same rows
+        self.journal.data["failed_writes"] = timeline.failed_writes(self.store)
+        code = None if result == RECOVERED else self._code
+        installed = self.swapped and result != ROLLED_BACK
+        self.journal.step(steps.END, outcome=result, message=message, code=code, installed=installed)
+
+    @property
+    def _code(self) -> str:
+        """The error code. If Hermes is down, that takes priority over the reason why the work was cancelled."""
+        if self.trouble:
+            return "start_failed" if self.cause else _CODES[self.trouble.kind]
+        imported = self.journal.data.get("imported_turns")
+        return self.cause.code if self.cause else "import_failed" if imported and imported["problem"] else "not_proven"
+
+    def _absorb_views(self) -> None:
+        for journal in Journal.all(self.store):
+            if journal.data.get("unsaved_views"):
+                (self.journal if journal.id == self.journal.id else journal).record(unsaved_views=False)
+
+    def _probe_if_kept(self) -> Trouble | None:
+        """Probe a store that was kept: a process on deleted files could write to it until it was killed."""
+        if self.swapped or not self.journal.has(steps.DELETED):
+            return None
+        result = probe.probe(self.store, probe.FULL)
+        return Trouble(verification.TEST, result["summary"]) if settled(result["findings"]) else None
+
+    def _stand_down(self) -> Ending:
+        with self.store.account.acting():
+            swap.unlink_aside(self.store.path, self.journal.path(steps.REPLACED))
+        message = f"{self.cause} {self._in_place}."
+        if self.journal.data.get("unsaved_views"):
+            message += " What the deleted files held is saved, and the next run brings it in."
+        return self._back_in_service(self.otherwise, message, self.trouble)
+
+    def _back_in_service(self, result: str, message: str, trouble: Trouble | None) -> Ending:
+        if trouble:
+            return FAILED, f"{message} {_ADVICE[verification.SERVICE].format(trouble.message.rstrip('.'))}"
+        if self.journal.data.get("may_yet_exit"):
+            return result, f"{message} Hermes never stopped. If it exits after all, the next run starts it."
+        return result, f"{message} Hermes runs on it again." if self.running else message
+
+    def _judge(self, downtime: Downtime) -> Ending:
+        trouble = self.trouble
+        remark = "" if self.running else " No Hermes service was running, so none was started."
+        if not trouble:
+            self._begin_a_new_history()
+            tried = (
+                "Hermes wrote to it and searched it"
+                if self.store.runtime.is_hermes
+                else "Hermes' own code was not tried on it"
+            )
+            imported = self.journal.data.get("imported_turns")
+            if imported and imported["problem"]:
+                unsaved = f"Not every unsaved turn was brought in: {imported['problem']}. Their files are as they were."
+                return FAILED, f"{self._in_place}, and {tried}. {unsaved}{remark}"
+            return RECOVERED, f"{self._in_place}, and {tried}.{remark}"
+        if trouble.kind == verification.STORE and self.swapped:
+            return self._roll_back(trouble, downtime)
+        advice = _ADVICE.get(trouble.kind, _ADVICE[verification.TEST]).format(trouble.message.rstrip("."))
+        return FAILED, f"{self._in_place}{' and was kept' if self.swapped else ''}, but {advice}{remark}"
+
+    def _begin_a_new_history(self) -> None:
+        """Take a snapshot now if the earlier ones would make the probe misjudge the new store. That can happen when the
+        operator chose the store, or when its messages were renumbered."""
+        store, operation, report = self.store, self.journal.data.get("operation"), self.journal.report()
+        is_renewed = report and (report.get("history_lost") or report.get("united"))
+        if not (self.swapped and (is_renewed or operation in (*STARTS_OVER, ROLLBACK))):
+            return
+        with suppress(StatedbError):
+            history = manifests.history(store)
+            result = probe.probe(store, probe.QUICK, history)
+            remarks = {each["check"] for each in result["findings"]} | {each["check"] for each in result["advisories"]}
+            # After a merge, old snapshots show restored rows as deleted. After a wipe, they have another identity.
+            is_outdated = history and (
+                operation in (MERGE, RESTORE_SESSIONS) or self.journal.data.get("verdict") == WIPED
+            )
+            if is_outdated or remarks & {"history", *HEADLINES}:
+                dest = manifests.folder_of(store)
+                store.runtime.call(take.take, path=store.path, dest=dest, dry_run=False, after_operation=True)
+
+    def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:
+        return self.store.runtime.call(catch_up.roll_back, self.store.path, self.journal.folder, all_seen)
+
+    def _roll_back(self, trouble: Trouble, downtime: Downtime) -> Ending:
+        failure = f"The new store failed after the start ({trouble.message})."
+        if not self.journal.data.get("takes_writes"):
+            return FAILED, f"{failure} It was kept, because the old one took no writes either. Run this again."
+        if self.journal.has(steps.DELETED):
+            lacking = "the old one lacks what the deleted files held"
+            return FAILED, f"{failure} It was kept, because {lacking}. Run this again."
+        try:
+            carried, is_unsure = downtime.offline(self.journal, steps.ROLL_BACK, self._put_old_store_back)
+            doubt = " It could not all be read, so some of them may be only in that file." if is_unsure else ""
+            result = ROLLED_BACK
+            message = (
+                f"{failure} Find the cause, then run this again. The old store is back, with the {carried} "
+                f"rows written since; the failed one is in {self.journal.path(steps.FAILED)}.{doubt}"
+            )
+        except Exception as error:
+            result, message = FAILED, f"{failure} It was kept, because {str(explain(error)).rstrip('.')}."
+        down = verification.verify_running(self.running, self.settings, downtime.start())
+        return self._back_in_service(result, message, down)

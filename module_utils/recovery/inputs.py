@@ -1,0 +1,144 @@
+"""The files that an operation works from, besides the store."""
+
+from __future__ import annotations
+
+import os
+
+from ..catalog import candidates, choice
+from ..catalog.choice import Choice
+from ..catalog.past.history import highest_id
+from ..catalog.snapshots import manifests
+from ..errors import StatedbError
+from ..findings import STALE_HANDLES, WIPED
+from ..health.result import Probe
+from ..hermes.store import Store
+from ..hermes.transcripts import Progress
+from ..host import disk, files
+from ..sqlitefile.pages import CONTENT, open_regular
+from .journal import AS_BUILT, CAPTURE, DELETED, REPLACED, Journal
+from .operations import deleted_files
+from .operations.request import FROM_A_COPY, RECOVER, ROLLBACK, STARTS_OVER, Request
+from .settings import Settings
+
+
+def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Request:
+    """Build the operation's request. A copy from the workstation or from off the host is put into `folder`."""
+    found, history = {each["verdict"] for each in planned["findings"]}, manifests.history(store)
+    chosen = chosen_copy(store, settings)
+    made = Request(
+        settings.operation,
+        [chosen.path(store, folder)] if chosen else named(store, settings),
+        earlier_views=earlier_views(store) if settings.operation == RECOVER else [],
+        is_sound=found <= {STALE_HANDLES},
+        is_wiped=WIPED in found,
+        highest_id=highest_id(history),
+        sessions=list(settings.sessions),
+        notes=[f"It is made from {chosen}.", *chosen.gaps] if chosen else [],
+        home=store.folder,
+        turns_done=turns_done(store),
+    )
+    if chosen and chosen.remote:
+        made.labels[made.named[0]] = chosen.source
+    if settings.uploaded:
+        made.named = [_receive(store, settings.uploaded, folder)]
+        made.labels[made.named[0]] = settings.upload_label or ""
+    with store.account.acting():
+        made.found = [] if settings.operation == ROLLBACK else candidates.of(store)
+        made.found = _since_the_last_choice(store, made.found) if made.is_wiped else made.found
+        made.origins = candidates.origins(store, [*made.named, *made.found])
+    return made
+
+
+def chosen_copy(store: Store, settings: Settings) -> Choice | None:
+    """Returns the copy on the host that a restore or a merge is to use."""
+    if settings.operation not in FROM_A_COPY:
+        return None
+    if bool(settings.restore_from) == bool(settings.upload_label):
+        raise StatedbError(
+            "Say which copy is meant, with one of statedb_restore_from (a snapshot's name or label, a path on the "
+            "host, a time, or latest) and statedb_restore_upload (a file on the workstation).",
+            code="bad_setting",
+        )
+    return choice.choose(store, settings.restore_from) if settings.restore_from else None
+
+
+def turns_done(store: Store) -> dict[str, Progress]:
+    """Returns how far earlier imports have dealt with each transcript. A turn that was deleted since stays deleted."""
+    imports = (journal.data.get("imported_turns") for journal in Journal.all(store))
+    return {session: progress for each in imports if each for session, progress in each["progress"].items()}
+
+
+def named(store: Store, settings: Settings) -> list[str]:
+    if settings.operation == ROLLBACK:
+        return _to_undo(store)
+    paths = [store.account.expand(path) for path in settings.extra_sources] if settings.operation == RECOVER else []
+    for path in paths:
+        if not os.path.isabs(path):
+            raise StatedbError(
+                f"statedb_extra_sources holds {path!r}. Give full paths on the host, or ones that start with ~.",
+                code="bad_setting",
+            )
+    return paths
+
+
+def earlier_views(store: Store) -> list[str]:
+    """Returns the views that earlier runs saved but did not get into the store, oldest first."""
+    return [view for journal in Journal.all(store) if journal.data.get("unsaved_views") for view in views_of(journal)]
+
+
+def views_of(journal: Journal, places: tuple[str, ...] = (CAPTURE, DELETED)) -> list[str]:
+    folders = [journal.path(place) for place in (*places, *journal.data.get("more_deleted", ()))]
+    with journal.store.account.acting():
+        return [
+            view
+            for folder in folders
+            for view in deleted_files.beside(os.path.join(folder, os.path.basename(journal.store.path)))
+        ]
+
+
+def _since_the_last_choice(store: Store, found: list[str]) -> list[str]:
+    """Drop copies from before the last restore or reset, so that a wipe does not bring back what it discarded."""
+    chosen = [
+        each for each in Journal.all(store) if each.data.get("installed") and each.data.get("operation") in STARTS_OVER
+    ]
+    undone = any(
+        each.data.get("installed") and each.data.get("operation") == ROLLBACK and each.ended_at > chosen[-1].ended_at
+        for each in Journal.all(store)
+        if chosen
+    )
+    if not chosen or undone:
+        return found
+    later = [path for path in found if candidates.modified_at(path) > chosen[-1].ended_at]
+    return later + [path for path in [chosen[-1].path(AS_BUILT)] if files.exists(path)]
+
+
+def _to_undo(store: Store) -> list[str]:
+    last = next((each for each in reversed(Journal.all(store)) if each.data.get("installed")), None)
+    if not last:
+        raise StatedbError(
+            f"No incident beside {store.path} has installed a store. To go back to a snapshot, run "
+            "hermes_ops.statedb.restore.",
+            code="nothing_to_roll_back",
+        )
+    if last.data.get("operation") == ROLLBACK:
+        return []
+    old, as_built = last.path(REPLACED, os.path.basename(store.path)), last.path(AS_BUILT)
+    with store.account.acting():
+        if not (files.size(old) and files.size(as_built)):
+            raise StatedbError(
+                f"Incident {last.id} has no old store: it was missing, or has been removed. Run "
+                "hermes_ops.statedb.restore.",
+                code="nothing_to_roll_back",
+            )
+    return [old, as_built]
+
+
+def _receive(store: Store, uploaded: str, folder: str) -> str:
+    """Copy the upload out of the login user's temporary folder, which the Hermes user cannot read."""
+    target = os.path.join(folder, "uploaded.db")
+    for suffix in (each for each in CONTENT if files.exists(uploaded + each)):
+        with open(open_regular(uploaded + suffix), "rb") as source, store.account.acting():
+            files.make_folder(folder)
+            disk.require(folder, os.fstat(source.fileno()).st_size, "the copy from the workstation")
+            files.copy_open(source.fileno(), target + suffix)
+    return target

@@ -1,0 +1,262 @@
+"""An incident's folder, and the journal in it."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+import stat
+import tempfile
+import time
+import typing
+from contextlib import suppress
+from datetime import datetime, timezone
+
+from ..errors import NotBegun
+from ..findings import DAMAGED, STALE_HANDLES, UNKNOWN, Finding, finding
+from ..hermes.homes import INCIDENTS, STORE
+from ..hermes.store import Store
+from ..host import files, holders, processes, records
+from ..host.records import BadRecord, TooNew
+from ..salvage.formats import REPORT_FORMAT, Report
+from .formats import Begun, JournalFields
+
+FORMAT = 1
+JOURNAL, REPORT = "journal.json", "report.json"
+# Subfolders that each hold one copy of the store, under the store's file name and with its sidecars.
+CAPTURE, AFTER_STOP, REPLACED, FAILED, DELETED = ("capture", "after-stop", "replaced", "failed", "deleted-files")
+WORK = ".work"
+UPLOAD = ".upload"
+STAGED = ".new.db"
+FOLDED = ".old-with-wal"  # the suffix of the swap's copy of the old store
+AS_BUILT = "as-built.db"  # the new store's rows; a rollback compares with it to find later writes
+_ELSEWHERE = "statedb-"
+_LATEST_EXIT = 86400  # seconds; a Hermes that exits later than this was stopped on purpose
+
+# The last step that was begun. From STOP until END, Hermes may be down because of us.
+CAPTURING, PREPARED, STOP, SWAP, START, VERIFY, ROLL_BACK, END = (
+    "capture",
+    "prepared",
+    "stop",
+    "swap",
+    "start",
+    "verify",
+    "roll back",
+    "end",
+)
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+
+
+def root_of(store: Store) -> str:
+    """Incidents are kept beside the real store file, since hard links and renames cannot cross filesystems."""
+    return os.path.join(os.path.dirname(store.path), INCIDENTS)
+
+
+def read_report(folder: str) -> Report | None:
+    return records.read(os.path.join(folder, REPORT), Report, REPORT_FORMAT)
+
+
+class Journal:
+    """The journal is in the Hermes user's folder, so it is only ever accessed with that user's rights."""
+
+    def __init__(self, store: Store, folder: str) -> None:
+        self.store, self.folder = store, folder
+        with store.account.acting():
+            self.data = records.read(self.path(JOURNAL), JournalFields, FORMAT, required=Begun) or JournalFields()
+
+    @classmethod
+    def begin(cls, store: Store, /, **facts: typing.Unpack[JournalFields]) -> Journal:
+        with store.account.acting():
+            folder = tempfile.mkdtemp(prefix=f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-", dir=root_of(store))
+            files.drop_acls(folder)
+            files.sync(root_of(store))
+        journal = cls(store, folder)
+        journal.data = {"format": FORMAT, "id": journal.id, "store": store.path, **facts}
+        journal.step(CAPTURING)
+        return journal
+
+    @classmethod
+    def named(cls, store: Store, incident: str) -> Journal:
+        for journal in cls.all(store):
+            if journal.id == incident:
+                return journal
+        raise NotBegun(
+            f"{store.path} has no incident {incident!r}; a later run may have replaced it. Run "
+            "hermes_ops.statedb.recover again.",
+            code="no_such_incident",
+        )
+
+    @classmethod
+    def all(cls, store: Store) -> list[Journal]:
+        """Returns the readable journals, oldest first. A caller that needs all of them must check `doubts` too."""
+        ours = [each for each in cls._read_all(store)[0] if each.data["store"] == store.path]
+        return sorted(ours, key=lambda journal: str(journal.data["steps"][:1]))
+
+    @classmethod
+    def installed_since(cls, store: Store, moment: float) -> bool:
+        """Whether an operator has put another store in place, and so knows that it changed."""
+        return any(each.data.get("installed") and each.ended_at > moment for each in cls.all(store))
+
+    @classmethod
+    def doubts(cls, store: Store) -> list[Finding]:
+        if os.path.basename(store.path) != STORE:
+            return []
+        found = []
+        for error in cls._read_all(store)[1]:
+            if isinstance(error, TooNew):
+                found.append(finding(UNKNOWN, "format", f"{error}; use that release", code=error.code))
+            else:
+                advice = "If Hermes runs and lacks no conversation, move that incident's folder out of the home"
+                found.append(
+                    finding(UNKNOWN, "journal", f"{error}, so a recovery may be unfinished. {advice}", code=error.code)
+                )
+        return found
+
+    @classmethod
+    def _read_all(cls, store: Store) -> tuple[list[Journal], list[BadRecord]]:
+        journals, errors = [], []
+        with store.account.acting():
+            try:
+                names = sorted(os.listdir(root_of(store)))
+            except FileNotFoundError:
+                return [], []
+            except OSError as error:
+                return [], [BadRecord(f"{root_of(store)} cannot be read ({error.strerror})")]
+            for folder in (os.path.join(root_of(store), name) for name in names):
+                try:
+                    if not files.is_folder(folder):
+                        continue
+                    journal = cls(store, folder)
+                    if journal.data:
+                        journals.append(journal)
+                    elif journal.has(REPLACED) or journal.has(DELETED):
+                        errors.append(BadRecord(f"{journal.path(JOURNAL)} is missing"))
+                except BadRecord as error:
+                    errors.append(error)
+                except OSError as error:
+                    errors.append(BadRecord(f"{folder} cannot be read ({error.strerror})"))
+        return journals, errors
+
+    @classmethod
+    def unfinished(cls, store: Store) -> list[Finding]:
+        """Returns findings for work that earlier runs left unfinished, which the store file does not show."""
+        journals, found = cls.all(store), cls.doubts(store)
+        if any(journal.interrupted for journal in journals):
+            message = "a recovery was interrupted or is under way, and Hermes may be stopped"
+            found.append(finding(DAMAGED, "recovery", message, code="recovery_unfinished"))
+        if any(journal.data.get("unsaved_views") for journal in journals):
+            message = "rows that were saved from deleted files are not in the store yet"
+            found.append(finding(STALE_HANDLES, "recovery", message, code="rows_set_aside"))
+        return found
+
+    @classmethod
+    def sweep(cls, store: Store) -> None:
+        """Remove the folders of runs that died before they had a journal."""
+        with store.account.acting():
+            for folder in glob.glob(os.path.join(glob.escape(root_of(store)), "[0-9]*-*", "")):
+                if all(name.endswith(".partial") for name in os.listdir(folder)):
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    @property
+    def id(self) -> str:
+        """The folder's name. It becomes a file name on the workstation, so the journal's text is not trusted."""
+        return os.path.basename(self.folder)
+
+    @property
+    def state(self) -> str:
+        return str(self.data.get("state"))
+
+    @property
+    def interrupted(self) -> bool:
+        return self.state not in (CAPTURING, PREPARED, END) or self._owes_a_start()
+
+    def _owes_a_start(self) -> bool:
+        """Whether Hermes outlasted its stop command, was therefore not started again, and has exited since."""
+        lingering = self.data.get("may_yet_exit")
+        if not lingering or self.state != END or time.time() - self.ended_at > _LATEST_EXIT:
+            return False
+        alive = any((process := processes.describe(pid)) and process.born == born for pid, born in lingering)
+        return not alive and not holders.scan(self.store.path).holders
+
+    @property
+    def ended_at(self) -> float:
+        """When its last step began."""
+        return self.began(self.data["steps"][-1]["step"]) if self.data.get("steps") else 0
+
+    def began(self, step: str) -> float:
+        """Returns when the step last began, or 0 if it never did."""
+        times = [each["at"] for each in self.data.get("steps", ()) if each["step"] == step]
+        return datetime.fromisoformat(times[-1]).timestamp() if times else 0
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.folder, *names)
+
+    def step(self, state: str, /, **facts: typing.Unpack[JournalFields]) -> None:
+        """Record a step before taking it, so that the next run knows what may have happened."""
+        self.data.update({"state": state, "steps": [*self.data.get("steps", []), {"step": state, "at": now()}]})
+        self.record(**facts)
+
+    def record(self, **facts: typing.Unpack[JournalFields]) -> None:
+        self.data.update(facts)
+        with self.store.account.acting():
+            files.write_json(self.path(JOURNAL), self.data)
+
+    def is_in_place(self, recorded: tuple[int, int] | None) -> bool:
+        """Whether the store is the recorded file. Only the inode counts: a reboot can change the device number."""
+        now = files.identity(self.store.path)
+        return (now and now[1]) == (recorded and recorded[1])
+
+    def report(self) -> Report | None:
+        """Returns None if the operation has no report. Raises BadRecord if it cannot be read."""
+        with self.store.account.acting():
+            report = read_report(self.folder)
+        if not report and self.data.get("installed"):
+            raise BadRecord(f"{self.path(REPORT)} is missing")
+        return report
+
+    def has(self, name: str) -> bool:
+        with self.store.account.acting():
+            return files.exists(self.path(name))
+
+    def place(self, name: str) -> str:
+        """Returns a subfolder's real path. If a work folder is set, the subfolder is a symlink into it."""
+        with self.store.account.acting():
+            if self.store.work_dir and not files.exists(self.path(name), follow=False):
+                os.symlink(
+                    os.path.join(self.store.work_dir, f"{_ELSEWHERE}{self.id}-{name.strip('.')}"), self.path(name)
+                )
+            return os.path.realpath(self.path(name))
+
+    def rename(self, old: str, new: str) -> None:
+        with self.store.account.acting():
+            files.rename(self.path(old), self.path(new))
+
+    def discard_work(self) -> None:
+        with self.store.account.acting():
+            names = os.listdir(self.folder)
+        for name in names:
+            if name in (WORK, UPLOAD) or name.startswith(STAGED) or name.endswith(".partial"):
+                self.discard(name)
+        with suppress(BadRecord):
+            report = self.report()
+            if not (report and report["output"]):
+                self.discard(AS_BUILT)
+
+    def discard(self, name: str | None = None) -> None:
+        """Delete one entry, or the whole folder. Use only for our scratch files and for copies of existing data."""
+        with self.store.account.acting(), suppress(OSError):
+            # Delete the journal last, so that a folder left by a crash is still recognised as ours.
+            for each in [name] if name else sorted(os.listdir(self.folder), key=JOURNAL.__eq__):
+                path = self.path(each)
+                status = files.status_of(path, follow=False)
+                if not (status and stat.S_ISLNK(status.st_mode)) or os.path.basename(os.readlink(path)).startswith(
+                    _ELSEWHERE
+                ):
+                    shutil.rmtree(os.path.realpath(path), ignore_errors=True)
+                with suppress(OSError):
+                    os.unlink(path)
+            if not name:
+                os.rmdir(self.folder)

@@ -1,0 +1,84 @@
+"""Compaction: builds a smaller file with the same rows."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import sys
+
+from ... import progress
+from ...errors import StatedbError
+from ...hermes import homes, runtime
+from ...hermes.tables import LEASES, META, VERSION
+from ...host import capture, disk, programs
+from ...quantities import size_text
+from ...salvage import recover
+from ...salvage.formats import Report
+from ...salvage.options import Options
+from ...sqlitefile.database import Database
+from ...sqlitefile.pages import PageFile
+from ...writer.blueprint import NAME_THE_INTERPRETER, Unbuildable, unbuildable_families
+from ..diff import by_row
+from .request import NothingToDo, Request
+
+# A saving below either limit is not worth stopping Hermes for.
+LEAST_SHARE, LEAST_BYTES = 0.1, 1_000_000
+
+_OPTIMIZE = "optimize-storage"
+_LONGEST_OPTIMIZE = 6 * 3600
+_HERMES_OWN = (*LEASES, META, VERSION)
+
+
+def compact(state: str, request: Request, work: str) -> Report:
+    with PageFile(state) as pages:
+        for name in unbuildable_families(Database(pages).schema):
+            cause = f"SQLite {sqlite3.sqlite_version} cannot build {name}, so the store would lose it."
+            raise Unbuildable(f"{cause} {NAME_THE_INTERPRETER}")
+    with disk.scratch(work) as home:
+        copy = capture.whole_copy(state, os.path.join(home, homes.STORE))
+        before = disk.file_size(copy)
+        can_optimize = runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
+        note = _let_hermes_optimize(state, copy, home) if can_optimize else None
+        report = recover.build([copy], [], work, labels={copy: request.labels[state]}, options=Options(compact=True))
+        if not report["complete"] and not by_row.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():
+            report = _as_exact(report)
+    after = disk.file_size(os.path.join(work, recover.BUILT))
+    if before - after < max(before * LEAST_SHARE, LEAST_BYTES):
+        sizes = f"{size_text(before)} would become {size_text(after)}"
+        raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
+    if not report["complete"]:
+        raise StatedbError(
+            "Not every row could be carried over as it is. Run hermes_ops.statedb.health, and "
+            "hermes_ops.statedb.recover if it says so.",
+            code="not_verified",
+        )
+    if note:
+        report["notes"].append(note)
+    return {**report, "sizes": {"before": before, "after": after}}
+
+
+def _as_exact(report: Report) -> Report:
+    """Mark the report as complete. The store just passed its check, so odd values are what Hermes stored."""
+    for table in report["tables"].values():
+        table["partial_keys"] = []
+    return {**report, "complete": True, "message_loss": {"lost": 0, "partial": 0, "at_most": 0}}
+
+
+def _let_hermes_optimize(state: str, copy: str, home: str) -> str:
+    """Run Hermes' optimizer on the copy. Its exit status is unreliable, so compare the rows afterwards."""
+    progress.report(f"hermes sessions {_OPTIMIZE}")
+    _hermes(home, _OPTIMIZE, "--yes", "--no-vacuum")
+    original = capture.whole_copy(state, copy + ".original")
+    changes = by_row.between(original, copy, _HERMES_OWN)
+    altered = [name for name in changes.counts() if changes.earlier[name]]
+    if not altered and by_row.has_tables_of(copy, original):
+        os.unlink(original)
+        return f"The copy went through hermes sessions {_OPTIMIZE}."
+    capture.replace_copy(original, copy)
+    return f"hermes sessions {_OPTIMIZE} changed or dropped rows, so its result was not used."
+
+
+def _hermes(home: str, *words: str) -> programs.Done:
+    """HOME is set to the scratch folder too, since Hermes treats any home below ~/.hermes as part of that one."""
+    command = homes.command(sys.executable, home, "sessions", *words)
+    return programs.run(command, _LONGEST_OPTIMIZE, env={**os.environ, "HERMES_HOME": home, "HOME": home})

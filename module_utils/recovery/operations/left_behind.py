@@ -1,0 +1,97 @@
+"""When a store is replaced: counts the messages left behind, and carries its counters over to the new store."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from contextlib import closing, suppress
+
+from ...errors import Unreadable
+from ...hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_later_generation, is_plausible_time
+from ...host import files
+from ...salvage.formats import LeftBehind, Report
+from ...salvage.merge.loss_span import session_ids
+from ...salvage.read.source import Source
+from ...sqlitefile.database import Database
+from ...sqlitefile.pages import CONTENT, PageFile
+from ...sqlitefile.record import Named
+from ...sqlitefile.schema import create
+from ...writer.builder import raise_sequences
+from ...writer.connection import commit, connect, exists
+from ...writer.table_writer import TableWriter
+
+
+def account_for(report: Report, state: str, new: str) -> Report:
+    """Returns the report with the loss added: the old store's readable messages that the new one lacks."""
+    sessions, times, count, read = set(), list[float](), 0, 0
+    all_read = not any(files.size(state + suffix) for suffix in CONTENT)
+    with PageFile(new) as pages:
+        table = Database(pages).schema.tables[MESSAGES]
+    with suppress(Unreadable), closing(Source("", state, os.path.dirname(new))) as old, closing(connect(new)) as kept:
+        reader, writer = old.quick_reader(MESSAGES) if old.is_store else None, TableWriter(kept, table)
+        if reader:
+            for row in reader.in_order():
+                read += 1
+                message = dict(zip(reader.table.position, row.values))
+                if not _has(writer, message):
+                    count += 1
+                    sessions.add(message["session_id"])
+                    known = [*times, *filter(is_plausible_time, [message["timestamp"]])]
+                    times = [min(known), max(known)] if known else []
+        is_blank = old.database.schema_intact and not old.schema.entries
+        all_read = is_blank or bool(reader and reader.tree.intact and read == reader.count() and not old.doubts)
+    if not all_read:
+        report["notes"].append("Not all of the old store can be read; hermes_ops.statedb.recover may save more of it.")
+        report["complete"], report["message_loss"]["at_most"] = False, None
+    first_at, last_at = times or (None, None)
+    left = LeftBehind(messages=0, sessions=len(sessions), first_at=first_at, last_at=last_at)
+    return add_loss({**report, "left_behind": {**left, "session_ids": session_ids(sessions)}}, count)
+
+
+def add_loss(report: Report, count: int) -> Report:
+    loss, left = report["message_loss"], report["left_behind"]
+    at_most = None if loss["at_most"] is None else loss["at_most"] + count
+    return {
+        **report,
+        "complete": report["complete"] and not count,
+        "left_behind": {**left, "messages": left["messages"] + count},
+        "message_loss": {**loss, "lost": loss["lost"] + count, "at_most": at_most},
+    }
+
+
+def pass_on(old: Database | None, new: str, highest_id: int = 0) -> None:
+    """Copy the id counters and the journal mode to the new store. Since the ids continue, the smaller store does not
+    look wiped, and rows that only older copies have count as deleted."""
+    sequences = (old.counters() if old else None) or {}
+    newest = (old.edge_rows(MESSAGES, last=True) if old else None) or []
+    sequences[MESSAGES] = max(sequences.get(MESSAGES, 0), highest_id, *(row.rowid for row in newest if not row.flaw))
+    with closing(connect(new)) as connection:
+        connection.execute("BEGIN")
+        raise_sequences(connection, sequences)
+        if old:
+            _pass_on_generations(old, connection)
+        commit(connection)
+        if old and not old.pages.header.guessed:
+            connection.execute(f"PRAGMA journal_mode = {'WAL' if old.pages.header.wal_mode else 'DELETE'}")
+
+
+def _pass_on_generations(old: Database, connection: sqlite3.Connection) -> None:
+    rows, table = old.small_table(GENERATIONS), old.schema.tables.get(GENERATIONS)
+    if not rows or not table:
+        return
+    if not exists(connection, GENERATIONS):
+        create(connection, old.schema.entries[GENERATIONS].sql or "")
+    writer = TableWriter(connection, table)
+    for row in (each for each in rows if not each.flaw):
+        key = table.key_of(row.rowid, row.values)
+        if not is_later_generation(*(dict(zip(table.position, each)) for each in (writer.get(key) or [], row.values))):
+            writer.delete(key)
+            writer.insert(row.rowid, row.values)
+
+
+def _has(writer: TableWriter, message: Named) -> bool:
+    names = [name for name in SAME_MESSAGE if name in message and name in writer.table.position]
+    # After a rollback the new store may be a damaged one.
+    with suppress(sqlite3.DatabaseError):
+        return any(writer.having(names, [message[name] for name in names]))
+    return False

@@ -1,0 +1,67 @@
+"""Recovery and merge: builds a new store from the store's own rows, wherever they survive."""
+
+from __future__ import annotations
+
+from ...catalog.increments import replay
+from ...errors import StatedbError, Unreadable
+from ...hermes.tables import MESSAGES
+from ...host import disk
+from ...salvage import recover
+from ...salvage.formats import Report
+from ...salvage.options import Options
+from ...salvage.sources.lineage import DIVERGED, FOREIGN
+from . import deleted_files, restore
+from .request import NothingToDo, Request
+
+OVERWRITTEN = (
+    "If a second process used the store after its WAL was deleted, what that one wrote may have been "
+    "overwritten without a trace."
+)
+
+
+def mend(states: list[str], seen: list[str], request: Request, work: str, predict: bool) -> Report | None:
+    """`states` are copies of the store, best first, and `seen` its views. Returns None if no new store is needed."""
+    seen = deleted_files.at_stake(deleted_files.latest([*request.earlier_views, *seen]))
+    if request.is_sound and not seen:
+        return None
+    with disk.scratch(work) as scratch:
+        base, named, found, options, labels = None, states, request.found, Options(), request.labels
+        if seen:
+            base, named, options, labels = deleted_files.arrange(states[0], seen, request.labels[states[0]], scratch)
+            found = [*states[1:], *found]
+        if request.is_wiped:
+            held = any(deleted_files.name_of(view).startswith(deleted_files.OWN_FILE) for view in seen)
+            options = options._replace(after_wipe=True, reached=request.highest_id, holds_the_past=held)
+        labels, options = {**request.labels, **labels}, options._replace(origins=request.origins, make=replay.make)
+        try:
+            report = recover.build(
+                [*named, *request.named], found, work, labels=labels, options=options, predict=predict
+            )
+        except Unreadable as error:
+            raise StatedbError(
+                f"{error} For one on the workstation, run hermes_ops.statedb.restore; with none at all, "
+                "hermes_ops.statedb.reset.",
+                code="no_copy",
+            ) from None
+    if report["complete"] and any(deleted_files.name_of(view).startswith(deleted_files.OWN_WAL) for view in seen):
+        report.update({"complete": False, "notes": [*report["notes"], OVERWRITTEN]})
+    diverged = any(each["relation"] == DIVERGED and each["rows_used"] for each in report["sources"])
+    united = bool(seen) or diverged or report.get("united", False)
+    return {**report, "base_view": base and deleted_files.name_of(base), "united": united}
+
+
+def merge(state: str, request: Request, work: str) -> Report:
+    """Add the other file's rows. What that file has lost was never in the store, so it does not count as loss."""
+    options = restore.options(request)._replace(merge=True)
+    report = recover.build([state, *request.named], request.found, work, labels=request.labels, options=options)
+    theirs = report["sources"][1 : 1 + len(request.named)]
+    for source in theirs:
+        if source["problem"] or source["relation"] in (None, FOREIGN):
+            reason = source["problem"] or f"{source['path']} is a copy of another store."
+            raise StatedbError(f"{reason} Name another file in statedb_restore_from.", code="unusable_copy")
+    if not any(source["rows_used"] for source in theirs):
+        raise NothingToDo("The store has every row that this file holds.")
+    own = report["sources"][0]["path"]
+    added = {name: table["rows"] - table["rows_by_source"].get(own, 0) for name, table in report["tables"].items()}
+    report["message_loss"]["at_most"] = 0
+    return {**report, "united": True, "added": {MESSAGES: 0, **{name: count for name, count in added.items() if count}}}

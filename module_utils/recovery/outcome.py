@@ -1,0 +1,258 @@
+"""The result of a recovery, as data and as summary lines."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import TypedDict
+
+from ..errors import StatedbError
+from ..hermes import homes, services, transcripts
+from ..hermes.store import Store
+from ..host.records import BadRecord
+from ..quantities import size_text
+from ..salvage.formats import QUARANTINED, Report
+from ..salvage.report.summary import compare, describe
+from ..text import counted
+from . import journal as folders
+from .formats import FailedWrites, JournalFields
+from .journal import REPORT, Journal
+from .operations.request import COMPACT, MERGE, RESET, RESTORE, RESTORE_SESSIONS, ROLLBACK
+from .planned import Plan
+
+HEALTHY = "healthy"  # there was nothing to do
+READY = "ready"  # the new store is verified, and may be installed
+RECOVERED = "recovered"
+REFUSED = "refused"  # nothing was stopped or replaced
+FAILED = "failed"  # failed after Hermes was stopped
+ROLLED_BACK = "rolled_back"
+INTERRUPTED = "interrupted"  # killed before its swap; a later run started Hermes again
+ABANDONED = "abandoned"  # prepared, and never installed
+
+
+class _Told(TypedDict):
+    outcome: str
+    code: str | None
+    changed: bool
+    path: str
+    verdict: str
+    msg: str
+    summary: list[str]
+
+
+class Result(_Told, total=False):
+    """What statedb_incident returns for one store."""
+
+    incident: str
+    folder: str
+    downtime_seconds: float
+    unsaved_turns: dict[str, int]
+    profile: str
+    home: str
+    kept: dict[str, str]
+    report: Mapping[str, object] | None
+    pruned: list[str]
+
+
+_DONE = {
+    RESTORE: "restored",
+    RESTORE_SESSIONS: "restored",
+    MERGE: "merged",
+    ROLLBACK: "undone",
+    RESET: "reset",
+    COMPACT: "compacted",
+}
+_KEPT = {
+    folders.REPLACED: "Old files",
+    folders.CAPTURE: "Capture",
+    folders.DELETED: "Deleted files that were still open",
+    QUARANTINED: "Quarantined rows",
+}
+
+
+def succeeded(result: Result) -> bool:
+    return result["outcome"] in (HEALTHY, READY, RECOVERED)
+
+
+def without_work(planned: Plan, reason: str = "") -> Result:
+    if planned["action"] == "refuse":
+        return refused(planned, StatedbError(" ".join(planned["refusals"]), code=planned["refusal_codes"][0]))
+    return _result(HEALTHY, planned["path"], planned["verdict"], f"Nothing to do. {reason}".rstrip())
+
+
+def refused(planned: Plan, reason: StatedbError) -> Result:
+    return {**_result(REFUSED, planned["path"], planned["verdict"], str(reason)), "code": reason.code}
+
+
+def turned_away(store: Store, reason: StatedbError) -> Result:
+    result = _result(REFUSED, store.path, "unknown", "")
+    return {**result, "code": reason.code, "msg": str(reason), "summary": [f"Refused: {reason}"]}
+
+
+def predicted(planned: Plan, report: Report | None, objection: StatedbError | None) -> Result:
+    if objection:
+        result = refused(planned, objection)
+    else:
+        result = _result(READY, planned["path"], planned["verdict"], f"A real run would {planned['plan']}.")
+    result["summary"] += (
+        [*compare(report), *describe(report, made=False), *_effects(report), *_offer(report)] if report else []
+    )
+    return {**result, "changed": not objection, "report": report}
+
+
+def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) -> Result:
+    data, store, unread = journal.data, journal.store, []
+    try:
+        report = journal.report()
+    except BadRecord as error:
+        report, unread = None, [f"What was saved and lost is not known: {error}."]
+    ended = not journal.interrupted
+    message = (
+        data["message"]
+        if ended
+        else f"{cause or ''} The recovery stopped at its step '{journal.state}'. Run this again to finish it.".lstrip()
+    )
+    result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, data.get("operation"))
+    with store.account.acting():
+        unsaved = transcripts.count_lines(store.folder)
+    imported = data.get("imported_turns")
+    if imported:
+        unsaved["imported"] = imported["count"]
+    elif report and report.get("turns_to_import"):
+        unsaved["to_import"] = report["turns_to_import"]
+    result = {
+        **result,
+        "code": data.get("code") if ended else "recovery_unfinished",
+        "changed": changed,
+        "incident": journal.id,
+        "folder": journal.folder,
+        "downtime_seconds": data.get("downtime_seconds", 0),
+        "unsaved_turns": unsaved,
+        "profile": store.profile,
+        "home": homes.split_profile(store.folder)[0],
+        "kept": {label: journal.path(name) for name, label in _KEPT.items() if journal.has(name)},
+        "report": {**(report or {}), "incident": {**data, "message": message}},
+    }
+    lines, installed = result["summary"], bool(data.get("installed"))
+    lines += unread
+    lines += [f"Mended: {change}" for change in data.get("mended", ())]
+    described = [*describe(report, made=installed), *_effects(report)] if report else []
+    if result["outcome"] != RECOVERED:
+        # The rows are saved, but someone who skims the output must not mistake the run for a success.
+        described = [re.sub(r"^Recovered:", "In the new store:", line) for line in described]
+    lines += described
+    if failed := data.get("failed_writes"):
+        lines.append(never_stored(failed))
+    lines += [f"Snapshot: {data['snapshot']}"] if "snapshot" in data else []
+    caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values()) if report else 0
+    if caught_up and installed:
+        lines.append(f"Caught up: {counted(caught_up, 'rows')} that changed during the recovery")
+    lines += [_downtime(data)] if "services" in data else []
+    lines += [f"{label}: {path}" for label, path in result["kept"].items()]
+    if report:
+        lines.append(f"Report: {journal.path(REPORT)}")
+    lines.append(_unsaved(unsaved, store.folder))
+    if imported:
+        lines.append(f"Brought in: {counted(imported['count'], 'unsaved turns')}")
+    elif report:
+        lines += _offer(report)
+    return result
+
+
+def latest(store: Store) -> list[Result]:
+    """Returns the past week's healings, and its last incident that reached the stop. Their results may be unread."""
+    recent = _recent(store)
+    return [of(each, changed=False) for each in recent if each is recent[-1] or each.data.get("unattended")]
+
+
+def healings(store: Store) -> list[Result]:
+    return [of(each, changed=False) for each in _recent(store) if each.data.get("unattended")]
+
+
+def _recent(store: Store) -> list[Journal]:
+    ended = (each for each in Journal.all(store) if "services" in each.data and not each.interrupted)
+    return [each for each in ended if time.time() - each.ended_at < 7 * 86400]
+
+
+def add_pruned(result: Result, folders: list[str], verb: str) -> None:
+    result["summary"] += [f"{verb}: {folder}" for folder in folders]
+    result.update({"pruned": folders, "changed": result["changed"] or bool(folders)})
+
+
+def _effects(report: Report) -> list[str]:
+    """Returns summary lines for what a restore, merge, rollback, reset or compaction changes."""
+    lines, left = [], report.get("left_behind", {})
+    if left.get("messages"):
+        times = [_minute(at) for at in (left["first_at"], left["last_at"]) if at]
+        span = f", from {' to '.join(times)} UTC" if times else ""
+        lines.append(
+            f"Only in the old store, which is set aside: {counted(left['messages'], 'messages')} in "
+            f"{counted(left['sessions'], 'sessions')}{span}"
+        )
+    if "added" in report:
+        added = (f"{counted(count, 'rows')} of {name}" for name, count in report["added"].items())
+        lines.append(f"Added by the merge: {', '.join(added)}")
+    if "sizes" in report:
+        lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
+    return lines
+
+
+def _offer(report: Report) -> list[str]:
+    count = report.get("turns_to_import")
+    if not count:
+        return []
+    return [
+        f"The store lacks {counted(count, 'unsaved turns')} that Hermes set aside. To bring "
+        f"{'it' if count == 1 else 'them'} in, run hermes_ops.statedb.recover with -e statedb_import_unsaved=true"
+    ]
+
+
+def _result(outcome: str, path: str, verdict: str, message: str, operation: str | None = None) -> Result:
+    word = _DONE.get(operation or "", outcome) if outcome == RECOVERED else outcome.replace("_", " ")
+    headline = f"{word.capitalize()}: {path} (verdict: {verdict}). {message}"
+    return {
+        "outcome": outcome,
+        "code": None,
+        "changed": False,
+        "path": path,
+        "verdict": verdict,
+        "msg": headline,
+        "summary": [headline],
+    }
+
+
+def _minute(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, timezone.utc):%Y-%m-%d %H:%M}"
+
+
+def never_stored(failed: FailedWrites) -> str:
+    return (
+        f"Hermes logged {counted(failed['count'], 'failed writes')} from {_minute(failed['first_at'])} to "
+        f"{_minute(failed['last_at'])} UTC. What it could not store then is not counted as lost here, and may be "
+        "missing."
+    )
+
+
+def _downtime(data: JournalFields) -> str:
+    names = services.names_in(data["services"])
+    if not names:
+        return "Downtime: none"
+    span = f"{data['downtime_seconds']:.1f} s" if "downtime_seconds" in data else "not measured"
+    return f"Downtime: {span} ({', '.join(names)})"
+
+
+def _unsaved(counts: dict[str, int], folder: str) -> str:
+    parts = []
+    if counts["transcript_files"]:
+        parts.append(
+            f"{counted(counts['transcript_lines'], 'lines')} in {counted(counts['transcript_files'], '.jsonl files')} "
+            f"under {os.path.join(folder, 'sessions')}"
+        )
+    if counts["pending_files"]:
+        parts.append(f"{counted(counts['pending_files'], 'files')} in {os.path.join(folder, 'pending_messages')}")
+    if counts.get("unlisted_folders"):
+        parts.append(f"any in a folder of {folder} that cannot be listed")
+    return f"Unsaved turns that Hermes set aside: {' and '.join(parts) + ', left untouched' if parts else 'none'}"

@@ -1,0 +1,254 @@
+"""Step 1: the verdict, the planned repair, and every refusal that can be known before anything is changed."""
+
+from __future__ import annotations
+
+import os
+
+from ..catalog.snapshots import manifests
+from ..errors import NoSpace, StatedbError
+from ..findings import BLIND, DAMAGED, NOT_WRITABLE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN, WIPED, ranked, settled
+from ..health import probe
+from ..health.result import Probe
+from ..health.services import GATEWAY
+from ..hermes import homes, launches, repair_locks, service_discovery
+from ..hermes.services import Services
+from ..hermes.store import Store
+from ..host import disk, files, holders, lease
+from ..host.accounts import NeedsRoot
+from ..host.holders import Scan
+from ..text import counted
+from . import inputs, permissions, retired_wal
+from .journal import Journal
+from .operations import unsaved_turns
+from .operations.request import COMPACT, MERGE, RECOVER, RESET, RESTORE, RESTORE_SESSIONS, ROLLBACK
+from .planned import Damage, Plan
+from .settings import Settings
+
+_REMEDIES = {
+    WIPED: "bring back its history from the newest copy, with what was written since",
+    DAMAGED: "salvage it, merged with any older copies",
+    STALE_HANDLES: "save what the deleted files hold",
+    NOT_WRITABLE: "mend owner and mode",
+    SEARCH_DAMAGED: "keep every row, and build fresh search indexes",
+}
+# For each operation other than recover: what it does, and the faults that the store may have beforehand.
+_OPERATIONS = {
+    RESTORE: ("put {} in its place", (WIPED, DAMAGED, SEARCH_DAMAGED)),
+    RESTORE_SESSIONS: ("put back only the named conversations, from {}", (SEARCH_DAMAGED,)),
+    MERGE: ("add the rows that only {} has", (SEARCH_DAMAGED,)),
+    ROLLBACK: ("put {} back, with what was written since", (SEARCH_DAMAGED,)),
+    RESET: ("put an empty store in its place", (WIPED, DAMAGED, SEARCH_DAMAGED, STALE_HANDLES)),
+    COMPACT: ("compact it, if there is enough to gain", ()),
+}
+
+
+def make(store: Store, settings: Settings) -> Plan:
+    interrupted = any(journal.interrupted for journal in Journal.all(store))
+    also = (Journal.unfinished(store) if interrupted else Journal.doubts(store)) + manifests.doubts(store)
+    also += retired_wal.findings(store)
+    file = files.identity(store.path)
+    known = settings.damage if settings.damage and file and settings.damage["inode"] == file[1] else None
+    depth = probe.QUICK if known else probe.FULL
+    result = probe.probe(store, depth, manifests.history(store), settings.controls, insist=True, also=also)
+    if known:
+        result = _with_damage(result, known)
+    in_the_file = [
+        each for each in result["findings"] if each["verdict"] in (DAMAGED, SEARCH_DAMAGED) and each not in also
+    ]
+    damage = None
+    if file and in_the_file and result["depth"] == probe.FULL and settings.operation == RECOVER and not interrupted:
+        damage = Damage(inode=file[1], findings=in_the_file, takes_writes=result["takes_writes"])
+    if interrupted:
+        plan, refusals = "finish the recovery that is under way or was interrupted", resume_refusals(store, settings)
+        action = "recover"
+    else:
+        try:
+            steps = _steps(store, settings, result)
+            refusals = _refusals(store, settings, result) if steps else []
+        except StatedbError as error:
+            steps, refusals = [], [error]
+        restart = f"restart {', '.join(result['services'])}" if result["services"] else "no service runs on it"
+        plan = "; ".join([*steps, restart])
+        action, plan = ("recover", plan) if steps else ("none", "nothing to do")
+    if refusals:
+        action, plan = "refuse", f"refused, and nothing was changed. {' '.join(map(str, refusals))}"
+    found = probe.summary(result, with_advisories=False)
+    lines = [f"{found}; {plan}"] if action == "none" else [found, f"Plan: {plan}"]
+    lines += [f"Note: {each['message'].rstrip('.')}." for each in result["advisories"]]
+    reasons, codes = [str(each) for each in refusals], [each.code for each in refusals]
+    return {
+        **result,
+        "action": action,
+        "plan": plan,
+        "refusals": reasons,
+        "refusal_codes": codes,
+        "plan_lines": lines,
+        "damage": damage,
+    }
+
+
+def _with_damage(result: Probe, known: Damage) -> Probe:
+    """A file that was damaged a moment ago is rebuilt whatever else a second full probe would find in it."""
+    told = {(each["verdict"], each.get("table")) for each in known["findings"]}
+    more = [each for each in result["findings"] if (each["verdict"], each.get("table")) not in told]
+    found = ranked([*known["findings"], *more])
+    return {**result, "findings": found, "verdict": found[0]["verdict"], "takes_writes": known["takes_writes"]}
+
+
+def faults(result: Probe) -> list[str]:
+    """Returns the verdicts on the store and its files. A gateway finding needs only the usual restart."""
+    return list(dict.fromkeys(each["verdict"] for each in settled(result["findings"]) if each["check"] != GATEWAY))
+
+
+def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[StatedbError]:
+    """Returns the reasons why the store's holders cannot be stopped. Called again just before the stop."""
+    store, refusals = running.store, []
+    for holder in running.foreign:
+        can_be_ended = holder.handles and holder.process.uid == store.account.uid and not holder.process.container
+        if not (settings.end_foreign_holders and can_be_ended):
+            offer = "set statedb_end_foreign_holders=true to have it ended"
+            advice = "Do not close it, since the deleted files would go with it" if holder.stale else "Close it"
+            if can_be_ended:
+                advice += f": {offer}" if holder.stale else f", or {offer}"
+            refusals.append(
+                StatedbError(
+                    f"{holder} uses the store and is no service of ours. {advice}. If it is a service, name it in "
+                    "statedb_services, or set statedb_stop_command and statedb_start_command.",
+                    code="foreign_holder",
+                )
+            )
+    if not scan.complete and any(
+        not holder.inspected or launches.is_in_a_container(holder.process) for holder in running.foreign
+    ):
+        refusals.append(NeedsRoot("Only root can see what it is."))
+    denied = running.uncontrollable()
+    if denied:
+        refusals.append(NeedsRoot(f"{store.account.name} has no right to stop {', '.join(denied)}."))
+    with store.account.acting():
+        if repair_locks.are_held(store.path):
+            refusals.append(StatedbError(repair_locks.AT_WORK.format(store.path), code="hermes_repairing"))
+    return refusals
+
+
+def resume_refusals(store: Store, settings: Settings) -> list[StatedbError]:
+    """Refuse to finish an incident if its services cannot be started, since Hermes would then stay down."""
+    records = [journal.data.get("services", {}) for journal in Journal.all(store) if journal.interrupted]
+    by_command = any(record.get("command_homes") for record in records)
+    if by_command and not settings.controls.start_command and not holders.scan(store.path).holders:
+        return [
+            StatedbError(
+                "An interrupted recovery stopped Hermes with statedb_stop_command, and Hermes is still stopped. Set "
+                "that and statedb_start_command as they were, or start Hermes by hand. Then run this again.",
+                code="no_start_command",
+            )
+        ]
+    denied = [name for record in records for name in service_discovery.beyond_reach(record, settings.controls)]
+    return [NeedsRoot(f"An interrupted recovery has to start {', '.join(denied)}, which takes root.")] if denied else []
+
+
+def bystanders(running: Services, paths: list[str]) -> list[StatedbError]:
+    """Refuse if a process to be stopped also holds deleted files of a profile that is not being recovered."""
+    with running.store.account.acting():
+        profiles = homes.profiles(homes.split_profile(running.store.folder)[0])
+    others = {name: os.path.realpath(os.path.join(folder, homes.STORE)) for name, folder in profiles.items()}
+    return [
+        StatedbError(
+            f"{holder} also holds deleted files of profile {name}, which a stop would lose. Recover both in one run.",
+            code="other_profile_at_stake",
+        )
+        for name, path in others.items()
+        if path not in paths
+        for holder in holders.scan(path).stale
+        if running.ends(holder.process)
+    ]
+
+
+def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
+    found, unsaved = faults(result), inputs.earlier_views(store)
+    # What only Hermes' SQLite can judge does not stand in the way of an operation that would take damaged search.
+    is_lenient = settings.operation != RECOVER and SEARCH_DAMAGED in _OPERATIONS[settings.operation][1]
+    weighed = settled(result["findings"]) if is_lenient else result["findings"]
+    for unread in (each for each in weighed if each["verdict"] == UNKNOWN and NOT_WRITABLE not in found):
+        if unread["check"] in BLIND or result["verdict"] == UNKNOWN or settings.operation != RECOVER:
+            message = f"The verdict is unknown: {unread['message'].rstrip('.')}."
+            raise NeedsRoot(message) if unread["check"] == "handles" else StatedbError(message, code=unread["code"])
+    if settings.operation == RECOVER:
+        if NOT_WRITABLE in found:
+            changes = permissions.mend(store, settings.named_home, dry_run=True)
+            return [f"{_REMEDIES[NOT_WRITABLE]} ({'; '.join(changes)}), then probe it again"]
+        # Any other repair rebuilds the search indexes too.
+        known = [each for each in found if each in _REMEDIES]
+        needed = [each for each in known if each != SEARCH_DAMAGED or len(known) == 1]
+        steps = [_REMEDIES[each] for each in needed]
+        if unsaved:
+            steps.append("bring in what an earlier run saved of deleted files")
+        if not steps and any(each["check"] == GATEWAY for each in result["findings"]):
+            steps.append("give the gateway its store")
+        if settings.import_unsaved:
+            steps += _import_step(store, is_sound=not steps)
+        return steps
+    purpose, tolerated = _OPERATIONS[settings.operation]
+    if not set(found) <= set(tolerated) or (unsaved and settings.operation != RESET):
+        state = (
+            "has rows in deleted files"
+            if not settled(result["findings"])
+            else f"is not fit for this ({result['verdict']})"
+        )
+        raise StatedbError(f"{store.path} {state}. Run hermes_ops.statedb.recover first.", code="recover_first")
+    chosen, named = inputs.chosen_copy(store, settings), inputs.named(store, settings)
+    if settings.operation == ROLLBACK and not named:
+        return []
+    step = purpose.format(chosen or settings.upload_label or next(iter(named), ""))
+    return [step, *(f"note that {each[0].lower()}{each[1:].rstrip('.')}" for each in (chosen.gaps if chosen else ()))]
+
+
+def _import_step(store: Store, *, is_sound: bool) -> list[str]:
+    if not store.runtime.is_hermes:
+        raise StatedbError(
+            "Only Hermes can store the unsaved turns, and its interpreter was not found. Set statedb_hermes_python.",
+            code="no_interpreter",
+        )
+    if not is_sound:
+        return ["bring in any turns that Hermes set aside"]
+    count = store.runtime.call(unsaved_turns.count_for_live, store.path, store.folder, inputs.turns_done(store))
+    return [f"bring in {counted(count, 'turns')} that Hermes set aside"] if count else []
+
+
+def _refusals(store: Store, settings: Settings, result: Probe) -> list[StatedbError]:
+    scan = holders.scan(store.path)
+    refusals = stop_refusals(service_discovery.running(store, settings.controls, scan), scan, settings)
+    if NOT_WRITABLE in faults(result):
+        return refusals
+    folder = os.path.dirname(store.path)
+    with store.account.acting():
+        try:
+            for place, needed in disk.recovery_needs(store.path, store.work_dir).items():
+                disk.require(place, needed, "a recovery")
+        except NoSpace as error:
+            return [*refusals, NoSpace(f"{error} A folder on another disk can take most of it: set statedb_work_dir.")]
+        if os.path.exists(store.path) and os.stat(store.path).st_uid != store.account.uid:
+            refusals.append(
+                StatedbError(
+                    f"The store belongs to {result['owner']}, "
+                    f"but the work would run as {store.account.name}, and could not "
+                    f"keep its owner. Log in as {result['owner']} or with sudo, and set statedb_hermes_user.",
+                    code="wrong_user",
+                )
+            )
+        for place in filter(None, (folder, store.work_dir)):
+            if not disk.has_hard_links(place):
+                refusals.append(
+                    StatedbError(
+                        f"{place} is on {disk.filesystem_type(place)}, which has no hard links, and a safe swap "
+                        "needs them. Move that folder to a Linux filesystem, then run this again. Meanwhile, "
+                        "`statedb recover` can write the recovered store to a new file.",
+                        code="no_hard_links",
+                    )
+                )
+        if not scan.complete and not lease.supported(folder):
+            refusals.append(
+                NeedsRoot(
+                    f"{disk.filesystem_type(folder)} has no leases, so only root can prove that nobody holds the store."
+                )
+            )
+    return refusals

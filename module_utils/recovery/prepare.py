@@ -1,0 +1,185 @@
+"""Steps 2 and 3: capture the store, then build and verify the new one while Hermes still runs."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from ..backups.snapshots import take
+from ..errors import StatedbError, explain
+from ..findings import NOT_WRITABLE
+from ..hermes.store import Store
+from ..host import files
+from . import (
+    build,
+    captures,
+    consent,
+    inputs,
+    late_rows,
+    locking,
+    off_host,
+    outcome,
+    permissions,
+    plan,
+    retention,
+    retired_wal,
+    timeline,
+)
+from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal, root_of
+from .operations import deleted_files
+from .operations.request import COMPACT, RECOVER
+from .outcome import Result
+from .planned import Plan
+from .settings import Settings
+
+
+def predict(store: Store, settings: Settings) -> Result:
+    """Check mode: the verdict, the candidates and the expected loss. Nothing is left behind."""
+    result = _predict(store, settings, plan.make(store, settings))
+    if settings.operation == COMPACT and outcome.succeeded(result):
+        outcome.add_pruned(result, retention.prune(store, dry_run=True), "Would remove")
+    return result
+
+
+def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> Result:
+    """The caller first finishes what an earlier run left, and `resumed` is how that ended."""
+    if resumed and resumed["outcome"] not in (outcome.INTERRUPTED, outcome.RECOVERED):
+        return resumed
+    # An incident may have failed to remove its scratch files.
+    for ended in (each for each in Journal.all(store) if each.state == END):
+        ended.discard_work()
+    planned, mended = plan.make(store, settings), []
+    if planned["action"] == "recover" and NOT_WRITABLE in plan.faults(planned):
+        verdict, mended = planned["verdict"], permissions.mend(store, settings.named_home, dry_run=False)
+        planned = {**plan.make(store, settings), "verdict": verdict}
+    if resumed and planned["action"] == "none" and resumed["outcome"] == outcome.RECOVERED:
+        return resumed
+    # After permissions are mended, Hermes needs a restart: it runs without a store that it could not write.
+    if planned["action"] == "refuse" or (planned["action"] == "none" and not mended):
+        result = outcome.without_work(planned)
+    elif consent.lacks_confirmation(settings):
+        result = _predict(store, settings, planned)
+    else:
+        with locking.as_operator(store):
+            result = _prepare(store, settings, planned, mended)
+            if settings.operation == COMPACT and result["outcome"] == outcome.HEALTHY:
+                outcome.add_pruned(result, retention.prune(store, dry_run=False), "Removed")
+    before = [resumed["msg"]] if resumed else []
+    before += [f"Mended: {change}" for change in mended if "incident" not in result]
+    return {**result, "changed": result["changed"] or bool(before), "summary": before + result["summary"]}
+
+
+def unattended(store: Store, settings: Settings, planned: Plan) -> Result:
+    """The caller holds a job's lock and not an operator's, so that a person's run can end this one."""
+    with store.account.acting():
+        files.make_folder(root_of(store))
+    return _prepare(store, settings, planned, [])
+
+
+def rehearse(store: Store, settings: Settings, planned: Plan) -> build.Built:
+    with store.scratch() as scratch:
+        request = inputs.request(store, settings, planned, scratch)
+        state = captures.keep(store, scratch, settings.operation)
+        captures.keep_retired(store, state, retired_wal.pending(store))
+        attempt = partial(store.runtime.call, build.rehearse, store.path, state, request)
+        return off_host.build(store, request, scratch, attempt)
+
+
+def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
+    if planned["action"] != "recover":
+        return outcome.without_work(planned)
+    if NOT_WRITABLE in plan.faults(planned):
+        return outcome.predicted(planned, None, None)
+    try:
+        built = rehearse(store, settings, planned)
+    except (StatedbError, OSError) as error:
+        return outcome.refused(planned, explain(error))
+    if built["reason"]:
+        return outcome.without_work(planned, built["reason"])
+    return outcome.predicted(planned, built["report"], consent.objection(built["report"], consent.of(settings)))
+
+
+def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str]) -> Result:
+    take_over(store)
+    journal = Journal.begin(
+        store,
+        verdict=planned["verdict"],
+        findings=list(planned["findings"]),
+        takes_writes=planned["takes_writes"],
+        operation=settings.operation,
+        operator=settings.operator,
+        unattended=settings.unattended,
+        mended=mended,
+        prelude=timeline.events(store),
+        failed_writes=timeline.failed_writes(store),
+    )
+    try:
+        request = inputs.request(store, settings, planned, journal.place(UPLOAD))
+        journal.record(**vars(request), old_file=files.identity(store.path))
+        state = captures.keep(store, journal.place(CAPTURE), settings.operation)
+        saved = retired_wal.pending(store)
+        captures.keep_retired(store, state, saved)
+        seen = inputs.views_of(journal)
+        with store.account.acting():
+            unsaved = bool(deleted_files.at_stake(seen))
+        journal.record(unsaved_views=unsaved, retired=[os.path.basename(each) for each in saved])
+        journal.place(WORK)
+        attempt = partial(store.runtime.call, build.build, store.path, [state], seen, journal.folder, request)
+        built = off_host.build(store, request, journal.place(UPLOAD), attempt)
+        if store.offsite and built["report"]:
+            journal.record(**vars(request))
+            with store.account.acting():
+                files.write_json(journal.path(REPORT), built["report"])
+        refusal = consent.objection(built["report"], consent.of(settings))
+        if settings.operation == COMPACT and built["report"] and not refusal:
+            journal.record(snapshot=str(take.snapshot(store)["snapshot"]))
+        if built["report"] and not refusal:
+            store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
+    except (StatedbError, OSError) as error:
+        return _give_up(journal, outcome.refused(planned, explain(error)))
+    if built["reason"]:
+        return _give_up(journal, outcome.without_work(planned, built["reason"]))
+    if refusal and (settings.operation != RECOVER or settings.unattended):
+        return _give_up(journal, outcome.predicted(planned, built["report"], refusal))
+    if refusal:
+        _end(journal, outcome.REFUSED, str(refusal), code=refusal.code)
+        retention.drop_captures_within(journal)
+    else:
+        message = (
+            "The new store is built and verified."
+            if built["report"]
+            else "The store can stay; its users are restarted."
+        )
+        journal.step(PREPARED, outcome=outcome.READY, message=message)
+    return outcome.of(journal, changed=not refusal or bool(mended))
+
+
+def take_over(store: Store) -> None:
+    """Clean up the incidents of earlier runs that never reached the stop step."""
+    Journal.sweep(store)
+    for earlier in Journal.all(store):
+        if earlier.state != END:
+            if earlier.state != PREPARED and not earlier.data.get("unsaved_views"):
+                earlier.discard()  # its capture may be half made
+            else:
+                _end(earlier, outcome.ABANDONED, f"A later run by {locking.operator()} took over.", code="other_run")
+
+
+def _give_up(journal: Journal, result: Result) -> Result:
+    """Delete the incident, unless it holds the only copy of a deleted file."""
+    if journal.data.get("unsaved_views"):
+        _end(journal, outcome.REFUSED, result["msg"], code=result["code"])
+    else:
+        journal.discard()
+    return result
+
+
+def _end(journal: Journal, result: str, message: str, *, code: str | None) -> None:
+    """End the incident and keep its capture as an older copy, unless another incident has an identical one."""
+    journal.discard_work()
+    journal.step(END, outcome=result, message=message, code=code)
+    with journal.store.account.acting():
+        repeated = captures.is_repeated(journal.path(CAPTURE), os.path.basename(journal.store.path))
+    if repeated:
+        journal.record(unsaved_views=False)
+        journal.discard(CAPTURE)

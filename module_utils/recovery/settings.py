@@ -1,0 +1,76 @@
+"""The operator's settings for a recovery or another operation."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..errors import StatedbError
+from ..hermes.services import Controls
+from ..setting import declare, names
+from . import locking
+from .operations.request import FROM_A_COPY, RECOVER, RESTORE, RESTORE_SESSIONS
+from .planned import Damage
+
+ANY_LOSS = -1
+
+
+def accepted_loss(value: object, _: str = "") -> int:
+    """Reads `true`, `false` or a number, as YAML, INI files and `-e` deliver them."""
+    word = str(value).strip().lower().replace(",", "").replace("_", "")
+    if word in ("true", "yes", "on"):
+        return ANY_LOSS
+    if word in ("false", "no", "off", "none", ""):
+        return 0
+    if word.isdecimal():
+        return int(word)
+    raise StatedbError(
+        f"statedb_accept_loss is {value!r}. Use true, false, or the most messages that may be lost.", code="bad_setting"
+    )
+
+
+@dataclass
+class Settings:
+    controls: Controls = field(default_factory=Controls)
+    accept_loss: int = declare(False, accepted_loss)  # the most messages that may be lost or partial, or ANY_LOSS
+    extra_sources: Sequence[str] = declare([], names, "list")
+    end_foreign_holders: bool = False
+    settle_seconds: float = declare(10, kind="float")
+    start_timeout: float = declare(120, kind="float")
+    command: str = "ansible-playbook hermes_ops.statedb.recover"  # how to run this again, for messages
+    operation: str = RECOVER
+    restore_from: str | None = None
+    upload_label: str | None = None  # the uploaded copy's name on the workstation
+    uploaded: str | None = None  # the uploaded copy's path on the host
+    host_name: str = field(default_factory=lambda: os.uname().nodename)
+    confirm: Sequence[str] = declare([], names, "list")
+    sessions: Sequence[str] = declare([], names, "list")
+    import_unsaved: bool = declare(False, kind="bool")
+    named_home: str | None = None  # the Hermes home as the inventory gives it
+    damage: Damage | None = None  # from the plan of this same run
+    unattended: bool = False  # the watchdogs are at work, so there is nobody to accept any doubt
+
+    @property
+    def operator(self) -> str:
+        return locking.WATCHDOGS if self.unattended else locking.operator()
+
+    def __post_init__(self) -> None:
+        if self.sessions and self.operation == RESTORE:
+            self.operation = RESTORE_SESSIONS
+        if self.sessions and self.operation not in FROM_A_COPY:
+            raise StatedbError(
+                "statedb_sessions is set, but only hermes_ops.statedb.restore can work on single conversations. Run "
+                "that, or leave the variable out.",
+                code="bad_setting",
+            )
+        if bool(self.controls.stop_command) != bool(self.controls.start_command):
+            raise StatedbError(
+                "Only one of statedb_stop_command and statedb_start_command is set. Set both, or neither.",
+                code="bad_setting",
+            )
+        if self.settle_seconds < 0 or self.start_timeout <= 0:
+            raise StatedbError(
+                "statedb_settle_seconds cannot be negative, and statedb_start_timeout must be above 0.",
+                code="bad_setting",
+            )

@@ -1,0 +1,67 @@
+"""A probe that also checks the store against its snapshots and incidents."""
+
+from __future__ import annotations
+
+import os
+
+from ..catalog.increments import chains
+from ..catalog.snapshots import manifests
+from ..errors import StatedbError, explain
+from ..findings import UNKNOWN, Finding, finding
+from ..health import probe
+from ..health.result import Probe
+from ..hermes import homes
+from ..hermes.services import Controls
+from ..hermes.store import Store
+from ..host import holders
+from ..sqlitefile.pages import SIDECARS
+from . import retired_wal
+from .journal import Journal
+
+
+def examine(store: Store, depth: str, controls: Controls | None = None) -> Probe:
+    also, setbacks = around(store), []
+    try:
+        setbacks = chains.setbacks(store)
+    except OSError as error:
+        message = f"The increments cannot be read, so a store that went back would not be seen. {explain(error)}"
+        also.append(finding(UNKNOWN, "increments", message, code="record_unreadable"))
+    result = probe.probe(store, depth, manifests.history(store), controls, also=also)
+    result["advisories"] += setbacks
+    return result
+
+
+def around(store: Store) -> list[Finding]:
+    """Returns the findings that come from incidents, snapshots and retired WALs, not from the store file."""
+    return Journal.unfinished(store) + manifests.doubts(store) + retired_wal.findings(store)
+
+
+def examine_named(store: Store, depth: str) -> Probe:
+    """Probe a path that an operator typed, and note the profiles that were not checked."""
+    require_a_store(store)
+    result = examine(store, depth)
+    with store.account.acting():
+        others = [name for name, folder in homes.profiles(store.folder).items() if folder != store.folder]
+    if others and os.path.basename(store.path) == homes.STORE:
+        result["not_checked"].append(
+            f"This home has other profiles, each with a store of its own: {', '.join(others)}. "
+            f"Use statedb probe --all-profiles, or probe each folder in {os.path.join(store.folder, 'profiles')}"
+        )
+    if homes.hides_profiles(store.folder):
+        result["not_checked"].append(f"The profiles in {os.path.join(store.folder, 'profiles')} cannot be listed")
+    return result
+
+
+def require_a_store(store: Store) -> None:
+    """Refuse a path that never held a store, so that it is not reported as wiped."""
+    folder, name = os.path.split(store.path)
+    if not os.access(folder, os.R_OK | os.X_OK) or any(os.path.lexists(store.path + each) for each in ("", *SIDECARS)):
+        return
+    # An empty folder can be a home that has lost everything.
+    if name == homes.STORE and (homes.is_home(store.folder) or not os.listdir(folder)):
+        return
+    if not (manifests.history(store) or holders.scan(store.path).holders):
+        raise StatedbError(
+            f"There is no {store.path}, and nothing shows that there was. Name a database, or a Hermes home.",
+            code="bad_path",
+        )

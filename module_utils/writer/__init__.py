@@ -1,0 +1,1 @@
+"""Builds, edits and verifies a store of our own."""

@@ -1,0 +1,128 @@
+"""Folding and rotation: a week is few files, and nothing that a kept increment needs is removed."""
+
+import gzip
+import json
+import os
+import subprocess
+import time
+
+import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import rotation
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import folding
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots.retention import Policy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increments import parts
+
+from testbed.hermes import REPO, hermes_python
+from tests.support.conversations import hold, save
+from tests.support.increments import chains_of, files_of, increment, restored, rows
+from tests.support.snapshots import backdate, names
+from tests.support.stores import STATEDB, run_sql
+
+
+def several(store, count):
+    truths = []
+    for number in range(count):
+        hold(store, f"new-{time.monotonic_ns()}-{number}", 1, 1)
+        truths.append((increment(store)["certain_until"], rows(store)))
+    return truths
+
+
+def rotate(store, policy, **options):
+    rotation.rotate(str(store.parent / "state-db-snapshots"), str(store), policy, **options)
+
+
+def test_old_increments_are_folded_and_each_can_still_be_restored(chats, monkeypatch):
+    save(chats)
+    truths = several(chats, 6)
+    assert len(files_of(chats)) == 6
+    later = time.time() + 2 * 3600
+    with monkeypatch.context() as patched:
+        patched.setattr(folding, "time", type("clock", (), {"time": lambda: later}))
+        increment(chats)
+    assert len(files_of(chats)) <= 2  # they may straddle an hour
+    for at, truth in truths[::2]:
+        assert rows(restored(chats, at)[0]) == truth
+    ((at, truth),) = several(chats, 1)
+    assert rows(restored(chats, at)[0]) == truth and len(chains_of(chats)) == 1
+
+
+def test_a_week_of_minutes_is_a_file_for_each_hour():
+    began = time.time() - 7 * 86400
+    week = [parts.Part(number, number, began + 60 * number, "", "") for number in range(1, 10081)]
+    runs = folding._due(week)
+    assert len(runs) + len(week) - sum(map(len, runs)) < 168 + 125
+
+
+@pytest.fixture
+def three_days(chats):
+    """Three chains, each from a full snapshot, of which the first two have ended."""
+    snapshots = []
+    for _ in range(3):
+        hold(chats, f"day-{len(snapshots)}")
+        snapshots.append(save(chats))
+        several(chats, 1)
+    for days, snapshot in zip((20, 10), snapshots):
+        backdate(snapshot, days=days)
+    return snapshots
+
+
+def test_a_snapshot_stays_as_long_as_its_increments_do(chats, three_days):
+    rotate(chats, Policy(1, 1))
+    assert all(each.exists() for each in three_days) and len(chains_of(chats)) == 3
+    rotate(chats, Policy(1, 1, increments=0))
+    assert [each.exists() for each in three_days] == [False, False, True] and len(chains_of(chats)) == 1
+    assert rows(restored(chats, "latest")[0]) == rows(chats)
+
+
+def test_increments_count_toward_the_cap_and_the_newest_chain_stays(chats, three_days):
+    folder = str(chats.parent / "state-db-snapshots")
+    total = rotation.total_size(folder, str(chats))
+    assert total > sum(each.stat().st_size for each in (*three_days, *files_of(chats)))
+    rotate(chats, Policy(7, 24, total - three_days[0].stat().st_size))
+    assert [each.exists() for each in three_days] == [False, True, True] and len(chains_of(chats)) == 2
+    rotate(chats, Policy(7, 24, 1))
+    assert [each.exists() for each in three_days] == [False, False, True] and len(chains_of(chats)) == 1
+
+
+def test_a_chain_whose_record_cannot_be_read_keeps_its_snapshot_and_its_rows(chats, three_days):
+    (chains_of(chats)[1] / "chain.json").write_text("{")
+    rotate(chats, Policy(1, 1))
+    assert three_days[1].exists()
+    (chains_of(chats)[2] / "chain.json").write_text("{")
+    assert rows(restored(chats, "latest")[0]) == rows(chats)
+
+
+def test_a_chain_of_a_later_release_is_left_alone(chats, three_days):
+    head = chains_of(chats)[0] / "chain.json"
+    head.write_text(json.dumps({"format": 2}))
+    rotate(chats, Policy(1, 1, increments=0))
+    assert head.exists() and three_days[0].exists()
+
+
+def test_without_snapshot_jobs_only_the_chains_own_snapshots_are_removed(chats):
+    by_hand = save(chats, "lean")
+    several(chats, 1)
+    for column in "ab":
+        run_sql(chats, f"ALTER TABLE sessions ADD {column}")
+        newest = increment(chats)["snapshot"]
+    assert len(names(by_hand.parent)) == 3
+    rotate(chats, Policy(1, 1, increments=0), snapshots_too=False)
+    assert sorted(map(str, by_hand.parent.glob("*.gz"))) == sorted([str(by_hand), newest])
+
+
+@pytest.mark.slow
+def test_the_manual_erases_a_conversation_for_good(chats, tmp_path):
+    home = chats.parent.rename(tmp_path / ".hermes")
+    store = home / "state.db"
+    save(store)
+    hold(store, "xyzzyplugh", 1, 3)
+    increment(store)
+    section = (REPO / "docs" / "increments.md").read_text().partition("### Erase")[2].partition("\n## ")[0]
+    script = "\n".join(line for line in section.splitlines() if line.startswith("    ")).replace(" ID", " xyzzyplugh-0")
+    path = os.pathsep.join(map(str, (hermes_python().parent, STATEDB.parent, os.defpath)))
+    subprocess.run(["sh", "-ec", script], input="y\n", text=True, env={"HOME": str(tmp_path), "PATH": path}, check=True)
+    hold(store, "new")
+    assert ".lean" not in increment(store)["snapshot"] and rows(restored(store, "latest")[0]) == rows(store)
+    contents = [gzip.decompress(each.read_bytes()) for each in home.rglob("*.gz")]
+    contents += [each.read_bytes() for each in home.glob("state.db*")]
+    assert len(contents) > 2 and not any(b"xyzzyplugh" in each for each in contents)
