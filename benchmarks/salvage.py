@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Unreadable
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
 
@@ -78,7 +79,7 @@ def salvaged(kind: Kind, scene: Scene, *, with_older: bool) -> judge.Judgement:
     output = scene.store.with_name(f"output-{len(sources)}.db")
     with suppress(Unreadable):
         if kind.loses_schema:
-            report = Request(sources, str(output), python=str(hermes_python())).recover(allow_partial=True)
+            report = Request(sources, str(output), Wanted(python=str(hermes_python()))).recover(allow_partial=True)
         else:
             report = recover.recover(sources, [], str(output), True)
         return judge.judge(scene, judge.read_rows(output), report, with_older=with_older)

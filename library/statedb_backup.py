@@ -73,6 +73,7 @@ summary:
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities, setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import backup, options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 
 def main() -> None:
@@ -89,10 +90,10 @@ def main() -> None:
     )
 
     def work(parameters: options.Parameters) -> options.Outgoing:
-        store, excluded = options.store(parameters), setting.names(parameters["exclude"])
+        store, excluded = options.store(parameters, offsite_access.with_held_keys), setting.names(parameters["exclude"])
         watched = setting.names(parameters["profiles"])
         keep = quantities.retention(parameters["keep"], "statedb_offsite_keep") if parameters["keep"] else None
-        return backup.now(store, excluded, parameters["snapshot_dir"], watched, keep, dry_run=module.check_mode)
+        return backup.now(store, excluded, watched, keep, dry_run=module.check_mode)
 
     options.answer(module, work)
 

@@ -58,7 +58,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import
 
 
 def work(parameters: options.Parameters) -> options.Outgoing:
-    result = listing.of(offsite_access.with_the_key_of_the_jobs(options.store(parameters)))
+    result = listing.of(options.store(parameters, offsite_access.with_held_keys))
     if not result["not_checked"]:
         return result
     return {**result, "failed": True, "msg": "; ".join(result["not_checked"]), "code": "record_unreadable"}

@@ -59,7 +59,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import
 
 
 def work(parameters: options.Parameters) -> options.Outgoing:
-    result = drill.drill(offsite_access.with_the_key_of_the_jobs(options.store(parameters)), parameters["src"])
+    result = drill.drill(options.store(parameters, offsite_access.with_held_keys, dest=parameters["src"]))
     return result if result["passed"] else {**result, "failed": True, "msg": " ".join(result["summary"])}
 
 

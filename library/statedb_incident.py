@@ -174,7 +174,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import
 
 
 def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
-    store, settings = offsite_access.with_the_key_of_the_jobs(options.store(parameters)), operation.settings(parameters)
+    store, settings = options.store(parameters, offsite_access.with_held_keys), operation.settings(parameters)
     if check_mode:
         result = prepare.predict(store, settings)
     elif parameters["incident"]:

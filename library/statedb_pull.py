@@ -81,13 +81,12 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 
 
 def serve(parameters: options.Parameters) -> options.Outgoing:
-    store = options.store(parameters)
-    folder = manifests.folder_of(store, parameters["src"])
+    store = options.store(parameters, dest=parameters["src"])
+    folder = store.snapshots
     if parameters["piece_of"]:
         return {"piece": transfer.read_piece(store, folder, parameters["piece_of"], parameters["piece_at"] or 0)}
     return {"offered": transfer.offer(store, folder), "keep": parameters["keep"]}

@@ -89,12 +89,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request
 
 
 def recover(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
-    request = Request(
-        setting.names(parameters["sources"]),
-        parameters["output"],
-        user=parameters["hermes_user"],
-        python=parameters["hermes_python"],
-    )
+    request = Request(setting.names(parameters["sources"]), parameters["output"], options.wanted(parameters))
     for_salvage.inform(request, find_copies=parameters["find_copies"])
     if parameters["inspect_only"]:
         return result(request.inspect())

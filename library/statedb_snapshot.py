@@ -88,7 +88,7 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import labels, manifests
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import labels
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
@@ -104,8 +104,7 @@ def main() -> None:
     module = AnsibleModule(spec, supports_check_mode=True)
 
     def work(parameters: options.Parameters) -> options.Outgoing:
-        store = options.store(parameters)
-        store.snapshots, label = manifests.folder_of(store, parameters["dest"]), parameters["label"] or None
+        store, label = options.store(parameters, dest=parameters["dest"]), parameters["label"] or None
         if parameters["unpin"] and label:
             raise StatedbError("Both a label and one to unpin are set. Do one, and then the other.", code="bad_setting")
         if parameters["unpin"]:

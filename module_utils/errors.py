@@ -7,7 +7,8 @@ import os
 import sqlite3
 import traceback
 
-from . import sqlite_errors
+from . import next_step, sqlite_errors
+from .next_step import Step
 
 
 class StatedbError(Exception):
@@ -16,9 +17,13 @@ class StatedbError(Exception):
 
     code = "unexpected"
 
-    def __init__(self, message: str, *, code: str | None = None) -> None:
-        super().__init__(message)
-        self.code = code or self.code
+    def __init__(self, cause: str, *steps: Step, code: str | None = None) -> None:
+        """A next step that is the same in every front end can be part of the cause."""
+        super().__init__(cause)
+        self.cause, self.steps, self.code = cause, steps, code or self.code
+
+    def __str__(self) -> str:
+        return f"{self.cause} {next_step.words(self.steps)}".rstrip()
 
 
 class Busy(StatedbError):

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from .next_step import name_of
+
 
 def declare(default: object, read: Callable[[Any, str], object] = lambda value, _: value, kind: str = "raw") -> Any:
     """`default` is as an operator would type it. `read(value, variable_name)` validates and converts a value."""
@@ -20,7 +22,7 @@ def options_of(record: Any) -> dict[str, dict[str, Any]]:
 def values_for(record: Any, given: Mapping[str, object]) -> dict[str, Any]:
     """Returns the values in `given` that are settings of the dataclass `record`, validated and converted."""
     fields = (each for each in dataclasses.fields(record) if each.metadata and given.get(each.name) is not None)
-    return {each.name: each.metadata["read"](given[each.name], f"statedb_{each.name}") for each in fields}
+    return {each.name: each.metadata["read"](given[each.name], name_of(each.name)) for each in fields}
 
 
 def names(values: Iterable[str] | None, _: str = "") -> list[str]:

@@ -42,14 +42,12 @@ class Drills(TypedDict):
     summary: list[str]
 
 
-def drill(store: Store, folder: str | None = None) -> Drills:
+def drill(store: Store) -> Drills:
     """Test the newest good snapshot of each kind, the newest increments, and the newest copy off the host. No files
     are left behind."""
     with store.account.acting():
-        present = (
-            manifests.read_all(manifests.folder_of(store, folder), store.path) if folder else manifests.of_store(store)
-        )
-    good, folder = filter(manifests.is_good, present), manifests.folder_of(store, folder)
+        present = manifests.read_all(store.snapshots, store.path) if store.wanted.dest else manifests.of_store(store)
+    good, folder = filter(manifests.is_good, present), store.snapshots
     newest = {each["kind"]: each for each in good}
     if not (newest or store.offsite):
         raise StatedbError(

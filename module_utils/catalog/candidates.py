@@ -46,7 +46,7 @@ _NO_COPY = (
 
 
 def of(store: Store) -> list[str]:
-    found = find(store.path, store.folder, store.account.home, manifests.folder_of(store))
+    found = find(store.path, store.folder, store.account.home, store.snapshots)
     last_snapshot = max(map(manifests.taken_at, manifests.of_store(store)), default=0)
     for chain in _chains(store):
         numbers = reversed(chain.head["before_alterations"]) if chain.head else ()

@@ -55,7 +55,7 @@ def choose(store: Store, wanted: str, setting: str = "statedb_restore_from") -> 
         return chosen._replace(gaps=gaps)
     if until:
         understood = "" if until == _FOREVER else f", which is {dates.text_of(until)},"
-        cause = f"{manifests.folder_of(store)} has no good snapshot from {wanted!r}{understood} or before"
+        cause = f"{store.snapshots} has no good snapshot from {wanted!r}{understood} or before"
     else:
         cause = f"{setting} is {wanted!r}, which is no file on the host, no label and no date such as 2026-03-01 14:00"
     full = [each for each in ours if each["kind"] == manifests.FULL][-_LISTED:]

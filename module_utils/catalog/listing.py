@@ -66,7 +66,7 @@ def of(store: Store) -> Catalog:
             except (StatedbError, OSError) as error:
                 unread.append(f"The increments in {folder} cannot be listed: {explain(error)}")
         known = {each["snapshot"] for each in ours}
-        found = candidates.find(store.path, store.folder, store.account.home, manifests.folder_of(store))
+        found = candidates.find(store.path, store.folder, store.account.home, store.snapshots)
         copies += [_other(store, name) for name in found if name not in known]
     try:
         copies += _off_the_host(store) if store.offsite else []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from .. import findings
@@ -26,14 +25,13 @@ _PAST = {"make": "made", "add": "added", "remove": "removed"}
 def now(
     store: Store,
     excluded: Sequence[str],
-    snapshot_dir: str | None,
     watched: Sequence[str] = (),
     keep: int | None = None,
     *,
     dry_run: bool,
 ) -> dict[str, object]:
     """If only some profiles are `watched`, the stores of the others go as plain databases, as they do with the job."""
-    home = offsite_access.with_the_key_of_the_jobs(place.home_of(store))
+    home = place.home_of(store)
     assert home.offsite
     send.require_apart(home.offsite, home.folder)
     ready = repository.ready(home, dry_run=dry_run)
@@ -46,12 +44,11 @@ def now(
     for name, folder in profiles.items():
         if watched and name not in watched:
             continue
-        its = replace(home, path=os.path.realpath(os.path.join(folder, homes.STORE)), folder=folder, snapshots=None)
-        stores[place.key_for(name)] = its.with_snapshots_in(snapshot_dir)
+        its = stores[place.key_for(name)] = home.sibling(folder)
         _take_increment(its, problems, notes)
     result = send.send(home, stores, excluded, patience=_PATIENCE)
     problems += [f"{key} has no good snapshot, so it was not sent." for key in result["waiting"]] + result["problems"]
-    ready.retire_old_keys(home, offsite_access.jobs_of(home, home.offsite))
+    ready.retire_old_keys(home, offsite_access.jobs_of(home.offsite, home.folder, home.account))
     if keep and not ready.is_new:
         notes += _remove_old_copies(home, keep)
     notes += [f"WARNING: {each}" for each in (*result["warnings"], *ready.warnings)]

@@ -12,10 +12,10 @@ from ..backups import to_file
 from ..backups.increments import take as increments
 from ..backups.snapshots import take
 from ..catalog import listing
-from ..catalog.snapshots import labels, manifests
+from ..catalog.snapshots import labels
 from ..findings import EXIT_STATUS
 from ..hermes import discovery, homes
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from ..recovery.journal import Journal
 from ..setting import names
@@ -60,17 +60,14 @@ def restore(arguments: argparse.Namespace) -> Answer:
 
 
 def drill(arguments: argparse.Namespace) -> Answer:
-    result = drills.drill(store_of(arguments), arguments.dest)
+    result = drills.drill(store_of(arguments))
     return 0 if result["passed"] else UNVERIFIED, result, result["summary"]
 
 
 def store_of(arguments: argparse.Namespace) -> Store:
-    store = discovery.store_at(arguments.path, python=arguments.hermes_python)
-    store.snapshots = manifests.folder_of(store, arguments.dest)
+    store = discovery.store_at(arguments.path, Wanted(python=arguments.hermes_python, dest=arguments.dest))
     # The program that a rollout installed knows where its home's copies are.
     config = configs.read(arguments.config) if arguments.config and os.access(arguments.config, os.R_OK) else None
     if config and config.home in (store.folder, homes.split_profile(store.folder)[0]):
-        store.offsite = config.repository
-        if not arguments.dest:
-            store.with_snapshots_in(config.snapshot_dir)
+        return store.given(store.wanted._replace(offsite=config.repository, snapshot_dir=config.snapshot_dir))
     return store

@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from .. import release
-from ..catalog.snapshots import manifests
 from ..errors import StatedbError, explain
 from ..findings import EXIT_STATUS, UNKNOWN, finding
 from ..health import handles, probe
 from ..hermes import discovery
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from ..salvage.report import report as reports
 from ..salvage.report import summary
@@ -64,7 +63,7 @@ def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
 
 
 def _store(arguments: argparse.Namespace) -> Store:
-    return discovery.store_at(arguments.path, python=arguments.hermes_python)
+    return discovery.store_at(arguments.path, Wanted(python=arguments.hermes_python))
 
 
 def _probe(arguments: argparse.Namespace) -> Answer:
@@ -89,8 +88,7 @@ def _fd_check(arguments: argparse.Namespace) -> Answer:
 
 
 def _recover(arguments: argparse.Namespace) -> Answer:
-    request = Request(arguments.source, arguments.output, python=arguments.hermes_python)
-    request.store.snapshots = manifests.folder_of(request.store, arguments.dest)
+    request = Request(arguments.source, arguments.output, Wanted(python=arguments.hermes_python, dest=arguments.dest))
     for_salvage.inform(request, find_copies=arguments.find_copies)
     if arguments.inspect_only:
         report = request.inspect()

@@ -10,9 +10,8 @@ from typing import Any
 from ..catalog.offsite import refusals
 from ..errors import StatedbError, explain
 from ..hermes import discovery
-from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
-from ..hermes.store import Store
+from ..hermes.store import HeldKeys, Store, Wanted
 from ..host import restic
 from ..process import background_job, engine_source, logind, worker
 from ..setting import names
@@ -48,11 +47,9 @@ LONG_WORK: Options = {"answer_after": {"type": "float"}, **PROGRESS}
 _BETWEEN_LOOKS = 0.1
 
 
-def store(parameters: Parameters) -> Store:
-    named = {"user": parameters.get("hermes_user"), "python": parameters.get("hermes_python")}
-    found = discovery.store_at(parameters["path"], work_dir=parameters.get("work_dir"), **named)
-    found.offsite = offsite(parameters)
-    return found.with_snapshots_in(parameters.get("snapshot_dir"))
+def store(parameters: Parameters, with_held_keys: HeldKeys | None = None, *, dest: str | None = None) -> Store:
+    given = wanted(parameters)._replace(with_held_keys=with_held_keys, dest=dest)
+    return discovery.store_at(parameters["path"], given)
 
 
 def offsite(parameters: Parameters) -> restic.Settings | None:
@@ -70,9 +67,15 @@ def controls(parameters: Parameters) -> Controls:
 
 
 def wanted(parameters: Parameters) -> Wanted:
-    user, home, python = (parameters[name] for name in ("hermes_user", "hermes_home", "hermes_python"))
-    folders = parameters["work_dir"], parameters["snapshot_dir"]
-    return Wanted(user, home, python, names(parameters.get("profiles")), *folders, offsite(parameters))
+    return Wanted(
+        user=parameters.get("hermes_user"),
+        home=parameters.get("hermes_home"),
+        python=parameters.get("hermes_python"),
+        profiles=names(parameters.get("profiles")),
+        work_dir=parameters.get("work_dir"),
+        snapshot_dir=parameters.get("snapshot_dir"),
+        offsite=offsite(parameters),
+    )
 
 
 def answer(module: Any, work: Callable[[Parameters], Outgoing]) -> None:

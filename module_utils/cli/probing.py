@@ -12,7 +12,7 @@ from ..health import probe
 from ..health.handles import Handles
 from ..health.result import Probe
 from ..hermes import discovery, homes
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from .host_info import stores
 from .terminal import Answer
@@ -61,7 +61,7 @@ def evidence(result: _Unprobed | Handles) -> list[str]:
 def _of_profile(folder: str, depth: str, python: str | None) -> Probe | _Unprobed | None:
     path = os.path.join(folder, homes.STORE)
     try:
-        store = discovery.store_at(path, python=python)
+        store = discovery.store_at(path, Wanted(python=python))
         return store_probe.examine(store, depth) if stores.ever_had_a_store(store) else None
     except (StatedbError, OSError) as error:
         return _unknown(path, explain(error))

@@ -7,42 +7,31 @@ import platform
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from ..errors import StatedbError
-from ..host import accounts, containers, restic, routes
+from ..host import accounts, containers, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
 from . import homes, in_container, launches, service_discovery
 from .homes import UNIT_PATTERN
-from .store import Store
+from .store import Store, Wanted, make
+
+_ANY = Wanted()
 
 
-class Wanted(NamedTuple):
-    """The inventory settings that narrow the search."""
-
-    user: str | None = None
-    home: str | None = None
-    python: str | None = None
-    profiles: Sequence[str] = ()
-    work_dir: str | None = None
-    snapshot_dir: str | None = None
-    offsite: restic.Settings | None = None
-
-
-def store_at(path: str, *, user: str | None = None, python: str | None = None, work_dir: str | None = None) -> Store:
+def store_at(path: str, wanted: Wanted = _ANY) -> Store:
     """Returns the store at a path, or in the folder at that path."""
     require_linux()
-    store = file_at(path, user=user, python=python, work_dir=work_dir)
+    store = file_at(path, wanted)
     require_fit_for_root(store.folder, store.account)
     return store
 
 
-def file_at(path: str, *, user: str | None = None, python: str | None = None, work_dir: str | None = None) -> Store:
+def file_at(path: str, wanted: Wanted = _ANY) -> Store:
     """Like `store_at`, but not limited to Linux. For work that neither inspects processes nor controls services."""
     if not path.strip():
         raise StatedbError("The path is empty. Name a database, such as ~/.hermes/state.db.", code="bad_path")
-    named = accounts.by_name(user) if user else None
+    named = accounts.by_name(wanted.user) if wanted.user else None
     path = os.path.abspath((named or accounts.current()).expand(path))
     if os.path.isdir(path):
         path = os.path.join(path, homes.STORE)
@@ -54,7 +43,8 @@ def file_at(path: str, *, user: str | None = None, python: str | None = None, wo
     worker = (named or _owner(path)) if accounts.is_root() else accounts.current()
     _require_no_link_for_root(path, worker)
     account = as_in_its_container(worker, homes.split_profile(folder)[0])
-    return Store(os.path.realpath(path), folder, account, python, work_folder(work_dir, account))
+    work_folder(wanted.work_dir, account)
+    return make(folder, account, wanted, path=os.path.realpath(path))
 
 
 def require_fit_for_root(folder: str, account: Account) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from ..host import containers, disk, holders, restic
 from ..host.accounts import Account
@@ -18,51 +19,91 @@ from . import homes, in_container, launchers, launches, runtime
 from .in_container import Installation
 from .runtime import Runtime
 
+# Adds the passwords that the host itself has for the repository of a home and its user.
+HeldKeys = Callable[[restic.Settings, str, Account], restic.Settings]
 
-@dataclass
+
+class Wanted(NamedTuple):
+    """What the operator has set: which stores are meant, and what they are worked on with."""
+
+    user: str | None = None
+    home: str | None = None
+    python: str | None = None
+    profiles: Sequence[str] = ()
+    work_dir: str | None = None
+    snapshot_dir: str | None = None  # for the whole host, with a folder USER/PROFILE for each store
+    offsite: restic.Settings | None = None
+    dest: str | None = None  # the snapshot folder of this one store
+    last_python: str | None = None  # an image's interpreter, as a fallback for when no container is left
+    with_held_keys: HeldKeys | None = None
+
+
+def make(
+    folder: str, account: Account, wanted: Wanted, *, path: str | None = None, container: Installation | None = None
+) -> Store:
+    """Makes every `Store`. `path` is for a database of another name, and `container` for a home that is still empty."""
+    home, profile = homes.split_profile(folder)
+    work_dir, parent = (account.expand((each or "").strip()) for each in (wanted.work_dir, wanted.snapshot_dir))
+    named = account.expand(wanted.dest) if wanted.dest else parent and os.path.join(parent, account.name, profile)
+    offsite, complete = wanted.offsite, wanted.with_held_keys
+    return Store(
+        path=path or os.path.realpath(os.path.join(folder, homes.STORE)),
+        folder=folder,
+        account=account,
+        work_dir=os.path.realpath(work_dir) if work_dir else None,
+        snapshots=os.path.abspath(named) if named else os.path.join(folder, homes.SNAPSHOTS),
+        offsite=complete(offsite, home, account) if offsite and complete else offsite,
+        wanted=wanted,
+        container=container,
+    )
+
+
+@dataclass(frozen=True)
 class Store:
     path: str  # with symlinks resolved, since SQLite keeps the sidecars beside the real file
     folder: str  # the Hermes home or profile that it belongs to
     account: Account
-    named_python: str | None = None
-    work_dir: str | None = None  # the folder for copies; None means beside the store
-    last_python: str | None = None  # an image's interpreter, as a fallback for when no container is left
-    snapshots: str | None = None  # the snapshot folder; None means beside the store
-    offsite: restic.Settings | None = None  # where the home has copies off the host
+    work_dir: str | None  # the folder for copies; None means beside the store
+    snapshots: str  # the folder for new snapshots
+    offsite: restic.Settings | None  # where the home has copies off the host
+    wanted: Wanted = field(repr=False)
+    container: Installation | None
 
     @property
     def profile(self) -> str:
         return homes.split_profile(self.folder)[1]
 
-    def with_snapshots_in(self, parent: str | None) -> Store:
-        """Puts this store's snapshots in `parent`/USER/PROFILE, since `parent` serves the whole host."""
-        if parent and parent.strip():
-            self.snapshots = os.path.join(self.account.expand(parent.strip()), self.account.name, self.profile)
-        return self
+    def sibling(self, folder: str) -> Store:
+        """Returns the store of a profile of the same home."""
+        return self if folder == self.folder else make(folder, self.account, self.wanted._replace(dest=None))
+
+    def given(self, wanted: Wanted) -> Store:
+        """Returns the same store under other settings."""
+        return make(self.folder, self.account, wanted, path=self.path, container=self.container)
 
     @cached_property
     def installation(self) -> Installation | None:
         """Returns the container installation that uses this store, or None for a native Hermes."""
-        return in_container.serving(self.folder)
+        return self.container or in_container.serving(self.folder)
 
     @cached_property
     def runtime(self) -> Runtime:
-        if containers.IN_IMAGE.fullmatch(self.named_python or self.last_python or ""):
+        if containers.IN_IMAGE.fullmatch(self.wanted.python or self.wanted.last_python or ""):
             containers.insist()
-        if self.named_python:
-            found = runtime.named(self.account, self.folder, self.account.expand(self.named_python))
+        if self.wanted.python:
+            found = runtime.named(self.account, self.folder, self.account.expand(self.wanted.python))
         else:
             found = self._find_runtime()
             # With no Hermes on the host, it may be in a container of an engine that was too slow for a glance.
             if not found.is_hermes and containers.passed_over and containers.insist():
-                self.installation = in_container.serving(self.folder)
+                vars(self).pop("installation", None)  # the cached answer
                 found = self._find_runtime()
         return found._replace(work_dir=self.work_dir)
 
     def _find_runtime(self) -> Runtime:
         images = list(self.installation.interpreters()) if self.installation else []
-        if self.last_python and containers.IN_IMAGE.fullmatch(self.last_python):
-            images.append(self.last_python)
+        if self.wanted.last_python and containers.IN_IMAGE.fullmatch(self.wanted.last_python):
+            images.append(self.wanted.last_python)
         return runtime.find(self.account, self.folder, images, self._programs(), self._running(is_ours=False))
 
     @contextmanager

@@ -18,7 +18,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any, TypeVar, cast
 
-from .. import errors, progress
+from .. import errors, next_step, progress
 from ..host import containers, holders, mounts, programs
 from ..host.accounts import Account
 from ..host.processes import Process
@@ -58,7 +58,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
         "by_version": {importlib.util.MAGIC_NUMBER.hex(): engine_source.bytecode()},
         "loader": loader.__name__,
         "worker": __name__,
-        "work": pickle.dumps(work, protocol=5).hex(),
+        "work": pickle.dumps((work, next_step.in_use()), protocol=5).hex(),
         "niceness": os.getpriority(os.PRIO_PROCESS, 0),
     }
     paths = _paths([work.args, work.keywords, variables])
@@ -69,7 +69,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
             return cast(T, without_orders(answer["result"]))
         if "error" in answer:
             kind = {"Busy": errors.Busy, "NoSpace": errors.NoSpace, "Unreadable": errors.Unreadable}
-            raise kind.get(answer["kind"], errors.StatedbError)(answer["error"], code=answer["code"])
+            raise kind.get(answer["kind"], errors.StatedbError)(answer["error"], *answer["steps"], code=answer["code"])
         raise _ended_early(python, child, stderr)
 
 
@@ -103,12 +103,13 @@ def serve(job: dict[str, Any]) -> None:
 
     progress.listen(lambda *update: send(progress=update))
     try:
-        work = pickle.loads(bytes.fromhex(job["work"]))
+        work, wording = pickle.loads(bytes.fromhex(job["work"]))
         send(compiled={name: code for name, code in job["bytecode"].items() if name not in job["sent"]})
-        send(result=work())
+        with next_step.worded_by(wording):
+            send(result=work())
     except Exception as error:
         failure = errors.explain(error)
-        send(error=str(failure), kind=type(failure).__name__, code=failure.code)
+        send(error=failure.cause, steps=failure.steps, kind=type(failure).__name__, code=failure.code)
 
 
 def without_orders(result: Any) -> Any:
@@ -177,8 +178,8 @@ def _started(
             )
     except OSError as error:
         raise errors.StatedbError(
-            f"{account.name} cannot run {python}: {error.strerror}. Name Hermes' interpreter with "
-            "statedb_hermes_python or --hermes-python.",
+            f"{account.name} cannot run {python}: {error.strerror}.",
+            next_step.step("Name Hermes' interpreter with {hermes_python}."),
             code="no_interpreter",
         ) from None
     with child:

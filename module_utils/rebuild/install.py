@@ -24,7 +24,7 @@ from ..catalog.snapshots import manifests
 from ..errors import Busy, StatedbError
 from ..health import probe
 from ..hermes import homes
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted, make
 from ..host import disk, files, locks, records
 from ..sqlitefile.pages import SIDECARS
 from ..text import counted, first_of, printable
@@ -70,10 +70,9 @@ def require_unused(home: Store) -> None:
         if homes.hides_profiles(home.folder):
             raise _in_use(home, "its profiles cannot be listed")
         folders = homes.profiles(home.folder).values() if files.is_folder(home.folder) else []
-    parent = home.snapshots and os.path.dirname(home.snapshots)
     for folder in folders:
-        store = Store(os.path.realpath(os.path.join(folder, homes.STORE)), folder, home.account)
-        store.snapshots = parent and os.path.join(parent, store.profile)
+        # Snapshots on another disk have outlived the home, and do not stand in the way.
+        store = make(folder, home.account, Wanted())
         with home.account.acting():
             has_rows = any(files.size(store.path + suffix) for suffix in ("", "-wal"))
             seen = probe.examine(store.path, probe.QUICK) if has_rows else None
@@ -81,8 +80,6 @@ def require_unused(home: Store) -> None:
             raise _in_use(home, f"{store.path} has conversations")
         if seen and findings.verdict(seen["findings"]) not in (findings.HEALTHY, findings.NOT_WRITABLE):
             raise _in_use(home, f"{store.path} may have conversations ({seen['findings'][0]['message']})")
-        # Snapshots on another disk have outlived the home, and do not stand in the way.
-        store.snapshots = None
         if highest_id(manifests.history(store)):
             raise _in_use(home, f"{folder} has snapshots with conversations")
 

@@ -15,9 +15,8 @@ from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import Copy
 from ..catalog.snapshots import labels
 from ..errors import StatedbError
-from ..hermes.discovery import Wanted
 from ..hermes.services import Controls
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, restic, routes
 from ..host.accounts import NeedsRoot
 from ..host.restic import Settings

@@ -10,7 +10,7 @@ from ..errors import StatedbError
 from ..hermes import homes, in_container, launches, service_discovery
 from ..hermes.container_services import ContainerService
 from ..hermes.services import Controls, Services
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted, make
 from ..host import holders
 from ..host.accounts import NeedsRoot
 from ..host.systemd import Manager
@@ -108,4 +108,4 @@ def _stores(home: Store) -> list[Store]:
 def _store_in(folder: str, home: Store) -> Store:
     if folder == home.folder:
         return home
-    return Store(os.path.join(folder, homes.STORE), folder, home.account, home.runtime.hermes_python, home.work_dir)
+    return make(folder, home.account, Wanted(python=home.runtime.hermes_python, work_dir=home.work_dir))

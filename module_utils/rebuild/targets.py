@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ..errors import StatedbError
 from ..hermes import discovery, homes, in_container, launches, service_discovery
-from ..hermes.discovery import Wanted
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, files, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
@@ -92,10 +91,8 @@ def store_of(home: str, account: Account, wanted: Wanted) -> Store:
             )
         account = account._replace(gid=inside.account.gid) if inside.account else account
         account = account.reaching(home)
-    store = Store(os.path.join(home, homes.STORE), home, account, wanted.python)
-    store.installation = inside
-    store.work_dir = discovery.work_folder(wanted.work_dir, account)
-    return store.with_snapshots_in(wanted.snapshot_dir)
+    discovery.work_folder(wanted.work_dir, account)
+    return make(home, account, wanted, path=os.path.join(home, homes.STORE), container=inside)
 
 
 def make_home(home: str, account: Account) -> None:

@@ -10,7 +10,7 @@ from ..catalog import archives
 from ..catalog.sources import Maker, Origins, no_maker
 from ..errors import StatedbError
 from ..hermes import discovery
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted
 from ..host import files, records
 from . import recover
 from .formats import REPORT_FORMAT, Report
@@ -18,15 +18,13 @@ from .report.report import SUFFIX
 
 
 class Request:
-    def __init__(
-        self, sources: Sequence[str], output: str | None, *, user: str | None = None, python: str | None = None
-    ) -> None:
+    def __init__(self, sources: Sequence[str], output: str | None, wanted: Wanted) -> None:
         if not sources:
             raise StatedbError(
                 "No source is named. Name the newest file first, then any older copies.", code="bad_usage"
             )
         first, member = archives.split(sources[0])
-        self.store: Store = discovery.file_at(first, user=user, python=python)
+        self.store: Store = discovery.file_at(first, wanted)
         newest = self.store.path + (archives.MEMBER_MARK + member if member else "")
         self.named = [newest, *map(self._resolve, sources[1:])]
         self.output = self._absolute(output) if output else None

@@ -14,7 +14,7 @@ from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..backups.snapshots.retention import Policy
 from ..catalog.snapshots import manifests
 from ..hermes import discovery, homes
-from ..hermes.store import Store
+from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
 from . import problems, state_file
 from .config import FRESHNESS, HEAL, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
@@ -106,14 +106,19 @@ def find(config: Config, remembered: Memory) -> list[Profile]:
         account = discovery.account_of(config.home)
     # An upgrade of Hermes can move its interpreter, which is then looked for again.
     python = config.hermes_python if os.path.exists(config.hermes_python or "") else None
+    wanted = Wanted(
+        python=python,
+        last_python=config.hermes_python,
+        work_dir=config.work_dir,
+        snapshot_dir=config.snapshot_dir,
+        offsite=config.repository,
+    )
     found: dict[str, Profile] = {}
     with account.acting():
         for name, folder in homes.profiles(config.home).items():
             if not config.profiles or name in config.profiles:
-                path = os.path.realpath(os.path.join(folder, homes.STORE))
-                store = Store(path, os.path.realpath(folder), account, python, config.work_dir, config.hermes_python)
-                store.with_snapshots_in(config.snapshot_dir).offsite = config.repository
-                found.setdefault(path, Profile(name, store, config, remembered, is_first=not found))
+                store = make(os.path.realpath(folder), account, wanted)
+                found.setdefault(store.path, Profile(name, store, config, remembered, is_first=not found))
     return list(found.values())
 
 

@@ -8,6 +8,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapsho
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import environment, probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import capture, disk
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import wal
 
@@ -19,7 +20,7 @@ from tests.support.users import SYSTEM_PYTHON, home_of_nobody
 
 
 def probed(path, depth="full", python=None):
-    store = discovery.store_at(str(path), python=python or str(hermes_python()))
+    store = discovery.store_at(str(path), Wanted(python=python or str(hermes_python())))
     return probe.probe(store, depth, manifests.history(store))
 
 

@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import take as increments
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import store_at
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import plan, store_probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
@@ -29,7 +30,7 @@ def statedb(*arguments):
 
 
 def without_hermes(path):
-    store = store_at(str(path), python=sys.executable)
+    store = store_at(str(path), Wanted(python=sys.executable))
     assert not store.runtime.is_hermes
     return store
 

@@ -15,9 +15,8 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import (
     launches,
     service_discovery,
 )
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Store
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted, make
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import (
     accounts,
     container_units,
@@ -93,7 +92,7 @@ def test_the_work_behind_a_link_runs_as_the_user_who_laid_it(top, theirs, owner,
     assert discovery.store_at(path).account == discovery.account_of(path) == NOBODY
     assert [account for _, account in discovery.find_homes(None, path)] == [NOBODY]
     with pytest.raises(StatedbError, match=r"would run as root, but .*link is a link of nobody's"):
-        discovery.store_at(path, user="root")
+        discovery.store_at(path, Wanted(user="root"))
 
 
 def test_roots_own_link_leads_to_the_homes_user(top):
@@ -129,7 +128,7 @@ def test_root_does_not_work_as_itself_where_a_user_writes(top, theirs):
     link_of(NOBODY, shared / "state-db-snapshots", top)
     for folder, user in ((shared, None), (theirs, "root")):
         with pytest.raises(StatedbError, match="would run as root, but nobody can write in"):
-            discovery.store_at(str(folder), user=user)
+            discovery.store_at(str(folder), Wanted(user=user))
 
 
 @pytest.mark.parametrize("changeable", ["bin/python", "bin", "pyvenv.cfg", "lib/python3.9/site-packages"])
@@ -141,7 +140,7 @@ def test_root_does_not_run_a_users_interpreter_even_if_it_is_named(top, monkeypa
     (venv / "bin/python").write_text(f"#!/bin/sh\ntouch {top}/ran; echo False\n")
     (venv / "bin/python").chmod(0o755)
     os.chown(venv / changeable, NOBODY.uid, NOBODY.gid)
-    store = discovery.store_at(str(home), python=f"{venv}/bin/python")
+    store = discovery.store_at(str(home), Wanted(python=f"{venv}/bin/python"))
     with pytest.raises(StatedbError, match="another user can change"):
         assert store.runtime
     assert not (top / "ran").exists()
@@ -153,7 +152,7 @@ def test_a_link_opens_no_way_into_a_closed_volume(top, theirs, monkeypatch):
     volume = home_of(accounts.by_uid(10000), folder_of(ROOT, top / "closed", 0o700) / "volumes" / "data" / "_data")
     container(monkeypatch, volume)
     ((_, account),) = discovery.find_homes(None, str(link_of(NOBODY, theirs / ".hermes", volume)))
-    assert account == discovery.store_at(str(volume), user="nobody").account == NOBODY
+    assert account == discovery.store_at(str(volume), Wanted(user="nobody")).account == NOBODY
     assert discovery.store_at(str(volume)).account.passages
 
 
@@ -219,13 +218,13 @@ def test_roots_deleted_file_is_saved_only_from_the_users_own_folder(top, theirs,
         print("rows", file=wal, flush=True)
         running(["sleep", "60"], stdin=wal)
     os.unlink(wal.name)
-    captures.keep(Store(f"{folder}/state.db", str(folder), NOBODY), str(theirs), "recover")
+    captures.keep(make(str(folder), NOBODY, Wanted()), str(theirs), "recover")
     assert [each.read_text() for each in theirs.glob("*/state.db-wal")] == (["rows\n"] if owner.uid else [])
 
 
 def test_a_journal_has_root_start_only_what_root_stopped_for_that_home(top, theirs, monkeypatch):
     monkeypatch.setattr(container_units, "_NOTES", str(top / "notes"))
-    status, store = unit(monkeypatch, "root", ["docker", "run"]), Store(f"{theirs}/state.db", str(theirs), NOBODY)
+    status, store = unit(monkeypatch, "root", ["docker", "run"]), make(str(theirs), NOBODY, Wanted())
     record = {"units": [{"name": status.unit.name, "scope": "system"}], "containers": [{"name": "hermes"}]}
 
     def to_start():

@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import stores
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, in_container
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import Wanted
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, containers, processes
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import targets
 
@@ -59,7 +59,7 @@ def test_a_native_hermes_is_neither_failed_nor_held_up(store, podman, monkeypatc
     monkeypatch.setenv("HERMES_HOME", str(store.parent))
     found = survey(store.parent if is_named else None)
     assert [each["path"] for each in found["stores"]] == [str(store)] and not found["not_checked"]
-    assert discovery.store_at(str(store), python=str(hermes_python())).installation is None
+    assert discovery.store_at(str(store), Wanted(python=str(hermes_python()))).installation is None
     assert calls() == ["ps"] and not containers.unanswered
     assert ["podman was slow" in each for each in found["warnings"]] == ([] if is_named else [True])
 

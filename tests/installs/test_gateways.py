@@ -11,6 +11,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, launches
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.processes import Process
 
 from testbed.hermes import TESTBED, hermes_python, write_config
@@ -57,7 +58,7 @@ def gateway_that(store, code, **state):
 
 
 def quick(store, controls=None):
-    return probe.probe(discovery.store_at(str(store), python=sys.executable), probe.QUICK, controls=controls)
+    return probe.probe(discovery.store_at(str(store), Wanted(python=sys.executable)), probe.QUICK, controls=controls)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, launchers
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 
 from testbed.hermes import TESTBED, hermes_python
@@ -53,7 +54,7 @@ def test_the_python_behind_the_launchers_is_found_and_can_run_hermes(installed, 
 
 @pytest.mark.faces_hermes
 def test_the_users_launcher_can_be_named_for_a_home_elsewhere(installed, store):
-    assert discovery.store_at(str(store), python=str(installed / ".local/bin/hermes")).runtime.is_hermes
+    assert discovery.store_at(str(store), Wanted(python=str(installed / ".local/bin/hermes"))).runtime.is_hermes
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ LAYERS = (
     "process",
     "host",
     "sqlitefile",
-    *("findings", "setting", "progress", "dates", "quantities", "text", "errors", "sqlite_errors", "release"),
+    *("findings", "setting", "progress", "dates", "quantities"),
+    *("errors", "next_step", "wording", "text", "sqlite_errors", "release"),
 )
 FILES = {".".join(path.relative_to(ENGINE).with_suffix("").parts): path for path in ENGINE.rglob("*.py")}
 del FILES["__init__"]

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.runtime import Runtime
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import files
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import late_rows, plan
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
@@ -85,7 +86,7 @@ def test_an_outdated_copy_is_made_equal(tmp_path, size):
 def test_the_damage_that_a_plan_found_counts_only_for_that_file(host):
     sound = host.store.read_bytes()
     host.damage_unseen()
-    store = discovery.store_at(str(host.store), python=str(hermes_python()))
+    store = discovery.store_at(str(host.store), Wanted(python=str(hermes_python())))
     first = plan.make(store, Settings())
     settings = Settings(damage=json.loads(json.dumps(first["damage"])))
 

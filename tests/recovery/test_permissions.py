@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
@@ -35,7 +36,7 @@ def home(store, outside):
 
 def recover(home, *, check=False, **options):
     ((folder, account),) = discovery.find_homes(None, str(home))
-    store, settings = discovery.store_at(folder, user=account.name, python=SYSTEM_PYTHON), Settings(**options)
+    store, settings = discovery.store_at(folder, Wanted(user=account.name, python=SYSTEM_PYTHON)), Settings(**options)
     result = (prepare.predict if check else prepare.prepare)(store, settings)
     return (
         run.commit([(store, result["incident"])], settings)[0]

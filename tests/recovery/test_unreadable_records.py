@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import retention, store_probe
 
 from testbed import judge
@@ -27,7 +28,7 @@ def unlink(path):
 
 
 def at(home):
-    return discovery.store_at(str(home), python=sys.executable)
+    return discovery.store_at(str(home), Wanted(python=sys.executable))
 
 
 @pytest.fixture(scope="module")

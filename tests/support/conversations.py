@@ -62,7 +62,7 @@ def save(store, kind="full"):
     """This SQLite is Hermes' own, unless a later Hermes is being tried."""
     where = store_at(store)
     with mock.patch.object(selftest, "has_hermes", return_value=True):
-        result = take.take(where.path, manifests.folder_of(where), False, kind, manifests.history(where))
+        result = take.take(where.path, where.snapshots, False, kind, manifests.history(where))
     return Path(result["snapshot"])
 
 

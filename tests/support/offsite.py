@@ -11,12 +11,13 @@ from contextlib import closing
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import backup, options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.discovery import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import plan, steps
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import Origin
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 from testbed.hermes import hermes_python
 
@@ -45,10 +46,12 @@ class Offsite:
 
     def store(self, profile=""):
         given = {"path": str(self.home / profile), "hermes_python": str(hermes_python())}
-        return options.store({**given, "offsite": json.dumps({**self.variable, "host": "one"})})
+        return options.store(
+            {**given, "offsite": json.dumps({**self.variable, "host": "one"})}, offsite_access.with_held_keys
+        )
 
     def back_up(self, *excluded, complete=True, watched=(), keep=None):
-        result = backup.now(self.store(), excluded, None, watched, keep, dry_run=False)
+        result = backup.now(self.store(), excluded, watched, keep, dry_run=False)
         assert bool(result.get("failed")) != complete, result
         return result
 

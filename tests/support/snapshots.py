@@ -8,12 +8,13 @@ from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 
 from testbed.hermes import hermes_python
 
 
 def store_at(path):
-    return discovery.store_at(str(path), python=str(hermes_python()))
+    return discovery.store_at(str(path), Wanted(python=str(hermes_python())))
 
 
 def snapshot(store, **options):

@@ -10,6 +10,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
 
@@ -75,7 +76,9 @@ def salvage(*sources, found=(), with_hermes=False):
     folder = sources[0].parent
     output = folder / f"output-{len(os.listdir(folder))}.db"
     if with_hermes:
-        report = Request(list(map(str, sources)), str(output), python=str(hermes_python())).recover(allow_partial=True)
+        report = Request(list(map(str, sources)), str(output), Wanted(python=str(hermes_python()))).recover(
+            allow_partial=True
+        )
     else:
         report = recover.recover(list(map(str, sources)), list(map(str, found)), str(output), True)
     assert report["verified"], report["problems"]

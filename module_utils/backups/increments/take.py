@@ -89,7 +89,7 @@ def on_alterations(result: Taken) -> str:
 
 def to_get_earlier_text(store: Store, result: Taken) -> list[str]:
     """Returns the arguments of the statedb command that writes the store as it was before the alterations."""
-    at, folder = str(result["unaltered_at"]), manifests.folder_of(store)
+    at, folder = str(result["unaltered_at"]), store.snapshots
     output = os.path.join(folder, f"{os.path.basename(store.path)}.before-{at[:19].replace(':', '')}")
     return ["restore", store.path, "--dest", folder, "--at", at, "--output", output]
 
@@ -97,7 +97,7 @@ def to_get_earlier_text(store: Store, result: Taken) -> list[str]:
 class _Run:
     def __init__(self, store: Store, may_begin: bool, was_replaced: Callable[[float], bool]) -> None:
         self._was_replaced = was_replaced
-        self._store, self._may_begin, self.folder = store, may_begin, manifests.folder_of(store)
+        self._store, self._may_begin, self.folder = store, may_begin, store.snapshots
         self.found: list[Finding] = []
         self._went_back: str | None = None
         self._done: list[Extension] = []

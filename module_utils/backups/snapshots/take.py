@@ -34,10 +34,8 @@ class Taken(Manifest):
     warnings: list[str]
 
 
-def snapshot(
-    store: Store, dest: str | None = None, *, lean: bool = False, dry_run: bool = False, label: str | None = None
-) -> dict[str, object]:
-    dest, kind = manifests.folder_of(store, dest), LEAN if lean else FULL
+def snapshot(store: Store, *, lean: bool = False, dry_run: bool = False, label: str | None = None) -> dict[str, object]:
+    dest, kind = store.snapshots, LEAN if lean else FULL
     label = None if label is None else labels.checked(label)
     history, stale = manifests.history(store), stale_handles(store)
     result = store.runtime.call(take, store.path, dest, dry_run, kind, history, stale, label=label)

@@ -12,7 +12,6 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from ... import progress
@@ -23,7 +22,6 @@ from ...host.accounts import Account
 from ...host.programs import Done
 from ...host.records import BadRecord
 from ...host.restic import Restic, Settings
-from ..snapshots import manifests
 from . import refusals, series, tags
 from .formats import CONTENTS, FORMAT, SENT, SERIES, Sent, Series
 from .tags import DATABASES, FILES, MARK, Copy, Limits
@@ -44,12 +42,7 @@ def short_path(home: str, account: Account) -> str:
 
 def home_of(store: Store) -> Store:
     """Returns the store at the top of the home, whose snapshot folder has the state of the uploads."""
-    root = homes.split_profile(store.folder)[0]
-    if root == store.folder:
-        return store
-    is_named = store.snapshots and os.path.basename(store.snapshots) == store.profile
-    snapshots = os.path.join(os.path.dirname(store.snapshots or ""), homes.DEFAULT_PROFILE) if is_named else None
-    return replace(store, path=os.path.realpath(os.path.join(root, homes.STORE)), folder=root, snapshots=snapshots)
+    return store.sibling(homes.split_profile(store.folder)[0])
 
 
 def key_of(store: Store) -> str:
@@ -64,7 +57,7 @@ def key_for(profile: str) -> str:
 
 
 def folder_of(store: Store) -> str:
-    return os.path.join(manifests.folder_of(home_of(store)), "offsite")
+    return os.path.join(home_of(store).snapshots, "offsite")
 
 
 def cache_of(store: Store) -> str:

@@ -26,15 +26,9 @@ FULL, LEAN = "full", "lean"
 _CLOCK_SLACK = 3600
 
 
-def folder_of(store: Store, named: str | None = None) -> str:
-    """Returns the folder for new snapshots."""
-    named = named or store.snapshots
-    return os.path.abspath(store.account.expand(named)) if named else os.path.join(store.folder, SNAPSHOTS)
-
-
 def folders_of(store: Store) -> list[str]:
     """Returns the configured folder and the default one, which may hold snapshots from before the setting."""
-    return list(dict.fromkeys((folder_of(store), os.path.join(store.folder, SNAPSHOTS))))
+    return list(dict.fromkeys((store.snapshots, os.path.join(store.folder, SNAPSHOTS))))
 
 
 def of_store(store: Store) -> list[Manifest]:

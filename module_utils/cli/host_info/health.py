@@ -10,9 +10,8 @@ from ...catalog.increments import chains
 from ...catalog.offsite import place
 from ...catalog.snapshots import manifests
 from ...errors import StatedbError
-from ...hermes.discovery import Wanted
 from ...hermes.services import Controls
-from ...hermes.store import Store
+from ...hermes.store import Store, Wanted
 from ...recovery import outcome, store_probe
 from ...watchdog import job_status
 from . import stores

@@ -6,8 +6,7 @@ from ...errors import StatedbError
 from ...findings import UNKNOWN
 from ...health import probe
 from ...hermes import service_discovery
-from ...hermes.discovery import Wanted
-from ...hermes.store import Store
+from ...hermes.store import Store, Wanted
 from ...host import holders
 from ...recovery import outcome, plan, store_probe
 from ...recovery.operations.request import COMPACT, RECOVER, RESTORE
@@ -25,6 +24,8 @@ def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, object
             _require_one_store(found, settings)
         return [_describe(store, settings, examine) for store in found]
 
+    if examine == PLAN:
+        wanted = wanted._replace(with_held_keys=offsite_access.with_held_keys)
     return stores.survey(wanted, describe, to_restore=settings.operation == RESTORE)
 
 
@@ -40,7 +41,6 @@ def _require_one_store(found: list[Store], settings: Settings) -> None:
 
 def _describe(store: Store, settings: Settings, examine: str) -> Described:
     if examine == PLAN:
-        offsite_access.with_the_key_of_the_jobs(store)
         return {**plan.make(store, settings), "latest": outcome.latest(store)}
     services = service_discovery.running(store, settings.controls, holders.scan(store.path)).names
     if examine == QUICK:

@@ -10,8 +10,7 @@ from ...catalog import candidates
 from ...catalog.offsite import place
 from ...errors import StatedbError
 from ...hermes import discovery, homes, launches
-from ...hermes.discovery import Wanted
-from ...hermes.store import Store
+from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, holders, mounts, processes
 from ...host.accounts import NEEDS_ROOT, Account, NeedsRoot
 from ...sqlitefile.pages import SIDECARS
@@ -95,18 +94,16 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str])
         with account.acting():
             profiles = homes.profiles(home)
         known.update(profiles)
-        work_dir = discovery.work_folder(wanted.work_dir, account)
+        discovery.work_folder(wanted.work_dir, account)
         for name, folder in profiles.items():
             if wanted.profiles and name not in wanted.profiles:
                 continue
-            path = os.path.join(folder, homes.STORE)
-            store = Store(os.path.realpath(path), os.path.realpath(folder), account, wanted.python, work_dir)
+            store = make(os.path.realpath(folder), account, wanted)
             if _leads_out_of_reach(store, home):
                 unseen.append(f"{folder} is a link to {store.folder}, which {account.name} cannot reach. Remove it.")
                 continue
             discovery.require_fit_for_root(folder, account)
-            store.offsite = wanted.offsite
-            stores.append(store.with_snapshots_in(wanted.snapshot_dir))
+            stores.append(store)
     unknown = [name for name in wanted.profiles if name not in known]
     if unknown:
         raise StatedbError(

@@ -210,7 +210,7 @@ class StoreRun:
                 operation in (MERGE, RESTORE_SESSIONS) or self.journal.data.get("verdict") == WIPED
             )
             if is_outdated or remarks & {"history", *HEADLINES}:
-                dest = manifests.folder_of(store)
+                dest = store.snapshots
                 store.runtime.call(take.take, path=store.path, dest=dest, dry_run=False, after_operation=True)
 
     def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:

@@ -12,7 +12,7 @@ from ... import release
 from ...alerts.channels import HERMES
 from ...errors import StatedbError
 from ...hermes import discovery, homes, runtime
-from ...hermes.store import Store
+from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, routes
 from ...host.accounts import Account
 from ...process import worker
@@ -101,18 +101,28 @@ def _store(options: Parameters) -> Store:
     account = accounts.by_name(user) if user else accounts.current()
     folder = os.path.realpath(account.expand(home))
     if options["state"] == "absent" and not os.path.isdir(folder):
-        return Store(os.path.join(folder, homes.STORE), folder, account)
-    return discovery.store_at(os.path.join(home, homes.STORE), user=user, python=options["hermes_python"])
+        store = make(folder, account, Wanted())
+    else:
+        store = discovery.store_at(os.path.join(home, homes.STORE), Wanted(user, python=options["hermes_python"]))
+    if not store.account.needs_switch:
+        return store
+    roots = jobs_folder.of_root(store.folder, _parent(options, store))
+    last_python = files.read_json(os.path.join(roots, jobs_folder.CONFIG)).get("hermes_python")
+    return store.given(store.wanted._replace(last_python=last_python))
+
+
+def _parent(options: Parameters, store: Store) -> str:
+    given: str = options["watchdog_dir"] or jobs_folder.DEFAULT_PARENT
+    _path(given, store.account, "statedb_watchdog_dir")
+    return given
 
 
 def _configure(options: Parameters, store: Store) -> list[Config]:
     """Returns the wanted config, then any existing one under the other possible user (root or the Hermes user)."""
-    given = options["watchdog_dir"] or jobs_folder.DEFAULT_PARENT
-    _path(given, store.account, "statedb_watchdog_dir")
+    given = _parent(options, store)
     runners = [(store.account, jobs_folder.of(store.folder, store.account, given))]
     if store.account.needs_switch:
         roots = jobs_folder.of_root(store.folder, given)
-        store.last_python = files.read_json(os.path.join(roots, jobs_folder.CONFIG)).get("hermes_python")
         runners.insert(0 if _takes_root(store) else 1, (accounts.current(), roots))
     wanted, *others = runners
     former = [(runner, folder) for runner, folder in others if os.path.exists(os.path.join(folder, jobs_folder.CONFIG))]

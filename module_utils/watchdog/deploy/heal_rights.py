@@ -9,7 +9,7 @@ import zlib
 from ...errors import StatedbError
 from ...hermes import homes, service_discovery
 from ...hermes.services import Services
-from ...hermes.store import Store
+from ...hermes.store import Store, Wanted, make
 from ...host import accounts, files, holders, sudo, systemd
 from ...host.accounts import Account, NeedsRoot
 from ...host.systemd import Manager, Status
@@ -70,9 +70,7 @@ def _stores(config: Config, store: Store) -> list[Store]:
         profiles = homes.profiles(config.home)
     wanted = (os.path.realpath(each) for name, each in profiles.items() if name in (config.profiles or [name]))
     return [
-        store
-        if each == store.folder
-        else Store(os.path.join(each, homes.STORE), each, store.account, config.hermes_python)
+        store if each == store.folder else make(each, store.account, Wanted(python=config.hermes_python))
         for each in wanted
     ]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from contextlib import suppress
 
@@ -26,7 +25,10 @@ def for_the_jobs(given: Settings, store: Store) -> dict[str, object]:
 class Rollout:
     def __init__(self, given: Settings | None, config: Config, store: Store, changes: Changes) -> None:
         self._given, self._config, self._changes = given, config, changes
-        self._home = place.home_of(dataclasses.replace(store, offsite=given).with_snapshots_in(config.snapshot_dir))
+        wanted = store.wanted._replace(
+            offsite=given, snapshot_dir=config.snapshot_dir, with_held_keys=offsite_access.with_held_keys
+        )
+        self._home = place.home_of(store).given(wanted)
         self._ready: Ready | None = None
 
     def before_the_jobs(self, former: list[Config]) -> list[str]:
@@ -36,7 +38,7 @@ class Rollout:
         config, changes = self._config, self._changes
         send.require_apart(self._given, self._home.folder)
         try:
-            self._ready = repository.ready(offsite_access.with_the_key_of_the_jobs(self._home), dry_run=changes.dry_run)
+            self._ready = repository.ready(self._home, dry_run=changes.dry_run)
         except (StatedbError, OSError) as error:
             if changes.dry_run and explain(error).code == "no_restic" and not self._given.restic_path:
                 return []  # a real run installs it first
@@ -51,7 +53,8 @@ class Rollout:
 
     def after_the_jobs(self) -> None:
         if self._ready and self._given:
-            self._ready.retire_old_keys(self._home, offsite_access.jobs_of(self._home, self._given))
+            jobs = offsite_access.jobs_of(self._given, self._home.folder, self._home.account)
+            self._ready.retire_old_keys(self._home, jobs)
             self._changes.made += self._ready.changes
             self._changes.warnings += self._ready.warnings
 

@@ -84,7 +84,7 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
 
 def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
     store = profile.store
-    began, file, dest = time.time(), _file(profile), manifests.folder_of(store)
+    began, file, dest = time.time(), _file(profile), store.snapshots
     outcomes = dict.fromkeys(jobs, _DONE)
     wanted = [job for job in jobs if job in _KINDS]
     try:
@@ -182,7 +182,7 @@ def _note_room(profile: Profile, outcomes: dict[str, Outcome]) -> None:
 
 def _note_cap(profile: Profile) -> None:
     with profile.store.account.acting():
-        size = rotation.total_size(manifests.folder_of(profile.store), profile.store.path)
+        size = rotation.total_size(profile.store.snapshots, profile.store.path)
     cap = profile.size("snapshot_max_size")
     evidence = (
         f"Those that must stay take {size_text(size)}, and the cap is {size_text(cap)}. "

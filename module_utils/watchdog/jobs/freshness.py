@@ -39,7 +39,7 @@ def wants_a_look(profile: Profile, notes: Notes, found: Problems) -> bool:
     if notes.get("put_off") or (has_increment and found.seen(SNAPSHOTS, MOMENT)):
         return True
     with suppress(OSError):
-        changed = os.path.getmtime(manifests.folder_of(profile.store)) > last_look
+        changed = os.path.getmtime(profile.store.snapshots) > last_look
         return changed and bool(found.seen(SNAPSHOTS, AGE))
     return False
 
@@ -95,7 +95,7 @@ def _judge_increments(profile: Profile, since: float) -> Sign | None:
 
 
 def _judge_snapshots(profile: Profile) -> Sign | None:
-    config, folder = profile.config, manifests.folder_of(profile.store)
+    config, folder = profile.config, profile.store.snapshots
     full = [each for each in manifests.of_store(profile.store) if each["kind"] == manifests.FULL]
     with profile.store.account.acting():
         newest, command = manifests.newest(full), config.playbook("snapshot")

@@ -13,7 +13,6 @@ from ...backups.increments import take
 from ...backups.increments.take import NoChain, Taken
 from ...catalog.past.history import HEADLINES
 from ...catalog.past.lineage import WENT_BACK
-from ...catalog.snapshots import manifests
 from ...errors import NoSpace, StatedbError, explain
 from ...host import disk, files
 from ...recovery.journal import Journal
@@ -63,7 +62,7 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
     if by_hand or time.time() // _ROTATE_EVERY != record.get("succeeded", 0) // _ROTATE_EVERY:
         policy = profile.policy()
         with store.account.acting():
-            rotation.rotate(manifests.folder_of(store), store.path, policy, snapshots_too=False)
+            rotation.rotate(store.snapshots, store.path, policy, snapshots_too=False)
     return {}
 
 

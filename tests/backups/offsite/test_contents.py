@@ -25,7 +25,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.formats import USER_HOME
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import NoSpace, StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import databases
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Store
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted, make
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, disk, files
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import user_home
 
@@ -83,7 +83,7 @@ def link(home, links):
 
 
 def store_in(home, python=None, container=None, account=None):
-    store = Store(str(home / "state.db"), str(home), account or accounts.current(), str(python or hermes_python()))
+    store = make(str(home), account or accounts.current(), Wanted(python=str(python or hermes_python())))
     store.installation = container and SimpleNamespace(container=container)
     return store
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
@@ -42,7 +43,7 @@ def before_salvage(host: Host) -> None:
 
 def salvage(host: Host) -> dict[str, Any]:
     sources = [str(host.store), str(host.home / "older.gz")]
-    return Request(sources, str(host.home / "new.db"), python=str(hermes_python())).recover(allow_partial=False)
+    return Request(sources, str(host.home / "new.db"), Wanted(python=str(hermes_python()))).recover(allow_partial=False)
 
 
 OPERATIONS = {

@@ -1,0 +1,109 @@
+"""What the two front ends call the operations and options. They return None for what they do not have."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Union
+
+from .text import printable
+
+Value = Union[str, int, bool]
+Options = Mapping[str, Value]
+
+COLLECTION = "hermes_ops.statedb"
+AGAIN = "again"
+# Each playbook, and the arguments of the command that does the same to one store.
+OPERATIONS: dict[str, str | None] = {
+    "recover": "heal",
+    "health": "probe",
+    "restore": "restore --in-place",
+    **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset")},
+    **dict.fromkeys(("backup", "compact", "maintenance", "rebuild", "watchdogs")),
+}
+_FLAGS = {
+    "restore_from": "--at",
+    "snapshot_dir": "--dest",
+    **{f"{name}s": f"--{name.replace('_', '-')}" for name in ("service", "session", "extra_source")},
+    **{
+        name: f"--{name.replace('_', '-')}"
+        for name in (
+            *("hermes_python", "work_dir", "accept_loss", "confirm", "merge"),
+            *("stop_command", "start_command", "end_foreign_holders", "import_unsaved"),
+        )
+    },
+}
+# The settings of the jobs, and their keys in config.json.
+_KEYS = {
+    **{name: name for name in ("offsite", "offsite_keep", "offsite_exclude", "heartbeat_url", "heal_every")},
+    **{name: name for name in ("snapshot_max_size", "watch_deadline", "job_deadline")},
+    "alerts": "channels",
+    "restic_path": "offsite.restic_path",
+    "ca_file": "route.ca_file",
+    "proxy_url": "route.proxy",
+}
+
+
+class ForPlaybooks(NamedTuple):
+    again: str = f"ansible-playbook {COLLECTION}.recover"
+
+    def option(self, name: str) -> str:
+        return f"statedb_{name}"
+
+    def arguments(self, options: Options) -> str:
+        return " ".join(extra_variable(self.option(name), value) for name, value in options.items())
+
+    def operation(self, name: str, options: Options) -> str:
+        if name == AGAIN:
+            return f"{self.again} {self.arguments(options)}".strip()
+        return f"{COLLECTION}.{name} with {self.arguments(options)}" if options else f"{COLLECTION}.{name}"
+
+
+class ForCommand(NamedTuple):
+    program: Sequence[str] = ("statedb",)
+    store: Sequence[str] = ()  # its path, and the options that say where its interpreter and its copies are
+    again: Sequence[str] = ()
+    flags: Sequence[str] = ()  # those of the command that is running
+    config: str | None = None  # the config.json of the jobs
+
+    def option(self, name: str) -> str | None:
+        if name in _FLAGS:
+            flag, command = _FLAGS[name], "restore" if name in ("restore_from", "sessions", "merge") else "heal"
+            return flag if flag in self.flags else f"{flag} of `statedb {command}`"
+        return f'"{_KEYS[name]}" in {self.config}' if self.config and name in _KEYS else None
+
+    def arguments(self, options: Options) -> str | None:
+        if not options.keys() <= _FLAGS.keys():
+            return None
+        pairs = ((_FLAGS[name],) if value is True else (_FLAGS[name], str(value)) for name, value in options.items())
+        return shlex.join(word for pair in pairs for word in pair)
+
+    def operation(self, name: str, options: Options) -> str | None:
+        if name == "backup" and self.config:
+            return f"`{shlex.join([*self.program, 'run', 'offsite'])}`"
+        command, arguments = OPERATIONS.get(name), self.arguments(options)
+        words = self.again if name == AGAIN else command and [*self.program, *command.split(), *self.store]
+        if not words or arguments is None:
+            return None
+        line = f"{shlex.join(words)} {arguments}".strip()
+        return line if name == AGAIN else f"`{line}`"
+
+
+Wording = Union[ForPlaybooks, ForCommand]
+
+
+def playbook(beginning: str, name: str, host: str) -> str:
+    return f"{beginning} {COLLECTION}.{name} --limit {shlex.quote(host)}"
+
+
+def extra_variable(name: str, value: object) -> str:
+    """Ansible would cut `name=value` at a space. The value may come from a host, so a template in it is marked."""
+    if isinstance(value, (bool, int, float)):
+        return f"-e {name}={json.dumps(value)}"
+    if isinstance(value, str) and re.fullmatch(r"[\w./:@+,-]+", value):
+        return f"-e {shlex.quote(f'{name}={value}')}"
+    text = printable(json.dumps(value, ensure_ascii=False, default=str))
+    tag = "!unsafe " if re.search(r"\{[{%#]", text) else ""
+    return f"-e {shlex.quote(f'{{{name}: {tag}{text}}}')}"
