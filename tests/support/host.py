@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
@@ -163,10 +164,10 @@ class Host:
 
     def _arguments(self, options):
         controls = Controls((), self.stop_command, self.start_command)
-        where = {"python": str(options.get("python") or hermes_python())}
-        chosen = {name: value for name, value in options.items() if name not in where}
+        wanted = Wanted(python=str(options.get("python") or hermes_python()))
+        chosen = {name: value for name, value in options.items() if name != "python"}
         settings = Settings(**{"controls": controls, "settle_seconds": 0.5, "host_name": "one", **chosen})
-        return discovery.store_at(str(self.store), **where), settings
+        return discovery.store_at(str(self.store), wanted), settings
 
     def _is_writer(self, pid):
         with suppress(OSError):
