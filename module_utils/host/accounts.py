@@ -12,10 +12,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import StatedbError
+from ..next_step import Step, in_use, step
+from ..wording import ForCommand
 from . import mounts, routes
 from .mounts import Passage
 
 NEEDS_ROOT = "Log in as a user with sudo, and add -K if it asks for a password."
+
+
+def become_root() -> Step:
+    with_sudo = step("Run this with sudo.")
+    if isinstance(in_use(), ForCommand):
+        return with_sudo
+    return step("Log in as a user with sudo, and add -K if it asks for a password.", otherwise=with_sudo)
 
 
 class NeedsRoot(StatedbError):
@@ -24,7 +33,7 @@ class NeedsRoot(StatedbError):
     code = "needs_root"
 
     def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause} {NEEDS_ROOT}")
+        super().__init__(cause, become_root())
 
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -149,9 +158,8 @@ def by_name(name: str) -> Account:
     except KeyError:
         if name.isdecimal():
             return by_uid(int(name))
-        raise StatedbError(
-            f"There is no user {name!r} on this host. Correct statedb_hermes_user.", code="bad_setting"
-        ) from None
+        correct = step("Correct {hermes_user}.", otherwise=step("Check the name with `getent passwd`."))
+        raise StatedbError(f"There is no user {name!r} on this host.", correct, code="bad_setting") from None
 
 
 def current() -> Account:

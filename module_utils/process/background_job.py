@@ -1,7 +1,7 @@
 """Runs long work in the background, so that later calls can report its progress.
 
-An Ansible module can report nothing until it exits. So the work runs in its own process, and a second process, the
-keeper, answers for it on an abstract socket. Such a socket works on a full disk and leaves no file behind.
+A call from the workstation can report nothing until it exits. So the work runs in its own process, and a second
+process, the keeper, answers for it on an abstract socket. Such a socket works on a full disk and leaves no file behind.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from .. import progress
 from ..errors import StatedbError
-from . import detach
+from . import detach, failures
 
 # The work's result or, while it runs, `progress` and `errand` (the job's name, to pass to `follow`).
 Answer = dict[str, Any]
@@ -56,7 +56,9 @@ def follow(name: str, seconds: float) -> Answer:
     if not answer.endswith(b"\n"):
         message = "The work on the host ended without a result. Check the host's memory, then run this again."
         raise StatedbError(message, code="process_died")
-    reply: Answer = json.loads(answer)
+    reply = json.loads(answer)
+    if "error" in reply:
+        raise failures.from_json(reply["error"])
     return {"errand": name, **reply} if "progress" in reply else dict(reply["result"])
 
 
@@ -86,7 +88,10 @@ def _do(work: Callable[[], object], latest: mmap.mmap, write_end: int) -> NoRetu
         signal.signal(signal.SIGINT, signal.default_int_handler)
         progress.listen(note)
         with open(write_end, "w") as pipe:
-            print(json.dumps({"result": work()}), file=pipe)
+            try:
+                print(json.dumps({"result": work()}), file=pipe)
+            except Exception as error:
+                print(json.dumps({"error": failures.to_json(error)}), file=pipe)
     finally:
         os._exit(0)
 

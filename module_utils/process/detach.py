@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+import json
+import mmap
 import os
 import signal
 from collections.abc import Callable
 
-from ..errors import StatedbError, explain
-from . import engine_source, logind
+from ..errors import StatedbError
+from . import engine_source, failures, logind
+
+_LONGEST_FAILURE = 1 << 20
 
 
 def run(work: Callable[[], None]) -> StatedbError | None:
     """Runs the work in a process that no hang-up, logout or Ctrl-C reaches, and waits for it. Returns the error that
     ended the work, if the process could report one."""
     engine_source.sources()
-    read_end, write_end = os.pipe()
-    child = os.fork()
-    if child:
-        os.close(write_end)
-        with open(read_end, "rb") as pipe:
-            os.waitpid(child, 0)
-            os.set_blocking(read_end, False)
-            code, _, message = (pipe.read() or b"").decode(errors="replace").partition(" ")
-            return StatedbError(message, code=code) if code else None
+    shared = mmap.mmap(-1, _LONGEST_FAILURE)  # a full pipe would keep the process from ending
+    if child := os.fork():
+        os.waitpid(child, 0)
+        line = shared.readline()
+        return failures.from_json(json.loads(line)) if line.endswith(b"\n") else None
     try:
         leave_session()
         logind.leave_login()
@@ -30,8 +30,7 @@ def run(work: Callable[[], None]) -> StatedbError | None:
         signal.signal(signal.SIGTERM, _interrupt)
         work()
     except Exception as error:
-        failure = explain(error)
-        os.write(write_end, f"{failure.code} {failure}".encode(errors="replace")[:4000])
+        shared.write(json.dumps(failures.to_json(error)).encode() + b"\n")
     finally:
         os._exit(0)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 import sys
 import zipimport
 from typing import Any
 
-from .loader import Loader, packed
+from .loader import Loader
 
 _PACKAGE = __name__.rsplit(".", 2)[0]
 
@@ -17,7 +18,7 @@ _known = _known if hasattr(_known, "bytecode") else Loader({}, {})
 
 
 def sources() -> dict[str, str]:
-    """Returns the source of every loaded engine module. It is cached, because Ansible deletes its payload on exit."""
+    """Returns the source of every loaded engine module. It is cached, since a detached process outlives the zip."""
     parts, known = _PACKAGE.split("."), _known.sources
     known.update({".".join(parts[:length]): "" for length in range(1, len(parts) + 1)})
     for name, module in list(sys.modules.items()):
@@ -26,14 +27,14 @@ def sources() -> dict[str, str]:
     return dict(known)
 
 
-def bytecode() -> dict[str, str]:
+def bytecode() -> dict[str, bytes]:
     """Returns the bytecode of the modules that are already compiled. Only the same version of Python can use it."""
     sources()
     return dict(_known.bytecode)
 
 
 def compile_once() -> None:
-    """Imports the engine from memory. zipimport would compile each module in Ansible's zip twice, and cache nothing."""
+    """Imports the engine from memory. zipimport would compile each module of a zip twice, and cache nothing."""
     archive = sys.modules[__name__].__loader__
     if not isinstance(archive, zipimport.zipimporter) or not __file__.endswith(".py"):
         return
@@ -55,4 +56,4 @@ def _remember(name: str, module: Any) -> None:
         return
     _known.sources[name] = loader.get_source(name) or ""
     if module.__file__.endswith(".pyc") or os.path.exists(getattr(module, "__cached__", None) or ""):
-        _known.bytecode[name] = packed(loader.get_code(name))
+        _known.bytecode[name] = marshal.dumps(loader.get_code(name))

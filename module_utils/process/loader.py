@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import binascii
 import marshal
 from importlib.machinery import ModuleSpec
-from types import CodeType, ModuleType
+from types import ModuleType
 
 
 class Loader:
     """`sources` and `bytecode` are keyed by module name. Each module that has to be compiled is added to `bytecode`."""
 
-    def __init__(self, sources: dict[str, str], bytecode: dict[str, str]) -> None:
+    def __init__(self, sources: dict[str, str], bytecode: dict[str, bytes]) -> None:
         self.sources, self.bytecode = sources, bytecode
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
@@ -25,13 +24,9 @@ class Loader:
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
         if name not in self.bytecode:
-            self.bytecode[name] = packed(compile(self.sources[name], name, "exec", dont_inherit=True))
-        exec(marshal.loads(binascii.a2b_base64(self.bytecode[name])), vars(module))
+            self.bytecode[name] = marshal.dumps(compile(self.sources[name], name, "exec", dont_inherit=True))
+        exec(marshal.loads(self.bytecode[name]), vars(module))
 
 
 def is_package(name: str, sources: dict[str, str]) -> bool:
     return any(other.startswith(name + ".") for other in sources)
-
-
-def packed(code: CodeType) -> str:
-    return binascii.b2a_base64(marshal.dumps(code)).decode()

@@ -1,11 +1,12 @@
 """Runs one function of the engine under another interpreter, as another user.
 
 The engine's source travels through the pipe, so the other side needs nothing installed and reads
-no file of ours. Arguments are pickled. Results are JSON, because root must not unpickle what another user sends.
+no file of ours. The job is pickled. Results are JSON, because root must not unpickle what another user sends.
 """
 
 from __future__ import annotations
 
+import gc
 import importlib.util
 import json
 import os
@@ -16,13 +17,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, TypedDict, TypeVar, cast
 
 from .. import errors, next_step, progress
 from ..host import containers, holders, mounts, programs
 from ..host.accounts import Account
 from ..host.processes import Process
-from . import engine_source, loader
+from . import engine_source, failures, loader
 from .deadline import Overdue
 
 T = TypeVar("T")
@@ -35,10 +36,13 @@ _ORDERS = ("ansible_facts", "ansible_stats", "add_host", "add_group")
 # Every release's bootstrap ends with this line, so `is_ours` recognises the workers of other releases too.
 _SERVE = 'importlib.import_module(job["worker"]).serve(job)'
 _BOOTSTRAP = f"""
-import importlib.util, json, sys
+import sys
 sys.path[:] = filter(None, sys.path)
-job = json.loads(sys.stdin.buffer.readline())
-job["bytecode"].update(job.pop("by_version").get(importlib.util.MAGIC_NUMBER.hex(), ()))
+import gc
+gc.disable()
+import importlib.util, pickle
+job = pickle.load(sys.stdin.buffer)
+job["bytecode"].update(job.pop("by_version").get(importlib.util.MAGIC_NUMBER, ()))
 job["sent"] = list(job["bytecode"])
 exec(job["sources"][job["loader"]])
 sys.meta_path.insert(0, Loader(job["sources"], job["bytecode"]))
@@ -47,18 +51,30 @@ sys.meta_path.insert(0, Loader(job["sources"], job["bytecode"]))
 _FIND = "import importlib.util, sys; sys.path[:] = filter(None, sys.path); print(bool(importlib.util.find_spec({!r})))"
 
 # Compiling takes longer than most jobs. A worker's bytecode is reused only for the same interpreter and user.
-_bytecode: dict[tuple[str, int], dict[str, str]] = {}
+_bytecode: dict[tuple[str, int], dict[str, bytes]] = {}
+
+
+class Job(TypedDict):
+    sources: dict[str, str]
+    bytecode: dict[str, bytes]
+    by_version: dict[bytes, dict[str, bytes]]  # the caller's own bytecode, for the same version of Python
+    sent: list[str]  # the modules that the worker did not have to compile
+    loader: str
+    worker: str
+    work: bytes  # pickled apart, since it can be read only once the engine can be imported
+    niceness: int
 
 
 def call(python: str, account: Account, variables: dict[str, str], work: partial[T]) -> T:
     """`work` is a module-level function of the engine, with its arguments."""
-    job = {
+    job: Job = {
         "sources": engine_source.sources(),
         "bytecode": _bytecode.setdefault((python, account.uid), {}),
-        "by_version": {importlib.util.MAGIC_NUMBER.hex(): engine_source.bytecode()},
+        "by_version": {importlib.util.MAGIC_NUMBER: engine_source.bytecode()},
+        "sent": [],
         "loader": loader.__name__,
         "worker": __name__,
-        "work": pickle.dumps((work, next_step.in_use()), protocol=5).hex(),
+        "work": pickle.dumps((work, next_step.in_use()), protocol=5),
         "niceness": os.getpriority(os.PRIO_PROCESS, 0),
     }
     paths = _paths([work.args, work.keywords, variables])
@@ -68,8 +84,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
         if "result" in answer:
             return cast(T, without_orders(answer["result"]))
         if "error" in answer:
-            kind = {"Busy": errors.Busy, "NoSpace": errors.NoSpace, "Unreadable": errors.Unreadable}
-            raise kind.get(answer["kind"], errors.StatedbError)(answer["error"], *answer["steps"], code=answer["code"])
+            raise failures.from_json(answer["error"])
         raise _ended_early(python, child, stderr)
 
 
@@ -88,7 +103,7 @@ def is_ours(process: Process) -> bool:
     return any(_SERVE in word or os.path.basename(word) == PROGRAM for word in process.argv[:4])
 
 
-def serve(job: dict[str, Any]) -> None:
+def serve(job: Job) -> None:
     """Runs in the worker process: executes the job that `call` sent."""
     os.nice(max(0, job["niceness"] - os.nice(0)))  # a container does not inherit the caller's niceness
     channel = os.fdopen(os.dup(1), "w")
@@ -103,13 +118,15 @@ def serve(job: dict[str, Any]) -> None:
 
     progress.listen(lambda *update: send(progress=update))
     try:
-        work, wording = pickle.loads(bytes.fromhex(job["work"]))
-        send(compiled={name: code for name, code in job["bytecode"].items() if name not in job["sent"]})
+        work, wording = pickle.loads(job["work"])
+        # The imports are done. They left no garbage, so the collector need never look at what they made.
+        gc.freeze()
+        gc.enable()
+        send(compiled={name: code.hex() for name, code in job["bytecode"].items() if name not in job["sent"]})
         with next_step.worded_by(wording):
             send(result=work())
     except Exception as error:
-        failure = errors.explain(error)
-        send(error=failure.cause, steps=failure.steps, kind=type(failure).__name__, code=failure.code)
+        send(error=failures.to_json(error))
 
 
 def without_orders(result: Any) -> Any:
@@ -144,15 +161,16 @@ def _paths(given: Any) -> Iterator[str]:
         yield given
 
 
-def _exchange(child: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, Any]:
+def _exchange(child: subprocess.Popen[bytes], job: Job) -> Any:
+    """Sends the job, and returns the answer that has its result or its error."""
     assert child.stdin and child.stdout
     with suppress(BrokenPipeError), child.stdin:
-        child.stdin.write(json.dumps(job).encode() + b"\n")
+        child.stdin.write(pickle.dumps(job, protocol=5))
     for line in child.stdout:
         if line.startswith((b'{"result"', b'{"error"')):
-            return cast("dict[str, Any]", json.loads(line))
+            return json.loads(line)
         if line.startswith(b'{"compiled"'):
-            job["bytecode"].update(json.loads(line)["compiled"])
+            job["bytecode"].update({name: bytes.fromhex(code) for name, code in json.loads(line)["compiled"].items()})
         if line.startswith(b'{"progress"'):
             progress.report(*json.loads(line)["progress"])
     return {}
