@@ -97,6 +97,19 @@ code:
   description: Why it was refused or failed, as a word that never changes. Null after a success.
   returned: unless Ansible rejects an option
   type: str
+cause:
+  description: Why it was refused, without the next steps.
+  returned: for a refusal
+  type: str
+  version_added: 0.3.0
+next_steps:
+  description:
+    - What can be done about the refusal. Each step has its C(text), and the C(operation) and C(options) that it names.
+    - The operation V(again) is this one. The options are named like the variables, without C(statedb_).
+  returned: for a refusal
+  type: list
+  elements: dict
+  version_added: 0.3.0
 verdict:
   description: The store's verdict before the recovery.
   returned: unless an option is wrong
@@ -165,7 +178,6 @@ from itertools import starmap
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy, NotBegun
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Store
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import journal_progress, outcome, prepare
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
@@ -187,10 +199,7 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoin
             **options.start_in_background(work, lambda: any(starmap(journal_progress.has_begun, prepared))),
         }
     else:
-        try:
-            result = prepare.prepare(store, settings, run.resume(store, settings))
-        except Busy as error:
-            result = outcome.turned_away(store, error)
+        result = run.begin(store, settings)
         if result["outcome"] == outcome.READY:
             to_install = {**{name: parameters[name] for name in options.STORE}, "incident": result["incident"]}
             return {**result, "to_install": to_install, "services": run.to_be_stopped(store, settings), "failed": False}
@@ -198,10 +207,7 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoin
 
 
 def conclude(prepared: list[tuple[Store, str]], settings: Settings, withdraw: str | None) -> options.Outgoing:
-    try:
-        results = run.withdraw(prepared, withdraw) if withdraw else run.commit(prepared, settings)
-    except (Busy, NotBegun) as error:
-        results = [outcome.turned_away(store, error) for store, _ in prepared]
+    results = run.conclude(prepared, settings, withdraw)
     changed, failed = any(each["changed"] for each in results), not all(map(outcome.succeeded, results))
     return {**results[0], "others": results[1:], "changed": changed, "failed": failed}
 

@@ -6,9 +6,10 @@ import errno
 import os
 import sqlite3
 import traceback
+from typing import TypedDict
 
 from . import next_step, sqlite_errors
-from .next_step import Step
+from .next_step import Step, WordedStep
 
 
 class StatedbError(Exception):
@@ -46,6 +47,20 @@ class Unreadable(StatedbError):
 
 class NotBegun(StatedbError):
     """A prepared operation was refused before it stopped any service."""
+
+
+class Reason(TypedDict):
+    """Why the work was not done, for programs."""
+
+    code: str
+    cause: str
+    next_steps: list[WordedStep]
+
+
+def reason_of(*errors: StatedbError) -> Reason:
+    """The first error gives the code."""
+    steps = next_step.worded(step for error in errors for step in error.steps)
+    return Reason(code=errors[0].code, cause=" ".join(dict.fromkeys(each.cause for each in errors)), next_steps=steps)
 
 
 def explain(error: Exception) -> StatedbError:

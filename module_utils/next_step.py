@@ -13,7 +13,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypedDict
+from typing import Optional, TypedDict
 
 from .wording import AGAIN, OPERATIONS, ForPlaybooks, Options, Value, Wording
 
@@ -27,6 +27,14 @@ class Step(TypedDict):
     operation: str | None
     options: Options
     otherwise: Step | None  # for a front end that lacks the operation or one of the options
+
+
+class WordedStep(TypedDict):
+    """A step as results and journals have it."""
+
+    operation: Optional[str]  # noqa: UP045 (reading a journal evaluates this, also on Python 3.9)
+    options: dict[str, Value]
+    text: str
 
 
 def step(sentence: str, *values: object, otherwise: Step | None = None, **options: Value) -> Step:
@@ -48,7 +56,11 @@ def name_of(option: str) -> str:
 
 def words(steps: Iterable[Step], wording: Wording | None = None) -> str:
     """Leaves out a step that the front end has no way to take."""
-    return " ".join(filter(None, (_worded(each, wording or in_use()) for each in steps)))
+    return " ".join(each["text"] for each in worded(steps, wording))
+
+
+def worded(steps: Iterable[Step], wording: Wording | None = None) -> list[WordedStep]:
+    return [result for each in steps if (result := _worded(each, wording or in_use()))]
 
 
 def in_use() -> Wording:
@@ -64,7 +76,7 @@ def worded_by(wording: Wording) -> Iterator[None]:
         _in_use.pop()
 
 
-def _worded(given: Step, wording: Wording) -> str | None:
+def _worded(given: Step, wording: Wording) -> WordedStep | None:
     values = iter(given["values"])
 
     def word(name: str) -> str | None:
@@ -78,4 +90,4 @@ def _worded(given: Step, wording: Wording) -> str | None:
     parts = [word(part) if at % 2 else part for at, part in enumerate(_NAME.split(given["sentence"]))]
     if None in parts:
         return _worded(given["otherwise"], wording) if given["otherwise"] else None
-    return "".join(filter(None, parts))
+    return WordedStep(operation=given["operation"], options=dict(given["options"]), text="".join(filter(None, parts)))

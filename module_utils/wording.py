@@ -35,6 +35,9 @@ _FLAGS = {
         )
     },
 }
+_SWITCHES = ("merge", "end_foreign_holders", "import_unsaved")
+_OF_RESTORE = ("restore_from", "sessions", "merge", "confirm")
+_IN_PLACE = ("recover", "restore", "rollback", "reset")
 # The settings of the jobs, and their keys in config.json.
 _KEYS = {
     **{name: name for name in ("offsite", "offsite_keep", "offsite_exclude", "heartbeat_url", "heal_every")},
@@ -63,32 +66,50 @@ class ForPlaybooks(NamedTuple):
 
 class ForCommand(NamedTuple):
     program: Sequence[str] = ("statedb",)
-    store: Sequence[str] = ()  # its path, and the options that say where its interpreter and its copies are
+    store: Sequence[str] = ()  # its path, and the option that names its interpreter
     again: Sequence[str] = ()
     flags: Sequence[str] = ()  # those of the command that is running
     config: str | None = None  # the config.json of the jobs
+    copies: Sequence[str] = ()  # the option that says where the snapshots are, which a probe does not take
+    in_place: Sequence[str] = ()  # the options for the commands that stop Hermes
 
     def option(self, name: str) -> str | None:
         if name in _FLAGS:
-            flag, command = _FLAGS[name], "restore" if name in ("restore_from", "sessions", "merge") else "heal"
-            return flag if flag in self.flags else f"{flag} of `statedb {command}`"
+            return _FLAGS[name] + self._whose(name)
         return f'"{_KEYS[name]}" in {self.config}' if self.config and name in _KEYS else None
 
     def arguments(self, options: Options) -> str | None:
-        if not options.keys() <= _FLAGS.keys():
-            return None
-        pairs = ((_FLAGS[name],) if value is True else (_FLAGS[name], str(value)) for name, value in options.items())
-        return shlex.join(word for pair in pairs for word in pair)
+        words = _as_flags(options)
+        return None if words is None else shlex.join(words) + max(map(self._whose, options), default="")
 
     def operation(self, name: str, options: Options) -> str | None:
         if name == "backup" and self.config:
-            return f"`{shlex.join([*self.program, 'run', 'offsite'])}`"
-        command, arguments = OPERATIONS.get(name), self.arguments(options)
-        words = self.again if name == AGAIN else command and [*self.program, *command.split(), *self.store]
-        if not words or arguments is None:
+            return f"`{shlex.join([*self.program, 'run', 'offsite', '--config', self.config])}`"
+        command, flags = OPERATIONS.get(name), _as_flags(options)
+        if name == AGAIN and self.again and flags is not None:
+            return shlex.join([*self.again, *flags])
+        if not command or flags is None:
             return None
-        line = f"{shlex.join(words)} {arguments}".strip()
-        return line if name == AGAIN else f"`{line}`"
+        carried = [*(() if name == "health" else self.copies), *(self.in_place if name in _IN_PLACE else ())]
+        return f"`{shlex.join([*self.program, *command.split(), *(self.store or ['PATH']), *carried, *flags])}`"
+
+    def _whose(self, name: str) -> str:
+        """Names the command that has an option, unless that is the one that is running."""
+        return "" if _FLAGS[name] in self.flags else f" of `statedb {'restore' if name in _OF_RESTORE else 'heal'}`"
+
+
+def _as_flags(options: Options) -> list[str] | None:
+    words = []
+    for name, value in options.items():
+        if name not in _FLAGS:
+            return None
+        text = json.dumps(value) if isinstance(value, bool) else str(value)
+        if name in _SWITCHES:
+            words += [_FLAGS[name]] if value else []
+        else:
+            # Standing alone, a value that begins with a dash would be read as a flag.
+            words += [f"{_FLAGS[name]}={text}"] if text.startswith("-") else [_FLAGS[name], text]
+    return words
 
 
 Wording = Union[ForPlaybooks, ForCommand]

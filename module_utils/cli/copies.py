@@ -13,6 +13,7 @@ from ..backups.increments import take as increments
 from ..backups.snapshots import take
 from ..catalog import listing
 from ..catalog.snapshots import labels
+from ..errors import StatedbError
 from ..findings import EXIT_STATUS
 from ..hermes import discovery, homes
 from ..hermes.store import Store, Wanted
@@ -20,7 +21,13 @@ from ..recovery import store_probe
 from ..recovery.journal import Journal
 from ..setting import names
 from ..watchdog import config as configs
+from .invocation import flag_of, program
 from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
+
+_ONLY_IN_PLACE = (
+    *("merge", "confirm", "check", "accept_loss", "work_dir"),
+    *("service", "stop_command", "start_command", "end_foreign_holders"),
+)
 
 
 def snapshot(arguments: argparse.Namespace) -> Answer:
@@ -41,7 +48,7 @@ def increment(arguments: argparse.Namespace) -> Answer:
         lines.append(f"  warning: {result['broken']}, so a new chain of increments was begun")
     if result["altered"]:
         lines.append(f"  notice: {increments.on_alterations(result)} To get the earlier text, run:")
-        lines.append(f"    {shlex.join(['statedb', *increments.to_get_earlier_text(store, result)])}")
+        lines.append(f"    {shlex.join([*program(), *increments.to_get_earlier_text(store, result)])}")
     return EXIT_STATUS[result["verdict"]], result, lines
 
 
@@ -54,6 +61,10 @@ def catalog(arguments: argparse.Namespace) -> Answer:
 
 
 def restore(arguments: argparse.Namespace) -> Answer:
+    for name in filter(vars(arguments).get, _ONLY_IN_PLACE):
+        raise StatedbError(f"{flag_of(name)} only goes with --in-place. Leave it out.", code="bad_usage")
+    if arguments.at is None:
+        raise StatedbError("--output needs --at. Add a time, or --at latest.", code="bad_usage")
     result = to_file.restore(store_of(arguments), arguments.at, arguments.output, names(arguments.session))
     status = UNVERIFIED if not result["output"] else INCOMPLETE if result["gaps"] else 0
     return status, result, result["summary"]
@@ -65,7 +76,8 @@ def drill(arguments: argparse.Namespace) -> Answer:
 
 
 def store_of(arguments: argparse.Namespace) -> Store:
-    store = discovery.store_at(arguments.path, Wanted(python=arguments.hermes_python, dest=arguments.dest))
+    wanted = Wanted(python=arguments.hermes_python, dest=arguments.dest, work_dir=getattr(arguments, "work_dir", None))
+    store = discovery.store_at(arguments.path, wanted)
     # The program that a rollout installed knows where its home's copies are.
     config = configs.read(arguments.config) if arguments.config and os.access(arguments.config, os.R_OK) else None
     if config and config.home in (store.folder, homes.split_profile(store.folder)[0]):

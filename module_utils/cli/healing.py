@@ -1,87 +1,102 @@
-"""statedb heal: the eight steps of a recovery, on the host and without Ansible."""
+"""The commands that replace a live store: the eight steps, on the host."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import re
-import shlex
-import sys
+from collections.abc import Iterator
 
-from ..errors import Busy, NotBegun, StatedbError
-from ..hermes import homes
+from .. import next_step
+from ..errors import StatedbError
+from ..hermes import discovery, homes
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host.accounts import NEEDS_ROOT
-from ..process.worker import PROGRAM
 from ..recovery import consent, outcome, prepare, store_probe
 from ..recovery.cutover import run
 from ..recovery.outcome import Result
 from ..recovery.settings import Settings, accepted_loss
 from ..setting import names
-from . import copies
+from . import copies, invocation
 from .terminal import INCOMPLETE, UNVERIFIED, Answer
 
-# The engine's messages name the playbook's variables.
-_IN_A_COMMAND = {
-    "-e statedb_accept_loss=": "--accept-loss ",
-    "statedb_stop_command": "--stop-command",
-    "statedb_start_command": "--start-command",
-    "statedb_services": "--service",
-    "statedb_hermes_python or --hermes-python": "--hermes-python",
-    "statedb_hermes_python": "--hermes-python",
-    NEEDS_ROOT: "Run this with sudo.",
-}
-_CARRIED = ("dest", "hermes_python", "stop_command", "start_command")
 
-
-def heal(arguments: argparse.Namespace) -> Answer:
-    store = copies.store_of(arguments)
+def operate(operation: str, arguments: argparse.Namespace) -> Answer:
+    store, settings = copies.store_of(arguments), _settings(operation, arguments)
+    discovery.work_folder(arguments.work_dir, store.account)
+    if settings.kind.discards_all and store.path != os.path.realpath(os.path.join(store.folder, homes.STORE)):
+        raise StatedbError(f"{store.path} is not the session store. Name a Hermes home.", code="bad_path")
+    if getattr(arguments, "all_profiles", False):
+        return _on_all_profiles(store, settings, arguments)
     if not store.offsite:
         store_probe.require_a_store(store)
-    settings = _settings(arguments, store)
-    result = prepare.predict(store, settings) if arguments.check else _recover(store, settings)
-    lines = []
-    for line in result["summary"]:
-        text, command, rest = consent.split(line, settings.command)
-        lines += [_in_its_own_words(each) for each in (text, command and f"    {command}", rest) if each]
+    (result,) = _install([store], [_prepare(store, settings, arguments)], settings, arguments)
     with store.account.acting():
         others = homes.profiles(store.folder).keys() - {store.profile}
-    if others:
-        lines.append(f"Not looked at: the profiles {', '.join(sorted(others))}. Name the folder of each to heal it.")
-    status = 0 if outcome.succeeded(result) else INCOMPLETE if result["outcome"] == outcome.REFUSED else UNVERIFIED
-    return status, {**result, "summary": lines}, [lines[0], *(f"  {line}" for line in lines[1:])]
+    if others and settings.kind.repairs:
+        result["summary"].append(
+            f"Not looked at: the profiles {', '.join(sorted(others))}. Name the folder of each to heal it."
+        )
+    return _status(result), result, list(_lines(result))
 
 
-def _settings(arguments: argparse.Namespace, store: Store) -> Settings:
-    controls = Controls(names(arguments.service), arguments.stop_command, arguments.start_command)
-    try:
-        return Settings(controls, accepted_loss(arguments.accept_loss), command=_again(arguments, store))
-    except StatedbError as error:
-        message = _in_its_own_words(str(error)).replace("statedb_accept_loss", "--accept-loss")
-        raise StatedbError(message, code=error.code) from None
+def _on_all_profiles(store: Store, settings: Settings, arguments: argparse.Namespace) -> Answer:
+    """A service that several of the stores share is stopped once, so none loses what it holds in deleted files."""
+    with store.account.acting():
+        folders = homes.profiles(homes.split_profile(store.folder)[0]).values()
+    found = {each.path: each for each in map(store.sibling, map(os.path.realpath, folders))}
+    stores, prepared = list(filter(store_probe.ever_had_a_store, found.values())), []
+    if not stores:
+        raise StatedbError(f"No profile of {store.folder} has had a store. Name a Hermes home.", code="no_home")
+    for each in stores:
+        with next_step.worded_by(invocation.wording(arguments, each.path)):
+            prepared.append(_prepare(each, settings, arguments))
+    results = _install(stores, prepared, settings, arguments)
+    return max(map(_status, results)), {"stores": results}, [line for each in results for line in _lines(each)]
 
 
-def _in_its_own_words(message: str) -> str:
-    return re.sub("|".join(map(re.escape, _IN_A_COMMAND)), lambda found: _IN_A_COMMAND[found[0]], message)
+def _settings(operation: str, arguments: argparse.Namespace) -> Settings:
+    given = vars(arguments)
+    if given.get("session") and not names(given["session"]):
+        raise StatedbError("--session is empty. Name a conversation, or leave it out for all.", code="bad_usage")
+    return Settings(
+        Controls(names(arguments.service), arguments.stop_command, arguments.start_command),
+        accept_loss=accepted_loss(given.get("accept_loss")),
+        extra_sources=names(given.get("extra_source")),
+        end_foreign_holders=arguments.end_foreign_holders,
+        operation=operation,
+        restore_from=given.get("at"),
+        confirm=names(given.get("confirm")),
+        sessions=names(given.get("session")),
+        import_unsaved=given.get("import_unsaved", False),
+    )
 
 
-def _recover(store: Store, settings: Settings) -> Result:
-    try:
-        prepared = prepare.prepare(store, settings, run.resume(store, settings))
-        if prepared["outcome"] != outcome.READY:
-            return prepared
-        return run.commit([(store, prepared["incident"])], settings)[0]
-    except (Busy, NotBegun) as error:
-        return outcome.turned_away(store, error)
+def _prepare(store: Store, settings: Settings, arguments: argparse.Namespace) -> Result:
+    return prepare.predict(store, settings) if arguments.check else run.begin(store, settings)
 
 
-def _again(arguments: argparse.Namespace, store: Store) -> str:
-    """Returns this command without --check and --accept-loss."""
-    program = os.path.abspath(sys.argv[0]) if os.path.basename(sys.argv[0]) == PROGRAM else "statedb"
-    given = [
-        *((name, getattr(arguments, name)) for name in _CARRIED),
-        *(("service", each) for each in arguments.service),
+def _install(
+    stores: list[Store], prepared: list[Result], settings: Settings, arguments: argparse.Namespace
+) -> list[Result]:
+    """Returns each store's last result, with its summary laid out for the terminal."""
+    results = {store.path: result for store, result in zip(stores, prepared)}
+    ready = [store for store in stores if results[store.path]["outcome"] == outcome.READY]
+    if ready and not arguments.check:
+        installed = run.conclude([(store, results[store.path]["incident"]) for store in ready], settings)
+        results.update(zip((store.path for store in ready), installed))
+    return [
+        {**each, "summary": consent.laid_out(each["summary"], each.get("next_steps", ()), next_step.in_use())}
+        for each in results.values()
     ]
-    options = [f"--{name.replace('_', '-')}={value}" for name, value in given if value]
-    return shlex.join([program, "heal", os.path.abspath(store.account.expand(arguments.path)), *options])
+
+
+def _status(result: Result) -> int:
+    if outcome.succeeded(result):
+        return 0
+    return INCOMPLETE if result["outcome"] == outcome.REFUSED else UNVERIFIED
+
+
+def _lines(result: Result) -> Iterator[str]:
+    headline, *details = result["summary"]
+    yield headline
+    yield from (f"  {line}" for line in details)

@@ -6,21 +6,24 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
-from .. import release
+from .. import next_step, release
 from ..errors import StatedbError, explain
 from ..findings import EXIT_STATUS, UNKNOWN, finding
 from ..health import handles, probe
 from ..hermes import discovery
 from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
+from ..recovery.operations.request import MERGE, RECOVER, RESET, RESTORE, ROLLBACK
 from ..salvage.report import report as reports
 from ..salvage.report import summary
 from ..salvage.request import Request
 from ..text import counted
 from ..watchdog.config import JOBS
-from . import copies, for_salvage, jobs, probing, terminal
+from . import copies, for_salvage, invocation, jobs, probing, terminal
+from .invocation import absolute
 from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
 
 _ZIPAPP = "~/.local/state/statedb/$USER/statedb.pyz"
@@ -34,6 +37,8 @@ _EXAMPLES = {
     "drill": "statedb drill ~/.hermes --dest ~/snapshots",
     "recover": "statedb recover --source ~/.hermes/state.db --find-copies --output ~/new.db",
     "heal": "statedb heal ~/.hermes --check",
+    "rollback": "statedb rollback ~/.hermes --check",
+    "reset": "statedb reset ~/.hermes --confirm myhost",
     "run": f"{_ZIPAPP} run health",
     "status": f"{_ZIPAPP} status",
     "test-alert": f"{_ZIPAPP} test-alert",
@@ -43,6 +48,11 @@ _EXAMPLES = {
 def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
     """`config` is the path of the config.json beside the zipapp."""
     arguments = _parser(config).parse_args(argv)
+    with next_step.worded_by(invocation.wording(arguments)):
+        return _run(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         with terminal.progress_line():
             status, result, lines = arguments.run(arguments)
@@ -52,7 +62,7 @@ def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
         terminal.show([f"statedb: {message}"], sys.stderr)
         if arguments.json:
             verdict = {"verdict": UNKNOWN, "findings": [finding(UNKNOWN, "error", message, code=failure.code)]}
-            answer = {"error": message, "code": failure.code}
+            answer = {"error": message, "code": failure.code, "next_steps": next_step.worded(failure.steps)}
             print(json.dumps({**answer, **(verdict if arguments.run in (_probe, _fd_check) else {})}))
         return ERROR
     except KeyboardInterrupt:
@@ -68,7 +78,7 @@ def _store(arguments: argparse.Namespace) -> Store:
 
 def _probe(arguments: argparse.Namespace) -> Answer:
     if arguments.all_profiles:
-        return probing.of_home(_store(arguments), arguments.depth, arguments.hermes_python)
+        return probing.of_home(_store(arguments), arguments)
     return probing.of_store(_store(arguments), arguments.depth)
 
 
@@ -101,10 +111,18 @@ def _recover(arguments: argparse.Namespace) -> Answer:
     return status, result, [headline, *summary.describe(report), f"Report: {request.output}{reports.SUFFIX}"]
 
 
-def _heal(arguments: argparse.Namespace) -> Answer:
+def _restore(arguments: argparse.Namespace) -> Answer:
+    if not arguments.in_place:
+        return copies.restore(arguments)
+    if arguments.at is None:
+        arguments.at = "latest"
+    return _in_place(MERGE if arguments.merge else RESTORE, arguments)
+
+
+def _in_place(operation: str, arguments: argparse.Namespace) -> Answer:
     from . import healing  # too slow to import for the jobs, which start every minute
 
-    return healing.heal(arguments)
+    return healing.operate(operation, arguments)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -127,7 +145,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
             epilog=f"example:\n  {_EXAMPLES[name]}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
-        added.set_defaults(run=run, config=config)
+        added.set_defaults(command=name, run=run, config=config)
         if path:
             added.add_argument("path", metavar="PATH", help="the database, or the Hermes home that holds it")
         added.add_argument("--hermes-python", metavar="PATH", help="Hermes' interpreter (default: discover it)")
@@ -153,10 +171,13 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     add("--unpin", metavar="NAME", help="take none, but leave the snapshots with this label to rotation")
     increment = command("increment", copies.increment, "store the rows that have changed since the last increment")
     catalog = command("catalog", copies.catalog, "list every copy of a store")
-    restore = command("restore", copies.restore, "write the store as it was at some time into a new file")
+    restore = command("restore", _restore, "bring back the store as it was at some time, in a new file or in place")
+    add = restore.add_mutually_exclusive_group(required=True).add_argument
+    add("--output", metavar="FILE", help="the new store; it must not exist")
+    add("--in-place", action="store_true", help="replace the live store, and restart Hermes on it")
     add = restore.add_argument
-    add("--at", metavar="TIME", required=True, help="a time in UTC, latest, a label or a snapshot's name")
-    add("--output", metavar="FILE", required=True, help="the new store; it must not exist")
+    add("--at", metavar="TIME", help="a time in UTC, latest (the default in place), a label or a snapshot's name")
+    add("--merge", action="store_true", help="in place, keep the store's rows and add those that only the copy has")
     add("--session", metavar="ID", action="append", help="only this conversation; repeat for more")
     drill = command("drill", copies.drill, "restore the newest copies into scratch space, and try Hermes on them")
     recover = command("recover", _recover, "salvage and merge sources into a new file", path=False)
@@ -172,14 +193,25 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     add("--allow-partial", action="store_true", help="write the output even if rows are lost")
     add("--inspect-only", action="store_true", help="compare the sources and predict the result; write nothing")
     add("--find-copies", action="store_true", help="also fill holes from the older copies in the first source's home")
-    heal = command("heal", _heal, "repair a store in place, and restart Hermes on it")
+    heal = command("heal", partial(_in_place, RECOVER), "repair a store in place, and restart Hermes on it")
     add = heal.add_argument
-    add("--check", action="store_true", help="only say what would be done, and what would be lost")
-    add("--accept-loss", metavar="N", default="0", help="go ahead if at most so many messages are lost; true for any")
-    add("--service", metavar="UNIT", action="append", default=[], help="a further systemd unit to stop and start")
-    add("--stop-command", metavar="COMMAND", help="without systemd, a shell command that stops Hermes")
-    add("--start-command", metavar="COMMAND", help="and one that starts it")
-    for each in (increment, catalog, restore, drill, recover, heal):
+    add("--extra-source", metavar="FILE", action="append", type=absolute, help="an older copy; repeat for more")
+    add("--import-unsaved", action="store_true", help="also bring in the turns that Hermes set aside")
+    add("--all-profiles", action="store_true", help="heal the store of every profile of this Hermes home")
+    rollback = command("rollback", partial(_in_place, ROLLBACK), "put the old store back, with what was written since")
+    reset = command("reset", partial(_in_place, RESET), "set the store aside, and restart Hermes on an empty one")
+    for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
+        add("--accept-loss", metavar="N", help="go ahead if at most so many messages are lost; true for any")
+    for add in (restore.add_argument, reset.add_argument):
+        add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")
+    for add in (each.add_argument for each in (heal, restore, rollback, reset)):
+        add("--check", action="store_true", help="only say what would be done, and what would be lost")
+        add("--work-dir", metavar="DIR", type=absolute, help="a folder for the copies, if the store's disk is too full")
+        add("--service", metavar="UNIT", action="append", help="a further systemd unit to stop and start")
+        add("--stop-command", metavar="COMMAND", help="without systemd, a shell command that stops Hermes")
+        add("--start-command", metavar="COMMAND", help="and one that starts it")
+        add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
+    for each in (increment, catalog, restore, drill, recover, heal, rollback, reset):
         each.add_argument(
             "--dest", metavar="DIR", help="where the snapshots are (default: state-db-snapshots beside the store)"
         )

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from .. import setting
-from ..recovery.operations.request import OPERATIONS, RECOVER
+from ..recovery.operations.request import CHOICES, RECOVER
 from ..recovery.settings import Settings
 from .options import Options, Parameters, controls
 
 # Options that planning and running an operation both need.
 OPTIONS: Options = {
-    "operation": {"type": "str", "choices": list(OPERATIONS), "default": RECOVER},
+    "operation": {"type": "str", "choices": CHOICES, "default": RECOVER},
     **{name: {"type": "str"} for name in ("restore_from", "upload")},
     "end_foreign_holders": {"type": "bool", "default": False},
     **{name: setting.options_of(Settings)[name] for name in ("sessions", "import_unsaved")},
@@ -17,7 +17,7 @@ OPTIONS: Options = {
 
 
 def settings(parameters: Parameters) -> Settings:
-    as_given = ("command", "operation", "restore_from", "uploaded", "host_name", "end_foreign_holders", "damage")
+    as_given = ("operation", "restore_from", "uploaded", "host_name", "end_foreign_holders", "damage")
     return Settings(
         controls=controls(parameters),
         upload_label=parameters.get("upload") and f"{parameters['upload']} from the workstation",

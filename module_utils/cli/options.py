@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from .. import next_step
 from ..catalog.offsite import refusals
 from ..errors import StatedbError, explain
 from ..hermes import discovery
@@ -15,6 +16,7 @@ from ..hermes.store import HeldKeys, Store, Wanted
 from ..host import restic
 from ..process import background_job, engine_source, logind, worker
 from ..setting import names
+from ..wording import ForPlaybooks
 
 Options = dict[str, dict[str, Any]]
 Parameters = dict[str, Any]
@@ -80,11 +82,9 @@ def wanted(parameters: Parameters) -> Wanted:
 
 def answer(module: Any, work: Callable[[Parameters], Outgoing]) -> None:
     """End an AnsibleModule with the work's result. A result with `failed` fails the task."""
-    try:
-        seconds, task = module.params.get("answer_after"), partial(work, module.params)
-        result = _in_background(task, seconds) if seconds else dict(_explained(task))
-    except Exception as error:
-        result = _failure(error)
+    again, seconds, task = module.params.get("command"), module.params.get("answer_after"), partial(work, module.params)
+    with next_step.worded_by(ForPlaybooks(again) if again else ForPlaybooks()):
+        result = dict(_explained(partial(_in_background, task, seconds) if seconds else task))
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     finish = module.fail_json if result.pop("failed", False) else module.exit_json
@@ -113,11 +113,8 @@ def _explained(work: Callable[[], Outgoing]) -> Outgoing:
     try:
         result = work()
     except Exception as error:
-        result = _failure(error)
+        failure = explain(error)
+        steps = next_step.worded(failure.steps)
+        result = {"failed": True, "msg": str(failure), "code": failure.code, "next_steps": steps}
     refused = refusals.take()
     return {**result, "refused_keys": refused} if refused else result
-
-
-def _failure(error: Exception) -> dict[str, Any]:
-    failure = explain(error)
-    return {"failed": True, "msg": str(failure), "code": failure.code}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 from typing import TypedDict, cast
 
-from .. import findings
+from .. import findings, next_step
 from ..errors import StatedbError, explain
 from ..findings import EXIT_STATUS, UNKNOWN, Advisory, Finding, finding
 from ..health import probe
@@ -14,7 +15,7 @@ from ..health.result import Probe
 from ..hermes import discovery, homes
 from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
-from .host_info import stores
+from . import invocation
 from .terminal import Answer
 
 
@@ -31,7 +32,7 @@ def of_store(store: Store, depth: str) -> Answer:
     return EXIT_STATUS[result["verdict"]], result, _lines(result)
 
 
-def of_home(store: Store, depth: str, python: str | None) -> Answer:
+def of_home(store: Store, arguments: argparse.Namespace) -> Answer:
     """Probes every profile and returns the worst verdict. A profile that cannot be probed does not stop the others."""
     home = homes.split_profile(store.folder)[0]
     if os.path.basename(store.path) != homes.STORE and not os.path.lexists(os.path.join(home, homes.STORE)):
@@ -39,10 +40,10 @@ def of_home(store: Store, depth: str, python: str | None) -> Answer:
     with store.account.acting():
         profiles, is_hidden = homes.profiles(home), homes.hides_profiles(home)
     results: dict[str | None, Probe | _Unprobed] = {
-        name: result for name, folder in profiles.items() if (result := _of_profile(folder, depth, python))
+        name: result for name, folder in profiles.items() if (result := _of_profile(folder, arguments))
     }
     if is_hidden:
-        cause = StatedbError("It cannot be listed.", code="permission_denied")
+        cause = StatedbError("It cannot be listed. Give it back to the Hermes user.", code="permission_denied")
         results[None] = _unknown(os.path.join(home, "profiles"), cause)
     if not results:
         raise StatedbError(
@@ -58,13 +59,14 @@ def evidence(result: _Unprobed | Handles) -> list[str]:
     return found + [f"  not checked: {limit}" for limit in result["not_checked"]]
 
 
-def _of_profile(folder: str, depth: str, python: str | None) -> Probe | _Unprobed | None:
+def _of_profile(folder: str, arguments: argparse.Namespace) -> Probe | _Unprobed | None:
     path = os.path.join(folder, homes.STORE)
-    try:
-        store = discovery.store_at(path, Wanted(python=python))
-        return store_probe.examine(store, depth) if stores.ever_had_a_store(store) else None
-    except (StatedbError, OSError) as error:
-        return _unknown(path, explain(error))
+    with next_step.worded_by(invocation.wording(arguments, path)):
+        try:
+            store = discovery.store_at(path, Wanted(python=arguments.hermes_python))
+            return store_probe.examine(store, arguments.depth) if store_probe.ever_had_a_store(store) else None
+        except (StatedbError, OSError) as error:
+            return _unknown(path, explain(error))
 
 
 def _unknown(path: str, error: StatedbError) -> _Unprobed:

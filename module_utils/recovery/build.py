@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from operator import attrgetter
 from typing import TypedDict
 
 from ..errors import explain
@@ -15,42 +16,23 @@ from ..host import disk, files
 from ..salvage.formats import QUARANTINED, Report
 from ..salvage.recover import BUILT
 from ..writer import lean
+from . import operations
 from .journal import AS_BUILT, REPORT, STAGED, WORK
-from .operations import compact, deleted_files, recover, restore, rollback, unsaved_turns
-from .operations.request import (
-    COMPACT,
-    MERGE,
-    RECOVER,
-    RESET,
-    RESTORE,
-    RESTORE_SESSIONS,
-    ROLLBACK,
-    NothingToDo,
-    Request,
-)
+from .operations import compact, deleted_files, recover, restore, rollback, unsaved_turns  # noqa: F401 (the builders)
+from .operations.request import NothingToDo, Request
 
 
 # `report` is None if no new store is needed. `reason` then says why, unless Hermes still needs a restart.
-class Built(TypedDict):
+class NewStore(TypedDict):
     report: Report | None
     reason: str | None
 
 
-_OPERATIONS = {
-    MERGE: recover.merge,
-    RESTORE: restore.restore,
-    RESTORE_SESSIONS: restore.restore_sessions,
-    RESET: restore.reset,
-    ROLLBACK: rollback.undo,
-    COMPACT: compact.compact,
-}
-
-
-def rehearse(path: str, state: str, request: Request) -> Built:
+def rehearse(path: str, state: str, request: Request) -> NewStore:
     return _make(path, [state], deleted_files.beside(state), request, os.path.dirname(state), predict=True)
 
 
-def build(path: str, states: list[str], seen: list[str], folder: str, request: Request) -> Built:
+def build(path: str, states: list[str], seen: list[str], folder: str, request: Request) -> NewStore:
     """Leaves the new store in the incident's folder, ready for the swap."""
     work = os.path.realpath(os.path.join(folder, WORK))
     shutil.rmtree(work, ignore_errors=True)
@@ -60,7 +42,7 @@ def build(path: str, states: list[str], seen: list[str], folder: str, request: R
     if not report:
         return built
     new, quarantine = os.path.join(work, BUILT), os.path.join(work, QUARANTINED)
-    if request.operation != ROLLBACK and report["verified"]:
+    if not request.kind.undoes and report["verified"]:
         lean.build(new, os.path.join(work, AS_BUILT))
         _bring(os.path.join(work, AS_BUILT), os.path.join(folder, AS_BUILT))
     if files.exists(quarantine):
@@ -71,19 +53,16 @@ def build(path: str, states: list[str], seen: list[str], folder: str, request: R
     return built
 
 
-def _make(path: str, states: list[str], seen: list[str], request: Request, work: str, *, predict: bool) -> Built:
+def _make(path: str, states: list[str], seen: list[str], request: Request, work: str, *, predict: bool) -> NewStore:
     request.labels[states[0]] = path
-    report: Report | None
+    builder, repairs = attrgetter(request.kind.builder)(operations), request.kind.repairs
     try:
-        if request.operation == RECOVER:
-            report = recover.mend(states, seen, request, work, predict)
-        else:
-            report = _OPERATIONS[request.operation](states[0], request, work)
+        report = builder(states, seen, request, work, predict) if repairs else builder(states[0], request, work)
     except NothingToDo as reason:
         return {"report": None, "reason": str(reason)}
     if report:
         report["notes"] += request.notes
-        if request.operation == RECOVER and request.home and MESSAGES in report["tables"]:
+        if repairs and request.home and MESSAGES in report["tables"]:
             _count_unsaved_turns(report, request, os.path.join(work, BUILT))
     return {"report": report, "reason": None}
 

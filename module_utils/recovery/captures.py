@@ -12,7 +12,7 @@ from ..host import capture, files, holders
 from ..host.holders import Holder
 from ..sqlitefile.pages import CONTENT, open_regular
 from .operations import deleted_files
-from .operations.request import RECOVER, STARTS_OVER
+from .operations.request import operation_named
 from .retired_wal import MARK
 
 # For each view, the descriptor of its database (None: the store's own) and of its WAL.
@@ -55,7 +55,8 @@ def keep_retired(store: Store, copy: str, folders: Iterable[str]) -> None:
 def copy_store(path: str, copy: str, operation: str, *, frozen: bool = False) -> None:
     """A missing store is copied as an empty file, since its WAL may be all that is left of it."""
     # The other operations assume a sound store, and would not report the loss from an unreadable sector.
-    rescue = operation == RECOVER or operation in STARTS_OVER
+    kind = operation_named(operation)
+    rescue = kind.repairs or kind.starts_over
     for suffix in CONTENT:
         files.remove(copy + suffix)
     if files.exists(path) and not frozen:

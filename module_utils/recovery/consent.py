@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import re
-import shlex
+from collections.abc import Iterable
 from typing import TypedDict
 
 from ..errors import StatedbError
 from ..hermes.tables import MESSAGES
+from ..next_step import WordedStep, step
 from ..salvage.formats import Report
+from ..wording import AGAIN, Wording
 from . import stakes
-from .operations.request import MERGE, RESET
 from .settings import ANY_LOSS, Settings
 
 
 class Consent(TypedDict):
     accept_loss: int
-    command: str  # how to run this again
     unconfirmed: str | None  # the host's name, if the operator still has to confirm it
     unattended: bool
 
 
 def lacks_confirmation(settings: Settings) -> bool:
-    """A reset discards everything, and a merge can bring back what was deleted on purpose."""
-    return settings.operation in (RESET, MERGE) and settings.host_name not in settings.confirm
+    return settings.kind.needs_confirmation and settings.host_name not in settings.confirm
 
 
 def of(settings: Settings) -> Consent:
     return {
-        "accept_loss": ANY_LOSS if settings.operation == RESET else settings.accept_loss,
-        "command": settings.command,
+        "accept_loss": ANY_LOSS if settings.kind.discards_all else settings.accept_loss,
         "unconfirmed": settings.host_name if lacks_confirmation(settings) else None,
         "unattended": settings.unattended,
     }
@@ -47,17 +45,16 @@ def objection(report: Report | None, given: Consent) -> StatedbError | None:
         )
     if MESSAGES not in report["tables"]:
         return StatedbError(
-            "No table of messages could be read, so the result is no Hermes store. Check the path, or name an older "
-            "copy in statedb_extra_sources, or Hermes' interpreter in statedb_hermes_python.",
+            "No table of messages could be read, so the result is no Hermes store.",
+            step("Check the path, or name an older copy in {extra_sources} or Hermes' interpreter in {hermes_python}."),
             code="no_messages",
         )
     if given["unattended"] and (at_stake := stakes.beyond_lossless(report)):
         return StatedbError(f"A recovery needs a person's decision. {at_stake}", code="needs_consent")
-    again = f"run: {given['command']} -e"
     if given["unconfirmed"]:
         return StatedbError(
-            f"This needs the host's name as confirmation. To go ahead, {again} "
-            f"statedb_confirm={shlex.quote(given['unconfirmed'])}",
+            "This needs the host's name as confirmation.",
+            step("To go ahead, run: {again}", confirm=given["unconfirmed"]),
             code="needs_confirmation",
         )
     accepted, at_most = given["accept_loss"], report["message_loss"]["at_most"]
@@ -68,16 +65,29 @@ def objection(report: Report | None, given: Consent) -> StatedbError | None:
         at_stake += f" That may be more than the {accepted:,} that you accepted."
     if "left_behind" in report:
         # Suggest `true`: a number would be out of date as soon as Hermes stores another message.
-        return StatedbError(
-            f"{at_stake} To accept that, {again} statedb_accept_loss=true",
-            code="needs_consent",
-        )
+        return StatedbError(at_stake, step("To accept that, run: {again}", accept_loss=True), code="needs_consent")
     return StatedbError(
-        f"Not every message can be saved. {at_stake} If you have another copy, name it in "
-        f"statedb_extra_sources. To accept the loss, {again} "
-        f"statedb_accept_loss={'true' if at_most is None else at_most}",
+        f"Not every message can be saved. {at_stake}",
+        step("If you have another copy, name it in {extra_sources}."),
+        step("To accept the loss, run: {again}", accept_loss=True if at_most is None else at_most),
         code="needs_consent",
     )
+
+
+def laid_out(summary: list[str], steps: Iterable[WordedStep], wording: Wording, hint: str | None = None) -> list[str]:
+    """Gives the command that consents a line of its own, to be pasted, with the `hint` below it. The steps may come
+    from a journal, which is the Hermes user's word, so the command is made here and only with these options."""
+    asked = (each["options"] for each in steps if each["options"].keys() in ({"accept_loss"}, {"confirm"}))
+    options = next(asked, None)
+    command = wording.operation(AGAIN, options) if options else None
+    lines: list[str] = []
+    for line in summary:
+        if command and command in line:
+            before, _, after = line.partition(command)
+            lines += filter(None, (before.rstrip(), f"    {command}", hint, after.strip()))
+        else:
+            lines.append(line)
+    return lines
 
 
 def split(message: str, command: str) -> tuple[str, str, str]:

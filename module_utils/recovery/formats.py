@@ -3,9 +3,10 @@
 from typing import Optional, TypedDict
 
 from ..hermes.formats import StoredServices
+from ..next_step import WordedStep
 
 
-class Step(TypedDict):
+class BegunStep(TypedDict):
     step: str
     at: str
 
@@ -33,7 +34,7 @@ class JournalFields(TypedDict, total=False):
     id: str
     store: str
     state: str
-    steps: list[Step]
+    steps: list[BegunStep]
     verdict: str
     findings: list[object]
     takes_writes: Optional[bool]
@@ -59,6 +60,8 @@ class JournalFields(TypedDict, total=False):
     outcome: str
     message: str
     code: Optional[str]
+    cause: str
+    next_steps: list[WordedStep]
     installed: bool
     imported_turns: ImportedTurns
 
@@ -68,5 +71,5 @@ class Begun(TypedDict):
 
     store: str
     state: str
-    steps: list[Step]
+    steps: list[BegunStep]
     verdict: str

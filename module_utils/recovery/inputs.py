@@ -14,10 +14,11 @@ from ..health.result import Probe
 from ..hermes.store import Store
 from ..hermes.transcripts import Progress
 from ..host import disk, files
+from ..next_step import name_of, step
 from ..sqlitefile.pages import CONTENT, open_regular
 from .journal import AS_BUILT, CAPTURE, DELETED, REPLACED, Journal
 from .operations import deleted_files
-from .operations.request import FROM_A_COPY, RECOVER, ROLLBACK, STARTS_OVER, Request
+from .operations.request import Request
 from .settings import Settings
 
 
@@ -28,7 +29,7 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Re
     made = Request(
         settings.operation,
         [chosen.path(store, folder)] if chosen else named(store, settings),
-        earlier_views=earlier_views(store) if settings.operation == RECOVER else [],
+        earlier_views=earlier_views(store) if settings.kind.repairs else [],
         is_sound=found <= {STALE_HANDLES},
         is_wiped=WIPED in found,
         highest_id=highest_id(history),
@@ -43,7 +44,7 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Re
         made.named = [_receive(store, settings.uploaded, folder)]
         made.labels[made.named[0]] = settings.upload_label or ""
     with store.account.acting():
-        made.found = [] if settings.operation == ROLLBACK else candidates.of(store)
+        made.found = [] if settings.kind.undoes else candidates.of(store)
         made.found = _since_the_last_choice(store, made.found) if made.is_wiped else made.found
         made.origins = candidates.origins(store, [*made.named, *made.found])
     return made
@@ -51,14 +52,15 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Re
 
 def chosen_copy(store: Store, settings: Settings) -> Choice | None:
     """Returns the copy on the host that a restore or a merge is to use."""
-    if settings.operation not in FROM_A_COPY:
+    if not settings.kind.from_a_copy:
         return None
     if bool(settings.restore_from) == bool(settings.upload_label):
-        raise StatedbError(
-            "Say which copy is meant, with one of statedb_restore_from (a snapshot's name or label, a path on the "
-            "host, a time, or latest) and statedb_restore_upload (a file on the workstation).",
-            code="bad_setting",
+        either = step(
+            "Name it with one of {restore_from} (a snapshot's name or label, a path on the host, a time, or latest) "
+            "and {restore_upload} (a file on the workstation).",
+            otherwise=step("Give {restore_from} a snapshot's name or label, a path, a time, or latest."),
         )
+        raise StatedbError("Say which copy is meant.", either, code="bad_setting")
     return choice.choose(store, settings.restore_from) if settings.restore_from else None
 
 
@@ -69,13 +71,13 @@ def turns_done(store: Store) -> dict[str, Progress]:
 
 
 def named(store: Store, settings: Settings) -> list[str]:
-    if settings.operation == ROLLBACK:
+    if settings.kind.undoes:
         return _to_undo(store)
-    paths = [store.account.expand(path) for path in settings.extra_sources] if settings.operation == RECOVER else []
+    paths = [store.account.expand(path) for path in settings.extra_sources] if settings.kind.repairs else []
     for path in paths:
         if not os.path.isabs(path):
             raise StatedbError(
-                f"statedb_extra_sources holds {path!r}. Give full paths on the host, or ones that start with ~.",
+                f"{name_of('extra_sources')} holds {path!r}. Give full paths on the host, or ones that start with ~.",
                 code="bad_setting",
             )
     return paths
@@ -98,15 +100,9 @@ def views_of(journal: Journal, places: tuple[str, ...] = (CAPTURE, DELETED)) -> 
 
 def _since_the_last_choice(store: Store, found: list[str]) -> list[str]:
     """Drop copies from before the last restore or reset, so that a wipe does not bring back what it discarded."""
-    chosen = [
-        each for each in Journal.all(store) if each.data.get("installed") and each.data.get("operation") in STARTS_OVER
-    ]
-    undone = any(
-        each.data.get("installed") and each.data.get("operation") == ROLLBACK and each.ended_at > chosen[-1].ended_at
-        for each in Journal.all(store)
-        if chosen
-    )
-    if not chosen or undone:
+    installed = [each for each in Journal.all(store) if each.data.get("installed")]
+    chosen = [each for each in installed if each.kind.starts_over]
+    if not chosen or any(each.kind.undoes and each.ended_at > chosen[-1].ended_at for each in installed):
         return found
     later = [path for path in found if candidates.modified_at(path) > chosen[-1].ended_at]
     return later + [path for path in [chosen[-1].path(AS_BUILT)] if files.exists(path)]
@@ -116,18 +112,18 @@ def _to_undo(store: Store) -> list[str]:
     last = next((each for each in reversed(Journal.all(store)) if each.data.get("installed")), None)
     if not last:
         raise StatedbError(
-            f"No incident beside {store.path} has installed a store. To go back to a snapshot, run "
-            "hermes_ops.statedb.restore.",
+            f"No incident beside {store.path} has installed a store.",
+            step("To go back to a snapshot, run {restore}."),
             code="nothing_to_roll_back",
         )
-    if last.data.get("operation") == ROLLBACK:
+    if last.kind.undoes:
         return []
     old, as_built = last.path(REPLACED, os.path.basename(store.path)), last.path(AS_BUILT)
     with store.account.acting():
         if not (files.size(old) and files.size(as_built)):
             raise StatedbError(
-                f"Incident {last.id} has no old store: it was missing, or has been removed. Run "
-                "hermes_ops.statedb.restore.",
+                f"Incident {last.id} has no old store: it was missing, or has been removed.",
+                step("Run {restore}."),
                 code="nothing_to_roll_back",
             )
     return [old, as_built]

@@ -18,8 +18,10 @@ from ..hermes.homes import INCIDENTS, STORE
 from ..hermes.store import Store
 from ..host import files, holders, processes, records
 from ..host.records import BadRecord, TooNew
+from ..next_step import step
 from ..salvage.formats import REPORT_FORMAT, Report
 from .formats import Begun, JournalFields
+from .operations.request import RECOVER, Operation, operation_named
 
 FORMAT = 1
 JOURNAL, REPORT = "journal.json", "report.json"
@@ -84,8 +86,8 @@ class Journal:
             if journal.id == incident:
                 return journal
         raise NotBegun(
-            f"{store.path} has no incident {incident!r}; a later run may have replaced it. Run "
-            "hermes_ops.statedb.recover again.",
+            f"{store.path} has no incident {incident!r}; a later run may have replaced it.",
+            step("Run {recover} again."),
             code="no_such_incident",
         )
 
@@ -164,6 +166,10 @@ class Journal:
     def id(self) -> str:
         """The folder's name. It becomes a file name on the workstation, so the journal's text is not trusted."""
         return os.path.basename(self.folder)
+
+    @property
+    def kind(self) -> Operation:
+        return operation_named(self.data.get("operation", RECOVER))
 
     @property
     def state(self) -> str:

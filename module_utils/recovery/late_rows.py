@@ -22,7 +22,7 @@ from ..writer.changes import Changes
 from .diff import by_page, rebase
 from .journal import AS_BUILT, CAPTURE, FOLDED, REPORT, STAGED, WORK, read_report
 from .operations import deleted_files
-from .operations.request import COMPACT, RECOVER, ROLLBACK, Request
+from .operations.request import Request
 
 SURVEY = "survey"  # of the latest capture
 SECOND = STAGED + FOLDED  # the swap makes its copy of the old store from the second capture
@@ -37,7 +37,7 @@ def get_ahead(path: str, folder: str, request: Request) -> None:
             return
         left_out, has_views = left_out_of(report), report.get("united") or deleted_files.beside(captured)
         survey = by_page.survey_of(old, left_out)
-        is_plain = request.operation in (RECOVER, COMPACT) and not has_views
+        is_plain = request.kind.keeps_the_rows and not has_views
         new = opened(second, None, stack) if is_plain and _capture_again(path, second) else None
         changes = by_page.between(old, new, left_out, survey) if new else None
         if changes and changes.survey and not (changes.doubts or apply_to_new(changes, report, path, folder, request)):
@@ -66,7 +66,7 @@ def _capture_again(path: str, target: str) -> bool:
 def apply_to_new(changes: Changes, report: Report, path: str, folder: str, request: Request) -> str | None:
     """Apply the changes to the new store, and count them in the report. Returns the reason if they did not apply."""
     apply_to = partial(apply.apply, changes, adapt=rebase.rebase if report.get("united") else None)
-    new, is_sound = os.path.join(folder, STAGED), request.operation != ROLLBACK
+    new, is_sound = os.path.join(folder, STAGED), not request.kind.undoes
     try:
         growth = apply_to(new, is_sound=is_sound) if changes.counts() or changes.sequences else Counter()
     except apply.NotApplicable as error:

@@ -9,13 +9,13 @@ from ..catalog.sources import Origin
 from ..errors import StatedbError, explain
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES
-from .build import Built
-from .operations.request import RECOVER, Request
+from .build import NewStore
+from .operations.request import Request
 
 
-def build(store: Store, request: Request, folder: str, attempt: Callable[[], Built]) -> Built:
+def build(store: Store, request: Request, folder: str, attempt: Callable[[], NewStore]) -> NewStore:
     """`attempt` builds from the request as it then stands. A copy is fetched into `folder`."""
-    if request.operation != RECOVER or not store.offsite:
+    if not (request.kind.repairs and store.offsite):
         return attempt()
     try:
         built = attempt()
@@ -24,7 +24,8 @@ def build(store: Store, request: Request, folder: str, attempt: Callable[[], Bui
             raise
         is_added, doubt = _add_a_copy(store, request, folder)
         if not is_added:
-            raise StatedbError(f"{error} {doubt or 'There is no copy off the host either.'}", code=error.code) from None
+            cause = f"{error.cause} {doubt or 'There is no copy off the host either.'}"
+            raise StatedbError(cause, *error.steps, code=error.code) from None
         return attempt()
     report = built["report"]
     if not report or (MESSAGES in report["tables"] and report["message_loss"]["at_most"] == 0):

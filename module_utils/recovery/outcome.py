@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import TypedDict
 
-from ..errors import StatedbError
+from ..errors import StatedbError, reason_of
 from ..hermes import homes, services, transcripts
 from ..hermes.store import Store
 from ..host.records import BadRecord
+from ..next_step import WordedStep, advice
 from ..quantities import size_text
 from ..salvage.formats import QUARANTINED, Report
 from ..salvage.report.summary import compare, describe
@@ -20,7 +21,6 @@ from ..text import counted
 from . import journal as folders
 from .formats import FailedWrites, JournalFields
 from .journal import REPORT, Journal
-from .operations.request import COMPACT, MERGE, RESET, RESTORE, RESTORE_SESSIONS, ROLLBACK
 from .planned import Plan
 
 HEALTHY = "healthy"  # there was nothing to do
@@ -33,7 +33,7 @@ INTERRUPTED = "interrupted"  # killed before its swap; a later run started Herme
 ABANDONED = "abandoned"  # prepared, and never installed
 
 
-class _Told(TypedDict):
+class _Headline(TypedDict):
     outcome: str
     code: str | None
     changed: bool
@@ -43,9 +43,11 @@ class _Told(TypedDict):
     summary: list[str]
 
 
-class Result(_Told, total=False):
-    """What statedb_incident returns for one store."""
+class Result(_Headline, total=False):
+    """How an operation has ended for one store."""
 
+    cause: str  # these two are the parts of a refusal
+    next_steps: list[WordedStep]
     incident: str
     folder: str
     downtime_seconds: float
@@ -57,14 +59,6 @@ class Result(_Told, total=False):
     pruned: list[str]
 
 
-_DONE = {
-    RESTORE: "restored",
-    RESTORE_SESSIONS: "restored",
-    MERGE: "merged",
-    ROLLBACK: "undone",
-    RESET: "reset",
-    COMPACT: "compacted",
-}
 _KEPT = {
     folders.REPLACED: "Old files",
     folders.CAPTURE: "Capture",
@@ -78,18 +72,18 @@ def succeeded(result: Result) -> bool:
 
 
 def without_work(planned: Plan, reason: str = "") -> Result:
-    if planned["action"] == "refuse":
-        return refused(planned, StatedbError(" ".join(planned["refusals"]), code=planned["refusal_codes"][0]))
+    if refusal := planned["reason"]:
+        return {**_result(REFUSED, planned["path"], planned["verdict"], " ".join(planned["refusals"])), **refusal}
     return _result(HEALTHY, planned["path"], planned["verdict"], f"Nothing to do. {reason}".rstrip())
 
 
 def refused(planned: Plan, reason: StatedbError) -> Result:
-    return {**_result(REFUSED, planned["path"], planned["verdict"], str(reason)), "code": reason.code}
+    return {**_result(REFUSED, planned["path"], planned["verdict"], str(reason)), **reason_of(reason)}
 
 
 def turned_away(store: Store, reason: StatedbError) -> Result:
     result = _result(REFUSED, store.path, "unknown", "")
-    return {**result, "code": reason.code, "msg": str(reason), "summary": [f"Refused: {reason}"]}
+    return {**result, **reason_of(reason), "msg": str(reason), "summary": [f"Refused: {reason}"]}
 
 
 def predicted(planned: Plan, report: Report | None, objection: StatedbError | None) -> Result:
@@ -115,7 +109,7 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
         if ended
         else f"{cause or ''} The recovery stopped at its step '{journal.state}'. Run this again to finish it.".lstrip()
     )
-    result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, data.get("operation"))
+    result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, journal.kind.done)
     with store.account.acting():
         unsaved = transcripts.count_lines(store.folder)
     imported = data.get("imported_turns")
@@ -136,6 +130,8 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
         "kept": {label: journal.path(name) for name, label in _KEPT.items() if journal.has(name)},
         "report": {**(report or {}), "incident": {**data, "message": message}},
     }
+    if ended and "cause" in data:
+        result.update({"cause": data["cause"], "next_steps": data.get("next_steps", [])})
     lines, installed = result["summary"], bool(data.get("installed"))
     lines += unread
     lines += [f"Mended: {change}" for change in data.get("mended", ())]
@@ -204,14 +200,12 @@ def _offer(report: Report) -> list[str]:
     count = report.get("turns_to_import")
     if not count:
         return []
-    return [
-        f"The store lacks {counted(count, 'unsaved turns')} that Hermes set aside. To bring "
-        f"{'it' if count == 1 else 'them'} in, run hermes_ops.statedb.recover with -e statedb_import_unsaved=true"
-    ]
+    offer = advice("To bring {} in, run {recover}", "it" if count == 1 else "them", import_unsaved=True)
+    return [f"The store lacks {counted(count, 'unsaved turns')} that Hermes set aside. {offer}"]
 
 
-def _result(outcome: str, path: str, verdict: str, message: str, operation: str | None = None) -> Result:
-    word = _DONE.get(operation or "", outcome) if outcome == RECOVERED else outcome.replace("_", " ")
+def _result(outcome: str, path: str, verdict: str, message: str, done: str = RECOVERED) -> Result:
+    word = done if outcome == RECOVERED else outcome.replace("_", " ")
     headline = f"{word.capitalize()}: {path} (verdict: {verdict}). {message}"
     return {
         "outcome": outcome,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..catalog.snapshots import manifests
-from ..errors import NoSpace, StatedbError
+from ..errors import NoSpace, StatedbError, reason_of
 from ..findings import BLIND, DAMAGED, NOT_WRITABLE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN, WIPED, ranked, settled
 from ..health import probe
 from ..health.result import Probe
@@ -16,11 +16,11 @@ from ..hermes.store import Store
 from ..host import disk, files, holders, lease
 from ..host.accounts import NeedsRoot
 from ..host.holders import Scan
+from ..next_step import name_of, step
 from ..text import counted
 from . import inputs, permissions, retired_wal
 from .journal import Journal
 from .operations import unsaved_turns
-from .operations.request import COMPACT, MERGE, RECOVER, RESET, RESTORE, RESTORE_SESSIONS, ROLLBACK
 from .planned import Damage, Plan
 from .settings import Settings
 
@@ -30,15 +30,6 @@ _REMEDIES = {
     STALE_HANDLES: "save what the deleted files hold",
     NOT_WRITABLE: "mend owner and mode",
     SEARCH_DAMAGED: "keep every row, and build fresh search indexes",
-}
-# For each operation other than recover: what it does, and the faults that the store may have beforehand.
-_OPERATIONS = {
-    RESTORE: ("put {} in its place", (WIPED, DAMAGED, SEARCH_DAMAGED)),
-    RESTORE_SESSIONS: ("put back only the named conversations, from {}", (SEARCH_DAMAGED,)),
-    MERGE: ("add the rows that only {} has", (SEARCH_DAMAGED,)),
-    ROLLBACK: ("put {} back, with what was written since", (SEARCH_DAMAGED,)),
-    RESET: ("put an empty store in its place", (WIPED, DAMAGED, SEARCH_DAMAGED, STALE_HANDLES)),
-    COMPACT: ("compact it, if there is enough to gain", ()),
 }
 
 
@@ -56,7 +47,7 @@ def make(store: Store, settings: Settings) -> Plan:
         each for each in result["findings"] if each["verdict"] in (DAMAGED, SEARCH_DAMAGED) and each not in also
     ]
     damage = None
-    if file and in_the_file and result["depth"] == probe.FULL and settings.operation == RECOVER and not interrupted:
+    if file and in_the_file and result["depth"] == probe.FULL and settings.kind.repairs and not interrupted:
         damage = Damage(inode=file[1], findings=in_the_file, takes_writes=result["takes_writes"])
     if interrupted:
         plan, refusals = "finish the recovery that is under way or was interrupted", resume_refusals(store, settings)
@@ -75,13 +66,13 @@ def make(store: Store, settings: Settings) -> Plan:
     found = probe.summary(result, with_advisories=False)
     lines = [f"{found}; {plan}"] if action == "none" else [found, f"Plan: {plan}"]
     lines += [f"Note: {each['message'].rstrip('.')}." for each in result["advisories"]]
-    reasons, codes = [str(each) for each in refusals], [each.code for each in refusals]
     return {
         **result,
         "action": action,
         "plan": plan,
-        "refusals": reasons,
-        "refusal_codes": codes,
+        "refusals": list(map(str, refusals)),
+        "refusal_codes": [each.code for each in refusals],
+        "reason": reason_of(*refusals) if refusals else None,
         "plan_lines": lines,
         "damage": damage,
     }
@@ -106,17 +97,11 @@ def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[Sta
     for holder in running.foreign:
         can_be_ended = holder.handles and holder.process.uid == store.account.uid and not holder.process.container
         if not (settings.end_foreign_holders and can_be_ended):
-            offer = "set statedb_end_foreign_holders=true to have it ended"
             advice = "Do not close it, since the deleted files would go with it" if holder.stale else "Close it"
-            if can_be_ended:
-                advice += f": {offer}" if holder.stale else f", or {offer}"
-            refusals.append(
-                StatedbError(
-                    f"{holder} uses the store and is no service of ours. {advice}. If it is a service, name it in "
-                    "statedb_services, or set statedb_stop_command and statedb_start_command.",
-                    code="foreign_holder",
-                )
-            )
+            steps = [step("To have it ended, add {options}.", end_foreign_holders=True)] if can_be_ended else []
+            steps.append(step("If it is a service, name it in {services}, or set {stop_command} and {start_command}."))
+            cause = f"{holder} uses the store and is no service of ours. {advice}."
+            refusals.append(StatedbError(cause, *steps, code="foreign_holder"))
     if not scan.complete and any(
         not holder.inspected or launches.is_in_a_container(holder.process) for holder in running.foreign
     ):
@@ -137,8 +122,8 @@ def resume_refusals(store: Store, settings: Settings) -> list[StatedbError]:
     if by_command and not settings.controls.start_command and not holders.scan(store.path).holders:
         return [
             StatedbError(
-                "An interrupted recovery stopped Hermes with statedb_stop_command, and Hermes is still stopped. Set "
-                "that and statedb_start_command as they were, or start Hermes by hand. Then run this again.",
+                f"An interrupted recovery stopped Hermes with {name_of('stop_command')}, and Hermes is still stopped.",
+                step("Set that and {start_command} as they were, or start Hermes by hand. Then run this again."),
                 code="no_start_command",
             )
         ]
@@ -151,28 +136,33 @@ def bystanders(running: Services, paths: list[str]) -> list[StatedbError]:
     with running.store.account.acting():
         profiles = homes.profiles(homes.split_profile(running.store.folder)[0])
     others = {name: os.path.realpath(os.path.join(folder, homes.STORE)) for name, folder in profiles.items()}
+    foreign = {holder.process.pid for holder in running.foreign}  # there is no stop unless these may be ended
     return [
         StatedbError(
-            f"{holder} also holds deleted files of profile {name}, which a stop would lose. Recover both in one run.",
+            f"{holder} also holds deleted files of profile {name}, which a stop would lose.",
+            step(
+                "Recover both in one run, with neither left out by {profiles}.",
+                otherwise=step("Recover both in one run: add --all-profiles to {recover}."),
+            ),
             code="other_profile_at_stake",
         )
         for name, path in others.items()
         if path not in paths
         for holder in holders.scan(path).stale
-        if running.ends(holder.process)
+        if running.ends(holder.process) or holder.process.pid in foreign
     ]
 
 
 def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
-    found, unsaved = faults(result), inputs.earlier_views(store)
+    kind, found, unsaved = settings.kind, faults(result), inputs.earlier_views(store)
     # What only Hermes' SQLite can judge does not stand in the way of an operation that would take damaged search.
-    is_lenient = settings.operation != RECOVER and SEARCH_DAMAGED in _OPERATIONS[settings.operation][1]
+    is_lenient = not kind.repairs and SEARCH_DAMAGED in kind.tolerates
     weighed = settled(result["findings"]) if is_lenient else result["findings"]
     for unread in (each for each in weighed if each["verdict"] == UNKNOWN and NOT_WRITABLE not in found):
-        if unread["check"] in BLIND or result["verdict"] == UNKNOWN or settings.operation != RECOVER:
+        if unread["check"] in BLIND or result["verdict"] == UNKNOWN or not kind.repairs:
             message = f"The verdict is unknown: {unread['message'].rstrip('.')}."
             raise NeedsRoot(message) if unread["check"] == "handles" else StatedbError(message, code=unread["code"])
-    if settings.operation == RECOVER:
+    if kind.repairs:
         if NOT_WRITABLE in found:
             changes = permissions.mend(store, settings.named_home, dry_run=True)
             return [f"{_REMEDIES[NOT_WRITABLE]} ({'; '.join(changes)}), then probe it again"]
@@ -187,25 +177,25 @@ def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
         if settings.import_unsaved:
             steps += _import_step(store, is_sound=not steps)
         return steps
-    purpose, tolerated = _OPERATIONS[settings.operation]
-    if not set(found) <= set(tolerated) or (unsaved and settings.operation != RESET):
+    if not set(found) <= set(kind.tolerates) or (unsaved and not kind.takes_deleted_files):
         state = (
             "has rows in deleted files"
             if not settled(result["findings"])
             else f"is not fit for this ({result['verdict']})"
         )
-        raise StatedbError(f"{store.path} {state}. Run hermes_ops.statedb.recover first.", code="recover_first")
+        raise StatedbError(f"{store.path} {state}.", step("Run {recover} first."), code="recover_first")
     chosen, named = inputs.chosen_copy(store, settings), inputs.named(store, settings)
-    if settings.operation == ROLLBACK and not named:
+    if kind.undoes and not named:
         return []
-    step = purpose.format(chosen or settings.upload_label or next(iter(named), ""))
-    return [step, *(f"note that {each[0].lower()}{each[1:].rstrip('.')}" for each in (chosen.gaps if chosen else ()))]
+    work = kind.purpose.format(chosen or settings.upload_label or next(iter(named), ""))
+    return [work, *(f"note that {each[0].lower()}{each[1:].rstrip('.')}" for each in (chosen.gaps if chosen else ()))]
 
 
 def _import_step(store: Store, *, is_sound: bool) -> list[str]:
     if not store.runtime.is_hermes:
         raise StatedbError(
-            "Only Hermes can store the unsaved turns, and its interpreter was not found. Set statedb_hermes_python.",
+            "Only Hermes can store the unsaved turns, and its interpreter was not found.",
+            step("Set {hermes_python}."),
             code="no_interpreter",
         )
     if not is_sound:
@@ -225,13 +215,18 @@ def _refusals(store: Store, settings: Settings, result: Probe) -> list[StatedbEr
             for place, needed in disk.recovery_needs(store.path, store.work_dir).items():
                 disk.require(place, needed, "a recovery")
         except NoSpace as error:
-            return [*refusals, NoSpace(f"{error} A folder on another disk can take most of it: set statedb_work_dir.")]
+            elsewhere = step("A folder on another disk can take most of it: set {work_dir}.")
+            return [*refusals, NoSpace(error.cause, *error.steps, elsewhere)]
         if os.path.exists(store.path) and os.stat(store.path).st_uid != store.account.uid:
             refusals.append(
                 StatedbError(
-                    f"The store belongs to {result['owner']}, "
-                    f"but the work would run as {store.account.name}, and could not "
-                    f"keep its owner. Log in as {result['owner']} or with sudo, and set statedb_hermes_user.",
+                    f"The store belongs to {result['owner']}, but the work would run as {store.account.name}, and "
+                    "could not keep its owner.",
+                    step(
+                        "Log in as {} or with sudo, and set {hermes_user}.",
+                        result["owner"],
+                        otherwise=step("Run this as {}.", result["owner"]),
+                    ),
                     code="wrong_user",
                 )
             )

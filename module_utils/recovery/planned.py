@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ..errors import Reason
 from ..findings import Finding
 from ..health.result import Probe
 
@@ -22,4 +23,5 @@ class Plan(Probe):
     plan_lines: list[str]
     refusals: list[str]
     refusal_codes: list[str]
+    reason: Reason | None  # the refusals as data
     damage: Damage | None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import typing
 from functools import partial
 
 from ..backups.snapshots import take
-from ..errors import StatedbError, explain
+from ..errors import StatedbError, explain, reason_of
 from ..findings import NOT_WRITABLE
 from ..hermes.store import Store
 from ..host import files
@@ -25,9 +26,9 @@ from . import (
     retired_wal,
     timeline,
 )
+from .formats import JournalFields
 from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal, root_of
 from .operations import deleted_files
-from .operations.request import COMPACT, RECOVER
 from .outcome import Result
 from .planned import Plan
 from .settings import Settings
@@ -36,7 +37,7 @@ from .settings import Settings
 def predict(store: Store, settings: Settings) -> Result:
     """Check mode: the verdict, the candidates and the expected loss. Nothing is left behind."""
     result = _predict(store, settings, plan.make(store, settings))
-    if settings.operation == COMPACT and outcome.succeeded(result):
+    if settings.kind.is_upkeep and outcome.succeeded(result):
         outcome.add_pruned(result, retention.prune(store, dry_run=True), "Would remove")
     return result
 
@@ -62,7 +63,7 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
     else:
         with locking.as_operator(store):
             result = _prepare(store, settings, planned, mended)
-            if settings.operation == COMPACT and result["outcome"] == outcome.HEALTHY:
+            if settings.kind.is_upkeep and result["outcome"] == outcome.HEALTHY:
                 outcome.add_pruned(result, retention.prune(store, dry_run=False), "Removed")
     before = [resumed["msg"]] if resumed else []
     before += [f"Mended: {change}" for change in mended if "incident" not in result]
@@ -76,7 +77,7 @@ def unattended(store: Store, settings: Settings, planned: Plan) -> Result:
     return _prepare(store, settings, planned, [])
 
 
-def rehearse(store: Store, settings: Settings, planned: Plan) -> build.Built:
+def rehearse(store: Store, settings: Settings, planned: Plan) -> build.NewStore:
     with store.scratch() as scratch:
         request = inputs.request(store, settings, planned, scratch)
         state = captures.keep(store, scratch, settings.operation)
@@ -131,7 +132,7 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
             with store.account.acting():
                 files.write_json(journal.path(REPORT), built["report"])
         refusal = consent.objection(built["report"], consent.of(settings))
-        if settings.operation == COMPACT and built["report"] and not refusal:
+        if settings.kind.is_upkeep and built["report"] and not refusal:
             journal.record(snapshot=str(take.snapshot(store)["snapshot"]))
         if built["report"] and not refusal:
             store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
@@ -139,10 +140,10 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         return _give_up(journal, outcome.refused(planned, explain(error)))
     if built["reason"]:
         return _give_up(journal, outcome.without_work(planned, built["reason"]))
-    if refusal and (settings.operation != RECOVER or settings.unattended):
+    if refusal and (not settings.kind.repairs or settings.unattended):
         return _give_up(journal, outcome.predicted(planned, built["report"], refusal))
     if refusal:
-        _end(journal, outcome.REFUSED, str(refusal), code=refusal.code)
+        _end(journal, outcome=outcome.REFUSED, message=str(refusal), **reason_of(refusal))
         retention.drop_captures_within(journal)
     else:
         message = (
@@ -162,22 +163,23 @@ def take_over(store: Store) -> None:
             if earlier.state != PREPARED and not earlier.data.get("unsaved_views"):
                 earlier.discard()  # its capture may be half made
             else:
-                _end(earlier, outcome.ABANDONED, f"A later run by {locking.operator()} took over.", code="other_run")
+                message = f"A later run by {locking.operator()} took over."
+                _end(earlier, outcome=outcome.ABANDONED, message=message, code="other_run")
 
 
 def _give_up(journal: Journal, result: Result) -> Result:
     """Delete the incident, unless it holds the only copy of a deleted file."""
     if journal.data.get("unsaved_views"):
-        _end(journal, outcome.REFUSED, result["msg"], code=result["code"])
+        _end(journal, outcome=outcome.REFUSED, message=result["msg"], code=result["code"])
     else:
         journal.discard()
     return result
 
 
-def _end(journal: Journal, result: str, message: str, *, code: str | None) -> None:
+def _end(journal: Journal, /, **facts: typing.Unpack[JournalFields]) -> None:
     """End the incident and keep its capture as an older copy, unless another incident has an identical one."""
     journal.discard_work()
-    journal.step(END, outcome=result, message=message, code=code)
+    journal.step(END, **facts)
     with journal.store.account.acting():
         repeated = captures.is_repeated(journal.path(CAPTURE), os.path.basename(journal.store.path))
     if repeated:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from ..errors import StatedbError
 from ..hermes.services import Controls
+from ..next_step import name_of, step
 from ..setting import declare, names
 from . import locking
-from .operations.request import FROM_A_COPY, RECOVER, RESTORE, RESTORE_SESSIONS
+from .operations.request import RECOVER, Operation, operation_named
 from .planned import Damage
 
 ANY_LOSS = -1
@@ -26,7 +27,8 @@ def accepted_loss(value: object, _: str = "") -> int:
     if word.isdecimal():
         return int(word)
     raise StatedbError(
-        f"statedb_accept_loss is {value!r}. Use true, false, or the most messages that may be lost.", code="bad_setting"
+        f"{name_of('accept_loss')} is {value!r}. Use true, false, or the most messages that may be lost.",
+        code="bad_setting",
     )
 
 
@@ -38,7 +40,7 @@ class Settings:
     end_foreign_holders: bool = False
     settle_seconds: float = declare(10, kind="float")
     start_timeout: float = declare(120, kind="float")
-    command: str = "ansible-playbook hermes_ops.statedb.recover"  # how to run this again, for messages
+    command: str = ""  # unused
     operation: str = RECOVER
     restore_from: str | None = None
     upload_label: str | None = None  # the uploaded copy's name on the workstation
@@ -55,22 +57,26 @@ class Settings:
     def operator(self) -> str:
         return locking.WATCHDOGS if self.unattended else locking.operator()
 
+    @property
+    def kind(self) -> Operation:
+        return operation_named(self.operation)
+
     def __post_init__(self) -> None:
-        if self.sessions and self.operation == RESTORE:
-            self.operation = RESTORE_SESSIONS
-        if self.sessions and self.operation not in FROM_A_COPY:
-            raise StatedbError(
-                "statedb_sessions is set, but only hermes_ops.statedb.restore can work on single conversations. Run "
-                "that, or leave the variable out.",
-                code="bad_setting",
-            )
+        if self.sessions:
+            if not self.kind.for_sessions:
+                raise StatedbError(
+                    f"{name_of('sessions')} is set, but only a restore can work on single conversations.",
+                    step("Run {restore}, or leave it out."),
+                    code="bad_setting",
+                )
+            self.operation = self.kind.for_sessions
         if bool(self.controls.stop_command) != bool(self.controls.start_command):
             raise StatedbError(
-                "Only one of statedb_stop_command and statedb_start_command is set. Set both, or neither.",
+                f"Only one of {name_of('stop_command')} and {name_of('start_command')} is set. Set both, or neither.",
                 code="bad_setting",
             )
         if self.settle_seconds < 0 or self.start_timeout <= 0:
             raise StatedbError(
-                "statedb_settle_seconds cannot be negative, and statedb_start_timeout must be above 0.",
+                f"{name_of('settle_seconds')} cannot be negative, and {name_of('start_timeout')} must be above 0.",
                 code="bad_setting",
             )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
+from ..catalog import candidates
 from ..catalog.increments import chains
+from ..catalog.offsite import place
 from ..catalog.snapshots import manifests
 from ..errors import StatedbError, explain
 from ..findings import UNKNOWN, Finding, finding
@@ -13,7 +15,7 @@ from ..health.result import Probe
 from ..hermes import homes
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import holders
+from ..host import accounts, files, holders
 from ..sqlitefile.pages import SIDECARS
 from . import retired_wal
 from .journal import Journal
@@ -50,6 +52,20 @@ def examine_named(store: Store, depth: str) -> Probe:
     if homes.hides_profiles(store.folder):
         result["not_checked"].append(f"The profiles in {os.path.join(store.folder, 'profiles')} cannot be listed")
     return result
+
+
+def ever_had_a_store(store: Store) -> bool:
+    if any(files.may_exist(store.path + suffix) for suffix in ("", *SIDECARS)) or holders.scan(store.path).holders:
+        return True
+    if not store.account.may_write(store.folder) and os.path.isdir(store.folder) and not accounts.is_root():
+        return True  # cannot tell, so assume that it had one
+    with store.account.acting():
+        if candidates.of(store):
+            return True
+    try:
+        return place.has_a_copy(store)
+    except StatedbError:
+        return True
 
 
 def require_a_store(store: Store) -> None:

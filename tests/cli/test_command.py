@@ -89,6 +89,16 @@ def test_recover_writes_a_partial_output_only_when_allowed(store, inline, tmp_pa
         (["recover", "--source", "state.db", "--output", "no/new.db"], "does not exist. Create it"),
         (["snapshot", "typo.db"], "typo.db is missing or empty"),
         (["snapshot", "state.db", "--dest", "state.db"], "Name a folder"),
+        (["restore", "state.db", "--at", "latest"], "one of the arguments --output --in-place is required"),
+        (["restore", "state.db", "--in-place", "--output", "new.db"], "not allowed with"),
+        (["restore", "state.db", "--output", "new.db"], "--output needs --at"),
+        (["restore", "state.db", "--at", "latest", "--output", "new.db", "--check"], "only goes with --in-place"),
+        (["restore", "state.db", "--in-place", "--session", " "], "--session is empty"),
+        (["heal", "state.db", "--accept-loss", "some"], "--accept-loss is 'some'"),
+        (["heal", "state.db", "--stop-command", "true"], "Only one of --stop-command and --start-command"),
+        (["heal", "state.db", "--work-dir", "nowhere"], "nowhere'. Give the full path of a folder"),
+        (["heal", "typo.db"], "typo.db, and nothing shows that there was"),
+        (["reset", "kanban.db"], "is not the session store"),
         (["probe", "state.db", "--depth", "deep"], "invalid choice"),
     ],
 )
@@ -138,7 +148,7 @@ def test_each_commands_help_has_an_example_that_it_accepts(capsys):
     with pytest.raises(SystemExit):
         main.main(["--help"])
     commands = re.findall(r"^    ([a-z-]+)\s", capsys.readouterr().out, re.MULTILINE)
-    assert len(commands) == 12
+    assert len(commands) == 14
     for command in commands:
         with pytest.raises(SystemExit):
             main.main([command, "--help"])

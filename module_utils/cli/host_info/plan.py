@@ -8,8 +8,8 @@ from ...health import probe
 from ...hermes import service_discovery
 from ...hermes.store import Store, Wanted
 from ...host import holders
+from ...next_step import step
 from ...recovery import outcome, plan, store_probe
-from ...recovery.operations.request import COMPACT, RECOVER, RESTORE
 from ...recovery.settings import Settings
 from ...watchdog import offsite_access
 from . import stores
@@ -26,15 +26,15 @@ def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, object
 
     if examine == PLAN:
         wanted = wanted._replace(with_held_keys=offsite_access.with_held_keys)
-    return stores.survey(wanted, describe, to_restore=settings.operation == RESTORE)
+    return stores.survey(wanted, describe, to_restore=settings.kind.from_a_copy and settings.kind.starts_over)
 
 
 def _require_one_store(found: list[Store], settings: Settings) -> None:
     """Refuse several stores: a copy belongs to one store, and nobody should reset or roll back several by mistake."""
-    if settings.operation not in (RECOVER, COMPACT):
+    if not settings.kind.keeps_the_rows:
         raise StatedbError(
-            f"This host has several stores ({', '.join(store.path for store in found)}). Say which is meant, with "
-            "statedb_profiles and statedb_hermes_home. Nothing was changed.",
+            f"This host has several stores ({', '.join(store.path for store in found)}).",
+            step("Say which is meant, with {profiles} and {hermes_home}. Nothing was changed."),
             code="several_stores",
         )
 

@@ -6,14 +6,13 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...catalog import candidates
-from ...catalog.offsite import place
 from ...errors import StatedbError
 from ...hermes import discovery, homes, launches
 from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, holders, mounts, processes
-from ...host.accounts import NEEDS_ROOT, Account, NeedsRoot
-from ...sqlitefile.pages import SIDECARS
+from ...host.accounts import Account, NeedsRoot
+from ...next_step import advice, step
+from ...recovery.store_probe import ever_had_a_store
 
 Described = Mapping[str, Any]  # what the module returns for one store
 
@@ -28,7 +27,7 @@ def survey(
     needs_root = bool(others) or is_blind or not (found or accounts.is_root())
     unseen = []
     if others:
-        unseen.append(f"The Hermes of {', '.join(others)} was not looked at. {NEEDS_ROOT}")
+        unseen.append(str(NeedsRoot(f"The Hermes of {', '.join(others)} was not looked at.")))
     mine = [(home, account) for home, account in found if accounts.is_root() or account.uid == os.geteuid()]
     for home, account in mine:
         with account.acting():
@@ -71,7 +70,7 @@ def _on_slow_engines(wanted: Wanted) -> list[str]:
         return []
     return [
         f"{each} was slow to list its containers, and was not waited for, since nothing shows that a Hermes is in one. "
-        "If a stopped container has a Hermes home, name that home with statedb_hermes_home."
+        + advice("If a stopped container has a Hermes home, name that home with {hermes_home}.")
         for each in sorted(containers.passed_over)
     ]
 
@@ -82,12 +81,10 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str])
             f"{wanted.user}'s ~/.hermes" if wanted.user else "any user's ~/.hermes, or in any running Hermes"
         )
         limit = "" if accounts.is_root() else f" that {accounts.current().name} may use without root"
-        lost = " If the home is lost, run hermes_ops.statedb.rebuild." if wanted.offsite else ""
-        raise StatedbError(
-            f"No Hermes home{limit} was found in {where}. Set statedb_hermes_home, or take this host out of the "
-            f"group.{lost}",
-            code="no_home",
-        )
+        steps = [step("Set {hermes_home}, or take this host out of the group.")]
+        if wanted.offsite:
+            steps.append(step("If the home is lost, run {rebuild}."))
+        raise StatedbError(f"No Hermes home{limit} was found in {where}.", *steps, code="no_home")
     stores = []
     known: set[str] = set()
     for home, account in found:
@@ -107,7 +104,8 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str])
     unknown = [name for name in wanted.profiles if name not in known]
     if unknown:
         raise StatedbError(
-            f"There is no profile {unknown[0]!r} here, only {', '.join(sorted(known))}. Correct statedb_profiles.",
+            f"There is no profile {unknown[0]!r} here, only {', '.join(sorted(known))}.",
+            step("Correct {profiles}."),
             code="bad_setting",
         )
     return list({store.path: store for store in stores}.values())
@@ -125,20 +123,6 @@ def _paths_in(home: str, account: Account) -> list[str]:
     with account.acting():
         folders = homes.profiles(home).values()
     return [os.path.realpath(os.path.join(folder, homes.STORE)) for folder in folders]
-
-
-def ever_had_a_store(store: Store) -> bool:
-    if any(files.may_exist(store.path + suffix) for suffix in ("", *SIDECARS)) or holders.scan(store.path).holders:
-        return True
-    if not store.account.may_write(store.folder) and os.path.isdir(store.folder) and not accounts.is_root():
-        return True  # cannot tell, so assume that it had one
-    with store.account.acting():
-        if candidates.of(store):
-            return True
-    try:
-        return place.has_a_copy(store)
-    except StatedbError:
-        return True
 
 
 def _shows_more_to_root(store: Store) -> bool:

@@ -15,6 +15,7 @@ from ...host import capture, files
 from ...host.accounts import NeedsRoot
 from ...host.lease import Lease
 from ...host.records import BadRecord
+from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...sqlitefile.schema import Schema
@@ -25,7 +26,7 @@ from ..consent import Consent, objection
 from ..diff import rebase
 from ..journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK, read_report
 from ..operations import deleted_files, left_behind
-from ..operations.request import RECOVER, STARTS_OVER, TAKES_DELETED_FILES, Request
+from ..operations.request import Request
 from .swap import swap
 
 
@@ -72,9 +73,9 @@ class _Installation:
         report, earlier = None, deleted_files.beside(self._captured)
         with suppress(BadRecord):
             report = read_report(self.folder)
-        if self.request.operation not in TAKES_DELETED_FILES and deleted_files.at_stake(seen):
-            message = "Files were deleted under Hermes just before the stop. Run hermes_ops.statedb.recover first."
-            raise StatedbError(message, code="recover_first")
+        if not self.request.kind.takes_deleted_files and deleted_files.at_stake(seen):
+            message = "Files were deleted under Hermes just before the stop."
+            raise StatedbError(message, step("Run {recover} first."), code="recover_first")
         if report and report.get("caught_up_early"):
             self._captured = os.path.join(self.folder, late_rows.SECOND)
         went_back = False
@@ -82,7 +83,7 @@ class _Installation:
             with _lease(self.path, self.all_seen) as lease:
                 changes = self._since_capture(report, lease, earlier, seen)
                 reason, went_back = self._install(changes, report, lease), changes.went_back
-        elif files.exists(self._new) or self.request.operation != RECOVER or not self.request.is_sound:
+        elif files.exists(self._new) or not (self.request.kind.repairs and self.request.is_sound):
             reason = "the report of the prepared store could not be read"
         else:
             reason = "the deleted files held rows" if deleted_files.at_stake(seen) else None
@@ -115,7 +116,7 @@ class _Installation:
         captures.copy_store(self.path, stopped, self.request.operation)
         files.sync_tree(os.path.dirname(stopped))
         copies = [stopped]
-        if self.request.operation == RECOVER and files.exists(self._captured):
+        if self.request.kind.repairs and files.exists(self._captured):
             copies.append(self._captured)
         stamp = _stamp(self.path)
         built = build.build(self.path, copies[::-1] if went_back else copies, seen, self.folder, self.request)
@@ -124,8 +125,7 @@ class _Installation:
             return
         report["notes"].append(f"It was built again while Hermes was stopped, because {reason}.")
         report["rebuilt_after_stop"] = True
-        if refusal := objection(report, self.consent):
-            raise StatedbError(f"The store changed after its capture: {reason}. {refusal}", code=refusal.code)
+        self._ask_again(report, f"The store changed after its capture: {reason}.")
         with _lease(self.path, self.all_seen) as lease:
             if _stamp(self.path) != stamp:
                 message = f"Something wrote to {self.path} while Hermes was stopped. Find it with statedb fd-check."
@@ -134,7 +134,7 @@ class _Installation:
 
     def _install(self, changes: Changes, report: Report, lease: Lease | None) -> str | None:
         """Catch up and swap. Returns the reason if the changes could not be applied, else None."""
-        if self.request.operation in STARTS_OVER:
+        if self.request.kind.starts_over:
             self._swap(self._leave_behind(changes, report, lease), lease)
             return None
         if changes.doubts:
@@ -147,11 +147,14 @@ class _Installation:
     def _leave_behind(self, changes: Changes, report: Report, lease: Lease | None) -> Report:
         added = changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys()
         report = left_behind.add_loss(report, len(added))
-        if refusal := objection(report, self.consent):
-            raise StatedbError(f"Hermes stored more messages after the capture. {refusal}", code=refusal.code)
+        self._ask_again(report, "Hermes stored more messages after the capture.")
         with ExitStack() as stack:
             left_behind.pass_on(late_rows.opened(self.path, lease, stack), self._new)
         return report
+
+    def _ask_again(self, report: Report, why: str) -> None:
+        if refusal := objection(report, self.consent):
+            raise StatedbError(f"{why} {refusal.cause}", *refusal.steps, code=refusal.code)
 
     def _swap(self, report: Report, lease: Lease | None) -> None:
         report = {"catch_up": {}, **report, "output": self.path, "new_file": files.identity(self._new)}

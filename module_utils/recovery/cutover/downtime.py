@@ -15,6 +15,7 @@ from ...hermes.services import Services
 from ...host import disk, freezer, holders, processes
 from ...host.holders import Holder, Scan
 from ...host.processes import Process
+from ...next_step import name_of, step
 from ...process import worker
 from .. import captures
 from ..journal import DELETED, START, STOP, Journal
@@ -35,7 +36,7 @@ class Downtime:
         self._quiet_at: float | None = None
         self._told: list[Process] = []  # the processes that the stop command should end
 
-    def offline(self, journal: Journal, step: str, work: Callable[[bool], T]) -> T:
+    def offline(self, journal: Journal, state: str, work: Callable[[bool], T]) -> T:
         """Stop Hermes and call `work`. Both are retried if a service restarts by itself in between. `work` receives
         whether the scan could see every process."""
         store = journal.store
@@ -44,7 +45,7 @@ class Downtime:
             scan = holders.scan(store.path)
             if scan.holders or not self._quiet_at:
                 self.stop()
-            journal.step(step)
+            journal.step(state)
             progress.report("catching up")
             return work(scan.complete)
 
@@ -69,9 +70,11 @@ class Downtime:
         except StatedbError as error:
             # The command may have told Hermes to exit before it failed, and then Hermes has to be started again.
             self._wait_for_exits(_AFTER_A_FAILED_STOP)
-            raise _not_stopped(f"{error} Find out why") from None
+            steps = (*error.steps, step("Find out why, then run this again."))
+            raise StatedbError(f"Hermes did not stop: {error.cause}", *steps, code="stop_failed") from None
         if late := self._wait_for_exits(_SLOWEST_EXIT):
-            raise _not_stopped(f"pid {late.pid} still runs after statedb_stop_command. Check that command")
+            cause = f"Hermes did not stop: pid {late.pid} still runs after {name_of('stop_command')}."
+            raise StatedbError(f"{cause} Check that command, then run this again.", code="stop_failed")
         signalled: set[int] = set()
         deadline = self._deadline(_EXIT_PATIENCE)
         while left := [holder for _, scan in self._scans() for holder in scan.holders]:
@@ -152,12 +155,8 @@ class Downtime:
                 more = journal.data.get("more_deleted", [])
                 place = f"{DELETED}-{len(more) + 2}" if journal.has(DELETED) else DELETED
                 # The folder gets its final name only once it is complete.
-                captures.keep(journal.store, journal.path(place + ".partial"), journal.data["operation"], frozen=True)
+                captures.keep(journal.store, journal.path(place + ".partial"), journal.kind.name, frozen=True)
                 journal.record(unsaved_views=True, more_deleted=more if place == DELETED else [*more, place])
                 journal.rename(place + ".partial", place)
             freezer.send(pids, signal.SIGKILL)
         return pids
-
-
-def _not_stopped(cause_and_advice: str) -> StatedbError:
-    return StatedbError(f"Hermes did not stop: {cause_and_advice}, then run this again.", code="stop_failed")

@@ -8,17 +8,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ...errors import NotBegun, StatedbError
+from ...errors import Busy, NotBegun, StatedbError, reason_of
 from ...findings import STALE_HANDLES
 from ...hermes import homes, service_discovery, services
 from ...hermes.store import Store
 from ...host import container_units, disk, files, holders
+from ...next_step import step
 from ...process import detach
 from .. import journal as steps
-from .. import locking, outcome, plan, retention
+from .. import locking, outcome, plan, prepare, retention
 from ..formats import JournalFields
 from ..journal import Journal
-from ..operations.request import COMPACT, RECOVER, TAKES_DELETED_FILES
+from ..operations.request import RECOVER
 from ..outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, Result
 from ..settings import Settings
 from . import verification
@@ -28,6 +29,14 @@ from .store_run import StoreRun
 _START_PATIENCE = 30.0
 # One scan of /proc can miss a script that forks and exits meanwhile, or a process in the middle of an exec.
 _QUIET_LOOKS = 5
+
+
+def begin(store: Store, settings: Settings) -> Result:
+    """Finishes what an earlier run has left, then takes steps 1 to 3."""
+    try:
+        return prepare.prepare(store, settings, resume(store, settings))
+    except Busy as error:
+        return outcome.turned_away(store, error)
 
 
 def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Result]:
@@ -48,12 +57,20 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
         ended = [Journal(each.store, each.folder) for each in journals]
         begun = {one.journal.folder for group in groups for one in group}
         if cause and any(each.state == steps.PREPARED for each in ended):
-            raise NotBegun(f"{cause} Nothing was stopped.", code=cause.code)
+            raise NotBegun(f"{cause.cause} Nothing was stopped.", *cause.steps, code=cause.code)
         results = [outcome.of(each, changed=each.folder in begun, cause=cause) for each in ended]
         for journal, result in zip(ended, results):
-            if journal.data.get("operation") == COMPACT and result["outcome"] == RECOVERED:
+            if journal.kind.is_upkeep and result["outcome"] == RECOVERED:
                 outcome.add_pruned(result, retention.prune(journal.store, dry_run=False), "Removed")
         return results
+
+
+def conclude(prepared: Sequence[tuple[Store, str]], settings: Settings, withdrawal: str | None = None) -> list[Result]:
+    """Commits the incidents, or withdraws them for that reason. A refusal to begin is each store's result."""
+    try:
+        return withdraw(prepared, withdrawal) if withdrawal else commit(prepared, settings)
+    except (Busy, NotBegun) as error:
+        return [outcome.turned_away(store, error) for store, _ in prepared]
 
 
 def withdraw(prepared: Sequence[tuple[Store, str]], reason: str) -> list[Result]:
@@ -63,7 +80,7 @@ def withdraw(prepared: Sequence[tuple[Store, str]], reason: str) -> list[Result]
         with locking.as_operator(store):
             journal = Journal.named(store, incident)
             if journal.state == steps.PREPARED:
-                _refuse(journal, reason, code="withdrawn")
+                _refuse(journal, StatedbError(reason, code="withdrawn"))
             results.append(outcome.of(journal, changed=False))
     return results
 
@@ -109,10 +126,14 @@ def _running(store: Store, settings: Settings) -> services.Services:
 
 
 def _grouped(runs: list[StoreRun]) -> list[list[StoreRun]]:
-    """Group the stores that share a service."""
+    """Group the stores that share a service, or another process that has to end."""
+
+    def marks(one: StoreRun) -> set[object]:
+        return one.running.marks | {holder.process.pid for holder in one.running.foreign}
+
     groups: list[list[StoreRun]] = []
     for one in runs:
-        linked = [group for group in groups if any(each.running.marks & one.running.marks for each in group)]
+        linked = [group for group in groups if any(marks(each) & marks(one) for each in group)]
         groups = [group for group in groups if group not in linked]
         groups.append([*(each for group in linked for each in group), one])
     return groups
@@ -123,9 +144,9 @@ def _may_stop(group: list[StoreRun], settings: Settings) -> bool:
     for one in group:
         scan = holders.scan(one.store.path)
         refusals += plan.stop_refusals(one.running, scan, settings)
-        if scan.stale and one.journal.data["operation"] not in TAKES_DELETED_FILES:
-            reason = f"{scan.stale[0]} holds deleted files now. Run hermes_ops.statedb.recover first."
-            refusals.append(StatedbError(reason, code="recover_first"))
+        if scan.stale and not one.journal.kind.takes_deleted_files:
+            reason = f"{scan.stale[0]} holds deleted files now."
+            refusals.append(StatedbError(reason, step("Run {recover} first."), code="recover_first"))
         # The journal is the Hermes user's word. Root must not stop the users of a file that a link now leads to.
         status = files.status_of(one.store.path)
         is_anothers = status and status.st_uid != one.store.account.uid
@@ -134,13 +155,13 @@ def _may_stop(group: list[StoreRun], settings: Settings) -> bool:
             refusals.append(StatedbError(reason, code="store_changed"))
     if refusals:
         for one in group:
-            _refuse(one.journal, " ".join(dict.fromkeys(map(str, refusals))), code=refusals[0].code)
+            _refuse(one.journal, *{str(each): each for each in refusals}.values())
     return not refusals
 
 
-def _refuse(journal: Journal, reason: str, *, code: str) -> None:
+def _refuse(journal: Journal, *refusals: StatedbError) -> None:
     journal.discard_work()
-    journal.step(steps.END, outcome=REFUSED, message=reason, code=code)
+    journal.step(steps.END, outcome=REFUSED, message=" ".join(map(str, refusals)), **reason_of(*refusals))
 
 
 def _run_all(groups: list[list[StoreRun]], settings: Settings) -> None:
@@ -150,7 +171,7 @@ def _run_all(groups: list[list[StoreRun]], settings: Settings) -> None:
         if failed:
             reason = "Another store's recovery on this host has failed. Run this again."
             for one in group:
-                _refuse(one.journal, reason, code="other_store_failed")
+                _refuse(one.journal, StatedbError(reason, code="other_store_failed"))
         else:
             _run(group, settings)
             failed = any(one.journal.data["outcome"] != RECOVERED for one in group)

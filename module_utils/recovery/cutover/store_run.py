@@ -14,11 +14,12 @@ from ...health import probe
 from ...hermes.services import Services
 from ...hermes.store import Store
 from ...host.records import BadRecord
+from ...next_step import advice, worded
 from .. import consent, inputs, timeline
 from .. import journal as steps
 from ..journal import Journal
 from ..operations import unsaved_turns
-from ..operations.request import MERGE, RECOVER, RESTORE_SESSIONS, ROLLBACK, STARTS_OVER, Request
+from ..operations.request import Request
 from ..outcome import FAILED, RECOVERED, ROLLED_BACK
 from ..settings import Settings
 from . import catch_up, swap, verification
@@ -27,11 +28,6 @@ from .verification import Trouble
 
 Ending = tuple[str, str]  # the outcome and its message
 
-_ADVICE = {
-    verification.SERVICE: "Hermes did not start: {}. Read its log, and start it by hand.",
-    verification.HANDLES: "{}. Find what deletes the sidecars, and do not restart that process: run this again.",
-    verification.TEST: "it could not be proven to work: {}. Run hermes_ops.statedb.health.",
-}
 _CODES = {
     verification.SERVICE: "start_failed",
     verification.HANDLES: "deleted_files_held",
@@ -68,7 +64,7 @@ class StoreRun:
             downtime.offline(self.journal, steps.SWAP, work)
         except Exception as error:
             self.cause = explain(error)
-        if self.settings.import_unsaved and self.settings.operation == RECOVER and not self.cause:
+        if self.settings.import_unsaved and self.settings.kind.repairs and not self.cause:
             self._import_unsaved_turns()
 
     def _import_unsaved_turns(self) -> None:
@@ -135,6 +131,8 @@ class StoreRun:
             if result == RECOVERED and is_whole:
                 self.journal.discard(steps.CAPTURE)  # the replaced files or the store hold the same rows
         self.journal.data["failed_writes"] = timeline.failed_writes(self.store)
+        if self.cause:
+            self.journal.data.update({"cause": self.cause.cause, "next_steps": worded(self.cause.steps)})
         code = None if result == RECOVERED else self._code
         installed = self.swapped and result != ROLLED_BACK
         self.journal.step(steps.END, outcome=result, message=message, code=code, installed=installed)
@@ -169,7 +167,7 @@ class StoreRun:
 
     def _back_in_service(self, result: str, message: str, trouble: Trouble | None) -> Ending:
         if trouble:
-            return FAILED, f"{message} {_ADVICE[verification.SERVICE].format(trouble.message.rstrip('.'))}"
+            return FAILED, f"{message} {_advice(trouble._replace(kind=verification.SERVICE))}"
         if self.journal.data.get("may_yet_exit"):
             return result, f"{message} Hermes never stopped. If it exits after all, the next run starts it."
         return result, f"{message} Hermes runs on it again." if self.running else message
@@ -191,24 +189,22 @@ class StoreRun:
             return RECOVERED, f"{self._in_place}, and {tried}.{remark}"
         if trouble.kind == verification.STORE and self.swapped:
             return self._roll_back(trouble, downtime)
-        advice = _ADVICE.get(trouble.kind, _ADVICE[verification.TEST]).format(trouble.message.rstrip("."))
-        return FAILED, f"{self._in_place}{' and was kept' if self.swapped else ''}, but {advice}{remark}"
+        return FAILED, f"{self._in_place}{' and was kept' if self.swapped else ''}, but {_advice(trouble)}{remark}"
 
     def _begin_a_new_history(self) -> None:
         """Take a snapshot now if the earlier ones would make the probe misjudge the new store. That can happen when the
         operator chose the store, or when its messages were renumbered."""
-        store, operation, report = self.store, self.journal.data.get("operation"), self.journal.report()
+        store, kind, report = self.store, self.journal.kind, self.journal.report()
         is_renewed = report and (report.get("history_lost") or report.get("united"))
-        if not (self.swapped and (is_renewed or operation in (*STARTS_OVER, ROLLBACK))):
+        if not (self.swapped and (is_renewed or kind.starts_over or kind.undoes)):
             return
         with suppress(StatedbError):
             history = manifests.history(store)
             result = probe.probe(store, probe.QUICK, history)
             remarks = {each["check"] for each in result["findings"]} | {each["check"] for each in result["advisories"]}
             # After a merge, old snapshots show restored rows as deleted. After a wipe, they have another identity.
-            is_outdated = history and (
-                operation in (MERGE, RESTORE_SESSIONS) or self.journal.data.get("verdict") == WIPED
-            )
+            adds_rows = kind.from_a_copy and not kind.starts_over
+            is_outdated = history and (adds_rows or self.journal.data.get("verdict") == WIPED)
             if is_outdated or remarks & {"history", *HEADLINES}:
                 dest = store.snapshots
                 store.runtime.call(take.take, path=store.path, dest=dest, dry_run=False, after_operation=True)
@@ -235,3 +231,12 @@ class StoreRun:
             result, message = FAILED, f"{failure} It was kept, because {str(explain(error)).rstrip('.')}."
         down = verification.verify_running(self.running, self.settings, downtime.start())
         return self._back_in_service(result, message, down)
+
+
+def _advice(trouble: Trouble) -> str:
+    what = trouble.message.rstrip(".")
+    if trouble.kind == verification.SERVICE:
+        return f"Hermes did not start: {what}. Read its log, and start it by hand."
+    if trouble.kind == verification.HANDLES:
+        return f"{what}. Find what deletes the sidecars, and do not restart that process: run this again."
+    return f"it could not be proven to work: {what}. " + advice("Run {health}.")

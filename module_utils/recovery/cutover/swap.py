@@ -34,7 +34,7 @@ def swap(path: str, lease: Lease | None, new: str, aside: str) -> None:
         _link_aside(path, aside)
         if lease.broken:
             unlink_aside(path, aside)
-            raise Busy(f"A process opened {path} just before the swap.", code="foreign_holder")
+            raise Busy(f"A process opened {path} just before the swap. Run this again.", code="foreign_holder")
         try:
             if len(held) > 1:
                 # The old file needs its WAL, and the new one must never see it. The folded copy bridges the gap.
@@ -68,7 +68,9 @@ def _fill_vacancy(path: str, new: str, aside: str) -> None:
         files.publish(new, path)
     except StatedbError:
         unlink_aside(path, aside)
-        raise Busy(f"A process made a new {path} just before the swap.", code="foreign_holder") from None
+        raise Busy(
+            f"A process made a new {path} just before the swap. Run this again.", code="foreign_holder"
+        ) from None
 
 
 def _fold(path: str, lease: Lease, target: str) -> bool:

@@ -11,6 +11,7 @@ from ...errors import StatedbError
 from ...hermes import homes, runtime
 from ...hermes.tables import LEASES, META, VERSION
 from ...host import capture, disk, programs
+from ...next_step import step
 from ...quantities import size_text
 from ...salvage import recover
 from ...salvage.formats import Report
@@ -48,8 +49,8 @@ def compact(state: str, request: Request, work: str) -> Report:
         raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
     if not report["complete"]:
         raise StatedbError(
-            "Not every row could be carried over as it is. Run hermes_ops.statedb.health, and "
-            "hermes_ops.statedb.recover if it says so.",
+            "Not every row could be carried over as it is.",
+            step("Run {health}, and {recover} if it says so."),
             code="not_verified",
         )
     if note:

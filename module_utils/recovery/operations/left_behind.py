@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from ...errors import Unreadable
 from ...hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_later_generation, is_plausible_time
 from ...host import files
+from ...next_step import advice
 from ...salvage.formats import LeftBehind, Report
 from ...salvage.merge.loss_span import session_ids
 from ...salvage.read.source import Source
@@ -41,7 +42,7 @@ def account_for(report: Report, state: str, new: str) -> Report:
         is_blank = old.database.schema_intact and not old.schema.entries
         all_read = is_blank or bool(reader and reader.tree.intact and read == reader.count() and not old.doubts)
     if not all_read:
-        report["notes"].append("Not all of the old store can be read; hermes_ops.statedb.recover may save more of it.")
+        report["notes"].append(advice("Not all of the old store can be read; {recover} may save more of it."))
         report["complete"], report["message_loss"]["at_most"] = False, None
     first_at, last_at = times or (None, None)
     left = LeftBehind(messages=0, sessions=len(sessions), first_at=first_at, last_at=last_at)

@@ -6,6 +6,7 @@ from ...catalog.increments import replay
 from ...errors import StatedbError, Unreadable
 from ...hermes.tables import MESSAGES
 from ...host import disk
+from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...salvage.options import Options
@@ -39,8 +40,13 @@ def mend(states: list[str], seen: list[str], request: Request, work: str, predic
             )
         except Unreadable as error:
             raise StatedbError(
-                f"{error} For one on the workstation, run hermes_ops.statedb.restore; with none at all, "
-                "hermes_ops.statedb.reset.",
+                error.cause,
+                *error.steps,
+                step(
+                    "For one on the workstation, run {restore} with {restore_upload}.",
+                    otherwise=step("Add it with {extra_sources}."),
+                ),
+                step("With none at all, run {reset}."),
                 code="no_copy",
             ) from None
     if report["complete"] and any(deleted_files.name_of(view).startswith(deleted_files.OWN_WAL) for view in seen):
@@ -58,7 +64,7 @@ def merge(state: str, request: Request, work: str) -> Report:
     for source in theirs:
         if source["problem"] or source["relation"] in (None, FOREIGN):
             reason = source["problem"] or f"{source['path']} is a copy of another store."
-            raise StatedbError(f"{reason} Name another file in statedb_restore_from.", code="unusable_copy")
+            raise StatedbError(reason, step("Name another file in {restore_from}."), code="unusable_copy")
     if not any(source["rows_used"] for source in theirs):
         raise NothingToDo("The store has every row that this file holds.")
     own = report["sources"][0]["path"]

@@ -5,27 +5,107 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...catalog.sources import Origin
 from ...errors import StatedbError
+from ...findings import DAMAGED, SEARCH_DAMAGED, STALE_HANDLES, WIPED
 from ...hermes.transcripts import Progress
 
-RECOVER, RESTORE, MERGE, ROLLBACK, RESET, COMPACT = OPERATIONS = (
-    "recover",
-    "restore",
-    "merge",
-    "rollback",
-    "reset",
-    "compact",
+RECOVER, RESTORE, MERGE, ROLLBACK, RESET = "recover", "restore", "merge", "rollback", "reset"
+
+
+class Operation(NamedTuple):
+    """All that sets one operation apart. The sequence that installs its store is the same for all."""
+
+    name: str
+    builder: str = ""  # a function of this package, by name, since a plan must not import what builders need
+    purpose: str = ""  # for the plan, with {} for the copy
+    done: str = "recovered"
+    tolerates: tuple[str, ...] = ()  # the faults that the store may have beforehand
+    needs_confirmation: bool = False
+    discards_all: bool = False  # the confirmation is then the consent to any loss
+    repairs: bool = False  # it works from the store's faults, and draws on every copy for what they have cost
+    undoes: bool = False  # it puts the last incident's old file back as it is
+    from_a_copy: bool = False
+    for_sessions: str | None = None  # the operation that does the same to single conversations
+    starts_over: bool = False  # it also discards what Hermes wrote while it ran
+    keeps_the_rows: bool = False  # it has no choice to make, so several stores may be meant
+    is_upkeep: bool = False  # it takes a snapshot first, and removes spent incidents afterwards
+
+    @property
+    def takes_deleted_files(self) -> bool:
+        """Any other operation would silently leave out the rows that a process holds in deleted files."""
+        return STALE_HANDLES in self.tolerates
+
+
+_ANY_FAULT = (WIPED, DAMAGED, SEARCH_DAMAGED, STALE_HANDLES)
+_OFFERED = (
+    Operation(RECOVER, "recover.mend", tolerates=_ANY_FAULT, repairs=True, keeps_the_rows=True),
+    Operation(
+        RESTORE,
+        "restore.restore",
+        "put {} in its place",
+        "restored",
+        tolerates=(WIPED, DAMAGED, SEARCH_DAMAGED),
+        from_a_copy=True,
+        for_sessions="restore_sessions",
+        starts_over=True,
+    ),
+    Operation(
+        MERGE,
+        "recover.merge",
+        "add the rows that only {} has",
+        "merged",
+        tolerates=(SEARCH_DAMAGED,),
+        needs_confirmation=True,  # it can bring back what was deleted on purpose
+        from_a_copy=True,
+        for_sessions=MERGE,
+    ),
+    Operation(
+        ROLLBACK,
+        "rollback.undo",
+        "put {} back, with what was written since",
+        "undone",
+        tolerates=(SEARCH_DAMAGED,),
+        undoes=True,
+    ),
+    Operation(
+        RESET,
+        "restore.reset",
+        "put an empty store in its place",
+        "reset",
+        tolerates=_ANY_FAULT,
+        needs_confirmation=True,
+        discards_all=True,
+        starts_over=True,
+    ),
+    Operation(
+        "compact",
+        "compact.compact",
+        "compact it, if there is enough to gain",
+        "compacted",
+        keeps_the_rows=True,
+        is_upkeep=True,
+    ),
 )
-# A restore of some conversations. It is no operation of its own to an operator, who names them in statedb_sessions.
-RESTORE_SESSIONS = "restore_sessions"
-FROM_A_COPY = (RESTORE, RESTORE_SESSIONS, MERGE)
-# These operations also discard what Hermes wrote while they ran.
-STARTS_OVER = (RESTORE, RESET)
-# Any other operation would silently leave out the rows that a process holds in deleted files.
-TAKES_DELETED_FILES = (RECOVER, RESET)
+# To an operator this is a restore with some conversations named.
+_OF_SESSIONS = Operation(
+    "restore_sessions",
+    "restore.restore_sessions",
+    "put back only the named conversations, from {}",
+    "restored",
+    tolerates=(SEARCH_DAMAGED,),
+    from_a_copy=True,
+    for_sessions="restore_sessions",
+)
+OPERATIONS = {each.name: each for each in (*_OFFERED, _OF_SESSIONS)}
+CHOICES = [each.name for each in _OFFERED]
+
+
+def operation_named(name: str) -> Operation:
+    """A later release's journal can name one that we do not have."""
+    return OPERATIONS.get(name) or Operation(name)
 
 
 class NothingToDo(StatedbError):
@@ -36,6 +116,8 @@ class NothingToDo(StatedbError):
 
 @dataclass
 class Request:
+    """A journal holds these fields by name."""
+
     operation: str = RECOVER
     named: list[str] = field(default_factory=list)  # for a rollback: the old store, and the new one as it was built
     found: list[str] = field(default_factory=list)
@@ -53,3 +135,7 @@ class Request:
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> Request:
         return cls(**{each.name: facts[each.name] for each in dataclasses.fields(cls) if each.name in facts})
+
+    @property
+    def kind(self) -> Operation:
+        return operation_named(self.operation)

@@ -11,6 +11,7 @@ from ...errors import StatedbError, Unreadable
 from ...hermes import runtime, selftest
 from ...hermes.tables import MESSAGES, SESSIONS
 from ...host import capture, disk
+from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...salvage.options import Options
@@ -32,7 +33,7 @@ def restore(state: str, request: Request, work: str) -> Report:
     source = report["sources"][0]
     # Otherwise salvage would silently use another copy that it found, in place of the requested one.
     if source["problem"]:
-        raise StatedbError(f"{source['problem']} Name another copy in statedb_restore_from.", code="unusable_copy")
+        raise StatedbError(source["problem"], step("Name another copy in {restore_from}."), code="unusable_copy")
     return _succeed(
         state, report, request, work, f"The store has the conversations of {source['path']}, and no others."
     )
@@ -57,7 +58,8 @@ def reset(state: str, request: Request, work: str) -> Report:
     hermes = runtime.here()
     if not hermes.is_hermes:
         raise StatedbError(
-            "Only Hermes can make an empty store, and its interpreter was not found. Set statedb_hermes_python.",
+            "Only Hermes can make an empty store, and its interpreter was not found.",
+            step("Set {hermes_python}."),
             code="no_interpreter",
         )
     with disk.scratch(work) as home:

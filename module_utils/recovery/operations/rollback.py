@@ -11,6 +11,7 @@ from ...errors import StatedbError, Unreadable
 from ...health import probe
 from ...hermes.tables import LEASES, MESSAGES
 from ...host import capture, disk, files
+from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...salvage.report import report as reports
@@ -35,13 +36,11 @@ def undo(state: str, request: Request, work: str) -> Report:
                 origin = apply.Target(connection, changes.schema)
                 apply.apply(changes, new, is_sound=False, adapt=partial(rebase.rebase, origin=origin))
         except (apply.NotApplicable, Unreadable) as error:
-            raise StatedbError(
-                _cannot(f"it cannot take what was written since ({error})", old), code="cannot_roll_back"
-            ) from None
+            raise _cannot(f"it cannot take what was written since ({error})", old) from None
     files.copy(new, tried)
     checked = probe.examine_copy(tried)
     if checked["takes_writes"] is False or not checked["counts"]:
-        raise StatedbError(_cannot("Hermes could not write to it", old), code="cannot_roll_back")
+        raise _cannot("Hermes could not write to it", old)
     rows = {name: Counter({old: count}) for name, count in {**_readable(new), **checked["counts"]}.items()}
     report = reports.of_copy(old, rows, verified=not checked["findings"])
     report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
@@ -56,8 +55,6 @@ def _readable(path: str) -> dict[str, int]:
     return {MESSAGES: tree.cell_count} if tree else {}
 
 
-def _cannot(reason: str, old: str) -> str:
-    return (
-        f"The old store cannot go back, because {reason}. "
-        f"To take rows from it, merge {old} with hermes_ops.statedb.restore."
-    )
+def _cannot(reason: str, old: str) -> StatedbError:
+    merge = step("To take rows from it, run {restore}.", merge=True, restore_from=old)
+    return StatedbError(f"The old store cannot go back, because {reason}.", merge, code="cannot_roll_back")
