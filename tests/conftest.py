@@ -2,11 +2,12 @@ import fcntl
 import os
 import shutil
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
-from testbed import history, incident
+from testbed import history, incident, shared_builds
 from testbed.receiver import Receiver
 from tests.support import conversations
 from tests.support.host import Host
@@ -21,11 +22,24 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "ci"))
 SLOW = ("tests/crash/", "tests/recovery/", "tests/installs/", "tests/backups/offsite/", "tests/playbooks/")
 
 
+def pytest_configure(config):
+    run = ExitStack()
+    run.enter_context(shared_builds.for_this_run())
+    config.add_cleanup(run.close)
+
+
 def pytest_itemcollected(item):
     if "small_disk" in item.fixturenames:
         item.add_marker("root")
     if item.nodeid.startswith(SLOW):
         item.add_marker("slow")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files with long tests go first, so that no worker is left alone with one at the end."""
+    long = {item.path for item in items if item.get_closest_marker("slow") or item.get_closest_marker("root")}
+    items.sort(key=lambda item: item.path not in long)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,11 @@
 """Lets the tests' hosts keep what they have compiled, as Python does for files that it imports from a folder.
 
-Ansible sends each module in a zip, so every call compiles it anew. That is half of the time of a playbook test.
+Ansible sends each module in a zip, so every call compiles it anew. That is a third of the time of a playbook test.
 The benchmarks do without this, since real hosts do.
 """
 
 import builtins
+import gc
 import marshal
 import os
 import sys
@@ -19,8 +20,9 @@ def _compile_once(source, filename, mode, flags=0, dont_inherit=False, *more, **
     from hashlib import sha256
 
     # The zip has another name in each call.
-    key = ascii((source, str(filename).rpartition(".zip")[2], sys.version, os.geteuid()))
-    path = os.path.join(_FOLDER, sha256(key.encode()).hexdigest())
+    key = sha256(ascii((str(filename).rpartition(".zip")[2], sys.version, sys.flags.optimize, os.geteuid())).encode())
+    key.update(source.encode(errors="surrogatepass") if isinstance(source, str) else source)
+    path = os.path.join(_FOLDER, key.hexdigest())
     try:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_uid == os.geteuid():
@@ -39,3 +41,7 @@ def _compile_once(source, filename, mode, flags=0, dont_inherit=False, *more, **
 
 if os.path.isdir(_FOLDER):
     builtins.compile = _compile_once
+
+# Ansible's own programs make many objects and little garbage. The engine on a host keeps Python's setting.
+if os.path.basename(sys.argv[0]).startswith(("ansible", "molecule")):
+    gc.set_threshold(200_000)
