@@ -1,4 +1,4 @@
-"""The version of this release. A host has no galaxy.yml, so it is repeated here and a test compares the two."""
+"""The version of this release, for hosts, which lack the collection's metadata. A test compares the two."""
 
 from __future__ import annotations
 

@@ -36,10 +36,10 @@ INSERT INTO w SELECT id, x'00ff' FROM a; DELETE FROM a WHERE id BETWEEN 5 AND 9;
 
 def read_record(data: bytes) -> None:
     for encoding in ("utf-8", "utf-16-le"):
-        with suppress(record.BadRecord):
+        with suppress(record.MalformedRecord):
             record.decode(data, encoding)
             record.has_zero_run(data)
-        with suppress(record.BadRecord):
+        with suppress(record.MalformedRecord):
             record.decode_torn(data[: len(data) // 2], len(data), encoding)
 
 

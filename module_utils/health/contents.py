@@ -16,10 +16,11 @@ from ..findings import DAMAGED, RELEASE, SEARCH_DAMAGED, UNKNOWN, Advisory, Evid
 from ..hermes import search, selftest, tables
 from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, META, SESSIONS
+from ..next_step import words
 from ..sqlite_errors import is_malformed, may_need_another_sqlite, needs_application
 from ..sqlitefile.database import Database
 from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
-from ..sqlitefile.schema import Entry, Schema, quote
+from ..sqlitefile.schema import Schema, SchemaEntry, quote
 from ..text import counted
 from ..writer import blueprint, checks, trial
 from ..writer.connection import REFUSALS, connect
@@ -31,7 +32,7 @@ _SQLITE = f"SQLite {sqlite3.sqlite_version}"
 
 
 @dataclass
-class Contents:
+class ContentCheck:
     """Read the pages with `read_rows` first: SQLite changes the copy as soon as it opens it."""
 
     schema: Schema
@@ -189,7 +190,7 @@ class Contents:
             self._search_fails = True
             self._search_disagrees |= self._judge_index(family.table, problems[0], missed)
 
-    def _judge_index(self, index: Entry, problem: str, missed: Sequence[str] = ()) -> bool:
+    def _judge_index(self, index: SchemaEntry, problem: str, missed: Sequence[str] = ()) -> bool:
         """Records that an index fails a check. Returns True if that speaks against the text under any SQLite."""
         if not self._is_hermes and self._check_blocks(index):
             return False
@@ -205,7 +206,7 @@ class Contents:
             self._doubt(problem)
         return False
 
-    def _check_blocks(self, index: Entry) -> bool:
+    def _check_blocks(self, index: SchemaEntry) -> bool:
         """Returns True if some blocks cannot be read."""
         if index.module != "fts5" or self._has_bad_pages(index):
             return False
@@ -214,7 +215,7 @@ class Contents:
             self._note_search("search", problem)
         return bool(problems)
 
-    def _has_bad_pages(self, index: Entry) -> bool:
+    def _has_bad_pages(self, index: SchemaEntry) -> bool:
         return any(each.rpartition("_")[0] == index.name for each in self._faulty())
 
     def _try_a_write(self, connection: sqlite3.Connection, families: list[Family], bypassed: list[str]) -> None:
@@ -244,7 +245,7 @@ class Contents:
     def _doubt(self, problem: str) -> None:
         """Records what may be a fault, or only a difference between our SQLite and Hermes' own."""
         cause = f"{_SQLITE} is not known to be Hermes' own, so this may be no fault"
-        message = f"{problem}. {cause}. {blueprint.NAME_THE_INTERPRETER.rstrip('.')}"
+        message = f"{problem}. {cause}. {words([blueprint.USE_HERMES_PYTHON]).rstrip('.')}"
         self.findings.append(finding(UNKNOWN, RELEASE, message, code="no_interpreter"))
 
     def _check_inline_copies(self, connection: sqlite3.Connection, families: list[Family]) -> None:

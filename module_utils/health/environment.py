@@ -51,7 +51,7 @@ def advisories(path: str, *, wal_mode: bool, is_hermes: bool) -> Iterator[Adviso
     if filesystem.startswith(_RISKY_FILESYSTEMS):
         message = f"the store is on {filesystem}, where locks are unreliable; move it to a local disk"
         yield Advisory(check="filesystem", message=message)
-    free, needed = disk.free_bytes(folder), disk.recovery_needs(path)[folder] + disk.RESERVE
+    free, needed = disk.free_bytes(folder), disk.recovery_needs(path)[folder] + disk.reserve()
     if free < needed:
         message = f"{size_text(free)} is free, and a recovery would need {size_text(needed)}"
         yield Advisory(check="low_disk", message=message)

@@ -54,7 +54,7 @@ def _is_another_database(alone: Database, with_log: Database) -> bool:
 
 def _messages_differ(alone: Database, with_log: Database) -> bool:
     """True if the WAL and the main file have different messages under the same ids."""
-    nodes = filter(None, map(with_log.pages.node, with_log.pages.log.committed.offsets))
+    nodes = with_log.pages.nodes(with_log.pages.log.committed.offsets)
     leaves = (node for node in nodes if node.kind == TABLE_LEAF)
     first_rows = (row for leaf in leaves for row in islice(with_log.rows_on(leaf, MESSAGES), 1) if not row.flaw)
     same = []

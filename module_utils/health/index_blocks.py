@@ -8,17 +8,17 @@ from contextlib import closing
 
 from ..sqlite_errors import is_later_search_format
 from ..sqlitefile.record import varint
-from ..sqlitefile.schema import Entry, quote
+from ..sqlitefile.schema import SchemaEntry, quote
+from ..sqlitefile.search_blocks import TOTALS
 from ..writer import checks
 from ..writer.connection import REFUSALS, can_create, connect, exists
 
-_TOTALS = 1  # the id of the block in which FTS5 keeps them
 _VALUE = r"""\s*=\s*(?:'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^]]*\]|\w+)"""
 _TOKENIZER = re.compile(rf"\btokenize{_VALUE}", re.IGNORECASE)
 _CONTENT = re.compile(rf"\bcontent{_VALUE}", re.IGNORECASE)
 
 
-def faults(copy: str, index: Entry) -> list[str]:
+def faults(copy: str, index: SchemaEntry) -> list[str]:
     """Declares the index as one that has no text, which leaves FTS5's check only the blocks. Nothing is committed."""
     definition, name = _without_text(index.sql or ""), quote(index.name)
     if not can_create(definition):
@@ -30,7 +30,7 @@ def faults(copy: str, index: Entry) -> list[str]:
             "UPDATE sqlite_master SET sql = ? WHERE type = 'table' AND name = ?", (definition, index.name)
         )
         # Undoing a change of the schema makes every release read the definitions again.
-        for statement in ("SAVEPOINT reread", "CREATE TABLE statedb_reread (a)", "ROLLBACK TO reread"):
+        for statement in ("SAVEPOINT reread", "CREATE TABLE statedbreread (a)", "ROLLBACK TO reread"):
             connection.execute(statement)
         try:
             connection.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
@@ -39,7 +39,7 @@ def faults(copy: str, index: Entry) -> list[str]:
     return []
 
 
-def miscounts(copy: str, index: Entry) -> list[str]:
+def miscounts(copy: str, index: SchemaEntry) -> list[str]:
     """Compares the index's totals of rows and tokens with the sizes that it recorded for each row."""
     sizes, blocks = quote(f"{index.name}_docsize"), quote(f"{index.name}_data")
     rows, tokens = 0, 0
@@ -49,7 +49,7 @@ def miscounts(copy: str, index: Entry) -> list[str]:
         try:
             for (size,) in connection.execute(f"SELECT CAST(sz AS BLOB) FROM {sizes}"):
                 rows, tokens = rows + 1, tokens + sum(_numbers(size))
-            record = connection.execute(f"SELECT CAST(block AS BLOB) FROM {blocks} WHERE id = {_TOTALS}").fetchone()
+            record = connection.execute(f"SELECT CAST(block AS BLOB) FROM {blocks} WHERE id = {TOTALS}").fetchone()
             totals = list(_numbers(record[0])) if record else []
         except (IndexError, *REFUSALS) as error:
             checks.said(error)
@@ -58,7 +58,7 @@ def miscounts(copy: str, index: Entry) -> list[str]:
     return [] if agree else [f"the totals of {index.name} are not those of its rows"]
 
 
-def depends_on_the_release(index: Entry) -> bool:
+def depends_on_the_release(index: SchemaEntry) -> bool:
     """Of SQLite's tokenizers only trigram has changed: older releases stop at a NUL, and later ones read on."""
     tokenizer = _TOKENIZER.search(index.sql or "")
     return bool(tokenizer and "trigram" in tokenizer[0].lower())

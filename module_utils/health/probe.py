@@ -23,7 +23,7 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
 from ..text import counted, first_of
 from . import environment, handles, services, structure
-from .contents import Contents
+from .contents import ContentCheck
 from .result import Examined, Probe
 
 QUICK, FULL = "quick", "full"
@@ -117,7 +117,7 @@ def examine_copy(copy: str, *, rows_only: bool = False, asked: Asked = ()) -> Ex
         with PageFile(copy) as pages:
             database = Database(pages)
             found = [*structure.outline(database), *structure.every_page(database)]
-            contents = Contents(database.schema, found, rows_only=rows_only)
+            contents = ContentCheck(database.schema, found, rows_only=rows_only)
             contents.read_rows(database)
             result = {**result, **structure.facts(database), "counts": structure.row_counts(database)}
             result["landmarks"] = landmarks.look(database, asked) if asked else None

@@ -11,6 +11,7 @@ from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import holders
 from ..host.holders import Scan
+from ..next_step import advice
 
 GATEWAY = "gateway"
 
@@ -45,11 +46,9 @@ def advisories(running: Services) -> Iterator[Advisory]:
             yield Advisory(check="stop_timeout", message=f"{killed}; set TimeoutStopSec=60 or more")
     process = running.gateway.process if running.gateway else None
     if process and not running.ends(process) and not launches.is_in_a_container(process):
-        yield Advisory(
-            check="unmanaged_gateway",
-            message="the gateway runs under no service manager, as with nohup or tmux, so a recovery could not "
-            "restart it; run `hermes gateway install`, or set statedb_stop_command and statedb_start_command",
-        )
+        cause = "the gateway runs under no service manager, as with nohup or tmux, so a recovery could not restart it"
+        remedy = advice("run `hermes gateway install`, or set {stop_command} and {start_command}")
+        yield Advisory(check="unmanaged_gateway", message=f"{cause}; {remedy}")
     if running.has_gateway and not process:
         down = "Hermes' container is up, but the gateway in it is not running"
         yield Advisory(check="gateway_down", message=f"{down}; read its log, and restart the container")

@@ -140,7 +140,7 @@ def counted_but_absent(database: Database) -> int:
 def counted_messages(database: Database) -> int:
     """Returns the sum of the sessions' message counts."""
     tree = database.survey.trees.get(SESSIONS)
-    nodes = filter(None, map(database.pages.node, tree.leaves.pages if tree else ()))
+    nodes = database.pages.nodes(tree.leaves.pages if tree else ())
     return sum(count for node in nodes for _, count in _counts(database, database.rows_on(node, SESSIONS)))
 
 
@@ -167,8 +167,8 @@ def unreachable_messages(database: Database) -> dict[int, int]:
     free = ((number, pages.page(number), counter) for number in survey.free if pages.header.wal_mode)
     uncounted = ((each, pages.page(each), newest["id"] if newest else counter) for each in survey.past_the_header())
     for number, data, limit in chain(free, uncounted, ((*each, counter) for each in pages.past_the_end())):
-        node = btree.parse(data, number, pages.usable) if data[:1] == bytes([btree.TABLE_LEAF]) else None
-        if node and node.sound and node.cells and limit < node.cells[-1].rowid < FIRST_SEGMENT:
+        node = btree.sound_table_leaf(data, number, pages.usable)
+        if node and node.cells and limit < node.cells[-1].rowid < FIRST_SEGMENT:
             times = (row.values[at] for row in database.rows_on(node, MESSAGES) if row.values)
             # Older ones were deleted by someone who reset the counter too.
             if any(tables.is_plausible_time(when) and when >= oldest["at"] for when in times):

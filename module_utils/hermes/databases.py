@@ -8,6 +8,7 @@ import stat
 from collections.abc import Collection, Sequence
 
 from ..host import hard_links
+from ..sqlitefile.header import MAGIC
 from .homes import INCIDENTS, REBUILT, SNAPSHOTS, STORE
 
 # Profiles are homes of their own. The other folders hold copies, programs or other programs' files.
@@ -30,7 +31,6 @@ _HERMES_FOLDERS = ("cron", "gateway")
 # A task may put any file in the place of its database.
 _WORKSPACES = ("kanban/workspaces/*", "kanban/boards/*/workspaces/*")
 _DEEPEST = 6
-_MAGIC = b"SQLite format 3\0"
 
 
 def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]:
@@ -87,7 +87,7 @@ def is_database(path: str, in_its_profile: str, known: bool) -> bool:
         if expected or known or status.st_size % 512:
             return expected or known
         with open(path, "rb") as file:
-            return file.read(len(_MAGIC)) == _MAGIC
+            return file.read(len(MAGIC)) == MAGIC
     except (FileNotFoundError, NotADirectoryError):
         return False
     except OSError:

@@ -12,6 +12,7 @@ from ..errors import StatedbError
 from ..host import accounts, containers, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
+from ..next_step import name_of, step
 from . import homes, in_container, launches, service_discovery
 from .homes import UNIT_PATTERN
 from .store import Store, Wanted, make
@@ -68,10 +69,12 @@ def _require_no_link_for_root(path: str, account: Account) -> None:
 
 
 def _not_as_root(cause: str, uid: int) -> StatedbError:
+    user = accounts.by_uid(uid).name
+    by_hand = step("If Hermes runs as that user, run this with sudo -u {}.", user)
     return StatedbError(
-        f"The work would run as root, but {cause}. Nothing was changed. If Hermes runs as that user, set "
-        f"statedb_hermes_user={accounts.by_uid(uid).name}, or run this as that user. If it runs as root, give that "
-        "path to root.",
+        f"The work would run as root, but {cause}. Nothing was changed.",
+        step("If Hermes runs as that user, set {hermes_user}={}, or run this as that user.", user, otherwise=by_hand),
+        step("If it runs as root, give that path to root."),
         code="wrong_user",
     )
 
@@ -112,11 +115,11 @@ def account_of(home: str) -> Account:
 def work_folder(given: str | None, account: Account) -> str | None:
     if not given or not given.strip():
         return None
-    folder = os.path.realpath(account.expand(given.strip()))
-    if not os.path.isabs(account.expand(given.strip())) or not account.may_write(folder):
-        message = f"statedb_work_dir is {given!r}. Give the full path of a folder that {account.name} can write."
+    folder = account.expand(given.strip())
+    if not os.path.isabs(folder) or not account.may_write(os.path.realpath(folder)):
+        message = f"{name_of('work_dir')} is {given!r}. Give the full path of a folder that {account.name} can write."
         raise StatedbError(message, code="bad_setting")
-    return folder
+    return os.path.realpath(folder)
 
 
 def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
@@ -128,9 +131,8 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
         users = [named] if named else [accounts.current(), *accounts.everyone()] if home.startswith("~") else []
         folders = [each.expand(home) for each in users] or [home]
         if not all(map(os.path.isabs, folders)):
-            raise StatedbError(
-                f"statedb_hermes_home is {home!r}. Give a full path, or one that starts with ~.", code="bad_setting"
-            )
+            message = f"{name_of('hermes_home')} is {home!r}. Give a full path, or one that starts with ~."
+            raise StatedbError(message, code="bad_setting")
         runs_as = who_runs_them([homes.split_profile(os.path.realpath(each))[0] for each in folders])
     else:
         runs_as = who_runs_them()

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from ..errors import Unreadable
 from ..host import files, holders, processes
@@ -22,10 +22,20 @@ _LONGEST_START = 120
 _LOG_READ = 16 << 20
 
 
+class _Written(TypedDict, total=False):
+    """What a gateway writes of itself. The Hermes user can put anything in those files."""
+
+    pid: object
+    start_time: object
+    gateway_state: object
+    session_store: object
+    served_profiles: list[object]
+
+
 class Gateway(NamedTuple):
     process: Process
     folder: str  # the gateway's own profile. It opens the stores of other profiles only when it first needs them.
-    state: dict[str, Any]  # gateway_state.json, or empty if another process wrote that file
+    state: _Written  # gateway_state.json, or empty if another process wrote that file
 
     @property
     def has_started(self) -> bool:
@@ -106,9 +116,9 @@ def _serves(process: Process, store: Store, folder: str, scan: Scan) -> bool:
     return holds or (is_theirs and launches.folder_of(process, store.account.home) == folder)
 
 
-def _read(store: Store, folder: str, name: str) -> dict[str, Any]:
+def _read(store: Store, folder: str, name: str) -> _Written:
     with store.account.acting():
-        return files.read_json(os.path.join(folder, name))
+        return cast(_Written, files.read_json(os.path.join(folder, name)))
 
 
 def _is_in_wal_mode(store: Store) -> bool:

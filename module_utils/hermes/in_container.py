@@ -70,14 +70,14 @@ def find(*, empty_too: bool = False, about: Sequence[str] = ()) -> list[Installa
     With `empty_too`, the home need not exist yet. A slow engine is waited for only if there are signs of Hermes in a
     container: for one of the homes that the caller asks `about`, or else anywhere on the host."""
     known = containers.everything(is_search=True)
-    if containers.passed_over and _has_signs(about) and containers.insist():
+    if containers.searches.passed_over and _has_signs(about) and containers.insist():
         known = containers.everything(is_search=True)
     inside = [each for each in _inside() if launches.runs_hermes(each.argv)] if known else []
     newest_first = sorted(known, key=lambda each: each.started_at, reverse=True)
     found = (_installation(each, [one for one in inside if _is_in(one, each)], empty_too) for each in newest_first)
     kept = [each for each in found if each and (each.container.running or not _is_leftover(each))]
-    if not kept and containers.failing and _is_running(about):
-        containers.unanswered.update(containers.failing)
+    if not kept and containers.searches.failing and _is_running(about):
+        containers.searches.unanswered.update(containers.searches.failing)
     return sorted(kept, key=lambda each: (not each.processes, not each.container.running, not each.is_hermes))
 
 

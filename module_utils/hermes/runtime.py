@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from ..errors import StatedbError
 from ..host import accounts, containers, disk
 from ..host.accounts import Account
+from ..next_step import step
 from ..process import worker
 from . import homes, launchers, selftest
 from .launchers import Interpreter
@@ -42,7 +43,7 @@ class Runtime(NamedTuple):
 
     @property
     def hermes_python(self) -> str | None:
-        """Returns the value of `statedb_hermes_python` that selects this runtime again."""
+        """Returns what to give `named` to select this runtime again."""
         return (self.launcher or self.python) if self.is_hermes else None
 
     def in_home(self, home: str) -> Runtime:
@@ -66,8 +67,12 @@ def named(account: Account, home: str, program: str) -> Runtime:
     if "/" in program and not launchers.may_run(os.path.abspath(program), account, is_named=True):
         raise StatedbError(
             f"The work on {home} runs as root, but another user can change {program} or its packages, so it was not "
-            "run. Name the user of that Hermes with statedb_hermes_user, or name an interpreter that only root can "
-            "write with statedb_hermes_python or --hermes-python.",
+            "run.",
+            step(
+                "Name the user of that Hermes with {hermes_user}.",
+                otherwise=step("Run this as the user of that Hermes."),
+            ),
+            step("Or name an interpreter that only root can write, with {hermes_python}."),
             code="no_interpreter",
         )
     found = launchers.behind(os.path.abspath(program), account, homes.split_profile(home)[0], is_named=True)

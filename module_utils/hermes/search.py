@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..sqlitefile.record import UNKNOWN, Named, RawText
-from ..sqlitefile.schema import Entry, Schema, quote
+from ..sqlitefile.schema import Schema, SchemaEntry, quote
 from .tables import MESSAGES, STALE_SEARCH_KEYS, UNFINISHED_SEARCH_KEYS, is_store, lacks_messages
 
 BASE, TRIGRAM, CJK = "messages_fts", "messages_fts_trigram", "messages_fts_cjk"
@@ -30,9 +30,9 @@ _VIEW_BODY = re.compile(r"CREATE VIEW\s+\S+\s+AS\s+(.*)", re.IGNORECASE | re.DOT
 class Family(NamedTuple):
     """One search index, with all it needs to be built and to stay current."""
 
-    table: Entry
-    view: Entry | None
-    triggers: tuple[Entry, ...]  # in the order of EVENTS
+    table: SchemaEntry
+    view: SchemaEntry | None
+    triggers: tuple[SchemaEntry, ...]  # in the order of EVENTS
 
     @property
     def content(self) -> str | None:
@@ -50,7 +50,7 @@ def is_search(name: str, schema: Schema) -> bool:
     return bool(_MEMBER.fullmatch(name)) and (is_store(schema) or lacks_messages(schema))
 
 
-def content_source(table: Entry) -> str | None:
+def content_source(table: SchemaEntry) -> str | None:
     """Returns the table or view that an FTS table reads its text from, or None if it keeps its own copy."""
     match = _CONTENT.search(table.sql or "")
     return match[1] if match else None
@@ -102,16 +102,16 @@ def _family_for(name: str, schema: Schema, donors: Iterable[Schema]) -> Family:
 def inline_family(name: str) -> Family:
     """Returns an index that keeps its own copy of the text. Every Hermes release can use this layout."""
     tokenizer = ", tokenize='trigram'" if name == TRIGRAM else ""
-    table = Entry("table", name, name, 0, f"CREATE VIRTUAL TABLE {name} USING fts5(content{tokenizer})")
+    table = SchemaEntry("table", name, name, 0, f"CREATE VIRTUAL TABLE {name} USING fts5(content{tokenizer})")
     joined = " || ' ' || ".join(f"ifnull(new.{column}, '')" for column in TEXT_COLUMNS)
     add = f"INSERT INTO {name} (rowid, content) VALUES (new.id, {joined});"
     return Family(table, None, _triggers(name, add, f"DELETE FROM {name} WHERE rowid = old.id;", TEXT_COLUMNS))
 
 
-def inline_copies() -> list[Entry]:
+def inline_copies() -> list[SchemaEntry]:
     """Returns the tables in which inline indexes keep their text, as FTS5 defines them."""
     columns = "(id INTEGER PRIMARY KEY, c0)"
-    return [Entry("table", name, name, 0, f"CREATE TABLE '{name}'{columns}") for name in INLINE_COPIES]
+    return [SchemaEntry("table", name, name, 0, f"CREATE TABLE '{name}'{columns}") for name in INLINE_COPIES]
 
 
 def inline_texts(message: Named) -> list[str | RawText]:
@@ -158,7 +158,7 @@ def _would_fire_early(lent: Family, schema: Schema) -> bool:
     return rewrites and not re.search(r"\bUPDATE\s+OF\b", lent.triggers[2].sql or "", re.IGNORECASE)
 
 
-def _external_triggers(table: Entry, view: Entry | None, schema: Schema) -> tuple[Entry, ...]:
+def _external_triggers(table: SchemaEntry, view: SchemaEntry | None, schema: Schema) -> tuple[SchemaEntry, ...]:
     """Returns triggers that index exactly what the view shows, by running its query over the one changed row."""
     arguments = (table.sql or "").partition("(")[2].rpartition(")")[0].split(",")
     columns = ", ".join(argument.split()[0] for argument in arguments if "=" not in argument)
@@ -177,13 +177,13 @@ def _external_triggers(table: Entry, view: Entry | None, schema: Schema) -> tupl
     return _triggers(name, add, drop, used)
 
 
-def _triggers(name: str, add: str, drop: str, columns: Iterable[str]) -> tuple[Entry, ...]:
+def _triggers(name: str, add: str, drop: str, columns: Iterable[str]) -> tuple[SchemaEntry, ...]:
     # Hermes finds its triggers by name, so there must be these three and no others.
     events = (("INSERT", add), ("DELETE", drop), (f"UPDATE OF {', '.join(map(quote, columns))}", f"{drop} {add}"))
     triggers = []
     for suffix, (event, body) in zip(EVENTS, events):
         sql = f"CREATE TRIGGER {name}_{suffix} AFTER {event} ON {MESSAGES} BEGIN {body} END"
-        triggers.append(Entry("trigger", f"{name}_{suffix}", MESSAGES, 0, sql))
+        triggers.append(SchemaEntry("trigger", f"{name}_{suffix}", MESSAGES, 0, sql))
     return tuple(triggers)
 
 
@@ -192,5 +192,5 @@ def same_layout(one: Schema, other: Schema) -> bool:
     return all(_words(one.entries.get(name)) == _words(other.entries.get(name)) for name in names)
 
 
-def _words(entry: Entry | None) -> list[str]:
+def _words(entry: SchemaEntry | None) -> list[str]:
     return re.findall(r"\w+", (entry.sql or "").lower()) if entry else []

@@ -18,6 +18,7 @@ from ..host import containers, disk, holders, processes
 from ..host.holders import Holder
 from ..host.processes import Process, Unit
 from ..host.systemd import Manager, Status
+from ..next_step import Step, name_of
 from . import container_services
 from .container_services import ContainerService
 from .formats import StoredServices
@@ -28,7 +29,7 @@ _COMMAND_TIMEOUT = 300.0
 
 
 class Controls(NamedTuple):
-    """The inventory's service settings, which add to what can be discovered."""
+    """The operator's service settings, which add to what can be discovered."""
 
     units: Sequence[str] = ()
     stop_command: str | None = None
@@ -95,7 +96,7 @@ class Services:
         for home in self.command_homes:
             excused = (StatedbError,) if any(self.commanded.get(pid) == home for pid in killed) else ()
             with suppress(*excused):
-                self._run("statedb_stop_command", self.controls.stop_command, home)
+                self._run(name_of("stop_command"), self.controls.stop_command, home)
 
     def start(self) -> None:
         """Starts every service, even if one of them fails."""
@@ -105,18 +106,22 @@ class Services:
             starts.append(partial(manager.change, "start", [each.unit.name for each in units], timeout))
         for container in container_services.in_start_order(self.containers):
             starts.append(partial(container_services.start, container, self.containers))
-        run_command = partial(self._run, "statedb_start_command", self.controls.start_command, may_stay=True)
+        run_command = partial(self._run, name_of("start_command"), self.controls.start_command, may_stay=True)
         starts += [partial(run_command, home) for home in self.command_homes if not self.never_stopped(home)]
-        problems = []
+        problems: list[str] = []
+        steps: list[Step] = []
         if self.gone and not holders.scan(self.store.path).holders:
             problems.append(f"It was stopped as {', '.join(self.gone)}, which cannot be found any more.")
         for start in starts:
             try:
                 start()
-            except (StatedbError, OSError) as error:
+            except StatedbError as error:
+                problems.append(error.cause)
+                steps += (each for each in error.steps if each not in steps)
+            except OSError as error:
                 problems.append(str(error))
         if problems:
-            raise StatedbError(" ".join(problems), code="start_failed")
+            raise StatedbError(" ".join(problems), *steps, code="start_failed")
 
     def invocations(self) -> dict[str, str | None]:
         """Returns an id for the current run of each unit and container, or None for one that is not running."""

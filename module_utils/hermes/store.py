@@ -95,7 +95,7 @@ class Store:
         else:
             found = self._find_runtime()
             # With no Hermes on the host, it may be in a container of an engine that was too slow for a glance.
-            if not found.is_hermes and containers.passed_over and containers.insist():
+            if not found.is_hermes and containers.searches.passed_over and containers.insist():
                 vars(self).pop("installation", None)  # the cached answer
                 found = self._find_runtime()
         return found._replace(work_dir=self.work_dir)

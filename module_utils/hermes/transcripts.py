@@ -13,10 +13,11 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..host import files
 from ..sqlitefile.pages import open_regular
+from ..sqlitefile.record import Named
 from .tables import is_plausible_time
 
 # How much of a file an import has dealt with: a number of bytes, and their checksum.
@@ -31,8 +32,8 @@ class Turn(NamedTuple):
     said: str  # who said what, in a form that can be compared
     at: float | None
     platform_id: str | None
-    fields: Mapping[str, Any] = {}
-    offset: int = 0  # in its file
+    fields: Named  # whichever columns of a message this Hermes release has
+    offset: int  # in its file
 
     @property
     def is_of_a_whole_transcript(self) -> bool:
@@ -58,7 +59,7 @@ def said(role: object, content: object, tool_call_id: object, tool_calls: object
     return json.dumps([role, content or "", tool_call_id or None, tool_calls or None], sort_keys=True, default=repr)
 
 
-def turn_of(fields: Mapping[str, Any], offset: int = 0) -> Turn:
+def turn_of(fields: Named, offset: int = 0) -> Turn:
     at, platform_id = fields.get("timestamp"), fields.get("platform_message_id") or fields.get("message_id")
     if isinstance(at, str):
         with suppress(ValueError, OverflowError):

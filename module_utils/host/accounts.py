@@ -6,10 +6,10 @@ import fcntl
 import os
 import pwd
 import termios
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from ..errors import StatedbError
 from ..next_step import Step, in_use, step
@@ -37,6 +37,15 @@ class NeedsRoot(StatedbError):
 
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class SpawnOptions(TypedDict, total=False):
+    env: dict[str, str]
+    cwd: str
+    user: int
+    group: int
+    extra_groups: list[int]
+    preexec_fn: Callable[[], None]
 
 
 class Account(NamedTuple):
@@ -93,7 +102,7 @@ class Account(NamedTuple):
     def groups(self) -> list[int]:
         return os.getgrouplist(self.name, self.gid)
 
-    def spawn_options(self, **variables: str) -> dict[str, Any]:
+    def spawn_options(self, **variables: str) -> SpawnOptions:
         """Returns `subprocess` arguments that start a program as this account, without root's groups or environment."""
         is_acting = not os.getuid() and os.geteuid() == self.uid != 0
         if not (self.needs_switch or is_acting):
@@ -102,7 +111,7 @@ class Account(NamedTuple):
             return {"env": {**os.environ, "PATH": path, **variables}, "cwd": "/"}
         identity = {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
         environment = {**identity, "LANG": "C.UTF-8", "PATH": f"{self.home}/.local/bin:{_PATH}", **variables}
-        options: dict[str, Any] = {"env": environment, "cwd": "/", "user": self.uid, "group": self.gid}
+        options: SpawnOptions = {"env": environment, "cwd": "/", "user": self.uid, "group": self.gid}
         # Inside `acting` the groups are set already, but the real uid is still root's, and a program could take it.
         if not is_acting:
             options["extra_groups"] = self.groups()

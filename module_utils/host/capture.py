@@ -63,10 +63,7 @@ def capture(path: str, copy: str, *, insist: bool = False, rescue: bool = True, 
         unread = files.copy(path, copy, stage="copying", between=None if insist else courtesy, rescue=rescue)
         if unread and unread == os.path.getsize(copy):
             raise sectors.failure(path)  # the whole disk may be offline, and the file intact
-        for suffix in ("-wal", "-journal"):
-            files.remove(copy + suffix)
-            with suppress(FileNotFoundError):
-                unread += files.copy(path + suffix, copy + suffix, rescue=rescue)
+        unread += _copy_sidecars(path, copy, rescue=rescue)
         return unread + _settle_log(path, copy, rescue) if files.exists(copy + "-wal") else unread
 
     return yielding(path, copy_all, patience)
@@ -75,20 +72,12 @@ def capture(path: str, copy: str, *, insist: bool = False, rescue: bool = True, 
 def past_the_lock(path: str, copy: str) -> bool:
     """Copies a database that its program keeps locked. Returns True if no file changed meanwhile: the copy is then what
     a crash of that program would leave, which SQLite recovers from."""
-
-    def state() -> list[tuple[int, int, int] | None]:
-        statuses = (files.status_of(path + suffix) for suffix in CONTENT)
-        return [(each.st_ino, each.st_size, each.st_mtime_ns) if each else None for each in statuses]
-
     for _ in range(_TRIES_PAST_A_LOCK):
-        before = state()
+        before = fingerprints(path)
         time.sleep(_CLOCK_TICK)
         files.copy(path, copy)
-        for suffix in ("-wal", "-journal"):
-            files.remove(copy + suffix)
-            with suppress(FileNotFoundError):
-                files.copy(path + suffix, copy + suffix)
-        if state() == before:
+        _copy_sidecars(path, copy, rescue=False)
+        if fingerprints(path) == before:
             return True
     return False
 
@@ -163,12 +152,30 @@ def fingerprint(path: str) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def fingerprints(path: str) -> dict[str, list[int]]:
+    """Returns the fingerprint of each file of the database that can hold rows, by its path."""
+    found = {}
+    for suffix in CONTENT:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found[path + suffix] = list(fingerprint(path + suffix))
+    return found
+
+
 def is_locked(path: str) -> bool:
     """True if any process has a lock on part of the file, or if that cannot be checked."""
     with suppress(OSError, Unreadable), open(open_regular(path), "rb") as file:
         answer = fcntl.fcntl(file, _OFD_GET_LOCK, _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
         return bool(_LOCK.unpack(answer)[0] != fcntl.F_UNLCK)
     return True
+
+
+def _copy_sidecars(path: str, copy: str, *, rescue: bool) -> int:
+    unread = 0
+    for suffix in ("-wal", "-journal"):
+        files.remove(copy + suffix)
+        with suppress(FileNotFoundError):
+            unread += files.copy(path + suffix, copy + suffix, rescue=rescue)
+    return unread
 
 
 def _settle_log(path: str, copy: str, rescue: bool) -> int:

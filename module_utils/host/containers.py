@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ..errors import StatedbError
 from . import accounts, programs
 from .accounts import Account
+from .container_formats import Inspected
 from .mounts import is_within
 
 ENGINES = ("docker", "podman")
@@ -29,11 +30,19 @@ _VOLUME = re.compile(r"/volumes/[^/]+/_data(/|$)")
 
 _PATIENCE, _GLANCE = 20.0, 2.0
 
-# What the searches of this process have met. A search does not wait for the same engine twice.
-unanswered: set[str] = set()  # the engines whose containers could not be listed, though they may matter
-passed_over: set[str] = set()  # the engines that were too slow for a glance
-failing: set[str] = set()  # the engines that answered with an error, as when their daemon is off
-_is_insisting = False
+
+class Searches:
+    """What the searches of this process have met. A search does not wait for the same engine twice."""
+
+    def __init__(self) -> None:
+        self.unanswered: set[str] = set()  # the engines whose containers could not be listed, though they may matter
+        self.passed_over: set[str] = set()  # the engines that were too slow for a glance
+        self.failing: set[str] = set()  # the engines that answered with an error, as when their daemon is off
+        self.is_insisting = False
+
+
+searches = Searches()
+unanswered, passed_over = searches.unanswered, searches.passed_over
 
 
 class Container(NamedTuple):
@@ -84,9 +93,8 @@ def engines() -> list[str]:
 
 def insist() -> bool:
     """Makes the searches wait for a slow engine from now on. Returns True if one was passed over until now."""
-    global _is_insisting
-    _is_insisting, missed = True, bool(passed_over)
-    passed_over.clear()
+    searches.is_insisting, missed = True, bool(searches.passed_over)
+    searches.passed_over.clear()
     return missed
 
 
@@ -189,27 +197,27 @@ def _change(container: Container, words: list[str]) -> None:
         raise StatedbError(message, code="service_command_failed")
 
 
-def _inspect(engine: str, kind: str, listing: list[str], is_search: bool) -> list[dict[str, Any]]:
+def _inspect(engine: str, kind: str, listing: list[str], is_search: bool) -> list[Any]:
     """A container engine that hangs must not block the recovery of a native Hermes, so it is only noted."""
-    if is_search and engine in unanswered | passed_over:
+    if is_search and engine in searches.unanswered | searches.passed_over:
         return []
-    is_glance = is_search and not _is_insisting
+    is_glance = is_search and not searches.is_insisting
     patience = _GLANCE if is_glance else _PATIENCE
     try:
         listed = programs.run([engine, *listing], patience)
         if listed.status:
-            failing.add(engine)
+            searches.failing.add(engine)
         names = listed.output.split()
         # `inspect` fails if one name has disappeared meanwhile, but still describes the others.
         return list(json.loads(programs.run([engine, kind, "inspect", *names], patience).output)) if names else []
     except (programs.TimedOut, ValueError):
-        (passed_over if is_glance else unanswered).add(engine)
+        (searches.passed_over if is_glance else searches.unanswered).add(engine)
         return []
 
 
-def _container(engine: str, facts: dict[str, Any]) -> Container:
-    config, state, host = (facts.get(part) or {} for part in ("Config", "State", "HostConfig"))
-    modes = (host.get(f"{kind}Mode") or "" for kind in ("Network", "Pid", "Ipc"))
+def _container(engine: str, facts: Inspected) -> Container:
+    config, state, host = facts.get("Config") or {}, facts.get("State") or {}, facts.get("HostConfig") or {}
+    modes = filter(None, (host.get("NetworkMode"), host.get("PidMode"), host.get("IpcMode")))
     lenders = [mode.removeprefix("container:") for mode in modes if mode.startswith("container:")]
     writable = (each for each in facts.get("Mounts") or () if each.get("Source") and each.get("RW", True))
     return Container(

@@ -17,6 +17,7 @@ from . import files, mounts
 
 # Bytes that are always left free, so that Hermes can still write.
 RESERVE = 32 << 20
+_reserves = [RESERVE]
 
 WORK_DIR = "STATEDB_WORK_DIR"
 SCRATCH_PREFIX = ".statedb-scratch-"
@@ -24,10 +25,22 @@ _INODES_NEEDED = 32
 _SLOW_DISK = 50e6  # bytes per second
 
 
+def reserve() -> int:
+    return max(_reserves)
+
+
+@contextmanager
+def keeping_free(count: int) -> Iterator[None]:
+    """Raises the reserve during the block."""
+    _reserves.append(count)
+    try:
+        yield
+    finally:
+        _reserves.pop()
+
+
 def keep_free(count: int) -> None:
-    """Raise the reserve, for the rest of this process."""
-    global RESERVE
-    RESERVE = max(RESERVE, count)
+    _reserves.append(count)
 
 
 def file_size(path: str) -> int:
@@ -75,7 +88,7 @@ def has_inodes(folder: str) -> bool:
 def require(folder: str, needed: int, purpose: str) -> None:
     if not has_inodes(folder):
         raise NoSpace(f"Too little disk in {folder}: no inodes are left. Remove some files, then try again.")
-    free, needed = free_bytes(folder), needed + RESERVE
+    free, needed = free_bytes(folder), needed + reserve()
     if free < needed:
         raise NoSpace(
             f"Too little disk in {folder}: {purpose} needs {size_text(needed)} and {size_text(free)} is free. "

@@ -34,7 +34,7 @@ def frozen(pids: Collection[int]) -> Iterator[None]:
         deadline = time.monotonic() + _PATIENCE
         while late := [pid for pid in pids if _moves(pid)]:
             if time.monotonic() > deadline:
-                raise Busy(f"pid {late[0]} cannot be paused; it may be waiting for its disk.")
+                raise Busy(f"pid {late[0]} cannot be paused; it may be waiting for its disk. Check the disk.")
             time.sleep(0.005)
         yield
     finally:

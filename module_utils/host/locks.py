@@ -52,9 +52,6 @@ def is_held(path: str) -> bool:
     except OSError:
         return False
     try:
-        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+        return not acquire(fd, 0, shared=True)
     finally:
         os.close(fd)
-    return False

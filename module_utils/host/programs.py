@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..errors import StatedbError
+from ..next_step import step
 
 
 class TimedOut(StatedbError):
@@ -28,7 +29,8 @@ def run(command: Sequence[str], timeout: float, stdin: bytes = b"", **options: A
         done = subprocess.run(command, input=stdin, capture_output=True, timeout=timeout, **options)
     except subprocess.TimeoutExpired:
         words = [os.path.basename(word) for word in command if not word.startswith("-")]
-        raise TimedOut(f"{' '.join(words[:3])} did not end within {timeout:.0f} s.") from None
+        cause = f"{' '.join(words[:3])} did not end within {timeout:.0f} s."
+        raise TimedOut(cause, step("Check that it works on the host, then try again.")) from None
     return Done(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
 
 

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
+from . import files
+
 ANYONE = -1  # stands for the unknown users of a folder that is open to a group, to an ACL or to all
 
 _MOST_LINKS = 40
@@ -41,7 +43,7 @@ def to(path: str) -> Route:
             continue
         place = os.path.join(here, name)
         try:
-            folder, entry = _status(here), _status(place)
+            folder, entry = files.status_of(here, follow=False), files.status_of(place, follow=False)
             target = os.readlink(place) if entry and stat.S_ISLNK(entry.st_mode) else None
         except OSError:
             users.add(ANYONE)
@@ -60,7 +62,7 @@ def to(path: str) -> Route:
         else:
             here = place
     try:
-        last = _status(here)
+        last = files.status_of(here, follow=False)
         if last and _is_open(here, last):
             users.add(ANYONE)
     except OSError:
@@ -81,13 +83,6 @@ def pinned(path: str) -> Iterator[str]:
         yield f"/proc/self/fd/{fd}"
     finally:
         os.close(fd)
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
 
 
 def _is_open(path: str, status: os.stat_result) -> bool:

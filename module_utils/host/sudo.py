@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import NamedTuple
 
 from . import programs
@@ -29,16 +30,16 @@ class _Entry(NamedTuple):
 def obstacle(account: Account, command: Sequence[str]) -> str | None:
     """Returns why the account's jobs could not run the command as root, or None if they can."""
     # cron has no terminal, and `Defaults requiretty` only shows without one.
-    options = {**account.spawn_options(LC_ALL="C"), "start_new_session": True}
+    run = partial(programs.run, timeout=_PATIENCE, start_new_session=True, **account.spawn_options(LC_ALL="C"))
     program = shutil.which(COMMAND[0]) or shutil.which(COMMAND[0], path=_SBIN)
     if not program:
         return "sudo is not installed"
     ask = [program, *COMMAND[1:], "--list"]
-    allowed = programs.run([*ask, *command], _PATIENCE, **options)
+    allowed = run([*ask, *command])
     if allowed.status:
         return allowed.errors.strip().rpartition("\n")[2].rstrip(".") or "no rule allows it"
     # That answer is the same for a command that needs a password. The last entry that matches decides about that.
-    listing = programs.run([*ask, "--list"], _PATIENCE, **options).output
+    listing = run([*ask, "--list"]).output
     matching = [each for each in _entries(listing) if _applies(each, command)]
     if not matching:
         return "`sudo -ll` does not show a rule for it"

@@ -98,7 +98,7 @@ class Manager:
 
     def _run(self, words: list[str], names: Sequence[str], timeout: float) -> programs.Done:
         command = ["systemctl", "--no-ask-password", "--no-pager", *words]
-        options = {}
+        options: accounts.SpawnOptions = {}
         if self.account:
             command.append("--user")
             runtime = f"/run/user/{self.uid}"

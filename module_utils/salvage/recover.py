@@ -11,8 +11,8 @@ from ..catalog import archives
 from ..catalog.sources import Maker, Origins, no_maker
 from ..errors import StatedbError
 from ..host import capture, disk, files
-from ..sqlitefile.header import Header
-from ..sqlitefile.pages import CONTENT, SIDECARS
+from ..sqlitefile.header import FileHeader
+from ..sqlitefile.pages import SIDECARS
 from ..writer.blueprint import Blueprint
 from ..writer.builder import Builder
 from ..writer.compacting import compact
@@ -115,8 +115,7 @@ def recover(
 
 def stamps(named: Sequence[str]) -> dict[str, list[int]]:
     """Returns the sources' fingerprints, to tell later whether they have changed."""
-    paths = [archives.split(name)[0] + suffix for name in named for suffix in CONTENT]
-    return {path: list(capture.fingerprint(path)) for path in paths if files.exists(path)}
+    return {path: stamp for name in named for path, stamp in capture.fingerprints(archives.split(name)[0]).items()}
 
 
 def require_free(output: str) -> None:
@@ -135,7 +134,7 @@ def require_free(output: str) -> None:
         )
 
 
-def _header(sources: SourceSet) -> Header:
+def _header(sources: SourceSet) -> FileHeader:
     """Returns the header for the new store. If the source's header is gone, it comes from an older copy."""
     base = sources.base
     own = base.pages.header

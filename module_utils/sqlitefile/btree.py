@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .record import BadRecord, storage_types, varint
+from .record import MalformedRecord, storage_types, varint
 from .sectors import marked
 
 INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
@@ -87,6 +87,12 @@ def parse(data: bytes, number: int, usable: int) -> Node | None:
     return _new(Node, (number, data, kind, cells, 0 if kind >= INDEX_LEAF else u32(data, base + 8), bad, sound))
 
 
+def sound_table_leaf(data: bytes, number: int, usable: int) -> Node | None:
+    """Parses only a page that begins as a leaf of a table, which is quick for a search through many pages."""
+    node = parse(data, number, usable) if data[:1] == bytes([TABLE_LEAF]) else None
+    return node if node and node.sound else None
+
+
 def first_record(data: bytes, usable: int) -> tuple[type, ...] | None:
     """Returns the value types of a leaf's first readable record. This is much cheaper than parsing the page."""
     if len(data) < 12 or data[0] not in (INDEX_LEAF, TABLE_LEAF):
@@ -95,7 +101,7 @@ def first_record(data: bytes, usable: int) -> tuple[type, ...] | None:
         for cell in _cells(data, (data[at] << 8 | data[at + 1],), data[0], 0, usable):
             try:
                 return storage_types(data[cell.start : cell.start + cell.local], cell.size)
-            except BadRecord:
+            except MalformedRecord:
                 break
     return None
 
@@ -138,7 +144,7 @@ def _records_in(data: bytes, usable: int) -> Iterator[Cell]:
         if cell and cell.start < len(data) and 2 < data[cell.start] <= cell.local:
             try:
                 storage_types(data[cell.start : cell.start + cell.local], cell.size)
-            except BadRecord:
+            except MalformedRecord:
                 pass
             else:
                 yield cell

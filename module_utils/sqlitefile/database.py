@@ -10,7 +10,7 @@ from . import btree
 from .btree import TABLE_LEAF, Node
 from .pages import PageFile
 from .rows import Row, rows_on
-from .schema import ABSURD_ID, SCHEMA_TABLE, SEQUENCE, Entry, Index, Schema, Table
+from .schema import ABSURD_ID, SCHEMA_TABLE, SEQUENCE, Index, Schema, SchemaEntry, Table
 from .survey import Fits, Survey
 
 _ENTRY_TYPES = ("table", "index", "view", "trigger")
@@ -25,7 +25,7 @@ class Database:
         self._outline = Survey(pages)
         tree = self._outline.walk(SCHEMA_TABLE.name, 1, True, fits_table(SCHEMA_TABLE))
         self.schema_pages = {leaf.page for leaf in tree.leaves}  # detached and overflow pages are added later
-        entries = list(self._entries(self._nodes(leaf.page for leaf in tree.leaves)))
+        entries = list(self._entries(pages.nodes(tree.leaves.pages)))
         self.schema_has_holes = bool(tree.holes or self.garbled_entries)
         if tree.holes:
             entries += self._detached_entries(set(entries), tree.unreadable)
@@ -115,7 +115,7 @@ class Database:
             return None
         survey = Survey(self.pages)
         tree = survey.walk(name, table.root, not table.without_rowid, fits_table(table))
-        rows = [row for node in self._nodes(leaf.page for leaf in tree.leaves) for row in rows_on(survey, node, table)]
+        rows = [row for node in self.pages.nodes(tree.leaves.pages) for row in rows_on(survey, node, table)]
         return rows if tree.intact and all(row.values for row in rows) else None
 
     def pairs(self, name: str, schema: Schema | None = None) -> dict[Any, Any] | None:
@@ -135,18 +135,15 @@ class Database:
         value = None if counters is None else counters.get(table, 0)
         return value if isinstance(value, int) else None
 
-    def _nodes(self, numbers: Iterable[int]) -> Iterator[Node]:
-        return filter(None, map(self.pages.node, numbers))
-
-    def _entries(self, nodes: Iterable[Node]) -> Iterator[Entry]:
+    def _entries(self, nodes: Iterable[Node]) -> Iterator[SchemaEntry]:
         for node in nodes:
             for row in rows_on(self._outline, node, SCHEMA_TABLE):
                 if _is_entry(row):
-                    yield Entry(*row.values)
+                    yield SchemaEntry(*row.values)
                 else:
                     self.garbled_entries += 1
 
-    def _detached_entries(self, known: set[Entry], unreadable: list[int]) -> list[Entry]:
+    def _detached_entries(self, known: set[SchemaEntry], unreadable: list[int]) -> list[SchemaEntry]:
         """Returns the entries on schema pages that can no longer be reached from page 1."""
         self._outline.finish()
         nodes = [btree.carve(self.pages.page(number), number, self.pages.usable) for number in unreadable]
@@ -154,18 +151,23 @@ class Database:
         for number in self._outline.unclaimed():
             data = self.pages.page(number)
             if data[:1] == bytes([TABLE_LEAF]) and marker in data:
-                nodes.extend(self._nodes([number]))
-        found: list[tuple[int, Entry]] = []
+                nodes.extend(self.pages.nodes([number]))
+        found: list[tuple[int, SchemaEntry]] = []
         for node in nodes:
             rows = [row for row in rows_on(self._outline, node, SCHEMA_TABLE) if _is_entry(row)]
             if rows and node.sound:
                 self.schema_pages.add(node.number)
                 self._outline.adopt(node)
-            found += [(row.rowid, Entry(*row.values)) for row in rows]
+            found += [(row.rowid, SchemaEntry(*row.values)) for row in rows]
         self.schema_pages.update(page for page, _ in self._outline.overflow_pages())
         # ALTER TABLE only lengthens a statement, so of two versions the longer is the newer.
         found.sort(key=lambda pair: (pair[0], -len(pair[1].sql or "")))
         return [entry for _, entry in found if entry not in known]
+
+
+def schema_of(path: str) -> Schema:
+    with PageFile(path) as pages:
+        return Database(pages).schema
 
 
 def fits_table(table: Table) -> Fits:

@@ -6,9 +6,7 @@ import re
 import sqlite3
 from typing import NamedTuple
 
-from .. import sqlite_errors
-
-COLLATION, FUNCTION = sqlite_errors.COLLATION, sqlite_errors.FUNCTION
+from ..sqlite_errors import COLLATION
 
 # For each piece of syntax: the SQLite release that added it, its pattern, and older syntax that parses in its place.
 NEWER_SYNTAX = (
@@ -22,7 +20,7 @@ NEWER_SYNTAX = (
 )
 
 
-class Extension(NamedTuple):
+class SqlExtension(NamedTuple):
     """A collation or function that a database's own program registers."""
 
     kind: str
@@ -42,11 +40,6 @@ def in_older_words(sql: str) -> str:
         if sqlite3.sqlite_version_info < release:
             sql = re.sub(pattern, older, sql, flags=re.IGNORECASE)
     return sql
-
-
-def lacking(error: str) -> Extension | None:
-    found = sqlite_errors.lacking(error)
-    return Extension(*found) if found else None
 
 
 def without_collation(sql: str, name: str) -> str:

@@ -11,7 +11,7 @@ from itertools import islice
 
 from . import btree, sectors
 from .btree import u32
-from .record import BadRecord, serial_types, width
+from .record import MalformedRecord, serial_types, width
 
 MAGIC = b"SQLite format 3\0"
 PAGE_SIZES = tuple(2**power for power in range(9, 17))
@@ -23,7 +23,7 @@ _SCHEMA_DEPTH = 4
 
 
 @dataclass(frozen=True)
-class Header:
+class FileHeader:
     page_size: int
     encoding: str = "utf-8"
     reserved: int = 0
@@ -38,7 +38,7 @@ class Header:
     guessed: bool = True  # only the page size, reserved bytes, encoding and auto_vacuum are known
 
 
-def parse(data: bytes) -> Header | None:
+def parse(data: bytes) -> FileHeader | None:
     """Returns the header's fields if they are plausible, even if the magic string is destroyed."""
     if len(data) < 100:
         return None
@@ -51,7 +51,7 @@ def parse(data: bytes) -> Header | None:
         return None
     if encoding not in ENCODINGS and not fresh:
         return None
-    return Header(
+    return FileHeader(
         page_size=size,
         encoding=ENCODINGS.get(encoding, "utf-8"),
         reserved=data[20],
@@ -67,7 +67,7 @@ def parse(data: bytes) -> Header | None:
     )
 
 
-def read(fd: int) -> Header | None:
+def read(fd: int) -> FileHeader | None:
     """Returns the file's header if its pages confirm it, else one inferred from the pages, else None."""
     header = parse(sectors.read(fd, 108, 0))
     if header and any(_sound_pages(fd, header.page_size, header.reserved)):
@@ -82,10 +82,10 @@ def read(fd: int) -> Header | None:
     if not found:
         return header
     has_map = sectors.read(fd, 5, size) == b"\x01\0\0\0\0"
-    return Header(size, _infer_encoding(fd, size, reserved), reserved, auto_vacuum=int(has_map))
+    return FileHeader(size, _infer_encoding(fd, size, reserved), reserved, auto_vacuum=int(has_map))
 
 
-def _encoding_of_schema(fd: int, header: Header) -> str | None:
+def _encoding_of_schema(fd: int, header: FileHeader) -> str | None:
     """Detects the encoding from the first schema entry, which begins with the word "table"."""
     size, number = header.page_size, 1
     for _ in range(_SCHEMA_DEPTH):
@@ -130,7 +130,7 @@ def _infer_encoding(fd: int, size: int, reserved: int) -> str:
     for node in islice(_sound_pages(fd, size, reserved), _SAMPLES):
         if node.is_leaf:
             for cell in node.cells[:8]:
-                with suppress(BadRecord):
+                with suppress(MalformedRecord):
                     payload = node.local_payload(cell)
                     types, at = serial_types(payload)
                     for serial in types:

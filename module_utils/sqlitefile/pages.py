@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
 from ..errors import StatedbError, Unreadable
@@ -64,7 +64,7 @@ class PageFile:
             newer = header.parse(self.page(1)) if 1 in self.overlay.offsets else None
             if newer and newer.page_size != self.page_size:
                 newer = None
-            self.header = newer or own or header.Header(self.page_size)
+            self.header = newer or own or header.FileHeader(self.page_size)
             self.usable = self.page_size - self.header.reserved
             self.claimed_count = self.overlay.page_count or self.header.page_count
             # Each page above the file's end has a frame, so no sidecar can add more pages than that.
@@ -104,6 +104,10 @@ class PageFile:
 
     def node(self, number: int) -> btree.Node | None:
         return btree.parse(self.page(number), number, self.usable) if 0 < number <= self.count else None
+
+    def nodes(self, numbers: Iterable[int]) -> Iterator[btree.Node]:
+        """Leaves out the pages that are no node."""
+        return filter(None, map(self.node, numbers))
 
     def unlike(self, other: PageFile) -> PageSet:
         """Returns the pages that differ between the two files. Long identical stretches are skipped whole."""
@@ -179,7 +183,7 @@ class PageFile:
             )
         self.unread[number] = unread
 
-    def _read_sidecars(self, own: header.Header | None, log: str) -> None:
+    def _read_sidecars(self, own: header.FileHeader | None, log: str) -> None:
         for suffix in ("-journal", "-wal") if log != "none" else ("-journal",):
             try:
                 fd = self._own(open_regular(self._sidecars_of + suffix))

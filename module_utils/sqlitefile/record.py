@@ -16,7 +16,7 @@ _float_at = struct.Struct(">d").unpack_from
 Named = dict[str, Any]
 
 
-class BadRecord(ValueError):
+class MalformedRecord(ValueError):
     """Bytes that SQLite cannot have written as a record."""
 
 
@@ -63,23 +63,23 @@ def serial_types(payload: bytes) -> tuple[list[int], int]:
         if end >= 0x80:
             end, at = varint(payload, 0)
         if not at < end <= min(len(payload), _MAX_HEADER):
-            raise BadRecord
+            raise MalformedRecord
         header = payload[at:end]
         if header.isascii():
             return list(header), end
     except IndexError:
-        raise BadRecord from None
+        raise MalformedRecord from None
     types, high = [], 0
     for byte in header:
         if byte < 0x80:
             types.append(high | byte)
             high = 0
         elif high >> 42:
-            raise BadRecord
+            raise MalformedRecord
         else:
             high = (high | byte & 0x7F) << 7
     if header[-1] >= 0x80:
-        raise BadRecord
+        raise MalformedRecord
     return types, end
 
 
@@ -87,7 +87,7 @@ def width(serial: int) -> int:
     if serial >= 12:
         return (serial - 12) >> 1
     if serial >= 10:
-        raise BadRecord
+        raise MalformedRecord
     return _WIDTHS[serial]
 
 
@@ -98,14 +98,16 @@ def storage_types(payload: bytes, size: int) -> tuple[type, ...]:
     for serial in types:
         if serial >= 12:
             start += (serial - 12) >> 1
+            if start > size:
+                raise MalformedRecord  # carving tries every offset of a text, and most end here
             found.append(str if serial & 1 else bytes)
         elif serial >= 10:
-            raise BadRecord
+            raise MalformedRecord
         else:
             start += _WIDTHS[serial]
             found.append(_TYPES[serial])
     if start != size:
-        raise BadRecord
+        raise MalformedRecord
     return tuple(found)
 
 
@@ -143,11 +145,11 @@ def decode(payload: bytes, encoding: str) -> list[Any]:
             elif serial < 10:
                 add(serial - 8)
             else:
-                raise BadRecord
+                raise MalformedRecord
     except (struct.error, OverflowError):
-        raise BadRecord from None
+        raise MalformedRecord from None
     if at != len(payload):
-        raise BadRecord
+        raise MalformedRecord
     return values
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .btree import Cell, Node
-from .record import UNKNOWN, BadRecord, Named, RawText, decode, decode_torn, has_zero_run
+from .record import UNKNOWN, MalformedRecord, Named, RawText, decode, decode_torn, has_zero_run
 from .schema import Table
 from .sectors import SECTOR
 from .survey import Survey
@@ -49,7 +49,7 @@ def _read(survey: Survey, node: Node, cell: Cell, table: Table) -> Row:
     flaw = None if len(payload) == cell.size else TORN
     try:
         values = decode_torn(payload, cell.size, encoding) if flaw else decode(payload, encoding)
-    except BadRecord:
+    except MalformedRecord:
         return Row(cell.rowid, [], payload, TORN)
     types = tuple(map(type, values))
     misfits = table.misfits(types)

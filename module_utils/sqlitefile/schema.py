@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from .. import sqlite_errors
 from . import dialect
-from .dialect import Extension
+from .dialect import SqlExtension
 from .record import NoneType, RawText, Unknown, text
 
 SEQUENCE = "sqlite_sequence"
@@ -29,7 +30,7 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-class Entry(NamedTuple):
+class SchemaEntry(NamedTuple):
     """A row of sqlite_schema."""
 
     type: str
@@ -156,13 +157,13 @@ SCHEMA_TABLE = Table(
 class Schema:
     """The valid schema entries, without duplicates, and the structure of every table."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self.entries: dict[str, Entry] = {}
-        self.rejected: list[Entry] = []
-        self.duplicates: list[Entry] = []
+    def __init__(self, entries: Iterable[SchemaEntry]) -> None:
+        self.entries: dict[str, SchemaEntry] = {}
+        self.rejected: list[SchemaEntry] = []
+        self.duplicates: list[SchemaEntry] = []
         # By entry name: those that this SQLite is too old to parse, and the collations and functions that each needs.
         self.too_new: list[str] = []
-        self.extensions: dict[str, list[Extension]] = {}
+        self.extensions: dict[str, list[SqlExtension]] = {}
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as model:
             model.text_factory = text
             model.execute("PRAGMA writable_schema = ON")  # allows the names that begin with sqlite_
@@ -179,15 +180,21 @@ class Schema:
                 entry.name: self._describe(model, entry) for entry in self.of_type("table") if not entry.module
             }
 
-    def of_type(self, kind: str) -> list[Entry]:
+    def of_type(self, kind: str) -> list[SchemaEntry]:
         return [entry for entry in self.entries.values() if entry.type == kind]
 
-    def trigger(self, name: str) -> Entry | None:
+    def trigger(self, name: str) -> SchemaEntry | None:
         return self.entries.get(name + " trigger")
 
-    def _admit(self, model: sqlite3.Connection, entry: Entry) -> bool:
-        known = list(dict.fromkeys(each for needed in self.extensions.values() for each in needed))
-        sql = entry.sql or ""
+    def register_stand_ins(self, connection: sqlite3.Connection) -> None:
+        for extension in self._all_extensions():
+            extension.stand_in(connection)
+
+    def _all_extensions(self) -> list[SqlExtension]:
+        return list(dict.fromkeys(each for needed in self.extensions.values() for each in needed))
+
+    def _admit(self, model: sqlite3.Connection, entry: SchemaEntry) -> bool:
+        known, sql = self._all_extensions(), entry.sql or ""
         if not _create(model, entry, known):
             older = dialect.in_older_words(sql)
             if older == sql or not _create(model, entry._replace(sql=older), known):
@@ -198,7 +205,7 @@ class Schema:
             self.extensions[entry.name] = needed
         return True
 
-    def _describe(self, model: sqlite3.Connection, entry: Entry) -> Table:
+    def _describe(self, model: sqlite3.Connection, entry: SchemaEntry) -> Table:
         name = quote(entry.name)
         described = model.execute(f"PRAGMA table_xinfo({name})").fetchall()
         key = tuple(row[1] for row in sorted(described, key=lambda row: row[5]) if row[5])
@@ -240,7 +247,7 @@ def add_columns(connection: sqlite3.Connection, table: Table, columns: Iterable[
     return lacking
 
 
-def with_columns(entry: Entry, table: Table, columns: Iterable[Column]) -> Entry:
+def with_columns(entry: SchemaEntry, table: Table, columns: Iterable[Column]) -> SchemaEntry:
     """A table's definition after `add_columns`."""
     with closing(sqlite3.connect(":memory:")) as model:
         create(model, entry.sql or "")
@@ -268,12 +275,12 @@ def create(connection: sqlite3.Connection, sql: str) -> None:
         connection.set_authorizer(lambda *_: sqlite3.SQLITE_OK)
 
 
-def _creation_order(entry: Entry) -> tuple[int, bool]:
+def _creation_order(entry: SchemaEntry) -> tuple[int, bool]:
     rank = _ORDER.index(entry.type) if entry.type in _ORDER else len(_ORDER)
     return rank, entry.name == SEQUENCE
 
 
-def _create(model: sqlite3.Connection, entry: Entry, lacking: list[Extension]) -> bool:
+def _create(model: sqlite3.Connection, entry: SchemaEntry, lacking: list[SqlExtension]) -> bool:
     """Creates the entry in `model`. Each missing collation or function gets a stand-in, and is added to `lacking`."""
 
     def exists() -> bool:
@@ -294,7 +301,8 @@ def _create(model: sqlite3.Connection, entry: Entry, lacking: list[Extension]) -
         create(model, entry.sql or "")
         made = exists()
     except (sqlite3.Error, UnicodeError) as error:
-        extension = dialect.lacking(str(error))
+        if named := sqlite_errors.lacking(error):
+            extension = SqlExtension(*named)
     if model.in_transaction:
         model.execute("COMMIT" if made else "ROLLBACK")
     if not extension or extension in lacking:
@@ -307,12 +315,12 @@ def _create(model: sqlite3.Connection, entry: Entry, lacking: list[Extension]) -
     return _create(model, entry, lacking)
 
 
-def _needs(model: sqlite3.Connection, entry: Entry, extension: Extension) -> bool:
+def _needs(model: sqlite3.Connection, entry: SchemaEntry, extension: SqlExtension) -> bool:
     """True if the entry uses the extension. An index can inherit a column's collation without naming it."""
     sql = entry.sql or ""
     if entry.type not in ("table", "index"):
         return False
-    if extension.kind == dialect.FUNCTION:
+    if extension.kind == sqlite_errors.FUNCTION:
         return bool(re.search(rf"\b{re.escape(extension.name)}\W?\s*\(", sql, re.IGNORECASE))
     parts = model.execute(f"PRAGMA index_xinfo({quote(entry.name)})").fetchall()
     inherited = extension.name.lower() in (part[4].lower() for part in parts)

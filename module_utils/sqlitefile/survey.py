@@ -11,7 +11,7 @@ from .. import progress
 from .btree import TABLE_INTERIOR, Cell, Node, u32
 from .leaves import Leaf, Leaves, PageSet
 from .pages import PageFile
-from .record import BadRecord, storage_types
+from .record import MalformedRecord, storage_types
 from .sectors import before_marks
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -215,7 +215,7 @@ class Survey:
                 try:
                     if tree.fits(storage_types(node.local_payload(cell), cell.size)):
                         return True
-                except BadRecord:
+                except MalformedRecord:
                     continue
                 strangers += 1
         return not strangers

@@ -145,9 +145,10 @@ def _generation(fd: int, size: int) -> tuple[bytes, str]:
         before, own = (
             sectors.read(fd, FRAME_HEADER_SIZE, at).ljust(FRAME_HEADER_SIZE, b"\0") for at in (start - stride, start)
         )
-        for order in "<>" if any(own) and before[8:16] == own[8:16] else "":
-            if _Frames(fd, size, order, 1).sums_up(start, before[16:], own):
-                return own[8:16], order
+        if any(own) and before[8:16] == own[8:16]:
+            for order in "<>":
+                if _Frames(fd, size, order, 1).sums_up(start, before[16:], own):
+                    return own[8:16], order
     return b"", "<"
 
 

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from ..hermes import search
 from ..hermes.tables import MESSAGES, META, STALE_SEARCH_KEYS, is_store
-from ..sqlitefile.database import Database
-from ..sqlitefile.pages import PageFile
-from ..sqlitefile.schema import Entry, Schema, Table, add_columns, create, quote
+from ..sqlitefile.database import schema_of
+from ..sqlitefile.schema import Schema, SchemaEntry, Table, add_columns, create, quote
 from . import checks
 from .blueprint import data_tables, intact_families
 from .builder import raise_sequences
@@ -40,8 +39,7 @@ def apply(
     Without `is_sound` (intact, with full search), only the changed rows are checked: a scan could hit old damage.
     `adapt` adjusts the changes for a store that is not an exact copy of the state that they start from.
     """
-    with PageFile(path) as pages:
-        schema = Database(pages).schema
+    schema = schema_of(path)
     with closing(connect(path)) as connection:
         try:
             connection.execute("BEGIN IMMEDIATE")
@@ -115,7 +113,7 @@ def _put(writer: TableWriter, edit: Edit, values: list[Any], present: list[Any] 
     return present is None
 
 
-def _drop(connection: sqlite3.Connection, triggers: list[Entry]) -> None:
+def _drop(connection: sqlite3.Connection, triggers: list[SchemaEntry]) -> None:
     for trigger in triggers:
         connection.execute(f"DROP TRIGGER IF EXISTS {quote(trigger.name)}")
 
@@ -191,11 +189,9 @@ def _check_search(connection: sqlite3.Connection, changes: Changes, schema: Sche
 @contextmanager
 def editing(path: str) -> Iterator[Target]:
     """Opens a scratch copy of a store for many edits. Search does not follow them, so salvage must rebuild it."""
-    with PageFile(path) as pages:
-        schema = Database(pages).schema
+    schema = schema_of(path)
     with closing(connect(path, disposable=True)) as connection:
-        for extension in {each for needed in schema.extensions.values() for each in needed}:
-            extension.stand_in(connection)
+        schema.register_stand_ins(connection)
         was_wal = connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
         connection.executescript("PRAGMA journal_mode = DELETE; PRAGMA ignore_check_constraints = ON; BEGIN")
         with without_triggers(connection, schema, keep_search=False):

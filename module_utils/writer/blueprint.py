@@ -12,11 +12,14 @@ from ..errors import StatedbError
 from ..hermes import search, selftest
 from ..hermes.search import Family
 from ..hermes.tables import is_store
+from ..next_step import step, words
+from ..sqlite_errors import COLLATION, FUNCTION
 from ..sqlitefile import dialect
-from ..sqlitefile.schema import Entry, Schema, Table, create, quote
+from ..sqlitefile.schema import Schema, SchemaEntry, Table, create, quote
 from .connection import REFUSALS, can_create
 
-NAME_THE_INTERPRETER = "Name the interpreter that Hermes runs on, with statedb_hermes_python or --hermes-python."
+USE_HERMES_PYTHON = step("Name the interpreter that Hermes runs on, with {hermes_python}.")
+NAME_THE_INTERPRETER = words([USE_HERMES_PYTHON])
 
 _CJK_LEFT_OUT = f"{search.CJK} was left out: it needs Hermes' own tokenizer, and Hermes builds it again."
 _DERIVED_SHADOWS = ("_data", "_idx", "_docsize")
@@ -68,17 +71,17 @@ class Blueprint:
         """Fails before any work is done if this SQLite cannot create everything, since leaving it out would lose it."""
         schema = self.schema
         if schema.too_new:
-            raise Unbuildable(f"{too_old(schema)}, so it cannot make a store that has them all. {NAME_THE_INTERPRETER}")
+            raise Unbuildable(f"{too_old(schema)}, so it cannot make a store that has them all.", USE_HERMES_PYTHON)
         for name, extensions in schema.extensions.items():
             computed = name in schema.tables and any(column.generated for column in schema.tables[name].columns)
             for each in extensions:
-                if computed and each.kind == dialect.FUNCTION:
+                if computed and each.kind == FUNCTION:
                     raise Unbuildable(
                         f"The table {name!r} stores computed columns and needs the function {each.name!r}, which "
                         "only its own program has. Drop those columns in a copy, and name that as the source."
                     )
 
-    def entries(self, kind: str) -> list[Entry]:
+    def entries(self, kind: str) -> list[SchemaEntry]:
         """Returns the schema entries of this kind that are carried over to the new store."""
         schema = self.schema
         return [
@@ -90,7 +93,7 @@ class Blueprint:
             and not (kind == "index" and entry.name in schema.extensions)
         ]
 
-    def triggers(self) -> list[Entry]:
+    def triggers(self) -> list[SchemaEntry]:
         """All triggers, in the source's order, which decides the order in which they fire."""
         ours = {trigger.name: trigger for family in self.families for trigger in family.triggers}
         kept = {entry.name: entry for entry in self.entries("trigger")}
@@ -158,15 +161,15 @@ def _left_out(name: str) -> str:
     cause = f"{name} was left out: SQLite {sqlite3.sqlite_version} cannot build it"
     if selftest.has_hermes():
         return f"{cause}, and that is Hermes' own. Hermes adds it once it has a newer one."
-    return f"{cause}, and Hermes 0.19 or later builds it on opening the store. {NAME_THE_INTERPRETER}"
+    return f"{cause}, and Hermes 0.19 or later builds it on opening the store. {words([USE_HERMES_PYTHON])}"
 
 
-def _with_content(schema: Schema) -> list[Entry]:
+def _with_content(schema: Schema) -> list[SchemaEntry]:
     fts5 = (entry for entry in schema.of_type("table") if entry.module == "fts5")
     return [entry for entry in fts5 if not search.is_search(entry.name, schema) and search.content_source(entry) != ""]
 
 
-def _can_be_indexed(entry: Entry, schema: Schema) -> bool:
+def _can_be_indexed(entry: SchemaEntry, schema: Schema) -> bool:
     if search.content_source(entry) is None:
         return can_create(entry.sql or "")
     shadows = [f"{entry.name}_{suffix}" for suffix in search.SHADOWS]
@@ -176,7 +179,7 @@ def _can_be_indexed(entry: Entry, schema: Schema) -> bool:
 
 
 @lru_cache(64)
-def _can_be_filled(entry: Entry, definitions: tuple[str, ...]) -> bool:
+def _can_be_filled(entry: SchemaEntry, definitions: tuple[str, ...]) -> bool:
     """Tries a rebuild in an empty database, since the content table may be gone or lack a column."""
     with closing(sqlite3.connect(":memory:")) as model:
         for sql in definitions:
@@ -194,11 +197,11 @@ def _is_keyed_by_extension(schema: Schema, name: str) -> bool:
     """Whether the table, or an index that its own definition makes, is sorted by a collation that we lack."""
     table = schema.tables[name]
     own = (index.name for index in table.indexes if index.name.startswith("sqlite_"))
-    collated = any(each.kind == dialect.COLLATION for each in schema.extensions.get(name, ()))
+    collated = any(each.kind == COLLATION for each in schema.extensions.get(name, ()))
     return collated and (table.without_rowid or any(index in schema.extensions for index in own))
 
 
-def _in_plain_order(entry: Entry, schema: Schema) -> Entry:
+def _in_plain_order(entry: SchemaEntry, schema: Schema) -> SchemaEntry:
     """Drops missing collations from a key. A tree sorted by our stand-in would be corrupt under the real collation."""
     if entry.type == "table" and entry.name in schema.extensions and _is_keyed_by_extension(schema, entry.name):
         for each in schema.extensions[entry.name]:

@@ -11,16 +11,16 @@ from ..hermes.search import Family
 from ..hermes.tables import LAYOUT_KEY, META, is_store
 from ..host import files
 from ..sqlite_errors import is_of_the_disk
-from ..sqlitefile.header import Header
-from ..sqlitefile.schema import SEQUENCE, Entry, create, quote
+from ..sqlitefile.header import FileHeader
+from ..sqlitefile.schema import SEQUENCE, SchemaEntry, create, quote
 from . import indexing, trial
-from .blueprint import NAME_THE_INTERPRETER, Blueprint, data_tables, other_search_tables
+from .blueprint import USE_HERMES_PYTHON, Blueprint, data_tables, other_search_tables
 from .connection import connect, exists, sqlite_name
 from .table_writer import TableWriter
 
 
 class Builder:
-    def __init__(self, path: str, blueprint: Blueprint, header: Header) -> None:
+    def __init__(self, path: str, blueprint: Blueprint, header: FileHeader) -> None:
         self.blueprint, self._path, self._header = blueprint, path, header
         blueprint.require_buildable()
         files.create(path).close()
@@ -38,8 +38,7 @@ class Builder:
         if schema.extensions:
             # A stand-in function cannot evaluate a CHECK constraint that needs the real function.
             self.connection.execute("PRAGMA ignore_check_constraints = ON")
-        for extension in {each for needed in schema.extensions.values() for each in needed}:
-            extension.stand_in(self.connection)
+        schema.register_stand_ins(self.connection)
         self.connection.execute("BEGIN")
         unique = {index.name for table in schema.tables.values() for index in table.indexes if index.unique}
         # Create unique indexes before the rows, so that a conflict is raised when the older of two rows is inserted.
@@ -60,7 +59,7 @@ class Builder:
     def finish(
         self,
         sequences: dict[str, int],
-        begun: indexing.Part | None = None,
+        begun: indexing.IndexBuild | None = None,
         *,
         for_use: bool = True,
         keep_layout: bool = False,
@@ -90,14 +89,14 @@ class Builder:
             note = f"The trigger {name!r} was left out, because it makes Hermes' writes fail: {cause}."
             self.blueprint.notes.append(note)
 
-    def _create(self, entry: Entry) -> None:
+    def _create(self, entry: SchemaEntry) -> None:
         try:
             create(self.connection, entry.sql or "")
         except sqlite3.OperationalError as error:
             if is_of_the_disk(error):
                 raise
             cause = f"SQLite {sqlite3.sqlite_version} cannot create the {entry.type} {entry.name!r}: {error}."
-            raise StatedbError(f"{cause} {NAME_THE_INTERPRETER}", code="cannot_build") from None
+            raise StatedbError(cause, USE_HERMES_PYTHON, code="cannot_build") from None
 
     def _declare_virtual_tables(self) -> None:
         """Adds each virtual table directly to sqlite_master; its shadow tables were already carried over as data. This
@@ -125,7 +124,7 @@ class Builder:
     def drop_search(self, family: Family) -> None:
         self.connection.execute(f"DROP TABLE {family.table.name}")
 
-    def build_search(self, families: Iterable[Family], begun: indexing.Part | None = None) -> None:
+    def build_search(self, families: Iterable[Family], begun: indexing.IndexBuild | None = None) -> None:
         lacking = [family for family in families if not exists(self.connection, family.table.name)]
         for family in lacking:
             if family.view and not exists(self.connection, family.view.name):

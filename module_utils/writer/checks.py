@@ -65,21 +65,17 @@ def in_words(references: Dangling) -> list[str]:
 
 def search_index(connection: sqlite3.Connection, family: Family) -> list[str]:
     """Checks that the index covers every message, passes FTS5's own check, and answers real searches."""
-    return coverage(connection, family) or soundness(connection, family)
+    return coverage(connection, family) or agreement(connection, family) or answers(connection, family)
 
 
 def coverage(connection: sqlite3.Connection, family: Family) -> list[str]:
-    """Counts unindexed messages, which any SQLite does alike. If counting fails, `soundness` reports the cause."""
+    """Counts unindexed messages, which any SQLite does alike. If counting fails, `agreement` reports the cause."""
     try:
         unindexed = _unindexed(connection, family)
     except REFUSALS as error:
         said(error)
         return []
     return [f"{family.table.name} lacks {counted(unindexed, 'messages')}"] if unindexed else []
-
-
-def soundness(connection: sqlite3.Connection, family: Family) -> list[str]:
-    return agreement(connection, family) or answers(connection, family)
 
 
 def agreement(connection: sqlite3.Connection, family: Family) -> list[str]:

@@ -58,7 +58,7 @@ def from_line(line: bytes, schema: Schema) -> Edit | None:
     return Edit(name, key, values, None if table.without_rowid else key[0], verb == _PATCH)
 
 
-def _bytes_as_json(value: bytes) -> dict[str, str]:
+def bytes_as_json(value: bytes) -> dict[str, str]:
     return {"text_hex" if isinstance(value, RawText) else "blob_hex": value.hex()}
 
 
@@ -68,4 +68,4 @@ def _value(stored: Any) -> Any:
     return RawText.fromhex(stored["text_hex"]) if "text_hex" in stored else bytes.fromhex(stored["blob_hex"])
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_bytes_as_json)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=bytes_as_json)

@@ -28,7 +28,7 @@ _MERGED_AT_ONCE = 8
 LARGE_MESSAGE = 8 << 20
 
 
-class Part:
+class IndexBuild:
     """One index, which is being built from the messages of `store`."""
 
     def __init__(self, store: str, family: Family, folder: str, encoding: str, *, at_once: bool = True) -> None:
@@ -94,7 +94,7 @@ class Part:
             execute(f"DELETE FROM main.{name}_config WHERE k = 'automerge'")
 
 
-def fill(connection: sqlite3.Connection, path: str, families: Sequence[Family], begun: Part | None) -> None:
+def fill(connection: sqlite3.Connection, path: str, families: Sequence[Family], begun: IndexBuild | None) -> None:
     """Fills the indexes, whose tables must exist and be empty. Commits the open transaction and begins another."""
     (encoding,) = connection.execute("PRAGMA encoding").fetchone()
     connection.execute("COMMIT")
@@ -102,8 +102,8 @@ def fill(connection: sqlite3.Connection, path: str, families: Sequence[Family], 
     connection.execute("PRAGMA shrink_memory")
     with disk.scratch(os.path.dirname(path)) as scratch, ExitStack() as stack:
 
-        def begin(family: Family) -> Part:
-            part = Part(path, family, scratch, encoding, at_once=at_once)
+        def begin(family: Family) -> IndexBuild:
+            part = IndexBuild(path, family, scratch, encoding, at_once=at_once)
             stack.callback(part.discard)
             return part
 

@@ -7,9 +7,9 @@ from contextlib import closing
 from .. import progress
 from ..errors import StatedbError
 from ..hermes import tables
+from ..next_step import step
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
-from ..sqlitefile.schema import quote
 from . import checks
 from .blueprint import Blueprint
 from .builder import Builder
@@ -43,6 +43,6 @@ def build(source: str, target: str, *, for_increments: bool = False) -> dict[str
         builder.finish(sequences, for_use=False, keep_layout=for_increments)
         problems = checks.integrity_of_all(builder.connection, schema)
         if problems:
-            raise StatedbError(f"The copy without search fails its checks: {problems[0]}.", code="not_verified")
-        count = builder.connection.execute
-        return {name: count(f"SELECT count(*) FROM {quote(name)}").fetchone()[0] for name in builder.writers}
+            cause = f"The copy without search fails its checks: {problems[0]}."
+            raise StatedbError(cause, step("Run {health} to check the store itself."), code="not_verified")
+        return {name: writer.count() for name, writer in builder.writers.items()}

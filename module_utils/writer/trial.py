@@ -11,7 +11,7 @@ from ..hermes import search, selftest
 from ..hermes.search import Family
 from ..hermes.tables import COUNT_COLUMN, MESSAGES, SESSIONS, WRITTEN, stand_ins
 from ..sqlite_errors import is_failed_check, needs_application
-from ..sqlitefile.schema import Entry, Schema, Table, quote
+from ..sqlitefile.schema import Schema, SchemaEntry, Table, quote
 from . import checks
 from .connection import REFUSALS
 from .table_writer import TableWriter
@@ -51,7 +51,9 @@ def failure_without_search(connection: sqlite3.Connection, schema: Schema) -> st
     return _failure_without(connection, schema, triggers)
 
 
-def blocking_triggers(connection: sqlite3.Connection, schema: Schema, triggers: Iterable[Entry]) -> dict[str, str]:
+def blocking_triggers(
+    connection: sqlite3.Connection, schema: Schema, triggers: Iterable[SchemaEntry]
+) -> dict[str, str]:
     """Returns the triggers that make a write fail, each with the cause. The store is left unchanged."""
     suspects = [each.name for each in triggers if each.table.lower() in WRITTEN]
     if not suspects or not _failure_without(connection, schema, []) or _failure_without(connection, schema, suspects):

@@ -14,11 +14,12 @@ from ..hermes import runtime, selftest
 from ..hermes.search import Family
 from ..hermes.tables import TIME_COLUMNS, is_store
 from ..host import files
+from ..next_step import words
 from ..process import threads
 from ..sqlite_errors import may_need_another_sqlite
 from ..sqlitefile.schema import quote
 from . import checks, trial
-from .blueprint import NAME_THE_INTERPRETER, Blueprint, data_tables, unbuildable_families
+from .blueprint import USE_HERMES_PYTHON, Blueprint, data_tables, unbuildable_families
 from .connection import REFUSALS, connect
 
 
@@ -92,7 +93,7 @@ def _check_rows(
         written = trial.write(connection, schema, blueprint.families)
         problems = written.problems
         if may_need_another_sqlite(written.failure) and not selftest.has_hermes():
-            problems = [f"{problems[0]}, which may be no fault under Hermes' SQLite. {NAME_THE_INTERPRETER}"]
+            problems = [f"{problems[0]}, which may be no fault under Hermes' SQLite. {words([USE_HERMES_PYTHON])}"]
         result.add("a committed write", problems)
 
 

@@ -140,7 +140,7 @@ def test_a_busy_store_is_unknown_and_not_damaged(store, monkeypatch):
 
 
 def test_without_room_for_a_copy_the_quick_checks_still_run(store, monkeypatch):
-    monkeypatch.setattr(disk, "RESERVE", 1 << 60)
+    monkeypatch.setattr(disk, "reserve", lambda: 1 << 60)
     result = probe.examine(str(store), "full")
     assert checks(result) == {("unknown", "space")} and "low_disk" in [each["check"] for each in result["advisories"]]
     incident.damage(store)

@@ -35,6 +35,7 @@ def without_hermes(path):
     return store
 
 
+@pytest.mark.slow
 def test_a_broken_index_is_found_and_healed(store):
     run_sql(store, ZEROED)
     before = contents(store)["messages"]
@@ -45,6 +46,7 @@ def test_a_broken_index_is_found_and_healed(store):
     assert statedb("probe", store).returncode == 0 and contents(store)["messages"] == before
 
 
+@pytest.mark.slow
 def test_a_doubt_stops_a_recovery_and_a_compaction_but_no_copy_and_no_restore(store):
     run_sql(store, INDEXED_OTHERWISE)
     found = without_hermes(store)
@@ -62,7 +64,7 @@ def test_the_watchdogs_warn_of_a_doubt_and_go_on_saving(store, receiver):
     watchdog.config.hermes_python = sys.executable
     (alert,) = watchdog.run("health", "snapshot")
     assert (alert["severity"], alert["headline"]) == ("warning", "the store may have a fault")
-    assert "statedb_hermes_python" in alert["evidence"][0]
+    assert "Name the interpreter" in alert["evidence"][0]
     assert len(list((store.parent / "state-db-snapshots").glob("*.gz"))) == 1
     assert watchdog.run("watch", "health") == []
 

@@ -3,7 +3,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import pro
 
 
 def test_a_program_that_hangs_is_ended_and_named():
-    with pytest.raises(programs.TimedOut, match=r"^sleep 60 did not end within 0 s\.$"):
+    with pytest.raises(programs.TimedOut, match=r"^sleep 60 did not end within 0 s\. Check that it works"):
         programs.run(["sleep", "60"], 0.1)
 
 

@@ -37,7 +37,8 @@ def podman(tmp_path, monkeypatch):
         return lambda: calls.read_text().split()
 
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    fresh = {"unanswered": set(), "passed_over": set(), "failing": set(), "_is_insisting": False}
+    searches = containers.Searches()
+    fresh = {"searches": searches, "unanswered": searches.unanswered, "passed_over": searches.passed_over}
     for name, value in {**fresh, "ENGINES": ("podman",), "_GLANCE": 0.2, "_PATIENCE": 1.0}.items():
         monkeypatch.setattr(containers, name, value)
     # The other tests' processes and this machine's homes are no part of the host.
@@ -60,7 +61,7 @@ def test_a_native_hermes_is_neither_failed_nor_held_up(store, podman, monkeypatc
     found = survey(store.parent if is_named else None)
     assert [each["path"] for each in found["stores"]] == [str(store)] and not found["not_checked"]
     assert discovery.store_at(str(store), Wanted(python=str(hermes_python()))).installation is None
-    assert calls() == ["ps"] and not containers.unanswered
+    assert calls() == ["ps"] and not containers.searches.unanswered
     assert ["podman was slow" in each for each in found["warnings"]] == ([] if is_named else [True])
 
 
@@ -82,7 +83,7 @@ def test_a_hermes_that_may_be_in_a_container_is_never_passed_over(store, podman,
         monkeypatch.setattr(in_container, "_inside", lambda: [gateway])
     if home:
         discovery.find_homes(None, str(home))
-        assert containers.unanswered == {"podman"}
+        assert containers.searches.unanswered == {"podman"}
     else:
         assert survey(python=python)["not_checked"] == UNLISTED
     assert calls() == ["ps", "ps"]

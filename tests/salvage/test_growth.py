@@ -60,12 +60,12 @@ def test_a_table_is_not_read_again_for_each_of_its_dangling_references(tmp_path,
 def test_with_a_large_message_the_search_indexes_take_turns(store, monkeypatch, is_large):
     monkeypatch.setattr(indexing, "LARGE_MESSAGE", 200_000)
     run_sql(store, NEW_MESSAGE.format(f"printf('%.*c', {200_000 + is_large}, 'x')"))
-    threads, build = [], indexing.Part._build
+    threads, build = [], indexing.IndexBuild._build
 
     def noting(*arguments):
         threads.append(threading.current_thread())
         build(*arguments)
 
-    monkeypatch.setattr(indexing.Part, "_build", noting)
+    monkeypatch.setattr(indexing.IndexBuild, "_build", noting)
     assert contents(salvage(store)[0]) == contents(store)
     assert [each is threading.main_thread() for each in threads] == [is_large] * 2

@@ -19,7 +19,7 @@ HUGE_TEXT = b"\xff" * 9
     ],
 )
 def test_bytes_that_sqlite_cannot_have_written(payload):
-    with pytest.raises(record.BadRecord):
+    with pytest.raises(record.MalformedRecord):
         record.decode(payload, "utf-8")
 
 

@@ -190,7 +190,7 @@ def _index_of(source: Source, family: Family, path: str) -> sqlite3.Connection:
         for table in (source.schema.tables[f"{name}_{shadow}"] for shadow in search.SHADOWS):
             connection.execute(f"DELETE FROM {table.name}")
             writer = TableWriter(connection, table)
-            for node in filter(None, (source.pages.node(leaf.page) for leaf in source.survey.trees[table.name].leaves)):
+            for node in source.pages.nodes(source.survey.trees[table.name].leaves.pages):
                 for row in rows_on(source.survey, node, table):
                     if row.values and UNKNOWN not in row.values:
                         writer.insert(row.rowid, row.values)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...hermes.tables import MESSAGES
+from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
 from ..read import rowids
 from ..read.rowids import RowidSet
@@ -91,7 +92,7 @@ class SourceBranch:
         self._filled = set(found)
         return list(found.values())
 
-    def _completed(self, row: Row, known: dict[str, object]) -> Found:
+    def _completed(self, row: Row, known: Named) -> Found:
         """Fill in lost columns. A lost time is taken from a nearby message, so a rerun gives the same row."""
         near = (self._reader.find(row.rowid - step) for step in range(1, 200))
         when = next((self._time(each) for each in near if each), 0.0)

@@ -14,7 +14,7 @@ from ...hermes.tables import MESSAGES
 from ...host import disk
 from ...writer.blueprint import intact_families
 from ...writer.connection import connect
-from ...writer.indexing import Part
+from ...writer.indexing import IndexBuild
 from ...writer.table_writer import TableWriter
 from ..read.source import Source
 from .table_output import TableOutput
@@ -23,16 +23,16 @@ from .table_output import TableOutput
 class EarlyIndexing:
     def __init__(self, source: Source) -> None:
         self._source, self._copy = source, ""
-        self.part: Part | None = None
+        self.part: IndexBuild | None = None
 
     def begin(self, copy: str) -> None:
         """`copy` is a copy of the source that SQLite can open. It must exist for as long as `part` is set."""
         source, folder, self._copy = self._source, os.path.dirname(copy), copy
         families = intact_families(source.schema)
-        if source.is_store and families and disk.free_bytes(folder) > 2 * disk.file_size(copy) + disk.RESERVE:
+        if source.is_store and families and disk.free_bytes(folder) > 2 * disk.file_size(copy) + disk.reserve():
             # With external content, the trigram index leaves out most of the text.
             slowest = families[0] if families[-1].content else families[-1]
-            self.part = Part(copy, slowest, folder, source.pages.header.encoding)
+            self.part = IndexBuild(copy, slowest, folder, source.pages.header.encoding)
             trees = source.survey.trees  # the survey is slow, so it comes after the build has begun
             if not all(name in trees and trees[name].intact for name in self._relations()):
                 self.close()

@@ -13,26 +13,28 @@ from .table_output import TableOutput
 _LIKE_AN_ID = re.compile(r"[!-~]{1,128}")
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """In Unix seconds. None is an open end."""
 
     since: float | None = None
     until: float | None = None
 
 
-def span(messages: TableOutput, sources: SourceSet) -> Span:
+def span(messages: TableOutput, sources: SourceSet) -> TimeSpan:
     """Returns the time span of the loss. A row whose time is in no index is dated by its neighbours."""
     account, base = messages.account, sources.base
     copies = [each for each in sources.candidates if each.source is base] if sources.authority_lost else sources.pasts
     if copies:
-        return Span(min(filter(None, (each.certain_until or each.newest_message_at for each in copies)), default=None))
+        return TimeSpan(
+            min(filter(None, (each.certain_until or each.newest_message_at for each in copies)), default=None)
+        )
     reader = base.reader(MESSAGES)
     ids = [key[0] for key in (*account.lost, *account.withheld, *account.partial, *account.outdated)]
     if reader and account.unnamed != 0:
         ids += [end for gap in reader.gaps for end in gap]
     # If rows may be missing without a trace, the span is unknown.
     if not ids or not reader or base.doubts or sources.options.mixed or (base.lost_writes and account.unnamed != 0):
-        return Span()
+        return TimeSpan()
 
     def time_at(rowid: int, side: str, order: str) -> float | None:
         column = TIME_COLUMNS[MESSAGES]
@@ -41,7 +43,7 @@ def span(messages: TableOutput, sources: SourceSet) -> Span:
         near = messages.writer.connection.execute(f"{query} LIMIT 1", (rowid, *time_range())).fetchone()
         return indexed if is_plausible_time(indexed) else near[0] if near else None
 
-    return Span(time_at(min(ids), "<", "DESC"), time_at(max(ids), ">", "ASC"))
+    return TimeSpan(time_at(min(ids), "<", "DESC"), time_at(max(ids), ">", "ASC"))
 
 
 def conversations(messages: TableOutput, sources: SourceSet) -> list[str]:

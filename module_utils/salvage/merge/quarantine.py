@@ -7,8 +7,9 @@ import sqlite3
 from typing import Any
 
 from ...host import files
-from ...sqlitefile.record import UNKNOWN, RawText
+from ...sqlitefile.record import UNKNOWN
 from ...writer.connection import connect
+from ...writer.edits import bytes_as_json
 
 FORMAT = 1
 
@@ -43,6 +44,4 @@ class Quarantine:
 
 
 def _as_json(value: Any) -> Any:
-    if value is UNKNOWN:
-        return {"lost": True}
-    return {"text_hex" if isinstance(value, RawText) else "blob_hex": value.hex()}
+    return {"lost": True} if value is UNKNOWN else bytes_as_json(value)

@@ -78,7 +78,7 @@ class References:
         self._searches[table.name, reference] += 1
         is_indexed = any(index.columns[0] in reference.columns and not index.partial for index in table.indexes)
         if self._searches[table.name, reference] == _SEARCHES_WITHOUT_INDEX and not is_indexed:
-            name, columns = f"statedb_reference_{len(self._own_indexes)}", ", ".join(map(quote, reference.columns))
+            name, columns = f"statedbreference{len(self._own_indexes)}", ", ".join(map(quote, reference.columns))
             child.writer.connection.execute(f"CREATE INDEX {name} ON {quote(table.name)} ({columns})")
             self._own_indexes.append((child, name))
         return list(child.writer.having(reference.columns, values))

@@ -25,7 +25,7 @@ from ...sqlitefile.schema import Table
 from ...writer import checks
 from ...writer.blueprint import data_tables
 from ...writer.connection import attached, connect
-from ...writer.indexing import Part
+from ...writer.indexing import IndexBuild
 from ..read.source import Source
 from . import altered_rows
 from .early_indexing import EarlyIndexing
@@ -69,7 +69,7 @@ class SoundTables:
             self.close()
         return self._copied
 
-    def search_begun(self, outputs: dict[str, TableOutput]) -> Part | None:
+    def search_begun(self, outputs: dict[str, TableOutput]) -> IndexBuild | None:
         self._early_index.require_the_same_rows(outputs, self._copied)
         return self._early_index.part
 

@@ -9,7 +9,7 @@ from ...hermes import search, tables
 from ...hermes.tables import MESSAGES
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
-from ...sqlitefile.record import BadRecord, decode_torn
+from ...sqlitefile.record import MalformedRecord, decode_torn
 from ...sqlitefile.schema import SCHEMA_TABLE
 from ...text import counted
 from ...writer.builder import Builder
@@ -47,7 +47,7 @@ class StoreMerge:
         self.history_lost = False
         self.has_taken_ids = False  # the source would give the id of a saved message to its next one
         self.inherited = Inherited(layouts=set(sources.base.database.schema.tables))
-        self.loss_span = loss_span.Span()
+        self.loss_span = loss_span.TimeSpan()
         self.loss_sessions: list[str] = []
         self.doubts = [*sources.base.doubts, *sources.base.schema_doubts]  # possible loss not tied to one table
 
@@ -166,10 +166,10 @@ class StoreMerge:
         if not undefined and all(account.unnamed == 0 and not account.lost for account in self.accounts.values()):
             return
         before = self._quarantine.count
-        for node in filter(None, map(base.pages.node, base.placement.unplaced)):
+        for node in base.pages.nodes(base.placement.unplaced):
             for cell in node.cells:
                 payload = base.survey.payload(node, cell)
-                with suppress(BadRecord):
+                with suppress(MalformedRecord):
                     values = decode_torn(payload, cell.size, base.pages.header.encoding)
                     self._quarantine.keep(base.label, None, cell.rowid, UNPLACED, values, payload)
         if self._quarantine.count > before:

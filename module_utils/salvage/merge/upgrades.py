@@ -6,7 +6,7 @@ import hashlib
 import uuid
 from collections.abc import Iterator
 
-from ...hermes.tables import MESSAGES, PROMPTS, SESSIONS
+from ...hermes.tables import MESSAGES, PROMPT_COLUMN, PROMPTS, SESSIONS
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
 from ..sources.source_set import SourceSet
@@ -14,7 +14,7 @@ from .table_output import TableOutput
 
 UPGRADE = "upgrade"  # the source name that the report gives to rows made here
 
-_UID, _PROMPT_HASH, _USAGE = "message_uid", "system_prompt_hash", "session_model_usage"
+_UID, _USAGE = "message_uid", "session_model_usage"
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 
 
@@ -24,8 +24,8 @@ def apply(outputs: dict[str, TableOutput], sources: SourceSet) -> None:
         _give_uids(messages)
     if not sessions:
         return
-    knows_prompts = PROMPTS in outputs and _PROMPT_HASH in sessions.table.position
-    if knows_prompts and _predates(sessions, sources, SESSIONS, _PROMPT_HASH):
+    knows_prompts = PROMPTS in outputs and PROMPT_COLUMN in sessions.table.position
+    if knows_prompts and _predates(sessions, sources, SESSIONS, PROMPT_COLUMN):
         _share_prompts(sessions, outputs[PROMPTS])
     if _USAGE in outputs and _predates(sessions, sources, _USAGE, "session_id"):
         _seed_usage(sessions, outputs[_USAGE])
@@ -62,7 +62,7 @@ def _share_prompts(sessions: TableOutput, prompts: TableOutput) -> None:
     """Move inline system prompts to the prompts table, where each is stored once under its hash."""
     for session in _from_older_copies(sessions):
         text = session.get("system_prompt")
-        if isinstance(text, str) and session[_PROMPT_HASH] is None:
+        if isinstance(text, str) and session[PROMPT_COLUMN] is None:
             digest = hashlib.sha256(text.encode()).hexdigest()
             stored = prompts.writer.get((digest,))
             if stored:
@@ -71,7 +71,7 @@ def _share_prompts(sessions: TableOutput, prompts: TableOutput) -> None:
                 is_there = _add(prompts, {"hash": digest, "prompt": text})
             if is_there:
                 prompts.account.lost.discard((digest,))
-                session.update({"system_prompt": None, _PROMPT_HASH: digest})
+                session.update({"system_prompt": None, PROMPT_COLUMN: digest})
                 sessions.writer.update((session["id"],), list(session.values()))
 
 

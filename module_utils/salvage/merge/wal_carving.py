@@ -14,7 +14,7 @@ from typing import Any
 from ...hermes import search, tables
 from ...hermes.tables import MESSAGE_IDENTITY, MESSAGES, SESSIONS
 from ...sqlitefile import btree
-from ...sqlitefile.btree import TABLE_LEAF, Node
+from ...sqlitefile.btree import Node
 from ...sqlitefile.database import Database
 from ...sqlitefile.record import Named, is_lost
 from ...sqlitefile.rows import Row, rows_on
@@ -39,7 +39,7 @@ class View:
     def rows(self, table: Table, *, loose: bool) -> Iterator[Row]:
         """Yields the rows in the table's tree. With `loose`, also rows elsewhere that fit it, marked `uncertain`."""
         leaves = self.database.survey.trees[table.name].leaves
-        for node in filter(None, map(self.database.pages.node, leaves.pages)):
+        for node in self.database.pages.nodes(leaves.pages):
             yield from self._on(node, table, in_tree=True)
         if loose:
             for node in self._loose_leaves():
@@ -57,8 +57,7 @@ class View:
         cut_off = ((number, pages.page(number)) for number in survey.unclaimed())
         versions = ((place[0], pages.version(place)) for place in pages.earlier_versions())
         for number, data in chain(cut_off, versions, pages.leftovers()):
-            node = btree.parse(data, number, pages.usable) if data[:1] == bytes([TABLE_LEAF]) else None
-            if node and node.sound:
+            if node := btree.sound_table_leaf(data, number, pages.usable):
                 yield node
 
     def _on(self, node: Node, table: Table, *, in_tree: bool) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ...hermes.tables import could_be_key
 from ...sqlitefile.btree import TABLE_LEAF, Node
 from ...sqlitefile.leaves import Leaf
-from ...sqlitefile.record import BadRecord, NoneType, storage_types
+from ...sqlitefile.record import MalformedRecord, NoneType, storage_types
 from ...sqlitefile.rows import Row, rows_on
 from ...sqlitefile.schema import Schema, Table
 from ...sqlitefile.survey import Survey
@@ -84,7 +84,7 @@ def place(
 def _shapes(node: Node) -> list[Shape]:
     shapes = []
     for cell in node.cells:
-        with suppress(BadRecord):
+        with suppress(MalformedRecord):
             shapes.append(storage_types(node.local_payload(cell), cell.size))
     return shapes
 
@@ -143,7 +143,7 @@ def _could_be_an_index(survey: Survey, schema: Schema, node: Node) -> bool:
     """Rows of a WITHOUT ROWID table look like index entries, and must not be taken from an index."""
     try:
         types = storage_types(node.local_payload(node.cells[0]), node.cells[0].size)
-    except BadRecord:
+    except MalformedRecord:
         return True
     return any(
         tree.holes and tree.name not in schema.tables and not tree.is_table and tree.fits(types)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ...sqlitefile.record import BadRecord, Named, decode, is_lost
+from ...sqlitefile.record import MalformedRecord, Named, decode, is_lost
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Index, Table
 from ...sqlitefile.survey import Survey
@@ -151,7 +151,7 @@ class IndexEvidence:
                 payload = self._survey.payload(node, cell)
                 try:
                     values = decode(payload, self._encoding)
-                except BadRecord:
+                except MalformedRecord:
                     continue
                 if tree.fits(tuple(map(type, values))):
                     entries.append((values[-1], number, _digest([values[place] for place, _ in places]), payload))

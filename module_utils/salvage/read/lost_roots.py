@@ -15,7 +15,7 @@ from ...hermes import search
 from ...hermes.tables import MESSAGES, could_be_key, is_store
 from ...sqlitefile.btree import INDEX_INTERIOR, INDEX_LEAF, TABLE_INTERIOR, TABLE_LEAF, Node
 from ...sqlitefile.database import Database, fits_index, fits_table
-from ...sqlitefile.record import BadRecord, decode, decode_torn
+from ...sqlitefile.record import MalformedRecord, decode, decode_torn
 from ...sqlitefile.schema import SEQUENCE, Index, Schema, Table
 from ...sqlitefile.survey import Fits, Survey
 from ...writer.blueprint import is_derived
@@ -94,7 +94,7 @@ class RootFinder:
             for cell in leaf.cells:
                 message = self._database.row_under(messages.root, messages, cell.rowid)
                 texts = search.inline_texts(dict(zip(messages.position, message.values))) if message else []
-                with suppress(BadRecord):
+                with suppress(MalformedRecord):
                     if decode(self._survey.payload(leaf, cell), self._pages.header.encoding)[-1] in texts:
                         return True
         return False
@@ -185,7 +185,7 @@ class RootFinder:
     def _records(self, leaf: Node) -> Iterable[list[Any]]:
         encoding = self._pages.header.encoding
         for cell in leaf.cells[:: max(1, len(leaf.cells) // _SAMPLE)]:
-            with suppress(BadRecord):
+            with suppress(MalformedRecord):
                 if leaf.is_table:
                     yield decode_torn(leaf.local_payload(cell), cell.size, encoding)
                 else:

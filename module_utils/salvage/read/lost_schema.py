@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ...hermes import releases, search, tables
-from ...sqlitefile.btree import TABLE_LEAF
+from ...sqlitefile.btree import sound_table_leaf
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
-from ...sqlitefile.record import BadRecord, storage_types
-from ...sqlitefile.schema import Column, Entry, Schema, Table, with_columns
+from ...sqlitefile.record import MalformedRecord, storage_types
+from ...sqlitefile.schema import Column, Schema, SchemaEntry, Table, with_columns
 from .lost_roots import RootFinder
 
 # With fewer columns than this, a table's records cannot be recognised by their types alone.
@@ -113,13 +113,13 @@ def _best_layout(table: Table, donors: list[Schema], shapes: Counter[tuple[type,
 def _record_shapes(pages: PageFile) -> Counter[tuple[type, ...]]:
     shapes: Counter[tuple[type, ...]] = Counter()
     for number in range(2, pages.count + 1):
-        node = pages.node(number) if pages.page(number)[:1] == bytes([TABLE_LEAF]) else None
-        if node and node.sound and node.cells:
-            with suppress(BadRecord):
+        node = sound_table_leaf(pages.page(number), number, pages.usable)
+        if node and node.cells:
+            with suppress(MalformedRecord):
                 shapes[storage_types(node.local_payload(node.cells[-1]), node.cells[-1].size)] += 1
     return shapes
 
 
-def _can_be_lent(entry: Entry, donor: Schema) -> bool:
+def _can_be_lent(entry: SchemaEntry, donor: Schema) -> bool:
     """Search is rebuilt, so only its shadow tables are borrowed, to recognise their pages."""
     return not search.is_search(entry.name, donor) or (entry.type == "table" and not entry.module)

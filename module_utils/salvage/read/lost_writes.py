@@ -19,7 +19,7 @@ from ...sqlitefile import search_blocks
 from ...sqlitefile.btree import TABLE_LEAF
 from ...sqlitefile.database import Database
 from ...sqlitefile.leaves import Leaf
-from ...sqlitefile.record import BadRecord, decode
+from ...sqlitefile.record import MalformedRecord, decode
 from ...sqlitefile.search_blocks import FIRST_SEGMENT
 from ...sqlitefile.survey import HIGHEST, Tree
 from ...writer.blueprint import data_tables
@@ -89,9 +89,9 @@ class LostWrites:
     def _in_loose_indexes(self) -> Iterator[int]:
         """Yields the highest id on each page outside the trees that lists messages by conversation and time."""
         survey, pages = self.database.survey, self.database.pages
-        for node in filter(None, map(pages.node, chain(survey.unclaimed(), survey.past_the_header(), survey.free))):
+        for node in pages.nodes(chain(survey.unclaimed(), survey.past_the_header(), survey.free)):
             if node.sound and not node.is_table:
-                with suppress(BadRecord):
+                with suppress(MalformedRecord):
                     entries = [decode(node.local_payload(cell), pages.header.encoding) for cell in node.cells]
                     if entries and all(map(self._is_entry_of_a_message, entries)):
                         yield max(entry[-1] for entry in entries)
@@ -164,11 +164,11 @@ class LostWrites:
 
     def _blocks(self, numbers: Iterable[int]) -> Iterator[bytes]:
         survey, pages = self.database.survey, self.database.pages
-        for node in filter(None, map(pages.node, numbers)):
-            for cell in node.cells if node.kind == TABLE_LEAF and node.sound else ():
+        for leaf in (node for node in pages.nodes(numbers) if node.kind == TABLE_LEAF and node.sound):
+            for cell in leaf.cells:
                 if cell.rowid >= FIRST_SEGMENT:
-                    with suppress(BadRecord):
-                        values = decode(survey.payload(node, cell), pages.header.encoding)
+                    with suppress(MalformedRecord):
+                        values = decode(survey.payload(leaf, cell), pages.header.encoding)
                         yield from (block for block in values if isinstance(block, bytes))
 
     @cached_property

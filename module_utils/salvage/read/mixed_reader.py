@@ -66,10 +66,10 @@ class MixedReader(TableReader):
     def rows(self) -> Iterator[Row]:
         self._seen, self._whole, self._singles, self.displaced = RowidSet(), RowidSet(), [], []
         elsewhere: dict[int, list[int]] = {}
-        for leaf in chain(self._detached, self._lost.freed.leaves.get(self.table.name, ())):
-            node = self.survey.pages.node(leaf.page)
-            for cell in node.cells if node else ():
-                elsewhere.setdefault(cell.rowid, []).append(leaf.page)
+        loose = chain(self._detached, self._lost.freed.leaves.get(self.table.name, ()))
+        for node in self.survey.pages.nodes(leaf.page for leaf in loose):
+            for cell in node.cells:
+                elsewhere.setdefault(cell.rowid, []).append(node.number)
         # A leaf that is newer or older than its parent can reach into its neighbour's range.
         for leaf in (each for each in self.tree.leaves if not each.sound):
             for row in self.on_page(leaf.page):

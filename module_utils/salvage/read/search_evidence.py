@@ -90,7 +90,7 @@ class SearchEvidence:
 
     def _indexed_ids(self) -> Iterator[int]:
         if self._sizes:
-            nodes = (self._source.pages.node(leaf.page) for leaf in self._sizes.leaves if leaf.sound)
-            yield from (cell.rowid for node in nodes if node for cell in node.cells)
+            nodes = self._source.pages.nodes(leaf.page for leaf in self._sizes.leaves if leaf.sound)
+            yield from (cell.rowid for node in nodes for cell in node.cells)
         for reader in self._copies:
             yield from reader.rowids()

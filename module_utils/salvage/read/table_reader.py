@@ -106,12 +106,11 @@ class TableReader:
         return [row for leaf in picked for row in self.on_page(leaf.page)[:each] if not row.flaw]
 
     def rowids(self) -> Iterator[int]:
-        nodes = (self.survey.pages.node(leaf.page) for leaf in self.leaves if leaf.sound)
-        return (cell.rowid for node in nodes if node for cell in node.cells)
+        nodes = self.survey.pages.nodes(leaf.page for leaf in self.leaves if leaf.sound)
+        return (cell.rowid for node in nodes for cell in node.cells)
 
     def count(self) -> int:
-        nodes = map(self.survey.pages.node, self._detached.pages)
-        return self.tree.cell_count + sum(len(node.cells) for node in nodes if node)
+        return self.tree.cell_count + sum(len(node.cells) for node in self.survey.pages.nodes(self._detached.pages))
 
     def key_of_missing(self, rowid: int) -> tuple[Any, ...] | None:
         if self.table.keyed_by_rowid:

@@ -16,8 +16,7 @@ from ...errors import NoSpace, StatedbError, Unreadable, explain
 from ...hermes import runtime, search, selftest
 from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
 from ...host import capture
-from ...sqlitefile.database import Database
-from ...sqlitefile.pages import PageFile
+from ...sqlitefile.database import schema_of
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema
 from ..options import Options
@@ -210,8 +209,7 @@ class SourceSet:
         path = os.path.join(home, "state.db")
         with suppress(StatedbError):
             hermes.in_home(home).call(selftest.create_store, path=path)
-            with PageFile(path) as pages:
-                return Database(pages).schema
+            return schema_of(path)
         return None
 
     @cached_property
