@@ -19,6 +19,8 @@ LAYOUTS: dict[str, dict[str, Any]] = {
     "inline": {},
     "external": {"external": True, "pragmas": "PRAGMA page_size = 1024"},
 }
+# For tests that salvage a store many times. Each is about the least that keeps the shape of its layout's trees.
+SHORT = {"inline": {"messages": 250}, "external": {**LAYOUTS["external"], "messages": 330}}
 
 # A table and a column that no Hermes has, as a plugin or a later release might add them.
 UNKNOWN_OBJECTS = """

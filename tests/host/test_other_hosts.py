@@ -53,6 +53,7 @@ def test_a_filesystem_without_hard_links_is_refused_before_anything_is_stopped(h
     assert not host.incidents and len(host.pids) == 1
 
 
+@pytest.mark.slow
 def test_a_swap_is_known_after_a_reboot_has_changed_the_number_of_the_device(host):
     host.damage_unseen()
     host.recover()

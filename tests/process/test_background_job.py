@@ -32,6 +32,7 @@ def test_work_that_is_killed_is_an_error_and_no_endless_wait():
         background_job.follow("statedb-none", 600)
 
 
+@pytest.mark.slow
 def test_work_that_nobody_follows_is_ended_and_cleans_up(tmp_path, monkeypatch):
     def work():
         try:

@@ -25,7 +25,7 @@ def short_answer(store):
     return query(
         store,
         "SELECT id, content, session_id FROM messages WHERE finish_reason = 'stop' AND active "
-        "AND id < 400 AND length(content) + ifnull(length(reasoning), 0) < 600",
+        "AND id < 200 AND length(content) + ifnull(length(reasoning), 0) < 600",
     )[0]
 
 
@@ -63,7 +63,7 @@ def test_stored_invalid_text_does_not_lose_to_an_older_copy(store, either):
 
 
 def test_a_1970_date_that_hermes_stored_is_kept_and_noted(store):
-    run_sql(store, "UPDATE messages SET timestamp = 5 WHERE id = 1")
+    run_sql(store, "UPDATE messages SET timestamp = 5 WHERE id = (SELECT min(id) FROM messages)")
     output, report = salvage(store)
     assert judge.read_rows(output) == judge.read_rows(store)
     assert report["notes"] == ["messages has 1 row with an implausible timestamp"]
@@ -77,12 +77,11 @@ def test_an_older_copy_exposes_punctuation_that_no_word_index_sees(store, either
     assert report["tables"]["messages"]["partial_keys"] == ([] if mended else [rowid])
 
 
-def test_a_prompt_is_held_to_its_hash(history_of, tmp_path):
-    history = history_of("external")
-    store = shutil.copy(history.newest, tmp_path / "state.db")
+def test_a_prompt_is_held_to_its_hash(external, tmp_path):
+    store = shutil.copy(external.newest, tmp_path / "state.db")
     alter(store, "system_prompts", 1, b"careful", b"cereful")
     assert len(salvage(store)[1]["tables"]["system_prompts"]["partial_keys"]) == 1
-    assert judge.read_rows(salvage(store, history.older)[0]) == judge.read_rows(history.newest)
+    assert judge.read_rows(salvage(store, external.older)[0]) == judge.read_rows(external.newest)
 
 
 def test_rows_survive_a_cell_count_of_zero(store, either):

@@ -104,7 +104,7 @@ def test_copies_are_ranked_by_content_and_read_only_as_far_as_the_holes_need(hol
     _, report = salvage(holed, found=[older, junk, best])
     described = {source["path"]: source for source in report["sources"]}
     assert described[str(best)]["rows_used"] > 0 and report["complete"]
-    assert (described[str(older)]["relation"], described[str(older)]["messages"]) == (None, 480)
+    assert (described[str(older)]["relation"], described[str(older)]["messages"]) == (None, 200)
     assert "not a SQLite database" in described[str(junk)]["problem"]
 
 

@@ -10,10 +10,16 @@ from testbed.damage import KINDS
 from testbed.scene import Scene
 from tests.support.judging import salvaged_and_judged
 from tests.support.oddities import examined
+from tests.support.stores import tree
 
 pytestmark = pytest.mark.slow
 
 SEEDS = range(int(os.environ.get("STATEDB_SEEDS", "1")))
+
+
+def test_the_histories_have_trees_of_two_and_of_three_levels(inline, external):
+    assert len(tree(inline.newest, "messages").interior) == 1
+    assert len(tree(external.newest, "messages").interior) > 2
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -52,8 +52,8 @@ def assert_search_follows_every_change(store):
 
 
 @pytest.fixture(params=["inline", "external", *EXTRA_STORES], ids=lambda each: getattr(each, "name", each))
-def any_store(request, history_of, tmp_path):
-    source = request.param if isinstance(request.param, Path) else history_of(request.param).newest
+def any_store(request, tmp_path):
+    source = request.param if isinstance(request.param, Path) else request.getfixturevalue(request.param).newest
     path = tmp_path / "state.db"
     path.write_bytes(gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes())
     return path
@@ -99,9 +99,14 @@ def test_stale_search_gets_triggers_again_and_its_bookkeeping_is_reset(any_store
 
 
 @pytest.fixture
-def upgraded(tmp_path):
-    """A store of the first release's columns, the same after Hermes has added the rest, and that one's home."""
-    store = tmp_path / "home" / "state.db"
+def upgraded(built_once, tmp_path):
+    """A store of the first release's columns, and the same after Hermes has added the rest."""
+    folder = built_once("upgraded", upgrade)
+    return [shutil.copy(folder / name, tmp_path / name) for name in ("older.db", "state.db")]
+
+
+def upgrade(folder):
+    store = folder / "state.db"
     fill(store.parent, sessions=20, messages=200)
     late = {
         "messages": ("effect_disposition", "platform_message_id", "observed", "active", "compacted", "api_content"),
@@ -135,9 +140,8 @@ def upgraded(tmp_path):
         f"ALTER TABLE {table} DROP {name}" for table in late for name in late[table]
     ]
     run_sql(store, ";".join([*drops, "VACUUM"]))
-    older = shutil.copy(store, tmp_path / "older.db")
+    shutil.copy(store, folder / "older.db")
     fill(store.parent, sessions=26, messages=300)
-    return older, store
 
 
 def test_short_rows_and_an_older_copy_on_an_older_schema(upgraded):

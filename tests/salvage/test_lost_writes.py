@@ -208,6 +208,7 @@ def test_counts_that_are_wrong_in_a_sound_store_are_no_lost_write(chats):
     assert verdict(chats) == "healthy" and salvage(chats)[1]["complete"]
 
 
+@pytest.mark.slow
 def test_a_message_stored_during_the_recovery_does_not_replace_a_saved_one(chats):
     older = copy_of(chats)
     hold(chats, "late", 2, 30)

@@ -9,6 +9,8 @@ from testbed import judge
 from testbed.hermes import fill
 from tests.support.stores import column, destroy, indexes_of, query, rows_on, run_sql, salvage, tree
 
+OLDER_MESSAGES = 200
+
 
 def wipe_out(store, *names):
     destroy(store, [page for pages in [tree(store, name).pages for name in names] for page in pages])
@@ -75,12 +77,16 @@ def test_where_deletion_cannot_be_told_from_loss_the_row_is_kept_as_uncertain(st
         column(output, "SELECT id FROM messages ORDER BY id") == report["tables"]["messages"]["uncertain_keys"] == kept
     )
     (given_out,) = column(inline.newest, "SELECT seq FROM sqlite_sequence WHERE name = 'messages'")
-    assert report["message_loss"]["at_most"] == given_out - 480 and report["tables"]["messages"]["more_may_be_lost"]
+    assert (
+        report["message_loss"]["at_most"] == given_out - OLDER_MESSAGES
+        and report["tables"]["messages"]["more_may_be_lost"]
+    )
     assert column(output, "SELECT seq FROM sqlite_sequence WHERE name = 'messages'") == [given_out]
 
 
 def test_a_torn_row_loses_to_an_intact_older_one(store, inline):
-    rowid, extents = next(pair for pair in tree(store, "messages").rows.items() if len(pair[1]) > 2 and pair[0] <= 480)
+    rowid, extents = next(pair for pair in tree(store, "messages").rows.items() if len(pair[1]) > 2)
+    assert rowid <= OLDER_MESSAGES
     destroy(store, [extents[1][0]])
     assert salvage(store)[1]["tables"]["messages"]["partial_keys"] == [rowid]
     output, report = salvage(store, inline.older)
@@ -139,7 +145,7 @@ def test_orphans_get_their_parent_from_an_older_copy_or_a_placeholder(store, inl
 
 
 def test_a_copy_of_another_store_is_never_used(store, inline, tmp_path):
-    fill(tmp_path / "other", sessions=8, messages=700, seed=9)
+    fill(tmp_path / "other", sessions=8, messages=300, seed=9)
     destroy(store, tree(store, "messages").leaves[:5])
     output, report = salvage(store, tmp_path / "other" / "state.db")
     assert report["sources"][1]["relation"] == "foreign" and report["sources"][1]["rows_used"] == 0
@@ -174,7 +180,7 @@ def test_after_an_earlier_restore_ids_collide_and_no_conversation_is_mixed(inlin
     restored = tmp_path / "home" / "state.db"
     restored.parent.mkdir()
     shutil.copy(inline.older, restored)
-    fill(restored.parent, sessions=26, messages=530, seed=5)
+    fill(restored.parent, sessions=26, messages=225, seed=5)
     expected = conversations(inline.newest, restored)
 
     output, report = salvage(restored, inline.newest)

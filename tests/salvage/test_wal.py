@@ -71,7 +71,7 @@ def test_frames_of_an_earlier_run_at_the_end_are_normal(store):
 def test_a_wal_that_is_not_its_own_is_refused_even_by_a_damaged_file(store, tmp_path, whose):
     if whose == "an earlier state's":
         _, log = log_of_five_commits(store)
-        fill(store.parent, sessions=31, messages=600)
+        fill(store.parent, sessions=31, messages=250)
     else:
         fill(tmp_path / "other", sessions=5, messages=90, seed=3)
         _, log = log_of_five_commits(tmp_path / "other" / "state.db")

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.database import Database
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.pages import PageFile
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.record import RawText
@@ -86,6 +87,7 @@ def comparable(value, encoding):
     return float(value) if isinstance(value, int) else value
 
 
+@pytest.mark.slow
 @given(FILES, st.lists(TABLES, min_size=1, max_size=3))
 def test_sound_databases(pragmas, tables):
     with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,12 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.surv
 
 from testbed.damage import KINDS
 from testbed.scene import Scene
-from tests.support.stores import run_sql
+from tests.support.stores import run_sql, short_history
+
+
+@pytest.fixture(scope="module")
+def inline(built_once):
+    return short_history(built_once, "inline")
 
 
 def facts(survey):

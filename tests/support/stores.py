@@ -8,16 +8,21 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
 
-from testbed import pages
+from testbed import history, pages
 from testbed.hermes import hermes_python
 
 STATEDB = Path(sys.executable).with_name("statedb")
+
+
+def short_history(built_once, layout):
+    return history.History(built_once(f"short-{layout}", partial(history.build, **history.SHORT[layout])))
 
 
 def query(path, statement, *arguments):
