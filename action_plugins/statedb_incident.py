@@ -8,11 +8,11 @@ from typing import Any
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.pages import CONTENT
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import Relay, Result
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import ModuleResult, Relay
 
 
 class ActionModule(Relay):
-    def relay(self, arguments: dict[str, Any]) -> Result:
+    def relay(self, arguments: dict[str, Any]) -> ModuleResult:
         if not arguments.get("upload") or arguments.get("incident"):
             return super().relay(arguments)
         source = from_here(arguments["upload"])

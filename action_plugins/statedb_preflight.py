@@ -7,41 +7,34 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
-from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities, wording
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import commands
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import deferral
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.answers import CheckedVariables
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import heartbeats, hooks, variables
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight.invocation import Invocation
-
-Result = dict[str, Any]
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
     _requires_connection = False
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         _, arguments = self.validate_argument_spec({"role": {"choices": list(variables.ROLES), "required": True}})
         task_vars = task_vars or {}
-        if "hermes_ops.statedb.statedb" in task_vars.get("ansible_parent_role_names", ()):
-            Display().deprecated(
-                "The role hermes_ops.statedb.statedb is deprecated.",
-                help_text="Use the roles health, snapshot, watchdog and recovery.",
-                collection_name="hermes_ops.statedb",
-            )
         for warning in variables.misspelt(map(str, task_vars)):
             Display().warning(warning)
         try:
-            return self._check(arguments["role"], task_vars)
+            return {"changed": False, **self._check(arguments["role"], task_vars)}
         except (StatedbError, AnsibleError) as error:
-            return {"failed": True, "msg": str(error)}
+            return {"failed": not deferral.is_wanted(task_vars), "msg": str(error)}
 
-    def _check(self, role: str, task_vars: dict[str, Any]) -> Result:
+    def _check(self, role: str, task_vars: dict[str, Any]) -> CheckedVariables:
         values = variables.read(role, task_vars, self._templar)
         invocation = Invocation(role, values, task_vars, self._templar, self._loader)
-        result: Result = {"changed": False, "command": invocation.beginning(), "hint": None}
-        result.update(report_dir=from_here(values["report_dir"] or "statedb-reports"), again=result["command"])
+        command, report_dir = invocation.beginning(), from_here(values["report_dir"] or "statedb-reports")
+        result = CheckedVariables(command=command, again=command, hint=None, report_dir=report_dir)
         if left_out := invocation.left_out():
             result["hint"] = f"Add your own -e for {', '.join(left_out)}. A value that may be secret is not printed."
         if role == variables.HEALTH:
@@ -56,14 +49,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             result["needs_restic"] = bool(values["offsite"] and not (values["restic_path"] or result.get("is_removal")))
         return result
 
-    def _for_watchdogs(self, values: variables.Values, task_vars: dict[str, Any]) -> Result:
+    def _for_watchdogs(self, values: variables.Values, task_vars: dict[str, Any]) -> CheckedVariables:
         if values["watchdogs"] == "absent":
             return {"is_removal": True}
         for warning in heartbeats.shared_by_hosts(values["heartbeat_url"], task_vars, self._templar):
             Display().warning(warning)
         return {"is_removal": False, "has_one_heartbeat": heartbeats.is_one_for_all_homes(values["heartbeat_url"])}
 
-    def _for_offsite(self, values: variables.Values) -> Result:
+    def _for_offsite(self, values: variables.Values) -> CheckedVariables:
         if not values["offsite"]:
             raise StatedbError(
                 'statedb_offsite is not set. Set it for this host, as {repository: "...", password: "..."}. Nothing '
@@ -73,14 +66,17 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         restore_from = str(values["restore_from"]) if values["restore_from"] else None
         return {"restore_from": restore_from, "expires_from": variables.expires_from(values)}
 
-    def _for_recovery(self, values: variables.Values, task_vars: dict[str, Any], invocation: Invocation) -> Result:
+    def _for_recovery(
+        self, values: variables.Values, task_vars: dict[str, Any], invocation: Invocation
+    ) -> CheckedVariables:
         operation = values["operation"]
         playbook = "maintenance" if operation == "compact" else operation
         return {
             "operation": "merge" if operation == "restore" and values["merge"] else operation,
             # YAML reads a bare date as a date or a number.
             "restore_from": str(values["restore_from"]) if values["restore_from"] else None,
-            "again": commands.playbook(invocation.beginning_again(), playbook, task_vars["inventory_hostname"]),
+            "again": wording.playbook(invocation.beginning_again(), playbook, task_vars["inventory_hostname"]),
             "has_extra_sources": bool(values["extra_sources"]),
-            **{name: hooks.find(name, values[name], task_vars, self._loader) for name in hooks.NAMES},
+            "pre_stop_tasks": hooks.find("pre_stop_tasks", values["pre_stop_tasks"], task_vars, self._loader),
+            "post_start_tasks": hooks.find("post_start_tasks", values["post_start_tasks"], task_vars, self._loader),
         }

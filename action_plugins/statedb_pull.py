@@ -9,14 +9,14 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantiti
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, explain
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import Relay, Result
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import ModuleResult, Relay
 
 
 class ActionModule(Relay):
     _supports_async = False
 
-    def relay(self, arguments: dict[str, Any]) -> Result:
-        def on_host(**more: Any) -> Result:
+    def relay(self, arguments: dict[str, Any]) -> ModuleResult:
+        def on_host(**more: Any) -> ModuleResult:
             answer = self.call({**arguments, **more})
             if answer.get("failed"):
                 raise StatedbError(str(answer.get("msg")), code=answer.get("code"))

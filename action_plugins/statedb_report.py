@@ -40,7 +40,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         _, options = self.validate_argument_spec(OPTIONS)
         task_vars, check_mode = task_vars or {}, bool(self._task.check_mode)
         if options["of"] == FLEET:
-            lines = health.table(task_vars, from_here(options["dest"]) if options["dest"] and not check_mode else None)
+            folder = from_here(options["dest"]) if options["dest"] and not check_mode else None
+            lines = health.table(task_vars["ansible_play_hosts_all"], task_vars.get("ansible_limit"), folder)
             screen.show(lines)
             return {"changed": False, "summary": lines}
         given = Given(task_vars["inventory_hostname"], check_mode, options)
@@ -48,5 +49,4 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         screen.say(given.host, told.lines)
         # Ansible shows a diff only for a changed task, and never for a `no_log` task such as the one that deploys.
         changed = bool(self._task.diff and told.more.get("diff"))
-        result = {"changed": changed, "stores": told.stores, "summary": told.lines, "failure": told.failure}
-        return {**result, "has_changed": any(each["changed"] for each in told.stores), **told.more}
+        return {"changed": changed, "stores": told.stores, "summary": told.lines, "failure": told.failure, **told.more}

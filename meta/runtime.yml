@@ -30,11 +30,15 @@ plugin_routing:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_expire:
       action_plugin: hermes_ops.statedb.statedb_relay
+    statedb_fd_check:
+      action_plugin: hermes_ops.statedb.statedb_relay
     statedb_follow:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_health:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_incident_info:
+      action_plugin: hermes_ops.statedb.statedb_relay
+    statedb_probe:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_rebuild:
       action_plugin: hermes_ops.statedb.statedb_relay
@@ -42,3 +46,12 @@ plugin_routing:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_watchdog:
       action_plugin: hermes_ops.statedb.statedb_relay
+    # Ansible has no tombstone for a role. The role statedb was removed with this.
+    statedb_step: &removed_step
+      tombstone:
+        removal_version: 0.3.0
+        warning_text: >-
+          Use a role of hermes_ops.statedb instead: health for the steps main and fleet_report, snapshot for snapshot,
+          snapshot with `tasks_from: drill` for drill, watchdog for watchdogs, and recovery for plan, recover and conclude.
+  action:
+    statedb_step: *removed_step

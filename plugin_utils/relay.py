@@ -16,10 +16,10 @@ from ansible.plugins.action import ActionBase
 from ..module_utils import cli
 from ..module_utils.catalog.offsite.refusals import Refusal
 from ..module_utils.errors import StatedbError, explain
-from . import screen
+from . import deferral, screen
 from .offsite_keys import Access
 
-Result = dict[str, Any]
+ModuleResult = dict[str, Any]  # of any module: it is only passed on
 
 _FOLLOW = "hermes_ops.statedb.statedb_follow"
 # These modules only wait for work that runs independently of them.
@@ -47,10 +47,10 @@ class Relay(ActionBase):  # type: ignore[misc]
 
     _supports_async = True
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> ModuleResult:
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
-        self.facts: Result = {}  # the interpreter that Ansible has found, so that it need not look again
+        self.facts: dict[str, str] = {}  # the interpreter that Ansible has found, so that it need not look again
         if self._interpreter() == "auto":
             # Any Python will do, so Ansible's warning that another may be found next time does not apply.
             self.variables = self.variables.copy()
@@ -60,11 +60,14 @@ class Relay(ActionBase):  # type: ignore[misc]
         except AnsibleConnectionFailure:
             raise
         except AnsibleError as error:
-            # For example, sudo lacks a password. Return it as a result, so that the task's `failed_when` decides.
+            # For example, sudo lacks a password. Return it as a result, so that the role's report can tell of it.
             result = {"failed": True, "msg": error.message, "module_stderr": error.message}
+        if deferral.is_wanted(self.variables):
+            # A role does its work as it did its discovery, and no variable tells it of -b or the play's `become`.
+            result = {**deferral.applied(result), "became": self._connection.become is not None}
         return {**result, "ansible_facts": self.facts} if self.facts else result
 
-    def _with_the_hosts_password(self, arguments: dict[str, Any]) -> Result:
+    def _with_the_hosts_password(self, arguments: dict[str, Any]) -> ModuleResult:
         if not arguments.get("offsite") or self._task.delegate_to in constants.LOCALHOST:
             return _without_refusals(self.relay(arguments))
         try:
@@ -88,12 +91,12 @@ class Relay(ActionBase):  # type: ignore[misc]
         screen.say(self.variables["inventory_hostname"], [said] if said else [])
         return bool(there) and not is_dry
 
-    def relay(self, arguments: dict[str, Any]) -> Result:
+    def relay(self, arguments: dict[str, Any]) -> ModuleResult:
         if boolean(arguments.get("show_progress", False), strict=False) and not self._task.async_val:
             return self._with_progress(arguments)
         return self.call(arguments)
 
-    def call(self, arguments: dict[str, Any], module: str | None = None) -> Result:
+    def call(self, arguments: dict[str, Any], module: str | None = None) -> ModuleResult:
         in_background = bool(self._task.async_val)
         result = dict(self._execute_module(module, arguments, task_vars=self.variables, wrap_async=in_background))
         # This is how paramiko reports a connection that drops in the middle of a command.
@@ -110,7 +113,7 @@ class Relay(ActionBase):  # type: ignore[misc]
         with suppress(AnsibleConnectionFailure):
             super().cleanup(force)
 
-    def _with_progress(self, arguments: dict[str, Any]) -> Result:
+    def _with_progress(self, arguments: dict[str, Any]) -> ModuleResult:
         began, waits = time.monotonic(), iter(_WAITS)
         if self._task.action.endswith(_WATCHERS):
             result = self._persist({**arguments, "seconds": next(waits)}, None)
@@ -123,7 +126,7 @@ class Relay(ActionBase):  # type: ignore[misc]
             result = self._persist({**again, "seconds": next(waits, _WAITS[-1])}, module)
         return result
 
-    def _persist(self, arguments: dict[str, Any], module: str | None) -> Result:
+    def _persist(self, arguments: dict[str, Any], module: str | None) -> ModuleResult:
         """Calls the module, and reconnects if the connection drops: the work continues on the host meanwhile."""
         for _ in range(_RECONNECTS):
             with suppress(AnsibleConnectionFailure):
@@ -162,11 +165,11 @@ class Relay(ActionBase):  # type: ignore[misc]
         return f"{python} is missing, or cannot be run. {cli.USE_ANOTHER}" if answer["rc"] in _CANNOT_BE_RUN else None
 
 
-def _without_refusals(result: Result) -> Result:
+def _without_refusals(result: ModuleResult) -> ModuleResult:
     return {name: value for name, value in result.items() if name != "refused_keys"}
 
 
-def _what_was_said(result: Result) -> str:
+def _what_was_said(result: ModuleResult) -> str:
     """Builds the error message. A crashed module leaves no `msg`; if it never started, sudo or Python printed why."""
     event = getattr(result.get("exception"), "event", None)
     message = str(result.get("msg") or f"The module failed on the host: {event.msg if event else 'no reason given'}.")

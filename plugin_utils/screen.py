@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from ansible import constants
 from ansible.utils.display import Display
 
 from ..module_utils.text import printable
-
-TO_STDERR = "_STATEDB_LINES_TO_STDERR"  # set for a nested run, whose parent passes its stderr on
 
 
 def say(host: str, lines: Iterable[str]) -> None:
@@ -21,5 +18,5 @@ def show(lines: Iterable[str]) -> None:
     """Prints the lines at once, in one piece. They go to stderr if a program reads stdout."""
     text = "\n".join(map(printable, lines))
     if text:
-        is_for_a_program = constants.DEFAULT_STDOUT_CALLBACK.endswith(("json", "jsonl")) or TO_STDERR in os.environ
+        is_for_a_program = constants.DEFAULT_STDOUT_CALLBACK.endswith(("json", "jsonl"))
         Display().display(text, stderr=is_for_a_program)

@@ -5,18 +5,6 @@
 
 - name: Take snapshots
   ansible.builtin.import_playbook: hermes_ops.statedb.snapshot
-  vars:
-    statedb_hosts: hermes,!over-paramiko
-
-- name: Take one as release 0.1.0 could, over paramiko and through sudo
-  hosts: over-paramiko
-  gather_facts: false
-  tasks:
-    - name: Take the step
-      hermes_ops.statedb.statedb_step:
-        step: snapshot
-      register: testbed_step
-      failed_when: testbed_step is failed or testbed_step is not changed or testbed_step.summary[0] is not match('wrote ')
 
 - name: Prove that nothing was lost and that Hermes serves
   hosts: hermes

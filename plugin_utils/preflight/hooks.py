@@ -11,8 +11,6 @@ from ansible.errors import AnsibleError
 from ...module_utils.errors import StatedbError
 from ..paths import from_here
 
-NAMES = ("pre_stop_tasks", "post_start_tasks")
-
 
 def find(name: str, given: str | None, task_vars: Mapping[str, Any], loader: Any) -> str | None:
     """Looks in the current, inventory and playbook folders. Ansible would look in the role's folders instead."""

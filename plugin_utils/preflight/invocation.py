@@ -10,7 +10,7 @@ from typing import Any
 from ansible import constants, context
 from ansible.parsing.splitter import parse_kv
 
-from ..commands import extra_variable
+from ...module_utils.wording import extra_variable
 from . import misread, variables
 from .variables import COMMON, PREFIX, WATCHDOG, Values
 
@@ -35,7 +35,6 @@ _FLAGS = {
     "ask_vault_pass": ("-J", "DEFAULT_ASK_VAULT_PASS"),
     "vault_password_files": ("--vault-password-file", ""),
 }
-SSH_FLAGS = ("private_key_file", "timeout", "ssh_common_args", "ssh_extra_args", "sftp_extra_args", "scp_extra_args")
 # Connection variables that are safe to print. Any other variable that is not ours may be a secret.
 _CONNECTION = {
     f"ansible_{name}"
@@ -95,7 +94,7 @@ class Invocation:
         yield "ansible-playbook"
         for source in self._vars.get("ansible_inventory_sources") or ():
             yield f"-i {shlex.quote(source)}"
-        yield from flags(only=tuple(_FLAGS))
+        yield from _flags()
         yield from (f"-e {shlex.quote(each)}" for each in _extra_vars() if each.startswith("@"))
         yield from (extra_variable(name, self._value(name)) for name in self._typed if name in _CONNECTION)
         host = self._vars["inventory_hostname"]
@@ -130,10 +129,10 @@ class Invocation:
         return list(dict.fromkeys(str(name) for each in parsed for name in each if name != "_raw_params"))
 
 
-def flags(*, only: tuple[str, ...]) -> Iterator[str]:
-    """Yields the flags among `only` that this run was given, with their values."""
-    for name in only:
-        value, (flag, setting) = context.CLIARGS.get(name), _FLAGS[name]
+def _flags() -> Iterator[str]:
+    """Yields the flags that this run was given, with their values."""
+    for name, (flag, setting) in _FLAGS.items():
+        value = context.CLIARGS.get(name)
         if value and value != getattr(constants, setting, None):
             yield from _flag(flag, value)
 

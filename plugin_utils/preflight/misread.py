@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ansible.parsing.splitter import parse_kv, split_args
 
 from ...module_utils.errors import StatedbError
+from .. import notes
 from . import variables
 from .variables import PREFIX
 
@@ -25,6 +26,7 @@ _NEVER_EMPTY = ("statedb_restore_from", "statedb_restore_upload", "statedb_sessi
 # A shell reads these, and it knows a comment when it sees one.
 _COMMANDS = ("statedb_stop_command", "statedb_start_command")
 
+_TOPIC = "inventory"
 _CUT = "is cut at a space"
 _IN_YAML = "Put the whole value in quotes, or set it in a YAML file in host_vars or group_vars"
 
@@ -33,6 +35,15 @@ class Misreading(NamedTuple):
     name: str | None  # one of our variables, if it is known which was meant
     what: str
     remedy: str | None = None
+
+
+class _Suspect(NamedTuple):
+    """A value in an INI inventory that is misread, if a host gets it."""
+
+    host: str | None  # as the line names it, or None in a group's variables
+    name: str
+    digest: str  # of the value as Ansible reads it
+    what: str
 
 
 def refuse(extra_vars: Iterable[str], task_vars: Mapping[str, Any], templar: Any, loader: Any, role: str) -> None:
@@ -52,8 +63,7 @@ def _misreadings(
     for argument in extra_vars:
         if argument.startswith("{"):
             yield from _in_mapping(loader.load(argument))
-    for file in _inventory_files(task_vars.get("ansible_inventory_sources") or ()):
-        yield from _in_ini(file, task_vars, templar)
+    yield from _in_inventory(task_vars, templar)
     for name, option in {**variables.options(role), **variables.options(variables.COMMON)}.items():
         if name in task_vars and option.get("type") in ("str", "list"):
             yield from _in_value(name, templar.template(task_vars[name]))
@@ -117,6 +127,28 @@ def _in_mapping(given: Mapping[Any, Any]) -> Iterator[Misreading]:
         last = _known(key)
 
 
+def _in_inventory(task_vars: Mapping[str, Any], templar: Any) -> Iterator[Misreading]:
+    """A line counts only if this host got its value, so other hosts' lines and files of other formats do no harm."""
+    own = task_vars["inventory_hostname"]
+    for host, name, digest, what in _suspects(task_vars.get("ansible_inventory_sources") or ()):
+        is_for_this_host = host is None or "[" in host or own in (host, host.rpartition(":")[0])
+        if is_for_this_host and name in task_vars:
+            values = (task_vars[name], templar.template(task_vars[name]))
+            if digest in (notes.digest(str(value)) for value in values):
+                remedy = _IN_YAML if host else "Move the comment to a line of its own, or quote the value"
+                yield Misreading(name, what, f"{remedy}.")
+
+
+def _suspects(sources: Sequence[str]) -> list[_Suspect]:
+    """The first host scans the inventory, and leaves a note for the others."""
+    key = "\n".join(sources)
+    found = notes.read(_TOPIC, key)
+    if found is None:
+        found = [suspect for file in _inventory_files(sources) for suspect in _in_ini(file)]
+        notes.leave(_TOPIC, key, found)
+    return [_Suspect(*each) for each in found]
+
+
 def _inventory_files(sources: Iterable[str]) -> Iterator[Path]:
     for source in map(Path, sources):
         # A source can also be a list of hosts, which may be too long for a path.
@@ -125,8 +157,7 @@ def _inventory_files(sources: Iterable[str]) -> Iterator[Path]:
             yield from (each for each in files if each.suffix not in (".yml", ".yaml", ".json") and each.is_file())
 
 
-def _in_ini(file: Path, task_vars: Mapping[str, Any], templar: Any) -> Iterator[Misreading]:
-    """A line counts only if this host got its value, so other hosts' lines and files of other formats do no harm."""
+def _in_ini(file: Path) -> Iterator[_Suspect]:
     try:
         lines = [line.strip() for line in file.read_text(encoding="utf-8", errors="replace").splitlines()]
     except OSError:
@@ -136,17 +167,13 @@ def _in_ini(file: Path, task_vars: Mapping[str, Any], templar: Any) -> Iterator[
         if section := re.match(r"\[[^:\]\s]+(:\w+)?\]\s*(#.*)?$", line):
             has_hosts = section[1] in (None, ":hosts")
         elif PREFIX in line and not line.startswith(("#", ";")):
-            for name, value, what in _on_a_host(line, task_vars) if has_hosts else _in_a_group(line):
-                if name in task_vars and value in (task_vars[name], str(templar.template(task_vars[name]))):
-                    remedy = _IN_YAML if has_hosts else "Move the comment to a line of its own, or quote the value"
-                    yield Misreading(name, f"in line {number} of {file} {what}", f"{remedy}.")
+            host = line.split()[0] if has_hosts else None
+            for name, value, what in _on_a_host(line) if has_hosts else _in_a_group(line):
+                yield _Suspect(host, name, notes.digest(value), f"in line {number} of {file} {what}")
 
 
-def _on_a_host(line: str, task_vars: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+def _on_a_host(line: str) -> Iterator[tuple[str, str, str]]:
     """Yields the name, the value as Ansible reads it, and what is wrong with it."""
-    host = line.split()[0]
-    if "[" not in host and task_vars["inventory_hostname"] not in (host, host.rpartition(":")[0]):
-        return
     try:
         read, typed = shlex.split(line, comments=True), shlex.split(re.sub(r"\s#[^'\"]*$", "", line))
     except ValueError:
@@ -198,7 +225,7 @@ def _known(name: Any) -> str | None:
 
 
 def _is_list(name: str) -> bool:
-    return bool(variables.every_option().get(name, {}).get("type") == "list")
+    return variables.every_option().get(name, {}).get("type") == "list"
 
 
 def _example(name: str | None) -> str:

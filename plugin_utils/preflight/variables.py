@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
-from typing import Any
+from typing import Any, TypedDict
 
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -22,6 +21,23 @@ ROLES = HEALTH, SNAPSHOT, WATCHDOG, RECOVERY, OFFSITE = ("health", "snapshot", "
 Values = dict[str, Any]  # by their names without the prefix
 
 _CHANNEL_KEYS = {"type", "url", "token", "chat_id", "message_thread_id", "target"}
+
+
+class OptionSpec(TypedDict, total=False):
+    type: str
+    default: object
+    choices: list[str]
+
+
+def _specified(role: str) -> dict[str, OptionSpec]:
+    text = (COLLECTION / "roles" / role / "meta" / "argument_specs.yml").read_text(encoding="utf-8")
+    entry_points = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["argument_specs"]
+    return {name: option for each in entry_points.values() for name, option in each.get("options", {}).items()}
+
+
+# Ansible imports an action once, and then forks for each host. So these are read once in a run.
+_OPTIONS = {role: _specified(role) for role in (*ROLES, COMMON)}
+_EVERY_OPTION = {name: option for each in _OPTIONS.values() for name, option in each.items()}
 
 
 def read(role: str, task_vars: Mapping[str, Any], templar: Any) -> Values:
@@ -65,16 +81,13 @@ def misspelt(names: Iterable[str]) -> Iterator[str]:
             yield f"{name} is no variable of hermes_ops.statedb, and has no effect. The nearest is {PREFIX}{nearest}."
 
 
-def every_option() -> dict[str, Any]:
-    return {name: option for role in (*ROLES, COMMON) for name, option in options(role).items()}
+def every_option() -> dict[str, OptionSpec]:
+    return _EVERY_OPTION
 
 
-@cache
-def options(role: str) -> dict[str, Any]:
+def options(role: str) -> dict[str, OptionSpec]:
     """Returns the options of all the role's entry points."""
-    text = (COLLECTION / "roles" / role / "meta" / "argument_specs.yml").read_text(encoding="utf-8")
-    entry_points = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["argument_specs"]
-    return {name: option for each in entry_points.values() for name, option in each.get("options", {}).items()}
+    return _OPTIONS[role]
 
 
 def _check_channels(given: Any) -> None:

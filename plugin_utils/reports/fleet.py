@@ -7,14 +7,14 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timezone
-from typing import Any
+from typing import TypedDict, cast
 
-from ...module_utils import release
-from ...module_utils.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN
+from ...module_utils import release, wording
+from ...module_utils.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN, Advisory
 from ...module_utils.quantities import duration_text, size_text
 from ...module_utils.text import aligned, counted, first_of
 from ...module_utils.watchdog import job_status
-from .. import commands
+from ..answers import FoundStore
 from .rendering import moment, number
 
 FORMAT = 1
@@ -22,8 +22,6 @@ UNREACHABLE, NO_STORE = "unreachable", "no_store"
 _CRITICAL = [verdict for verdict, status in EXIT_STATUS.items() if status == 2]
 VERDICTS = (*_CRITICAL, UNREACHABLE, UNKNOWN, SEARCH_DAMAGED, HEALTHY, NO_STORE)
 WELL = (HEALTHY, NO_STORE)
-
-Row = dict[str, Any]
 
 _HEADINGS = (
     "Host",
@@ -41,40 +39,105 @@ _HEADINGS = (
 )
 _NUMERIC = range(3, 10)
 _OLD_SNAPSHOT = 48 * 3600
-_AGES = ("snapshot_age_seconds", "restorable_age_seconds", "offsite_age_seconds")
 _FINDINGS_SHOWN = 3
 _HOSTS_NAMED = 8
 _STORES_NAMED = 3
 
 
-def rows_of(found: dict[str, Any]) -> list[Row]:
+class StoreRow(TypedDict):
+    verdict: str
+    store: str | None
+    path: str | None
+    profile: str | None
+    user: str | None
+    size: int | None
+    sessions: int | None
+    messages: int | None
+    holders: int | None
+    snapshot_age_seconds: int | None
+    restorable_age_seconds: int | None
+    offsite_age_seconds: int | None
+    watchdog: str | None
+    watchdog_release: str | None
+    watchdog_outdated: bool
+    watchdog_problems: list[str]
+    maintenance_due: str | None
+    findings: list[str]
+    advisories: list[Advisory]
+    not_checked: list[str]
+
+
+class HostRows(TypedDict):
+    rows: list[StoreRow]
+    command: str  # how a command for this host begins
+    hint: str | None
+
+
+class FleetRow(StoreRow):
+    host: str
+    next: str | None
+    command: str | None
+
+
+class FleetReport(TypedDict):
+    """health.json"""
+
+    format: int
+    at: str
+    hosts: int
+    totals: dict[str, int]
+    stores: list[FleetRow]
+
+
+class _RowOnThePage(TypedDict):
+    cells: list[str]
+    verdict: str
+    tone: str
+    path: str
+    weak: dict[int, bool]  # by column
+    evidence: list[str]
+    command: str | None
+
+
+class FleetPage(TypedDict):
+    at: str
+    extent: str
+    attention: int
+    totals: list[tuple[str, int, str]]
+    headings: tuple[str, ...]
+    numeric: range
+    rows: list[_RowOnThePage]
+    advisories: dict[str, list[str]]
+
+
+def rows_of(stores: list[FoundStore], unseen: list[str]) -> list[StoreRow]:
     """Returns one host's table rows, from the result of statedb_health."""
-    unseen = [*found["not_checked"], *filter(None, [found["problem"]])]
-    homes = {store["label"] for store in found["stores"]}
-    rows = [_row(store, with_home=len(homes) > 1) for store in found["stores"]]
+    homes = {store["label"] for store in stores}
+    rows = [_row(store, with_home=len(homes) > 1) for store in stores]
     if unseen:
         rows.append(without_store(UNKNOWN, " ".join(unseen)))
     return rows or [without_store(NO_STORE)]
 
 
-def without_store(verdict: str, reason: str = "") -> Row:
-    unknown = ("store", "path", "profile", "user", "size", "sessions", "messages", "holders", *_AGES)
-    return {
-        "verdict": verdict,
-        **dict.fromkeys((*unknown, "watchdog", "watchdog_release", "maintenance_due")),
-        "watchdog_outdated": False,
-        "findings": [" ".join(reason.split())] if reason else [],
-        **{name: [] for name in ("watchdog_problems", "advisories", "not_checked")},
-    }
+def without_store(verdict: str, reason: str = "") -> StoreRow:
+    return cast(
+        StoreRow,
+        {
+            **dict.fromkeys(StoreRow.__annotations__),
+            **{name: [] for name in ("watchdog_problems", "advisories", "not_checked")},
+            "verdict": verdict,
+            "watchdog_outdated": False,
+            "findings": [" ".join(reason.split())] if reason else [],
+        },
+    )
 
 
-def compile_report(hosts: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """`hosts` maps each host to its `rows` and to `command`, the start of a command for that host."""
-    rows = []
+def compile_report(hosts: dict[str, HostRows]) -> FleetReport:
+    rows: list[FleetRow] = []
     for host, note in hosts.items():
         for row in note["rows"]:
             playbook = _next(row)
-            command = playbook and commands.playbook(note["command"], playbook, host)
+            command = playbook and wording.playbook(note["command"], playbook, host)
             rows.append({"host": host, **row, "next": playbook, "command": command})
     rows.sort(key=lambda row: (VERDICTS.index(row["verdict"]), not row["next"]))
     return {
@@ -86,7 +149,7 @@ def compile_report(hosts: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def as_lines(report: dict[str, Any], limit: str | None) -> list[str]:
+def as_lines(report: FleetReport, limit: str | None) -> list[str]:
     """Returns the evidence, the table and the commands as lines of text. `limit` is this run's --limit."""
     rows = report["stores"]
     evidence = [f"{_name(row)}: {line}" for row in rows for line in _evidence(row)]
@@ -98,7 +161,7 @@ def as_lines(report: dict[str, Any], limit: str | None) -> list[str]:
     return [*lines, "Next, run:", *(f"    {command}" for command in to_run)] if to_run else lines
 
 
-def page_facts(report: dict[str, Any]) -> dict[str, Any]:
+def page_facts(report: FleetReport) -> FleetPage:
     advisories: dict[str, list[str]] = {}
     for row in report["stores"]:
         for message in (*(each["message"] for each in row["advisories"]), *row["not_checked"]):
@@ -117,8 +180,8 @@ def page_facts(report: dict[str, Any]) -> dict[str, Any]:
                 "tone": _tone(row["verdict"]),
                 "path": row["path"] or "",
                 "weak": {
-                    7: row["path"] and _lacks_snapshot(row),
-                    8: row["path"] and row["restorable_age_seconds"] is None,
+                    7: bool(row["path"]) and _lacks_snapshot(row),
+                    8: bool(row["path"]) and row["restorable_age_seconds"] is None,
                     10: row["watchdog"] not in (None, job_status.OK) or row["watchdog_outdated"],
                 },
                 "evidence": [
@@ -134,24 +197,32 @@ def page_facts(report: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _row(store: dict[str, Any], *, with_home: bool) -> Row:
-    return {
-        "verdict": store["verdict"] if store["verdict"] in VERDICTS else UNKNOWN,
-        "store": os.path.join(store["label"] * with_home, store["profile"]),
-        **{name: store[name] for name in ("path", "profile", "user", "size")},
-        **{name: store["counts"].get(name) for name in ("sessions", "messages")},
-        "holders": len(store["holders"]),
-        **{name: store[name] for name in _AGES},
-        "watchdog": store["watchdog"]["status"],
-        "findings": [each["message"] for each in store["findings"]],
-        "watchdog_release": store["watchdog"]["release"],
-        "watchdog_outdated": store["watchdog"]["outdated"],
-        "watchdog_problems": store["watchdog"]["problems"],
-        **{name: store[name] for name in ("advisories", "not_checked", "maintenance_due")},
-    }
+def _row(store: FoundStore, *, with_home: bool) -> StoreRow:
+    return StoreRow(
+        verdict=store["verdict"] if store["verdict"] in VERDICTS else UNKNOWN,
+        store=os.path.join(store["label"], store["profile"]) if with_home else store["profile"],
+        path=store["path"],
+        profile=store["profile"],
+        user=store["user"],
+        size=store["size"],
+        sessions=store["counts"].get("sessions"),
+        messages=store["counts"].get("messages"),
+        holders=len(store["holders"]),
+        snapshot_age_seconds=store["snapshot_age_seconds"],
+        restorable_age_seconds=store["restorable_age_seconds"],
+        offsite_age_seconds=store["offsite_age_seconds"],
+        watchdog=store["watchdog"]["status"],
+        watchdog_release=store["watchdog"]["release"],
+        watchdog_outdated=store["watchdog"]["outdated"],
+        watchdog_problems=store["watchdog"]["problems"],
+        maintenance_due=store["maintenance_due"],
+        findings=[each["message"] for each in store["findings"]],
+        advisories=store["advisories"],
+        not_checked=store["not_checked"],
+    )
 
 
-def _next(row: Row) -> str | None:
+def _next(row: StoreRow) -> str | None:
     """Returns the playbook that the operator should run next for this store, if any."""
     if row["verdict"] in (UNREACHABLE, UNKNOWN):
         return "health"
@@ -164,40 +235,41 @@ def _next(row: Row) -> str | None:
     return "snapshot" if row["path"] and _lacks_snapshot(row) else None
 
 
-def _lacks_snapshot(row: Row) -> bool:
-    return row["snapshot_age_seconds"] is None or bool(row["snapshot_age_seconds"] > _OLD_SNAPSHOT)
+def _lacks_snapshot(row: StoreRow) -> bool:
+    return row["snapshot_age_seconds"] is None or row["snapshot_age_seconds"] > _OLD_SNAPSHOT
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: FleetRow) -> list[str]:
+    ages = (row["snapshot_age_seconds"], row["restorable_age_seconds"], row["offsite_age_seconds"])
     return [
         row["host"],
         row["store"] or "-",
         row["verdict"],
         "-" if row["size"] is None else size_text(row["size"]),
-        *(number(row[name]) for name in ("sessions", "messages", "holders")),
-        *("-" if not row["path"] else "none" if row[name] is None else duration_text(row[name]) for name in _AGES),
+        *map(number, (row["sessions"], row["messages"], row["holders"])),
+        *("-" if not row["path"] else "none" if age is None else duration_text(age) for age in ages),
         f"{row['watchdog']}, old" if row["watchdog_outdated"] else row["watchdog"] or "-",
         row["next"] or "",
     ]
 
 
-def _evidence(row: Row) -> list[str]:
+def _evidence(row: FleetRow) -> list[str]:
     lines = [*row["findings"], *(f"watchdog: {each}" for each in _of_the_watchdog(row))]
     return [*first_of(lines, _FINDINGS_SHOWN), *_of_the_repository(row)]
 
 
-def _of_the_repository(row: Row) -> list[str]:
+def _of_the_repository(row: FleetRow) -> list[str]:
     return [f"Maintenance is due. {row['maintenance_due']}"] if row["maintenance_due"] else []
 
 
-def _of_the_watchdog(row: Row) -> list[str]:
+def _of_the_watchdog(row: FleetRow) -> list[str]:
     if not row["watchdog_outdated"]:
         return list(row["watchdog_problems"])
     its = f"release {row['watchdog_release']}" if row["watchdog_release"] else "an earlier release"
     return [*row["watchdog_problems"], f"it is of {its}, and this workstation has {release.VERSION}"]
 
 
-def _advisories(rows: list[Row]) -> Iterator[str]:
+def _advisories(rows: list[FleetRow]) -> Iterator[str]:
     """Yields each advisory once, with the stores that it applies to."""
     stores: dict[str, dict[str, None]] = {}
     for row in rows:
@@ -208,28 +280,29 @@ def _advisories(rows: list[Row]) -> Iterator[str]:
         yield f"Note for {where}: {message.rstrip('.')}."
 
 
-def _commands(rows: list[Row], limit: str | None) -> Iterator[str]:
+def _commands(rows: list[FleetRow], limit: str | None) -> Iterator[str]:
     """Yields one command for all hosts that need the same playbook. Playbooks leave alone what needs no work."""
     groups: dict[str, dict[str, None]] = {}
-    for row in (each for each in rows if each["command"]):
-        groups.setdefault(row["command"].removesuffix(f" --limit {shlex.quote(row['host'])}"), {})[row["host"]] = None
+    for row in rows:
+        if command := row["command"]:
+            groups.setdefault(command.removesuffix(f" --limit {shlex.quote(row['host'])}"), {})[row["host"]] = None
     for command, hosts in groups.items():
         named = ",".join(hosts) if len(hosts) <= _HOSTS_NAMED else limit
         yield f"{command} --limit {shlex.quote(named)}" if named else command
 
 
-def _totals(report: dict[str, Any]) -> str:
+def _totals(report: FleetReport) -> str:
     counts = ", ".join(f"{count:,} {_words(verdict)}" for verdict, count in report["totals"].items())
     return f"{_extent(report)}: {counts}"
 
 
-def _extent(report: dict[str, Any]) -> str:
+def _extent(report: FleetReport) -> str:
     stores = sum(bool(row["path"]) for row in report["stores"])
     return f"{counted(report['hosts'], 'hosts')}, {counted(stores, 'stores')}"
 
 
-def _name(row: Row) -> str:
-    return f"{row['host']} ({row['store']})" if row["store"] not in (None, "default") else str(row["host"])
+def _name(row: FleetRow) -> str:
+    return f"{row['host']} ({row['store']})" if row["store"] not in (None, "default") else row["host"]
 
 
 def _words(verdict: str) -> str:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TypedDict, cast
 
+from ...module_utils.findings import Finding
 from ...module_utils.recovery import stakes
 from ...module_utils.recovery.formats import JournalFields
 from ...module_utils.recovery.outcome import never_stored
 from ...module_utils.salvage.formats import Report
 from ...module_utils.salvage.report.summary import describe_loss, standing
+from ..answers import IncidentAnswer
 from . import page_map
 from .rendering import Code, moment, number
 
@@ -40,8 +42,18 @@ class Section:
     command: str = ""
 
 
-def page_facts(result: dict[str, Any], host: str, rollback: str) -> dict[str, Any]:
-    """`result` comes from statedb_incident. If the store's own file was kept, its report holds only the journal."""
+class IncidentPage(TypedDict):
+    title: str
+    outcome: str
+    tone: str
+    message: str
+    path: Code
+    figures: list[tuple[str, str]]
+    sections: list[Section]
+    map: page_map.Drawing | None
+
+
+def page_facts(result: IncidentAnswer, host: str, rollback: str) -> IncidentPage:
     report, journal = result["report"], result["report"]["incident"]
     built = "tables" in report
     sections = [_findings(journal), _loss(report, journal) if built else None, _timeline(journal)]
@@ -60,7 +72,7 @@ def page_facts(result: dict[str, Any], host: str, rollback: str) -> dict[str, An
     }
 
 
-def _figures(result: dict[str, Any], report: Report, journal: JournalFields) -> Iterator[tuple[str, str]]:
+def _figures(result: IncidentAnswer, report: Report, journal: JournalFields) -> Iterator[tuple[str, str]]:
     yield "Operation", journal["operation"]
     yield "Verdict before", result["verdict"].replace("_", " ")
     for name in (each for each in ("sessions", "messages") if each in report.get("tables", ())):
@@ -73,11 +85,11 @@ def _figures(result: dict[str, Any], report: Report, journal: JournalFields) -> 
     yield "Downtime", f"{journal['downtime_seconds']:.1f} s" if "downtime_seconds" in journal else "none"
 
 
-def _findings(journal: dict[str, Any]) -> Section | None:
-    items = [each["message"] for each in journal.get("findings", ())]
+def _findings(journal: JournalFields) -> Section | None:
+    items = [cast(Finding, each)["message"] for each in journal.get("findings", ())]
     items += [f"Mended: {each}" for each in journal.get("mended", ())]
-    if journal.get("failed_writes"):
-        items.append(never_stored(journal["failed_writes"]))
+    if failed_writes := journal.get("failed_writes"):
+        items.append(never_stored(failed_writes))
     return Section("What was wrong", items=items) if items else None
 
 
@@ -173,7 +185,7 @@ def _checks(report: Report) -> Section:
     return Section("Checks", [] if items else ["The old file went back as it was."], items)
 
 
-def _files(result: dict[str, Any]) -> Section:
+def _files(result: IncidentAnswer) -> Section:
     rows = [[label, Code(path)] for label, path in {"Journal and report": result["folder"], **result["kept"]}.items()]
     return Section("Files kept on the host", headings=("What", "Where"), rows=rows)
 

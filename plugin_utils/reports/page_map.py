@@ -5,16 +5,42 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import NamedTuple
 
 from ...module_utils.quantities import size_text
+from ...module_utils.salvage.formats import PageMap
 
 COLUMNS = 100
 
 _COLOURS = 8  # as many as the style sheet has; smaller tables share a grey
 
 
-def drawing(facts: dict[str, Any]) -> dict[str, Any]:
+class _Rectangle(NamedTuple):
+    x: int
+    y: int
+    width: int
+    colour: str
+    name: str
+
+
+class _MarkedCell(NamedTuple):
+    x: int
+    y: int
+    pages: str
+
+
+class Drawing(NamedTuple):
+    path: str
+    scale: str
+    columns: int
+    rows: int
+    runs: list[_Rectangle]
+    legend: list[tuple[str, str, str]]
+    damaged: list[_MarkedCell]
+    cut_off: list[_MarkedCell]
+
+
+def drawing(facts: PageMap) -> Drawing:
     cells, owners = facts["cells"], facts["owners"]
     shares = Counter(letter for letter in cells if letter in owners)
     colours = {letter: f"t{place}" for place, (letter, _) in enumerate(shares.most_common(_COLOURS))}
@@ -25,36 +51,36 @@ def drawing(facts: dict[str, Any]) -> dict[str, Any]:
     if any(letter not in owners for letter in cells):
         legend.append(("nobodys", "unknown", ""))
     runs = [
-        {
-            **place,
-            "colour": colours.get(letter, "other" if letter in owners else "nobodys"),
-            "name": owners.get(letter, "unknown"),
-        }
+        _Rectangle(*place, colours.get(letter, "other"), owners[letter])
+        if letter in owners
+        else _Rectangle(*place, "nobodys", "unknown")
         for letter, place in _runs(cells)
     ]
     per_cell = int(facts["pages_per_cell"])
-    return {
-        "path": facts["path"],
-        "scale": f"{facts['pages']:,} pages, {size_text(facts['pages'] * facts['page_size'])}; "
-        + ("a square is a page" if per_cell == 1 else f"a square is {per_cell:,} pages"),
-        "columns": COLUMNS,
-        "rows": -(-len(cells) // COLUMNS),
-        "runs": runs,
-        "legend": legend,
-        **{kind: [_mark(int(cell), per_cell) for cell in facts[kind]] for kind in ("damaged", "cut_off")},
-    }
+    square = "a page" if per_cell == 1 else f"{per_cell:,} pages"
+    return Drawing(
+        path=facts["path"],
+        scale=f"{facts['pages']:,} pages, {size_text(facts['pages'] * facts['page_size'])}; a square is {square}",
+        columns=COLUMNS,
+        rows=-(-len(cells) // COLUMNS),
+        runs=runs,
+        legend=legend,
+        damaged=[_mark(int(cell), per_cell) for cell in facts["damaged"]],
+        cut_off=[_mark(int(cell), per_cell) for cell in facts["cut_off"]],
+    )
 
 
-def _runs(cells: str) -> Iterator[tuple[str, dict[str, int]]]:
+def _runs(cells: str) -> Iterator[tuple[str, tuple[int, int, int]]]:
+    """Yields each letter with its x, y and width."""
     for y, start in enumerate(range(0, len(cells), COLUMNS)):
         x = 0
         for letter, run in groupby(cells[start : start + COLUMNS]):
             width = len(list(run))
-            yield letter, {"x": x, "y": y, "width": width}
+            yield letter, (x, y, width)
             x += width
 
 
-def _mark(cell: int, per_cell: int) -> dict[str, Any]:
+def _mark(cell: int, per_cell: int) -> _MarkedCell:
     first = cell * per_cell + 1
     pages = f"page {first:,}" if per_cell == 1 else f"pages {first:,} to {first + per_cell - 1:,}"
-    return {"x": cell % COLUMNS, "y": cell // COLUMNS, "pages": pages}
+    return _MarkedCell(cell % COLUMNS, cell // COLUMNS, pages)

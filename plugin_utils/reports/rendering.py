@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ class Code(str):
     """A command or a path: shown as it is, to be copied."""
 
 
-def render(name: str, facts: dict[str, Any]) -> str:
+def render(name: str, facts: Mapping[str, object]) -> str:
     is_html = name.endswith(".html")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),

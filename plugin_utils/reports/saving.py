@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from ...module_utils.host import files
+from ..answers import IncidentAnswer
 from . import incident as incidents
 from . import rendering
-from .fleet import page_facts
+from .fleet import FleetReport, page_facts
 
 
-def fleet(report: dict[str, Any], folder: str) -> str:
+def fleet(report: FleetReport, folder: str) -> str:
     """Returns a line for the operator."""
     path = os.path.join(folder, "health")
     try:
@@ -23,7 +23,7 @@ def fleet(report: dict[str, Any], folder: str) -> str:
     return f"Report: {path}.html, and .json"
 
 
-def incident(result: dict[str, Any], host: str, rollback: str, folder: str) -> str:
+def incident(result: IncidentAnswer, host: str, rollback: str, folder: str) -> str:
     """Returns a line for the operator."""
     path = _path(result, folder)
     try:
@@ -40,11 +40,11 @@ def incident(result: dict[str, Any], host: str, rollback: str, folder: str) -> s
     return f"Report on this workstation: {path}.html, and .md and .json"
 
 
-def has_incident(result: dict[str, Any], folder: str) -> bool:
+def has_incident(result: IncidentAnswer, folder: str) -> bool:
     return os.path.exists(f"{_path(result, folder)}.json")
 
 
-def _path(result: dict[str, Any], folder: str) -> str:
+def _path(result: IncidentAnswer, folder: str) -> str:
     return os.path.join(folder, os.path.basename(result["incident"]))
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
-from ...module_utils import findings
+from ...module_utils import findings, wording
 from ...module_utils.recovery import consent
 from ...module_utils.recovery.operations.request import ROLLBACK
 from ...module_utils.recovery.outcome import ABANDONED, FAILED, HEALTHY, READY, RECOVERED, REFUSED
 from ...module_utils.text import printable
-from .. import commands
+from ..answers import FoundStore, IncidentAnswer, WorkAnswer
 from ..reports import saving
-from .told import NO_STORE, Given, Result, Told, entries_for_unseen, entry, sentences, unseen
+from .told import NO_STORE, Given, RoleReport, StoreResult, StoreToWorkOn, entry, sentences
 
 PLANNED = "planned"
 
@@ -27,38 +28,35 @@ _SEVERAL_STORES = (
 )
 
 
-def plan(given: Given) -> Told:
+def plan(given: Given) -> RoleReport:
     found = given.found()
-    stores = found["stores"]
-    work = [store for store in stores if store["action"] == "recover"]
-    if work and len(stores) > 1 and given.checked["has_extra_sources"]:
-        found.update(problem=_SEVERAL_STORES, code="several_stores")
-        stores, work = [], []
-    told = Told(list(map(_planned, stores)))
-    told.stores += entries_for_unseen(found, outcome=REFUSED, incident=None, verdict_after=None, code=found.get("code"))
-    told.lines = [line for store in stores for line in store["plan_lines"]]
-    told.lines += [f"Refused: {reason}" for reason in unseen({**found, "error": None})]
-    told.lines += _unheard(given, stores) if told.stores else [NO_STORE]
-    told.failure = found["error"] or (_WAS_REFUSED if found["problem"] else None)
+    work = [store for store in found.stores if store["action"] == "recover"]
+    if work and len(found.stores) > 1 and given.checked["has_extra_sources"]:
+        found, work = replace(found, stores=[], problem=_SEVERAL_STORES, code="several_stores"), []
+    told = RoleReport(list(map(_planned, found.stores)))
+    told.stores += (_before_the_work(each, REFUSED, found.code) for each in found.entries_for_unseen())
+    told.lines = [line for store in found.stores for line in store["plan_lines"]]
+    told.lines += [f"Refused: {reason}" for reason in (found.problem, *found.not_checked) if reason]
+    told.lines += _unheard(given, found.stores) if told.stores else [NO_STORE]
+    told.failure = found.error or (_WAS_REFUSED if found.problem else None)
     told.more = {"work": list(map(_work, work)), "refusal": _refusal(told.stores)}
     return told
 
 
-def ending(given: Given) -> Told:
+def ending(given: Given) -> RoleReport:
     """A failure after Hermes was stopped fails the host here and halts the fleet. A refusal waits for the last play."""
     prepared = {store["path"]: _as_prepared(result) for store, result in given.items("prepared")}
     ready = [path for path, result in prepared.items() if "to_install" in result]
     results = {**prepared, **dict(zip(ready, _installed(given, len(ready))))}
-    told, planned = Told([]), given.result("plan")["stores"]
-    for store in planned:
+    told = RoleReport([])
+    for store in given.result("plan")["stores"]:
         result = results.get(store["path"])
         if not result:
             told.stores.append(store)
             continue
         result = _after_own_checks(given, result)
         told.lines += _lines(given, result)
-        problem = None if result["outcome"] in (HEALTHY, READY, RECOVERED) else result["msg"]
-        told.stores.append(_entry({**store, **result}, result["outcome"], problem))
+        told.stores.append(_after_the_work(store, result))
     told.lines = _once_each(told.lines)
     if any(result["outcome"] not in (*_GOES_ON, PLANNED) for result in told.stores):
         told.failure = _HAS_FAILED
@@ -66,33 +64,49 @@ def ending(given: Given) -> Told:
     return told
 
 
-def _planned(store: Result) -> Result:
-    first = next(iter(store["refusal_codes"]), None)
-    return _entry({**store, "code": first}, _OUTCOMES[store["action"]], sentences(store["refusals"]))
+def _planned(store: FoundStore) -> StoreResult:
+    code = next(iter(store["refusal_codes"]), None)
+    return _before_the_work(entry(store, sentences(store["refusals"])), _OUTCOMES[store["action"]], code)
 
 
-def _entry(store: Result, outcome: str, problem: str | None) -> Result:
-    more = {name: store.get(name) for name in ("incident", "verdict_after", "code")}
-    return entry(store, problem, changed=bool(store.get("changed")), outcome=outcome, **more)
+def _before_the_work(store: StoreResult, outcome: str, code: str | None) -> StoreResult:
+    return {**store, "outcome": outcome, "incident": None, "verdict_after": None, "code": code}
 
 
-def _work(store: Result) -> Result:
+def _after_the_work(planned: StoreResult, result: IncidentAnswer) -> StoreResult:
     return {
-        **{name: store[name] for name in ("path", "home", "user", "hermes_python", "damage")},
-        "shown": printable(store["path"]),
+        **planned,
+        "verdict": result.get("verdict", planned["verdict"]),
+        "changed": bool(result.get("changed")),
+        "problem": None if result["outcome"] in (HEALTHY, READY, RECOVERED) else result["msg"],
+        "outcome": result["outcome"],
+        "incident": result.get("incident"),
+        "verdict_after": result.get("verdict_after"),
+        "code": result.get("code"),
     }
 
 
-def _refusal(stores: list[Result]) -> str | None:
+def _work(store: FoundStore) -> StoreToWorkOn:
+    return StoreToWorkOn(
+        path=store["path"],
+        home=store["home"],
+        user=store["user"],
+        hermes_python=store["hermes_python"],
+        damage=store["damage"],
+        shown=printable(store["path"]),
+    )
+
+
+def _refusal(stores: list[StoreResult]) -> str | None:
     return _WAS_REFUSED if any(each["outcome"] in _REFUSALS for each in stores) else None
 
 
-def healings(given: Given, stores: list[Result]) -> list[str]:
+def healings(given: Given, stores: list[FoundStore]) -> list[str]:
     """Saves the report of each healing that this workstation has not heard of, and returns the lines for them."""
     return _news(given, [each for store in stores for each in store.get("healings", ())])
 
 
-def _unheard(given: Given, stores: list[Result]) -> list[str]:
+def _unheard(given: Given, stores: list[FoundStore]) -> list[str]:
     """Returns the lines for earlier runs whose report never reached this workstation, as after a lost connection."""
     latest = [each for store in stores for each in store["latest"]]
     lines = _news(given, [each for each in latest if not _is_a_healing(each)])
@@ -101,7 +115,7 @@ def _unheard(given: Given, stores: list[Result]) -> list[str]:
     return _news(given, list(filter(_is_a_healing, latest))) + lines
 
 
-def _news(given: Given, results: list[Result]) -> list[str]:
+def _news(given: Given, results: list[IncidentAnswer]) -> list[str]:
     lines = []
     for result in (each for each in results if not saving.has_incident(each, _reports(given))):
         what = "A healing by the watchdogs" if _is_a_healing(result) else "An earlier run"
@@ -109,19 +123,19 @@ def _news(given: Given, results: list[Result]) -> list[str]:
     return lines
 
 
-def _is_a_healing(result: Result) -> bool:
+def _is_a_healing(result: IncidentAnswer) -> bool:
     return bool(result["report"]["incident"].get("unattended"))
 
 
-def _as_prepared(result: Result) -> Result:
+def _as_prepared(result: IncidentAnswer) -> IncidentAnswer:
     """A result without an outcome counts as refused: while it prepares, the module has stopped nothing."""
     return {"outcome": REFUSED, "summary": [f"Refused: {result.get('msg')}"], **result}
 
 
-def _installed(given: Given, count: int) -> list[Result]:
+def _installed(given: Given, count: int) -> list[IncidentAnswer]:
     """Returns a result for each store that was ready, or [] if the run ended before the cutover."""
     withdrawn = given.result("withdrawn")
-    result = withdrawn or given.result("collected") or given.result("launched")
+    result: IncidentAnswer = withdrawn or given.result("collected") or given.result("launched")
     if not result:
         return []
     if "outcome" in result:
@@ -132,10 +146,10 @@ def _installed(given: Given, count: int) -> list[Result]:
         outcome, message = REFUSED, f"statedb_pre_stop_tasks failed, so nothing was stopped. {result['msg']}"
     else:
         outcome, message = FAILED, f"{result['msg']} If the work had begun, it goes on by itself on the host."
-    return [{"outcome": outcome, "msg": message, "summary": [message], "changed": not withdrawn}] * count
+    return [IncidentAnswer(outcome=outcome, msg=message, summary=[message], changed=not withdrawn)] * count
 
 
-def _after_own_checks(given: Given, result: Result) -> Result:
+def _after_own_checks(given: Given, result: IncidentAnswer) -> IncidentAnswer:
     """Fails a recovery that passed the engine's verification, but not the role's own checks afterwards."""
     handles, probe = (
         next((each for item, each in given.items(name) if item["incident"] == result.get("incident")), None)
@@ -157,21 +171,19 @@ def _after_own_checks(given: Given, result: Result) -> Result:
     return {**result, "outcome": FAILED, "msg": message, "summary": [message, *before]}
 
 
-def _doubts(check: Result) -> list[str]:
+def _doubts(check: WorkAnswer) -> list[str]:
     return [each["message"] for each in check.get("findings", ())] or [str(check.get("msg")).rstrip(".")]
 
 
-def _lines(given: Given, result: Result) -> list[str]:
+def _lines(given: Given, result: IncidentAnswer) -> list[str]:
     """Returns the operator's lines for one result, and saves its incident report."""
     checked = given.checked
-    lines: list[str] = []
-    for line in result["summary"]:
-        text, command, rest = consent.split(line, checked["again"])
-        lines += filter(None, (text, command and f"    {command}", command and checked["hint"], rest))
+    again = wording.ForPlaybooks(checked["again"])
+    lines = consent.laid_out(result["summary"], result.get("next_steps", ()), again, checked["hint"])
     if "incident" in result and not given.check_mode:
         store = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
-        rollback = [commands.playbook(checked["command"], "rollback", given.host)]
-        rollback += [commands.extra_variable(*each) for each in store.items()]
+        rollback = [wording.playbook(checked["command"], "rollback", given.host)]
+        rollback += [wording.extra_variable(*each) for each in store.items()]
         lines.append(saving.incident(result, given.host, " ".join(rollback), _reports(given)))
     return lines
 

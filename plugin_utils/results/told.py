@@ -1,17 +1,84 @@
-"""The input (`Given`) and the output (`Told`) of every function that reports a role's results."""
+"""The input (`Given`) and the output (`RoleReport`) of every function that reports a role's results."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from ...module_utils.findings import UNKNOWN
 from ...module_utils.host.accounts import NEEDS_ROOT
-
-Result = dict[str, Any]
+from ..answers import CheckedVariables, DiscoveryAnswer, FoundHome, FoundStore, LoopItem
 
 NO_STORE = "Hermes has not made a store here yet."
+
+
+class _OfEveryRole(TypedDict):
+    path: str | None
+    profile: str | None
+    user: str | None
+    verdict: str
+    changed: bool
+    problem: str | None
+
+
+class StoreResult(_OfEveryRole, total=False):
+    """One entry of statedb_results."""
+
+    outcome: str
+    code: str | None
+    incident: str | None
+    verdict_after: str | None
+    snapshot: str | None
+    copies: list[object] | None
+
+
+class StoreToWorkOn(TypedDict):
+    path: str
+    home: str
+    user: str
+    hermes_python: str | None
+    damage: object
+    shown: str
+
+
+class ForLaterTasks(TypedDict, total=False):
+    work: list[StoreToWorkOn]
+    refusal: str | None
+    diff: list[object]
+    warnings: list[str]
+
+
+@dataclass
+class RoleReport:
+    stores: list[StoreResult]
+    lines: list[str] = field(default_factory=list)
+    failure: str | None = None  # why the role must fail the host
+    more: ForLaterTasks = field(default_factory=ForLaterTasks)
+
+
+@dataclass(frozen=True)
+class Discovered:
+    stores: list[FoundStore]
+    homes: list[FoundHome]
+    not_checked: list[str]
+    problem: str | None = None  # why the host has no store to work on
+    error: str | None = None  # why discovery itself failed
+    code: str | None = None
+    is_unreachable: bool = False
+
+    @property
+    def unseen(self) -> list[str]:
+        return [reason for reason in (self.error, self.problem, *self.not_checked) if reason]
+
+    def entries_for_unseen(self) -> list[StoreResult]:
+        """Returns an entry for each thing that could not be checked. Without them, the results would look healthy."""
+        return [entry({}, reason) for reason in self.unseen]
+
+
+class ReportOptions(TypedDict):
+    checked: CheckedVariables
+    results: dict[str, Any]  # by the names that the role gives them
 
 
 @dataclass
@@ -20,62 +87,52 @@ class Given:
 
     host: str
     check_mode: bool
-    options: Mapping[str, Any]
+    options: ReportOptions
 
     @property
-    def checked(self) -> Result:
-        return dict(self.options["checked"])
+    def checked(self) -> CheckedVariables:
+        return self.options["checked"]
 
-    def result(self, name: str) -> Result:
+    def result(self, name: str) -> Any:
         """Returns a task's registered result, or {} if the task did not run."""
         result = self.options["results"].get(name) or {}
-        return {} if result.get("skipped") else dict(result)
+        return {} if result.get("skipped") else result
 
-    def items(self, name: str) -> Iterator[tuple[Result, Result]]:
+    def items(self, name: str) -> Iterator[tuple[LoopItem, Any]]:
         """Yields each loop item that was not skipped, with its result."""
         for result in self.result(name).get("results", ()):
             if not result.get("skipped"):
                 yield result[result["ansible_loop_var"]], result
 
-    def found(self) -> Result:
-        """Returns discovery's result, from the retry as root if there was one. On failure, `error` says why."""
-        found, as_root = self.result("as_login"), self.result("as_root")
-        if as_root and "module_stderr" not in as_root:
-            found = as_root
-        elif as_root:
-            # If sudo failed, keep what the login user found.
+    def found(self) -> Discovered:
+        """Returns discovery's result, from the retry as root if there was one."""
+        as_root: DiscoveryAnswer = self.result("as_root")
+        # If sudo failed, keep what the login user found.
+        has_sudo_failed = "module_stderr" in as_root
+        found: DiscoveryAnswer = as_root if as_root and not has_sudo_failed else self.result("as_login")
+        if "stores" not in found:
+            error = self.checked.get("msg") or found.get("msg") or "The host gave no answer."
+            is_unreachable = bool(found.get("unreachable") or found.get("connection_lost"))
+            return Discovered([], [], [], error=error, code=found.get("code"), is_unreachable=is_unreachable)
+        problem, not_checked = found["problem"], found["not_checked"]
+        if has_sudo_failed:
             said = " ".join(str(as_root["module_stderr"] or as_root.get("module_stdout", "")).split())[-200:]
             failure = f"Becoming root failed ({said})."
-            found["problem"] = found["problem"] and f"{failure} {NEEDS_ROOT} {found['problem']}"
-            found["not_checked"] = [f"{failure} {each}" for each in found["not_checked"]]
-        if "stores" in found:
-            return {**found, "error": None}
-        error = self.checked.get("msg") or found.get("msg") or "The host gave no answer."
-        return {**found, "stores": [], "homes": [], "not_checked": [], "problem": None, "error": error}
+            problem = problem and f"{failure} {NEEDS_ROOT} {problem}"
+            not_checked = [f"{failure} {each}" for each in not_checked]
+        return Discovered(found["stores"], found["homes"], not_checked, problem, code=found.get("code"))
 
 
-@dataclass
-class Told:
-    stores: list[Result]  # statedb_results
-    lines: list[str] = field(default_factory=list)
-    failure: str | None = None  # why the role must fail the host
-    more: Result = field(default_factory=dict)
+def entry(store: FoundStore, problem: str | None = None, *, changed: bool = False) -> StoreResult:
+    return StoreResult(
+        path=store.get("path"),
+        profile=store.get("profile"),
+        user=store.get("user"),
+        verdict=store.get("verdict", UNKNOWN),
+        changed=changed,
+        problem=problem,
+    )
 
 
-def entry(store: Mapping[str, Any], problem: str | None = None, *, changed: bool = False, **more: Any) -> Result:
-    """Returns one entry of statedb_results."""
-    names = {name: store.get(name) for name in ("path", "profile", "user")}
-    return {**names, "verdict": store.get("verdict", UNKNOWN), "changed": changed, "problem": problem, **more}
-
-
-def unseen(found: Result) -> list[str]:
-    return [reason for reason in (found["error"], found["problem"], *found["not_checked"]) if reason]
-
-
-def entries_for_unseen(found: Result, **more: Any) -> list[Result]:
-    """Returns an entry for each thing that could not be checked. Without them, the results would look healthy."""
-    return [entry({}, reason, **more) for reason in unseen(found)]
-
-
-def sentences(reasons: list[str]) -> str | None:
+def sentences(reasons: Iterable[str]) -> str | None:
     return " ".join(dict.fromkeys(reasons)) or None

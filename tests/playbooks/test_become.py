@@ -27,12 +27,16 @@ BECAME=1 exec "$@"
 """
 
 
+def scripts(folder):
+    for name, script in (("python", PYTHON), ("sudo", SUDO)):
+        (folder / name).write_text(script)
+        (folder / name).chmod(0o755)
+    return {"ansible_python_interpreter": str(folder / "python"), "ansible_become_exe": str(folder / "sudo")}
+
+
 @pytest.fixture
 def run_health(host, tmp_path):
-    for name, script in (("python", PYTHON), ("sudo", SUDO)):
-        (tmp_path / name).write_text(script)
-        (tmp_path / name).chmod(0o755)
-    login = {"ansible_python_interpreter": str(tmp_path / "python"), "ansible_become_exe": str(tmp_path / "sudo")}
+    login = scripts(tmp_path)
     return lambda **more: play("health", {"one": host.variables(statedb_depth="quick", **login, **more)}, tmp_path)
 
 
@@ -55,3 +59,22 @@ def test_without_the_password_the_operator_hears_why(run_health, tmp_path):
 
 def test_not_where_the_inventory_forbids_it(run_health, tmp_path):
     assert run_health(ansible_become=False).returncode == 2 and not (tmp_path / "sudo.calls").exists()
+
+
+@pytest.mark.parametrize("way", ["asked for", "given"])
+def test_the_work_is_done_as_discovery_was_and_only_that(host, tmp_path, way):
+    """Root is asked for by the host, or given with -b. In the first case the operator's own tasks do not get it."""
+    login = scripts(tmp_path)
+    hook = {"ansible.builtin.command": f"sh -c 'echo hook: $BECAME > {tmp_path}/hook'"}
+    (tmp_path / "hook.yml").write_text(json.dumps([hook]))
+    # Each of our modules notes whether it was started through sudo.
+    (tmp_path / "python").write_text(PYTHON.replace("\n", f'\necho "$BECAME" >> {tmp_path}/starts\n', 1))
+    host.damage_unseen()
+    host.start()
+    variables = host.variables(ansible_become_password="s3cr3t", statedb_pre_stop_tasks=f"{tmp_path}/hook.yml", **login)
+
+    run = play("recover", {"one": variables}, tmp_path, *(["-b"] if way == "given" else []))
+
+    assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
+    as_login = (tmp_path / "starts").read_text().splitlines().count("")
+    assert (as_login, (tmp_path / "hook").read_text()) == ((0, "hook: 1\n") if way == "given" else (2, "hook:\n"))

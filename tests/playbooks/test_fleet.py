@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 import shutil
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -113,31 +112,6 @@ def test_a_run_that_matches_no_host_fails(tmp_path, playbook, groups, arguments)
     (tmp_path / "hosts.ini").write_text(f"{groups}\n[all:vars]\nansible_connection=local\n")
     run = ansible("ansible-playbook", "-i", tmp_path / "hosts.ini", f"hermes_ops.statedb.{playbook}", *arguments)
     assert run.returncode == 2 and re.search(r"No host matches herm.*, so nothing was done", run.stdout)
-
-
-def test_the_roles_entry_point_recover_needs_no_plan_before_it(fleet, tmp_path):
-    destroy(fleet["first"].store, tree(fleet["first"].store, "messages").leaves[:1])
-    fleet["second"].damage_unseen()
-    shared = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
-    shared.update(statedb_report_dir=str(tmp_path / "reports"), statedb_settle_seconds=0)
-    (tmp_path / "hosts.json").write_text(json.dumps({"all": {"hosts": inventory(fleet), "vars": shared}}))
-    plays = [
-        {
-            "hosts": hosts,
-            "gather_facts": False,
-            "tasks": [{"ansible.builtin.include_role": {"name": "hermes_ops.statedb.statedb", "tasks_from": entry}}],
-        }
-        for hosts, entry in (("first,second", "recover"), ("third", "conclude"))
-    ]
-    (tmp_path / "own.yml").write_text(json.dumps(plays))
-
-    run = ansible("ansible-playbook", "-i", tmp_path / "hosts.json", tmp_path / "own.yml")
-
-    assert re.search(r"\nfirst: Refused: .*\n +ansible-playbook .*statedb_accept_loss", run.stdout), run.stdout
-    assert re.search(r"first .*failed=1", run.stdout) and "statedb.statedb is deprecated" in run.stdout
-    assert re.search(r"second .*changed=2 .*failed=0", run.stdout)
-    assert column(fleet["second"].store, "PRAGMA integrity_check") == ["ok"]
-    assert re.search(r"fatal: \[third\].*No store of this host was probed", run.stdout)
 
 
 def test_every_way_to_name_hosts_still_finds_them(tmp_path):

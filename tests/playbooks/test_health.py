@@ -5,8 +5,6 @@ import re
 import shlex
 import shutil
 
-import pytest
-
 from tests.support.host import UNREACHABLE, ansible, play
 from tests.support.reports import Page
 from tests.support.snapshots import snapshot
@@ -69,17 +67,18 @@ def test_every_store_and_every_host_is_shown_worst_first_and_nothing_changes(hos
     assert host.play("health", statedb_depth="quick").returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("tolerate", "status"), [(None, 2), ("unreachable", 0), ("damaged, Unreachable", 0), (["all"], 0), ("damaged", 2)]
-)
-def test_a_fleet_that_is_wholly_unreachable_still_gets_its_report(tmp_path, tolerate, status):
-    run = play("health", {"gone": {**UNREACHABLE, "statedb_tolerate": tolerate}}, tmp_path)
-    assert run.returncode == status and saved(tmp_path)["totals"] == {"unreachable": 1}
+def test_a_fleet_that_is_wholly_unreachable_gets_its_report_and_fails_unless_that_is_tolerated(tmp_path):
+    tolerating = {"one": "unreachable", "two": "damaged, Unreachable", "three": ["all"]}
+    strict = {"unset": None, "other": "damaged", "misspelt": "damged"}
+    hosts = {name: {**UNREACHABLE, "statedb_tolerate": each} for name, each in {**tolerating, **strict}.items()}
 
+    run = play("health", hosts, tmp_path, "--limit", ",".join(tolerating))
+    assert run.returncode == 0 and saved(tmp_path)["totals"] == {"unreachable": 3}
 
-def test_a_verdict_that_does_not_exist_cannot_be_tolerated(host):
-    run = host.play("health", statedb_tolerate="damged")
-    assert run.returncode == 2 and "statedb_tolerate holds 'damged'" in run.stdout
+    run = play("health", hosts, tmp_path, "--limit", ",".join(strict))
+    assert run.returncode == 2 and saved(tmp_path)["totals"] == {"unreachable": 2, "unknown": 1}
+    assert set(re.findall(r"(\w+) +: .*failed=1", run.stdout)) == strict.keys()
+    assert "misspelt: statedb_tolerate holds 'damged'" in run.stdout
 
 
 def test_holders_and_the_watchdogs_standing(host):

@@ -2,15 +2,17 @@
 
 import re
 import shlex
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import yaml
+from ansible import constants
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import commands
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.wording import extra_variable
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import misread, variables
 
 from tests.support.host import REPO, play
@@ -114,10 +116,21 @@ def test_an_ini_inventory(tmp_path, text, cause):
     assert (re.search(cause, message) and "hunter" not in message) if cause else message is None
 
 
+def test_an_inventory_is_read_once_for_all_its_hosts_and_leaves_no_value_behind(tmp_path):
+    inventory = tmp_path / "hosts"
+    inventory.write_text("[hermes]\none statedb_heartbeat_url=hunter\ntwo statedb_heartbeat_url=hunter#2\n")
+    given = {"statedb_heartbeat_url": "hunter", "ansible_inventory_sources": [str(inventory)]}
+    assert refusal(**given) is None
+    inventory.unlink()
+    assert "in line 3 of " in refusal(**given, inventory_hostname="two")
+    notes = [path.read_text() for path in Path(constants.DEFAULT_LOCAL_TMP).glob("statedb-inventory-*")]
+    assert notes and "hunter" not in "".join(notes)
+
+
 @pytest.mark.parametrize("value", ["/srv/my home", "a, b", "a=b c=d", "it's", "old\\notes", "#1", "1.10", "a,"])
 def test_the_arguments_that_we_print_arrive_whole(value):
     for name, given in (("statedb_hermes_home", value), ("statedb_offsite_exclude", [value, "[a]"])):
-        _, argument = shlex.split(commands.extra_variable(name, given))
+        _, argument = shlex.split(extra_variable(name, given))
         read = yaml.safe_load(argument) if argument.startswith("{") else parse_kv(argument)
         assert read == {name: given} and refusal(argument) is None
 

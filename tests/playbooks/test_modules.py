@@ -14,30 +14,22 @@ from tests.support.host import ansible
 from tests.support.stores import column, destroy, digests, tree
 
 # These are actions alone.
-ACTIONS = {"statedb_preflight", "statedb_report", "statedb_step"}
+ACTIONS = {"statedb_preflight", "statedb_report"}
 MODULES = sorted({path.stem for path in (REPO / "library").glob("*.py")} - ACTIONS)
 
 
-def call(module, *flags, **arguments):
-    if module != "statedb_fd_check":
-        arguments["hermes_python"] = str(hermes_python())
-    interpreter = f"ansible_python_interpreter={sys.executable}"
-    run = ansible(
-        "ansible",
-        "all",
-        "-i",
-        "here,",
-        "-c",
-        "local",
-        "-e",
-        interpreter,
-        "-m",
-        f"hermes_ops.statedb.{module}",
-        "-a",
-        json.dumps(arguments),
-        *flags,
-    )
-    return {"failed": run.returncode != 0, **json.JSONDecoder().raw_decode(run.stdout.partition(" => ")[2])[0]}
+@pytest.fixture
+def call(tmp_path):
+    def run(module, *flags, **arguments):
+        if module != "statedb_fd_check":
+            arguments["hermes_python"] = str(hermes_python())
+        task = {f"hermes_ops.statedb.{module}": arguments, "vars": {"ansible_python_interpreter": sys.executable}}
+        (tmp_path / "own.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))
+        done = ansible("ansible-playbook", "-v", tmp_path / "own.yml", *flags)
+        result, _ = json.JSONDecoder().raw_decode(done.stdout.partition(" => ")[2])
+        return {"failed": done.returncode != 0, **result}
+
+    return run
 
 
 def essentials(options):
@@ -70,7 +62,7 @@ def test_ansible_doc_shows_the_options_that_the_module_has(name, documentation, 
     assert declared["supports_check_mode"] and page["return"] and yaml.safe_load(page["examples"])
 
 
-def test_probe_and_fd_check_never_report_a_change(store, documentation):
+def test_probe_and_fd_check_never_report_a_change(call, store, documentation):
     incident.damage(store)
     with holding(store) as holder:
         probe, handles = call("statedb_probe", path=str(store)), call("statedb_fd_check", "--check", path=str(store))
@@ -81,7 +73,7 @@ def test_probe_and_fd_check_never_report_a_change(store, documentation):
     assert documentation["statedb_fd_check"]["return"].keys() <= handles.keys()
 
 
-def test_snapshot_predicts_then_changes_once(store, documentation):
+def test_snapshot_predicts_then_changes_once(call, store, documentation):
     before = digests(store.parent)
     assert call("statedb_snapshot", "--check", path=str(store))["changed"]
     assert digests(store.parent) == before
@@ -91,7 +83,7 @@ def test_snapshot_predicts_then_changes_once(store, documentation):
     assert documentation["statedb_snapshot"]["return"].keys() - (first.keys() & again.keys()) == {"unpinned"}
 
 
-def test_recover_predicts_then_changes_once(store, inline):
+def test_recover_predicts_then_changes_once(call, store, inline):
     destroy(store, tree(store, "messages").leaves[:1])
     output = store.with_name("new.db")
     arguments = {"sources": [str(store), str(inline.older)], "output": str(output)}

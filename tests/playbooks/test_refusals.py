@@ -3,21 +3,28 @@
 import json
 import re
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
 from tests.support.holders import holding
-from tests.support.host import Host, ansible, printed
+from tests.support.host import Host, ansible, play, printed
 from tests.support.stores import column, destroy, rows_on, tree
 
 
-def refused(host, *arguments, **variables):
+@contextmanager
+def undisturbed(host):
     before = host.store.stat().st_ino, host.pids
-    run = host.play("recover", *arguments, **variables)
-    assert run.returncode != 0, run.stdout
+    yield
     assert (host.store.stat().st_ino, host.pids) == before
     host.wait_for_commits()
     host.assert_no_commit_lost()
+
+
+def refused(host, *arguments, **variables):
+    with undisturbed(host):
+        run = host.play("recover", *arguments, **variables)
+    assert run.returncode != 0, run.stdout
     return run.stdout
 
 
@@ -39,13 +46,7 @@ def test_a_foreign_holder(host):
     host.assert_no_commit_lost()
 
 
-def test_hermes_that_nothing_can_stop(host):
-    host.damage_unseen()
-    host.start()
-    output = refused(host, statedb_stop_command=None, statedb_start_command=None)
-    assert f"pid {host.pids[0]} " in output and "statedb_stop_command" in output
-
-
+@pytest.mark.root
 def test_too_little_disk(store, tmp_path):
     small = tmp_path / "small"
     small.mkdir()
@@ -92,26 +93,28 @@ def test_message_loss_until_the_printed_command_accepts_it(host):
     assert column(host.store, "PRAGMA integrity_check") == ["ok"]
 
 
-def test_no_hermes_on_the_host(host, tmp_path):
-    host.start()
-    (tmp_path / "empty").mkdir()
-    output = refused(host, statedb_hermes_home=str(tmp_path / "empty"))
-    assert f"No Hermes home was found in {tmp_path / 'empty'}. Set statedb_hermes_home" in output
-    assert not list((tmp_path / "empty").iterdir())
-
-
-@pytest.mark.parametrize(
-    ("variables", "message"),
-    [
-        ({"statedb_accept_loss": "some"}, "statedb_accept_loss is 'some'. Use true, false, or"),
-        ({"statedb_profiles": "wrok"}, "There is no profile 'wrok' here, only default"),
-        ({"statedb_hermes_user": "no-such-user"}, "There is no user 'no-such-user'"),
-        ({"statedb_hermes_python": "/no/python"}, "cannot run /no/python"),
-        ({"statedb_start_command": None}, "Set both, or neither"),
-        ({"statedb_extra_sources": ["/no/copy.db"]}, "/no/copy.db does not exist"),
-    ],
-)
-def test_a_wrong_variable(host, variables, message):
+def test_each_wrong_variable(host, tmp_path):
+    """One run has the same home under several names, each with one mistake."""
     host.damage_unseen()
     host.start()
-    assert message in refused(host, **variables)
+    empty = tmp_path / "empty"
+    empty.mkdir()
+    mistakes = {
+        "statedb_accept_loss is 'some'. Use true, false, or": {"statedb_accept_loss": "some"},
+        "There is no profile 'wrok' here, only default": {"statedb_profiles": "wrok"},
+        "There is no user 'no-such-user'": {"statedb_hermes_user": "no-such-user"},
+        "cannot run /no/python": {"statedb_hermes_python": "/no/python"},
+        "Set both, or neither": {"statedb_start_command": None},
+        "/no/copy.db does not exist": {"statedb_extra_sources": ["/no/copy.db"]},
+        f"No Hermes home was found in {empty}. Set statedb_hermes_home": {"statedb_hermes_home": str(empty)},
+        f"pid {host.pids[0]} ": {"statedb_stop_command": None, "statedb_start_command": None},
+    }
+    hosts = {f"host{number}": host.variables(**each) for number, each in enumerate(mistakes.values())}
+
+    with undisturbed(host):
+        run = play("recover", hosts, tmp_path, "--forks=1")
+
+    assert [message for message in mistakes if message not in run.stdout] == [], run.stdout
+    assert run.returncode == 2 and re.findall(r"(\w+) +: .*failed=1", run.stdout) == list(hosts)
+    assert re.search(rf"pid {host.pids[0]} .*statedb_stop_command", run.stdout)
+    assert not list(empty.iterdir())

@@ -1,4 +1,4 @@
-"""The roles in playbooks of a user's own: their order, results, hooks and tags, and the covers for release 0.1.0."""
+"""The roles in playbooks of a user's own: their order, results, hooks and tags."""
 
 import json
 import re
@@ -8,7 +8,9 @@ import pytest
 
 from testbed.hermes import REPO
 from tests.support.host import ansible
-from tests.support.stores import column, destroy, digests, tree
+from tests.support.stores import destroy, digests, tree
+
+FAILING_PROBE = {"hermes_ops.statedb.statedb_probe": {"path": "/no/home", "hermes_user": "no-such-user"}}
 
 
 @pytest.fixture
@@ -36,10 +38,6 @@ def keep(expression):
     return {"ansible.builtin.debug": {"msg": {"kept": f"{{{{ ({expression}) | to_json }}}}"}}}
 
 
-def step(name, **keywords):
-    return {"hermes_ops.statedb.statedb_step": {"step": name}, **keywords}
-
-
 def hook(host, name, *tasks):
     (host.outside / name).write_text(json.dumps(tasks))
     return name
@@ -57,7 +55,7 @@ def test_results_of_a_recovery_whose_hook_runs_another_role_and_whose_last_hook_
     host.damage_unseen()
     host.start()
     snapshot = {"block": [role("snapshot")], "rescue": [keep("statedb_results")]}
-    last = [keep("statedb_results"), {"ansible.builtin.fail": {"msg": "The pager is down."}}]
+    last = [keep("statedb_results"), FAILING_PROBE]
 
     run = own(
         {"ansible.builtin.import_role": {"name": "hermes_ops.statedb.recovery"}},
@@ -104,27 +102,29 @@ def test_the_group_of_modules_takes_defaults(host, own):
     assert run.returncode == 2 and "There is no user 'no-such-user'" in run.stdout
 
 
-def test_the_old_role_takes_its_variables_as_parameters(host):
-    old = {"role": "hermes_ops.statedb.statedb", **host.variables(statedb_depth="quick")}
-    old.update(statedb_report_dir=str(host.outside), ansible_python_interpreter=sys.executable)
-    (host.outside / "old.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "roles": [old]}]))
-    run = ansible("ansible-playbook", host.outside / "old.yml")
-    assert run.returncode == 0 and "1 host, 1 store: 1 healthy" in run.stdout, run.stdout
+def test_a_role_takes_its_variables_as_parameters_and_leaves_later_tasks_to_fail(host):
+    health = {"role": "hermes_ops.statedb.health", **host.variables(statedb_depth="quick")}
+    health.update(statedb_report_dir=str(host.outside))
+    play = {"hosts": "localhost", "gather_facts": False, "roles": [health], "tasks": [FAILING_PROBE]}
+    (host.outside / "own.yml").write_text(json.dumps([play]))
+    run = ansible("ansible-playbook", host.outside / "own.yml")
+    assert "1 host, 1 store: 1 healthy" in run.stdout, run.stdout
+    assert run.returncode == 2 and re.search(r"fatal: .*There is no user 'no-such-user'", run.stdout)
 
 
-def test_statedb_step_still_probes_plans_recovers_and_refuses(host, own):
+def test_conclude_fails_without_a_plan_before_it(own):
+    run = own(role("recovery", tasks_from="conclude"))
+    assert run.returncode == 2 and "No store of this host was probed" in run.stdout
+
+
+def test_the_whole_role_fails_the_host_for_a_refusal(host, own):
     destroy(host.store, tree(host.store, "messages").leaves[:1])
-    refusal = {"block": [step("conclude")], "rescue": [keep("ansible_failed_result.msg")]}
+    run = own(role("recovery"))
+    assert re.search(r"\none: Refused: .*\n +ansible-playbook .*statedb_accept_loss", run.stdout), run.stdout
+    assert run.returncode == 2 and f"-i {host.outside}/hosts.json " in run.stdout
 
-    run = own(
-        {"block": [step("main")], "rescue": [step("fleet_report", register="table"), keep("table.summary")]},
-        *(step("plan"), keep("group_names"), step("recover"), refusal),
-        *(step("recover", register="done", vars={"statedb_accept_loss": True}), keep("done")),
-    )
 
-    assert run.returncode == 0 and run.stdout.count("]: hermes_ops.statedb.statedb_step is deprecated") == 1, run.stdout
-    table, groups, refused, done = run.kept
-    assert any(re.match(r"one +default +damaged", line) for line in table) and "statedb_needs_work" in groups
-    assert f"-i {host.outside}/hosts.json " in refused and "statedb_accept_loss=" in refused
-    assert done["changed"] and any(line.startswith("Recovered: /") for line in done["summary"])
-    assert column(host.store, "PRAGMA integrity_check") == ["ok"]
+def test_a_playbook_with_statedb_step_is_told_what_to_use_instead(own):
+    run = own({"hermes_ops.statedb.statedb_step": {"step": "plan"}})
+    said = " ".join(run.stdout.split())
+    assert run.returncode and "has been removed" in said and "and recovery for plan, recover and conclude" in said, said

@@ -16,7 +16,6 @@
     offsite: "{{ _statedb_offsite if _statedb_looks_off_the_host | default(false) else none }}"
     show_progress: true
   register: _statedb_as_login
-  failed_when: false
   when: _statedb_checked.msg is undefined
 
 - name: discover | Do that again as root, if the login user is not enough
@@ -25,5 +24,4 @@
   vars:
     ansible_become_user: root
   register: _statedb_as_root
-  failed_when: false
   when: _statedb_asks_for_root

@@ -16,7 +16,6 @@
     work_dir: "{{ statedb_work_dir }}"
     show_progress: true
   register: _statedb_as_login
-  failed_when: false
   ignore_unreachable: true
   when: _statedb_checked.msg is undefined
 
@@ -26,6 +25,5 @@
   vars:
     ansible_become_user: root
   register: _statedb_as_root
-  failed_when: false
   ignore_unreachable: true
   when: _statedb_asks_for_root

@@ -5,7 +5,6 @@
     hermes_user: "{{ statedb_hermes_user }}"
     hermes_home: "{{ statedb_hermes_home }}"
   register: _statedb_as_login
-  failed_when: false
   when: _statedb_checked.msg is undefined
 
 - name: plan | Do that again as root, if the login user is not enough
@@ -14,7 +13,6 @@
   vars:
     ansible_become_user: root
   register: _statedb_as_root
-  failed_when: false
   when: _statedb_asks_for_root
 
 - name: plan | Show what would come back, and from when

@@ -1,6 +1,8 @@
 ---
 - name: Rebuild the homes of a lost host
   tags: [statedb_rebuild]
+  vars:
+    _statedb_defer_failures: true
   module_defaults:
     hermes_ops.statedb.statedb_rebuild:
       offsite: "{{ _statedb_offsite }}"

@@ -12,7 +12,6 @@
     loop_var: _statedb_user
   when: _statedb_checked.expires_from | default('') == 'workstation'
   register: _statedb_expired
-  failed_when: false
 
 # The workstation cannot reach such a folder, and the host could empty it anyway.
 - name: remove | Do that on the host, if the repository is a folder there
@@ -29,7 +28,6 @@
     loop_var: _statedb_user
   when: _statedb_checked.expires_from | default('') == 'host'
   register: _statedb_expired_there
-  failed_when: false
 
 - name: remove | Show what was removed
   hermes_ops.statedb.statedb_report:

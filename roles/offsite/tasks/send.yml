@@ -19,7 +19,6 @@
     loop_var: _statedb_home
     label: "{{ _statedb_home.home | to_json(ensure_ascii=false) }}"
   register: _statedb_sent
-  failed_when: false
 
 - name: send | Show what was sent
   hermes_ops.statedb.statedb_report:

@@ -21,7 +21,6 @@
     offsite: "{{ _statedb_offsite }}"
     show_progress: true
   register: _statedb_as_login
-  failed_when: false
   when: _statedb_checked.msg is undefined
 
 - name: discover | Do that again as root, if the login user is not enough
@@ -30,5 +29,4 @@
   vars:
     ansible_become_user: root
   register: _statedb_as_root
-  failed_when: false
   when: _statedb_asks_for_root

@@ -3,9 +3,6 @@
 - name: handles | Check the handles on each store
   hermes_ops.statedb.statedb_fd_check:
     path: "{{ _statedb_store.path }}"
-  become: "{{ _statedb_work_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_plan.user }}"
   loop: "{{ _statedb_plan.work }}"
   loop_control:
     loop_var: _statedb_store
@@ -13,5 +10,3 @@
       {{ _statedb_store.shown }}, handles: {{ _statedb_holders.verdict | default('unknown') }},
       held by pids: {{ _statedb_holders.holders | default([]) | map(attribute='pid') | map('int') | list }}
   register: _statedb_holders
-  failed_when: false
-  ignore_unreachable: true

@@ -3,4 +3,3 @@
   hermes_ops.statedb.statedb_preflight:
     role: recovery
   register: _statedb_checked
-  failed_when: false

@@ -8,13 +8,8 @@
     damage: "{{ _statedb_store.damage }}"
     offsite: "{{ _statedb_offsite }}"
     show_progress: true
-  become: "{{ _statedb_work_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_plan.user }}"
   loop: "{{ _statedb_plan.work }}"
   loop_control:
     loop_var: _statedb_store
     label: "{{ _statedb_store.shown }}"
   register: _statedb_prepared
-  failed_when: false
-  ignore_unreachable: true

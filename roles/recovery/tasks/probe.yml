@@ -15,7 +15,7 @@
     _statedb_plan:
       stores: "{{ _statedb_report.stores }}"
       work: "{{ _statedb_report.work }}"
-      needs_root: "{{ _statedb_got_root }}"
+      become: "{{ _statedb_become }}"
       user: "{{ _statedb_become_user }}"
     _statedb_refusal: "{{ _statedb_report.refusal }}"
 

@@ -7,9 +7,6 @@
     hermes_python: "{{ _statedb_incidents[0].hermes_python }}"
     along_with: "{{ _statedb_incidents[1:] }}"
     detach: true
-  become: "{{ _statedb_work_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_plan.user }}"
   register: _statedb_launched
   failed_when: false
   ignore_unreachable: true
@@ -19,7 +16,4 @@
     incidents: "{{ _statedb_incidents }}"
     wait_for: stop
     show_progress: true
-  become: "{{ _statedb_work_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_plan.user }}"
   when: _statedb_has_begun

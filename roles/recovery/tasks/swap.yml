@@ -4,7 +4,4 @@
     incidents: "{{ _statedb_incidents }}"
     wait_for: swap
     show_progress: true
-  become: "{{ _statedb_work_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_plan.user }}"
   when: _statedb_has_begun

@@ -7,10 +7,5 @@
     hermes_python: "{{ _statedb_incidents[0].hermes_python }}"
     along_with: "{{ _statedb_incidents[1:] }}"
     withdraw: statedb_pre_stop_tasks failed, so nothing was stopped. Correct that, then run this again.
-  become: "{{ _statedb_work_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_plan.user }}"
   register: _statedb_withdrawn
-  failed_when: false
-  ignore_unreachable: true
   when: _statedb_launched | length == 0

@@ -27,38 +27,59 @@
     - name: Begin
       ansible.builtin.import_tasks: begin.yml
 
-    - name: Check the handles
-      ansible.builtin.import_tasks: handles.yml
+    # Your own tasks stay outside of the blocks that say who does the work.
+    - name: Work while Hermes still runs
+      become: "{{ _statedb_plan.become }}"
+      vars:
+        ansible_become_user: "{{ _statedb_plan.user }}"
+        _statedb_defer_failures: true
+      ignore_unreachable: true
+      block:
+        - name: Check the handles
+          ansible.builtin.import_tasks: handles.yml
 
-    - name: Capture and prepare, while Hermes still runs
-      ansible.builtin.import_tasks: prepare.yml
+        - name: Capture and prepare
+          ansible.builtin.import_tasks: prepare.yml
 
-    # From the stop to the verification, the host works by itself, so that a lost connection cannot strand it.
-    # stop.yml sets that off. The tasks after it only read the journal, and fail at the step that has failed.
     - name: Install the new stores
       when: _statedb_installs
       block:
         - name: Run your tasks before the stop
           ansible.builtin.import_tasks: pre_stop.yml
 
-        - name: Stop
-          ansible.builtin.import_tasks: stop.yml
+        # From the stop to the verification, the host works by itself, so that a lost connection cannot strand it.
+        # stop.yml sets that off. The tasks after it only read the journal, and fail at the step that has failed.
+        - name: Cut over
+          become: "{{ _statedb_plan.become }}"
+          vars:
+            ansible_become_user: "{{ _statedb_plan.user }}"
+          block:
+            - name: Stop
+              ansible.builtin.import_tasks: stop.yml
 
-        - name: Catch up
-          ansible.builtin.import_tasks: catch_up.yml
+            - name: Catch up
+              ansible.builtin.import_tasks: catch_up.yml
 
-        - name: Swap
-          ansible.builtin.import_tasks: swap.yml
+            - name: Swap
+              ansible.builtin.import_tasks: swap.yml
 
-        - name: Start
-          ansible.builtin.import_tasks: start.yml
+            - name: Start
+              ansible.builtin.import_tasks: start.yml
       rescue:
         # After a later failure the host itself starts Hermes again, and verify.yml hears how that went.
         - name: Withdraw the new stores, if nothing was stopped
           ansible.builtin.import_tasks: withdraw.yml
+          become: "{{ _statedb_plan.become }}"
+          vars:
+            ansible_become_user: "{{ _statedb_plan.user }}"
+            _statedb_defer_failures: true
+          ignore_unreachable: true
 
     - name: Verify
       ansible.builtin.import_tasks: verify.yml
+      become: "{{ _statedb_plan.become }}"
+      vars:
+        ansible_become_user: "{{ _statedb_plan.user }}"
       when: _statedb_has_begun
 
     - name: Report

@@ -1,7 +1,4 @@
 ---
-# Root, only if discovery needed it. The role common explains the `omit` and the user.
-_statedb_work_become: "{{ true if _statedb_plan.needs_root else omit }}"
-
 # The stores whose new file is built and verified.
 _statedb_ready: "{{ _statedb_prepared.results | selectattr('to_install', 'defined') }}"
 _statedb_incidents: "{{ _statedb_ready | map(attribute='to_install') }}"

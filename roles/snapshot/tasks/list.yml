@@ -14,7 +14,6 @@
     loop_var: _statedb_store
     label: "{{ _statedb_store.path | to_json(ensure_ascii=false) }}"
   register: _statedb_listed
-  failed_when: false
 
 - name: list | Show the copies
   hermes_ops.statedb.statedb_report:

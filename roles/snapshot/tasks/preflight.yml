@@ -3,4 +3,3 @@
   hermes_ops.statedb.statedb_preflight:
     role: snapshot
   register: _statedb_checked
-  failed_when: false

@@ -9,13 +9,9 @@
     dest: "{{ statedb_pull_dir }}/{{ inventory_hostname }}"
     subfolders: ["{{ _statedb_store.label }}", "{{ _statedb_store.profile }}"]
     keep: "{{ statedb_pull_keep }}"
-  become: "{{ _statedb_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_become_user }}"
   loop: "{{ _statedb_stores if statedb_pull_dir else [] }}"
   loop_control:
     loop_var: _statedb_store
   register: _statedb_pulled
-  failed_when: false
   # At -vvv Ansible would print the pieces, which are conversations.
   no_log: true

@@ -10,15 +10,11 @@
     label: "{{ statedb_snapshot_label }}"
     unpin: "{{ statedb_snapshot_unpin }}"
     show_progress: true
-  become: "{{ _statedb_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_become_user }}"
   loop: "{{ _statedb_stores }}"
   loop_control:
     loop_var: _statedb_store
     label: "{{ _statedb_store.path | to_json(ensure_ascii=false) }}"
   register: _statedb_taken
-  failed_when: false
 
 - name: take | Probe in full the stores that did not give a clean snapshot
   hermes_ops.statedb.statedb_probe:
@@ -27,13 +23,9 @@
     hermes_python: "{{ _statedb_attempt._statedb_store.hermes_python }}"
     snapshot_dir: "{{ statedb_snapshot_dir }}"
     work_dir: "{{ statedb_work_dir }}"
-  become: "{{ _statedb_become }}"
-  vars:
-    ansible_become_user: "{{ _statedb_become_user }}"
   loop: "{{ _statedb_taken.results }}"
   loop_control:
     loop_var: _statedb_attempt
     label: "{{ _statedb_attempt._statedb_store.path | to_json(ensure_ascii=false) }}"
   when: _statedb_attempt.msg is defined or _statedb_attempt.search | default('') == 'rebuilt'
   register: _statedb_probed
-  failed_when: false

@@ -16,7 +16,6 @@
     loop_var: _statedb_store
     label: "{{ _statedb_store.path | to_json(ensure_ascii=false) }}"
   register: _statedb_tried
-  failed_when: false
 
 - name: try | Show the drills
   hermes_ops.statedb.statedb_report:

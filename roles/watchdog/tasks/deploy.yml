@@ -60,7 +60,6 @@
   loop_control:
     loop_var: _statedb_home
   register: _statedb_deployed
-  failed_when: false
   # Its options hold webhooks and tokens. The report shows the changes, and the diff, without them.
   no_log: true
 
@@ -75,5 +74,4 @@
   loop_control:
     loop_var: _statedb_home
   register: _statedb_deployed_as_root
-  failed_when: false
   no_log: true

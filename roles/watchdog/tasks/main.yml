@@ -1,26 +1,26 @@
 ---
-- name: Check the variables
-  ansible.builtin.import_tasks: preflight.yml
+- name: Roll out the watchdogs
   tags: [statedb_watchdog]
+  vars:
+    _statedb_defer_failures: true
+  block:
+    - name: Check the variables
+      ansible.builtin.import_tasks: preflight.yml
 
-- name: Discover the stores
-  ansible.builtin.import_role:
-    name: hermes_ops.statedb.common
-    tasks_from: discover
-    rolespec_validate: false
-  tags: [statedb_watchdog]
+    - name: Discover the stores
+      ansible.builtin.import_role:
+        name: hermes_ops.statedb.common
+        tasks_from: discover
+        rolespec_validate: false
 
-- name: Install restic
-  ansible.builtin.import_role:
-    name: hermes_ops.statedb.common
-    tasks_from: restic
-    rolespec_validate: false
-  tags: [statedb_watchdog]
+    - name: Install restic
+      ansible.builtin.import_role:
+        name: hermes_ops.statedb.common
+        tasks_from: restic
+        rolespec_validate: false
 
-- name: Deploy the watchdogs
-  ansible.builtin.import_tasks: deploy.yml
-  tags: [statedb_watchdog]
+    - name: Deploy the watchdogs
+      ansible.builtin.import_tasks: deploy.yml
 
-- name: Report
-  ansible.builtin.import_tasks: report.yml
-  tags: [statedb_watchdog]
+    - name: Report
+      ansible.builtin.import_tasks: report.yml

@@ -1,0 +1,136 @@
+"""What the roles' tasks register, as far as the workstation reads it."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ..module_utils.findings import Advisory, Finding
+from ..module_utils.next_step import WordedStep
+from ..module_utils.recovery.formats import JournalFields
+from ..module_utils.salvage.formats import Report
+
+
+class CheckedVariables(TypedDict, total=False):
+    """The result of statedb_preflight. If it has refused a variable, there is only `msg`."""
+
+    msg: str
+    command: str  # how a command for any of our playbooks begins
+    again: str  # the command that repeats this operation
+    hint: str | None  # what the operator has to add to a printed command
+    report_dir: str
+    tolerated: list[str]
+    is_removal: bool
+    has_one_heartbeat: bool
+    needs_restic: bool
+    expires_from: str | None
+    operation: str
+    restore_from: str | None
+    has_extra_sources: bool
+    pre_stop_tasks: str | None
+    post_start_tasks: str | None
+
+
+class IncidentReport(Report):
+    """If the store's own file was kept, it holds only the journal."""
+
+    incident: JournalFields
+
+
+class TaskAnswer(TypedDict, total=False):
+    """What the result of any task may have. Only one that has failed has `msg`."""
+
+    msg: str
+    code: str | None
+    changed: bool
+    skipped: bool
+    unreachable: bool
+    connection_lost: bool
+    module_stdout: str
+    module_stderr: str
+
+
+class WorkAnswer(TaskAnswer, total=False):
+    """From a module that has worked on one store or home."""
+
+    summary: str | list[str]
+    verdict: str
+    findings: list[Finding]
+    snapshot: str | None
+    copies: list[object]
+    diff: list[object]
+
+
+class IncidentAnswer(TaskAnswer, total=False):
+    outcome: str
+    summary: list[str]
+    next_steps: list[WordedStep]
+    path: str
+    home: str
+    profile: str
+    verdict: str
+    verdict_after: str
+    incident: str
+    folder: str
+    kept: dict[str, str]
+    report: IncidentReport
+    to_install: object
+    others: list[IncidentAnswer]
+
+
+class LoopItem(TypedDict, total=False):
+    """The store, home or incident that one pass of a loop was for."""
+
+    path: str
+    home: str
+    stores: list[str]
+    incident: str
+    _statedb_store: LoopItem  # if the loop went over the results of another
+
+
+class WatchdogStanding(TypedDict):
+    status: str
+    problems: list[str]
+    release: str | None
+    outdated: bool
+
+
+class FoundStore(TypedDict, total=False):
+    path: str
+    home: str
+    profile: str
+    user: str
+    label: str
+    hermes_python: str | None
+    verdict: str
+    healings: list[IncidentAnswer]
+    # For a plan:
+    action: str
+    plan_lines: list[str]
+    refusals: list[str]
+    refusal_codes: list[str]
+    damage: object
+    latest: list[IncidentAnswer]
+    # For a health check:
+    size: int
+    counts: dict[str, int]
+    holders: list[object]
+    findings: list[Finding]
+    advisories: list[Advisory]
+    not_checked: list[str]
+    snapshot_age_seconds: int | None
+    restorable_age_seconds: int | None
+    offsite_age_seconds: int | None
+    maintenance_due: str | None
+    watchdog: WatchdogStanding
+
+
+class FoundHome(TypedDict, total=False):
+    home: str
+    summary: list[str]
+
+
+class DiscoveryAnswer(TaskAnswer, total=False):
+    stores: list[FoundStore]
+    homes: list[FoundHome]
+    not_checked: list[str]
+    problem: str | None

@@ -1,6 +1,0 @@
----
-- name: Roll out the watchdogs
-  ansible.builtin.import_role:
-    name: hermes_ops.statedb.watchdog
-    tasks_from: main
-    rolespec_validate: false
