@@ -34,7 +34,7 @@ options:
     default: present
   scheduler:
     description:
-      - V(cron) is the Hermes user's crontab. V(systemd) is timers in that user's manager, which is made to linger.
+      - V(cron) is the Hermes user's crontab. V(systemd) is a timer in that user's manager, which is made to linger.
       - V(hermes) is Hermes' own cron, which stops with the gateway.
       - With V(none), start C(statedb.pyz run --due) yourself every minute.
     type: str
@@ -167,6 +167,8 @@ summary:
 """
 
 
+from typing import cast
+
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import (
@@ -216,9 +218,9 @@ def main() -> None:
 
     def work(parameters: options.Parameters) -> options.Outgoing:
         lists = {name: setting.names(parameters[name]) for name in LISTS}
-        return deploy.deploy(
-            {**parameters, **lists, "offsite": options.offsite(parameters)}, command.__name__, dry_run=module.check_mode
-        )
+        given = cast(deploy.Parameters, {**parameters, **lists, "offsite": options.offsite(parameters)})
+        result, troubles = deploy.deploy(given, command.__name__, dry_run=module.check_mode)
+        return {**result, "failed": True, "msg": " ".join(troubles)} if troubles else result
 
     options.answer(module, work)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import re
 import shutil
 import subprocess
@@ -38,8 +39,7 @@ def has_no_rights() -> None:
 
 
 def has_no_heal_job() -> None:
-    table = subprocess.run(["crontab", "-u", "agent", "-l"], capture_output=True, text=True).stdout
-    assert "heal " not in table and not list(Path("/home/agent/.config").rglob("statedb-*-heal.*"))
+    assert "heal" not in json.loads((FOLDER / "config.json").read_text())["every"]
 
 
 def the_incident_is_healed() -> None:

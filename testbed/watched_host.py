@@ -5,6 +5,7 @@ Each fault gets a profile of its own, so that all are met within the same few mi
 
 from __future__ import annotations
 
+import fcntl
 import gzip
 import json
 import os
@@ -51,14 +52,32 @@ def furnish() -> None:
     log_failure("default")
 
 
+def stop_the_writer() -> None:
+    """It costs a host's share of the processor, and one host is enough to prove the jobs on a store in use."""
+    run("systemctl", "stop", "hermes-writer")
+
+
+def leave_lanes_in_cron() -> None:
+    """As releases 0.1.0 and 0.2.0 did."""
+    lanes = [f"*/5 * * * * true run --due {lane} # statedb:agent" for lane in ("watch", "freshness")]
+    run("crontab", "-u", "agent", "-", input="\n".join([THEIR_JOB, *lanes, ""]))
+
+
+def leave_a_lane_in_systemd() -> None:
+    units = Path("/home/agent/.config/systemd/user")
+    (units / "statedb-agent-copies.service").write_text("[Service]\nType=oneshot\nExecStart=true\n")
+    (units / "statedb-agent-copies.timer").write_text("[Timer]\nOnCalendar=*:0/5\n[Install]\nWantedBy=timers.target\n")
+    run("systemctl", "--user", "--machine=agent@", "enable", "--now", "statedb-agent-copies.timer")
+
+
 def add_profiles() -> None:
     """After the rollout. One run by hand gives them their first snapshots."""
-    with between_ticks():
-        for profile in FAULTS:
-            state.home(profile).mkdir(parents=True)
-            shutil.copy(state.original("default"), state.store(profile))
-        run("chown", "-R", "agent:", state.HOME / "profiles")
-        subprocess.run(["runuser", "-u", "agent", "--", FOLDER / "statedb.pyz", "run"], check=True)
+    stop_cron()
+    for profile in FAULTS:
+        state.home(profile).mkdir(parents=True)
+        shutil.copy(state.original("default"), state.store(profile))
+    run("chown", "-R", "agent:", state.HOME / "profiles")
+    assert by_hand() == 0
 
 
 def break_things() -> None:
@@ -88,21 +107,21 @@ def break_things() -> None:
             taken = datetime.fromisoformat(manifest["taken_at"]) - timedelta(days=3)
             path.write_text(json.dumps({**manifest, "taken_at": taken.isoformat()}))
     wait_for(lambda: {each["profile"] for each in alerts()} >= FAULTS.keys(), "an alert for each fault")
-    assert 'profile="wiped",topic="store"} 2' in wait_for(METRICS.read_text, "the metrics")
-    # Every job meets the faults once more, and must keep quiet.
-    all_jobs_run("wiped")
+    wait_for(lambda: 'profile="wiped",topic="store"} 2' in METRICS.read_text(), "the metrics")
+    # From here on the jobs run by hand, and not on seven profiles each minute.
+    stop_cron()
+    assert by_hand() == 2, "every job meets the faults once more, and must keep quiet"
 
 
 def mend_by_hand() -> None:
     """What the playbooks do not mend."""
-    with between_ticks():
-        run("systemctl", "kill", "--signal=KILL", "holder")
-        (snapshot,) = state.home("wiped").glob("state-db-snapshots/state.db-*.gz")
-        state.store("wiped").write_bytes(gzip.decompress(snapshot.read_bytes()))
+    run("systemctl", "kill", "--signal=KILL", "holder")
+    (snapshot,) = state.home("wiped").glob("state-db-snapshots/state.db-*.gz")
+    state.store("wiped").write_bytes(gzip.decompress(snapshot.read_bytes()))
 
 
 def one_alert_and_one_all_clear_each() -> None:
-    wait_for(lambda: len(alerts()) >= 2 * len(FAULTS), "the all-clears")
+    assert by_hand() == 0, memory()
     told = {profile: [each for each in alerts() if each["profile"] == profile] for profile in FAULTS}
     for profile, words in FAULTS.items():
         assert [each["event"] for each in told[profile]] == ["alert", "all_clear"], told[profile]
@@ -110,7 +129,7 @@ def one_alert_and_one_all_clear_each() -> None:
         assert words in text and f"hermes_ops.statedb.{playbook} --limit by-cron" in text and "-wal" in text, text
     assert len(alerts()) == 2 * len(FAULTS), alerts()
     assert sum(each["path"] == "/beat" for each in requests()) >= 3
-    assert "statedb.pyz run --due watch" in run("journalctl", "--unit=cron")
+    assert "statedb.pyz run --due" in run("journalctl", "--unit=cron")
     assert "write failed" not in run("journalctl") and SECRET not in run("journalctl") + run("ps", "axww")
     readable = run("find", "/home", "/etc", "/tmp", "/var", "-xdev", "-type", "f", "-perm", "-o=r", "-mmin", -60)
     leaks = [name for name in readable.splitlines() if name != str(REQUESTS) and SECRET.encode() in _bytes(name)]
@@ -119,21 +138,43 @@ def one_alert_and_one_all_clear_each() -> None:
 
 def scheduler_runs_every_job() -> None:
     """The rollout itself runs only the watch job, so the scheduler has run the others."""
-    all_jobs_run("default", since=0)
-    assert (
-        memory()["profiles"]["default"]["jobs"]["watch"]["started"] > memory()["profiles"]["default"]["first_seen"] + 1
-    )
+    wait_for(lambda: all(job(name).get("succeeded") for name in JOBS), "a run of each job")
     (snapshot,) = state.HOME.glob("state-db-snapshots/state.db-*.gz")
-    assert snapshot.owner() == "agent" and not memory()["problems"]
+    assert snapshot.owner() == "agent" and memory()["problems"].keys() <= {"store/default"}, memory()
     copy = Path("/var/tmp/unpacked.db")
     copy.write_bytes(gzip.decompress(snapshot.read_bytes()))
     with closing(sqlite3.connect(copy)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
-def findings_reach_syslog() -> None:
-    log_failure("default")
-    wait_for(lambda: "append_message failed" in run("journalctl", "--identifier=statedb", "--priority=crit"), "syslog")
+def a_long_job_holds_up_no_finding() -> None:
+    """An interpreter that does not start stands in for a snapshot of hours. It also leaves a process behind, as a
+    healing does that starts Hermes with a command."""
+    python, gate, left = (state.RECORDS / name for name in ("slow-python", "gate", "left-behind"))
+    leave = f"sleep 999 </dev/null >/dev/null 2>&1 & echo $! >> {left}"
+    python.write_text(f'#!/bin/sh\n{leave}\nflock {gate} true\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    with gate.open("w") as closed:
+        fcntl.flock(closed, fcntl.LOCK_EX)
+        _set_hermes_python(python)
+        wait_for(left.exists, "a check to begin")
+        _set_hermes_python(sys.executable)
+        began = job("health")["started"]
+        log_failure("default")
+        wait_for(lambda: job("watch").get("succeeded", 0) > began + 30, "the watch of a later tick")
+        wait_for(lambda: "message failed" in run("journalctl", "--identifier=statedb", "--priority=crit"), "syslog")
+        assert job("health").get("finished", 0) < began
+    wait_for(lambda: "statedb.pyz" not in run("ps", "axww"), "the jobs to end")
+    time.sleep(1)
+    assert all(Path(f"/proc/{pid}").exists() for pid in left.read_text().split())
+
+
+def _set_hermes_python(python: object) -> None:
+    config, draft = FOLDER / "config.json", FOLDER / "draft"
+    draft.write_text(json.dumps({**json.loads(config.read_text()), "hermes_python": str(python)}))
+    draft.chmod(0o600)
+    shutil.chown(draft, "agent", "agent")
+    draft.replace(config)
 
 
 def talk_and_zero_the_store() -> None:
@@ -167,10 +208,15 @@ def every_message_up_to_the_last_tick_is_back() -> None:
 
 
 def an_increment_is_taken() -> None:
+    """A scheduled one may be at work, and then this one is not run."""
     now = time.time()
-    wait_for(
-        lambda: memory()["profiles"]["default"]["jobs"].get("increment", {}).get("succeeded", 0) > now, "an increment"
-    )
+    while job("increment").get("succeeded", 0) < now:
+        assert time.time() < now + 300, memory()
+        by_hand("increment")
+
+
+def by_hand(*jobs: str) -> int:
+    return subprocess.call(["runuser", "-u", "agent", "--", str(FOLDER / "statedb.pyz"), "run", *jobs])
 
 
 def messages(condition: str) -> list[str]:
@@ -191,30 +237,24 @@ def scheduled_by(scheduler: str) -> None:
     listed = state.HOME / "cron/jobs.json"
     found = {
         "cron": len(table) - 1,
-        "systemd": max(len(timers.splitlines()), len(files) // 2),
+        "systemd": max(len(timers.splitlines()), (len(files) + 1) // 2),
         "hermes": len(json.loads(listed.read_text())["jobs"]) if listed.exists() else 0,
     }
-    assert table[0] == THEIR_JOB and found == {name: 4 * (name == scheduler) for name in found}, found
+    assert table[0] == THEIR_JOB and found == {name: int(name == scheduler) for name in found}, found
     assert FOLDER.exists() == METRICS.exists() == (scheduler != "none")
     assert list(state.HOME.glob("state-db-snapshots/state.db-*.gz"))
 
 
-def all_jobs_run(profile: str, since: float | None = None) -> None:
-    after = time.time() if since is None else since
-
-    def have_run() -> bool:
-        jobs = memory()["profiles"][profile]["jobs"]
-        return all(after < jobs.get(job, {}).get("started", 0) <= jobs[job].get("finished", 0) for job in wanted)
-
-    wanted = JOBS if since == 0 else ("watch", "health", "lean", "freshness")
-    wait_for(have_run, "a run of each job")
+def stop_cron() -> None:
+    """Running jobs outlive it."""
+    run("systemctl", "stop", "cron")
+    wait_for(lambda: "statedb.pyz" not in run("ps", "axww"), "the jobs to end")
 
 
 @contextmanager
 def between_ticks() -> Iterator[None]:
-    """The test bed's own changes are not atomic, and no job must see one half made. Running jobs outlive cron."""
-    run("systemctl", "stop", "cron")
-    wait_for(lambda: "statedb.pyz" not in run("ps", "axww"), "the jobs to end")
+    """The test bed's own changes are not atomic, and no job must see one half made."""
+    stop_cron()
     yield
     run("systemctl", "start", "cron")
 
@@ -239,6 +279,10 @@ def alerts() -> list[dict[str, Any]]:
 
 def memory() -> Any:
     return json.loads((FOLDER / "memory.json").read_text())
+
+
+def job(name: str) -> Any:
+    return memory()["profiles"]["default"]["jobs"].get(name, {})
 
 
 def run(*command: object, **options: Any) -> str:

@@ -6,14 +6,16 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ..errors import StatedbError
 from ..hermes import homes
 from ..host import programs
+from ..next_step import name_of
 from ..text import printable
+from ..wording import COLLECTION
 from . import http, message
 from .formats import Alert
 from .http import Undelivered
@@ -26,7 +28,7 @@ HERMES_TIMEOUT = 60.0
 
 _NO_BREAK = "\u200b"
 # Discord may block a client that does not name itself in this form.
-_DISCORD_AGENT = f"DiscordBot (hermes_ops.statedb, {message.FORMAT})"
+_DISCORD_AGENT = f"DiscordBot ({COLLECTION}, {message.FORMAT})"
 # Telegram shows this id in links to the General topic, but accepts messages for that topic only without an id.
 _GENERAL_TOPIC = 1
 _NTFY_PRIORITY = {message.OK: 3, message.WARNING: 4, message.CRITICAL: 5}
@@ -142,13 +144,13 @@ def send(channel: Channel, alert: Alert) -> None:
     KINDS[channel["type"]].send(channel, alert)
 
 
-def parse(entries: list[dict[str, object]]) -> list[Channel]:
-    """Parses statedb_alerts. A channel is named after its type, so it keeps its queue when its URL is corrected."""
+def parse(entries: Sequence[Mapping[str, object]]) -> list[Channel]:
+    """A channel is named after its type, so it keeps its queue when its URL is corrected."""
     channels, seen = [], Counter[str]()
     for number, entry in enumerate(entries, 1):
         # A secret read from a file or a vault often ends in a newline.
         given = {name: str(value).strip() for name, value in entry.items() if value is not None and str(value).strip()}
-        kind, place = given.pop("type", "").lower(), f"Entry {number} of statedb_alerts"
+        kind, place = given.pop("type", "").lower(), f"Entry {number} of {name_of('alerts')}"
         if kind not in KINDS:
             raise _BadSetting(f"{place} needs a type: one of {', '.join(KINDS)}.")
         required, optional = KINDS[kind][1:]
@@ -156,7 +158,7 @@ def parse(entries: list[dict[str, object]]) -> list[Channel]:
             may = f", and may have {' and '.join(optional)}" if optional else ""
             raise _BadSetting(f"{place} is of type {kind}. It must have {' and '.join(required)}{may}, and no more.")
         if "url" in given:
-            require_url(given["url"], f"The url in entry {number} of statedb_alerts")
+            require_url(given["url"], f"The url in entry {number} of {name_of('alerts')}")
         if kind == "ntfy" and not urlsplit(given["url"]).path.strip("/"):
             raise _BadSetting(f"{place} has a url without a topic. Give it as https://ntfy.sh/TOPIC.")
         if not re.fullmatch(r"[!-~]*", given.get("token", "")):

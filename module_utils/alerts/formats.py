@@ -34,6 +34,6 @@ class _Tried(TypedDict, total=False):
     failure: Failure
 
 
-class Entry(_Tried):
+class Queued(_Tried):
     channel: str
     alert: Alert

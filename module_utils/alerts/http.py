@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from ..next_step import name_of
 from ..process import deadline
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ def _opener(url: str, route: Route) -> OpenerDirector:
         try:
             context.load_verify_locations(route["ca_file"])
         except OSError as error:
-            raise Undelivered(f"statedb_ca_file cannot be loaded: {error.strerror}") from None
+            raise Undelivered(f"{name_of('ca_file')} cannot be loaded: {error.strerror}") from None
         handlers.append(urllib.request.HTTPSHandler(context=context))
     return urllib.request.build_opener(*handlers)
 
@@ -126,7 +127,7 @@ def _refused(status: int, retry_after: str | None, answer: bytes) -> Undelivered
 def _proxy_refused(status: int) -> Undelivered:
     """This error is never final: the service has not seen the request, and a proxy can be fixed without a rollout."""
     if status == 407:
-        return Undelivered("HTTP 407, the proxy wants a valid login; give it in statedb_proxy_url")
+        return Undelivered(f"HTTP 407, the proxy wants a valid login; give it in {name_of('proxy_url')}")
     return Undelivered(f"HTTP {status} from the proxy, which does not connect to the service")
 
 
@@ -140,7 +141,7 @@ def _not_reached(error: Exception) -> Undelivered:
     if tunnel:
         return _proxy_refused(int(tunnel[1]))
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return Undelivered("its certificate is not trusted; for a private authority, set statedb_ca_file")
+        return Undelivered(f"its certificate is not trusted; for a private authority, set {name_of('ca_file')}")
     return Undelivered(str(getattr(cause, "reason", None) or getattr(cause, "strerror", None) or type(cause).__name__))
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..text import printable
 from . import channels, message
 from .channels import Channel
-from .formats import Alert, Entry, Failure
+from .formats import Alert, Failure, Queued
 from .http import Undelivered
 
 MOST_KEPT = 100  # for each channel
@@ -28,7 +28,7 @@ def log(line: str, severity: str = message.WARNING) -> None:
     syslog.syslog(_PRIORITY[severity], printable(line))
 
 
-def post(outbox: list[Entry], alert: Alert, to: Sequence[Channel]) -> None:
+def post(outbox: list[Queued], alert: Alert, to: Sequence[Channel]) -> None:
     """Queues the alert for each channel. It also goes to syslog at once, even if every channel fails."""
     log(message.text(alert).replace("\n", " | "), alert["severity"])
     for channel in to:
@@ -40,7 +40,7 @@ def post(outbox: list[Entry], alert: Alert, to: Sequence[Channel]) -> None:
         outbox.append({"channel": channel["name"], "alert": alert})
 
 
-def deliver(outbox: list[Entry], channel: Channel) -> Iterator[tuple[Entry, Failure | None]]:
+def deliver(outbox: list[Queued], channel: Channel) -> Iterator[tuple[Queued, Failure | None]]:
     """Sends the channel's alerts in order. Yields each entry that was tried, with its failure or None."""
     settings = hashlib.sha256(json.dumps(channel, sort_keys=True).encode()).hexdigest()[:16]
     until = time.monotonic() + BUDGET
@@ -62,7 +62,7 @@ def deliver(outbox: list[Entry], channel: Channel) -> Iterator[tuple[Entry, Fail
             return
 
 
-def record(outbox: list[Entry], tried: Entry, failure: Failure | None) -> None:
+def record(outbox: list[Queued], tried: Queued, failure: Failure | None) -> None:
     """Records an attempt. A delivery also drops earlier refused alerts about that problem, which would now mislead."""
     for entry in [each for each in outbox if each["channel"] == tried["channel"]]:
         if entry["alert"]["id"] == tried["alert"]["id"]:

@@ -4,120 +4,152 @@ from __future__ import annotations
 
 import argparse
 import os
-import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 from ..alerts import outbox
 from ..alerts.message import CRITICAL, SEVERITIES, WARNING, stamp
 from ..errors import StatedbError, explain
 from ..host import locks
+from ..host.records import BadRecord
+from ..next_step import advice, worded_by
 from ..process import worker
 from ..watchdog import config as configs
-from ..watchdog import notify, problems, runner
-from ..watchdog.config import FRESHNESS, HEAL, LANES, OPTIONAL, WATCH, Config
-from ..watchdog.formats import State
-from ..watchdog.job_status import MISSED_WATCHES
+from ..watchdog import job_status, notify, problems, runner, side_by_side
+from ..watchdog.config import HEAL, JOBS, OFFSITE, Config
+from ..watchdog.formats import JobRecord
+from ..watchdog.problems import Standing
 from ..watchdog.state_file import Memory
+from ..wording import OPERATIONS, Wording
 from .terminal import ERROR, Answer
 
 # A low priority, but not the lowest: a job that holds a lock on the store must not be starved.
 _NICENESS = 10
+# The jobs to run by hand, in place of an operation that the command lacks.
+_JOBS_FOR = {"backup": [OFFSITE], "maintenance": [OFFSITE], "watchdogs": []}
 
 
 def run(arguments: argparse.Namespace) -> Answer:
-    unknown = [job for job in arguments.jobs if job not in configs.JOBS]
+    unknown = [job for job in arguments.jobs if job not in JOBS]
     if unknown:
-        raise StatedbError(f"There is no job {unknown[0]!r}. Choose from {', '.join(configs.JOBS)}.", code="bad_usage")
+        raise StatedbError(f"There is no job {unknown[0]!r}. Choose from {', '.join(JOBS)}.", code="bad_usage")
     os.umask(0o077)
     try:
         # Uninstalling waits for this lock. Read the configuration again under it, in case an uninstall came first.
-        with locks.on_folder(_config(arguments).folder):
-            config = _config(arguments)
-            jobs = arguments.jobs or list(config.every)
-            for job in (each for each in jobs if each in OPTIONAL and each not in config.every and not arguments.due):
-                message = f"The {job} job is off. Set {OPTIONAL[job]}, and run hermes_ops.statedb.watchdogs."
-                raise StatedbError(message, code="bad_usage")
-            # Hermes waits for a healing, and would inherit its priority from a start command.
-            if HEAL not in config.every.keys() & jobs:
-                # The kernel derives the priority of disk access from this too.
-                os.setpriority(os.PRIO_PROCESS, 0, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
-            remarks = runner.run(config, jobs, only_due=arguments.due)
+        with locks.on_folder(_config(arguments).folder), _configured(arguments) as config:
+            jobs = arguments.jobs or list(config.schedule.every)
+            if not arguments.due:
+                _require_on(jobs, config)
+                return _status(config, _run_here(config, jobs, only_due=False))
+            lanes = runner.lanes_with_work(config, jobs)
+            # Cron would mail any output, and systemd mark the unit as failed.
+            return 0, {"remarks": side_by_side.run(lanes, partial(_run_here, config, only_due=True))}, []
     except Exception as error:
         outbox.log(f"The jobs cannot run. {explain(error)}")
         raise explain(error) from None
-    if not arguments.due:
-        return _status(config, remarks)
-    # Cron would mail any output, and systemd mark the unit as failed.
-    for remark in remarks:
-        outbox.log(remark)
-    return 0, {"remarks": remarks}, []
 
 
 def status(arguments: argparse.Namespace) -> Answer:
-    return _status(_config(arguments), [])
+    with _configured(arguments) as config:
+        return _status(config, [])
 
 
 def test_alert(arguments: argparse.Namespace) -> Answer:
-    failures = notify.send_test(_config(arguments))
+    with _configured(arguments) as config:
+        failures = notify.send_test(config)
     lines = [f"{name}: {reason or 'delivered'}" for name, reason in failures.items()]
     status = ERROR if any(failures.values()) else 0
     return status, {"failures": failures}, lines or ["No channel is set; it went to syslog."]
 
 
+def _require_on(jobs: Sequence[str], config: Config) -> None:
+    instead = {
+        HEAL: advice("To repair the store now, run {recover}."),
+        OFFSITE: advice("To take a copy that you can carry off the host yourself, run {snapshot}."),
+    }
+    for job in (each for each in jobs if each in instead and each not in config.schedule.every):
+        message = f"The {job} job is off, since the watchdogs were rolled out without it. {instead[job]}"
+        raise StatedbError(message, code="bad_usage")
+
+
+def _run_here(config: Config, jobs: Sequence[str], *, only_due: bool) -> list[str]:
+    # Hermes waits for a healing, and would inherit its priority from a start command.
+    if HEAL not in jobs:
+        # The kernel derives the priority of disk access from this too.
+        os.setpriority(os.PRIO_PROCESS, 0, max(_NICENESS, os.getpriority(os.PRIO_PROCESS, 0)))
+    remarks = runner.run(config, jobs, only_due=only_due)
+    if only_due:
+        for remark in remarks:
+            outbox.log(remark)
+    return remarks
+
+
+@contextmanager
+def _configured(arguments: argparse.Namespace) -> Iterator[Config]:
+    config = _config(arguments)
+    with worded_by(config.for_command()):
+        yield config
+
+
 def _config(arguments: argparse.Namespace) -> Config:
-    if not arguments.config:
-        raise StatedbError(
-            f"Run the {worker.PROGRAM} that hermes_ops.statedb.watchdogs installed, or name its config.json "
-            "with --config.",
-            code="bad_usage",
-        )
-    config = configs.load(arguments.config)
+    path, hint = arguments.config, "Run this as the user of the jobs, or name their config.json with --config."
+    if not path:
+        message = f"Run the {worker.PROGRAM} that was installed with the jobs, or name its config.json with --config."
+        raise StatedbError(message, code="bad_usage")
+    try:
+        config = configs.read(path)
+    except BadRecord as error:
+        raise StatedbError(f"{error}. {hint}", code=error.code) from None
+    if not config:
+        raise StatedbError(f"{path} is missing. {hint}", code="no_config")
     # Files that root created here would make the scheduled jobs fail.
-    if os.stat(arguments.config).st_uid != os.geteuid():
+    if os.stat(path).st_uid != os.geteuid():
         raise StatedbError(
             f"These are the jobs of {config.user}. Run this as that user, with sudo -u {config.user}.",
             code="wrong_user",
         )
-    config.hermes_python = arguments.hermes_python or config.hermes_python
-    return config
+    return replace(config, hermes_python=arguments.hermes_python or config.hermes_python)
 
 
 def _status(config: Config, remarks: list[str]) -> Answer:
-    memory = Memory(config.folder)
-    state = memory.read()
-    stopped = _stopped(config, memory, state)
-    standing = list(problems.standing(state))
-    lines = list(remarks)
+    state = Memory(config.folder).read()
+    stopped = job_status.stopped(config, state)
+    standing = [problems.summary(each, config.for_command) for each in problems.open_in(state)]
+    lines, listed = list(remarks), []
     if stopped:
         lines.append(f"unknown: jobs have stopped running, so a problem in {config.home} may go unseen")
         for job, last in stopped.items():
             lines.append(f"  The {job} job last ran at {stamp(last)}." if last else f"  No run of {job} is on record.")
-        lines.append(f"  Run: {config.playbook('watchdogs')}")
-    for profile, sign in standing:
-        lines += [f"{sign.severity}: profile {profile}: {sign.headline}", *(f"  {each}" for each in sign.evidence)]
-        lines.append(f"  Run: {sign.command}")
+        lines.append(f"  Check their scheduler, which is set to {config.setup.scheduler}.")
+        lines.append(f"  Run: {config.on_host(*config.argv('run')).command}")
+    for each in standing:
+        sign, command = each.sign, _command(config, each)
+        lines.append(f"{sign.severity}: profile {each.profiles}: {sign.headline}")
+        lines += [*(f"  {line}" for line in sign.evidence), f"  Run: {command}"]
+        told = {"severity": sign.severity, "headline": sign.headline, "evidence": sign.evidence, "command": command}
+        listed.append({"profile": each.profiles, **told})
     waiting = [
         (each["channel"], each["failure"]["reason"] if "failure" in each else "not tried yet")
         for each in state["outbox"]
     ]
     lines += [f"undelivered: an alert for {channel} ({reason})" for channel, reason in dict.fromkeys(waiting)]
-    heartbeat_failure = state.get("heartbeat_failure") if config.heartbeat_url else None
+    heartbeat_failure = state.get("heartbeat_failure") if config.alerting.heartbeat_url else None
     if heartbeat_failure:
-        lines.append(f"undelivered: the heartbeat ({heartbeat_failure}). Check statedb_heartbeat_url.")
+        lines.append(f"undelivered: the heartbeat ({heartbeat_failure}). {advice('Check {heartbeat_url}.')}")
     result = {
-        "problems": [
-            {
-                "profile": profile,
-                **{name: getattr(sign, name) for name in ("severity", "headline", "evidence", "command")},
-            }
-            for profile, sign in standing
-        ],
-        "jobs": {name: notes["jobs"] for name, notes in state["profiles"].items()},
+        "problems": listed,
+        "jobs": {
+            name: {job: _worded(record, config.for_command(name)) for job, record in notes["jobs"].items()}
+            for name, notes in state["profiles"].items()
+        },
         "undelivered": len(waiting),
         "heartbeat_failure": heartbeat_failure,
         "stopped": list(stopped),
         "remarks": remarks,
     }
-    worst = max((SEVERITIES.index(sign.severity) for _, sign in standing), default=0)
+    worst = max((SEVERITIES.index(each.sign.severity) for each in standing), default=0)
     if (stopped and worst < SEVERITIES.index(CRITICAL)) or (remarks and not worst):
         worst = ERROR
     elif not worst and (heartbeat_failure or any("failure" in each for each in state["outbox"])):
@@ -125,19 +157,21 @@ def _status(config: Config, remarks: list[str]) -> Answer:
     return worst, result, lines or [f"No problem is known in {config.home}."]
 
 
-def _stopped(config: Config, memory: Memory, state: State) -> dict[str, float]:
-    """Returns each overdue job with the time of its last run, or 0. If all jobs have stopped, none can report that."""
-    now, profiles, stopped = time.time(), state["profiles"].values(), {}
-    watched = state.get("watched_at", 0)
-    if abs(now - watched) > MISSED_WATCHES * config.every[WATCH]:
-        stopped[WATCH] = watched
-    rolled_out = min((notes["first_seen"] for notes in profiles), default=now)
-    for lane, jobs in LANES.items():
-        # One job can keep the others of its lane waiting for hours.
-        grace = 2 * config.tick(FRESHNESS) + (config.job_deadline if locks.is_held(memory.lock(lane)) else 0)
-        for job in (each for each in jobs if each in config.every and each != WATCH):
-            last = max((notes["jobs"].get(job, {}).get("finished", 0) for notes in profiles), default=0)
-            since = max(rolled_out, config.written_at) if job in OPTIONAL else rolled_out
-            if now - (last or since) > 2 * config.every[job] + grace:
-                stopped[job] = last
-    return stopped
+def _command(config: Config, problem: Standing) -> str:
+    """Returns what does on the host what the alert's command does from the workstation."""
+    line, operation = problem.sign.remedy
+    # An earlier release kept only the line.
+    operation = operation or next((each for each in OPERATIONS if config.remedy(each).command == line), None)
+    if not operation:
+        return line
+    own = OPERATIONS[operation]
+    words = [*own.split(), *config.for_command(problem.seen_in).store] if own else ["run", *_JOBS_FOR[operation]]
+    return config.on_host(*config.argv(*words)).command
+
+
+def _worded(record: JobRecord, wording: Wording) -> JobRecord:
+    shown = record.copy()
+    steps = shown.pop("steps", [])
+    if error := record.get("error"):
+        (shown["error"],) = problems.worded([error], steps, wording)
+    return shown

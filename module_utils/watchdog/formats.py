@@ -1,9 +1,14 @@
 """The stored formats of the jobs' configuration and state."""
 
-from typing import Optional, TypedDict
+from typing import TYPE_CHECKING, Optional, TypedDict
 
-from ..alerts.formats import Entry
+from ..alerts.formats import Queued
 from ..catalog.past.formats import Landmarks
+
+if TYPE_CHECKING:
+    from ..next_step import Step
+else:
+    Step = dict  # Python 3.9 cannot evaluate its annotations, which checking a stored file would need
 
 # How far a log file has been read, and a digest that identifies it. Rotation changes names, and inodes are reused.
 Cursor = tuple[int, str]
@@ -24,6 +29,14 @@ class ConfigFields(TypedDict):
     snapshot_max_size: str
 
 
+class StoredRepository(TypedDict):
+    repository: str
+    password: str
+    env: dict[str, str]
+    host: str
+    restic_path: Optional[str]
+
+
 class JobRecord(TypedDict, total=False):
     started: float
     finished: float
@@ -31,10 +44,11 @@ class JobRecord(TypedDict, total=False):
     seconds: float
     failures: int
     error: Optional[str]
+    steps: list[Step]  # those that help against the error
     no_store: bool
 
 
-class NoChain(TypedDict):
+class FailedChain(TypedDict):
     """The last time that a chain of increments could not be begun."""
 
     at: float
@@ -60,7 +74,7 @@ class Notes(_Begun, total=False):
     highest_id_at: float
     landmarks: Landmarks
     setbacks: list[str]
-    no_chain: NoChain
+    no_chain: FailedChain
     left_out: list[str]  # what the copies off the host lack, as far as that has been told
     heal_tried_at: float
     has_old_log_lines: bool  # the unread lines are about a fault that has been healed
@@ -77,9 +91,11 @@ class _Seen(TypedDict):
 
 class StoredSign(_Seen, total=False):
     faults: Optional[dict[str, str]]
+    operation: Optional[str]
+    steps: list[Step]  # they follow the first line of evidence
 
 
-class Told(TypedDict, total=False):
+class LastAlert(TypedDict, total=False):
     severity: str
     headline: str
     profile: str
@@ -95,6 +111,7 @@ class Healing(TypedDict, total=False):
     again_at: float
     waits_for_holders: bool
     remarks: list[str]  # why it was not healed, and what a recovery would lose
+    steps: list[Step]  # they follow the first remark
 
 
 class _Open(TypedDict):
@@ -104,7 +121,7 @@ class _Open(TypedDict):
 
 
 class Problem(_Open, total=False):
-    told: Told
+    told: LastAlert
     healing: Healing
 
 
@@ -113,7 +130,7 @@ class State(TypedDict, total=False):
     serial: int
     profiles: dict[str, Notes]
     problems: dict[str, Problem]
-    outbox: list[Entry]
+    outbox: list[Queued]
     watched_at: float
     journal_cursor: Optional[str]
     last_tick: float

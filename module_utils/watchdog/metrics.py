@@ -46,7 +46,7 @@ def write(config: Config, state: State, profiles: list[Profile]) -> None:
         for _, labels, value in (each for each in samples if each[0] == family):
             pairs = ",".join(f'{name}="{_escape(text)}"' for name, text in {"home": config.home, **labels}.items())
             lines.append(f"{family}{{{pairs}}} {round(value, 3)}")
-    files.write(str(config.metrics_file), "\n".join([*lines, ""]).encode(errors="replace"), 0o644)
+    files.write(str(config.alerting.metrics_file), "\n".join([*lines, ""]).encode(errors="replace"), 0o644)
 
 
 def _of(profile: Profile, state: State) -> Iterator[Sample]:

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from .. import findings
+from .. import findings, next_step
 from ..alerts import message, outbox
 from ..alerts.formats import Alert
 from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIES, WARNING
 from ..findings import Finding
 from ..hermes.signatures import SIGNATURES
+from ..next_step import Step
 from ..quantities import duration_text
 from ..text import first_of
-from .config import HEAL, Config
+from ..wording import Wording
+from .config import HEAL, Config, Remedy
 from .formats import Problem, State, StoredSign
 
 STORE, DATABASE, SNAPSHOTS, DISK, JOBS = TOPICS = ("store", "database", "snapshots", "disk", "jobs")
+# The checks of the topic SNAPSHOTS, besides the offsite job's own.
+AGE, MOMENT, CAP, MAINTENANCE = "age", "moment", "cap", "maintenance"
 # These topics have one problem for all the profiles of a home.
 _SHARED = (DISK, JOBS)
 _LINES_KEPT = 6
@@ -57,14 +61,24 @@ class Sign(NamedTuple):
     severity: str
     headline: str
     evidence: Sequence[str]
-    command: str
+    remedy: Remedy = Remedy("")
     # If set, only a full check that began after this time can clear the sign.
     probe_after: float | None = None
     # Each kind of critical fault seen, with its headline. All checks use the same name for the same fault.
     faults: dict[str, str] | None = None
+    # They follow the first line of evidence. Alerts and `statedb status` each put them into their own words.
+    steps: Sequence[Step] = ()
 
 
-def sign_of(found: list[Finding], name: str, command: str) -> Sign | None:
+class Standing(NamedTuple):
+    """An open problem, in the words of one reader."""
+
+    profiles: str
+    sign: Sign  # the worst, with the evidence of all
+    seen_in: str  # the profile of the worst
+
+
+def sign_of(found: list[Finding], name: str, remedy: Remedy) -> Sign | None:
     """Turn findings into a Sign, or None. `unknown` findings are neither good nor bad news, and are left out."""
     known = [each for each in findings.ranked(found) if each["verdict"] != findings.UNKNOWN]
     if not known:
@@ -74,7 +88,7 @@ def sign_of(found: list[Finding], name: str, command: str) -> Sign | None:
     faults = {each["verdict"]: f"{name} {_HEADLINES[each['verdict']]}" for each in known}
     headline = faults[verdict]
     faults.pop(findings.SEARCH_DAMAGED, None)
-    return Sign(severity, headline, [each["message"] for each in known], command, faults=faults)
+    return Sign(severity, headline, [each["message"] for each in known], remedy, faults=faults)
 
 
 class Problems:
@@ -88,10 +102,8 @@ class Problems:
         """Replace what this check saw before. `subject` tells apart the problems of one topic."""
         key = self._key(topic, subject)
         if sign:
-            evidence = [line[:500] for line in first_of(sign.evidence, _LINES_KEPT)]
             problem = self._all.setdefault(key, {"topic": topic, "since": time.time(), "signs": {}})
-            stored = {**sign._asdict(), "evidence": evidence, "profile": self._profile}
-            problem["signs"][self._name(check)] = cast(StoredSign, stored)
+            problem["signs"][self._name(check)] = _stored(sign, self._profile)
         elif key in self._all:
             self._all[key]["signs"].pop(self._name(check), None)
 
@@ -143,10 +155,30 @@ class Problems:
         return f"{self._profile}/{check}"
 
 
-def _as_sign(sign: StoredSign) -> Sign:
-    return Sign(
-        sign["severity"], sign["headline"], sign["evidence"], sign["command"], sign["probe_after"], sign.get("faults")
+def _stored(sign: Sign, profile: str) -> StoredSign:
+    return StoredSign(
+        severity=sign.severity,
+        headline=sign.headline,
+        evidence=[line[:500] for line in first_of(sign.evidence, _LINES_KEPT)],
+        command=sign.remedy.command,
+        operation=sign.remedy.operation,
+        probe_after=sign.probe_after,
+        faults=sign.faults,
+        steps=list(sign.steps),
+        profile=profile,
     )
+
+
+def _as_sign(sign: StoredSign) -> Sign:
+    remedy, steps = Remedy(sign["command"], sign.get("operation")), sign.get("steps", ())
+    return Sign(
+        sign["severity"], sign["headline"], sign["evidence"], remedy, sign["probe_after"], sign.get("faults"), steps
+    )
+
+
+def worded(lines: Sequence[str], steps: Sequence[Step], wording: Wording) -> list[str]:
+    """Returns the lines, with the steps at the end of the first."""
+    return [f"{line} {next_step.words(steps, wording)}".strip() for line in lines[:1]] + list(lines[1:])
 
 
 def announce(state: State, config: Config) -> None:
@@ -158,17 +190,17 @@ def announce(state: State, config: Config) -> None:
             del state["problems"][key]
             if told:
                 lasted = f"It was: {told['headline']}. It lasted {duration_text(max(0, now - problem['since']))}."
-                over = Sign(OK, _OVER[problem["topic"]], [lasted], "")
+                over = Sign(OK, _OVER[problem["topic"]], [lasted])
                 post(state, config, ALL_CLEAR, key, told["profile"], over, problem["since"])
             continue
         if not told and _is_held(problem, config):
             continue
         known = _told_faults(problem)
-        profile, sign = summary(problem, known)
+        profile, sign, _ = summary(problem, lambda _: config.at_workstation(), known)
         faults = list(sign.faults or ())
         worse = not told or SEVERITIES.index(sign.severity) > SEVERITIES.index(told["severity"])
         worse = worse or any(fault not in known for fault in faults)
-        if worse or (told and config.remind_every and abs(now - told["at"]) >= config.remind_every):
+        if worse or (told and config.alerting.remind_every and abs(now - told["at"]) >= config.alerting.remind_every):
             post(state, config, ALERT if worse else REMINDER, key, profile, sign, problem["since"])
             problem["told"] = {"severity": sign.severity, "headline": sign.headline, "profile": profile, "at": now}
             # Keep faults that are no longer seen, or a log that alternates between two would alert on every run.
@@ -178,12 +210,11 @@ def announce(state: State, config: Config) -> None:
 def _is_held(problem: Problem, config: Config) -> bool:
     """Nobody is woken for a fault that may yet be healed. The wait has a limit, since the heal job can fail too."""
     until = problem.get("healing", {}).get("held_until", problem["since"] + _HEAD_START)
-    return HEAL in config.every and problem["topic"] == STORE and problem["since"] <= time.time() < until
+    return HEAL in config.schedule.every and problem["topic"] == STORE and problem["since"] <= time.time() < until
 
 
-def summary(problem: Problem, known: Collection[str] = ()) -> tuple[str, Sign]:
-    """Returns the problem's profiles, and its worst sign with the evidence of all its signs. A fault that is not yet
-    `known` supplies the headline."""
+def summary(problem: Problem, wording: Callable[[str], Wording], known: Collection[str] = ()) -> Standing:
+    """`wording` gives the reader's for a profile. A fault that is not yet `known` supplies the headline."""
 
     def rank(entry: tuple[StoredSign, dict[str, str]]) -> tuple[int, bool, bool]:
         sign, its_faults = entry
@@ -193,13 +224,17 @@ def summary(problem: Problem, known: Collection[str] = ()) -> tuple[str, Sign]:
     signs = sorted(_with_faults(problem), key=rank)
     worst, faults = signs[0][0], {fault: headline for _, each in signs for fault, headline in each.items()}
     news = [headline for fault, headline in signs[0][1].items() if fault not in known]
-    evidence = list(dict.fromkeys(line for sign, _ in signs for line in sign["evidence"]))
-    evidence[:0] = problem.get("healing", {}).get("remarks", ())
+    lines = (worded(sign["evidence"], sign.get("steps", ()), wording(sign["profile"])) for sign, _ in signs)
+    healing = problem.get("healing", {})
+    evidence = worded(healing.get("remarks", ()), healing.get("steps", ()), wording(worst["profile"]))
+    evidence += dict.fromkeys(line for each in lines for line in each)
     # Put the warning first, since a long alert is cut at the end.
     if findings.STALE_HANDLES in faults:
         evidence.insert(0, NO_RESTART)
-    sign = Sign(worst["severity"], news[0] if news else worst["headline"], evidence, worst["command"], faults=faults)
-    return ", ".join(sorted({each["profile"] for each, _ in signs})), sign
+    sign = Sign(
+        worst["severity"], news[0] if news else worst["headline"], evidence, _as_sign(worst).remedy, None, faults
+    )
+    return Standing(", ".join(sorted({each["profile"] for each, _ in signs})), sign, worst["profile"])
 
 
 def _with_faults(problem: Problem) -> Iterator[tuple[StoredSign, dict[str, str]]]:
@@ -221,12 +256,12 @@ def _told_faults(problem: Problem) -> list[str]:
     return [fault for sign, faults in _with_faults(problem) if sign["headline"] == told["headline"] for fault in faults]
 
 
-def standing(state: State) -> Iterator[tuple[str, Sign]]:
-    return (summary(problem) for problem in state["problems"].values() if problem["signs"])
+def open_in(state: State) -> list[Problem]:
+    return [problem for problem in state["problems"].values() if problem["signs"]]
 
 
 def post(state: State, config: Config, event: str, key: str, profile: str, sign: Sign, since: float) -> None:
-    outbox.post(state["outbox"], compose(config, event, key, profile, sign, since), config.channels)
+    outbox.post(state["outbox"], compose(config, event, key, profile, sign, since), config.alerting.channels)
 
 
 def compose(config: Config, event: str, key: str, profile: str, sign: Sign, since: float) -> Alert:
@@ -237,13 +272,13 @@ def compose(config: Config, event: str, key: str, profile: str, sign: Sign, sinc
         "severity": sign.severity,
         "topic": key.partition("/")[0],
         "problem": key,
-        "host": config.host,
+        "host": config.alerting.host,
         "user": config.user,
         "home": config.home,
         "profile": profile,
         "headline": sign.headline,
-        "evidence": list(sign.evidence),
-        "command": sign.command or None,
+        "evidence": worded(sign.evidence, sign.steps, config.at_workstation()),
+        "command": sign.remedy.command or None,
         "since": message.stamp(since),
         "at": message.stamp(time.time()),
     }

@@ -13,16 +13,18 @@ from .. import quantities
 from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..backups.snapshots.retention import Policy
 from ..catalog.snapshots import manifests
+from ..errors import NoSpace, StatedbError
 from ..hermes import discovery, homes
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
+from ..next_step import Step
 from . import problems, state_file
 from .config import FRESHNESS, HEAL, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
-from .formats import Notes, State
-from .problems import DISK, JOBS, SNAPSHOTS, STORE, Problems, Sign
+from .formats import JobRecord, Notes, State
+from .problems import AGE, CAP, DISK, JOBS, MAINTENANCE, MOMENT, SNAPSHOTS, STORE, Problems, Sign
 from .state_file import Memory
 
-# A failed job is retried at the next tick. Only a second failure is worth an alert.
+# A failed job is soon tried again. Only a second failure is worth an alert.
 FAILURES_TO_ALERT = 2
 
 
@@ -31,11 +33,26 @@ class Outcome(TypedDict, total=False):
 
     error: str
     no_space: str
+    steps: list[Step]  # what helps against either
     no_store: bool
     skipped: bool
 
 
-@dataclass
+def failed(error: StatedbError) -> Outcome:
+    return Outcome(error=error.cause, steps=list(error.steps))
+
+
+def failed_or_full(error: StatedbError) -> Outcome:
+    return Outcome(no_space=error.cause, steps=list(error.steps)) if error.code == NoSpace.code else failed(error)
+
+
+def as_before(record: JobRecord) -> Outcome:
+    """Returns the error of the job's last run, if it had one."""
+    error = record.get("error")
+    return Outcome(error=error, steps=record.get("steps", [])) if error else Outcome()
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     store: Store
@@ -46,7 +63,7 @@ class Profile:
     @property
     def every(self) -> dict[str, int]:
         """The interval of each of its jobs. One offsite job sends the whole home."""
-        return {job: seconds for job, seconds in self.config.every.items() if job != OFFSITE or self.is_first}
+        return {job: seconds for job, seconds in self.config.schedule.every.items() if job != OFFSITE or self.is_first}
 
     def recall(self) -> tuple[Notes, Problems]:
         state = self.memory.read()
@@ -62,16 +79,27 @@ class Profile:
         path = self.store.path
         return bool(notes.get("had_store") or disk.file_size(path) or manifests.history(self.store))
 
-    def size(self, setting: str) -> int:
-        folder = os.path.dirname(self.store.path)
-        return quantities.size(getattr(self.config, setting), setting, disk.total_bytes(folder))
+    def reserve(self) -> int:
+        return self._size(self.config.checks.disk_reserve, "disk_reserve")
+
+    def cap(self) -> int:
+        return self._size(self.config.snapshots.snapshot_max_size, "snapshot_max_size")
 
     def policy(self) -> Policy:
-        config = self.config
-        return Policy(config.snapshot_keep, config.lean_keep, self.size("snapshot_max_size"), config.increment_keep)
+        limits = self.config.snapshots
+        return Policy(limits.snapshot_keep, limits.lean_keep, self.cap(), limits.increment_keep)
 
-    def disk_sign(self, headline: str, evidence: str) -> Sign:
-        return Sign(WARNING, headline, [evidence], self.config.on_host("du", "-xhd1", self.store.folder))
+    def _size(self, value: str, setting: str) -> int:
+        return quantities.size(value, setting, disk.total_bytes(os.path.dirname(self.store.path)))
+
+    def disk_sign(self, headline: str, evidence: str, *steps: Step) -> Sign:
+        return Sign(WARNING, headline, [evidence], self.config.on_host("du", "-xhd1", self.store.folder), steps=steps)
+
+    def note_room(self, outcomes: dict[str, Outcome]) -> None:
+        with self.edit() as (_, found):
+            for job, outcome in outcomes.items():
+                headline, reason = f"the {job} job was skipped for lack of room", outcome.get("no_space")
+                found.note(DISK, job, self.disk_sign(headline, reason, *outcome.get("steps", ())) if reason else None)
 
     def notify(self, headline: str, evidence: str) -> None:
         with self.memory.edit() as state:
@@ -91,11 +119,15 @@ class Profile:
             record, now, failure = notes["jobs"].setdefault(job, {}), time.time(), outcome.get("error")
             record.update({"finished": now, "seconds": round(now - record.get("started", now), 2), "error": failure})
             record["failures"] = record.get("failures", 0) + 1 if failure else 0
+            record["steps"] = steps = outcome.get("steps", []) if failure else []
             record["no_store"] = "no_store" in outcome
             if not outcome:
                 record["succeeded"] = record.get("started", now)
-            command = self.config.on_host(*self.config.argv("run", job))
-            failing = Sign(WARNING, f"the {job} job keeps failing", [f"{job}, profile {self.name}: {failure}"], command)
+            evidence, remedy = (
+                f"{job}, profile {self.name}: {failure}",
+                self.config.on_host(*self.config.argv("run", job)),
+            )
+            failing = Sign(WARNING, f"the {job} job keeps failing", [evidence], remedy, steps=steps)
             found.note(JOBS, job, failing if record["failures"] >= FAILURES_TO_ALERT else None)
 
 
@@ -139,16 +171,16 @@ def forget_the_gone(config: Config, state: State, present: list[Profile]) -> Non
 
 def forget_jobs_that_are_off(config: Config, state: State) -> None:
     """Clear the problems that disabled jobs reported, since nothing else would."""
-    off = {LEAN, SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL} - config.every.keys()
+    off = {LEAN, SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL} - config.schedule.every.keys()
     signs = [(topic, job) for job in off for topic in (DISK, JOBS)]
     if off & {SNAPSHOT, FRESHNESS}:
-        signs.append((SNAPSHOTS, "age"))
+        signs.append((SNAPSHOTS, AGE))
     if off & {INCREMENT, FRESHNESS}:
-        signs.append((SNAPSHOTS, "moment"))
+        signs.append((SNAPSHOTS, MOMENT))
     if OFFSITE in off:
-        signs += [(SNAPSHOTS, OFFSITE), (SNAPSHOTS, "maintenance")]
+        signs += [(SNAPSHOTS, OFFSITE), (SNAPSHOTS, MAINTENANCE)]
     if off >= {LEAN, SNAPSHOT}:
-        signs.append((SNAPSHOTS, "cap"))
+        signs.append((SNAPSHOTS, CAP))
     for name in state["profiles"]:
         for topic, check in signs:
             Problems(state, name).note(topic, check, None)
@@ -157,5 +189,5 @@ def forget_jobs_that_are_off(config: Config, state: State) -> None:
 
 
 def _notify(state: State, config: Config, profile: str, headline: str, evidence: str) -> None:
-    sign = Sign(CRITICAL, headline, [evidence], config.playbook("health"))
+    sign = Sign(CRITICAL, headline, [evidence], config.remedy("health"))
     problems.post(state, config, NOTICE, f"{STORE}/{profile}", profile, sign, time.time())

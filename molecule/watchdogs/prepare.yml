@@ -5,7 +5,10 @@
 - name: Furnish the hosts
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
-    testbed_steps: {by-cron: [furnish], by-systemd: [furnish], by-hermes: [furnish]}
+    testbed_steps:
+      by-cron: [furnish, stop_the_writer, leave_lanes_in_cron]
+      by-systemd: [furnish, leave_a_lane_in_systemd]
+      by-hermes: [furnish, stop_the_writer]
 
 - name: Choose the hour of the daily snapshot
   hosts: localhost

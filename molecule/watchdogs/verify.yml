@@ -1,11 +1,24 @@
 ---
+- name: Prove that a rollout sees the job that was there before
+  hosts: by-cron
+  gather_facts: false
+  tasks:
+    - name: Ask what a rollout would do
+      hermes_ops.statedb.statedb_watchdog:
+        hermes_user: agent
+      become: true
+      check_mode: true
+      register: testbed_rollout
+      changed_when: false
+      failed_when: testbed_rollout.similar_jobs != ['line 1 of the crontab of agent']
+
 - name: Let the schedulers meet the faults
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
     testbed_steps:
-      by-cron: [add_profiles, break_things, mend_by_hand]
-      by-systemd: [scheduler_runs_every_job, scheduled_by=systemd, findings_reach_syslog]
-      by-hermes: [scheduler_runs_every_job, scheduled_by=hermes]
+      by-cron: [add_profiles, break_things, mend_by_hand, scheduled_by=cron]
+      by-systemd: [a_long_job_holds_up_no_finding, scheduler_runs_every_job, scheduled_by=systemd]
+      by-hermes: [a_long_job_holds_up_no_finding, scheduler_runs_every_job, scheduled_by=hermes]
 
 - name: Do what the alert about search says
   ansible.builtin.import_playbook: hermes_ops.statedb.recover
@@ -23,21 +36,20 @@
 - name: Try the snapshots that the jobs took
   ansible.builtin.import_playbook: hermes_ops.statedb.drill
   vars:
-    statedb_profiles: default
+    statedb_hosts: by-systemd
 
-- name: Move two hosts to cron
+- name: Move a host to cron
   ansible.builtin.import_playbook: hermes_ops.statedb.watchdogs
   vars:
-    statedb_hosts: by-systemd,by-hermes
+    statedb_hosts: by-systemd
     statedb_scheduler: cron
 
 - name: Count the alerts and the jobs
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
     testbed_steps:
-      by-cron: [one_alert_and_one_all_clear_each, scheduled_by=cron]
+      by-cron: [one_alert_and_one_all_clear_each]
       by-systemd: [scheduled_by=cron, talk_and_zero_the_store]
-      by-hermes: [scheduled_by=cron]
 
 - name: Recover the store that was zeroed
   ansible.builtin.import_playbook: hermes_ops.statedb.recover
@@ -45,20 +57,18 @@
     statedb_hosts: by-systemd
     statedb_accept_loss: true
 
-- name: Prove that the increments had every message
-  ansible.builtin.import_playbook: ../shared/steps.yml
-  vars:
-    testbed_steps: {by-systemd: [every_message_up_to_the_last_tick_is_back]}
-
 - name: Remove the jobs
   ansible.builtin.import_playbook: hermes_ops.statedb.watchdogs
   vars:
     statedb_watchdogs: absent
 
-- name: Prove that only the snapshots are left
+- name: Prove that only the snapshots are left, and that the increments had every message
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
-    testbed_steps: {by-cron: [scheduled_by=none], by-systemd: [scheduled_by=none], by-hermes: [scheduled_by=none]}
+    testbed_steps:
+      by-cron: [scheduled_by=none]
+      by-systemd: [scheduled_by=none, every_message_up_to_the_last_tick_is_back]
+      by-hermes: [scheduled_by=none]
 
 - name: Prove that the workstation has its copies
   hosts: localhost

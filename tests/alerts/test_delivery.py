@@ -48,9 +48,9 @@ def paths(receiver):
 def test_a_refused_heartbeat_fails_the_test(jobs, receiver, reply, words):
     jobs.configure(heartbeat_url=f"{receiver.url}/{SECRET}")
     receiver.replies.extend([Reply(), reply])
-    reasons = notify.send_test(jobs.config)
+    reasons = notify.send_test(jobs.loaded)
     assert reasons["webhook"] is None and words in reasons["heartbeat"] and SECRET not in str(reasons)
-    assert notify.send_test(jobs.config) == {"webhook": None, "heartbeat": None}
+    assert notify.send_test(jobs.loaded) == {"webhook": None, "heartbeat": None}
 
 
 def test_uptime_kuma_is_told_of_a_failure_in_the_query(jobs, receiver):
@@ -71,7 +71,7 @@ def test_no_login_follows_a_redirect(jobs, receiver, other):
     jobs.configure(alerts=[], heartbeat_url=with_login(receiver.url), proxy_url=with_login(receiver.url))
     receiver.replies.append(Reply(302, "", (("Location", other.url + "/moved"),)))
     with environment.replaced_by({"no_proxy": other.url.removeprefix("http://")}):
-        assert notify.beat(jobs.config, jobs.memory) is None
+        assert notify.beat(jobs.loaded, jobs.memory) is None
     logins = {"Authorization", "Proxy-Authorization"}
     assert logins <= receiver.requests[0]["headers"].keys()
     assert paths(other) == ["/moved"] and not logins & other.requests[0]["headers"].keys()
@@ -100,7 +100,7 @@ def test_a_proxys_refusal_is_named(jobs, receiver, other, scheme, status, words)
     url = receiver.url.replace("http", scheme)
     jobs.configure(alerts=[{"type": "webhook", "url": f"{url}/{SECRET}"}], proxy_url=with_login(other.url))
     other.replies.append(Reply(status))
-    reason = notify.send_test(jobs.config)["webhook"]
+    reason = notify.send_test(jobs.loaded)["webhook"]
     assert words in reason and SECRET not in reason and not receiver.requests
 
 
@@ -115,18 +115,18 @@ def test_a_private_authority_is_trusted_from_the_inventory_and_not_from_the_logi
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     with server:
         jobs.configure(alerts=[{"type": "webhook", "url": url + "/hook"}], heartbeat_url=url + "/beat")
-        assert ["set statedb_ca_file" in each for each in notify.send_test(jobs.config).values()] == [True, True]
+        assert ["set statedb_ca_file" in each for each in notify.send_test(jobs.loaded).values()] == [True, True]
         jobs.configure(ca_file=str(certificate))
-        assert notify.send_test(jobs.config) == {"webhook": None, "heartbeat": None}
+        assert notify.send_test(jobs.loaded) == {"webhook": None, "heartbeat": None}
         certificate.unlink()
-        assert "statedb_ca_file cannot be loaded" in notify.send_test(jobs.config)["webhook"]
+        assert "statedb_ca_file cannot be loaded" in notify.send_test(jobs.loaded)["webhook"]
     assert paths(server) == ["/hook", "/beat"]
 
 
 def test_a_test_alert_does_not_have_the_logins_proxy(jobs, receiver, other, monkeypatch):
     monkeypatch.delenv("no_proxy")
     monkeypatch.setenv("http_proxy", other.url)
-    assert notify.send_test(jobs.config) == {"webhook": None}
+    assert notify.send_test(jobs.loaded) == {"webhook": None}
     assert paths(receiver) == ["/hook"] and not other.requests and os.environ["http_proxy"] == other.url
 
 
@@ -149,7 +149,7 @@ def test_a_test_alert_has_the_schedulers_proxy(jobs, receiver, other, tmp_path, 
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
     monkeypatch.setattr(environment, "SYSTEM_FILE", str(tmp_path / "environment"))
     jobs.configure(scheduler=scheduler)
-    assert notify.send_test(jobs.config) == {"webhook": None}
+    assert notify.send_test(jobs.loaded) == {"webhook": None}
     assert paths(other) == [receiver.url + "/hook"] and not receiver.requests
 
 

@@ -4,10 +4,12 @@ import json
 import os
 import time
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config, runner
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy.settings import parse
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import healing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.state_file import Memory
 
@@ -25,6 +27,8 @@ def append(path, text):
 
 
 class Watchdog:
+    """`config` has the fields of config.json, for a test to change."""
+
     def __init__(self, home, receiver, **settings):
         self.home, self.receiver = home, receiver
         self.snapshots = home / "state-db-snapshots"
@@ -38,17 +42,21 @@ class Watchdog:
     def configure(self, **settings):
         self._settings.update(settings)
         facts = {"home": str(self.home), "user": "agent", "host": "one", "folder": str(self.folder)}
-        self.config = config.parse(self._settings, hermes_python=str(hermes_python()), **facts)
+        self.config = SimpleNamespace(**parse(self._settings, hermes_python=str(hermes_python()), **facts).as_stored())
         self.config.quiet_period = 0
+
+    @property
+    def loaded(self):
+        return config.of({**vars(self.config), "folder": str(self.folder)})
 
     def save(self):
         path = self.folder / "config.json"
-        path.write_text(json.dumps(self.config.as_dict()))
+        path.write_text(json.dumps(vars(self.config)))
         return path
 
     def run(self, *jobs, due=False):
         """The alerts that this run delivered."""
-        self.remarks = runner.run(self.config, jobs or config.JOBS, only_due=due)
+        self.remarks = runner.run(self.loaded, jobs or config.JOBS, only_due=due)
         new, self._seen = self.receiver.accepted[self._seen :], len(self.receiver.accepted)
         return new
 

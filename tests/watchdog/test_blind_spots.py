@@ -5,8 +5,7 @@ import json
 import os
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 
 from tests.support.stores import destroy, tree
 
@@ -50,10 +49,9 @@ def test_a_memory_that_cannot_be_read_is_told_once(watchdog, content):
     assert notice["headline"] == "the watchdogs have lost their memory" and watchdog.run("watch") == []
 
 
-def test_a_configuration_that_is_missing_garbled_or_too_new(watchdog):
+def test_a_configuration_that_is_missing_garbled_or_too_new(watchdog, capsys):
     path = watchdog.save()
     sound = json.loads(path.read_text())
     for content, said in (({"format": 2}, "later release"), ({**sound, "every": 5}, "wrong kind"), (None, "missing")):
         path.write_text(json.dumps(content)) if content else path.unlink()
-        with pytest.raises(StatedbError, match=said):
-            config.load(str(path))
+        assert main.main(["status", "--config", str(path)]) == 3 and said in capsys.readouterr().err

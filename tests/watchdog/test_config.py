@@ -6,12 +6,13 @@ import pytest
 import yaml
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import settings as variables
 
 from testbed.hermes import REPO
 
 
 def parse(**settings):
-    return config.parse(settings, home="/h", user="u", host="one")
+    return variables.parse(settings, home="/h", user="u", host="one")
 
 
 def test_the_roles_defaults_are_the_engines():
@@ -39,19 +40,34 @@ def test_the_roles_defaults_are_the_engines():
     ],
 )
 def test_values_as_people_type_them(name, typed, field, value):
-    assert getattr(parse(**{name: typed}), field) == value
+    assert parse(**{name: typed}).as_stored()[field] == value
 
 
 @pytest.mark.parametrize(
-    ("settings", "ticks"),
+    ("settings", "tick", "pace"),
     [
-        ({"snapshot_at": "02:03"}, (60, 60)),
-        ({"watch_every": "Every 10 minutes"}, (300, 60)),
-        ({"increment_every": "15m"}, (300, 300)),
+        ({"snapshot_at": "02:03", "increment_every": "never"}, 60, 60),
+        ({"watch_every": "Every 10 minutes"}, 60, 300),
+        ({"increment_every": "15m"}, 300, 300),
+        ({"increment_every": "never"}, 300, 300),
+        ({"increment_every": "never", "heal": "lossless"}, 60, 60),
     ],
 )
-def test_the_scheduler_ticks_no_more_often_than_the_times_need(settings, ticks):
-    assert (parse(**settings).tick("watch"), parse(**settings).tick("increment")) == ticks
+def test_the_scheduler_ticks_no_more_often_than_the_times_need(settings, tick, pace):
+    schedule = parse(**settings).schedule
+    assert (schedule.tick, schedule.pace("watch")) == (tick, pace)
+
+
+@pytest.mark.parametrize(
+    ("given", "every"),
+    [({}, None), ({"heal": False}, None), ({"heal": " Lossless"}, 86400), ({"heal": "lossless", "heal_every": 0}, 0)],
+)
+def test_healing_as_people_type_it(given, every):
+    parsed = parse(**given, stop_command="stop")
+    assert (parsed.healing.heal_every if "heal" in parsed.schedule.lanes else None) == every
+    assert (parsed.schedule.every["watch"], parsed.controls.stop_command) == (
+        (300, None) if every is None else (60, "stop")
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,6 +82,10 @@ def test_the_scheduler_ticks_no_more_often_than_the_times_need(settings, ticks):
         ("snapshot_keep", 0),
         ("lean_keep", -1),
         ("snapshot_max_age", "12h"),
+        ("heal", True),
+        ("heal", "always"),
+        ("heal_every", "never"),
+        ("heal_every", 24),
         ("disk_reserve", "lots"),
         ("snapshot_max_size", 25),
         ("snapshot_max_size", "0GB"),
@@ -86,12 +106,27 @@ def test_a_wrong_value_is_named(name, typed):
 
 def test_one_heartbeat_url_gives_each_host_and_home_its_own():
     settings = {"heartbeat_url": "https://h/key/{host}-{home}?create=1"}
-    parsed = config.parse(settings, home="/h", user="u", host="Web1.example.org", folder="/jobs/agent")
-    assert parsed.heartbeat_url == "https://h/key/web1-example-org-agent?create=1"
+    parsed = variables.parse(settings, home="/h", user="u", host="Web1.example.org", folder="/jobs/agent")
+    assert parsed.alerting.heartbeat_url == "https://h/key/web1-example-org-agent?create=1"
 
 
-def test_a_configuration_without_the_later_settings_still_loads(tmp_path):
-    earlier = {name: value for name, value in parse().as_dict().items() if name not in ("route", "scheduler")}
-    (tmp_path / "config.json").write_text(json.dumps(earlier))
-    loaded = config.load(str(tmp_path / "config.json"))
-    assert (loaded.route, loaded.scheduler, loaded.host) == ({}, "cron", "one")
+# The fields that release 0.1.0 stored, and those that have been added.
+FIRST = (
+    *("format", "home", "user", "host", "every", "snapshot_at", "snapshot_keep", "lean_keep", "snapshot_max_age"),
+    *("snapshot_max_size", "disk_reserve", "quick_above", "watch_deadline", "job_deadline", "remind_every"),
+    *("quiet_period", "playbook_command", "profiles", "units", "ignored", "channels", "heartbeat_url", "metrics_file"),
+    *("hermes_python", "python"),
+)
+LATER = (
+    *("increment_keep", "offsite", "offsite_home_every", "offsite_max_age", "offsite_keep", "offsite_exclude", "heal"),
+    *("heal_every", "granted", "stop_command", "start_command", "route", "scheduler", "snapshot_dir", "work_dir"),
+    "release",
+)
+
+
+def test_the_file_is_flat_and_opens_without_the_later_settings(tmp_path):
+    parsed = parse(lean_keep=5).changed(folder=str(tmp_path))
+    stored = parsed.as_stored()
+    assert stored.keys() == {*FIRST, *LATER} and stored["format"] == 1
+    (tmp_path / "config.json").write_text(json.dumps({name: stored[name] for name in FIRST}))
+    assert config.read(parsed.path) == parsed

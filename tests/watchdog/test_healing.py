@@ -8,9 +8,7 @@ import sys
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare, stakes
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
 
 from testbed import incident
 from testbed.hermes import TESTBED, hermes_python
@@ -215,19 +213,3 @@ def test_a_doubt_in_any_table_needs_a_person(chats, doubt):
         assert stakes.beyond_lossless({**report, **change})
     report["tables"]["sessions"].update(doubt)
     assert "Rows of sessions" in stakes.beyond_lossless(report)
-
-
-@pytest.mark.parametrize(
-    ("given", "every"),
-    [({}, None), ({"heal": False}, None), ({"heal": " Lossless"}, 86400), ({"heal": "lossless", "heal_every": 0}, 0)],
-)
-def test_the_settings_as_people_type_them(given, every):
-    parsed = config.parse(given, home="/h", user="u", host="one")
-    assert (parsed.heal_every if "heal" in parsed.lanes else None) == every
-    assert parsed.every["watch"] == (300 if every is None else 60)
-
-
-@pytest.mark.parametrize("given", [{"heal": True}, {"heal": "always"}, {"heal_every": "never"}, {"heal_every": 24}])
-def test_an_unclear_setting_is_refused(given):
-    with pytest.raises(StatedbError, match=f"statedb_{next(iter(given))} is "):
-        config.parse(given, home="/h", user="u", host="one")

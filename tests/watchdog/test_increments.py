@@ -3,16 +3,14 @@
 import os
 import shlex
 import shutil
-import subprocess
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import cron
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import freshness
 
 from tests.support.conversations import hold, leaves_with, save
 from tests.support.increments import chains_of, files_of
-from tests.support.stores import STATEDB, destroy, indexes_of, run_sql, tree
+from tests.support.stores import destroy, indexes_of, run_sql, statedb, tree
 from tests.support.watchdog import Watchdog
 
 
@@ -22,12 +20,6 @@ def jobs(chats, receiver):
     watchdog = Watchdog(chats.parent, receiver)
     assert watchdog.run("watch", "increment") == [] and len(files_of(chats)) == 1
     return watchdog
-
-
-def test_only_its_own_lane_wakes_every_minute(jobs):
-    assert [cron.schedule(jobs.config, lane).split()[0] for lane in jobs.config.lanes] == ["*/5", "*/5", "*", "*/5"]
-    jobs.configure(increment_every="never")
-    assert cron.schedule(jobs.config, "increment").startswith("*/5") and "increment" not in jobs.config.every
 
 
 def test_damage_that_a_quick_check_misses_is_one_alert_until_a_full_check_passes(chats, jobs):
@@ -99,9 +91,7 @@ def test_freshness_and_the_metrics_show_the_newest_restorable_moment(chats, jobs
 def test_the_first_increment_and_the_first_snapshots_may_start_together(store, receiver):
     """As they do when a profile appears between two ticks."""
     watchdog = Watchdog(store.parent, receiver)
-    command = [STATEDB, "run", "--config", watchdog.save(), "--due"]
-    lanes = [subprocess.Popen([*command, *jobs]) for jobs in (["increment"], ["health", "lean", "snapshot"])]
-    assert [lane.wait() for lane in lanes] == [0, 0]
+    assert statedb("run", "--due", "--config", watchdog.save()).returncode == 0
     assert all(watchdog.job(job).get("succeeded") for job in ("increment", "health", "lean", "snapshot"))
     assert watchdog.run() == watchdog.remarks == []
 

@@ -269,6 +269,7 @@ def test_a_host_that_wakes_up_gets_time_to_catch_up(watchdog):
     with watchdog.memory.edit() as state:
         state["last_tick"] -= 3 * 86400
     assert watchdog.run("freshness", due=True) == [] and watchdog.memory.read()["profiles"]["default"]["put_off"]
+    watchdog.age(300, "freshness")
     assert watchdog.run(due=True) == [] and not watchdog.memory.read()["profiles"]["default"]["put_off"]
 
 

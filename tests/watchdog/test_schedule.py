@@ -47,6 +47,7 @@ def test_a_job_is_ended_at_its_deadline_and_the_second_failure_alerts(watchdog, 
     python.chmod(0o755)
     watchdog.config.hermes_python, watchdog.config.job_deadline = str(python), 1
     assert watchdog.run("health", due=True) == []
+    watchdog.age(300, "health")
     (alert,) = watchdog.run("health", due=True)
     assert "ended at its deadline of 1 s" in alert["text"] and alert["topic"] == "jobs"
     assert [os.path.exists(f"/proc/{pid}") for pid in pids.read_text().split()] == [False, False]
@@ -70,7 +71,9 @@ def test_a_large_store_gets_its_full_check_once_a_day(watchdog, store):
 def test_a_quick_check_does_not_hide_a_full_one_that_keeps_failing(watchdog):
     watchdog.configure(quick_above="1kB", snapshot_at="never")
     watchdog.config.hermes_python = "/bin/false"
-    assert [watchdog.events("health", due=True) for _ in range(2)] == [[], [("alert", "jobs")]]
+    assert watchdog.events("health", due=True) == []
+    watchdog.age(300, "health")
+    assert watchdog.events("health", due=True) == [("alert", "jobs")]
     watchdog.age(3600, "health")
     assert watchdog.run("health", due=True) == []
 

@@ -9,7 +9,12 @@ from dataclasses import dataclass, field
 
 from ...errors import StatedbError
 from ...host import files
+from ...wording import COLLECTION
 from .file_diff import Shown, as_text
+
+HEADER = f"# Written by {COLLECTION}. A rollout replaces it.\n"
+# The name of a home's one entry in a scheduler. Releases 0.1.0 and 0.2.0 had an entry for each lane, named after it.
+ENTRY = "jobs"
 
 
 class NoScheduler(StatedbError):
@@ -21,7 +26,7 @@ class RolloutFailed(StatedbError):
 
 
 @dataclass
-class Changes:
+class HostChanges:
     dry_run: bool
     made: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

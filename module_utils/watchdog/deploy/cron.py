@@ -1,4 +1,4 @@
-"""The jobs as lines in the Hermes user's crontab. Every other line stays byte for byte."""
+"""The jobs as one line in the Hermes user's crontab. Every other line stays byte for byte."""
 
 from __future__ import annotations
 
@@ -7,33 +7,35 @@ import shlex
 import shutil
 
 from ...host import processes, programs
+from ...next_step import Step, name_of, step
 from ..config import Config
-from .changes import Changes, NoScheduler, RolloutFailed
+from .changes import HostChanges, NoScheduler, RolloutFailed
 
 MARK = "# statedb:"
 
 _DAEMONS = ("cron", "crond", "fcron")
-_OTHERWISE = "or set statedb_scheduler to systemd or hermes."
 _LONGEST_LINE = 990
 
 
 def require(config: Config) -> None:
     if not shutil.which("crontab"):
-        raise NoScheduler(f"This host has no crontab program. Install cron, {_OTHERWISE}")
+        raise NoScheduler("This host has no crontab program.", _or_another("Install cron"))
     read()
     names = {process.name for process in processes.everything()}
     # Skip the daemon check if /proc hides other users' processes.
     if processes.describe(1) and names.isdisjoint(_DAEMONS):
-        raise NoScheduler(f"No cron daemon runs on this host, so no job would. Start and enable it, {_OTHERWISE}")
-    if max(map(len, _lines(config))) > _LONGEST_LINE:
-        raise NoScheduler(f"The paths are too long for a line of cron. Shorten statedb_watchdog_dir, {_OTHERWISE}")
+        raise NoScheduler("No cron daemon runs on this host, so no job would.", _or_another("Start and enable it"))
+    if len(_line(config)) > _LONGEST_LINE:
+        raise NoScheduler(
+            "The paths are too long for a line of cron.", _or_another(f"Shorten {name_of('watchdog_dir')}")
+        )
 
 
-def install(config: Config, changes: Changes) -> None:
-    _replace(read(), _lines(config), config, changes)
+def install(config: Config, changes: HostChanges) -> None:
+    _replace(read(), [_line(config)], config, changes)
 
 
-def remove(config: Config, changes: Changes) -> None:
+def remove(config: Config, changes: HostChanges) -> None:
     try:
         present = read()
     except NoScheduler:
@@ -48,23 +50,26 @@ def read(user: str | None = None) -> list[str]:
     said = listed.errors.strip()
     # Treating any other failure as an empty crontab would erase the crontab.
     if listed.status and "no crontab" not in said and "No such file" not in said:
-        raise NoScheduler(f"The crontab cannot be read: {' '.join(said.split())}. Allow this user cron, {_OTHERWISE}")
+        raise NoScheduler(f"The crontab cannot be read: {' '.join(said.split())}.", _or_another("Allow this user cron"))
     return listed.output.removesuffix("\n").split("\n") if listed.output else []
 
 
-def schedule(config: Config, lane: str) -> str:
-    minutes = config.tick(lane) // 60
+def schedule(config: Config) -> str:
+    minutes = config.schedule.tick // 60
     return f"{'*' if minutes == 1 else f'*/{minutes}'} * * * *"
 
 
-def _lines(config: Config) -> list[str]:
-    lanes = config.lanes
+def _line(config: Config) -> str:
     # To cron, a bare % is a newline.
-    commands = (shlex.join(config.argv("run", "--due", *jobs)).replace("%", r"\%") for jobs in lanes.values())
-    return [f"{schedule(config, lane)} {command} {MARK}{config.name}" for lane, command in zip(lanes, commands)]
+    command = shlex.join(config.argv("run", "--due")).replace("%", r"\%")
+    return f"{schedule(config)} {command} {MARK}{config.name}"
 
 
-def _replace(present: list[str], wanted: list[str], config: Config, changes: Changes) -> None:
+def _or_another(remedy: str) -> Step:
+    return step("{}, or set {scheduler} to systemd or hermes.", remedy)
+
+
+def _replace(present: list[str], wanted: list[str], config: Config, changes: HostChanges) -> None:
     ours = [line for line in present if line.rstrip().endswith(f" {MARK}{config.name}")]
     # Show only our own lines, since the user's other lines may hold secrets.
     changes.show(f"the crontab of {config.user}", *("".join(f"{line}\n" for line in each) for each in (ours, wanted)))

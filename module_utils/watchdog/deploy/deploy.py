@@ -4,92 +4,125 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TypedDict
 
 from ... import release
 from ...alerts.channels import HERMES
 from ...errors import StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store, Wanted, make
-from ...host import accounts, containers, files, routes
+from ...host import accounts, containers, files, restic, routes
 from ...host.accounts import Account
+from ...next_step import advice, name_of, step
 from ...process import worker
 from ...quantities import duration_text
-from .. import config as configs
-from .. import paths as jobs_folder
-from ..config import HEAL, SNAPSHOT, Config
+from .. import paths
+from ..config import CONFIG, HEAL, SNAPSHOT, Config
+from ..paths import JobsFolder
 from ..state_file import Memory
-from . import heal_rights, install, offsite_settings, other_jobs, systemd_timers
-from .changes import Changes
-
-Parameters = Mapping[str, Any]  # the module's options, as Ansible parsed them
+from . import heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
+from .changes import HostChanges
+from .install import INTERPRETER, Installed
+from .settings import BadSetting
 
 SCHEDULERS = (*install.SCHEDULERS, install.NONE)
 
-NO_CHANNEL = "No alert channel is set, so findings go to syslog only, where nobody may look. Set statedb_alerts."
+
+class Parameters(TypedDict):
+    """Those of the module's options that `settings` does not read."""
+
+    state: str
+    hermes_user: str | None
+    hermes_home: str
+    hermes_python: str | None
+    host_name: str | None
+    playbook_command: str
+    profiles: list[str]
+    services: list[str]
+    health_ignore: list[str]
+    watchdog_dir: str | None
+    metrics_dir: str | None
+    snapshot_dir: str | None
+    work_dir: str | None
+    offsite: restic.Settings | None
+    offsite_exclude: list[str]
+    test_alert: bool
 
 
-def deploy(options: Parameters, main: str, *, dry_run: bool) -> dict[str, object]:
-    """`main` is the name of the loaded Python module that has the command's entry point."""
-    store, own = _store(options), Changes(dry_run)
-    config, *former = _configure(options, store)
-    similar, troubles = [], list[str]()
-    if options["state"] == "absent":
-        heal_rights.apply(config, _runner(config, store), own)
-        result = _uninstall(config, store, dry_run)
-        headline = f"{config.home}: no jobs; the snapshots are kept"
-    else:
-        runner = _runner(config, store)
-        if runner.uid != store.account.uid:
-            _require_safe_for_root(config, store.account)
-        config.granted = heal_rights.plan(config, store, runner, own)
-        heal_rights.apply(config, runner, own)
-        if options["scheduler"] == "systemd":
-            systemd_timers.linger(runner, own)
-        offsite = offsite_settings.Rollout(options["offsite"], config, store, own)
-        troubles = offsite.before_the_jobs(former)
-        inherited = None
-        if former:
-            with _runner(former[0], store).acting():
-                inherited = Memory(former[0].folder).read()
-        work = partial(install.install, config, options["scheduler"], main, options["test_alert"], dry_run, inherited)
-        result = worker.call(config.python, runner, {}, partial(work, is_apart=runner.uid != store.account.uid))
-        offsite.after_the_jobs()
-        if not config.channels:
-            result["warnings"].append(NO_CHANNEL)
-        if not config.hermes_python:
-            result["warnings"].append(f"{runtime.NOT_HERMES}. Set statedb_hermes_python.")
-        similar = other_jobs.find(store.account, config.home)
-        headline = _headline(config, options["scheduler"])
-    for each in former:
-        heal_rights.apply(each, _runner(each, store), own)
-        removal = _uninstall(each, store, dry_run)
-        result["changes"] += removal["changes"]
-        result["diff"] += removal["diff"]
-    result["warnings"] += own.warnings
-    result["diff"] += own.diff
-    changes, tests = own.made + result["changes"], result["test_alert"]
-    missed = [f"The test alert did not reach {name}: {reason}." for name, reason in tests.items() if reason]
-    summary = [
-        headline,
-        *(f"would {change}" if dry_run else change for change in changes),
-        *(f"another job seems to do the same work, and was left alone: {job}" for job in similar),
-        *(f"the test alert reached {name}" for name, reason in tests.items() if not reason),
-        *(f"WARNING: {warning}" for warning in result["warnings"]),
-    ]
-    if missed:
-        troubles.append(f"{' '.join(missed)} The jobs are in place. Correct statedb_alerts, or the setting named.")
-    return {
-        **result,
-        **({"failed": True, "msg": " ".join(troubles)} if troubles else {}),
-        "changed": bool(changes),
-        "changes": changes,
-        "program": os.path.join(config.folder, worker.PROGRAM),
-        "similar_jobs": similar,
-        "summary": summary,
-    }
+class Deployed(Installed):
+    changed: bool
+    program: str
+    similar_jobs: list[str]
+    summary: list[str]
+
+
+def deploy(options: Parameters, main: str, *, dry_run: bool) -> tuple[Deployed, list[str]]:
+    """Also returns what fails the host. `main` is the name of the loaded module that has the command's entry point."""
+    store, own = _store(options), HostChanges(dry_run)
+    folder, *former = folders = _folders(options, store)
+    results, similar, troubles = [], list[str](), list[str]()
+    headline = f"{store.folder}: no jobs; the snapshots are kept"
+    if options["state"] == "present":
+        config = _config(options, store, folder, is_wanted=True)
+        config, troubles, result = _install(options, config, store, folders, main, own)
+        results.append(result)
+        similar, headline = other_jobs.find(store.account, config.home), _headline(config)
+    for each in former if options["state"] == "present" else folders:
+        config = _config(options, store, each, is_wanted=False)
+        heal_rights.apply(config.home, each, [], own)
+        work = partial(install.uninstall, config, dry_run, is_apart=each.runner.uid != store.account.uid)
+        results.append(worker.call(config.setup.python, each.runner, {}, work))
+    changes = own.made + [change for each in results for change in each["changes"]]
+    warnings = [warning for each in results for warning in each["warnings"]] + own.warnings
+    tests = results[0]["test_alert"]
+    if missed := [f"The test alert did not reach {name}: {reason}." for name, reason in tests.items() if reason]:
+        troubles += [*missed, "The jobs are in place.", advice("Correct {alerts}, or the setting named.")]
+    return Deployed(
+        changed=bool(changes),
+        changes=changes,
+        warnings=warnings,
+        diff=[change for each in results for change in each["diff"]] + own.diff,
+        test_alert=tests,
+        program=os.path.join(folder.path, worker.PROGRAM),
+        similar_jobs=similar,
+        summary=[
+            headline,
+            *(f"would {change}" if dry_run else change for change in changes),
+            *(f"another job seems to do the same work, and was left alone: {job}" for job in similar),
+            *(f"the test alert reached {name}" for name, reason in tests.items() if not reason),
+            *(f"WARNING: {warning}" for warning in warnings),
+        ],
+    ), troubles
+
+
+def _install(
+    options: Parameters, config: Config, store: Store, folders: list[JobsFolder], main: str, own: HostChanges
+) -> tuple[Config, list[str], Installed]:
+    folder, *former = folders
+    runner, is_apart = folder.runner, folder.runner.uid != store.account.uid
+    _require_hermes(config, is_apart)
+    if is_apart:
+        _require_safe_for_root(config.setup.python, config.alerting.metrics_file, store.account)
+    granted = heal_rights.plan(config, store, runner, own)
+    heal_rights.apply(config.home, folder, granted, own)
+    if config.setup.scheduler == "systemd":
+        systemd_timers.linger(runner, own)
+    offsite = offsite_settings.Rollout(options["offsite"], config.changed(granted=granted), store, own)
+    config, troubles = offsite.before_the_jobs(folders)
+    inherited = None
+    if former:
+        with former[0].runner.acting():
+            inherited = Memory(former[0].path).read()
+    work = partial(install.install, config, main, options["test_alert"], own.dry_run, inherited, is_apart)
+    result = worker.call(config.setup.python, runner, {}, work)
+    offsite.after_the_jobs()
+    if not config.alerting.channels:
+        unheard = "No alert channel is set, so findings go to syslog only, where nobody may look."
+        own.warnings.append(f"{unheard} {advice('Set {alerts}.')}")
+    if not config.hermes_python:
+        own.warnings.append(f"{runtime.NOT_HERMES}. {advice('Set {hermes_python}.')}")
+    return config, troubles, result
 
 
 def _store(options: Parameters) -> Store:
@@ -106,28 +139,26 @@ def _store(options: Parameters) -> Store:
         store = discovery.store_at(os.path.join(home, homes.STORE), Wanted(user, python=options["hermes_python"]))
     if not store.account.needs_switch:
         return store
-    roots = jobs_folder.of_root(store.folder, _parent(options, store))
-    last_python = files.read_json(os.path.join(roots, jobs_folder.CONFIG)).get("hermes_python")
+    roots = paths.of_root(store.folder, _parent(options, store))
+    last_python = files.read_json(os.path.join(roots.path, CONFIG)).get("hermes_python")
     return store.given(store.wanted._replace(last_python=last_python))
 
 
 def _parent(options: Parameters, store: Store) -> str:
-    given: str = options["watchdog_dir"] or jobs_folder.DEFAULT_PARENT
-    _path(given, store.account, "statedb_watchdog_dir")
+    given = options["watchdog_dir"] or paths.DEFAULT_PARENT
+    _path(given, store.account, "watchdog_dir")
     return given
 
 
-def _configure(options: Parameters, store: Store) -> list[Config]:
-    """Returns the wanted config, then any existing one under the other possible user (root or the Hermes user)."""
-    given = _parent(options, store)
-    runners = [(store.account, jobs_folder.of(store.folder, store.account, given))]
-    if store.account.needs_switch:
-        roots = jobs_folder.of_root(store.folder, given)
-        runners.insert(0 if _takes_root(store) else 1, (accounts.current(), roots))
-    wanted, *others = runners
-    former = [(runner, folder) for runner, folder in others if os.path.exists(os.path.join(folder, jobs_folder.CONFIG))]
-    absent = {**options, "state": "absent"}
-    return [_config_of(options, store, *wanted), *(_config_of(absent, store, *each) for each in former)]
+def _folders(options: Parameters, store: Store) -> list[JobsFolder]:
+    """Returns the folder for the jobs, then that of the other runner (root or the Hermes user) if it has jobs."""
+    parent = _parent(options, store)
+    own = paths.of(store.folder, store.account, parent)
+    if not store.account.needs_switch:
+        return [own]
+    roots = paths.of_root(store.folder, parent)
+    wanted, other = (roots, own) if _takes_root(store) else (own, roots)
+    return [wanted, other] if os.path.exists(os.path.join(other.path, CONFIG)) else [wanted]
 
 
 def _takes_root(store: Store) -> bool:
@@ -137,48 +168,49 @@ def _takes_root(store: Store) -> bool:
     return bool(in_image or store.installation or account.passages or not account.has_entry)
 
 
-def _config_of(options: Parameters, store: Store, runner: Account, folder: str) -> Config:
-    metrics = options["metrics_dir"] and _path(options["metrics_dir"], runner, "statedb_metrics_dir")
-    is_present, folders = options["state"] == "present", {}
-    if is_present:
-        named = options["snapshot_dir"]
-        folders["snapshot_dir"] = _path(named, store.account, "statedb_snapshot_dir") if named else None
-        folders["work_dir"] = discovery.work_folder(options["work_dir"], store.account)
-    config = configs.parse(
-        options if is_present else {},
-        home=store.folder,
-        user=runner.name,
-        host=options["host_name"] or os.uname().nodename,
+def _config(options: Parameters, store: Store, folder: JobsFolder, *, is_wanted: bool) -> Config:
+    """Jobs that are to be removed get the defaults, so that no setting can stand in the way."""
+    facts = {
+        "home": store.folder,
+        "user": folder.runner.name,
+        "host": options["host_name"] or os.uname().nodename,
+        "hermes_python": _lasting_name(store),
+        "python": _python(store, folder.runner),
+        "folder": folder.path,
+    }
+    if not is_wanted:
+        return settings.parse({}, **facts)
+    metrics, snapshots, offsite = options["metrics_dir"], options["snapshot_dir"], options["offsite"]
+    name = f"statedb-{os.path.basename(folder.path)}.prom"
+    return settings.parse(
+        options,
+        **facts,
         playbook_command=options["playbook_command"].strip(),
         profiles=options["profiles"],
         units=options["services"],
         ignored=options["health_ignore"],
-        metrics_file=os.path.join(metrics, f"statedb-{os.path.basename(folder)}.prom") if metrics else None,
-        **folders,
-        offsite=offsite_settings.for_the_jobs(options["offsite"], store) if is_present and options["offsite"] else None,
+        metrics_file=os.path.join(_path(metrics, folder.runner, "metrics_dir"), name) if metrics else None,
+        snapshot_dir=_path(snapshots, store.account, "snapshot_dir") if snapshots else None,
+        work_dir=discovery.work_folder(options["work_dir"], store.account),
+        offsite=offsite_settings.for_the_jobs(offsite, store) if offsite else None,
         offsite_exclude=options["offsite_exclude"],
-        hermes_python=_lasting_name(store),
-        python=_python(store, runner),
         release=release.VERSION,
-        folder=folder,
     )
-    if HEAL in config.every:
-        config.stop_command, config.start_command = options["stop_command"], options["start_command"]
-    through_hermes = [each for each in config.channels if each["type"] == HERMES]
-    is_scheduler = is_present and options["scheduler"] == "hermes"
-    is_apart = runner.uid != store.account.uid or containers.IN_IMAGE.fullmatch(config.hermes_python or "")
-    if is_apart and (through_hermes or is_scheduler):
-        raise StatedbError(
+
+
+def _require_hermes(config: Config, is_apart: bool) -> None:
+    """Raises if the jobs are to use Hermes' own cron or `hermes send`, and could not."""
+    sends = any(each["type"] == HERMES for each in config.alerting.channels)
+    is_in_container = is_apart or containers.IN_IMAGE.fullmatch(config.hermes_python or "")
+    if is_in_container and (sends or config.setup.scheduler == "hermes"):
+        raise BadSetting(
             "This Hermes runs in a container, and its watchdogs run on the host, where they can use neither its cron "
-            "nor `hermes send`. Set statedb_scheduler to cron or systemd, and use another type in statedb_alerts.",
-            code="bad_setting",
+            "nor `hermes send`.",
+            step("Set {scheduler} to cron or systemd, and use another type in {alerts}."),
         )
-    for channel in through_hermes:
-        if not config.hermes_python:
-            message = "`hermes send` needs Hermes' interpreter, which was not found. Set statedb_hermes_python."
-            raise StatedbError(message, code="no_interpreter")
-        channel["python"] = config.hermes_python
-    return config
+    if sends and not config.hermes_python:
+        cause = "`hermes send` needs Hermes' interpreter, which was not found."
+        raise StatedbError(cause, step("Set {hermes_python}."), code="no_interpreter")
 
 
 def _lasting_name(store: Store) -> str | None:
@@ -189,41 +221,28 @@ def _lasting_name(store: Store) -> str | None:
     return python if python and (os.path.isabs(python) or containers.IN_IMAGE.fullmatch(python)) else None
 
 
-def _runner(config: Config, store: Store) -> Account:
-    return store.account if config.user == store.account.name else accounts.current()
-
-
-def _uninstall(config: Config, store: Store, dry_run: bool) -> install.Installed:
-    runner = _runner(config, store)
-    work = partial(install.uninstall, config, dry_run, is_apart=runner.uid != store.account.uid)
-    return worker.call(config.python, runner, {}, work)
-
-
-def _require_safe_for_root(config: Config, hermes: Account) -> None:
+def _require_safe_for_root(python: str, metrics_file: str | None, hermes: Account) -> None:
     """Root will run this Python, and write to this folder, every minute."""
-    if not accounts.is_roots_alone(config.python):
-        raise StatedbError(
-            f"The jobs run as root, but another user can change {config.python}. Set ansible_python_interpreter to "
-            "the system's Python.",
-            code="bad_setting",
+    if not accounts.is_roots_alone(python):
+        raise BadSetting(
+            f"The jobs run as root, but another user can change {python}. Set {INTERPRETER} to the system's Python."
         )
     # The folder itself may be open to the Hermes user: root only renames a new file into it.
-    metrics = os.path.dirname(config.metrics_file or "")
+    metrics = os.path.dirname(metrics_file or "")
     route = routes.to(metrics or "/")
     above = routes.to(os.path.dirname(route.end))
     if any(link.uid == hermes.uid for link in route.links) or hermes.uid in above.users:
-        raise StatedbError(
-            f"The jobs run as root, but {hermes.name} can change where {metrics} leads. Set statedb_metrics_dir to a "
-            "folder outside that user's.",
-            code="bad_setting",
+        raise BadSetting(
+            f"The jobs run as root, but {hermes.name} can change where {metrics} leads.",
+            step("Set {metrics_dir} to a folder outside that user's."),
         )
 
 
-def _path(given: str, account: Account, name: str) -> str:
+def _path(given: str, account: Account, option: str) -> str:
     path = os.path.normpath(account.expand(given.strip()))
     if not os.path.isabs(path) or not path.isprintable() or "\\" in path:
-        raise StatedbError(
-            f"{name} is {given!r}. Give a full path or one that starts with ~, without a backslash.", code="bad_setting"
+        raise BadSetting(
+            f"{name_of(option)} is {given!r}. Give a full path or one that starts with ~, without a backslash."
         )
     return path
 
@@ -239,12 +258,13 @@ def _python(store: Store, runner: Account) -> str:
     return own if is_there or runner.uid != store.account.uid else store.runtime.python
 
 
-def _headline(config: Config, scheduler: str) -> str:
-    at = f"at {config.snapshot_at // 3600:02}:{config.snapshot_at // 60 % 60:02} UTC"
-    times = {job: at if job == SNAPSHOT else f"every {duration_text(every)}" for job, every in config.every.items()}
+def _headline(config: Config) -> str:
+    schedule, scheduler = config.schedule, config.setup.scheduler
+    at = f"at {schedule.snapshot_at // 3600:02}:{schedule.snapshot_at // 60 % 60:02} UTC"
+    times = {job: at if job == SNAPSHOT else f"every {duration_text(every)}" for job, every in schedule.every.items()}
     if HEAL in times:
         times[HEAL] = "whenever nothing would be lost"
     jobs = ", ".join(f"{job} {when}" for job, when in times.items())
-    to = ", ".join(channel["name"] for channel in config.channels) or "syslog"
+    to = ", ".join(channel["name"] for channel in config.alerting.channels) or "syslog"
     copies = f"; copies go to {config.repository.shown}" if config.repository else ""
     return f"{config.home}, as {config.user}, scheduler {scheduler}: {jobs}; alerts go to {to}{copies}"

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from ...text import printable
-from ..config import Config
+from ..config import PARTS, Config
 
 Shown = Callable[[bytes, bytes], tuple[str, str]]
 
-# Fields that Config keeps out of its repr are secret, and so is any field that this release does not know.
-_OPEN = {name for name, field in Config.__dataclass_fields__.items() if field.repr} | {"format"}
+# Fields that a record keeps out of its repr are secret, and so is any field that this release does not know.
+_OPEN = {each.name for record in (Config, *PARTS.values()) for each in dataclasses.fields(record) if each.repr} | {
+    "format"
+}
 _OPEN_IN_A_CHANNEL = ("type", "name")
 
 
@@ -27,15 +29,15 @@ def as_config(before: bytes, after: bytes) -> tuple[str, str]:
     """Render one line for each setting. For a secret, show only whether it changed."""
     old, new = ({name: (value, is_open) for name, value, is_open in _settings(each)} for each in (before, after))
 
-    def text(settings: dict[str, tuple[Any, bool]]) -> Iterator[str]:
-        for name, (value, is_open) in settings.items():
+    def text(settings: dict[str, tuple[object, bool]]) -> Iterator[str]:
+        for name, (value, is_open) in sorted(settings.items()):
             hidden = "(hidden)" if name not in old or old[name][0] == value else "(hidden, and changed)"
             yield printable(f"{name}: {json.dumps(value) if is_open or not value else hidden}") + "\n"
 
     return "".join(text(old)), "".join(text(new))
 
 
-def _settings(content: bytes) -> Iterator[tuple[str, Any, bool]]:
+def _settings(content: bytes) -> Iterator[tuple[str, object, bool]]:
     """Yields each setting's name and value, and whether the value may be shown."""
     try:
         settings = json.loads(content or b"{}")

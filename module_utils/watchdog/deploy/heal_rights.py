@@ -6,55 +6,54 @@ import os
 import re
 import zlib
 
-from ...errors import StatedbError
 from ...hermes import homes, service_discovery
 from ...hermes.services import Services
 from ...hermes.store import Store, Wanted, make
 from ...host import accounts, files, holders, sudo, systemd
 from ...host.accounts import Account, NeedsRoot
 from ...host.systemd import Manager, Status
-from ..config import HEAL, Config
-from ..paths import CONFIG
-from .changes import Changes, RolloutFailed
+from ...next_step import Step, advice, name_of, step
+from ..config import CONFIG, HEAL, Config
+from ..paths import JobsFolder
+from .changes import HEADER, HostChanges, RolloutFailed
+from .settings import BadSetting
 
 FOLDER = "/etc/sudoers.d"
 
 _PLAIN_NAME = re.compile(r"\w[\w.@-]*", re.ASCII)
-_OTHERWISE = "or set statedb_heal to never."
 
 
-def plan(config: Config, store: Store, runner: Account, changes: Changes) -> list[str]:
+def plan(config: Config, store: Store, runner: Account, changes: HostChanges) -> list[str]:
     """Returns the system units that the jobs need a right to. Raises if healing could not work on this host."""
-    if HEAL not in config.every:
+    if HEAL not in config.schedule.every:
         return []
-    if config.scheduler == "hermes":
-        raise StatedbError(
-            "Hermes' cron stops with Hermes, so it could not finish a healing. Set statedb_scheduler to cron or "
-            f"systemd, {_OTHERWISE}",
-            code="bad_setting",
+    if config.setup.scheduler == "hermes":
+        raise BadSetting(
+            "Hermes' cron stops with Hermes, so it could not finish a healing.",
+            _or_never(f"Set {name_of('scheduler')} to cron or systemd"),
         )
-    if bool(config.stop_command) != bool(config.start_command):
-        message = "Only one of statedb_stop_command and statedb_start_command is set. Set both, or neither."
-        raise StatedbError(message, code="bad_setting")
+    if bool(config.healing.stop_command) != bool(config.healing.start_command):
+        raise BadSetting(advice("Only one of {stop_command} and {start_command} is set. Set both, or neither."))
     stores = _stores(config, store)
     running = [service_discovery.running(each, config.controls, holders.scan(each.path)) for each in stores]
     changes.warnings += [
-        f"The gateway of {each.store.folder} runs under no service manager, so its store cannot be healed. Run "
-        "`hermes gateway install`, or set statedb_stop_command and statedb_start_command."
+        f"The gateway of {each.store.folder} runs under no service manager, so its store cannot be healed. "
+        + advice("Run `hermes gateway install`, or set {stop_command} and {start_command}.")
         for each in running
         if each.gateway and not each.ends(each.gateway.process)
     ]
     return [_grantable(each, config, runner) for each in _system_units(config, running)] if runner.uid else []
 
 
-def apply(config: Config, runner: Account, changes: Changes) -> None:
+def apply(home: str, folder: JobsFolder, granted: list[str], changes: HostChanges) -> None:
     """Write or remove the rule. Root is needed only if the rule has to change."""
-    path, rule = _path(config, runner), _rule(config, runner)
+    runner = folder.runner
+    path, rule = _path(home, runner), _rule(granted, runner)
     if not accounts.is_root():
         # Only root can read a rule, so compare with what the last rollout has granted.
-        before = files.read_json(os.path.join(config.folder, CONFIG)).get("granted", [])
-        if before != config.granted or not (files.may_exist(path) if rule else not os.path.exists(path)):
-            verb = f"let {runner.name} stop and start {', '.join(config.granted)}" if rule else f"remove {path}"
+        before = files.read_json(os.path.join(folder.path, CONFIG)).get("granted", [])
+        if before != granted or not (files.may_exist(path) if rule else not os.path.exists(path)):
+            verb = f"let {runner.name} stop and start {', '.join(granted)}" if rule else f"remove {path}"
             raise NeedsRoot(f"Only root can {verb}.")
     elif not rule:
         changes.remove(path)
@@ -62,7 +61,7 @@ def apply(config: Config, runner: Account, changes: Changes) -> None:
         _require_that_sudo_takes(rule)
         changes.write(path, rule, 0o440)
     if not changes.dry_run:
-        _require_that_sudo_obeys(path, config.granted, runner)
+        _require_that_sudo_obeys(path, granted, runner)
 
 
 def _stores(config: Config, store: Store) -> list[Store]:
@@ -88,32 +87,35 @@ def _grantable(status: Status, config: Config, runner: Account) -> str:
     """The Hermes user can make a unit look like Hermes', so only the inventory can vouch for another user's unit."""
     name = status.unit.name
     if status.user not in (runner.name, str(runner.uid)) and name not in config.controls.unit_names:
-        raise StatedbError(
-            f"{name} uses the store, but runs as {status.user}. To let {runner.name} stop and start it, name it in "
-            f"statedb_services, {_OTHERWISE}",
-            code="bad_setting",
+        raise BadSetting(
+            f"{name} uses the store, but runs as {status.user}.",
+            _or_never(f"To let {runner.name} stop and start it, name it in {name_of('services')}"),
         )
     if not _PLAIN_NAME.fullmatch(name):
-        raise StatedbError(f"A rule of sudo's cannot name {name!r}. Rename the unit, {_OTHERWISE}", code="bad_setting")
+        raise BadSetting(f"A rule of sudo's cannot name {name!r}.", _or_never("Rename the unit"))
     return name
 
 
-def _path(config: Config, runner: Account) -> str:
+def _or_never(remedy: str) -> Step:
+    return step("{}, or set {heal} to never.", remedy)
+
+
+def _path(home: str, runner: Account) -> str:
     """sudo skips a file that has a dot in its name, so the name holds only numbers."""
-    return os.path.join(FOLDER, f"statedb-{runner.uid}-{zlib.crc32(os.fsencode(config.home)):08x}")
+    return os.path.join(FOLDER, f"statedb-{runner.uid}-{zlib.crc32(os.fsencode(home)):08x}")
 
 
-def _rule(config: Config, runner: Account) -> bytes:
-    commands = [" ".join(systemd.by_sudo(verb, name)) for name in config.granted for verb in systemd.VERBS]
+def _rule(granted: list[str], runner: Account) -> bytes:
+    commands = [" ".join(systemd.by_sudo(verb, name)) for name in granted for verb in systemd.VERBS]
     lines = [f"#{runner.uid} ALL = (root) NOPASSWD: {each}\n" for each in commands]
-    return "".join(["# Written by hermes_ops.statedb. A rollout replaces it.\n", *lines]).encode() if lines else b""
+    return "".join([HEADER, *lines]).encode() if lines else b""
 
 
 def _require_that_sudo_takes(rule: bytes) -> None:
     """A file that sudo cannot parse would lock out everyone."""
     visudo = sudo.checker()
     if not visudo or not os.path.isdir(FOLDER):
-        raise RolloutFailed(f"Healing stops Hermes' system units through sudo. Install sudo, {_OTHERWISE}")
+        raise RolloutFailed("Healing stops Hermes' system units through sudo.", _or_never("Install sudo"))
     if said := sudo.complaint(visudo, rule):
         raise RolloutFailed(f"visudo refuses the rule ({said}). Please report this.")
 
@@ -122,7 +124,9 @@ def _require_that_sudo_obeys(path: str, units: list[str], runner: Account) -> No
     for command in (systemd.by_sudo(verb, name) for name in units for verb in systemd.VERBS):
         if reason := sudo.obstacle(runner, command):
             raise RolloutFailed(
-                f"sudo would not run `{' '.join(command)}` for the jobs of {runner.name} ({reason}). Make sure that "
-                f"/etc/sudoers includes {FOLDER}, that no rule after {path} asks that user for a password, and that "
-                f"requiretty is off for that user, {_OTHERWISE}"
+                f"sudo would not run `{' '.join(command)}` for the jobs of {runner.name} ({reason}).",
+                _or_never(
+                    f"Make sure that /etc/sudoers includes {FOLDER}, that no rule after {path} asks that user for a "
+                    "password, and that requiretty is off for that user"
+                ),
             )

@@ -1,103 +1,116 @@
-"""The jobs as script jobs of Hermes' own cron, which runs only while the gateway does."""
+"""The jobs as one script job of Hermes' own cron, which runs only while the gateway does."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TypedDict, cast
 
 from ...errors import StatedbError
 from ...hermes import homes
 from ...host import files, programs
+from ...next_step import advice, step
 from ..config import LANES, Config
 from . import cron
-from .changes import Changes, RolloutFailed
+from .changes import ENTRY, HEADER, HostChanges, RolloutFailed
 
-PREFIX = "statedb-"
+_NAME = f"statedb-{ENTRY}"
+_FORMER = [f"statedb-{lane}" for lane in LANES]
 
 # Hermes passes no arguments to a script, and only runs scripts from its own folder.
 _SCRIPT = """\
-# Written by hermes_ops.statedb. A rollout replaces it.
-import os
+import subprocess
 
-argv = {argv!a}
-os.execv(argv[0], argv)
+# Hermes skips a job that is still running, and ends it at a time limit. So the run gets none of the script's pipes.
+nowhere = subprocess.DEVNULL
+subprocess.Popen({argv!a}, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
 """
+
+
+class _Times(TypedDict, total=False):
+    expr: str
+
+
+class CronJob(TypedDict, total=False):
+    id: str
+    name: str
+    prompt: str
+    script: str
+    schedule: _Times
+    enabled: bool
+    no_agent: bool
 
 
 def require(config: Config) -> None:
     if not config.hermes_python:
         raise StatedbError(
-            "Hermes' interpreter was not found, and its cron cannot be reached without it. "
-            "Set statedb_hermes_python, or set statedb_scheduler to cron.",
+            "Hermes' interpreter was not found, and its cron cannot be reached without it.",
+            step("Set {hermes_python}, or set {scheduler} to cron."),
             code="no_interpreter",
         )
 
 
-def install(config: Config, changes: Changes) -> None:
-    advice = "Set statedb_heartbeat_url to hear of that."
-    if config.heartbeat_url:
-        advice = "Only the heartbeat will show that."
-    changes.warnings.append(f"Hermes' cron stops with the gateway, and the alerts with it. {advice}")
-    _remove(config, LANES.keys() - config.lanes.keys(), changes)
-    for lane, members in config.lanes.items():
-        script = _SCRIPT.format(argv=config.argv("run", "--due", *members))
-        changes.write(_script(config, lane), script.encode())
-        if _is_current(config, lane) or not changes.wanted(f"create the Hermes job {PREFIX}{lane}"):
-            continue
-        _remove_jobs(config, lane)
-        options = [f"--name={PREFIX}{lane}", f"--script={PREFIX}{lane}.py", "--no-agent", "--deliver=local"]
-        _hermes(config, "create", cron.schedule(config, lane), *options)
+def install(config: Config, changes: HostChanges) -> None:
+    hint = advice("Set {heartbeat_url} to hear of that.")
+    if config.alerting.heartbeat_url:
+        hint = "Only the heartbeat will show that."
+    changes.warnings.append(f"Hermes' cron stops with the gateway, and the alerts with it. {hint}")
+    changes.write(_script(config, _NAME), (HEADER + _SCRIPT.format(argv=config.argv("run", "--due"))).encode())
+    if not _is_current(config) and changes.wanted(f"create the Hermes job {_NAME}"):
+        _remove_jobs(config, _NAME)
+        options = [f"--name={_NAME}", f"--script={_NAME}.py", "--no-agent", "--deliver=local"]
+        _hermes(config, "create", cron.schedule(config), *options)
         # The command's exit status is unreliable, so check the job list.
-        if not _is_current(config, lane):
+        if not _is_current(config):
             raise RolloutFailed(
-                f"Hermes did not create the job {PREFIX}{lane}. Try `hermes cron create` by hand to see why, "
-                "or set statedb_scheduler to cron."
+                f"Hermes did not create the job {_NAME}.",
+                step("Try `hermes cron create` by hand to see why, or set {scheduler} to cron."),
             )
+    _remove(config, _FORMER, changes)
 
 
-def remove(config: Config, changes: Changes) -> None:
-    _remove(config, LANES, changes)
+def remove(config: Config, changes: HostChanges) -> None:
+    _remove(config, (_NAME, *_FORMER), changes)
 
 
-def _remove(config: Config, lanes: Iterable[str], changes: Changes) -> None:
-    for lane in lanes:
-        if _ours(config, lane) and changes.wanted(f"remove the Hermes job {PREFIX}{lane}"):
-            _remove_jobs(config, lane)
-        changes.remove(_script(config, lane))
+def _remove(config: Config, names: Iterable[str], changes: HostChanges) -> None:
+    for name in names:
+        if _ours(config, name) and changes.wanted(f"remove the Hermes job {name}"):
+            _remove_jobs(config, name)
+        changes.remove(_script(config, name))
 
 
-def jobs(home: str) -> list[dict[str, Any]]:
+def jobs(home: str) -> list[CronJob]:
     listed = files.read_json(os.path.join(home, "cron", "jobs.json")).get("jobs")
-    return [job for job in listed if isinstance(job, dict)] if isinstance(listed, list) else []
+    return [cast(CronJob, job) for job in listed if isinstance(job, dict)] if isinstance(listed, list) else []
 
 
-def is_ours(job: dict[str, Any]) -> bool:
-    return job.get("script") in [f"{PREFIX}{lane}.py" for lane in LANES]
+def is_ours(job: CronJob) -> bool:
+    return job.get("script") in [f"{name}.py" for name in (_NAME, *_FORMER)]
 
 
-def _ours(config: Config, lane: str) -> list[dict[str, Any]]:
+def _ours(config: Config, name: str) -> list[CronJob]:
     # If our script exists, our job may too, so an unreadable job list must not count as empty.
-    if os.path.exists(_script(config, lane)):
+    if os.path.exists(_script(config, name)):
         files.require_readable(os.path.join(config.home, "cron", "jobs.json"))
-    return [job for job in jobs(config.home) if job.get("script") == f"{PREFIX}{lane}.py"]
+    return [job for job in jobs(config.home) if job.get("script") == f"{name}.py"]
 
 
-def _is_current(config: Config, lane: str) -> bool:
-    ours = _ours(config, lane)
+def _is_current(config: Config) -> bool:
+    ours = _ours(config, _NAME)
     found = [(job.get("schedule", {}).get("expr"), job.get("enabled"), job.get("no_agent")) for job in ours]
-    return found == [(cron.schedule(config, lane), True, True)]
+    return found == [(cron.schedule(config), True, True)]
 
 
-def _remove_jobs(config: Config, lane: str) -> None:
-    for job in _ours(config, lane):
+def _remove_jobs(config: Config, name: str) -> None:
+    for job in _ours(config, name):
         _hermes(config, "remove", str(job.get("id")))
-    if _ours(config, lane):
-        raise RolloutFailed(f"Hermes did not remove the job {PREFIX}{lane}. Remove it with `hermes cron remove`.")
+    if _ours(config, name):
+        raise RolloutFailed(f"Hermes did not remove the job {name}. Remove it with `hermes cron remove`.")
 
 
-def _script(config: Config, lane: str) -> str:
-    return os.path.join(config.home, "scripts", f"{PREFIX}{lane}.py")
+def _script(config: Config, name: str) -> str:
+    return os.path.join(config.home, "scripts", f"{name}.py")
 
 
 def _hermes(config: Config, *words: str) -> None:

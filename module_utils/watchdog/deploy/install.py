@@ -10,17 +10,18 @@ from typing import TypedDict
 
 from ...errors import StatedbError
 from ...host import disk, files, locks, programs
+from ...next_step import name_of, step
 from ...process.worker import PROGRAM
 from .. import notify
-from ..config import LANES, WATCH, Config
+from ..config import CONFIG, LANES, WATCH, Config
 from ..formats import State
-from ..paths import CONFIG
 from ..state_file import Memory
 from . import cron, file_diff, hermes_cron, systemd_timers, zipapp
-from .changes import Changes, RolloutFailed
+from .changes import HostChanges, RolloutFailed
 
 SCHEDULERS = {"cron": cron, "systemd": systemd_timers, "hermes": hermes_cron}
 NONE = "none"
+INTERPRETER = "ansible_python_interpreter"  # the variable that chooses the Python of the jobs
 
 _LOCKS = (*LANES, "memory", "outbox")
 _LAST_RUN_PATIENCE = 120
@@ -34,18 +35,18 @@ class Installed(TypedDict):
 
 
 def install(
-    config: Config, scheduler: str, main: str, test_alert: bool, dry_run: bool, inherited: State | None, is_apart: bool
+    config: Config, main: str, test_alert: bool, dry_run: bool, inherited: State | None, is_apart: bool
 ) -> Installed:
     """`inherited` is the saved state of jobs that another user ran for this home until now. `is_apart` means
     that root runs the jobs for another user's Hermes."""
-    changes = Changes(dry_run)
-    chosen = SCHEDULERS.get(scheduler)
+    changes = HostChanges(dry_run)
+    chosen = SCHEDULERS.get(config.setup.scheduler)
     if chosen:
         chosen.require(config)
     _require_folders(config)
     _install_program(config, main, changes)
-    _drop_old_metrics(config, changes, keep=config.metrics_file)
-    changes.write(os.path.join(config.folder, CONFIG), files.json_bytes(config.as_dict()), shown=file_diff.as_config)
+    _drop_old_metrics(config, changes, keep=config.alerting.metrics_file)
+    changes.write(config.path, files.json_bytes(config.as_stored()), shown=file_diff.as_config)
     memory = Memory(config.folder)
     if inherited and "watched_at" not in memory.read() and changes.wanted("carry over the jobs' memory"):
         with memory.edit() as state:
@@ -65,7 +66,7 @@ def install(
 
 def uninstall(config: Config, dry_run: bool, is_apart: bool) -> Installed:
     """Remove the jobs and their files, but keep the snapshots."""
-    changes = Changes(dry_run)
+    changes = HostChanges(dry_run)
     for scheduler in _usable(is_apart):
         scheduler.remove(config, changes)
     memory = Memory(config.folder)
@@ -96,18 +97,18 @@ def _require_folders(config: Config) -> None:
     while not os.path.exists(nearest):
         nearest = os.path.dirname(nearest)
     if not os.path.isdir(nearest) or not os.access(nearest, os.W_OK | os.X_OK):
-        message = f"{config.user} cannot write {nearest}. Set statedb_watchdog_dir to a folder of that user's."
-        raise StatedbError(message, code="permission_denied")
-    metrics = os.path.dirname(config.metrics_file or "")
+        elsewhere = step("Set {watchdog_dir} to a folder of that user's.")
+        raise StatedbError(f"{config.user} cannot write {nearest}.", elsewhere, code="permission_denied")
+    metrics = os.path.dirname(config.alerting.metrics_file or "")
     if metrics and not (os.path.isdir(metrics) and os.access(metrics, os.W_OK | os.X_OK)):
         raise StatedbError(
-            f"statedb_metrics_dir is {metrics}, which is no folder that {config.user} can write. "
+            f"{name_of('metrics_dir')} is {metrics}, which is no folder that {config.user} can write. "
             f"Create it, and allow that with `setfacl -m u:{config.user}:rwx`.",
             code="permission_denied",
         )
 
 
-def _install_program(config: Config, main: str, changes: Changes) -> None:
+def _install_program(config: Config, main: str, changes: HostChanges) -> None:
     path, members = os.path.join(config.folder, PROGRAM), zipapp.sources(main, CONFIG)
     if zipapp.is_current(path, members) or not changes.wanted(f"write {path}"):
         return
@@ -115,17 +116,17 @@ def _install_program(config: Config, main: str, changes: Changes) -> None:
     with disk.scratch(config.folder) as scratch:
         draft = os.path.join(scratch, PROGRAM)
         files.write(draft, zipapp.build(members), 0o700)
-        tried = programs.run([config.python, "-I", draft, "--help"], 120)
+        tried = programs.run([config.setup.python, "-I", draft, "--help"], 120)
         if tried.status:
             said = tried.errors.strip().rpartition("\n")[2]
-            message = f"{config.python} cannot run the jobs ({said}). Set ansible_python_interpreter to another."
+            message = f"{config.setup.python} cannot run the jobs ({said}). Set {INTERPRETER} to another."
             raise StatedbError(message, code="no_interpreter")
         files.rename(draft, path)
 
 
-def _drop_old_metrics(config: Config, changes: Changes, keep: str | None) -> None:
+def _drop_old_metrics(config: Config, changes: HostChanges, keep: str | None) -> None:
     """Remove a metrics file that is no longer written, or the exporter would serve it for ever."""
-    old = files.read_json(os.path.join(config.folder, CONFIG)).get("metrics_file")
+    old = files.read_json(config.path).get("metrics_file")
     if old and old != keep:
         changes.remove(old)
 
@@ -134,7 +135,7 @@ def _first_watch(config: Config, memory: Memory) -> None:
     for name in _LOCKS:
         with locks.held(memory.lock(name)):
             pass  # create the lock files now, while the disk has room
-    ran = programs.run(config.argv("run", WATCH, "--json"), config.job_deadline)
+    ran = programs.run(config.argv("run", WATCH, "--json"), config.schedule.job_deadline)
     try:
         error = json.loads(ran.output).get("error")
     except ValueError:

@@ -14,6 +14,7 @@ from ...hermes import homes
 from ...host import accounts
 from ...host.accounts import Account
 from ...sqlitefile.pages import open_regular
+from ...wording import COLLECTION
 from . import cron, hermes_cron
 
 _SAME_WORK = re.compile(r"state\.db|state-db-snapshots|FTS repair|\bhermes\S* (backup|sessions repair)\b")
@@ -53,7 +54,7 @@ def _lines(table: str, lines: list[str], account: Account) -> Iterator[str]:
 def _timers(folder: str, account: Account) -> Iterator[str]:
     for timer in sorted(glob.glob(os.path.join(glob.escape(folder), "*.timer"))):
         service = _text(timer.removesuffix("timer") + "service")
-        if "hermes_ops.statedb" not in service and _does_the_same(service, account):
+        if COLLECTION not in service and _does_the_same(service, account):
             yield timer
 
 

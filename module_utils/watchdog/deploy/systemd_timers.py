@@ -1,4 +1,4 @@
-"""The jobs as timers in the Hermes user's own systemd manager."""
+"""The jobs as one timer in the Hermes user's own systemd manager."""
 
 from __future__ import annotations
 
@@ -9,28 +9,26 @@ from collections.abc import Collection
 from ...host import accounts, programs
 from ...host.accounts import Account
 from ...host.systemd import Manager
-from ..config import HEAL, LANES, Config
-from .changes import Changes, NoScheduler
+from ...next_step import step
+from ..config import LANES, Config
+from .changes import ENTRY, HEADER, HostChanges, NoScheduler
 
 _SERVICE = """\
-# Written by hermes_ops.statedb. A rollout replaces it.
 [Unit]
-Description=statedb: {jobs}
+Description=statedb: start the jobs that are due
 
 [Service]
 Type=oneshot
-ExecStart={command}
+# A timer does not start a service that is still active, and a snapshot can take hours. So each run gets a unit of
+# its own. With KillMode=process, a Hermes that a healing has started outlives that unit.
+ExecStart=systemd-run --user --quiet --collect --description=statedb \\
+  --property=KillMode=process --property=LogLevelMax=notice {command}
 # Else the manager logs each start.
 LogLevelMax=notice
 """
-_OF_HEALING = """\
-# A Hermes that statedb_start_command has started must outlive this job.
-KillMode=process
-"""
 _TIMER = """\
-# Written by hermes_ops.statedb. A rollout replaces it.
 [Unit]
-Description=statedb: {jobs}
+Description=statedb: start the jobs that are due
 
 [Timer]
 OnCalendar=*:0/{minutes}
@@ -41,10 +39,10 @@ WantedBy=timers.target
 """
 
 
-def linger(account: Account, changes: Changes) -> None:
+def linger(account: Account, changes: HostChanges) -> None:
     """Enable lingering, without which a user's timers stop at logout. This is the only step that may need root."""
     if not Manager().available:
-        raise NoScheduler("systemd does not run on this host. Set statedb_scheduler to cron or hermes.")
+        raise NoScheduler("systemd does not run on this host.", step("Set {scheduler} to cron or hermes."))
     if os.path.exists(f"/var/lib/systemd/linger/{account.name}"):
         return
     command = ["loginctl", "--no-ask-password", "enable-linger", account.name]
@@ -63,30 +61,29 @@ def require(config: Config) -> None:
     """Nothing to check: `linger` has already checked systemd."""
 
 
-def install(config: Config, changes: Changes) -> None:
+def install(config: Config, changes: HostChanges) -> None:
+    name, timer = _name(config, ENTRY), f"{_name(config, ENTRY)}.timer"
+    facts = {"command": " ".join(map(_quote, config.argv("run", "--due"))), "minutes": config.schedule.tick // 60}
     written = False
-    _remove(config, LANES.keys() - config.lanes.keys(), changes)
-    for lane, jobs in config.lanes.items():
-        command = " ".join(map(_quote, config.argv("run", "--due", *jobs)))
-        facts = {"jobs": ", ".join(jobs), "command": command, "minutes": config.tick(lane) // 60}
-        for kind, text in (("service", _SERVICE + (_OF_HEALING if lane == HEAL else "")), ("timer", _TIMER)):
-            written |= changes.write(_path(f"{_name(config, lane)}.{kind}"), os.fsencode(text.format(**facts)), 0o644)
-    manager, timers = Manager(accounts.current()), _timers(config, config.lanes)
-    running = [status for status in manager.show(timers) if status.state == "active"]
-    enabled = all(os.path.exists(_path("timers.target.wants", name)) for name in timers)
-    if (written or not enabled or len(running) < len(timers)) and changes.wanted("enable and start the timers"):
-        for verb, names in (("daemon-reload", []), ("enable", timers), ("restart", timers)):
+    for kind, text in (("service", _SERVICE), ("timer", _TIMER)):
+        written |= changes.write(_path(f"{name}.{kind}"), os.fsencode(HEADER + text.format(**facts)), 0o644)
+    manager = Manager(accounts.current())
+    is_running = any(status.state == "active" for status in manager.show([timer]))
+    is_enabled = os.path.exists(_path("timers.target.wants", timer))
+    if (written or not is_enabled or not is_running) and changes.wanted("enable and start the timer"):
+        for verb, names in (("daemon-reload", []), ("enable", [timer]), ("restart", [timer])):
             manager.change(verb, names, 60)
-
-
-def remove(config: Config, changes: Changes) -> None:
     _remove(config, LANES, changes)
 
 
-def _remove(config: Config, lanes: Collection[str], changes: Changes) -> None:
-    manager, timers = Manager(accounts.current()), _timers(config, lanes)
+def remove(config: Config, changes: HostChanges) -> None:
+    _remove(config, (ENTRY, *LANES), changes)
+
+
+def _remove(config: Config, entries: Collection[str], changes: HostChanges) -> None:
+    manager, timers = Manager(accounts.current()), [f"{_name(config, entry)}.timer" for entry in entries]
     paths = [_path("timers.target.wants", name) for name in timers]
-    paths += [_path(f"{_name(config, lane)}.{kind}") for lane in lanes for kind in ("timer", "service")]
+    paths += [_path(f"{_name(config, entry)}.{kind}") for entry in entries for kind in ("timer", "service")]
     if not any(map(os.path.lexists, paths)):
         return
     loaded = [status.unit.name for status in manager.show(timers)]
@@ -98,12 +95,8 @@ def _remove(config: Config, lanes: Collection[str], changes: Changes) -> None:
         manager.change("daemon-reload", [], 60)
 
 
-def _name(config: Config, lane: str) -> str:
-    return f"statedb-{config.name}-{lane}"
-
-
-def _timers(config: Config, lanes: Collection[str]) -> list[str]:
-    return [f"{_name(config, lane)}.timer" for lane in lanes]
+def _name(config: Config, entry: str) -> str:
+    return f"statedb-{config.name}-{entry}"
 
 
 def _path(*names: str) -> str:
@@ -111,4 +104,5 @@ def _path(*names: str) -> str:
 
 
 def _quote(word: str) -> str:
-    return '"' + word.replace('"', '\\"').replace("%", "%%").replace("$", "$$") + '"'
+    """systemd expands variables twice, in the service and in the unit of the run."""
+    return '"' + word.replace('"', '\\"').replace("%", "%%").replace("$", "$$$$") + '"'

@@ -9,11 +9,11 @@ from ...backups.snapshots import take
 from ...backups.snapshots.image import Image
 from ...backups.snapshots.retention import Policy
 from ...catalog.past.history import History
-from ...errors import NoSpace, StatedbError, explain
+from ...errors import StatedbError, explain
 from ...findings import Finding
 from ...health import environment, probe
 from ...host import disk, files
-from ..profiles import Outcome
+from ..profiles import Outcome, failed_or_full
 
 
 def check_and_save(
@@ -55,8 +55,7 @@ def _attempt(step: Callable[[], take.Taken | None], taken: list[take.Taken]) -> 
     except take.Unsound:
         return {"skipped": True}
     except (StatedbError, OSError) as error:
-        failure = explain(error)
-        return {"no_space": str(failure)} if isinstance(failure, NoSpace) else {"error": str(failure)}
+        return failed_or_full(explain(error))
     if not snapshot:
         return None
     taken.append(snapshot)

@@ -16,12 +16,13 @@ from ...findings import Finding
 from ...health import probe
 from ...hermes import databases
 from ...host import disk, files, holders
+from ...next_step import step
 from ...quantities import size_text
 from .. import problems
 from ..config import HEALTH, INCREMENT, LEAN, SNAPSHOT
 from ..formats import Notes
-from ..problems import DATABASE, DISK, SNAPSHOTS, STORE, Problems, Sign
-from ..profiles import Outcome, Profile
+from ..problems import CAP, DATABASE, SNAPSHOTS, STORE, Problems, Sign
+from ..profiles import Outcome, Profile, as_before, failed, failed_or_full
 from . import copy_checks, quick_check
 
 FULL = "full"
@@ -32,7 +33,7 @@ _SKIPPED: Outcome = {"skipped": True}
 
 
 def is_large(profile: Profile) -> bool:
-    return disk.database_size(profile.store.path) > profile.config.quick_above
+    return disk.database_size(profile.store.path) > profile.config.checks.quick_above
 
 
 def wants_snapshot_again(profile: Profile, notes: Notes, with_health: bool) -> bool:
@@ -54,10 +55,10 @@ def wants_probe(profile: Profile, notes: Notes, found: Problems) -> bool:
 
 def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) -> dict[str, Outcome]:
     """A large store is checked in full only once a day, `by_hand`, or when an open problem has `asked` for it."""
-    config, store = profile.config, profile.store
+    schedule, store = profile.config.schedule, profile.store
     large = is_large(profile)
     with profile.edit() as (notes, _):
-        new_day = config.period(SNAPSHOT, time.time()) != config.period(SNAPSHOT, notes.get("checked_at", 0))
+        new_day = schedule.period(SNAPSHOT, time.time()) != schedule.period(SNAPSHOT, notes.get("checked_at", 0))
         in_full = by_hand or new_day or SNAPSHOT in jobs or asked or notes["jobs"].get(HEALTH, {}).get("failures") == 1
         # Record this before the work, so that a failing check is not restarted at every tick.
         if in_full or not large:
@@ -72,13 +73,12 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
     elif large and not in_full:
         quick_check.check(profile)
         # A quick check that passes says nothing of a full one that keeps failing.
-        error = notes["jobs"].get(HEALTH, {}).get("error")
-        outcomes.update(dict.fromkeys({HEALTH} & set(jobs), Outcome(error=error) if error else _DONE))
+        outcomes.update(dict.fromkeys({HEALTH} & set(jobs), as_before(notes["jobs"].get(HEALTH, {}))))
     else:
         outcomes.update(_copy(profile, [job for job in jobs if job != LEAN or by_hand or not large]))
     if HEALTH in jobs and os.path.isdir(store.folder):
         outcomes[HEALTH] = _check_others(profile, in_full) or outcomes[HEALTH]
-    _note_room(profile, outcomes)
+    profile.note_room(outcomes)
     return outcomes
 
 
@@ -96,12 +96,12 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
                 f"{store.account.name} cannot write {dest}. Give it back to that user.", code="permission_denied"
             )
     except (StatedbError, OSError) as error:
-        outcomes.update({job: {"error": str(error)} for job in wanted})
+        outcomes.update(dict.fromkeys(wanted, failed(explain(error))))
         wanted = []
     try:
         # Create the scratch folder here, so that it is removed even if the worker is killed at the deadline.
         with store.scratch(dest if wanted else None) as scratch:
-            kinds, reserve = [_KINDS[job] for job in wanted], profile.size("disk_reserve")
+            kinds, reserve = [_KINDS[job] for job in wanted], profile.reserve()
             policy, history, stale = profile.policy(), manifests.history(store), take.stale_handles(store)
             seen, saved = store.runtime.call(
                 copy_checks.check_and_save, store.path, scratch, dest, kinds, policy, reserve, history, stale
@@ -109,7 +109,7 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
     except (NoSpace, OSError) as error:
         if not isinstance(explain(error), NoSpace):
             raise
-        return {job: {"no_space": str(explain(error))} for job in jobs}
+        return dict.fromkeys(jobs, failed_or_full(explain(error)))
     # Discard the findings if a recovery has replaced the file meanwhile.
     if _file(profile) == file:
         _note_check(profile, seen, began)
@@ -120,7 +120,7 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
 
 
 def _note_check(profile: Profile, seen: list[Finding], began: float) -> None:
-    sign = problems.sign_of(seen, "the store", profile.config.playbook("recover"))
+    sign = problems.sign_of(seen, "the store", profile.config.remedy("recover"))
     sign = sign or _unjudged(profile, seen, "the store")
     with profile.edit() as (notes, found):
         over = [check for check, after in found.awaiting_probe().items() if after <= began]
@@ -138,14 +138,14 @@ def _unjudged(profile: Profile, unknown: list[Finding], name: str) -> Sign | Non
     if not unknown:
         return None
     evidence = [each["message"] for each in unknown]
-    return Sign(WARNING, f"{name} may have a fault", evidence, profile.config.playbook("watchdogs"))
+    return Sign(WARNING, f"{name} may have a fault", evidence, profile.config.remedy("watchdogs"))
 
 
 def _check_others(profile: Profile, in_full: bool) -> Outcome:
     config, store = profile.config, profile.store
     known = profile.recall()[0].get("databases", [])
     with store.account.acting():
-        names = databases.find(store.folder, known, config.ignored)
+        names = databases.find(store.folder, known, config.checks.ignored)
     names = [
         name for name in names if holders.identity(os.path.join(store.folder, name)) != holders.identity(store.path)
     ]
@@ -157,12 +157,12 @@ def _check_others(profile: Profile, in_full: bool) -> Outcome:
     outcome = _DONE
     for name in names:
         path = os.path.realpath(os.path.join(store.folder, name))
-        depth = probe.FULL if in_full or disk.database_size(path) <= config.quick_above else probe.QUICK
-        seen = store.runtime.call(copy_checks.check_database, path, depth, profile.size("disk_reserve"))
+        depth = probe.FULL if in_full or disk.database_size(path) <= config.checks.quick_above else probe.QUICK
+        seen = store.runtime.call(copy_checks.check_database, path, depth, profile.reserve())
         outcome = next((Outcome(no_space=each["message"]) for each in seen if each["check"] == "space"), outcome)
-        command = config.on_host(*config.argv("recover", "--source", path, "--output", f"{path}.recovered"))
+        remedy = config.on_host(*config.argv("recover", "--source", path, "--output", f"{path}.recovered"))
         doubts = [each for each in seen if each["check"] == findings.RELEASE]
-        sign = problems.sign_of(seen, name, command) or _unjudged(profile, doubts, name)
+        sign = problems.sign_of(seen, name, remedy) or _unjudged(profile, doubts, name)
         # Skip a database with an unknown verdict, such as one that its program keeps locked.
         if sign or findings.verdict(seen) == findings.HEALTHY:
             with profile.edit() as (_, found):
@@ -171,26 +171,16 @@ def _check_others(profile: Profile, in_full: bool) -> Outcome:
     return outcome
 
 
-def _note_room(profile: Profile, outcomes: dict[str, Outcome]) -> None:
-    with profile.edit() as (_, found):
-        for job, outcome in outcomes.items():
-            reason = outcome.get("no_space")
-            found.note(
-                DISK, job, profile.disk_sign(f"the {job} job was skipped for lack of room", reason) if reason else None
-            )
-
-
 def _note_cap(profile: Profile) -> None:
     with profile.store.account.acting():
         size = rotation.total_size(profile.store.snapshots, profile.store.path)
-    cap = profile.size("snapshot_max_size")
-    evidence = (
-        f"Those that must stay take {size_text(size)}, and the cap is {size_text(cap)}. "
-        "Raise statedb_snapshot_max_size."
+    cap, remedy = profile.cap(), profile.config.remedy("watchdogs")
+    evidence = f"Those that must stay take {size_text(size)}, and the cap is {size_text(cap)}."
+    sign = Sign(
+        WARNING, "the snapshots are over their cap", [evidence], remedy, steps=[step("Raise {snapshot_max_size}.")]
     )
-    sign = Sign(WARNING, "the snapshots are over their cap", [evidence], profile.config.playbook("watchdogs"))
     with profile.edit() as (_, found):
-        found.note(SNAPSHOTS, "cap", sign if size > cap else None)
+        found.note(SNAPSHOTS, CAP, sign if size > cap else None)
 
 
 def _file(profile: Profile) -> list[int] | None:

@@ -12,31 +12,33 @@ from ...catalog.snapshots import manifests
 from ...host import locks
 from ...quantities import duration_text
 from ..config import FRESHNESS, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, Config
-from ..formats import Notes, State
-from ..problems import JOBS, SNAPSHOTS, STORE, Problems, Sign
+from ..formats import Notes
+from ..problems import AGE, JOBS, MOMENT, SNAPSHOTS, STORE, Problems, Sign
 from ..profiles import Profile
+from ..state_file import Memory
 from . import offsite_job
-
-AGE, MOMENT = "age", "moment"
 
 # The newest restorable moment may be this much older than two intervals of the increment job.
 _SLACK = 900
 
 
-def note_tick(state: State, config: Config) -> None:
+def note_tick(memory: Memory, config: Config) -> None:
     """Notice when the host has been off or asleep. Every job is then late, and gets time to catch up."""
-    now, last = time.time(), state.get("last_tick", 0)
-    # Never on two ticks in a row, or a scheduler that is slower than expected would postpone freshness for ever.
-    if abs(now - last) > 3 * config.tick(FRESHNESS) and state.get("awake_since") != last:
-        state["awake_since"] = now
-    state["last_tick"] = now
+    with memory.edit() as state:
+        now, last, pace = time.time(), state.get("last_tick", 0), config.schedule.pace(FRESHNESS)
+        if now // pace == last // pace:
+            return  # so that an idle tick writes nothing
+        # Never on two ticks in a row, or a scheduler that is slower than expected would postpone freshness for ever.
+        if abs(now - last) > 3 * pace and state.get("awake_since") != last:
+            state["awake_since"] = now
+        state["last_tick"] = now
 
 
 def wants_a_look(profile: Profile, notes: Notes, found: Problems) -> bool:
-    """Whether to run early: the last check was postponed, or a new snapshot may have ended an alert."""
+    """Whether to run early, because a new snapshot or increment may have ended an alert."""
     last_look = notes["jobs"].get(FRESHNESS, {}).get("started", 0)
     has_increment = notes["jobs"].get(INCREMENT, {}).get("succeeded", 0) > last_look
-    if notes.get("put_off") or (has_increment and found.seen(SNAPSHOTS, MOMENT)):
+    if has_increment and found.seen(SNAPSHOTS, MOMENT):
         return True
     with suppress(OSError):
         changed = os.path.getmtime(profile.store.snapshots) > last_look
@@ -45,32 +47,32 @@ def wants_a_look(profile: Profile, notes: Notes, found: Problems) -> bool:
 
 
 def check(profile: Profile) -> None:
-    config, now = profile.config, time.time()
+    config, schedule, now = profile.config, profile.config.schedule, time.time()
     notes, _ = profile.recall()
     state = profile.memory.read()
     since = max(notes["first_seen"], state.get("awake_since", 0))
     stopped, waiting = {}, set()
     for lane, jobs in LANES.items():
-        # A lane may spend hours on another profile. Its lock alone says little, since every tick takes it.
+        # A lane may spend hours on another profile. Its lock alone says little, since a run may just be starting.
         records = (each["jobs"].get(job, {}) for each in state["profiles"].values() for job in jobs)
         begun = any(each.get("started", 0) > each.get("finished", 0) for each in records)
         at_work = begun and locks.is_held(profile.memory.lock(lane))
-        grace = 2 * config.tick(FRESHNESS) + config.job_deadline * at_work
+        grace = 2 * schedule.pace(FRESHNESS) + (schedule.job_deadline if at_work else 0)
         for job in profile.every.keys() & set(jobs) - {FRESHNESS}:
             finished = notes["jobs"].get(job, {}).get("finished", 0)
-            if config.period(job, finished) == config.period(job, now):
+            if schedule.period(job, finished) == schedule.period(job, now):
                 continue
             # A rollout may have turned the job on just now.
             began = max(since, config.written_at) if job in OPTIONAL and not finished else since
             if finished < began and now - began < grace:
                 waiting.add(job)
-            elif now - finished > 2 * config.every[job] + grace:
+            elif now - finished > 2 * schedule.every[job] + grace:
                 stopped[job] = f"The {job} job " + (f"last ran at {stamp(finished)}." if finished else "has never run.")
-    is_judged = SNAPSHOT in config.every and profile.expects_store(notes)
+    is_judged = SNAPSHOT in schedule.every and profile.expects_store(notes)
     sign = _judge_snapshots(profile) if is_judged else None
     # Do not alert if the snapshot job has not had a chance yet, as with a store created since its last run.
     too_soon = SNAPSHOT in waiting or (notes["jobs"].get(SNAPSHOT, {}).get("no_store") and SNAPSHOT not in stopped)
-    is_told = INCREMENT in (*waiting, *stopped) or INCREMENT not in config.every or not profile.expects_store(notes)
+    is_told = INCREMENT in (*waiting, *stopped) or INCREMENT not in schedule.every or not profile.expects_store(notes)
     moment = None if is_told else _judge_increments(profile, since)
     sent = offsite_job.judge(profile, since) if OFFSITE in profile.every else None
     with profile.edit() as (notes, found):
@@ -78,38 +80,36 @@ def check(profile: Profile) -> None:
         # A store with a fault gets no increments, and has an alert already.
         found.note(SNAPSHOTS, MOMENT, None if found.severity(STORE) else moment)
         for job, evidence in stopped.items():
-            found.note(JOBS, job, Sign(WARNING, "a job has stopped running", [evidence], config.playbook("watchdogs")))
+            found.note(JOBS, job, Sign(WARNING, "a job has stopped running", [evidence], config.remedy("watchdogs")))
         if not (sign and too_soon):
             found.note(SNAPSHOTS, AGE, sign)
-        late = {job for job in waiting if now - notes["jobs"].get(job, {}).get("finished", 0) > 2 * config.every[job]}
+        late = {job for job in waiting if now - notes["jobs"].get(job, {}).get("finished", 0) > 2 * schedule.every[job]}
         notes["put_off"] = bool(late or (sign and too_soon))
 
 
 def _judge_increments(profile: Profile, since: float) -> Sign | None:
     config, newest = profile.config, chains.newest_moment(profile.store)
-    if time.time() - max(newest or 0, since) <= 2 * config.every[INCREMENT] + _SLACK:
+    if time.time() - max(newest or 0, since) <= 2 * config.schedule.every[INCREMENT] + _SLACK:
         return None
     evidence = f"It is {duration_text(time.time() - newest)} old." if newest else "There is none."
-    command = config.on_host(*config.argv("run", INCREMENT))
-    return Sign(WARNING, "the newest restorable moment is old", [evidence], command)
+    remedy = config.on_host(*config.argv("run", INCREMENT))
+    return Sign(WARNING, "the newest restorable moment is old", [evidence], remedy)
 
 
 def _judge_snapshots(profile: Profile) -> Sign | None:
     config, folder = profile.config, profile.store.snapshots
     full = [each for each in manifests.of_store(profile.store) if each["kind"] == manifests.FULL]
     with profile.store.account.acting():
-        newest, command = manifests.newest(full), config.playbook("snapshot")
+        newest, remedy = manifests.newest(full), config.remedy("snapshot")
     spoiled = [
         f"{each['snapshot']} does not match its checksum"
         for each in filter(manifests.is_good, full)
         if not newest or manifests.taken_at(each) > manifests.taken_at(newest)
     ]
     if not newest:
-        return Sign(CRITICAL, "there is no good snapshot", spoiled or [f"{folder} holds none"], command)
-    age = time.time() - manifests.taken_at(newest)
-    if age > config.snapshot_max_age:
-        evidence = (
-            f"{newest['snapshot']} is {duration_text(age)} old; the limit is {duration_text(config.snapshot_max_age)}"
-        )
-        return Sign(CRITICAL, "the newest good snapshot is stale", [evidence, *spoiled], command)
-    return Sign(WARNING, "the newest snapshot is spoiled", spoiled, command) if spoiled else None
+        return Sign(CRITICAL, "there is no good snapshot", spoiled or [f"{folder} holds none"], remedy)
+    age, limit = time.time() - manifests.taken_at(newest), config.snapshots.snapshot_max_age
+    if age > limit:
+        evidence = f"{newest['snapshot']} is {duration_text(age)} old; the limit is {duration_text(limit)}"
+        return Sign(CRITICAL, "the newest good snapshot is stale", [evidence, *spoiled], remedy)
+    return Sign(WARNING, "the newest snapshot is spoiled", spoiled, remedy) if spoiled else None

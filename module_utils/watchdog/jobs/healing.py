@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import shlex
 import time
 
 from ... import dates
@@ -12,6 +10,7 @@ from ...errors import Busy, StatedbError, explain
 from ...findings import NOT_WRITABLE, WIPED
 from ...hermes import runtime, service_discovery
 from ...host import holders
+from ...next_step import step, words
 from ...quantities import duration_text
 from ...recovery import locking, outcome, plan, prepare, stakes
 from ...recovery.cutover import run
@@ -63,13 +62,14 @@ def consider(profile: Profile, subject: list[str]) -> None:
         if result:
             _tell(profile, _commit(profile, result), known)
     except (StatedbError, OSError) as error:
-        known["remarks"] = [f"It was not healed: {explain(error)}"]
+        failure = explain(error)
+        known.update({"remarks": [f"It was not healed: {failure.cause}"], "steps": list(failure.steps)})
     finally:
         _release(profile, known)
 
 
 def _settings(profile: Profile) -> Settings:
-    return Settings(profile.config.controls, command=profile.config.playbook("recover"), unattended=True)
+    return Settings(profile.config.controls, command=profile.config.remedy("recover").command, unattended=True)
 
 
 def _give_way(profile: Profile) -> None:
@@ -90,19 +90,19 @@ def _still_waits(profile: Profile) -> bool:
 
 def _prepare(profile: Profile, known: Healing) -> Result | None:
     """Returns the incident if it is ready to be installed. Otherwise `known` gets the reason, if there is a fault."""
-    store, settings, limit = profile.store, _settings(profile), profile.config.heal_every
+    store, settings, limit = profile.store, _settings(profile), profile.config.healing.heal_every
     planned = plan.make(store, settings)
     if planned["action"] == "none":
         return None
     if reasons := _obstacle(profile, planned, known):
-        known["remarks"] = [f"It was not healed: {reasons[0]}", _forecast(profile, planned), *reasons[1:]]
+        known["remarks"] = [f"It was not healed: {reasons[0]}".rstrip(), _forecast(profile, planned), *reasons[1:]]
         return None
     # Record the attempt first, so that one that ends in a crash counts too.
     with profile.edit() as (notes, _):
         notes["heal_tried_at"] = time.time()
     known["again_at"] = time.time() + (limit or DAY)
     evidence = [*first_of([each["message"] for each in planned["findings"]], 4), "It goes on only if nothing is lost."]
-    profile.send_notice(Sign(WARNING, "the store has a fault, and its healing begins", evidence, ""))
+    profile.send_notice(Sign(WARNING, "the store has a fault, and its healing begins", evidence))
     notify.send_alerts(profile.config, profile.memory)
     result = prepare.unattended(store, settings, planned)
     if result["outcome"] == outcome.READY:
@@ -114,7 +114,7 @@ def _prepare(profile: Profile, known: Healing) -> Result | None:
 
 def _obstacle(profile: Profile, planned: Plan, known: Healing) -> list[str]:
     """Returns why this fault needs a person, followed by any advice, or nothing if it may be healed."""
-    store, limit, found = profile.store, profile.config.heal_every, plan.faults(planned)
+    store, limit, found = profile.store, profile.config.healing.heal_every, plan.faults(planned)
     if any(each.interrupted for each in Journal.all(store)):
         return ["A recovery was interrupted, and has to be finished first."]
     if WIPED in found:
@@ -127,9 +127,15 @@ def _obstacle(profile: Profile, planned: Plan, known: Healing) -> list[str]:
     tried_at = profile.recall()[0].get("heal_tried_at") or max(begun, default=0)
     if abs(time.time() - tried_at) < limit:
         known["again_at"] = tried_at + limit
-        rule = f"statedb_heal_every allows one attempt in {duration_text(limit)}"
+        known["steps"] = [
+            step(
+                "A healing was already tried at {}, and {heal_every} allows one attempt in {}.",
+                dates.text_of(tried_at),
+                duration_text(limit),
+            )
+        ]
         hints = [f"{each['message'][0].upper()}{each['message'][1:]}." for each in planned["advisories"]]
-        return [f"A healing was already tried at {dates.text_of(tried_at)}, and {rule}.", *hints, _CAUSES]
+        return ["", *hints, _CAUSES]
     if planned["action"] == "refuse":
         if set(planned["refusal_codes"]) <= {"foreign_holder", "hermes_repairing"}:
             known.update({"again_at": 0, "waits_for_holders": True})
@@ -141,7 +147,7 @@ def _forecast(profile: Profile, planned: Plan) -> str:
     try:
         report = prepare.rehearse(profile.store, _settings(profile), planned)["report"]
     except (StatedbError, OSError) as error:
-        return f"What a recovery would lose is not known: {explain(error)}"
+        return f"What a recovery would lose is not known: {explain(error).cause}"
     return (report and stakes.beyond_lossless(report)) or "A recovery would lose nothing."
 
 
@@ -164,21 +170,21 @@ def _tell(profile: Profile, result: Result, known: Healing) -> None:
         headline, *details = result["summary"]
         details.sort(key=lambda line: not line.startswith(("Lost:", "Downtime:")))
         evidence = [headline, *details[:2], *_way_back(profile, result), *details[2:]]
-        profile.send_notice(Sign(OK, "the store was healed", evidence, ""))
+        profile.send_notice(Sign(OK, "the store was healed", evidence))
     elif result["outcome"] in (outcome.REFUSED, outcome.ABANDONED):
         known["remarks"] = [f"It was not healed. {result['msg']}"]
     else:
         known["remarks"] = [f"Its healing did not succeed. {result['msg']}"]
-        command = profile.config.playbook("recover")
-        profile.send_notice(Sign(CRITICAL, "the healing did not succeed", result["summary"], command))
+        remedy = profile.config.remedy("recover")
+        profile.send_notice(Sign(CRITICAL, "the healing did not succeed", result["summary"], remedy))
     notify.send_alerts(profile.config, profile.memory)
 
 
 def _way_back(profile: Profile, result: Result) -> list[str]:
     if not Journal.named(profile.store, result["incident"]).data.get("installed"):
         return []
-    which = json.dumps({"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]})
-    return [f"To put the old file back, run: {profile.config.playbook('rollback')} -e {shlex.quote(which)}"]
+    back = step("To put the old file back, run: {again}", hermes_home=result["home"], profiles=result["profile"])
+    return [words([back], profile.config.at_workstation("rollback"))]
 
 
 def _release(profile: Profile, known: Healing) -> None:
@@ -189,7 +195,7 @@ def _release(profile: Profile, known: Healing) -> None:
             return
         before, problem["healing"] = problem.get("healing", {}).get("remarks", []), known
         if "told" in problem and known.get("remarks", [])[:1] not in ([], before[:1]):
-            sign = problems.summary(problem)[1]
+            sign = problems.summary(problem, lambda _: profile.config.at_workstation()).sign
             problems.post(
                 state, profile.config, NOTICE, f"{STORE}/{profile.name}", profile.name, sign, problem["since"]
             )

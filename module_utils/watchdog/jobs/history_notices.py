@@ -10,6 +10,7 @@ from ...catalog.past.formats import Landmarks
 from ...catalog.past.history import HEADLINES, History
 from ...catalog.past.landmarks import Look
 from ...catalog.past.lineage import WENT_BACK
+from ...next_step import worded_by
 from ...recovery.journal import Journal
 from ..formats import Notes
 from ..profiles import Profile
@@ -26,7 +27,8 @@ def remembered(notes: Notes) -> History | None:
 def tell(profile: Profile, now: Look, history: History | None) -> None:
     notes, _ = profile.recall()
     known = past.judge(now, history).setbacks
-    new = [(each["kind"], past.explain(each)) for each in known if each["copy"] not in notes.get("setbacks", ())]
+    with worded_by(profile.config.at_workstation()):
+        new = [(each["kind"], past.explain(each)) for each in known if each["copy"] not in notes.get("setbacks", ())]
     # Only the job's own state knows about messages written since the last snapshot.
     recent = past.judge(now, remembered(notes))
     lost = [(WENT_BACK, each["message"]) for each in recent.findings]

@@ -18,8 +18,8 @@ from ...host import disk, files
 from ...recovery.journal import Journal
 from .. import problems
 from ..config import INCREMENT
-from ..problems import DISK, SNAPSHOTS, Sign
-from ..profiles import Outcome, Profile
+from ..problems import SNAPSHOTS, Sign
+from ..profiles import Outcome, Profile, as_before, failed_or_full
 
 # Beginning a chain can cost a snapshot's work, so after a failure it is not tried every minute.
 _PAUSE = 900
@@ -40,20 +40,20 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
     is_paused = bool(failed and failed["inode"] == inode and 0 <= time.time() - failed["at"] < _PAUSE and not by_hand)
     try:
         if status:
-            disk.keep_free(profile.size("disk_reserve"))
+            disk.keep_free(profile.reserve())
         result = take.increment(store, may_begin=not is_paused, was_replaced=partial(Journal.installed_since, store))
     except (StatedbError, OSError) as error:
         failure = explain(error)
         if isinstance(failure, NoChain) and is_paused:
-            earlier = record.get("error")
-            return {INCREMENT: {"error": earlier} if earlier else {"skipped": True}}
+            return {INCREMENT: as_before(record) or {"skipped": True}}
         if isinstance(failure, NoChain):
             _pause(profile, inode)
         if failure.code != NoSpace.code:
             raise
-        _note_room(profile, str(failure))
-        return {INCREMENT: {"no_space": str(failure)}}
-    _note_room(profile, None)
+        outcomes = {INCREMENT: failed_or_full(failure)}
+        profile.note_room(outcomes)
+        return outcomes
+    profile.note_room({INCREMENT: {}})
     if result["postponed"] or any(each["check"] == "snapshot" for each in result["findings"]):
         _pause(profile, inode)
     _tell(profile, result)
@@ -71,26 +71,18 @@ def _pause(profile: Profile, inode: int | None) -> None:
         notes["no_chain"] = {"at": time.time(), "inode": inode}
 
 
-def _note_room(profile: Profile, reason: str | None) -> None:
-    sign = profile.disk_sign("the increment job was skipped for lack of room", reason) if reason else None
-    with profile.edit() as (_, found):
-        found.note(DISK, INCREMENT, sign)
-
-
 def _tell(profile: Profile, result: Taken) -> None:
     config = profile.config
     with profile.edit() as (_, found):
-        found.note_until_checked(
-            INCREMENT, problems.sign_of(result["findings"], "the store", config.playbook("recover"))
-        )
+        found.note_until_checked(INCREMENT, problems.sign_of(result["findings"], "the store", config.remedy("recover")))
     if result["altered"]:
-        command = config.on_host(*config.argv(*take.to_get_earlier_text(profile.store, result)))
+        remedy = config.on_host(*config.argv(*take.to_get_earlier_text(profile.store, result)))
         advice = "The command below writes a copy of the store that has the earlier text. It changes nothing else."
-        profile.send_notice(Sign(WARNING, "an old message has changed", [take.on_alterations(result), advice], command))
+        profile.send_notice(Sign(WARNING, "an old message has changed", [take.on_alterations(result), advice], remedy))
     if result["went_back"]:
         profile.notify(HEADLINES[WENT_BACK], f"{result['went_back'][0].upper()}{result['went_back'][1:]}.")
     if result["broken"]:
         evidence = [f"{result['broken']}.", "The times after that cannot be restored. A new chain has been begun."]
         profile.send_notice(
-            Sign(WARNING, "increments are missing or spoiled", evidence, config.playbook("catalog")), SNAPSHOTS
+            Sign(WARNING, "increments are missing or spoiled", evidence, config.remedy("catalog")), SNAPSHOTS
         )

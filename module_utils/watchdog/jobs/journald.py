@@ -9,7 +9,7 @@ import subprocess
 from collections import defaultdict
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import TypedDict, cast
 
 from ...hermes import service_discovery, signatures
 from ...host import accounts
@@ -18,8 +18,14 @@ from .log_files import Hits
 
 MOST_READ = 200_000  # entries per run; the next run continues from there
 _LONGEST_ENTRY = 1 << 16
-_TAG = "SYSLOG_IDENTIFIER"
-_FIELDS = f"MESSAGE,_SYSTEMD_UNIT,_SYSTEMD_USER_UNIT,{_TAG}"
+_FIELDS = "MESSAGE,_SYSTEMD_UNIT,_SYSTEMD_USER_UNIT,SYSLOG_IDENTIFIER"
+
+# In this form, since a class would mangle the name __CURSOR. A MESSAGE that is no text is a list of bytes.
+_Logged = TypedDict(
+    "_Logged",
+    {"__CURSOR": str, "MESSAGE": object, "_SYSTEMD_UNIT": str, "_SYSTEMD_USER_UNIT": str, "SYSLOG_IDENTIFIER": str},
+    total=False,
+)
 
 
 def read(cursor: str | None, since: float, units: list[str]) -> tuple[dict[str | None, Hits], str | None]:
@@ -50,17 +56,18 @@ def read(cursor: str | None, since: float, units: list[str]) -> tuple[dict[str |
     return by_folder, _parse(last).get("__CURSOR")
 
 
-def _parse(line: bytes) -> dict[str, Any]:
+def _parse(line: bytes) -> _Logged:
     with suppress(ValueError):
-        return dict(json.loads(line))
+        return cast(_Logged, dict(json.loads(line)))
     return {}
 
 
-def _count(entry: dict[str, Any], cursor: str | None, units: list[str], by_unit: dict[tuple[bool, str], Hits]) -> None:
+def _count(entry: _Logged, cursor: str | None, units: list[str], by_unit: dict[tuple[bool, str], Hits]) -> None:
     unit, text = entry.get("_SYSTEMD_USER_UNIT") or entry.get("_SYSTEMD_UNIT") or "", entry.get("MESSAGE")
     is_hermes = unit.startswith("hermes") or unit in units or unit.removesuffix(".service") in units
     # Under Hermes' cron, our own alerts appear in the journal under the gateway's unit. Skip them.
-    if not is_hermes or not isinstance(text, str) or entry["__CURSOR"] == cursor or entry.get(_TAG) == "statedb":
+    is_ours = entry.get("SYSLOG_IDENTIFIER") == "statedb"
+    if not is_hermes or is_ours or not isinstance(text, str) or entry["__CURSOR"] == cursor:
         return
     found = signatures.phrases(text, needs_label=False)
     if found:

@@ -12,10 +12,8 @@ from ...host import restic
 from ...quantities import duration_text
 from ...text import first_of
 from ..config import OFFSITE
-from ..problems import SNAPSHOTS, Sign
+from ..problems import MAINTENANCE, SNAPSHOTS, Sign
 from ..profiles import Outcome, Profile
-
-MAINTENANCE = "maintenance"
 
 _NAMES_SHOWN = 10
 
@@ -23,20 +21,21 @@ _NAMES_SHOWN = 10
 def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
     first, config = profiles[0], profiles[0].config
     stores = {place.key_for(each.name): each.store for each in profiles}
-    every = 0 if by_hand else max(config.offsite_home_every, config.every.get(OFFSITE, 0))
+    every = 0 if by_hand else max(config.sending.offsite_home_every, config.schedule.every.get(OFFSITE, 0))
     try:
-        result = send.send(place.home_of(first.store), stores, config.offsite_exclude, every=every)
+        result = send.send(place.home_of(first.store), stores, config.sending.offsite_exclude, every=every)
     except (StatedbError, OSError) as error:
         if isinstance(error, Busy) and error.code == "other_run":
-            return {OFFSITE: {"skipped": True}}  # the playbook is sending
+            return {OFFSITE: {"skipped": True}}  # an operator is sending
         if isinstance(error, restic.Full):
             _why_maintenance_is_due(first, at_once=True)
-        return {OFFSITE: {"error": f"{_age(first)} {explain(error)}"}}
+        failure = explain(error)
+        return {OFFSITE: {"error": f"{_age(first)} {failure.cause}", "steps": list(failure.steps)}}
     _tell_once(first, result)
     due = _why_maintenance_is_due(first, at_once=by_hand)
     with first.edit() as (_, found):
         found.note(SNAPSHOTS, OFFSITE, judge(first))
-        sign = Sign(WARNING, "maintenance is due for the copies off the host", [due], config.playbook("maintenance"))
+        sign = Sign(WARNING, "maintenance is due for the copies off the host", [due], config.remedy("maintenance"))
         found.note(SNAPSHOTS, MAINTENANCE, sign if due else None)
     if result["problems"]:
         return {OFFSITE: {"error": f"The copy off the host is not complete. {' '.join(result['problems'])}"}}
@@ -44,12 +43,12 @@ def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
 
 
 def _tell_once(first: Profile, result: send.Result) -> None:
-    command, told = first.config.playbook("backup"), first.recall()[0].get("left_out", [])
+    remedy, told = first.config.remedy("backup"), first.recall()[0].get("left_out", [])
     if new := [each for each in result["left_out"] if each not in told]:
-        sign = Sign(WARNING, "the copy off the host leaves something out", first_of(new, _NAMES_SHOWN), command)
+        sign = Sign(WARNING, "the copy off the host leaves something out", first_of(new, _NAMES_SHOWN), remedy)
         first.send_notice(sign, SNAPSHOTS)
     for warning in result["warnings"]:
-        first.send_notice(Sign(WARNING, "another home has this one's name", [warning], command), SNAPSHOTS)
+        first.send_notice(Sign(WARNING, "another home has this one's name", [warning], remedy), SNAPSHOTS)
     with first.edit() as (notes, _):
         notes["left_out"] = [*told, *new]
 
@@ -58,7 +57,7 @@ def _why_maintenance_is_due(first: Profile, *, at_once: bool) -> str:
     """It removes what it may first. A failure in that is not a failure to send."""
     home = place.home_of(first.store)
     try:
-        upkeep.run(home, first.config.offsite_keep, at_once=at_once)
+        upkeep.run(home, first.config.sending.offsite_keep, at_once=at_once)
     except (StatedbError, OSError) as error:
         upkeep.note(home, f"Old copies could not be removed. {explain(error)}")
     return upkeep.why_due(home) or ""
@@ -67,12 +66,12 @@ def _why_maintenance_is_due(first: Profile, *, at_once: bool) -> str:
 def judge(first: Profile, since: float = 0) -> Sign | None:
     """`since` is when the host last woke up."""
     config, sent = first.config, place.last_sent(first.store)
-    command = config.playbook("backup")
-    if time.time() - max(since, sent["at"] if sent else config.written_at) > config.offsite_max_age:
-        return Sign(WARNING, "the newest copy off the host is old", [_age(first)], command)
-    if sent and sent["waiting"] and time.time() - max(since, sent["waiting_since"]) > config.offsite_max_age:
+    remedy, limit = config.remedy("backup"), config.sending.offsite_max_age
+    if time.time() - max(since, sent["at"] if sent else config.written_at) > limit:
+        return Sign(WARNING, "the newest copy off the host is old", [_age(first)], remedy)
+    if sent and sent["waiting"] and time.time() - max(since, sent["waiting_since"]) > limit:
         evidence = [f"{key} has no good snapshot to send." for key in sent["waiting"]]
-        return Sign(WARNING, "a store has no copy off the host", evidence, command)
+        return Sign(WARNING, "a store has no copy off the host", evidence, remedy)
     return None
 
 

@@ -23,6 +23,7 @@ from ...quantities import size_text
 from ...recovery import store_probe
 from ...text import counted
 from .. import problems
+from ..config import Remedy
 from ..problems import DISK, STORE, Problems, Sign
 from ..profiles import Profile
 from . import history_notices, log_files
@@ -42,7 +43,7 @@ def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None
     hits += from_journal
     config = profile.config
     # While error lines keep coming, a sound file proves nothing: Hermes' own connection may be at fault.
-    recover, quiet = config.playbook("recover"), time.time() + config.quiet_period
+    recover, quiet = config.remedy("recover"), time.time() + config.checks.quiet_period
     with profile.edit() as (notes, found):
         new = [f"{each} has appeared" for each in artefacts if each not in notes.get("artefacts", artefacts)]
         if new:
@@ -52,7 +53,7 @@ def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None
         notes.update({"logs": cursors, "artefacts": artefacts})
 
 
-def _note_hits(found: Problems, hits: Hits, command: str, quiet: float) -> None:
+def _note_hits(found: Problems, hits: Hits, remedy: Remedy, quiet: float) -> None:
     tallies = [(key, count) for key, count in hits.most_common() if count >= SIGNATURES[key[0]].at_least]
     tallies.sort(key=lambda hit: not SIGNATURES[hit[0][0]].critical)
     if not tallies:
@@ -62,7 +63,7 @@ def _note_hits(found: Problems, hits: Hits, command: str, quiet: float) -> None:
         quoted = f'"{text}" ({cause})' if cause else f'"{text}"'
         lines.setdefault((text, cause), f"{quoted}: {counted(count, 'new lines')} in {place}")
     worst = SIGNATURES[tallies[0][0][0]]
-    sign = Sign(CRITICAL if worst.critical else WARNING, worst.meaning, list(lines.values()), command, quiet)
+    sign = Sign(CRITICAL if worst.critical else WARNING, worst.meaning, list(lines.values()), remedy, quiet)
     sign = sign._replace(faults=signatures.faults(lines))
     before = found.seen(STORE, "logs")
     keep = before and before.severity == CRITICAL and not worst.critical
@@ -73,9 +74,9 @@ def _note_gateway(profile: Profile, scan: Scan) -> None:
     """A gateway that could not open its store at its start may never try again, however sound the file is."""
     store = profile.store
     seen = services.judge_gateway(gateway.find(store, scan), store, scan)
-    headline, command = "the gateway runs without its store", profile.config.playbook("recover")
+    headline, remedy = "the gateway runs without its store", profile.config.remedy("recover")
     with profile.edit() as (_, found):
-        found.note_until_checked(GATEWAY, Sign(CRITICAL, headline, [seen[0]["message"]], command) if seen else None)
+        found.note_until_checked(GATEWAY, Sign(CRITICAL, headline, [seen[0]["message"]], remedy) if seen else None)
 
 
 def check(profile: Profile) -> None:
@@ -96,7 +97,7 @@ def check(profile: Profile) -> None:
     else:
         seen = [finding(WIPED, "exists", f"{os.path.dirname(store.path)} is gone", code="store_missing")]
         now, history = None, None
-    sign = problems.sign_of(seen, "the store", config.playbook("recover"))
+    sign = problems.sign_of(seen, "the store", config.remedy("recover"))
     unread = next((each for each in seen if each["verdict"] == UNKNOWN and each["check"] != "handles"), None)
     if unread and not sign:
         raise StatedbError(unread["message"], code=unread["code"])
@@ -122,7 +123,7 @@ def _examine(
 
 def _check_disk(profile: Profile) -> None:
     folder = os.path.dirname(profile.store.path)
-    free, reserve = disk.free_bytes(folder), profile.size("disk_reserve")
+    free, reserve = disk.free_bytes(folder), profile.reserve()
     with profile.edit() as (_, found):
         sign = None
         if free < reserve * (_MARGIN if found.seen(DISK, "free") else 1):

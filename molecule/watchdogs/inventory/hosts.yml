@@ -22,7 +22,6 @@ hermes:
     ansible_ssh_extra_args: -o UserKnownHostsFile=/dev/null -o IdentitiesOnly=yes
     statedb_watch_every: 1m
     statedb_health_every: 1m
-    statedb_lean_every: 1m
     statedb_freshness_every: 1m
     statedb_quiet_period: 5s
     # Half a day away, so that no new day begins for the jobs during the scenario.
