@@ -111,7 +111,7 @@ class Healing(TypedDict, total=False):
     again_at: float
     waits_for_holders: bool
     remarks: list[str]  # why it was not healed, and what a recovery would lose
-    steps: list[Step]  # they follow the first remark
+    on_host: list[str]  # the same for `statedb status`, without the steps that are for the workstation
 
 
 class _Open(TypedDict):

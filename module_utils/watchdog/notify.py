@@ -8,7 +8,7 @@ from ..alerts import environment, heartbeat, outbox
 from ..alerts.channels import Channel
 from ..alerts.message import NOTICE, OK, TEST, WARNING
 from ..host import locks
-from ..next_step import name_of
+from ..next_step import name_of, worded_by
 from . import metrics, problems
 from .config import WATCH, Config
 from .formats import State
@@ -33,8 +33,8 @@ def send_alerts(config: Config, memory: Memory) -> None:
         state["outbox"] = waiting = [each for each in state["outbox"] if each["channel"] in names]
     if not waiting:
         return
-    # One sender at a time, or two lanes would each send the same alert.
-    with locks.held(memory.lock("outbox"), patience=30) as held:
+    # One sender at a time, or two lanes would each send the same alert. A failure is read on the host.
+    with locks.held(memory.lock("outbox"), patience=30) as held, worded_by(config.for_command()):
         if held:
             for channel in _routed(config):
                 for entry, failure in outbox.deliver(memory.read()["outbox"], channel):

@@ -16,7 +16,7 @@ from ..hermes.signatures import SIGNATURES
 from ..next_step import Step
 from ..quantities import duration_text
 from ..text import first_of
-from ..wording import Wording
+from ..wording import ForPlaybooks, Wording
 from .config import HEAL, Config, Remedy
 from .formats import Problem, State, StoredSign
 
@@ -226,8 +226,10 @@ def summary(problem: Problem, wording: Callable[[str], Wording], known: Collecti
     news = [headline for fault, headline in signs[0][1].items() if fault not in known]
     lines = (worded(sign["evidence"], sign.get("steps", ()), wording(sign["profile"])) for sign, _ in signs)
     healing = problem.get("healing", {})
-    evidence = worded(healing.get("remarks", ()), healing.get("steps", ()), wording(worst["profile"]))
-    evidence += dict.fromkeys(line for each in lines for line in each)
+    remarks = healing.get("remarks", [])
+    if not isinstance(wording(worst["profile"]), ForPlaybooks):
+        remarks = healing.get("on_host", remarks)
+    evidence = [*remarks, *dict.fromkeys(line for each in lines for line in each)]
     # Put the warning first, since a long alert is cut at the end.
     if findings.STALE_HANDLES in faults:
         evidence.insert(0, NO_RESTART)

@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare, stakes
 
 from testbed import incident
@@ -95,7 +96,7 @@ def test_a_wipe_is_never_healed(host, healer):
     assert not host.store.stat().st_size and not host.incidents
 
 
-def test_an_open_chat_is_waited_for(host, healer, tmp_path):
+def test_an_open_chat_is_waited_for(host, healer, tmp_path, capsys):
     host.damage_unseen()
     leader, terminal = os.openpty()
     command = ["setsid", "--ctty", "--wait", hermes_python(), TESTBED / "writer.py", "--acks", tmp_path / "acks"]
@@ -104,6 +105,9 @@ def test_an_open_chat_is_waited_for(host, healer, tmp_path):
         wait_for(lambda: (tmp_path / "acks").exists() and (tmp_path / "acks").stat().st_size)
         assert healer.tick() == [DAMAGED]
         assert "is no service of ours" in evidence(healer) and "would lose nothing" in evidence(healer)
+        assert main.main(["status", "--config", str(healer.save())]) == 2 and "statedb_" in evidence(healer)
+        status = capsys.readouterr().out
+        assert "is no service of ours" in status and "statedb_" not in status and "ansible" not in status
         assert healer.tick() == [] and chat.poll() is None
     finally:
         chat.send_signal(signal.SIGTERM)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from ...host import holders
+from ...next_step import worded_by
 from ...recovery.journal import END, Journal
 from ..formats import Problem
 from ..profiles import Profile
@@ -20,11 +21,13 @@ def run(profile: Profile) -> None:
     if has_leftovers or (problem and _is_due(profile, problem)):
         from . import healing  # too slow to import every minute
 
-        if has_leftovers:
-            healing.finish(profile)
-        problem = profile.recall()[1].of_store
-        if problem and _is_due(profile, problem):
-            healing.consider(profile, _subject(profile, problem))
+        # Its notices and its report are read at the workstation.
+        with worded_by(profile.config.at_workstation()):
+            if has_leftovers:
+                healing.finish(profile)
+            problem = profile.recall()[1].of_store
+            if problem and _is_due(profile, problem):
+                healing.consider(profile, _subject(profile, problem))
 
 
 def _is_due(profile: Profile, problem: Problem) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from typing import NamedTuple
 
 from ... import dates
 from ...alerts.message import CRITICAL, NOTICE, OK, WARNING
@@ -36,6 +37,14 @@ _CAUSES = (
 )
 
 
+class _Obstacle(NamedTuple):
+    """Why a fault needs a person."""
+
+    cause: str
+    with_steps: str = ""  # for alerts, if there are any
+    hints: tuple[str, ...] = ()
+
+
 def finish(profile: Profile) -> None:
     """Start Hermes again after a healing that was cut off, and remove what that left."""
     store = profile.store
@@ -62,14 +71,22 @@ def consider(profile: Profile, subject: list[str]) -> None:
         if result:
             _tell(profile, _commit(profile, result), known)
     except (StatedbError, OSError) as error:
-        failure = explain(error)
-        known.update({"remarks": [f"It was not healed: {failure.cause}"], "steps": list(failure.steps)})
+        _leave(known, "It was not healed:", _Obstacle(explain(error).cause, str(explain(error))))
     finally:
         _release(profile, known)
 
 
 def _settings(profile: Profile) -> Settings:
-    return Settings(profile.config.controls, command=profile.config.remedy("recover").command, unattended=True)
+    return Settings(profile.config.controls, unattended=True)
+
+
+def _leave(known: Healing, opening: str, obstacle: _Obstacle, *forecast: str) -> None:
+    known["remarks"] = [f"{opening} {obstacle.with_steps or obstacle.cause}", *forecast, *obstacle.hints]
+    known["on_host"] = [f"{opening} {obstacle.cause}", *forecast]
+
+
+def _in_result(result: Result) -> _Obstacle:
+    return _Obstacle(result.get("cause", f"It ended as {result['outcome']}."), result["msg"])
 
 
 def _give_way(profile: Profile) -> None:
@@ -94,8 +111,8 @@ def _prepare(profile: Profile, known: Healing) -> Result | None:
     planned = plan.make(store, settings)
     if planned["action"] == "none":
         return None
-    if reasons := _obstacle(profile, planned, known):
-        known["remarks"] = [f"It was not healed: {reasons[0]}".rstrip(), _forecast(profile, planned), *reasons[1:]]
+    if obstacle := _obstacle(profile, planned, known):
+        _leave(known, "It was not healed:", obstacle, _forecast(profile, planned))
         return None
     # Record the attempt first, so that one that ends in a crash counts too.
     with profile.edit() as (notes, _):
@@ -108,39 +125,33 @@ def _prepare(profile: Profile, known: Healing) -> Result | None:
     if result["outcome"] == outcome.READY:
         return result
     if result["outcome"] != outcome.HEALTHY:
-        known["remarks"] = [f"It was not healed. {result['msg']}"]
+        _leave(known, "It was not healed.", _in_result(result))
     return None
 
 
-def _obstacle(profile: Profile, planned: Plan, known: Healing) -> list[str]:
-    """Returns why this fault needs a person, followed by any advice, or nothing if it may be healed."""
+def _obstacle(profile: Profile, planned: Plan, known: Healing) -> _Obstacle | None:
     store, limit, found = profile.store, profile.config.healing.heal_every, plan.faults(planned)
     if any(each.interrupted for each in Journal.all(store)):
-        return ["A recovery was interrupted, and has to be finished first."]
+        return _Obstacle("A recovery was interrupted, and has to be finished first.")
     if WIPED in found:
         known["again_at"] = time.time() + DAY
-        return ["A wipe may be meant, so only a person can undo it."]
+        return _Obstacle("A wipe may be meant, so only a person can undo it.")
     if NOT_WRITABLE in found:
-        return ["The owner or the mode may have been changed on purpose."]
+        return _Obstacle("The owner or the mode may have been changed on purpose.")
     # The journals still know of an attempt if the jobs have lost their memory.
     begun = (each.began(each.data["steps"][0]["step"]) for each in Journal.all(store) if each.data.get("unattended"))
     tried_at = profile.recall()[0].get("heal_tried_at") or max(begun, default=0)
     if abs(time.time() - tried_at) < limit:
         known["again_at"] = tried_at + limit
-        known["steps"] = [
-            step(
-                "A healing was already tried at {}, and {heal_every} allows one attempt in {}.",
-                dates.text_of(tried_at),
-                duration_text(limit),
-            )
-        ]
-        hints = [f"{each['message'][0].upper()}{each['message'][1:]}." for each in planned["advisories"]]
-        return ["", *hints, _CAUSES]
-    if planned["action"] == "refuse":
+        tried = f"A healing was already tried at {dates.text_of(tried_at)}"
+        rule = step("{}, and {heal_every} allows one attempt in {}.", tried, duration_text(limit))
+        hints = (f"{each['message'][0].upper()}{each['message'][1:]}." for each in planned["advisories"])
+        return _Obstacle(words([rule], profile.config.for_command()), words([rule]), (*hints, _CAUSES))
+    if refusal := planned["reason"]:
         if set(planned["refusal_codes"]) <= {"foreign_holder", "hermes_repairing"}:
             known.update({"again_at": 0, "waits_for_holders": True})
-        return [" ".join(planned["refusals"])]
-    return [] if store.runtime.is_hermes else [f"{runtime.NOT_HERMES}."]
+        return _Obstacle(refusal["cause"], " ".join(planned["refusals"]))
+    return None if store.runtime.is_hermes else _Obstacle(f"{runtime.NOT_HERMES}.")
 
 
 def _forecast(profile: Profile, planned: Plan) -> str:
@@ -172,9 +183,9 @@ def _tell(profile: Profile, result: Result, known: Healing) -> None:
         evidence = [headline, *details[:2], *_way_back(profile, result), *details[2:]]
         profile.send_notice(Sign(OK, "the store was healed", evidence))
     elif result["outcome"] in (outcome.REFUSED, outcome.ABANDONED):
-        known["remarks"] = [f"It was not healed. {result['msg']}"]
+        _leave(known, "It was not healed.", _in_result(result))
     else:
-        known["remarks"] = [f"Its healing did not succeed. {result['msg']}"]
+        _leave(known, "Its healing did not succeed.", _in_result(result))
         remedy = profile.config.remedy("recover")
         profile.send_notice(Sign(CRITICAL, "the healing did not succeed", result["summary"], remedy))
     notify.send_alerts(profile.config, profile.memory)
