@@ -42,10 +42,12 @@ def sources(module: str, config: str) -> dict[str, bytes]:
 def build(members: dict[str, bytes]) -> bytes:
     """Include bytecode, which Python cannot cache for a zip. Another Python version falls back to the source."""
     buffer = io.BytesIO(b"#!/usr/bin/env python3\n")
+    compiled = engine_source.bytecode()  # what this run has imported need not be compiled again
     with zipfile.ZipFile(buffer, "a") as archive:
         archive.comment = importlib.util.MAGIC_NUMBER.hex().encode()
         for name, source in members.items():
-            code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+            known = compiled.get(name.removesuffix(".py").replace("/", "."))
+            code = known or marshal.dumps(compile(source, name, "exec", dont_inherit=True))
             header = importlib.util.MAGIC_NUMBER + _HASH_BASED_UNCHECKED + importlib.util.source_hash(source)
             archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
             archive.writestr(zipfile.ZipInfo(name + "c"), header + code)
