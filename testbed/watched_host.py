@@ -150,7 +150,7 @@ def scheduler_runs_every_job() -> None:
 def a_long_job_holds_up_no_finding() -> None:
     """An interpreter that does not start stands in for a snapshot of hours. It also leaves a process behind, as a
     healing does that starts Hermes with a command."""
-    python, gate, left = (state.RECORDS / name for name in ("slow-python", "gate", "left-behind"))
+    python, gate, left = (state.RECORDS / name for name in ("python3", "gate", "left-behind"))
     leave = f"sleep 999 </dev/null >/dev/null 2>&1 & echo $! >> {left}"
     python.write_text(f'#!/bin/sh\n{leave}\nflock {gate} true\nexec {sys.executable} "$@"\n')
     python.chmod(0o755)

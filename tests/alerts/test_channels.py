@@ -91,32 +91,47 @@ def test_even_its_names_cannot_make_an_alert_too_long(line):
     assert len(line.deliver()) == 1
 
 
-@each_channel
+@each_direct
 def test_a_429_is_waited_out(line, naps):
     line.post("evidence")
-    assert len(line.deliver(SLOW_DOWN.get(line.kind, Reply(429)))) == 1
-    assert naps == [outbox.BACKOFF if line.kind in ("ntfy", "hermes") else 7]
+    assert len(line.deliver(SLOW_DOWN[line.kind])) == 1
+    assert naps == [outbox.BACKOFF if line.kind == "ntfy" else 7]
 
 
-@each_channel
-def test_after_a_5xx_the_alert_is_kept_and_the_order_too(line, naps, monkeypatch):
-    tries = 1 if line.kind == "hermes" else 3
-    monkeypatch.setattr(outbox, "TRIES", tries)
+@each_direct
+def test_after_a_5xx_the_alert_is_kept_and_the_order_too(line, naps):
     line.post("first")
     line.post("second", event="all_clear")
-    assert line.deliver(*[Reply(503)] * tries) == [] and len(line.queue) == 2 and naps == [1, 2][: tries - 1]
+    assert line.deliver(*[Reply(503)] * 3) == [] and len(line.queue) == 2 and naps == [1, 2]
     assert ["first" in text for text in line.deliver()] == [True, False] and not line.queue
 
 
-@each_channel
-def test_after_a_timeout_the_alert_is_kept(line, monkeypatch):
+@pytest.mark.parametrize("line", [HERMES], indirect=True)
+def test_hermes_is_tried_again_after_a_429_and_a_5xx_and_uses_the_inventorys_proxy(line, naps, monkeypatch):
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    line.channel["proxy"] = line.receiver.url
     line.post("evidence")
+    assert len(line.deliver(Reply(429), Reply(503))) == 1 and naps == [1, 2] and not line.queue
+    assert all(each["path"].startswith(line.receiver.url) for each in line.receiver.requests)
+
+
+@pytest.mark.parametrize("line", [*DIRECT, "hermes"], indirect=True)
+def test_after_a_timeout_the_alert_is_kept(line, monkeypatch, tmp_path):
+    line.post("evidence")
+    if line.kind == "hermes":
+        line.channel["python"] = str(tmp_path / "stuck")
+        (tmp_path / "stuck").write_text("#!/bin/sh\nexec sleep 999\n")
+        (tmp_path / "stuck").chmod(0o755)
     with monkeypatch.context() as impatient:
-        for module, name, value in ((http, "TIMEOUT", 0.5), (channels, "HERMES_TIMEOUT", 4), (outbox, "TRIES", 1)):
+        for module, name, value in ((http, "TIMEOUT", 0.5), (channels, "HERMES_TIMEOUT", 0.5), (outbox, "TRIES", 1)):
             impatient.setattr(module, name, value)
         assert line.deliver(Reply(hangs=True)) == [] and "within" in line.queue[0]["failure"]["reason"]
     line.receiver.replies.clear()
-    assert len(line.deliver()) == 1
+    if line.kind == "hermes":
+        (tmp_path / "stuck").write_text("#!/bin/sh\ncat >/dev/null\n")
+    line.deliver()
+    assert not line.queue
 
 
 def test_a_long_wait_is_left_to_a_later_run(line, naps):
@@ -204,15 +219,6 @@ def test_a_telegram_group_is_followed_to_its_new_id(line):
 def test_of_a_refusal_only_a_known_reason_is_kept(line, reply, reason):
     line.post()
     assert line.deliver(reply) == [] and line.queue[0]["failure"]["reason"] == reason
-
-
-@pytest.mark.parametrize("line", [HERMES], indirect=True)
-def test_hermes_sends_through_the_inventorys_proxy(line, monkeypatch):
-    monkeypatch.delenv("no_proxy")
-    monkeypatch.delenv("NO_PROXY", raising=False)
-    line.channel["proxy"] = line.receiver.url
-    line.post()
-    assert line.deliver() and line.receiver.requests[0]["path"].startswith(line.receiver.url)
 
 
 def test_a_login_in_the_url_becomes_a_header(line):

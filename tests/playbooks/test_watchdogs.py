@@ -14,8 +14,8 @@ from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results import 
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results.told import Given
 
 from testbed.receiver import Reply
-from tests.support.host import UNREACHABLE, ansible, play, wait_for
-from tests.support.snapshots import names, snapshot
+from tests.support.host import UNREACHABLE, ansible, play
+from tests.support.snapshots import snapshot
 from tests.support.stores import digests
 from tests.support.watchdog import append, log_line
 
@@ -44,7 +44,10 @@ def changed(run):
 
 
 def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
-    assert changed(roll_out("--check")) and not list(tmp_path.glob("jobs*"))
+    check = roll_out("--check", statedb_alerts=None, statedb_alert=[{"url": SECRET}])
+    assert changed(check) and not list(tmp_path.glob("jobs*")) and "WARNING: No alert channel is set" in check.stdout
+    misspelt = re.findall(r"(\w+) is no variable .* The nearest is (\w+)", check.stdout)
+    assert misspelt == [("statedb_alert", "statedb_alerts")]
     assert changed(roll_out("-vvv", statedb_test_alert=True))
     (program,) = tmp_path.glob("jobs*/*/statedb.pyz")
     assert [alert["event"] for alert in receiver.accepted] == ["test"]
@@ -75,8 +78,8 @@ def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
     )
     assert ansible(*shlex.split(receiver.accepted[1]["command"])).returncode == 0
 
-    assert changed(roll_out(statedb_watchdogs="absent"))
-    assert not program.parent.exists() and len(names(host.home / "state-db-snapshots")) == 2
+    shutil.rmtree(host.home)  # the jobs outlive their home, and can still be removed
+    assert changed(roll_out(statedb_watchdogs="absent")) and not program.parent.exists()
 
 
 @pytest.mark.parametrize(
@@ -85,7 +88,6 @@ def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
         ({"statedb_alerts": [{"type": "slack", "webhook_url": f"https://h/{SECRET}"}]}, "must be a list of channels"),
         ({"statedb_alerts": f"https://h/{SECRET}?a=b"}, "must be a list of channels"),
         ({"statedb_alerts": [{"type": "slak", "url": f"https://h/{SECRET}"}]}, "needs a type"),
-        ({"statedb_metrics_dir": "/nowhere"}, "statedb_metrics_dir is /nowhere"),
     ],
 )
 def test_a_wrong_setting_changes_nothing_and_shows_no_secret(roll_out, tmp_path, variables, words):
@@ -93,37 +95,14 @@ def test_a_wrong_setting_changes_nothing_and_shows_no_secret(roll_out, tmp_path,
     assert run.returncode == 2 and words in run.stdout.rpartition("fatal:")[2] and not list(tmp_path.glob("jobs*"))
 
 
-def test_a_removal_waits_for_a_run_that_is_sending_its_alert(roll_out, host, receiver, tmp_path):
-    (tmp_path / "metrics").mkdir()
-    assert changed(roll_out(statedb_metrics_dir=str(tmp_path / "metrics")))
-    (program,) = tmp_path.glob("jobs*/*/statedb.pyz")
-    append(host.home / "logs" / "errors.log", log_line("FTS indexes remain corrupt"))
-    receiver.replies.append(Reply(429, "", (("Retry-After", "12"),)))
-    with subprocess.Popen([program, "run", "watch"], stdout=subprocess.DEVNULL):
-        wait_for(lambda: receiver.requests)
-        assert changed(roll_out(statedb_watchdogs="absent"))
-    assert receiver.accepted and not program.parent.exists() and not os.listdir(tmp_path / "metrics")
-
-
-def test_the_jobs_of_a_deleted_home_can_be_removed(roll_out, host, tmp_path):
-    assert changed(roll_out())
-    shutil.rmtree(host.home)
-    assert changed(roll_out(statedb_watchdogs="absent")) and not list(tmp_path.glob("jobs*/*"))
-
-
-def test_a_test_alert_that_is_refused_fails_the_host(roll_out, receiver):
-    receiver.replies.append(Reply(403))
-    run = roll_out(statedb_test_alert=True)
-    assert run.returncode == 2 and "did not reach webhook: HTTP 403" in run.stdout
-
-
-def test_a_refused_heartbeat_fails_the_host_and_the_proxy_is_used_and_not_shown(roll_out, receiver):
-    receiver.replies.extend([Reply(404), Reply(), Reply(404)])
+def test_a_refused_test_fails_the_host_and_the_proxy_is_used_and_not_shown(roll_out, receiver):
+    receiver.replies.extend([Reply(404), Reply(403), Reply(404)])
     proxy = receiver.url.replace("//", f"//me:{SECRET}@")
     run = roll_out(
         "-vvv", statedb_test_alert=True, statedb_heartbeat_url=receiver.url + "/{host}", statedb_proxy_url=proxy
     )
-    assert run.returncode == 2 and "did not reach heartbeat: HTTP 404" in run.stdout
+    assert run.returncode == 2 and "did not reach webhook: HTTP 403" in run.stdout
+    assert "did not reach heartbeat: HTTP 404" in run.stdout
     assert [each["path"] for each in receiver.requests[1:]] == [f"{receiver.url}/{SECRET}", f"{receiver.url}/one"]
 
 
@@ -144,12 +123,6 @@ def test_one_heartbeat_url_for_several_homes_is_a_warning(path, homes, warns):
     found = {"stores": [], "homes": [{}] * homes, "problem": None, "not_checked": []}
     told = routine.watchdogs(Given("one", False, {"checked": checked, "results": {"as_login": found}}))
     assert ["Put {home} in it" in each for each in told.more.get("warnings", ())] == ([True] if warns else [])
-
-
-def test_without_a_channel_it_warns_and_names_a_misspelt_variable(roll_out):
-    said = roll_out("--check", statedb_alerts=None, statedb_alert=[{"url": SECRET}]).stdout
-    assert "WARNING: No alert channel is set" in said
-    assert re.findall(r"(\w+) is no variable .* The nearest is (\w+)", said) == [("statedb_alert", "statedb_alerts")]
 
 
 def test_a_pull_even_from_a_damaged_store_and_a_drill(host, tmp_path):

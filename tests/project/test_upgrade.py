@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 
 from testbed.hermes import hermes_python
 from tests.support import releases
@@ -20,7 +21,9 @@ def released_module(built_once):
     return releases.modules_of("0.1.0", built_once)
 
 
-def test_one_rollout_upgrades_the_watchdogs_and_they_keep_their_memory(released_module, host, receiver, tmp_path):
+def test_one_rollout_upgrades_the_watchdogs_and_they_keep_their_memory(
+    released_module, host, receiver, tmp_path, capsys
+):
     settings = {"scheduler": "none", "watchdog_dir": str(tmp_path / "jobs"), "disk_reserve": "1MB"}
     settings["alerts"] = [{"type": "webhook", "url": f"{receiver.url}/hook"}]
     program = released_module("statedb_watchdog", hermes_home=str(host.home), **settings)["program"]
@@ -32,6 +35,8 @@ def test_one_rollout_upgrades_the_watchdogs_and_they_keep_their_memory(released_
     append(host.home / "logs" / "errors.log", log_line("file is not a database"))
     assert statedb("run").returncode == 2 and statedb("--version").returncode == 3
     before, snapshots = json.loads(memory.read_text()), names(host.home / "state-db-snapshots")
+    assert main.main(["status", "--config", str(memory.with_name("config.json"))]) == 2
+    assert f"statedb.pyz heal {host.home}" in capsys.readouterr().out
 
     rollout = host.play("watchdogs", **{f"statedb_{name}": value for name, value in settings.items()})
 

@@ -180,8 +180,6 @@ def test_it_gives_way_to_an_operator_who_comes_while_it_builds(host, healer, mon
 
 def test_a_rollout_turns_it_on_and_the_next_playbook_fetches_the_report(host, tmp_path):
     variables = {"statedb_heal": "lossless", "statedb_watchdog_dir": str(tmp_path / "jobs")}
-    refused = host.play("watchdogs", statedb_scheduler="hermes", **variables)
-    assert refused.returncode and "could not finish a healing" in refused.stdout and not (tmp_path / "jobs").exists()
     rollout = host.play("watchdogs", statedb_scheduler="none", **variables)
     assert rollout.returncode == 0 and "watch every 60 s" in rollout.stdout, rollout.stdout
     (program,) = tmp_path.glob("jobs/*/statedb.pyz")

@@ -88,6 +88,7 @@ def test_freshness_and_the_metrics_show_the_newest_restorable_moment(chats, jobs
     assert jobs.events("freshness", due=True) == [("all_clear", "snapshots")]
 
 
+@pytest.mark.slow
 def test_the_first_increment_and_the_first_snapshots_may_start_together(store, receiver):
     """As they do when a profile appears between two ticks."""
     watchdog = Watchdog(store.parent, receiver)

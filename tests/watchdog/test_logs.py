@@ -167,15 +167,15 @@ def test_half_a_line_waits_for_its_end_and_binary_junk_is_passed(reader):
 
 
 @pytest.mark.slow
-def test_500000_matching_lines_are_one_alert_in_bounded_memory(watchdog):
+def test_100000_matching_lines_are_one_alert_in_bounded_memory(watchdog):
     """The job may have less memory than the log is long."""
     log = watchdog.home / "logs" / "errors.log"
-    append(log, log_line(f"{FAILED}, writing 'my private words'".ljust(160)) * 500_000)
+    append(log, log_line(f"{FAILED}, writing 'my private words'".ljust(900)) * 100_000)
     limit = 80 << 20
     assert log.stat().st_size > limit
     run = statedb(
         "run", "watch", "--config", watchdog.save(), preexec_fn=lambda: setrlimit(RLIMIT_DATA, (limit, limit))
     )
     (alert,) = watchdog.run("watch")
-    assert run.returncode == 2 and "500,000 new lines in logs/errors.log" in alert["text"]
+    assert run.returncode == 2 and "100,000 new lines in logs/errors.log" in alert["text"]
     assert "private" not in str(alert) + run.stdout and (watchdog.folder / "memory.json").stat().st_size < 5000

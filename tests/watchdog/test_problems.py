@@ -23,6 +23,7 @@ from tests.support.watchdog import Watchdog
 ALERT, OVER = [("alert", "store")], [("all_clear", "store")]
 
 
+@pytest.mark.slow
 def test_a_healthy_home_is_silent_and_its_store_untouched(watchdog, store):
     before = store.read_bytes()
     assert watchdog.run() == watchdog.run() == watchdog.remarks == []
@@ -30,25 +31,31 @@ def test_a_healthy_home_is_silent_and_its_store_untouched(watchdog, store):
     assert sorted(os.listdir(watchdog.home)) == ["state-db-snapshots", "state.db"]
 
 
-def wipe_and_use(store):
+@pytest.fixture
+def young(built_once):
+    """What Hermes has stored soon after a wipe."""
+    return built_once("young", lambda folder: fill(folder, sessions=2, messages=10)) / "state.db"
+
+
+def wipe_and_use(store, young):
     store.unlink()
-    fill(store.parent, sessions=2, messages=10)
+    shutil.copy(young, store)
 
 
 @pytest.mark.parametrize(
     ("fault", "seen_by", "words"),
     [
-        (lambda store: incident.damage(store, tables=[]), "health", "messages_fts_trigram_data has"),
-        (lambda store: run_sql(store, "INSERT INTO state_meta VALUES ('fts_stale', '1')"), "watch", "fts_stale"),
-        (lambda store: destroy(store, [1]), "watch", "header"),
-        (lambda store: store.unlink(), "watch", "is missing"),
+        (lambda store, _: incident.damage(store, tables=[]), "health", "messages_fts_trigram_data has"),
+        (lambda store, _: run_sql(store, "INSERT INTO state_meta VALUES ('fts_stale', '1')"), "watch", "fts_stale"),
+        (lambda store, _: destroy(store, [1]), "watch", "header"),
+        (lambda store, _: store.unlink(), "watch", "is missing"),
         (wipe_and_use, "watch", "ids have fallen to 10"),
     ],
 )
-def test_a_fault_of_the_store(watchdog, store, fault, seen_by, words):
+def test_a_fault_of_the_store(watchdog, store, young, fault, seen_by, words):
     sound = store.read_bytes()
     watchdog.run()
-    fault(store)
+    fault(store, young)
     (alert,) = watchdog.run(seen_by)
     assert words in alert["text"] and alert["command"] == "ansible-playbook hermes_ops.statedb.recover --limit one"
     assert watchdog.run() == []
@@ -58,13 +65,13 @@ def test_a_fault_of_the_store(watchdog, store, fault, seen_by, words):
 
 
 @pytest.mark.parametrize("fault", ["damaged", "wiped", "deleted WAL", "search"])
-def test_only_a_good_snapshot_rotates_others_out(watchdog, store, fault):
+def test_only_a_good_snapshot_rotates_others_out(watchdog, store, young, fault):
     watchdog.configure(snapshot_keep=1, lean_keep=1)
     for name in ("old", "older", "old-lean", "older-lean"):
         plant(watchdog.snapshots, name, hours=99 if "older" in name else 30, store=store, highest_message_id=100)
     before = digests(watchdog.snapshots)
     if fault == "wiped":
-        wipe_and_use(store)
+        wipe_and_use(store, young)
     elif fault != "deleted WAL":
         incident.damage(store, tables=["sessions"] * (fault == "damaged"))
     with holding(store) if fault == "deleted WAL" else closing(open(os.devnull)):
@@ -186,14 +193,17 @@ def test_profiles_that_come_and_go(watchdog, store):
     assert [watchdog.events("watch"), watchdog.events("watch")] == [[("notice", "store")], []]
 
 
-def test_a_home_that_is_deleted_whole(watchdog):
+def test_a_home_that_is_deleted_whole(watchdog, young):
     shutil.rmtree(watchdog.home)
     assert ALERT[0] in watchdog.events() and not watchdog.home.exists() and not watchdog.remarks
-    fill(watchdog.home, sessions=2, messages=5)
+    watchdog.home.mkdir()
+    shutil.copy(young, watchdog.home)
     assert ("notice", "store") in watchdog.events("watch") and watchdog.events("watch") == []
 
 
-def test_a_store_that_is_put_back_by_hand(watchdog, inline):
+def test_a_store_that_is_put_back_by_hand(store, receiver, inline):
+    watchdog = Watchdog(shutil.copy(inline.newest, store).parent, receiver)
+    watchdog.run("watch")
     watchdog.replace_store(inline.older.read_bytes())
     assert [watchdog.events("watch"), watchdog.events("watch")] == [[("notice", "store")], []]
 

@@ -21,7 +21,6 @@ def test_three_days_of_ticks_across_a_change_of_the_clocks(watchdog, monkeypatch
         patch.setenv("TZ", zone)
         time.tzset()
         patch.setattr(time, "time", lambda: now[0])
-        patch.setattr(os, "fsync", lambda _: None)
         patch.setattr(
             copy_jobs, "run", lambda _, jobs, **__: runs.append((time.strftime("%H:%M", time.gmtime(now[0])), jobs))
         )
