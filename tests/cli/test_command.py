@@ -1,25 +1,37 @@
 """The statedb command: its exit statuses, its JSON, and its words."""
 
+import io
 import json
 import os
 import pty
 import re
+import select
 import shlex
 import shutil
-import subprocess
+from contextlib import redirect_stderr, redirect_stdout
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import progress
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 
 from testbed import incident
 from testbed.hermes import hermes_python
 from tests.support.holders import holding
-from tests.support.stores import STATEDB, destroy, digests, statedb, tree
+from tests.support.stores import destroy, digests, statedb, tree
+
+
+def here(*arguments):
+    """Returns the exit status of the command, without the start of an interpreter."""
+    try:
+        return main.main([*map(str, arguments), f"--hermes-python={hermes_python()}"])
+    except SystemExit as ended:
+        return ended.code
 
 
 def verdict_of(*arguments):
-    run = statedb(*arguments, "--json")
-    return run.returncode, json.loads(run.stdout)["verdict"]
+    with redirect_stdout(io.StringIO()) as output:
+        status = here(*arguments, "--json")
+    return status, json.loads(output.getvalue())["verdict"]
 
 
 def test_probe_exits_as_its_verdict_says(store):
@@ -31,14 +43,17 @@ def test_probe_exits_as_its_verdict_says(store):
     assert verdict_of("probe", store.parent / "no" / "state.db") == (3, "unknown")
 
 
-def test_findings_refusals_and_errors_have_codes_in_json(store):
+def test_findings_refusals_and_errors_have_codes_in_json(store, capsys, monkeypatch):
     def answer(*arguments):
-        return json.loads(statedb(*arguments, "--json", cwd=store.parent).stdout)
+        here(*arguments, "--json")
+        return json.loads(capsys.readouterr().out)
 
+    monkeypatch.chdir(store.parent)
     destroy(store, tree(store, "messages").leaves[:1])
     assert [each["code"] for each in answer("probe", store, "--quick")["findings"]] == ["pages_damaged"]
     assert answer("recover", "--source", store, "--output", "new.db")["code"] == "needs_consent"
-    assert answer("snapshot", store)["code"] == "store_unsound"
+    unsound = answer("snapshot", store)
+    assert unsound["code"] == "store_unsound" and "recover" in [each["operation"] for each in unsound["next_steps"]]
     assert answer("probe", "no/state.db")["code"] == "bad_path"
 
 
@@ -102,35 +117,31 @@ def test_recover_writes_a_partial_output_only_when_allowed(store, inline, tmp_pa
         (["probe", "state.db", "--depth", "deep"], "invalid choice"),
     ],
 )
-def test_bad_input_names_its_cause_and_changes_nothing(store, arguments, message):
+def test_bad_input_names_its_cause_and_changes_nothing(store, capsys, monkeypatch, arguments, message):
     before = digests(store.parent)
-    run = statedb(*arguments, cwd=store.parent)
-    assert run.returncode == 3 and message in run.stderr and "Traceback" not in run.stderr
+    monkeypatch.chdir(store.parent)
+    assert here(*arguments) == 3 and message in capsys.readouterr().err
     assert digests(store.parent) == before
 
 
 @pytest.mark.slow
-def test_progress_shows_on_a_terminal_and_nowhere_else(incident_home, tmp_path):
-    ours, theirs = pty.openpty()
-    command = [
-        STATEDB,
-        "recover",
-        "--source",
-        incident_home / "state.db",
-        "--output",
-        tmp_path / "new.db",
-        "--hermes-python",
-        hermes_python(),
-    ]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs) as child:
-        os.close(theirs)
-        shown = b""
-        with pytest.raises(OSError):  # how a terminal says that its other end is closed
-            while True:
-                shown += os.read(ours, 4096)
-    os.close(ours)
-    assert child.returncode == 0 and re.search(rb"\r\x1b\[K +\d+ s  reading pages \d+%", shown)
-    assert statedb("probe", incident_home, "--quick").stderr == ""
+def test_progress_shows_on_a_terminal_and_nowhere_else(store, tmp_path, monkeypatch):
+    (ours, theirs), shown, stages, text = pty.openpty(), bytearray(), [], progress.text
+
+    def waiting_to_be_seen(*update):
+        """The work goes on only once its first stage is on the screen, however short that is."""
+        while stages and not re.search(rb"\r\x1b\[K +\d+ s  " + re.escape(stages[0].encode()), shown):
+            assert select.select([ours], [], [], 60)[0], shown
+            shown.extend(os.read(ours, 4096))
+        stages.append(text(*update))
+        return stages[-1]
+
+    monkeypatch.setattr(progress, "text", waiting_to_be_seen)
+    monkeypatch.setattr(progress, "_listeners", [])
+    with open(ours, "rb"), open(theirs, "w") as screen, redirect_stderr(screen):
+        assert here("recover", "--source", store, "--output", tmp_path / "new.db") == 0
+    assert stages[0].encode() in shown and text("reading pages", 1, 4) == "reading pages 25%"
+    assert statedb("probe", store).stderr == ""
 
 
 def test_probe_of_all_profiles_gives_the_worst_verdict(store):

@@ -2,6 +2,7 @@
 
 import os
 import random
+from contextlib import nullcontext
 
 import pytest
 
@@ -45,10 +46,16 @@ def test_the_judge_of_syncs_sees_each_omission():
     assert [len(list(unsynced(steps[:at] + steps[at + 1 :]))) for at in (9, 1, 3)] == [0, 1, 1]
 
 
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    with Harness(tmp_path_factory.mktemp("crashes"), with_hermes=False) as harness:
+        yield harness
+
+
 @pytest.mark.parametrize("operation", OPERATIONS)
-def test_a_sample_of_steps_fails(tmp_path, operation):
+def test_a_sample_of_steps_fails(plain, tmp_path, operation):
     # The others swap and start as a recovery does, so that one alone pays for Hermes' start-up.
-    with Harness(tmp_path, with_hermes=operation == "recover") as harness:
+    with Harness(tmp_path, like=plain) if operation == "recover" else nullcontext(plain) as harness:
         whole = harness.trial(operation)
         assert whole["problem"] is None and list(unsynced(whole["steps"])) == []
         naming = [
@@ -66,13 +73,12 @@ def test_a_sample_of_steps_fails(tmp_path, operation):
             assert len(result["steps"]) >= min(step, naming[-1] // 2)
 
 
-def test_caught_up_rows_that_cannot_reach_the_new_file_call_the_swap_off(tmp_path):
-    with Harness(tmp_path, with_hermes=False) as harness:
-        steps = harness.trial("recover")["steps"]
-        writes = [at for at, (call, path, _) in enumerate(steps, 1) if call == "write" and path.endswith("/.new.db")]
-        assert writes
-        for step in {writes[0], writes[-1]}:  # while Hermes runs, and at the stop
-            assert harness.trial("recover", step, "EIO")["problem"] is None
+def test_caught_up_rows_that_cannot_reach_the_new_file_call_the_swap_off(plain):
+    steps = plain.trial("recover")["steps"]
+    writes = [at for at, (call, path, _) in enumerate(steps, 1) if call == "write" and path.endswith("/.new.db")]
+    assert writes
+    for step in {writes[0], writes[-1]}:  # while Hermes runs, and at the stop
+        assert plain.trial("recover", step, "EIO")["problem"] is None
 
 
 def test_some_rounds_of_random_damage_under_a_live_writer(tmp_path):

@@ -40,15 +40,16 @@ def test_a_made_up_id_counter_does_not_come_back_at_the_catch_up(host):
 
 def test_an_edit_deep_in_a_long_value_under_a_destroyed_root(host):
     run_sql(host.store, "UPDATE sessions SET system_prompt = printf('%.20000c', 'x')")
+    chosen = column(host.store, "SELECT rowid FROM sessions ORDER BY rowid")[4]
     root, sound = tree(host.store, "sessions").interior[0], host.store.read_bytes()
     destroy(host.store, [root])
     prepared = host.prepare()
     host.store.write_bytes(sound)
     edited = "substr(system_prompt, 1, 10000) || 'EDIT' || substr(system_prompt, 10005)"
-    run_sql(host.store, f"UPDATE sessions SET system_prompt = {edited} WHERE rowid = 5")
+    run_sql(host.store, f"UPDATE sessions SET system_prompt = {edited} WHERE rowid = {chosen}")
     destroy(host.store, [root])
     assert host.commit(prepared)["outcome"] == "recovered"
-    assert column(host.store, "SELECT rowid FROM sessions WHERE system_prompt GLOB '*EDIT*'") == [5]
+    assert column(host.store, "SELECT rowid FROM sessions WHERE system_prompt GLOB '*EDIT*'") == [chosen]
 
 
 def test_a_rollback_keeps_a_second_compaction_in_order_and_what_an_upgrade_added(host):

@@ -11,7 +11,7 @@ import sys
 from testbed.hermes import hermes_python
 from tests.support.conversations import hold, leaves_with, said, save
 from tests.support.holders import holding
-from tests.support.host import Host
+from tests.support.host import Host, ansible
 from tests.support.stores import STATEDB, destroy, digests, statedb
 
 
@@ -117,8 +117,11 @@ def test_two_profiles_with_deleted_files_in_one_process_are_healed_together(chat
 
 def test_the_watchdogs_program_has_it_and_knows_where_the_copies_are(chats, tmp_path):
     with Host(chats.parent) as host:
-        folders = {"statedb_watchdog_dir": str(tmp_path / "jobs"), "statedb_snapshot_dir": str(tmp_path / "copies")}
-        assert host.play("watchdogs", statedb_scheduler="none", **folders).returncode == 0
+        options = f"hermes_home={host.home} hermes_python={hermes_python()} scheduler=none"
+        options += f" watchdog_dir={tmp_path}/jobs snapshot_dir={tmp_path}/copies"
+        module = ("-m", "hermes_ops.statedb.statedb_watchdog", "-a", options)
+        installed = ansible("ansible", "localhost", "-e", f"ansible_python_interpreter={sys.executable}", *module)
+        assert installed.returncode == 0, installed.stdout
         (program,), wanted = tmp_path.glob("jobs/*/statedb.pyz"), said(chats)
         subprocess.run([sys.executable, program, "run", "increment"], check=True)
         chats.write_bytes(b"")

@@ -166,7 +166,7 @@ class Host:
         controls = Controls((), self.stop_command, self.start_command)
         wanted = Wanted(python=str(options.get("python") or hermes_python()))
         chosen = {name: value for name, value in options.items() if name != "python"}
-        settings = Settings(**{"controls": controls, "settle_seconds": 0.5, "host_name": "one", **chosen})
+        settings = Settings(**{"controls": controls, "settle_seconds": 0, "host_name": "one", **chosen})
         return discovery.store_at(str(self.store), wanted), settings
 
     def _is_writer(self, pid):

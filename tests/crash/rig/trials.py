@@ -234,7 +234,7 @@ def _workers_of(pid: int) -> bool:
     """Those that a killed run has left. They end at their next step."""
     for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
         with suppress(OSError):
-            if b"class Engine" in Path(f"/proc/{child}/cmdline").read_bytes():
+            if b".serve(job)" in Path(f"/proc/{child}/cmdline").read_bytes():
                 return True
     return False
 

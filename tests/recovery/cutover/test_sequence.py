@@ -128,7 +128,8 @@ def test_consent_is_asked_again_for_messages_lost_after_the_capture(host):
     result = host.commit(prepared)
     assert result["outcome"] == "failed" and "statedb_accept_loss=" in result["msg"], result["msg"]
     assert "The old store is in place" in result["msg"] and host.store.read_bytes() == before
-    assert result["code"] == "needs_consent"
+    assert result["code"] == "needs_consent" and result["cause"].startswith("The store changed after its capture")
+    assert [list(each["options"]) for each in result["next_steps"] if each["operation"] == "again"] == [["accept_loss"]]
 
 
 def test_commits_of_a_killed_writer_are_kept_and_its_wal_moves_aside(host):
@@ -198,7 +199,7 @@ def test_an_old_unfinished_journal_neither_hides_new_damage_nor_names_a_path(hos
 
 
 def test_a_holder_that_outlasts_the_stop_gets_hermes_started_again(host, monkeypatch):
-    monkeypatch.setattr(downtime, "_EXIT_PATIENCE", 2)
+    monkeypatch.setattr(downtime, "_EXIT_PATIENCE", 1)
     host.damage_unseen()
     host.start()
     inode = host.store.stat().st_ino
@@ -281,8 +282,8 @@ def test_the_sequence_ends_well_when_its_caller_dies(host):
     host.assert_no_commit_lost()
 
 
-@pytest.mark.parametrize("step", ["stop", "start"])
-def test_a_killed_sequence_is_finished_by_the_next_run(host, step):
+@pytest.mark.parametrize(("step", "by_playbook"), [("stop", False), ("start", True)])
+def test_a_killed_sequence_is_finished_by_the_next_run(host, step, by_playbook):
     host.damage_unseen()
     host.start()
     prepared = host.prepare()
@@ -298,47 +299,34 @@ def test_a_killed_sequence_is_finished_by_the_next_run(host, step):
     wait_for(lambda: not host.store.with_name("state.db-wal").exists())
     host.stop_command, host.start_command = commands
 
-    run = host.play("recover")
+    if by_playbook:
+        run = host.play("recover")
+        assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
+    else:
+        assert host.recover()["outcome"] == "recovered"
 
-    assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
     host.wait_for_commits()
     host.assert_no_commit_lost()
     host.assert_healthy()
 
 
-def kill_during_a_slow_start(host):
-    """Returns a file that appears once the start command has begun Hermes."""
+def test_a_hermes_that_is_still_starting_is_not_started_again_though_a_look_misses_it(host, monkeypatch):
     host.damage_unseen()
     host.start()
     prepared = host.prepare()
-    start, pid = host.start_command, host.outside / "sequence-pid"
-    late = f"(sleep 8; {start}; touch {shlex.quote(str(pid))}.late) >/dev/null 2>&1 &"
-    host.start_command = f"{late} echo $PPID > {shlex.quote(str(pid))}; sleep 5"
+    start, begun = host.start_command, host.outside / "begun"
+    late = f"(sleep 3; {start}; touch {shlex.quote(str(begun))}) >/dev/null 2>&1 &"
+    host.start_command, pid, go = pause_in(host, late)
     caller = commit_elsewhere(host, prepared)
     for each in (caller.pid, int(wait_for(lambda: pid.exists() and pid.read_text()))):
         os.kill(each, signal.SIGKILL)
     caller.wait()
+    go.touch()
     host.start_command = start
-    return pid.with_suffix(".late")
-
-
-def test_a_hermes_that_is_still_starting_is_not_started_again(host):
-    begun = kill_during_a_slow_start(host)
-
-    run = host.play("recover")
-
-    assert run.returncode == 0 and "Recovered: " in run.stdout, run.stdout
-    wait_for(begun.exists)
-    assert len(host.pids) == 2
-    host.wait_for_commits()
-
-
-def test_a_start_that_one_look_at_the_processes_misses_is_not_repeated(host, monkeypatch):
-    begun = kill_during_a_slow_start(host)
     is_starting, sees = service_discovery.is_starting, itertools.cycle((False, True))
     monkeypatch.setattr(service_discovery, "is_starting", lambda *arguments: next(sees) and is_starting(*arguments))
 
-    host.prepare()
+    assert host.prepare()["outcome"] == "recovered"
 
     wait_for(begun.exists)
     assert len(host.pids) == 2

@@ -74,7 +74,7 @@ def test_the_swap_waits_for_a_repair_that_began_at_the_stop(host):
     host.damage_unseen()
     host.start()
     taken, inode = host.outside / "inode-at-the-end", host.store.stat().st_ino
-    repair = f"touch {taken}; sleep 4; stat -c %i {host.store} > {taken}"
+    repair = f"touch {taken}; sleep 2; stat -c %i {host.store} > {taken}"
     host.stop_command += (
         f"; flock {host.store}{repair_locks.SUFFIXES[1]} sh -c '{repair}' & until [ -e {taken} ]; do sleep 0.1; done"
     )

@@ -42,13 +42,13 @@ def test_two_generations_under_the_real_gateway(host):
             with Puppet(host.home) as new:
                 texts += new.write("puppet-new", 25)
                 new.close()
-            run = host.play("recover")
-            assert run.returncode == 0 and old.process.wait() == -signal.SIGKILL, run.stdout
+            result = host.recover()
+            assert result["outcome"] == "recovered" and old.process.wait() == -signal.SIGKILL, result["summary"]
         assert len(texts) == 50 and sorted(written(host.store).values()) == sorted(texts)
         assert before.items() <= judge.read_rows(host.store)["messages"].items()
         probe = statedb("probe", host.store)
         assert probe.returncode == 0 and "1 holder" in probe.stdout
-        assert "changed=0" in host.play("recover").stdout
+        assert not host.prepare()["changed"]
     finally:
         subprocess.run(host.stop_command, shell=True, env=environment, check=True)
 

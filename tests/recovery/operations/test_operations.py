@@ -4,8 +4,11 @@ import json
 import os
 import shutil
 import time
+from operator import attrgetter
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import build
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations import request
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import report as reports
 
 from testbed import incident, judge, later_hermes
@@ -37,6 +40,11 @@ def changes_nothing(host, operation, **options):
 
 def conversations(store):
     return sorted(query(store, "SELECT session_id, timestamp, role, CAST(content AS BLOB) FROM messages"), key=repr)
+
+
+@pytest.mark.parametrize("operation", request.OPERATIONS.values(), ids=lambda each: each.name)
+def test_each_operation_has_its_builder(operation):
+    assert callable(attrgetter(operation.builder)(build.operations))
 
 
 def test_restore_shows_the_loss_needs_consent_and_can_be_undone(host, inline):
@@ -142,7 +150,7 @@ def test_merge_gives_the_incidents_operator_the_messages_of_the_corrupt_file(hos
 
 def test_merge_brings_back_a_deleted_conversation_under_its_own_ids(host, inline):
     taken = snapshot(host.store)["snapshot"]
-    (session,) = column(host.store, "SELECT session_id FROM messages WHERE id = 200")
+    (session,) = column(host.store, "SELECT session_id FROM messages WHERE id = 100")
     run_sql(
         host.store,
         "".join(f"DELETE FROM {name} WHERE session_id = '{session}';" for name in ("messages", "session_model_usage")),
@@ -219,8 +227,8 @@ def test_reset_of_a_store_that_nothing_can_read(host, state):
 
 
 def test_compaction_under_a_live_writer_and_none_without_gain(host):
-    fill(host.home, sessions=60, messages=2500)
-    run_sql(host.store, "DELETE FROM messages WHERE id > 300")
+    fill(host.home, sessions=40, messages=900)
+    run_sql(host.store, "DELETE FROM messages WHERE id > 100")
     size, before = host.store.stat().st_size, conversations(host.store)
     host.start()
     result = done(host, "compact")
@@ -236,8 +244,8 @@ def test_compaction_under_a_live_writer_and_none_without_gain(host):
 
 @pytest.mark.parametrize("behaviour", ["converts", "loses rows"])
 def test_compaction_through_a_stand_in_for_optimize_storage(host, tmp_path, behaviour):
-    fill(host.home, sessions=40, messages=1500)
-    run_sql(host.store, "DELETE FROM messages WHERE id > 900")
+    fill(host.home, sessions=40, messages=600)
+    run_sql(host.store, "DELETE FROM messages WHERE id > 200")
     python = later_hermes.make(tmp_path / "later", "DELETE FROM messages WHERE id = 9" * (behaviour != "converts"))
     before = conversations(host.store)
     result = done(host, "compact", python=python)
