@@ -1,4 +1,4 @@
-"""Declares each setting once, as a dataclass field. Its Ansible module option is derived from that field."""
+"""Declares each setting once, as a dataclass field. Its module option is derived from that field."""
 
 from __future__ import annotations
 
@@ -26,5 +26,5 @@ def values_for(record: Any, given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def names(values: Iterable[str] | None, _: str = "") -> list[str]:
-    """Strips each name, because Ansible splits `a, b` at the comma and keeps the space."""
+    """Strips each name, because a list that is typed as `a, b` is split at the comma and keeps the space."""
     return [value.strip() for value in values or () if value.strip()]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import TypedDict
 
@@ -88,11 +87,3 @@ def laid_out(summary: list[str], steps: Iterable[WordedStep], wording: Wording, 
         else:
             lines.append(line)
     return lines
-
-
-def split(message: str, command: str) -> tuple[str, str, str]:
-    """Split a message from `objection` into the text before its command, the command, and the text after it."""
-    found = re.search(rf"{re.escape(command)} -e statedb_\w+=(?:'[^']*'|\S)+", message)
-    if not found:
-        return message, "", ""
-    return message[: found.start()].rstrip(), found[0], message[found.end() :].strip()

@@ -40,7 +40,6 @@ class Settings:
     end_foreign_holders: bool = False
     settle_seconds: float = declare(10, kind="float")
     start_timeout: float = declare(120, kind="float")
-    command: str = ""  # unused
     operation: str = RECOVER
     restore_from: str | None = None
     upload_label: str | None = None  # the uploaded copy's name on the workstation

@@ -15,10 +15,10 @@ from ...hermes.store import Store, Wanted
 from ...recovery import outcome, store_probe
 from ...watchdog import job_status
 from . import stores
-from .stores import Described
+from .stores import Described, HostSurvey
 
 
-def survey(wanted: Wanted, controls: Controls, depth: str, watchdog_dir: str | None) -> dict[str, object]:
+def survey(wanted: Wanted, controls: Controls, depth: str, watchdog_dir: str | None) -> HostSurvey:
     describe = partial(_describe, controls=controls, depth=depth, watchdog_dir=watchdog_dir)
     return stores.survey(wanted, lambda found: list(map(describe, found)))
 

@@ -13,12 +13,12 @@ from ...recovery import outcome, plan, store_probe
 from ...recovery.settings import Settings
 from ...watchdog import offsite_access
 from . import stores
-from .stores import Described
+from .stores import Described, HostSurvey
 
 NONE, QUICK, PLAN = "none", "quick", "plan"
 
 
-def survey(wanted: Wanted, settings: Settings, examine: str) -> dict[str, object]:
+def survey(wanted: Wanted, settings: Settings, examine: str) -> HostSurvey:
     def describe(found: list[Store]) -> list[Described]:
         if examine == PLAN and len(found) > 1:
             _require_one_store(found, settings)

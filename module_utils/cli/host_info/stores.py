@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypedDict, cast
 
 from ...errors import StatedbError
 from ...hermes import discovery, homes, launches
@@ -14,13 +14,29 @@ from ...host.accounts import Account, NeedsRoot
 from ...next_step import advice, step
 from ...recovery.store_probe import ever_had_a_store
 
-Described = Mapping[str, Any]  # what the module returns for one store
+Described = Mapping[str, object]  # what the module returns for one store; the fields depend on what was asked
+
+
+class FoundHome(TypedDict):
+    home: str
+    user: str
+    stores: list[str]
+
+
+class HostSurvey(TypedDict):
+    stores: list[Described]
+    homes: list[FoundHome]
+    needs_root: bool  # if so, survey the host again as root
+    problem: str | None
+    code: str | None
+    ran_as: str
+    not_checked: list[str]
+    warnings: list[str]
 
 
 def survey(
     wanted: Wanted, describe: Callable[[list[Store]], list[Described]], *, to_restore: bool = False
-) -> dict[str, object]:
-    """Describe each store on the host. If `needs_root` is true in the result, call this again as root."""
+) -> HostSurvey:
     found = discovery.find_homes(wanted.user, wanted.home)
     others = discovery.other_users(found, narrowed=bool(wanted.user or wanted.home))
     is_blind = processes.are_hidden() and not (wanted.user or wanted.home)
@@ -38,23 +54,29 @@ def survey(
     try:
         stores = _stores(mine, wanted, unseen)
     except StatedbError as error:
-        problem = {"problem": str(error), "code": error.code}
+        problem = error
     if was_slow and not _are_native(stores):
         containers.insist()
         return survey(wanted, describe, to_restore=to_restore)
     unseen += [f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.unanswered)]
-    always = {"ran_as": accounts.current().name, "not_checked": unseen, "warnings": _on_slow_engines(wanted)}
-    if problem:
-        return {"stores": [], "homes": [], "needs_root": needs_root, **problem, **always}
+    warnings = _on_slow_engines(wanted)
     # A restore keeps stores that never seem to have existed, since a lost disk leaves no trace of them.
     if not (to_restore and (wanted.profiles or len(stores) == 1)):
         stores = list(filter(ever_had_a_store, stores))
-    described = [{**facts, **_identify(store)} for store, facts in zip(stores, describe(stores))]
-    codes = [code for each in described for code in each.get("refusal_codes", ())]
+    described: list[Described] = [{**facts, **_identify(store)} for store, facts in zip(stores, describe(stores))]
+    codes = [code for each in described for code in cast("list[str]", each.get("refusal_codes", []))]
     if not accounts.is_root():
         needs_root |= NeedsRoot.code in codes or any(map(_shows_more_to_root, stores))
-    its_homes = [{"home": home, "user": account.name, "stores": _paths_in(home, account)} for home, account in mine]
-    return {"stores": described, "homes": its_homes, "needs_root": needs_root, "problem": None, "code": None, **always}
+    return HostSurvey(
+        stores=described,
+        homes=[] if problem else [_home(home, account) for home, account in mine],
+        needs_root=needs_root,
+        problem=str(problem) if problem else None,
+        code=problem.code if problem else None,
+        ran_as=accounts.current().name,
+        not_checked=unseen,
+        warnings=warnings,
+    )
 
 
 def _are_native(stores: list[Store]) -> bool:
@@ -119,10 +141,11 @@ def _leads_out_of_reach(store: Store, home: str) -> bool:
     return bool(discovery.as_in_its_container(store.account._replace(passages=()), root).passages)
 
 
-def _paths_in(home: str, account: Account) -> list[str]:
+def _home(home: str, account: Account) -> FoundHome:
     with account.acting():
         folders = homes.profiles(home).values()
-    return [os.path.realpath(os.path.join(folder, homes.STORE)) for folder in folders]
+    paths = [os.path.realpath(os.path.join(folder, homes.STORE)) for folder in folders]
+    return FoundHome(home=home, user=account.name, stores=paths)
 
 
 def _shows_more_to_root(store: Store) -> bool:
@@ -135,7 +158,7 @@ def _shows_more_to_root(store: Store) -> bool:
     return not store.runtime.is_hermes or any(launches.is_in_a_container(each.process) for each in scan.holders)
 
 
-def _identify(store: Store) -> dict[str, object]:
+def _identify(store: Store) -> Described:
     return {
         "path": store.path,
         "home": store.folder,

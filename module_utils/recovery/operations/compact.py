@@ -18,7 +18,7 @@ from ...salvage.formats import Report
 from ...salvage.options import Options
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
-from ...writer.blueprint import NAME_THE_INTERPRETER, Unbuildable, unbuildable_families
+from ...writer.blueprint import USE_HERMES_PYTHON, Unbuildable, unbuildable_families
 from ..diff import by_row
 from .request import NothingToDo, Request
 
@@ -34,7 +34,7 @@ def compact(state: str, request: Request, work: str) -> Report:
     with PageFile(state) as pages:
         for name in unbuildable_families(Database(pages).schema):
             cause = f"SQLite {sqlite3.sqlite_version} cannot build {name}, so the store would lose it."
-            raise Unbuildable(f"{cause} {NAME_THE_INTERPRETER}")
+            raise Unbuildable(cause, USE_HERMES_PYTHON)
     with disk.scratch(work) as home:
         copy = capture.whole_copy(state, os.path.join(home, homes.STORE))
         before = disk.file_size(copy)

@@ -115,6 +115,7 @@ def _as_text(name: str) -> str:
 
 
 def _decoded(message: dict[str, Any]) -> dict[str, Any]:
+    """A row's columns differ from one Hermes to the next."""
     with suppress(TypeError, ValueError):
         message["tool_calls"] = json.loads(message["tool_calls"])
     if isinstance(message["content"], str) and message["content"].startswith(_JSON_CONTENT):
