@@ -120,7 +120,7 @@ def _fitted(alert: Alert, limit: int, escape: Callable[[str], str] = str) -> str
     return escape(message.text(alert, lambda text: len(escape(text).encode("utf-16-le")) <= 2 * limit))
 
 
-class _BadSetting(StatedbError):
+class BadSetting(StatedbError):
     code = "bad_setting"
 
 
@@ -152,19 +152,19 @@ def parse(entries: Sequence[Mapping[str, object]]) -> list[Channel]:
         given = {name: str(value).strip() for name, value in entry.items() if value is not None and str(value).strip()}
         kind, place = given.pop("type", "").lower(), f"Entry {number} of {name_of('alerts')}"
         if kind not in KINDS:
-            raise _BadSetting(f"{place} needs a type: one of {', '.join(KINDS)}.")
+            raise BadSetting(f"{place} needs a type: one of {', '.join(KINDS)}.")
         required, optional = KINDS[kind][1:]
         if not set(required) <= given.keys() <= {*required, *optional}:
             may = f", and may have {' and '.join(optional)}" if optional else ""
-            raise _BadSetting(f"{place} is of type {kind}. It must have {' and '.join(required)}{may}, and no more.")
+            raise BadSetting(f"{place} is of type {kind}. It must have {' and '.join(required)}{may}, and no more.")
         if "url" in given:
             require_url(given["url"], f"The url in entry {number} of {name_of('alerts')}")
         if kind == "ntfy" and not urlsplit(given["url"]).path.strip("/"):
-            raise _BadSetting(f"{place} has a url without a topic. Give it as https://ntfy.sh/TOPIC.")
+            raise BadSetting(f"{place} has a url without a topic. Give it as https://ntfy.sh/TOPIC.")
         if not re.fullmatch(r"[!-~]*", given.get("token", "")):
-            raise _BadSetting(f"{place} has a token with a space or a special character. Copy it again.")
+            raise BadSetting(f"{place} has a token with a space or a special character. Copy it again.")
         if not re.fullmatch(r"[1-9][0-9]*", given.get("message_thread_id", "1")):
-            raise _BadSetting(f"{place} has a message_thread_id that is no number. It ends the topic's link.")
+            raise BadSetting(f"{place} has a message_thread_id that is no number. It ends the topic's link.")
         seen[kind] += 1
         channels.append({"name": kind if seen[kind] == 1 else f"{kind} {seen[kind]}", "type": kind, **given})
     return channels
@@ -177,4 +177,4 @@ def require_url(url: str, what: str) -> None:
     except ValueError:
         valid = False
     if not valid or not re.fullmatch(r"[!-~]+", url):
-        raise _BadSetting(f"{what} must start with https:// or http://, and hold no space. Copy it again.")
+        raise BadSetting(f"{what} must start with https:// or http://, and hold no space. Copy it again.")

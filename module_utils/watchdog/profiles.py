@@ -123,10 +123,8 @@ class Profile:
             record["no_store"] = "no_store" in outcome
             if not outcome:
                 record["succeeded"] = record.get("started", now)
-            evidence, remedy = (
-                f"{job}, profile {self.name}: {failure}",
-                self.config.on_host(*self.config.argv("run", job)),
-            )
+            evidence = f"{job}, profile {self.name}: {failure}"
+            remedy = self.config.on_host(*self.config.argv("run", job))
             failing = Sign(WARNING, f"the {job} job keeps failing", [evidence], remedy, steps=steps)
             found.note(JOBS, job, failing if record["failures"] >= FAILURES_TO_ALERT else None)
 

@@ -38,7 +38,7 @@ def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
             return True
         try:
             return any(due.of(profile, lane) for profile in found)
-        except (StatedbError, OSError):
+        except Exception:
             return True  # the lane will meet the error again, where it cannot stop the others
 
     lanes = ([job for job in members if job in jobs] for members in config.schedule.lanes.values())

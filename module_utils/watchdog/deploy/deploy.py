@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypedDict
 
 from ... import release
-from ...alerts.channels import HERMES
+from ...alerts.channels import HERMES, BadSetting
 from ...errors import StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store, Wanted, make
@@ -24,7 +24,6 @@ from ..state_file import Memory
 from . import heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
 from .changes import HostChanges
 from .install import INTERPRETER, Installed
-from .settings import BadSetting
 
 SCHEDULERS = (*install.SCHEDULERS, install.NONE)
 

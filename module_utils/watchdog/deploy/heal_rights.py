@@ -6,6 +6,7 @@ import os
 import re
 import zlib
 
+from ...alerts.channels import BadSetting
 from ...hermes import homes, service_discovery
 from ...hermes.services import Services
 from ...hermes.store import Store, Wanted, make
@@ -16,7 +17,6 @@ from ...next_step import Step, advice, name_of, step
 from ..config import CONFIG, HEAL, Config
 from ..paths import JobsFolder
 from .changes import HEADER, HostChanges, RolloutFailed
-from .settings import BadSetting
 
 FOLDER = "/etc/sudoers.d"
 

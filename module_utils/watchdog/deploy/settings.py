@@ -9,17 +9,13 @@ from typing import cast
 
 from ... import quantities
 from ...alerts import channels, heartbeat
-from ...errors import StatedbError
+from ...alerts.channels import BadSetting
 from ...next_step import name_of, step
 from ...setting import values_for
 from .. import config as configs
 from ..config import DAY, HEAL, HEALTH, INTERVALS, LOSSLESS, OFFSITE, SNAPSHOT, TIMES, WATCH, Config
 
 Variables = Mapping[str, object]  # by their names without the prefix
-
-
-class BadSetting(StatedbError):
-    code = "bad_setting"
 
 
 def parse(given: Variables, **facts: object) -> Config:

@@ -11,10 +11,12 @@ from ...alerts.message import WARNING
 from ...backups import rotation
 from ...backups.increments import take
 from ...backups.increments.take import NoChain, Taken
+from ...catalog.increments import chains
 from ...catalog.past.history import HEADLINES
 from ...catalog.past.lineage import WENT_BACK
 from ...errors import NoSpace, StatedbError, explain
 from ...host import disk, files
+from ...next_step import worded_by
 from ...recovery.journal import Journal
 from .. import problems
 from ..config import INCREMENT
@@ -80,7 +82,9 @@ def _tell(profile: Profile, result: Taken) -> None:
         advice = "The command below writes a copy of the store that has the earlier text. It changes nothing else."
         profile.send_notice(Sign(WARNING, "an old message has changed", [take.on_alterations(result), advice], remedy))
     if result["went_back"]:
-        profile.notify(HEADLINES[WENT_BACK], f"{result['went_back'][0].upper()}{result['went_back'][1:]}.")
+        with worded_by(config.at_workstation()):
+            message = next((each["message"] for each in reversed(chains.setbacks(profile.store))), result["went_back"])
+        profile.notify(HEADLINES[WENT_BACK], f"{message[0].upper()}{message[1:]}.")
     if result["broken"]:
         evidence = [f"{result['broken']}.", "The times after that cannot be restored. A new chain has been begun."]
         profile.send_notice(
