@@ -157,7 +157,9 @@ def a_long_job_holds_up_no_finding() -> None:
     with gate.open("w") as closed:
         fcntl.flock(closed, fcntl.LOCK_EX)
         _set_hermes_python(python)
-        wait_for(left.exists, "a check to begin")
+        wait_for(
+            lambda: left.exists() and job("health").get("started", 0) > job("health").get("finished", 0), "a check"
+        )
         _set_hermes_python(sys.executable)
         began = job("health")["started"]
         log_failure("default")
