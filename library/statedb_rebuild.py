@@ -88,15 +88,15 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import plan, steps
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import Origin
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import LostHost
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
 
 def work(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
     settings, wanted = operation.settings({**parameters, "restore_from": None}), options.wanted(parameters)
     assert wanted.offsite
-    origin = Origin.parse(parameters["rebuild_from"], wanted.offsite.host)
-    request = plan.Request(
+    origin = LostHost.parse(parameters["rebuild_from"], wanted.offsite.host)
+    request = plan.RebuildRequest(
         wanted, settings.controls, wanted.offsite, origin, parameters["restore_from"], settings.confirm
     )
     if parameters["step"] == steps.PLAN:

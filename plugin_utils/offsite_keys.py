@@ -18,7 +18,7 @@ from ..module_utils.errors import StatedbError
 from ..module_utils.host import accounts
 from ..module_utils.host.restic import Restic, Settings, WrongPassword
 from ..module_utils.host.restic_settings import HOST
-from ..module_utils.rebuild.origin import Origin
+from ..module_utils.rebuild.origin import LostHost
 
 _FILE_OF_A_REPOSITORY = re.compile(r"config|keys/[0-9a-f]{64}")
 
@@ -41,7 +41,7 @@ class Access:
     @cached_property
     def _settings(self) -> Settings:
         assert self.own_name
-        return self._typed.of_host(Origin.parse(self._rebuild_from, self.own_name).host)
+        return self._typed.of_host(LostHost.parse(self._rebuild_from, self.own_name).host)
 
     def for_the_host(self) -> str:
         own = self._settings

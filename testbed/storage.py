@@ -36,6 +36,17 @@ def s3(folder: Path) -> Iterator[str]:
         yield f"s3:http://127.0.0.1:{port}/bucket"
 
 
+def put_on_s3(folder: Path, address: str) -> None:
+    """Makes a folder of the bucket hold just these files. The server would not see a change behind its back."""
+    endpoint, _, path = address.removeprefix("s3:").partition("/bucket/")
+    login = [
+        f"--s3-access-key-id={S3_KEYS['AWS_ACCESS_KEY_ID']}",
+        f"--s3-secret-access-key={S3_KEYS['AWS_SECRET_ACCESS_KEY']}",
+    ]
+    flags = ["--config=", "--s3-provider=Rclone", f"--s3-endpoint={endpoint}", *login]
+    subprocess.run([_RCLONE, "sync", *flags, folder, f":s3:bucket/{path}"], env=S3_KEYS, check=True)
+
+
 @contextmanager
 def _serving(protocol: str, folder: Path, flags: list[str], **options: Any) -> Iterator[str]:
     folder.mkdir(exist_ok=True)

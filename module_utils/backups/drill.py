@@ -20,11 +20,14 @@ from ..hermes import runtime, selftest
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES, SESSIONS
 from ..host import disk
+from ..next_step import step
 from ..quantities import duration_text
 from ..salvage import recover
 from ..salvage.options import Options
 from ..text import counted
 from .offsite import whole_home
+
+_TAKE_ANOTHER = step("Run {health}, then {snapshot}.")
 
 
 class Drill(TypedDict):
@@ -51,14 +54,14 @@ def drill(store: Store) -> Drills:
     newest = {each["kind"]: each for each in good}
     if not (newest or store.offsite):
         raise StatedbError(
-            f"{folder} holds no good snapshot of {store.path}. Run hermes_ops.statedb.snapshot or "
-            "hermes_ops.statedb.watchdogs.",
+            f"{folder} holds no good snapshot of {store.path}.",
+            step("Run {snapshot} or {watchdogs}.", otherwise=step("Run {snapshot}.")),
             code="no_copy",
         )
     if not store.runtime.is_hermes:
         raise StatedbError(
-            "Hermes' interpreter was not found, and a drill proves nothing without it. "
-            "Name it with statedb_hermes_python or --hermes-python.",
+            "Hermes' interpreter was not found, and a drill proves nothing without it.",
+            step("Name it with {hermes_python}."),
             code="no_interpreter",
         )
     drills = [_of_snapshot(store, newest[kind]) for kind in (FULL, LEAN) if kind in newest]
@@ -98,15 +101,17 @@ def _of_increments(store: Store, folder: str) -> list[Drill]:
 
 def _off_the_host(store: Store) -> Drill:
     """The store at the top of a home stands for the home: its drill fetches the files and other databases too."""
-    key, facts = place.key_of(store), _drill(lambda: None, "the copy off the host", OFFSITE, {}, time.time())
-
-    def work() -> None:
+    key = place.key_of(store)
+    try:
         there, copies = place.listed(store)
         if not copies or key not in copies[-1].stores:
-            raise StatedbError(f"{there} has none of this store. Run hermes_ops.statedb.backup.", code="no_copy")
-        copy, span = copies[-1], copies[-1].stores[key]
-        facts["snapshot"], facts["age_seconds"] = f"{there} {copy.id[:8]}", max(0, round(time.time() - span.until))
-        facts["counts"] = {SESSIONS: span.sessions, MESSAGES: span.messages}
+            raise StatedbError(f"{there} has none of this store.", step("Run {backup}."), code="no_copy")
+    except (StatedbError, OSError) as error:
+        name, problem = "the copy off the host", str(explain(error))
+        return Drill(snapshot=name, kind=OFFSITE, counts={}, age_seconds=0, seconds=0, problem=problem)
+    copy, span = copies[-1], copies[-1].stores[key]
+
+    def work() -> None:
         with store.scratch() as scratch:
             if place.home_of(store) is store:
                 chosen = whole_home.Chosen(copy, {key: fetch.Offer(copy, span.until)}, fetch.FOREVER)
@@ -117,8 +122,8 @@ def _off_the_host(store: Store) -> Drill:
         if problems:
             raise StatedbError(f"It is not complete. {' '.join(problems)}", code="offsite_incomplete")
 
-    tried = _drill(work, "", OFFSITE, {}, 0)
-    return {**facts, "seconds": tried["seconds"], "problem": tried["problem"]}
+    counts = {SESSIONS: span.sessions, MESSAGES: span.messages}
+    return _drill(work, f"{there} {copy.id[:8]}", OFFSITE, counts, span.until)
 
 
 def _drill(work: Callable[[], None], name: str, kind: str, counts: dict[str, int], taken_at: float) -> Drill:
@@ -141,8 +146,7 @@ def restore_and_try(manifest: Manifest, increment: str | None = None, counts: di
     """Runs as the Hermes user, under Hermes' interpreter. An `increment` follows the snapshot, and has its `counts`."""
     if not manifests.is_intact(manifest):
         raise StatedbError(
-            "It does not match its checksum. Run hermes_ops.statedb.snapshot, and check this host's disk.",
-            code="bad_checksum",
+            "It does not match its checksum.", step("Run {snapshot}, and check this host's disk."), code="bad_checksum"
         )
     with disk.scratch(disk.work_folder(manifest["snapshot"])) as scratch:
         if increment or manifest.get("search") == "none":
@@ -150,7 +154,9 @@ def restore_and_try(manifest: Manifest, increment: str | None = None, counts: di
             # The checksum matches, so an odd value is not damage and `complete` is ignored. Hermes counts the rows.
             if not report["verified"]:
                 raise StatedbError(
-                    f"It cannot be made into a store: {' '.join(report['problems'])}.", code="not_verified"
+                    f"It cannot be made into a store: {' '.join(report['problems'])}.",
+                    _TAKE_ANOTHER,
+                    code="not_verified",
                 )
             path = os.path.join(scratch, recover.BUILT)
         else:
@@ -159,9 +165,7 @@ def restore_and_try(manifest: Manifest, increment: str | None = None, counts: di
         problem = hermes.in_home(scratch).call(selftest.read_and_search, path=path, counts=counts or manifest["counts"])
         problem = problem or hermes.in_home(scratch).call(selftest.write_and_search, path=path)["problem"]
     if problem:
-        raise StatedbError(
-            f"{problem}. Run hermes_ops.statedb.health, then hermes_ops.statedb.snapshot.", code="not_verified"
-        )
+        raise StatedbError(f"{problem}.", _TAKE_ANOTHER, code="not_verified")
 
 
 def _line(result: Drill) -> str:

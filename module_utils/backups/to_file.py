@@ -1,4 +1,4 @@
-"""statedb restore: writes the store as it was at some time into a new file. It never installs that."""
+"""Writes the store as it was at some time into a new file. It never installs that."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def restore(store: Store, wanted: str, output: str, sessions: Sequence[str] = ()
     output = os.path.abspath(store.account.expand(output))
     with store.account.acting():
         recover.require_free(output)
-    chosen = choice.choose(store, wanted, "--at")
+    chosen = choice.choose(store, wanted)
     donors = search_donors(store, chosen.source)
     with store.scratch(os.path.dirname(output)) as scratch:
         source = chosen.path(store, scratch)

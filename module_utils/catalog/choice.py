@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .. import dates
 from ..errors import StatedbError, explain
 from ..hermes.store import Store
+from ..next_step import name_of, step
 from . import archives, off_host
 from .increments import chains
 from .increments.chains import Gap
@@ -35,8 +36,8 @@ class Choice(NamedTuple):
         return f"{self.source} ({self.reason})" if self.reason else self.source
 
 
-def choose(store: Store, wanted: str, setting: str = "statedb_restore_from") -> Choice:
-    wanted = wanted.strip()
+def choose(store: Store, wanted: str) -> Choice:
+    wanted, setting = wanted.strip(), name_of("restore_from")
     with store.account.acting():
         ours = manifests.of_store(store)
         chosen = _by_name(store, wanted, ours)
@@ -61,10 +62,11 @@ def choose(store: Store, wanted: str, setting: str = "statedb_restore_from") -> 
     full = [each for each in ours if each["kind"] == manifests.FULL][-_LISTED:]
     names = [each.get("label") or os.path.basename(each["snapshot"]) for each in full]
     offer = f"Its full snapshots are {', '.join(names)}." if names else "It has no full snapshot."
-    elsewhere = "For a copy on the workstation, set statedb_restore_upload."
-    if setting.startswith("-"):
-        elsewhere = "statedb catalog lists every copy. If they are in another folder, name it with --dest."
-    raise StatedbError(" ".join([f"{cause}.", *gaps, offer, elsewhere]), code="no_copy")
+    elsewhere = step(
+        "For a copy on the workstation, set {restore_upload}.",
+        otherwise=step("{catalog} lists every copy. If they are in another folder, name it with {snapshot_dir}."),
+    )
+    raise StatedbError(" ".join([f"{cause}.", *gaps, offer]), elsewhere, code="no_copy")
 
 
 def later_off_the_host(store: Store) -> Remote | None:

@@ -12,6 +12,7 @@ from ..hermes import homes
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES, SESSIONS
 from ..host import disk, files
+from ..next_step import advice
 from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
@@ -30,7 +31,7 @@ INCIDENT, HERMES, OTHER = "incident", "hermes", "other"
 _HEADINGS = ("KIND", "TIME (UTC)", "SESSIONS", "MESSAGES", "SIZE", "CHECKED", "COPY")
 
 
-class Copy(TypedDict):
+class ListedCopy(TypedDict):
     kind: str
     path: str
     since: float | None  # only increments span a time
@@ -47,7 +48,7 @@ class Copy(TypedDict):
 class Catalog(TypedDict):
     format: int
     path: str
-    copies: list[Copy]
+    copies: list[ListedCopy]
     restorable_at: float | None
     not_checked: list[str]
     summary: list[str]
@@ -84,7 +85,7 @@ def of(store: Store) -> Catalog:
     }
 
 
-def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: int, problem: str | None) -> Copy:
+def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: int, problem: str | None) -> ListedCopy:
     return {
         "kind": kind,
         "path": path,
@@ -100,7 +101,7 @@ def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: 
     }
 
 
-def _snapshot(manifest: Manifest) -> Copy:
+def _snapshot(manifest: Manifest) -> ListedCopy:
     problem = manifest.get("suspect") if manifests.is_intact(manifest) else "it does not match its checksum"
     if not problem and not manifests.is_good(manifest):
         problem = "its time is in the future"
@@ -109,7 +110,7 @@ def _snapshot(manifest: Manifest) -> Copy:
     return {**copy, "label": manifest.get("label"), "pinned": bool(manifest.get("pinned"))}
 
 
-def _spans(chain: Chain) -> Iterator[Copy]:
+def _spans(chain: Chain) -> Iterator[ListedCopy]:
     """Yields the span that can be restored, and then the one after a gap, which only a recovery can draw on."""
     links = chain.links()
     last, until = chain.last_sound(links.whole), chain.certain_until(links)
@@ -125,11 +126,11 @@ def _spans(chain: Chain) -> Iterator[Copy]:
         yield {**copy, "since": until or links.gaps[0].since or None, "increments": count}
 
 
-def _off_the_host(store: Store) -> list[Copy]:
+def _off_the_host(store: Store) -> list[ListedCopy]:
     """One entry stands for all the uploads that begin at the same snapshot. They are not fetched, so not checked."""
     (there, sent), key = place.listed(store), place.key_of(store)
     spans = {each.stores[key].since: each for each in sent if key in each.stores}
-    found: list[Copy] = []
+    found: list[ListedCopy] = []
     for since, last in spans.items():
         span = last.stores[key]
         counts = {SESSIONS: span.sessions, MESSAGES: span.messages}
@@ -138,7 +139,7 @@ def _off_the_host(store: Store) -> list[Copy]:
     return found
 
 
-def _other(store: Store, name: str) -> Copy:
+def _other(store: Store, name: str) -> ListedCopy:
     path, member = archives.split(name)
     kind = OTHER
     if name.startswith(os.path.join(os.path.dirname(store.path), homes.INCIDENTS, "")):
@@ -163,9 +164,9 @@ def _counts(path: str) -> dict[str, int]:
     return {name: trees[name].cell_count for name in (SESSIONS, MESSAGES) if name in trees and not trees[name].holes}
 
 
-def _lines(store: Store, copies: list[Copy], restorable_at: float | None) -> list[str]:
+def _lines(store: Store, copies: list[ListedCopy], restorable_at: float | None) -> list[str]:
     if not copies:
-        return [f"{store.path} has no copy. To take one, run hermes_ops.statedb.snapshot."]
+        return [f"{store.path} has no copy. {advice('To take one, run {snapshot}.')}"]
     table = [list(_HEADINGS)]
     for each in copies:
         times = [dates.text_of(at).removesuffix(" UTC") for at in (each["since"], each["at"]) if at]
@@ -182,5 +183,5 @@ def _lines(store: Store, copies: list[Copy], restorable_at: float | None) -> lis
     if restorable_at:
         newest = f"The newest moment that can be restored is {dates.text_of(restorable_at)}."
     if sent := max((each["at"] or 0 for each in copies if each["kind"] == OFFSITE), default=0):
-        newest += f" Off the host, the newest is {dates.text_of(sent)}; hermes_ops.statedb.drill checks it."
+        newest += f" Off the host, the newest is {dates.text_of(sent)}; {advice('{drill} checks it.')}"
     return [f"The copies of {store.path}:", *aligned(table, to_the_right=range(2, 5)), newest]

@@ -5,31 +5,39 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
+from typing import TypedDict
 
 from .. import findings
 from ..backups.increments import take
 from ..backups.offsite import repository, send, upkeep
 from ..catalog.offsite import place
+from ..catalog.offsite.place import Place
 from ..catalog.snapshots import manifests
 from ..errors import StatedbError, explain
 from ..hermes import homes
 from ..hermes.store import Store
 from ..host import files
+from ..next_step import advice
 from ..recovery.journal import Journal
 from ..watchdog import offsite_access
 
 _PATIENCE = 3600  # for the job, if it is sending just now
-_PAST = {"make": "made", "add": "added", "remove": "removed"}
+
+
+class Foreseen(TypedDict):
+    changed: bool
+    summary: list[str]
+
+
+class Incomplete(send.Result):
+    failed: bool
+    code: str
+    msg: str
 
 
 def now(
-    store: Store,
-    excluded: Sequence[str],
-    watched: Sequence[str] = (),
-    keep: int | None = None,
-    *,
-    dry_run: bool,
-) -> dict[str, object]:
+    store: Store, excluded: Sequence[str], watched: Sequence[str] = (), keep: int | None = None, *, dry_run: bool
+) -> send.Result | Foreseen:
     """If only some profiles are `watched`, the stores of the others go as plain databases, as they do with the job."""
     home = place.home_of(store)
     assert home.offsite
@@ -37,7 +45,7 @@ def now(
     ready = repository.ready(home, dry_run=dry_run)
     if dry_run:
         changes = (*ready.changes, f"send {home.folder} to {ready.there}")
-        return {"changed": True, "summary": [f"would {each}" for each in changes]}
+        return Foreseen(changed=True, summary=[f"would {each}" for each in changes])
     with home.account.acting():
         profiles = {name: os.path.realpath(folder) for name, folder in homes.profiles(home.folder).items()}
     stores, problems, notes = {}, list[str](), list[str]()
@@ -46,29 +54,24 @@ def now(
             continue
         its = stores[place.key_for(name)] = home.sibling(folder)
         _take_increment(its, problems, notes)
-    result = send.send(home, stores, excluded, patience=_PATIENCE)
+    result = send.send(home, stores, excluded, patience=_PATIENCE, there=ready.there)
     problems += [f"{key} has no good snapshot, so it was not sent." for key in result["waiting"]] + result["problems"]
     ready.retire_old_keys(home, offsite_access.jobs_of(home.offsite, home.folder, home.account))
     if keep and not ready.is_new:
-        notes += _remove_old_copies(home, keep)
+        notes += _remove_old_copies(home, ready.there, keep)
     notes += [f"WARNING: {each}" for each in (*result["warnings"], *ready.warnings)]
-    made = [_done(each) for each in ready.changes]
-    failure = {"failed": True, "code": "offsite_incomplete", "msg": " ".join(problems)} if problems else {}
-    return {**result, **failure, "problems": problems, "warnings": [], "summary": [*made, *result["summary"], *notes]}
+    summary = [*ready.done, *result["summary"], *notes]
+    sent: send.Result = {**result, "problems": problems, "warnings": [], "summary": summary}
+    return Incomplete(**sent, failed=True, code="offsite_incomplete", msg=" ".join(problems)) if problems else sent
 
 
-def _done(change: str) -> str:
-    verb, _, rest = change.partition(" ")
-    return f"{_PAST[verb]} {rest}"
-
-
-def _remove_old_copies(home: Store, keep: int) -> list[str]:
+def _remove_old_copies(home: Store, there: Place, keep: int) -> list[str]:
     try:
-        lines = upkeep.run(home, keep)
+        lines = upkeep.run(home, keep, there=there)
     except (StatedbError, OSError) as error:
         return [f"WARNING: old copies could not be removed. {explain(error)}"]
     due = upkeep.why_due(home)
-    return [*lines, f"WARNING: {due} Run hermes_ops.statedb.maintenance."] if due else lines
+    return [*lines, f"WARNING: {due} {advice('Run {maintenance}.')}"] if due else lines
 
 
 def _take_increment(store: Store, problems: list[str], notes: list[str]) -> None:
@@ -83,10 +86,8 @@ def _take_increment(store: Store, problems: list[str], notes: list[str]) -> None
         return
     faults = [each["message"] for each in taken["findings"] if each["verdict"] != findings.UNKNOWN]
     if faults:
-        problems.append(
-            f"{store.path} has a fault ({faults[0]}), so its newest rows may be missing. Run "
-            "hermes_ops.statedb.recover."
-        )
+        remedy = advice("Run {recover}.")
+        problems.append(f"{store.path} has a fault ({faults[0]}), so its newest rows may be missing. {remedy}")
     # These are told only once, and this increment may be the one that sees them.
     told = (taken["went_back"], taken["broken"], taken["altered"] and take.on_alterations(taken))
     notes += [f"WARNING: {store.path}: {each}" for each in told if each]

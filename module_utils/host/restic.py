@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import StatedbError
+from ..next_step import name_of, step
 from . import accounts, mounts, programs, restic_errors
 from .accounts import Account
 from .restic_errors import Denied, Failed, Full, Locked, Missing, NoBucket, Unreachable, WrongPassword
@@ -36,10 +37,10 @@ _INCOMPLETE = 3
 _NO_FILE = "snapshot is empty"
 
 _OLDEST = (0, 14)
-_GET_ANOTHER = (
+_GET_ANOTHER = step(
     "Install restic 0.14 or later. Debian 12 and Ubuntu 24.04 have it, and RHEL has it in EPEL. Elsewhere, as on "
     "Debian 11, put the program from https://github.com/restic/restic/releases in /usr/local/bin, or name it with "
-    "statedb_restic_path."
+    "{restic_path}."
 )
 # Go ignores a file that is missing, and then blames the server's certificate.
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "RESTIC_CACERT", "RESTIC_TLS_CLIENT_CERT")
@@ -106,7 +107,7 @@ class Restic:
             if is_new:
                 failure = self._failure(words, 1, errors)
                 is_lasting = any(minutes or float(seconds or 0) > _LONGEST_WAIT for seconds, minutes in retries)
-                if is_lasting or type(failure) not in (Failed, Unreachable):
+                if is_lasting or failure.code not in (Failed.code, Unreachable.code):
                     raise failure
             if is_new or unanswered or time.monotonic() - asked_at > _ASK_EVERY:
                 try:
@@ -168,7 +169,7 @@ class Restic:
             with self.account.acting():
                 if not any(os.access(each, os.R_OK, effective_ids=True) for each in paths):
                     raise StatedbError(
-                        f"{name} in statedb_offsite is {self.settings.env[name]}, which is missing or which "
+                        f"{name} in {name_of('offsite')} is {self.settings.env[name]}, which is missing or which "
                         f"{self.account.name} cannot read. Put the certificate there.",
                         code="bad_setting",
                     )
@@ -179,25 +180,28 @@ class Restic:
         program = find(self.settings, self.account)
         if not self.account.uid and os.path.exists(program) and not accounts.is_roots_alone(program):
             raise StatedbError(
-                f"Root does not run {program}, since another user can change it. Name the user of Hermes with "
-                "statedb_hermes_user, or a restic of root's with statedb_restic_path.",
+                f"Root does not run {program}, since another user can change it.",
+                step(
+                    "Name the user of Hermes with {hermes_user}, or a restic of root's with {restic_path}.",
+                    otherwise=step("Run this as the user of Hermes, or name a restic of root's with {restic_path}."),
+                ),
                 code="no_restic",
             )
         try:
             said = programs.run([program, "version"], 60, **self._options).output
         except OSError as error:
             raise StatedbError(
-                f"{self.account.name} cannot run {program} ({error.strerror}). {_GET_ANOTHER}", code="no_restic"
+                f"{self.account.name} cannot run {program} ({error.strerror}).", _GET_ANOTHER, code="no_restic"
             ) from None
         version = re.search(r"restic (\d+)\.(\d+)", said)
         if not version or (int(version[1]), int(version[2])) < _OLDEST:
             fault = f"is {version[0]}, whose copies could not be found again" if version else "does not give a version"
-            raise StatedbError(f"{program} {fault}. {_GET_ANOTHER}", code="no_restic")
+            raise StatedbError(f"{program} {fault}.", _GET_ANOTHER, code="no_restic")
         return program
 
     def _failure(self, words: Sequence[str], status: int, errors: str) -> StatedbError:
         temporary = self._options["env"].get("TMPDIR") or "/tmp"
-        own = {"restic-temp-": f"{temporary}, its temporary folder. TMPDIR in the env of statedb_offsite names another"}
+        own = {restic_errors.TEMPORARY: f"{temporary}, its temporary folder"}
         if self.cache:
             own[self.cache] = f"{self.cache}, its cache"
         for target in (each.removeprefix("--target=") for each in words if each.startswith("--target=")):

@@ -1,4 +1,4 @@
-"""The value of statedb_offsite, and the passwords that follow from it.
+"""The settings for the copies off the host, and the passwords that follow from them.
 
 The inventory's password gives one for each host, and that one for each of the host's repositories. Neither step can be
 undone. docs/offsite-passwords.md has the same two steps for people, so they must never change.
@@ -12,9 +12,11 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from ..errors import StatedbError
+from ..next_step import name_of
 from . import restic_address
 
 # What a password opens.
@@ -24,7 +26,7 @@ _TYPED = ("repository", "password", "old_password", "env")
 _ADDED = ("host", "restic_path", "series", "watchdog_dir", "opens", "key_files")
 _STORED = ("repository", "password", "env", "host", "restic_path")
 _NOT_SECRET = re.compile(r".*(_FILE|_DIR|CERT|PATH|REGION|TMPDIR)")
-_SHORTEST_SECRET = 6
+_SWITCH = re.compile(r"\d|true|false", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class Settings:
     watchdog_dir: str | None = None
 
     @classmethod
-    def parse(cls, given: object, name: str = "statedb_offsite") -> Settings:
+    def parse(cls, given: object, name: str | None = None) -> Settings:
         """No error quotes a value, since each may be a secret."""
 
         def bad(cause: str) -> StatedbError:
             example = '{repository: "rest:https://backup.example.org/", password: "..."}'
-            return StatedbError(f"{name} {cause}. Write it like {example}.", code="bad_setting")
+            return StatedbError(f"{name or name_of('offsite')} {cause}. Write it like {example}.", code="bad_setting")
 
         def text(key: str) -> str | None:
             return str(values.get(key) or "").strip() or None
@@ -131,15 +133,19 @@ class Settings:
         assert self.opens == REPOSITORY
         return {name: getattr(self, name) for name in _STORED}
 
-    def without_secrets(self, text: str) -> str:
-        values = [value for name, value in self.env.items() if not _NOT_SECRET.fullmatch(name)]
+    def without_secrets(self, line: str) -> str:
+        """Takes a line that restic has printed. A short secret would garble any other text."""
+        values = [
+            each for name, each in self.env.items() if not (_NOT_SECRET.fullmatch(name) or _SWITCH.fullmatch(each))
+        ]
         secrets = (self.password, *self.former, *restic_address.secrets(self.repository), *values)
-        text = restic_address.scrub(text)
-        for secret in (each for each in secrets if len(each) >= _SHORTEST_SECRET):
-            text = text.replace(secret, "***")
-        return text
+        parts = {part.strip() for each in secrets for part in each.splitlines()} - {""}
+        # The longest first, so that a secret within another does not leave the rest of that one.
+        pattern = "|".join(map(re.escape, sorted(parts, key=len, reverse=True)))
+        return re.sub(pattern, "***", restic_address.scrub(line))
 
 
+@cache
 def _for_host(password: str, host: str) -> str:
     """It is slow on purpose, so that a host cannot guess its way back to a weak password."""
     return hashlib.scrypt(password.encode(), salt=f"statedb:{host}".encode(), n=2**14, r=8, p=1, dklen=32).hex()

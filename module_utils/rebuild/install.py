@@ -18,7 +18,10 @@ from typing import TypedDict
 from .. import dates, findings, progress
 from ..backups.offsite import omissions, whole_home
 from ..backups.offsite.whole_home import BuiltStore, Chosen
+from ..catalog.offsite import formats, place
+from ..catalog.offsite.formats import SERIES, OwnSeries
 from ..catalog.offsite.place import Place
+from ..catalog.offsite.tags import SentCopy
 from ..catalog.past.history import highest_id
 from ..catalog.snapshots import manifests
 from ..errors import Busy, StatedbError
@@ -26,6 +29,7 @@ from ..health import probe
 from ..hermes import homes
 from ..hermes.store import Store, Wanted, make
 from ..host import disk, files, locks, records
+from ..next_step import step
 from ..sqlitefile.pages import SIDECARS
 from ..text import counted, first_of, printable
 from . import user_home
@@ -38,7 +42,11 @@ _PATIENCE = 120
 _NAMES_SHOWN = 10
 
 
-class Record(TypedDict):
+class _Continued(TypedDict, total=False):
+    series: OwnSeries  # no machine has its name, so the first upload begins a series that continues the lost host's
+
+
+class Record(_Continued):
     format: int
     state: str
     host: str
@@ -84,8 +92,8 @@ def require_unused(home: Store) -> None:
             raise _in_use(home, f"{folder} has snapshots with conversations")
 
 
-def fetch(home: Store, there: Place, chosen: Chosen, restore_from: str | None) -> list[str]:
-    """Leaves the new home ready to be moved in. Returns the lines for the operator."""
+def fetch(home: Store, there: Place, chosen: Chosen, last: SentCopy, restore_from: str | None) -> list[str]:
+    """Readies the new home to be moved in. `last` is the lost host's last copy. Returns the lines for the operator."""
     with _locked(home) as fd:
         require_unused(home)
         there.restic.locks, work = [fd], _path(home, _WORK)
@@ -109,6 +117,14 @@ def fetch(home: Store, there: Place, chosen: Chosen, restore_from: str | None) -
             "stores": built["stores"],
             "databases": built["databases"],
             "set_aside": time.strftime("set-aside-%Y%m%d-%H%M%S", time.gmtime()),
+            "series": {
+                "format": formats.FORMAT,
+                "repository": str(there),
+                "id": last.source.series,
+                "machine": "",
+                "until": last.at,
+                "continues": dict(last.source.continues),
+            },
         }
         progress.report("flushing to the disk")
         os.sync()
@@ -151,6 +167,8 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
             _move(new, home.folder, aside, "")
             has_set_aside = files.exists(aside)
         provided = user_home.put_back(home)
+        if "series" in record:
+            place.save_record(home, SERIES, record["series"])
         os.sync()
         save(home, {**record, "state": MOVED})
         with home.account.acting():
@@ -222,9 +240,9 @@ def _path(home: Store, *names: str) -> str:
 
 def _in_use(home: Store, reason: str) -> StatedbError:
     return StatedbError(
-        f"{home.folder} is in use: {reason}. Nothing was changed. To repair a store or go back to a copy, run "
-        "hermes_ops.statedb.recover or hermes_ops.statedb.restore. To rebuild all the same, stop Hermes and move the "
-        "home away.",
+        f"{home.folder} is in use: {reason}. Nothing was changed.",
+        step("To repair a store or go back to a copy, run {recover} or {restore}."),
+        step("To rebuild all the same, stop Hermes and move the home away."),
         code="home_in_use",
     )
 

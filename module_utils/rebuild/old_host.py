@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..catalog.offsite import series, tags
-from ..catalog.offsite.tags import Copy
+from ..catalog.offsite.tags import SentCopy
 from ..errors import StatedbError
 from ..hermes import homes
 from ..hermes.store import Store
@@ -18,13 +18,13 @@ _HOUR = 3600
 _LATE = 15 * 60
 
 
-def has_just_sent(copies: Sequence[Copy]) -> bool:
+def has_just_sent(copies: Sequence[SentCopy]) -> bool:
     """True until the next copy is overdue. A host where Hermes is idle sends only with its files, once an hour."""
     every = next((each.source.every for each in reversed(copies) if each.source.every), _HOUR)
     return time.time() - copies[-1].at < every + _LATE
 
 
-def may_still_send(copies: Sequence[Copy], new: Store, user: str) -> bool:
+def may_still_send(copies: Sequence[SentCopy], new: Store, user: str) -> bool:
     """`user` ran Hermes on the old host."""
     last = copies[-1]
     if not has_just_sent(copies):
@@ -35,7 +35,7 @@ def may_still_send(copies: Sequence[Copy], new: Store, user: str) -> bool:
     return last.source.series != tags.UNNAMED or series.is_from_a_job(copies, last)
 
 
-def _is_still_here(last: Copy, new: Store, user: str) -> bool:
+def _is_still_here(last: SentCopy, new: Store, user: str) -> bool:
     with suppress(StatedbError):
         account = accounts.by_name(user)
         with account.acting():

@@ -6,21 +6,22 @@ import re
 from typing import NamedTuple
 
 from ..errors import StatedbError
+from ..next_step import name_of
 
 
-class Origin(NamedTuple):
-    """statedb_rebuild_from, as [USER@]HOST[:HOME]."""
+class LostHost(NamedTuple):
+    """The operator writes it as [USER@]HOST[:HOME]."""
 
     user: str | None
     host: str
     home: str | None
 
     @classmethod
-    def parse(cls, text: str | None, own_host: str) -> Origin:
+    def parse(cls, text: str | None, own_host: str) -> LostHost:
         match = re.fullmatch(r"(?:([^@/]+)@)?([^@/]+?)(?::([/~].*))?", (text or "").strip() or own_host)
         if not match:
             raise StatedbError(
-                f"statedb_rebuild_from is {text!r}. Give the lost host's name in the inventory, or USER@HOST:HOME.",
+                f"{name_of('rebuild_from')} is {text!r}. Give the lost host's inventory name, or USER@HOST:HOME.",
                 code="bad_setting",
             )
         return cls(match[1], match[2], match[3] and match[3].rstrip("/"))

@@ -12,7 +12,7 @@ from ..backups.offsite import whole_home
 from ..backups.offsite.whole_home import Chosen
 from ..catalog.offsite import fetch, place, series, tags
 from ..catalog.offsite.place import Place
-from ..catalog.offsite.tags import Copy
+from ..catalog.offsite.tags import SentCopy
 from ..catalog.snapshots import labels
 from ..errors import StatedbError
 from ..hermes.services import Controls
@@ -20,11 +20,12 @@ from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, restic, routes
 from ..host.accounts import NeedsRoot
 from ..host.restic import Settings
+from ..next_step import name_of, step
 from ..quantities import duration_text
-from ..text import counted, typed
+from ..text import counted
 from . import install, old_host, services, targets
-from .origin import Origin
-from .targets import Target
+from .origin import LostHost
+from .targets import Destination
 
 _RECENT_COLLAPSE = 7 * 86400
 _NOT_FOR_ROOT_TO_MEND = (
@@ -33,11 +34,11 @@ _NOT_FOR_ROOT_TO_MEND = (
 )
 
 
-class Request(NamedTuple):
+class RebuildRequest(NamedTuple):
     wanted: Wanted
     controls: Controls
     offsite: Settings
-    origin: Origin
+    origin: LostHost
     restore_from: str | None
     confirm: Sequence[str] = ()
 
@@ -51,27 +52,28 @@ class Request(NamedTuple):
         is_the_users = os.path.exists(program) and routes.to(program).users == {account.uid}
         return Place(settings, account if is_the_users else accounts.current(), user).as_its_owner()
 
-    def line_of(self, there: Place, present: Sequence[Copy], home: str) -> list[Copy]:
+    def line_of(self, there: Place, present: Sequence[SentCopy], home: str) -> list[SentCopy]:
         return series.choose(place.usable(present, home), self.offsite.series, str(there))
 
-    def refusal_while_it_sends(self, last: Copy) -> StatedbError | None:
+    def refusal_while_it_sends(self, last: SentCopy) -> StatedbError | None:
         if {self.offsite.host, self.origin.host} & set(self.confirm):
             return None
         return StatedbError(
             f"{self.origin.host} may still run: it sent a copy {duration_text(max(0, time.time() - last.at))} ago, and "
-            "two gateways must not answer for one bot. Nothing was changed. Make sure that the old host or its "
-            f"gateway is off, and stays off. Then add -e {typed('statedb_confirm', self.offsite.host)}.",
+            "two gateways must not answer for one bot. Nothing was changed.",
+            step("Make sure that the old host or its gateway is off, and stays off."),
+            step("Then add {options}.", confirm=self.offsite.host),
             code="needs_confirmation",
         )
 
     def until(self) -> float:
         if not self.restore_from or self.restore_from.strip().lower() in labels.LATEST:
             return fetch.FOREVER
-        until = dates.end_in_the_past(self.restore_from, "statedb_restore_from")
+        setting = name_of("restore_from")
+        until = dates.end_in_the_past(self.restore_from, setting)
         if not until:
             raise StatedbError(
-                f"statedb_restore_from is {self.restore_from!r}. For a rebuild, give a time such as 2026-03-01 14:00, "
-                "or latest.",
+                f"{setting} is {self.restore_from!r}. For a rebuild, give a time such as 2026-03-01 14:00, or latest.",
                 code="bad_setting",
             )
         return until
@@ -85,8 +87,25 @@ class Planned(TypedDict):
     summary: list[str]
 
 
-def survey(request: Request) -> dict[str, object]:
-    """The result is shaped like discovery's. If `needs_root` is true in it, call this again as root."""
+class PlannedStore(TypedDict):
+    path: str
+    user: str
+    profile: str
+
+
+class Prospect(TypedDict):
+    """It is shaped like discovery's result."""
+
+    homes: list[Planned]
+    stores: list[PlannedStore]
+    needs_root: bool  # ask again as root
+    ran_as: str
+    not_checked: list[str]
+    problem: str | None
+    code: str | None
+
+
+def survey(request: RebuildRequest) -> Prospect:
     found, refusals = list[Planned](), list[StatedbError]()
     try:
         found = _plans(request, refusals)
@@ -104,12 +123,12 @@ def survey(request: Request) -> dict[str, object]:
         "needs_root": not (accounts.is_root() or is_own or (problem and problem.code in _NOT_FOR_ROOT_TO_MEND)),
         "ran_as": accounts.current().name,
         "not_checked": [],
-        "problem": problem and str(problem),
-        "code": problem and problem.code,
+        "problem": str(problem) if problem else None,
+        "code": problem.code if problem else None,
     }
 
 
-def chosen_again(request: Request, store: Store, planned: str) -> tuple[Place, Chosen, Copy]:
+def chosen_again(request: RebuildRequest, store: Store, planned: str) -> tuple[Place, Chosen, SentCopy]:
     """Returns what the plan chose, or a newer copy if one has arrived since, and the last copy of its line."""
     there = request.place_for(store.account)
     present = there.copies()
@@ -123,7 +142,7 @@ def chosen_again(request: Request, store: Store, planned: str) -> tuple[Place, C
     return there, chosen, copies[-1]
 
 
-def _plans(request: Request, refusals: list[StatedbError]) -> list[Planned]:
+def _plans(request: RebuildRequest, refusals: list[StatedbError]) -> list[Planned]:
     """What only needs a confirmation goes into `refusals`, so that the operator sees the plan that it is for."""
     request.until()
     wanted, plans, absent = targets.find(request.wanted), [], []
@@ -144,19 +163,20 @@ def _plans(request: Request, refusals: list[StatedbError]) -> list[Planned]:
             absent.append(str(there))
     if not plans:
         raise StatedbError(
-            f"There is no copy in {' or '.join(dict.fromkeys(absent))}. Check the address, and that its disk is "
-            "mounted. Name the lost host as the inventory did, with statedb_rebuild_from. If Hermes ran as another "
-            "user there, write it as USER@HOST.",
+            f"There is no copy in {' or '.join(dict.fromkeys(absent))}.",
+            step("Check the address, and that its disk is mounted."),
+            step("Name the lost host as the inventory did, with {rebuild_from}."),
+            step("If Hermes ran as another user there, write it as USER@HOST."),
             code="no_copy",
         )
     if len({each["copy_id"] for each in plans}) < len(plans) or len({each["home"] for each in plans}) < len(plans):
         raise StatedbError(
-            "The copy fits several users of this host. Name one with statedb_hermes_user.", code="several_stores"
+            "The copy fits several users of this host.", step("Name one with {hermes_user}."), code="several_stores"
         )
     return plans
 
 
-def _homes_for(target: Target, origin: Origin, present: list[Copy], *, is_alone: bool) -> list[str]:
+def _homes_for(target: Destination, origin: LostHost, present: list[SentCopy], *, is_alone: bool) -> list[str]:
     """Returns the lost host's homes that go to this target. `is_alone` means that its user has no other here."""
     known = [home for home in dict.fromkeys(each.home for each in present) if place.usable(present, home)]
     expand = target.account.expand
@@ -167,10 +187,14 @@ def _homes_for(target: Target, origin: Origin, present: list[Copy], *, is_alone:
     if len(matching) == 1 or (matching and not target.home):
         return matching
     names = " or ".join(f"{origin.host}:{each}" for each in known)
-    raise StatedbError(f"Say which home is meant: set statedb_rebuild_from to {names}.", code="several_stores")
+    raise StatedbError(
+        "It is not clear which home is meant.", step("Set {rebuild_from} to {}.", names), code="several_stores"
+    )
 
 
-def _plan(request: Request, target: Target, there: Place, copies: list[Copy], refusals: list[StatedbError]) -> Planned:
+def _plan(
+    request: RebuildRequest, target: Destination, there: Place, copies: list[SentCopy], refusals: list[StatedbError]
+) -> Planned:
     home = target.home or targets.home_for(target.account, copies[-1].home)
     store = targets.store_of(home, target.account, request.wanted)
     earlier = install.under_way(store, request.origin.host, request.restore_from)
@@ -179,13 +203,7 @@ def _plan(request: Request, target: Target, there: Place, copies: list[Copy], re
         if earlier["state"] == install.DONE:
             lines = [f"{home} has been rebuilt from {there} already"]
         stores = list(earlier["stores"])
-        return {
-            "home": home,
-            "user": store.account.name,
-            "copy_id": earlier["copy"],
-            "stores": stores,
-            "summary": lines,
-        }
+        return Planned(home=home, user=store.account.name, copy_id=earlier["copy"], stores=stores, summary=lines)
     install.require_unused(store)
     existing = services.existing(store, request.controls)
     services.require_control(store, request.controls, existing)
@@ -201,11 +219,10 @@ def _plan(request: Request, target: Target, there: Place, copies: list[Copy], re
             f"WARNING: {request.origin.host} sent a copy {duration_text(max(0, time.time() - copies[-1].at))} ago. "
             "If it still runs, stop its gateway: two gateways must not share one bot."
         )
-    stores = list(chosen.stores)
-    return {"home": home, "user": store.account.name, "copy_id": chosen.copy.id, "stores": stores, "summary": lines}
+    return Planned(home=home, user=store.account.name, copy_id=chosen.copy.id, stores=[*chosen.stores], summary=lines)
 
 
-def _choose(request: Request, there: Place, copies: Sequence[Copy]) -> Chosen:
+def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -> Chosen:
     chosen = whole_home.choose(copies, request.until())
     if not chosen:
         first = f" Its first is from {dates.text_of(copies[0].at)}." if copies else ""
@@ -217,9 +234,9 @@ def _choose(request: Request, there: Place, copies: Sequence[Copy]) -> Chosen:
         if is_new and key not in copies[-1].unwatched and earlier.stores[key].messages > 2 * left:
             raise StatedbError(
                 f"In the newest copy, {key} has {counted(left, 'messages')}. At {dates.text_of(earlier.at)} it had "
-                f"{earlier.stores[key].messages:,}. To rebuild from then, add -e "
-                f"statedb_restore_from={dates.exactly(earlier.at)}. To take the newest, add -e "
-                "statedb_restore_from=latest.",
+                f"{earlier.stores[key].messages:,}.",
+                step("To rebuild from then, add {options}.", restore_from=dates.exactly(earlier.at)),
+                step("To take the newest, add {options}.", restore_from="latest"),
                 code="copy_collapsed",
             )
     return chosen

@@ -12,18 +12,18 @@ from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, files, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
-from ..text import typed
+from ..next_step import name_of, step
 
 _FIRST_PERSON, _NOBODY = 1000, 65534
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     account: Account
     home: str | None  # None means where the lost host had it
     is_guess: bool = False  # nothing on this host shows that Hermes belongs to this user
 
 
-def find(wanted: Wanted) -> list[Target]:
+def find(wanted: Wanted) -> list[Destination]:
     """Goes by the inventory, then by the units, containers and empty homes that are there, and then by the users."""
     named = accounts.by_name(wanted.user) if wanted.user else None
     signs, home = _signs(), (wanted.home or "").strip()
@@ -34,21 +34,21 @@ def find(wanted: Wanted) -> list[Target]:
     if containers.unanswered and not (signs or is_native):
         engine = min(containers.unanswered)
         raise StatedbError(
-            f"{engine} did not list its containers, and Hermes may be in one. Check `{engine} ps`. If Hermes is in no "
-            "container here, name its interpreter with statedb_hermes_python.",
+            f"{engine} did not list its containers, and Hermes may be in one. Check `{engine} ps`.",
+            step("If Hermes is in no container here, name its interpreter with {hermes_python}."),
             code="timed_out",
         )
     people = [named] if named else _people()
     if not home:
-        found = [Target(account, home) for home, account in signs.items() if not named or named.uid == account.uid]
-        return found or [Target(each, None, not named) for each in people]
+        found = [Destination(account, home) for home, account in signs.items() if not named or named.uid == account.uid]
+        return found or [Destination(each, None, not named) for each in people]
     if not (os.path.isabs(home) or home.startswith("~")):
         raise StatedbError(
-            f"statedb_hermes_home is {home!r}. Give a full path, or one that starts with ~.", code="bad_setting"
+            f"{name_of('hermes_home')} is {home!r}. Give a full path, or one that starts with ~.", code="bad_setting"
         )
     # A place that is refused keeps its links, so that `store_of` refuses it if a copy is to go there.
-    found = [Target(each, _resolved_if_allowed(each, home), not named) for each in people]
-    known = [Target(named or signs[each.home], each.home) for each in found if each.home in signs]
+    found = [Destination(each, _resolved_if_allowed(each, home), not named) for each in people]
+    known = [Destination(named or signs[each.home], each.home) for each in found if each.home in signs]
     return list(dict.fromkeys(known)) or found
 
 
@@ -62,8 +62,8 @@ def home_for(account: Account, path: str) -> str:
     if not account.uid and (others or route.links):
         who = accounts.by_uid(others[0]).name if others else "another user"
         raise StatedbError(
-            f"{path} would be rebuilt as root, but {who} can change where that path leads. Name the user of this "
-            "Hermes with statedb_hermes_user, or a folder of root's with statedb_hermes_home.",
+            f"{path} would be rebuilt as root, but {who} can change where that path leads.",
+            step("Name the user of this Hermes with {hermes_user}, or a folder of root's with {hermes_home}."),
             code="bad_setting",
         )
     if route.links and not account.may_make(route.end):
@@ -85,8 +85,8 @@ def store_of(home: str, account: Account, wanted: Wanted) -> Store:
     if inside:
         if inside.account and inside.account.uid != account.uid and not wanted.user:
             raise StatedbError(
-                f"{home} is the home of container {inside.container.name}, which does not run as {account.name}. Name "
-                "its user with statedb_hermes_user, or another place with statedb_hermes_home.",
+                f"{home} is the home of container {inside.container.name}, which does not run as {account.name}.",
+                step("Name its user with {hermes_user}, or another place with {hermes_home}."),
                 code="bad_setting",
             )
         account = account._replace(gid=inside.account.gid) if inside.account else account
@@ -128,8 +128,8 @@ def _require_roots_word(home: str, account: Account) -> None:
             named.append(homes.split_profile(os.path.normpath(unit.environment["HERMES_HOME"]))[0])
     if not any(route.end == home and not route.links for route in map(routes.to, named)):
         raise StatedbError(
-            f"The home would be rebuilt in {home}, where {account.name} may not write. Nothing was changed. If it "
-            f"belongs there, add -e {typed('statedb_hermes_home', home)}, and root will make that folder.",
+            f"The home would be rebuilt in {home}, where {account.name} may not write. Nothing was changed.",
+            step("If it belongs there, add {options}, and root will make that folder.", hermes_home=home),
             code="bad_setting",
         )
 

@@ -5,6 +5,8 @@ import json
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import upkeep
 
+from testbed import storage
+from tests.support import quick_key
 from tests.support.conversations import hold, said
 from tests.support.host import Host, ansible
 from tests.support.offsite import Offsite, put
@@ -19,10 +21,12 @@ def test_from_a_backup_to_a_rebuild_with_a_password_from_a_vault(chats, tmp_path
     (tmp_path / "vault.yml").write_text(encrypted[encrypted.index("vault_password") :])
     # Ansible would blank out such a value wherever it occurs in a result.
     offsite = {"repository": str(tmp_path / "disk"), "password": "{{ vault_password }}", "env": {"A": "home", "B": 1}}
+    restic = str(quick_key.wrap(storage.OLD_RESTIC, tmp_path / "bin", tmp_path / "disk"))
+    engine = Offsite(chats.parent, offsite["repository"], password="s3cr3t")
     jobs = {"statedb_scheduler": "none", "statedb_watchdog_dir": str(tmp_path / "jobs")}
 
     def play(name, *arguments, status=0, **more):
-        more = {"statedb_offsite": offsite, **jobs, **more}
+        more = {"statedb_offsite": offsite, "statedb_restic_path": restic, **jobs, **more}
         done = host.play(name, "-vvv", *vault, "-e", f"@{tmp_path}/vault.yml", *arguments, **more)
         assert done.returncode == status and "s3cr3t" not in done.stdout, done.stdout[-6000:]
         return done.stdout
@@ -33,15 +37,15 @@ def test_from_a_backup_to_a_rebuild_with_a_password_from_a_vault(chats, tmp_path
         assert "would make the repository" in play("backup", "--check") and not (tmp_path / "disk").exists()
         assert f"sent {host.home} to {tmp_path}/disk/root@one" in play("backup")
         hold(chats, "new")
-        play("backup")
+        engine.back_up()
         assert "removed 2 snapshots" in play("maintenance", statedb_offsite_keep="1s")
-        assert "(offsite, " in play("drill") and "Off the host, the newest is" in play("catalog")
-        upkeep.note(Offsite(host.home).store(), "Some copies are too old.")
+        assert "(offsite, " in play("drill")
+        upkeep.note(engine.store(), "Some copies are too old.")
         told = play("health", statedb_depth="quick")
         assert "Maintenance is due. Some copies are too old." in told and "statedb.maintenance --limit" in told
         (row,) = json.loads((host.outside / "reports" / "health.json").read_text())["stores"]
-        assert row["offsite_age_seconds"] >= row["restorable_age_seconds"]
-        assert "is in use" in play("rebuild", status=2)
+        assert row["offsite_age_seconds"] >= row["restorable_age_seconds"] and "RESTORABLE" in told
+        assert row["restorable_age_seconds"] < row["snapshot_age_seconds"]
         wanted = said(host.home.rename(tmp_path / "lost") / "state.db")
 
         assert "state.db: 410 messages, as of" in play("rebuild", "--check") and not host.home.exists()

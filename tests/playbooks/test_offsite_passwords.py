@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import Settings
@@ -14,10 +15,10 @@ from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.offsite_keys im
 
 from testbed import storage
 from testbed.hermes import REPO
-from tests.support import releases
+from tests.support import quick_key, releases
 from tests.support.conversations import hold, said
 from tests.support.host import Host
-from tests.support.offsite import put
+from tests.support.offsite import Offsite, put
 
 pytestmark = pytest.mark.root
 
@@ -27,6 +28,12 @@ PASSWORD = "fleet's s3cr3t"
 @pytest.fixture(scope="module")
 def released(built_once):
     return releases.modules_of("0.2.0", built_once)
+
+
+@pytest.fixture(autouse=True)
+def _quick_keys(tmp_path, monkeypatch):
+    restic = quick_key.wrap(storage.OLD_RESTIC, tmp_path / "bin", tmp_path / "server")
+    monkeypatch.setenv("PATH", f"{restic.parent}:{os.environ['PATH']}")
 
 
 def opens(repository, password):
@@ -78,6 +85,10 @@ def test_the_jobs_of_0_2_0_move_to_a_new_key_and_never_to_one_that_is_refused(re
         hold(chats, f"new-{os.urandom(2).hex()}")
         return subprocess.run([program, "run", "offsite"], capture_output=True, text=True)
 
+    def as_on_the_host(password):
+        given = {"repository": address, "password": password, "host": "one", "watchdog_dir": str(tmp_path / "jobs")}
+        return Offsite(chats.parent, **json.loads(Access({"offsite": given}).for_the_host()))
+
     with storage.rest(tmp_path / "server", append_only=True) as address:
         offsite = json.dumps({"repository": address, "password": PASSWORD, "host": "one"})
         jobs = {"scheduler": "none", "watchdog_dir": str(tmp_path / "jobs"), "host_name": "one"}
@@ -85,9 +96,10 @@ def test_the_jobs_of_0_2_0_move_to_a_new_key_and_never_to_one_that_is_refused(re
         (config,) = tmp_path.glob("jobs/*/config.json")
         assert job().returncode == 0
 
-        assert "Off the host, the newest is" in play("catalog", repository=address)
+        listed = play("catalog", repository=address)
+        assert "Off the host, the newest is" in listed and "changed=0" in listed
         assert len(list(tmp_path.glob("server/*/keys/*"))) == 1
-        assert "because watchdogs use it" in play("backup", repository=address)
+        assert "because watchdogs use it" in as_on_the_host(PASSWORD).back_up()["summary"][-1]
         assert job().returncode == 0
 
         refused = play("watchdogs", status=2, repository=address, password="a mistyped s3cr3t")
@@ -97,7 +109,7 @@ def test_the_jobs_of_0_2_0_move_to_a_new_key_and_never_to_one_that_is_refused(re
         assert told.count("restic key remove") >= 2 and job().returncode == 0
         assert json.loads(config.read_text())["offsite"]["password"] == as_the_manual_derives("next s3cr3t")
         assert not re.search("fleet|next", config.read_text())
-        assert "(offsite, " in play("drill", repository=address, password="next s3cr3t")
+        assert drill.drill(as_on_the_host("next s3cr3t").store())["summary"][-1].startswith("passed: rest:")
 
 
 def test_what_a_host_is_sent_opens_its_own_repositories_only():
@@ -115,8 +127,7 @@ def test_what_a_host_is_sent_opens_its_own_repositories_only():
 
 def test_the_workstation_gives_a_key_to_a_repository_on_a_server_and_to_no_other(tmp_path):
     with storage.rest(tmp_path / "server", append_only=True) as address:
-        environment = {**os.environ, "RESTIC_REPOSITORY": f"{address}root@one", "RESTIC_PASSWORD": PASSWORD}
-        subprocess.run(["restic", "--no-cache", "init"], env=environment, check=True, capture_output=True)
+        quick_key.make_repository(tmp_path / "server/root@one", PASSWORD)
         refusal = {"user": "root", "files": {}}
 
         def mend(password):

@@ -7,7 +7,9 @@ import shutil
 import sqlite3
 import stat
 import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import backup, options
@@ -15,19 +17,20 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import plan, steps
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import Origin
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin import LostHost
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 from testbed.hermes import hermes_python
+from tests.support import quick_key
 
 PASSWORD = "s3cr3t pass'word$"
 
 
 class Offsite:
-    def __init__(self, home, repository=None):
+    def __init__(self, home, repository=None, **more):
         self.home, self.folder = home, home.with_name("repository")
-        self.variable = {"repository": repository or str(self.folder), "password": PASSWORD}
+        self.variable = {"repository": repository or str(self.folder), "password": PASSWORD, **more}
 
     @property
     def settings(self):
@@ -36,6 +39,11 @@ class Offsite:
     @property
     def place(self):
         return Place(self.settings, accounts.current())
+
+    def make_repository(self, folder=None):
+        """With a quick key, where this address or a server of `folder` has it."""
+        quick_key.make_repository((folder or self.folder) / self.place.name, self.place.settings.password)
+        return self
 
     def give_to(self, jobs):
         """As a rollout does, but for so long a time between two copies of the files that no test meets the second."""
@@ -64,7 +72,7 @@ class Offsite:
 
     def request(self, at=None, origin=None, confirm=()):
         wanted = Wanted(accounts.current().name, str(self.home), str(hermes_python()))
-        return plan.Request(wanted, Controls(), self.settings, Origin.parse(origin, "one"), at, confirm)
+        return plan.RebuildRequest(wanted, Controls(), self.settings, LostHost.parse(origin, "one"), at, confirm)
 
     def plan(self, **options):
         return plan.survey(self.request(**options))
@@ -108,3 +116,12 @@ def files_in(home):
         if not (stat.S_ISDIR(mode) or re.match(r"(profiles/\w+/)?state", str(name))):
             found[str(name)] = (os.readlink(path) if path.is_symlink() else path.read_bytes(), mode)
     return found
+
+
+if __name__ == "__main__":
+    # For Molecule: the repository of a host's user, in a server's folder.
+    folder, host, user, password = sys.argv[1:]
+    there = Place(
+        restic.Settings.parse({"repository": folder, "password": password, "host": host}), accounts.current(), user
+    )
+    quick_key.make_repository(Path(there.settings.repository), there.settings.password)

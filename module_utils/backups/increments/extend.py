@@ -12,7 +12,7 @@ from itertools import chain as concatenate
 
 from ...catalog.increments import chains, parts
 from ...catalog.increments.chains import Chain
-from ...catalog.increments.formats import FORMAT, Head, Header
+from ...catalog.increments.formats import FORMAT, Head, IncrementHeader
 from ...catalog.past import history as past
 from ...catalog.past import landmarks
 from ...catalog.past.formats import Landmarks
@@ -59,7 +59,7 @@ class Seen:
 
 
 @dataclass
-class Extension:
+class Addition:
     seen: Seen
     path: str | None = None  # the new increment, if any row had changed
     rows: Counter[str] = field(default_factory=Counter)
@@ -109,7 +109,7 @@ def look(
     return capture.yielding(path, read)
 
 
-def extend(chain: Chain, head: Head, path: str, history: History | None) -> Extension:
+def extend(chain: Chain, head: Head, path: str, history: History | None) -> Addition:
     """The chain's hashes must be those of its last increment. The order of the writes lets a crash cost only those."""
     root, hashes = os.path.dirname(chain.folder), chain.path(chains.HASHES)
     disk.require(root, 0, "an increment")
@@ -122,7 +122,7 @@ def extend(chain: Chain, head: Head, path: str, history: History | None) -> Exte
                 seen.findings += structure.of_faults(sweep.faults, database.schema)
                 seen.was_swept = True
 
-        done = Extension(look(path, history, [head["landmarks"]], sweep_if_it_fits))
+        done = Addition(look(path, history, [head["landmarks"]], sweep_if_it_fits))
         last = _last_header(chain) if done.seen.was_swept else None
         # Rows that were saved beside damage may not fit the others, so a store that is sound again needs a new chain.
         if last and last["state"] == parts.DAMAGED and not sweep.faults:
@@ -148,7 +148,7 @@ def extend(chain: Chain, head: Head, path: str, history: History | None) -> Exte
     return done
 
 
-def _header(head: Head, seen: Seen, sweep: Sweep) -> Header:
+def _header(head: Head, seen: Seen, sweep: Sweep) -> IncrementHeader:
     state = parts.DAMAGED if sweep.faults else parts.EXACT if sweep.is_one_commit else parts.MIXED
     damaged = {fault.owner for fault in sweep.faults}
     counts = {name: sweep.counts[name] for name in (SESSIONS, MESSAGES) if name in sweep.counts}
@@ -163,7 +163,7 @@ def _header(head: Head, seen: Seen, sweep: Sweep) -> Header:
     }
 
 
-def _last_header(chain: Chain) -> Header | None:
+def _last_header(chain: Chain) -> IncrementHeader | None:
     newest = sorted(parts.in_folder(chain.folder), key=lambda part: (part.last, part.first))[-1:]
     headers = [header for part in newest for header, _ in part.increments()]
     return headers[-1] if headers else None

@@ -22,11 +22,12 @@ from ...findings import DAMAGED, STALE_HANDLES, Finding, finding
 from ...health import handles, probe
 from ...hermes.store import Store
 from ...host import disk, files, holders
+from ...next_step import step
 from ...quantities import size_text
 from ...text import counted, first_of
 from ..snapshots import take as snapshots
 from . import baseline, extend, folding
-from .extend import Extension, Seen
+from .extend import Addition, Seen
 
 # A sweep is made, and every checksum compared, this often even if no file's time has changed.
 _TRUST = 3600
@@ -64,7 +65,7 @@ def increment(
 ) -> Taken:
     """`may_begin` allows a new chain, for which a lean snapshot may have to be taken. `was_replaced` says whether an
     operator has put another store in place since some time, and so knows what it lacks."""
-    run = _Run(store, may_begin, was_replaced)
+    run = _Tick(store, may_begin, was_replaced)
     run.found += handles.judge(holders.scan(store.path))
     with store.account.acting():
         if not files.size(store.path):
@@ -94,13 +95,13 @@ def to_get_earlier_text(store: Store, result: Taken) -> list[str]:
     return ["restore", store.path, "--dest", folder, "--at", at, "--output", output]
 
 
-class _Run:
+class _Tick:
     def __init__(self, store: Store, may_begin: bool, was_replaced: Callable[[float], bool]) -> None:
         self._was_replaced = was_replaced
         self._store, self._may_begin, self.folder = store, may_begin, store.snapshots
         self.found: list[Finding] = []
         self._went_back: str | None = None
-        self._done: list[Extension] = []
+        self._done: list[Addition] = []
         self._chain: Chain | None = None
         self._altered: list[int] = []
         self._unaltered_at: float | None = None
@@ -234,13 +235,13 @@ class _Run:
         if previous and head and not seen.follows(head["landmarks"]) and not self._was_replaced(head["certain_until"]):
             self._note_setback(previous, head)
         if not self._may_begin:
-            raise NoChain("No chain of increments could be begun a short while ago.", code="no_copy")
+            raise NoChain("No chain of increments could be begun a short while ago. Try again later.", code="no_copy")
         try:
-            chain = (start and self._chain_on(start, seen, is_ours=False)) or self._chain_on_a_new_snapshot(seen)
+            chain = (start and self._chain_on(start, seen)) or self._chain_on_a_new_snapshot(seen)
         except (StatedbError, OSError) as error:
             failure = explain(error)
             if failure.code != snapshots.Unsound.code:
-                raise NoChain(str(failure), code=failure.code) from None
+                raise NoChain(failure.cause, *failure.steps, code=failure.code) from None
             self.found.append(finding(DAMAGED, "snapshot", str(failure).rstrip("."), code=failure.code))
             return
         # After an operation, a message under an old id may rightly be another.
@@ -262,14 +263,12 @@ class _Run:
         history, stale = manifests.history(store), snapshots.stale_handles(store)
         taken = store.runtime.call(snapshots.take, store.path, self.folder, False, manifests.LEAN, history, stale)
         if taken.get("suspect"):
-            raise StatedbError(f"{taken['suspect']}. Run hermes_ops.statedb.recover.", code="recover_first")
-        chain = self._chain_on(taken, seen, is_ours=True)
-        assert chain and chain.head
-        with store.account.acting():
-            chain.save({**chain.head, "owns_snapshot": taken["changed"]})
+            raise StatedbError(f"{taken['suspect']}.", step("Run {recover}."), code="recover_first")
+        chain = self._chain_on(taken, seen, is_ours=True, owns_it=taken["changed"])
+        assert chain
         return chain
 
-    def _chain_on(self, start: Manifest, seen: Seen, *, is_ours: bool) -> Chain | None:
+    def _chain_on(self, start: Manifest, seen: Seen, *, is_ours: bool = False, owns_it: bool = False) -> Chain | None:
         """Returns None if the snapshot has other definitions than the store. One that `is_ours` was taken just now."""
         store = self._store
         with store.scratch(store.work_dir or os.path.join(self.folder, chains.FOLDER)) as scratch:
@@ -285,7 +284,7 @@ class _Run:
                         "format": FORMAT,
                         "store": store.path,
                         "snapshot_sha256": start["sha256"],
-                        "owns_snapshot": False,
+                        "owns_snapshot": owns_it,
                         "started_at": now,
                         "inode": seen.inode,
                         "definitions": seen.definitions,

@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from ...catalog.offsite import place, series
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import Copy
+from ...catalog.offsite.tags import SentCopy
 from ...host import restic
+from ...next_step import advice, step
 
 _OURS, _REPLACES = "statedb", "replaces-"
 _STILL_SENDING = 2 * 86400
@@ -26,15 +27,21 @@ class Key(NamedTuple):
     is_current: bool
 
 
+class _Listed(TypedDict):
+    id: str
+    userName: str
+    hostName: str
+    current: bool
+
+
 def listed(there: Place) -> list[Key]:
     """It takes a lock, so it also proves that the login may write."""
-    found = []
-    for each in json.loads(there.run("key", "list", "--json").output):
-        is_ours = each["userName"] == _OURS and each["hostName"].startswith(_REPLACES)
-        found.append(
-            Key(each["id"][:8], each["hostName"].removeprefix(_REPLACES) if is_ours else None, each["current"])
-        )
-    return found
+    return list(map(_key, json.loads(there.run("key", "list", "--json").output)))
+
+
+def _key(given: _Listed) -> Key:
+    is_ours = given["userName"] == _OURS and given["hostName"].startswith(_REPLACES)
+    return Key(given["id"][:8], given["hostName"].removeprefix(_REPLACES) if is_ours else None, given["current"])
 
 
 def is_behind(there: Place) -> bool:
@@ -58,7 +65,7 @@ def replaced(keys: list[Key]) -> list[str]:
     return found
 
 
-def senders_without_it(there: Place, present: Sequence[Copy]) -> list[Copy]:
+def senders_without_it(there: Place, present: Sequence[SentCopy]) -> list[SentCopy]:
     """Returns the last copy of each home's jobs, if they have lately sent with another password than the present."""
     found, password = [], series.digest(there.settings.password)
     for home in {each.home for each in present}:
@@ -77,11 +84,13 @@ def remove(there: Place, ids: list[str]) -> str | None:
         for each in ids:
             there.run("key", "remove", each)
     except restic.Denied:
-        return (
-            f"The old password still opens {there}, because this login may not remove a key. Run "
-            "hermes_ops.statedb.maintenance with statedb_offsite_maintenance, or run this with a login that may "
-            f"delete: {'; '.join(f'restic key remove {each}' for each in ids)}"
+        commands = "; ".join(f"restic key remove {each}" for each in ids)
+        remedy = advice(
+            "Run {maintenance} with {offsite_maintenance}, or run this with a login that may delete: {}",
+            commands,
+            otherwise=step("Run this with a login that may delete: {}", commands),
         )
+        return f"The old password still opens {there}, because this login may not remove a key. {remedy}"
     except restic.Failed as error:
         return f"The old password still opens {there}. {error} Then run this again."
     return None

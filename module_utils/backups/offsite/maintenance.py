@@ -8,18 +8,25 @@ import stat
 import tempfile
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 from urllib.parse import urlsplit
 
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import Copy
+from ...catalog.offsite.tags import SentCopy
 from ...errors import StatedbError
 from ...host import programs, restic
+from ...next_step import advice, step
 from ...text import counted
 from . import keys, retention
 
 _UPLOAD_PATIENCE = 180
 _TRIAL = ".statedb-trial"
+
+
+class Expired(TypedDict):
+    changed: bool
+    removed: int
+    summary: list[str]
 
 
 class _Owner(NamedTuple):
@@ -28,11 +35,12 @@ class _Owner(NamedTuple):
     lets_the_group_read: bool = False
 
 
-def run(there: Place, keep: int, *, dry_run: bool) -> dict[str, object]:
+def run(there: Place, keep: int, *, dry_run: bool) -> Expired:
     try:
         present = there.as_its_owner().copies()
     except restic.Missing as error:
-        raise restic.Missing(f"{error} If the host has never sent a copy, run hermes_ops.statedb.backup.") from None
+        first = step("If the host has never sent a copy, run {backup}.")
+        raise restic.Missing(error.cause, *error.steps, first) from None
     going, lines = retention.expired(present, keep, time.time()), []
     if not dry_run:
         _require_the_same_owner(there)
@@ -43,15 +51,15 @@ def run(there: Place, keep: int, *, dry_run: bool) -> dict[str, object]:
     return {"changed": bool(going or lines), "removed": len(going), "summary": summary}
 
 
-def _retire_old_keys(there: Place, present: Sequence[Copy]) -> list[str]:
+def _retire_old_keys(there: Place, present: Sequence[SentCopy]) -> list[str]:
     """A key stays while jobs may still send with it."""
     old = [] if keys.is_behind(there) else keys.replaced(keys.listed(there))
     if not old:
         return []
     if keys.senders_without_it(there, present):
+        remedy = advice("Run {watchdogs}, and run this again after the next hourly copy.")
         return [
-            f"WARNING: the old password still opens {there}, because the host's last copy was sent with it. Run "
-            "hermes_ops.statedb.watchdogs, and run this again after the next hourly copy."
+            f"WARNING: the old password still opens {there}, because the host's last copy was sent with it. {remedy}"
         ]
     left = keys.remove(there, old)
     return [f"WARNING: {left}" if left else f"removed the old key of {there}"]
@@ -68,8 +76,8 @@ def _require_the_same_owner(there: Place) -> None:
     if old.user != new.user and not (old.lets_the_group_read and old.group == new.group):
         raise restic.Denied(
             f"The files of {there} belong to the user {old.user}, who could not read those that this login would "
-            "write. Nothing was removed. In statedb_offsite_maintenance, log in as that user, or name a second "
-            "server of that user's that may delete."
+            "write. Nothing was removed.",
+            step("In {offsite_maintenance}, log in as that user, or name a second server of theirs that may delete."),
         )
 
 

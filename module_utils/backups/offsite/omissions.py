@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...catalog.offsite.formats import Contents
+from ...catalog.offsite.formats import PackingList
 from ...text import first_of, printable
 from . import rules
 
 _LINKS_NAMED, _LINES, _NAMES = 10, 50, 12
 
 
-def left_out(contents: Contents) -> list[str]:
+def left_out(contents: PackingList) -> list[str]:
     """Returns what a user might miss. An entry stays the same for as long as it holds, so it can be told once."""
     by_folder: dict[str, list[str]] = {}
     for name in contents["links_out"]:
@@ -30,6 +30,6 @@ def warnings(entries: Sequence[str]) -> list[str]:
     return [f"WARNING: not in the copy: {each}" for each in first_of(entries, _LINES)]
 
 
-def on_purpose(contents: Contents) -> list[str]:
+def on_purpose(contents: PackingList) -> list[str]:
     omitted = sorted(contents.get("omitted", {}).items())
     return [printable(f"left out ({kind}): {', '.join(first_of(names, _NAMES))}") for kind, names in omitted]

@@ -26,7 +26,7 @@ class Copied(TypedDict):
     left_out: list[str]
 
 
-class _Copy(NamedTuple):
+class _Captured(NamedTuple):
     path: str
     facts: StagedDatabase
     fault: str | None
@@ -65,7 +65,7 @@ def copy_all(paths: dict[str, str], with_a_copy: list[str], top: str, scratch: s
     return result
 
 
-def _copy(name: str, path: str, scratch: str) -> _Copy:
+def _copy(name: str, path: str, scratch: str) -> _Captured:
     facts: StagedDatabase = {"sha256": "", "stamp": stamp(path), "mode": os.stat(path).st_mode & 0o777}
     captured, whole = os.path.join(scratch, "captured.db"), os.path.join(scratch, "whole.db")
     disk.require(scratch, 2 * disk.database_size(path), f"a copy of {path}")
@@ -81,10 +81,10 @@ def _copy(name: str, path: str, scratch: str) -> _Copy:
     # A file that was set aside because it is damaged would be a problem for ever.
     found = [] if databases.is_a_copy(os.path.basename(name)) else probe.examine_copy(captured)["findings"]
     fault = next((each["message"] for each in found if each["verdict"] == findings.DAMAGED), None)
-    return _Copy(whole, facts, fault, was_locked, was_still)
+    return _Captured(whole, facts, fault, was_locked, was_still)
 
 
-def _keep(copy: _Copy, top: str) -> None:
+def _keep(copy: _Captured, top: str) -> None:
     copy.facts["sha256"] = files.sha256(copy.path)
     target = os.path.join(top, copy.facts["sha256"])
     files.make_folder(top)

@@ -13,6 +13,7 @@ from ...catalog.offsite.place import Place
 from ...errors import StatedbError
 from ...hermes.store import Store
 from ...host import restic
+from ...next_step import advice, step
 from . import keys
 
 
@@ -26,8 +27,13 @@ class Ready:
     there: Place
     is_new: bool = False
     old_keys: list[str] = field(default_factory=list)
-    changes: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)  # as in a plan
+    done: list[str] = field(default_factory=list)  # the same, as in a report
     warnings: list[str] = field(default_factory=list)
+
+    def note(self, verb: str, past: str, what: str) -> None:
+        self.changes.append(f"{verb} {what}")
+        self.done.append(f"{past} {what}")
 
     def retire_old_keys(self, home: Store, jobs: Collection[Jobs]) -> None:
         """`jobs` are those on this host that send to the repository, as far as this login can see them."""
@@ -39,14 +45,15 @@ class Ready:
             self.warnings.append(f"The old password still opens {self.there}. {error} Then run this again.")
             return
         if is_used:
-            self.warnings.append(
-                f"The old password still opens {self.there}, because watchdogs use it. Run "
-                "hermes_ops.statedb.watchdogs for every home that sends there."
+            remedy = advice(
+                "Run {watchdogs} for every home that sends there.",
+                otherwise=step("Put the new password in {offsite}, for every home that sends there."),
             )
+            self.warnings.append(f"The old password still opens {self.there}, because watchdogs use it. {remedy}")
         elif left := keys.remove(self.there, self.old_keys):
             self.warnings.append(left)
         else:
-            self.changes.append(f"remove the old key of {self.there}")
+            self.note("remove", "removed", f"the old key of {self.there}")
 
     def _others(self, home: Store, jobs: Collection[Jobs]) -> bool:
         """Whether the copies show jobs that are not among these, such as root's or those of another host."""
@@ -61,24 +68,25 @@ class Ready:
 
 def ready(home: Store, *, dry_run: bool) -> Ready:
     """A repository that has had copies is not made again: its disk may be unmounted."""
-    assert home.offsite
-    there, sent = Place(home.offsite, home.account), place.last_sent(home)
+    there = place.of(home)
+    result = Ready(there)
     try:
         if dry_run:
             there.run("cat", "config", "--no-lock")
         present = [] if dry_run else _keys(there)
     except restic.Missing:
-        if sent and sent["repository"] == str(there):
+        if place.last_sent(home, there):
             raise restic.Missing(
                 f"The repository {there} is gone, although copies were sent to it. Check that its disk is mounted. To "
                 f"begin a new one there, delete {os.path.join(place.folder_of(home), SENT)}."
             ) from None
         if not dry_run:
             there.create()
-        return Ready(there, is_new=True, changes=[f"make the repository {there}"])
-    result = Ready(there)
+        result.is_new = True
+        result.note("make", "made", f"the repository {there}")
+        return result
     if keys.is_behind(there):
-        result.changes.append(f"add a key for the new password to {there}")
+        result.note("add", "added", f"a key for the new password to {there}")
         if not dry_run:
             keys.add(there, present or keys.listed(there))
             present = keys.listed(there)

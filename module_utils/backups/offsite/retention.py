@@ -9,15 +9,21 @@ from contextlib import suppress
 from ... import progress
 from ...catalog.offsite import place, series
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import Copy
+from ...catalog.offsite.tags import SentCopy
 from ...host import restic
+from ...next_step import step
+
+ANOTHER_LOGIN = step(
+    "Give a login that may, in {offsite_maintenance}.",
+    otherwise=step("Remove them with restic forget --prune, from a machine whose login may."),
+)
 
 _AT_ONCE = 2000  # ids on one command line
 _DAY = 86400
 _SHORTEST_PAUSE = 3 * 3600
 
 
-def remove(there: Place, going: Sequence[Copy], patience: float) -> None:
+def remove(there: Place, going: Sequence[SentCopy], patience: float) -> None:
     """`patience` is how long to wait for another restic's lock."""
     ids = [each.id for each in going]
     for start in range(0, len(ids), _AT_ONCE):
@@ -27,9 +33,7 @@ def remove(there: Place, going: Sequence[Copy], patience: float) -> None:
             done = _alone(there, patience, "forget", *some)
             # Some releases of restic exit with 0 although the server has refused a removal.
             if "unable to remove" in done:
-                raise restic.Denied(
-                    f"{there} does not let copies be removed. Give a login that may, in statedb_offsite_maintenance."
-                )
+                raise restic.Denied(f"{there} does not let copies be removed.", ANOTHER_LOGIN)
     # Also if nothing goes: this finishes a run that was killed, and drops what interrupted uploads have left.
     progress.report("freeing their space")
     _alone(there, patience, "prune")
@@ -45,9 +49,9 @@ def _alone(there: Place, patience: float, *words: str) -> str:
     return there.run(*words, "--quiet").errors
 
 
-def expired(present: Sequence[Copy], keep: int, now: float, *, trusts_the_clock: bool = True) -> list[Copy]:
+def expired(present: Sequence[SentCopy], keep: int, now: float, *, trusts_the_clock: bool = True) -> list[SentCopy]:
     """Copies go by age alone, so no number of new ones can push a good one out. Each line has its own last good one."""
-    kept: list[Copy] = []
+    kept: list[SentCopy] = []
     for home in {each.home for each in present}:
         snapshots, copies = [each for each in present if each.home == home], place.usable(present, home)
         heads = series.heads(copies)
@@ -64,7 +68,7 @@ def expired(present: Sequence[Copy], keep: int, now: float, *, trusts_the_clock:
     return [each for each in present if each.id[:8] not in needed]
 
 
-def _last_good(line: Sequence[Copy], now: float) -> float:
+def _last_good(line: Sequence[SentCopy], now: float) -> float:
     # A copy with a time in the future would otherwise count as the last one for ever.
     complete = [each for each in line if each.at <= now + _DAY and each.is_complete]
     if not complete:
@@ -73,7 +77,7 @@ def _last_good(line: Sequence[Copy], now: float) -> float:
     return min(now, complete[-1].at, *(span.until for span in complete[-1].stores.values()))
 
 
-def _counting_back(line: Sequence[Copy], last_good: float, keep: int) -> float:
+def _counting_back(line: Sequence[SentCopy], last_good: float, keep: int) -> float:
     """A long gap between two copies does not count, since a host cannot tell it from a jump of its own clock."""
     times = [each.at for each in line if each.at < last_good]
     since, left = last_good, float(keep)

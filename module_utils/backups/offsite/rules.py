@@ -94,7 +94,7 @@ def shown(name: str) -> str:
 
 
 def as_patterns(given: Sequence[str], home: str, user_home: str) -> list[str]:
-    """Takes statedb_offsite_exclude as people write it: relative to the home, or as full paths."""
+    """Takes exclusions as people write them: relative to the home, or as full paths."""
     full = (os.path.normpath(re.sub(r"^~(?=/)", lambda _: os.path.realpath(user_home), each)) for each in given)
     patterns = [each.removeprefix(home).lstrip("/") if mounts.is_within(each, home) else each for each in full]
     # As in .gitignore, /logs can mean the home's own, unless the machine has something of that name.

@@ -18,7 +18,7 @@ from ...host.containers import Container
 from ...quantities import size_text
 from ...sqlitefile.pages import SIDECARS
 from . import rules
-from .trees import Amount, Tree, Walker
+from .trees import Amount, Walked, Walker
 
 # For all that lies outside the home together. The host holds it a second time, for restic to read.
 LIMIT = Amount(10**9, 50_000)
@@ -33,14 +33,14 @@ class Selection:
     skipped: list[str] = field(default_factory=list)  # patterns for restic
     databases: dict[str, str] = field(default_factory=dict)  # each with the path to read it from
     outside: dict[str, str] = field(default_factory=dict)  # plain files, folders and links, each with its path
-    followed: dict[str, str] = field(default_factory=dict)  # this and the rest are as in Contents
+    followed: dict[str, str] = field(default_factory=dict)  # this and the rest are as in PackingList
     relinked: dict[str, str] = field(default_factory=dict)
     links_out: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     omitted: dict[str, list[str]] = field(default_factory=dict)
 
 
-class _Part(NamedTuple):
+class _Piece(NamedTuple):
     """Something outside the home, which is taken whole or not at all."""
 
     name: str
@@ -105,7 +105,7 @@ class _Chooser:
         self._describe_dropped()
         return found
 
-    def _add(self, tree: Tree) -> None:
+    def _add(self, tree: Walked) -> None:
         self._found.databases.update(tree.databases)
         self._links.update(tree.links)
         self._dropped.update(tree.dropped)
@@ -113,7 +113,7 @@ class _Chooser:
     def _leave_out(self, name: str, why: str) -> None:
         self._found.left_out.append(f"{rules.shown(name)}: {why}")
 
-    def _provided(self, profile: str, paths: list[str] | None, user_home: str) -> list[_Part]:
+    def _provided(self, profile: str, paths: list[str] | None, user_home: str) -> list[_Piece]:
         if paths is None:
             name = os.path.normpath(f"{profile}/config.yaml")
             self._leave_out(
@@ -133,16 +133,16 @@ class _Chooser:
                 self._leave_out(each, "the memory provider keeps it outside the user's home")
             else:
                 name = f"{USER_HOME}/{os.path.relpath(path, user_home)}"
-                parts += self._parts_of(_Part(name, real, False), user_home)
+                parts += self._parts_of(_Piece(name, real, False), user_home)
         return parts
 
-    def _behind_own_links(self, user_home: str) -> list[_Part]:
+    def _behind_own_links(self, user_home: str) -> list[_Piece]:
         parts = []
         while own := [name for name in self._links if rules.is_hermes_own(name) and not self._container]:
             for name in own:
                 path = self._links.pop(name)
                 if self._leads_out(name, path):
-                    parts += self._parts_of(_Part(name, os.path.realpath(path), True), user_home)
+                    parts += self._parts_of(_Piece(name, os.path.realpath(path), True), user_home)
         return parts
 
     def _leads_out(self, name: str, path: str) -> bool:
@@ -189,7 +189,7 @@ class _Chooser:
     def _is_excluded(self, *paths: str) -> bool:
         return any(rules.is_excluded_outside(each, self._excluded) for each in paths)
 
-    def _parts_of(self, part: _Part, user_home: str) -> list[_Part]:
+    def _parts_of(self, part: _Piece, user_home: str) -> list[_Piece]:
         """A profile is taken piece by piece, so that a large workspace does not cost it its settings."""
         name, path, _ = part
         if mounts.is_within(self._home, path) or mounts.is_within(user_home, path):
@@ -207,7 +207,7 @@ class _Chooser:
         if part.is_link:
             self._found.followed[name] = path
         parts = []
-        for each in (_Part(f"{name}/{each}", f"{path}/{each}", False) for each in names):
+        for each in (_Piece(f"{name}/{each}", f"{path}/{each}", False) for each in names):
             is_profile = rules.is_profile(each.name) and not os.path.islink(each.path)
             if is_profile and not rules.is_excluded(each.name, self._excluded):
                 parts += self._parts_of(each, user_home)
@@ -215,7 +215,7 @@ class _Chooser:
                 parts.append(each)
         return parts
 
-    def _take(self, parts: list[_Part]) -> None:
+    def _take(self, parts: list[_Piece]) -> None:
         """The smallest come first, since settings, keys and memories are small."""
         trees = [(part, self._walker.walk(part.name, part.path, self._room)) for part in parts]
         for part, tree in sorted(trees, key=lambda each: (each[1].size, each[0].name.count("/"))):

@@ -12,7 +12,8 @@ from typing import TypedDict
 
 from ... import dates, progress
 from ...catalog.offsite import laid_out, place, tags
-from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, SENT, STORES, Contents, Sent
+from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, SENT, STORES, PackingList, Sent
+from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import DATABASES, FILES
 from ...errors import Busy, StatedbError, explain
 from ...hermes.store import Store
@@ -20,6 +21,7 @@ from ...hermes.tables import MESSAGES
 from ...host import disk, files, locks, mounts, records
 from ...host.records import BadRecord, TooNew
 from ...host.restic import Settings
+from ...next_step import advice, name_of, step
 from ...quantities import size_text
 from ...text import counted, first_of, printable
 from . import omissions, other_databases, outside, rules, selection, stores
@@ -45,41 +47,44 @@ class Result(TypedDict):
 def require_apart(settings: Settings, home: str) -> None:
     if settings.is_folder and mounts.is_within(os.path.realpath(settings.repository), home):
         raise StatedbError(
-            f"The repository in statedb_offsite is inside {home}, and would be lost with it. Name another disk.",
+            f"The repository in {name_of('offsite')} is inside {home}, and would be lost with it. Name another disk.",
             code="bad_setting",
         )
 
 
 def send(
-    home: Store, its_stores: Mapping[str, Store], excluded: Sequence[str], *, every: int = 0, patience: float = 0
+    home: Store,
+    its_stores: Mapping[str, Store],
+    excluded: Sequence[str],
+    *,
+    every: int = 0,
+    patience: float = 0,
+    there: Place | None = None,
 ) -> Result:
     """`its_stores` are by their paths within the home. The files are sent once in `every` seconds, or else now."""
     assert home.offsite
     require_apart(home.offsite, home.folder)
-    folder = place.folder_of(home)
-    target = Sender(home, its_stores, every)
-    with _locked(home, folder, patience) as fd:
-        target.restic.locks = [fd]
-        return _Upload(home, folder, target).run(its_stores, excluded, every)
+    there = there or place.of(home)
+    with _locked(home, there, patience):
+        return _Upload(home, Sender(there, home, its_stores, every)).run(its_stores, excluded, every)
 
 
 class _Upload:
-    def __init__(self, home: Store, folder: str, target: Sender) -> None:
-        self._home, self._folder, self._place = home, folder, target
-        self._top, self._name = os.path.join(folder, DATABASES), place.short_path(home.folder, home.account)
+    def __init__(self, home: Store, sender: Sender) -> None:
+        self._home, self._folder, self._sender, self._place = home, place.folder_of(home), sender, sender.there
+        self._top, self._name = os.path.join(self._folder, DATABASES), place.short_path(home.folder, home.account)
         self._added, self._waiting, self._failures = 0, list[str](), list[str]()
-        self._contents: Contents = {"format": FORMAT, "stores": {}, "databases": {}, "problems": [], "links_out": []}
+        self._contents: PackingList = {"format": FORMAT, "stores": {}, "databases": {}, "problems": [], "links_out": []}
         with home.account.acting():
             try:
-                self._contents = records.read(os.path.join(self._top, CONTENTS), Contents, FORMAT) or self._contents
+                self._contents = records.read(os.path.join(self._top, CONTENTS), PackingList, FORMAT) or self._contents
             except TooNew:
                 raise
             except BadRecord:
                 pass  # it only describes files that can be made again
 
     def run(self, its_stores: Mapping[str, Store], excluded: Sequence[str], every: int) -> Result:
-        sent, now = place.last_sent(self._home), time.time()
-        sent = sent if sent and sent["repository"] == str(self._place) else None
+        sent, now = place.last_sent(self._home, self._place), time.time()
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
         excluded = rules.as_patterns(excluded, self._home.folder, self._home.account.home)
         its_stores = {key: each for key, each in its_stores.items() if not rules.is_in_excluded(key, excluded)}
@@ -109,8 +114,7 @@ class _Upload:
             "waiting": self._waiting,
             "waiting_since": waiting_since,
         }
-        with self._home.account.acting():
-            files.write_json(os.path.join(self._folder, SENT), record)
+        place.save_record(self._home, SENT, record)
         return self._result(snapshot)
 
     def _stage_stores(self, its_stores: Mapping[str, Store], *, verify: bool) -> None:
@@ -142,16 +146,15 @@ class _Upload:
                 files.write(listing, os.fsencode("".join(f"{each}\n" for each in chosen.skipped)))
             progress.report("sending the files")
             its_tags = tags.of_snapshot(FILES, self._name, time.time())
-            snapshot, added, unread = self._place.upload(home.folder, its_tags, f"--exclude-file={listing}")
+            snapshot, added, unread = self._sender.upload(home.folder, its_tags, f"--exclude-file={listing}")
             self._added += added
             if not unread:
                 break
         self._stage_the_rest(chosen)
         if unread:
-            contents["problems"].append(
-                f"{home.account.name} cannot read {', '.join(first_of(unread, _NAMES_SHOWN))}. Give that user access, "
-                "or name it in statedb_offsite_exclude."
-            )
+            names = ", ".join(first_of(unread, _NAMES_SHOWN))
+            remedy = advice("Give that user access, or name it in {offsite_exclude}.")
+            contents["problems"].append(f"{home.account.name} cannot read {names}. {remedy}")
         return snapshot
 
     def _stage_the_rest(self, chosen: selection.Selection) -> None:
@@ -202,7 +205,7 @@ class _Upload:
         its_tags += tags.of_contents(self._contents)
         if self._waiting or self._failures or self._contents["problems"]:
             its_tags.append("incomplete")
-        snapshot, added, unread = self._place.upload(self._top, its_tags)
+        snapshot, added, unread = self._sender.upload(self._top, its_tags)
         if unread or not snapshot:
             raise StatedbError(f"restic could not read all of {self._top}. Check this host's disk.", code="io_error")
         self._added += added
@@ -233,7 +236,7 @@ class _Upload:
             "stores": self._untils(),
             "waiting": self._waiting,
             "problems": [*self._failures, *contents["problems"]],
-            "warnings": self._place.warnings,
+            "warnings": self._sender.warnings,
             "left_out": left_out,
             "summary": lines,
         }
@@ -244,15 +247,21 @@ def _is_there(top: str, checksum: str) -> bool:
 
 
 @contextmanager
-def _locked(home: Store, folder: str, patience: float) -> Iterator[int]:
+def _locked(home: Store, there: Place, patience: float) -> Iterator[None]:
+    folder = place.folder_of(home)
     with ExitStack() as stack:
         with home.account.acting():
             if not files.is_folder(home.folder):
-                raise StatedbError(f"{home.folder} is gone. Run hermes_ops.statedb.rebuild.", code="no_home")
+                by_hand = step("Check that its disk is mounted, or bring its files back with restic restore.")
+                raise StatedbError(f"{home.folder} is gone.", step("Run {rebuild}.", otherwise=by_hand), code="no_home")
             files.make_folder(folder)
             fd = stack.enter_context(files.opened_folder(folder))
         if not locks.acquire(fd, patience):
             raise Busy(f"Another run is sending {home.folder} off the host. Try again later.", code="other_run")
         with home.account.acting():
             disk.sweep(folder)
-        yield fd
+        there.restic.cache, there.restic.locks = place.cache_of(home), [fd]
+        try:
+            yield
+        finally:
+            there.restic.locks = ()

@@ -1,4 +1,4 @@
-"""A repository as a home sends to it: each snapshot says who sent it, and goes to that home's own series."""
+"""Uploads for a home: each snapshot says who sent it, and goes to that home's own series."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from ...catalog.offsite import place, series, tags
-from ...catalog.offsite.formats import FORMAT, Series
+from ...catalog.offsite.formats import FORMAT, SERIES, OwnSeries
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import Copy, Source
+from ...catalog.offsite.tags import SentBy, SentCopy
 from ...catalog.snapshots import manifests
 from ...hermes import homes
 from ...hermes.store import Store
@@ -18,30 +18,30 @@ from ...host import files
 from ...host.restic_settings import REPOSITORY
 
 
-class Sender(Place):
-    def __init__(self, home: Store, its_stores: Mapping[str, Store], every: int) -> None:
+class Sender:
+    def __init__(self, there: Place, home: Store, its_stores: Mapping[str, Store], every: int) -> None:
         """`every` is the longest time between two uploads, if a schedule has started this one."""
         assert home.offsite
-        super().__init__(home.offsite, home.account, cache=place.cache_of(home))
+        self.there = there
         self.warnings: list[str] = []
         self._home, self._store, self._every = home, its_stores.get(homes.STORE), every
-        self._job = series.digest(self.settings.password) if home.offsite.opens == REPOSITORY else ""
+        self._job = series.digest(there.settings.password) if home.offsite.opens == REPOSITORY else ""
 
     def upload(self, folder: str, its_tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:
         record = self._series
         # Before the upload, so that a copy of ours is known as ours even if we are killed.
         record["until"] = max(record["until"], *(float(each[3:]) for each in its_tags if each.startswith("at=")))
-        place.save_series(self._home, record)
+        place.save_record(self._home, SERIES, record)
         machine = record["machine"], series.this_boot(), os.uname().nodename
-        source = Source(record["id"], record["continues"], *machine, self._identity, self._job, self._every)
-        return super().upload(folder, [*its_tags, *tags.of_source(source)], *options)
+        source = SentBy(record["id"], record["continues"], *machine, self._identity, self._job, self._every)
+        return self.there.upload(folder, [*its_tags, *tags.of_source(source)], *options)
 
     @cached_property
-    def _series(self) -> Series:
-        present = self.copies()
+    def _series(self) -> OwnSeries:
+        there, present = self.there, self.there.copies()
         self._trim_cache(present)
         copies = place.usable(present, place.short_path(self._home.folder, self._home.account))
-        record, continues = place.series_of(self._home, self), dict(place.own_limits(self._home, self, copies))
+        record, continues = place.series_of(self._home, there), dict(place.own_limits(self._home, there, copies))
         if record and record["machine"] == series.this_machine():
             is_shared = any(each.source.series == record["id"] and each.at > record["until"] for each in copies)
             if not is_shared:
@@ -54,20 +54,20 @@ class Sender(Place):
         new = f"s{os.urandom(3).hex()}"  # with a letter, so that YAML reads no number
         if others:
             self.warnings.append(
-                f"{self} also has copies from another home of this name: {'; '.join(map(series.describe, others))}. "
+                f"{there} also has copies from another home of this name: {'; '.join(map(series.describe, others))}. "
                 f"This home's are kept apart, as the series {new}, and a rebuild will ask which is meant. If those are "
                 "from another host, give it another name or another repository: each can read the other's copies."
             )
         machine = series.this_machine()
-        return Series(format=FORMAT, repository=str(self), id=new, machine=machine, until=0, continues=continues)
+        return OwnSeries(format=FORMAT, repository=str(there), id=new, machine=machine, until=0, continues=continues)
 
     @cached_property
     def _identity(self) -> str:
-        good = list(filter(manifests.is_good, manifests.of_store(self._store))) if self._store else []
+        good = manifests.good_of(self._store) if self._store else []
         first = good[-1].get("first_message") if good else None
         return series.digest(first["id"], first["at"]) if first else ""
 
-    def _trim_cache(self, present: Sequence[Copy]) -> None:
+    def _trim_cache(self, present: Sequence[SentCopy]) -> None:
         """Before 0.17.1, restic never drops a removed snapshot from its cache."""
         ids = {each.id for each in present}
         with self._home.account.acting():

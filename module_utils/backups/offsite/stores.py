@@ -11,13 +11,12 @@ import hashlib
 import os
 import shutil
 import time
-from functools import partial
 from typing import NamedTuple
 
 from ...catalog import archives
 from ...catalog.increments import chains
 from ...catalog.increments.chains import Chain
-from ...catalog.increments.parts import Part
+from ...catalog.increments.parts import ChainFile
 from ...catalog.offsite import laid_out
 from ...catalog.offsite.formats import BASE, StagedStore
 from ...catalog.snapshots import manifests
@@ -25,13 +24,14 @@ from ...catalog.snapshots.formats import Manifest
 from ...errors import StatedbError
 from ...hermes.store import Store
 from ...host import disk, files
+from ...next_step import step
 from ...writer import lean
 from ...writer.blueprint import Unbuildable
 
 _CLOCK_SLACK = 3600
 
 
-class _Source(NamedTuple):
+class _Newest(NamedTuple):
     manifest: Manifest
     chain: Chain | None
     until: float
@@ -86,7 +86,7 @@ def make_base(manifest: Manifest, scratch: str) -> str:
     """Runs under Hermes' interpreter."""
     if not manifests.is_intact(manifest):
         raise StatedbError(
-            f"{manifest['snapshot']} does not match its checksum. Run hermes_ops.statedb.snapshot.", code="bad_checksum"
+            f"{manifest['snapshot']} does not match its checksum.", step("Run {snapshot}."), code="bad_checksum"
         )
     path, _ = archives.fetch(manifest["snapshot"], scratch)
     if manifest.get("search") == "none":
@@ -98,35 +98,27 @@ def make_base(manifest: Manifest, scratch: str) -> str:
     return os.path.join(scratch, BASE)
 
 
-def _newest(store: Store) -> _Source | None:
+def _newest(store: Store) -> _Newest | None:
     """A chain counts before the lean snapshots that were taken during it, since each would be a new base."""
     for chain in chains.of_store(store)[-1:]:
         with chains.reading(chain.snapshots):
-            links = _links(chain)
+            links = chain.links_as_verified()
             until = chain.certain_until(links)
         if until and chain.manifest and not links.gaps:
-            later = [each for each in _good(store) if manifests.taken_at(each) > until + _CLOCK_SLACK]
+            later = [each for each in manifests.good_of(store) if manifests.taken_at(each) > until + _CLOCK_SLACK]
             if not later:
-                return _Source(chain.manifest, chain, until)
-    return next((_Source(each, None, manifests.taken_at(each)) for each in reversed(_good(store))), None)
+                return _Newest(chain.manifest, chain, until)
+    return next((_Newest(each, None, manifests.taken_at(each)) for each in reversed(manifests.good_of(store))), None)
 
 
-def _good(store: Store) -> list[Manifest]:
-    return list(filter(manifests.is_good, manifests.of_store(store)))
-
-
-def _links(chain: Chain) -> chains.Links:
-    return chain.links(partial(chains.is_unchanged_since, chain.head["verified_at"] if chain.head else 0))
-
-
-def _whole(chain: Chain) -> list[Part]:
-    links = _links(chain)
+def _whole(chain: Chain) -> list[ChainFile]:
+    links = chain.links_as_verified()
     if links.gaps:
         raise StatedbError(f"{links.gaps[0].reason}. Try again.", code="broken_chain")
     return links.whole
 
 
-def _copy_increments(whole: list[Part], folder: str) -> None:
+def _copy_increments(whole: list[ChainFile], folder: str) -> None:
     """The chain's files are folded as they age. Those that are here already stay as they are."""
     present = laid_out.increments_in(folder)
     reached = present[-1].last if present else 0

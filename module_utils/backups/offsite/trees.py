@@ -21,7 +21,7 @@ class Amount(NamedTuple):
 
 
 @dataclass
-class Tree:
+class Walked:
     """The keys are names in the copy, and the values are the paths on this host."""
 
     plain: dict[str, str] = field(default_factory=dict)  # files, folders and links
@@ -44,9 +44,9 @@ class Walker:
         self._programs: set[str] = set()
         self._sidecars: set[str] = set()
 
-    def walk(self, name: str, path: str, room: Amount) -> Tree:
+    def walk(self, name: str, path: str, room: Amount) -> Walked:
         """Follows no link. It stops as soon as the tree is too large for the `room`."""
-        tree, waiting = Tree(), [(name, path)]
+        tree, waiting = Walked(), [(name, path)]
         while waiting and tree.fits(room):
             name, path = waiting.pop()
             try:
@@ -57,7 +57,7 @@ class Walker:
                 tree.unread.append(name)
         return tree
 
-    def _sort(self, name: str, path: str, tree: Tree) -> list[tuple[str, str]]:
+    def _sort(self, name: str, path: str, tree: Walked) -> list[tuple[str, str]]:
         """Returns what a folder has, in an order that puts a database before its sidecars."""
         if name in self._sidecars:
             return []
@@ -86,7 +86,7 @@ class Walker:
             return rules.EXCLUDED
         return rules.PROGRAM if path in self._programs else rules.against(name, self._excluded)
 
-    def _enter(self, name: str, path: str, tree: Tree) -> list[tuple[str, str]]:
+    def _enter(self, name: str, path: str, tree: Walked) -> list[tuple[str, str]]:
         names = sorted(os.listdir(path))
         if name and installed.is_only_a_venv(path, names):
             tree.dropped[name] = rules.PROGRAM

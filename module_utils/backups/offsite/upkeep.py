@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import time
-from contextlib import suppress
 
 from ... import dates
 from ...catalog.offsite import place, series
 from ...catalog.offsite.formats import FORMAT, UPKEEP, Upkeep
 from ...catalog.offsite.place import Place
 from ...hermes.store import Store
-from ...host import files, records, restic
-from ...host.records import BadRecord
+from ...host import restic
+from ...next_step import name_of, words
 from ...text import counted
 from . import retention
 
@@ -21,10 +19,10 @@ _DAY, _HOUR = 86400, 3600
 _OVERDUE = 8 * _DAY
 
 
-def run(home: Store, keep: int, *, at_once: bool = False) -> list[str]:
+def run(home: Store, keep: int, *, at_once: bool = False, there: Place | None = None) -> list[str]:
     """Returns the lines for the operator. With `at_once`, it does not wait for the next day."""
-    assert home.offsite
-    there, last = Place(home.offsite, home.account, cache=place.cache_of(home)), _read(home)
+    there, last = there or place.of(home), _read(home)
+    there.restic.cache = place.cache_of(home)
     if last and not at_once and abs(time.time() - last["at"]) < (_HOUR if last["due"] else _DAY):
         return []
     present, name, now = there.copies(), place.short_path(home.folder, home.account), time.time()
@@ -40,18 +38,16 @@ def run(home: Store, keep: int, *, at_once: bool = False) -> list[str]:
         except restic.Locked:
             return []  # the next upload tries again
         except restic.Denied:
-            cause = "The host's login may not remove them, so give the workstation's in statedb_offsite_maintenance."
+            cause = f"The host's login may not remove them. {words([retention.ANOTHER_LOGIN])}"
     overdue = [each for each in retention.expired(present, keep + _OVERDUE, now) if each.id in mine]
-    since = dates.text_of(overdue[0].at) if overdue else None
-    note(home, f"{there} has copies that are past statedb_offsite_keep, from {since} on. {cause}" if since else "")
+    since, setting = dates.text_of(overdue[0].at) if overdue else None, name_of("offsite_keep")
+    note(home, f"{there} has copies that are past {setting}, from {since} on. {cause}" if since else "")
     return lines
 
 
 def note(home: Store, due: str) -> None:
     assert home.offsite
-    record = Upkeep(format=FORMAT, repository=home.offsite.shown, at=time.time(), due=due)
-    with home.account.acting():
-        files.write_json(os.path.join(place.folder_of(home), UPKEEP), record)
+    place.save_record(home, UPKEEP, Upkeep(format=FORMAT, repository=home.offsite.shown, at=time.time(), due=due))
 
 
 def why_due(store: Store) -> str | None:
@@ -61,6 +57,6 @@ def why_due(store: Store) -> str | None:
 
 
 def _read(store: Store) -> Upkeep | None:
-    with store.account.acting(), suppress(BadRecord):
-        return records.read(os.path.join(place.folder_of(store), UPKEEP), Upkeep, FORMAT)
-    return None
+    """What was found in another repository says nothing of the present one."""
+    last = place.read_record(store, UPKEEP, Upkeep)
+    return None if last and store.offsite and last["repository"] != store.offsite.shown else last

@@ -10,14 +10,15 @@ from typing import NamedTuple, TypedDict
 from ... import progress
 from ...catalog.offsite import fetch
 from ...catalog.offsite.fetch import Offer
-from ...catalog.offsite.formats import CONTENTS, OTHERS, OUTSIDE, STORES, Contents, StagedStore
+from ...catalog.offsite.formats import CONTENTS, OTHERS, OUTSIDE, STORES, PackingList, StagedStore
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import Copy
+from ...catalog.offsite.tags import SentCopy
 from ...errors import StatedbError
 from ...hermes import runtime, selftest
 from ...hermes.store import Store
 from ...hermes.tables import MESSAGES, SESSIONS
 from ...host import disk, files
+from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import QUARANTINED
 from ...sqlitefile.pages import SIDECARS
@@ -29,7 +30,7 @@ _WITH_SEARCH = 5  # about how many times larger search makes a store
 
 
 class Chosen(NamedTuple):
-    copy: Copy  # for the files and the other databases
+    copy: SentCopy  # for the files and the other databases
     stores: dict[str, Offer]
     until: float
 
@@ -40,7 +41,7 @@ class BuiltStore(TypedDict):
     notes: list[str]
 
 
-class Built(TypedDict):
+class BuiltHome(TypedDict):
     stores: dict[str, BuiltStore]
     databases: list[str]
     problems: list[str]  # what the host could not put into the copy
@@ -48,7 +49,7 @@ class Built(TypedDict):
     followed: dict[str, str]  # the links that have become files or folders, with where they led
 
 
-def choose(copies: Sequence[Copy], until: float) -> Chosen | None:
+def choose(copies: Sequence[SentCopy], until: float) -> Chosen | None:
     """Returns None if the copies begin after `until`."""
     before = [each for each in copies if each.at <= until]
     after = [each for each in copies if each.at > until][:1]
@@ -60,13 +61,13 @@ def choose(copies: Sequence[Copy], until: float) -> Chosen | None:
 def require_hermes(home: Store) -> None:
     if not home.runtime.is_hermes:
         raise StatedbError(
-            "Hermes' interpreter was not found, and only Hermes can prove that a store works. Install Hermes, or name "
-            "its interpreter with statedb_hermes_python.",
+            "Hermes' interpreter was not found, and only Hermes can prove that a store works.",
+            step("Install Hermes, or name its interpreter with {hermes_python}."),
             code="no_interpreter",
         )
 
 
-def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> Built:
+def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> BuiltHome:
     """Leaves the home in the folder HOME of `scratch`. `home` gives the user and the interpreter."""
     require_hermes(home)
     top = os.path.join(scratch, HOME)
@@ -86,7 +87,7 @@ def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> Built:
         contents = fetch.contents_in(os.path.join(scratch, chosen.copy.id))
         lay_out(contents, os.path.join(scratch, chosen.copy.id), scratch, home.folder)
     followed = {name: path for name, path in contents.get("followed", {}).items() if not rules.is_in_user_home(name)}
-    built: Built = {
+    built: BuiltHome = {
         "stores": {},
         "databases": list(contents["databases"]),
         "problems": contents["problems"],
@@ -101,7 +102,7 @@ def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> Built:
     return built
 
 
-def lay_out(contents: Contents, folder: str, scratch: str, home: str) -> None:
+def lay_out(contents: PackingList, folder: str, scratch: str, home: str) -> None:
     """Adds all but the stores from the fetched `folder` to the files in `scratch`, which are to be moved to `home`."""
     top, draft = os.path.join(scratch, HOME), os.path.join(scratch, "database")
     outside.lay_over(os.path.join(folder, OUTSIDE), top)
@@ -133,8 +134,9 @@ def build_store(scratch: str, folder: str, staged: StagedStore, until: float, ke
             problems += filter(None, [problem])
         if problems:
             raise StatedbError(
-                f"The store {key} from off the host fails its checks: {'; '.join(problems[:3])}. Check that this "
-                "host's Hermes is not older than the lost one's, or name an earlier time in statedb_restore_from.",
+                f"The store {key} from off the host fails its checks: {'; '.join(problems[:3])}.",
+                step("Check that this host's Hermes is not older than the lost one's."),
+                step("If it is not, name an earlier time in {restore_from}."),
                 code="not_verified",
             )
         _put(os.path.join(work, recover.BUILT), top, key, staged["mode"])

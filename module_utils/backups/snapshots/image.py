@@ -20,6 +20,7 @@ from ...health import foreign_wal, probe, structure
 from ...health.contents import ORPHANS
 from ...health.result import Examined
 from ...host import capture, disk, files
+from ...next_step import step
 from ...process import threads
 from ...salvage import recover
 from ...sqlitefile.database import Database
@@ -47,7 +48,7 @@ class Image:
         self._wants_packing = self._needed_later = False
         self._lean_counts: dict[str, int] | None = None
         self._lean_is_packed = False
-        self._obstacle = "Run hermes_ops.statedb.recover."
+        self._obstacle: Unbuildable | None = None
 
     @cached_property
     def state(self) -> str:
@@ -101,9 +102,13 @@ class Image:
         if self._lean_counts is None and not (
             self._build_lean(self._copy) or (self._rebuilt and self._build_lean(self._rebuilt))
         ):
-            raise StatedbError(
-                f"The data of {self.path} cannot be copied apart from its search. {self._obstacle}", code="cannot_build"
-            )
+            cause, steps = f"The data of {self.path} cannot be copied apart from its search.", [step("Run {recover}.")]
+            if self._obstacle:
+                cause, steps = (
+                    f"{cause} {self._obstacle.cause} Full snapshots are not affected.",
+                    [*self._obstacle.steps],
+                )
+            raise StatedbError(cause, *steps, code="cannot_build")
         if not self.checked["counts"].items() <= (self._lean_counts or {}).items():
             raise StatedbError(
                 f"A copy of {self.path} has other rows than the store. Check this host's memory.", code="bad_write"
@@ -146,7 +151,7 @@ class Image:
             if isinstance(explain(error), NoSpace):
                 raise explain(error) from None
             if isinstance(error, Unbuildable):
-                self._obstacle = f"{error} Full snapshots are not affected."
+                self._obstacle = error
             return False
         return True
 

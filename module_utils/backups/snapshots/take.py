@@ -17,6 +17,7 @@ from ...findings import HEALTHY, RELEASE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN
 from ...health import handles
 from ...hermes.store import Store
 from ...host import disk, files, holders
+from ...next_step import advice, step
 from ...quantities import size_text
 from ...text import counted
 from . import packing, retention
@@ -34,7 +35,11 @@ class Taken(Manifest):
     warnings: list[str]
 
 
-def snapshot(store: Store, *, lean: bool = False, dry_run: bool = False, label: str | None = None) -> dict[str, object]:
+class Summarised(Taken):
+    summary: str
+
+
+def snapshot(store: Store, *, lean: bool = False, dry_run: bool = False, label: str | None = None) -> Summarised:
     dest, kind = store.snapshots, LEAN if lean else FULL
     label = None if label is None else labels.checked(label)
     history, stale = manifests.history(store), stale_handles(store)
@@ -67,7 +72,8 @@ def take(
     """The part of `snapshot` that runs as the Hermes user, under Hermes' interpreter."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         raise StatedbError(
-            f"{path} is missing or empty, so no snapshot was taken. Check the path, or run statedb probe on it.",
+            f"{path} is missing or empty, so no snapshot was taken.",
+            step("Check the path, or run {health}."),
             code="store_missing",
         )
     require_folder(dest, create=not dry_run)
@@ -114,7 +120,8 @@ class Series:
         if findings.verdict(found) not in (HEALTHY, SEARCH_DAMAGED):
             raise Unsound(
                 f"{image.path} is damaged: {found[0]['message']}. No snapshot was taken, and the earlier ones are "
-                "untouched. Run hermes_ops.statedb.recover."
+                "untouched.",
+                step("Run {recover}."),
             )
         if self.kind == FULL:
             state, (packed, search) = image.state, image.full()
@@ -130,17 +137,15 @@ class Series:
         target = (
             packing.free_name(self.dest, manifest) if self.dry_run else packing.publish(packed, self.dest, manifest)
         )
-        warnings = self._doubts(manifest["suspect"]) + [past.advisory(each)["message"] for each in manifest["setbacks"]]
+        warnings = _doubts(manifest["suspect"]) + [past.advisory(each)["message"] for each in manifest["setbacks"]]
         if namesakes:
             warnings.append(f"{namesakes[-1]['snapshot']} has the same label, which now means the new snapshot")
         if found:
             fate = "rebuilt in" if search == "rebuilt" else "left out of"
             cause = found[0]["message"]
-            warnings.append(
-                f"search is damaged in the store ({cause}) and was {fate} the snapshot; run hermes_ops.statedb.recover"
-            )
+            warnings.append(_to_recover(f"search is damaged in the store ({cause}) and was {fate} the snapshot"))
         warnings += [
-            each["message"] if each["check"] == RELEASE else f"{each['message']}; run hermes_ops.statedb.recover"
+            each["message"] if each["check"] == RELEASE else _to_recover(each["message"])
             for each in image.checked["findings"]
             if each not in found
         ]
@@ -158,13 +163,9 @@ class Series:
             noted = [each["evidence"] for each in latest.get("setbacks", ())]
             cleared = cleared or noted != [each["evidence"] for each in self.image.against_history().setbacks]
             if current and not cleared and latest.get("state_sha256") == state and manifests.is_intact(latest):
-                warnings = self._doubts(latest.get("suspect") or "".join(self.stale[:1]))
+                warnings = _doubts(latest.get("suspect") or "".join(self.stale[:1]))
                 return {**latest, "changed": False, "warnings": warnings}
         return None
-
-    def _doubts(self, cause: str | None) -> list[str]:
-        warning = f"{cause}, so messages may be missing from this snapshot; run hermes_ops.statedb.recover"
-        return [warning] if cause else []
 
     def _wiped(self) -> list[str]:
         return [each["message"] for each in self.image.against_history().findings]
@@ -201,9 +202,18 @@ class Series:
         if manifest["suspect"] and self.max_bytes is not None and total > self.max_bytes:
             raise NoSpace(
                 f"The snapshots have reached their cap of {size_text(self.max_bytes)}, and none is rotated out "
-                "until the store is sound. Run hermes_ops.statedb.recover.",
+                "until the store is sound.",
+                step("Run {recover}."),
                 code="snapshot_cap",
             )
 
     def _present(self) -> list[Manifest]:
         return manifests.read_all(self.dest, self.image.path)
+
+
+def _doubts(cause: str | None) -> list[str]:
+    return [_to_recover(f"{cause}, so messages may be missing from this snapshot")] if cause else []
+
+
+def _to_recover(fault: str) -> str:
+    return f"{fault}; {advice('run {recover}')}"

@@ -8,8 +8,9 @@ import os
 import re
 import time
 from collections.abc import Callable
+from typing import TypedDict
 
-from ...catalog.snapshots import labels, manifests
+from ...catalog.snapshots import manifests
 from ...catalog.snapshots.formats import Manifest
 from ...catalog.snapshots.manifests import FULL
 from ...errors import StatedbError
@@ -25,6 +26,15 @@ _PARTIAL = ".partial"
 _FILE_NAME = re.compile(r"[^./\0][^/\0]*\.gz")
 
 
+class Pulled(TypedDict, total=False):
+    changed: bool
+    pulled: list[str]
+    removed: list[str]
+    summary: str
+    failed: bool
+    msg: str
+
+
 def offer(store: Store, folder: str) -> list[Manifest]:
     """Runs on the host. Returns the manifests of the full snapshots."""
     with store.account.acting():
@@ -37,9 +47,7 @@ def read_piece(store: Store, folder: str, name: str, offset: int) -> str:
         return base64.b64encode(os.pread(file.fileno(), PIECE, offset)).decode()
 
 
-def pull(
-    offered: list[Manifest], dest: str, days: int, read: Callable[[str, int], str], *, dry_run: bool
-) -> dict[str, object]:
+def pull(offered: list[Manifest], dest: str, days: int, read: Callable[[str, int], str], *, dry_run: bool) -> Pulled:
     """Runs on the workstation. `read` calls `read_piece` on the host. Nothing from the host is trusted."""
     policy = retention.Policy(days, lean=1)
     for manifest in offered:
@@ -59,7 +67,7 @@ def pull(
         ]
         for copy in copies:
             if not dry_run and copy.get("pinned") and not manifest.get("pinned"):
-                labels.set_pinned(copy, False)
+                manifests.write({**copy, "pinned": False})
         if (manifest in too_old and not manifest.get("pinned")) or any(map(manifests.is_intact, copies)):
             continue
         target = copies[0]["snapshot"] if copies else _free_name(dest, manifest)
@@ -76,13 +84,8 @@ def pull(
     summary = f"{'would pull' if dry_run else 'pulled'} {len(pulled)} of {counted(len(offered), 'snapshots')} to {dest}"
     if removed:
         summary += f", and removed {len(removed)} old ones there"
-    return {
-        "changed": bool(pulled),
-        "pulled": [target for target, _ in pulled],
-        "removed": removed,
-        "summary": summary,
-        **({"failed": True, "msg": " ".join(problems)} if problems else {}),
-    }
+    result = Pulled(changed=bool(pulled), pulled=[target for target, _ in pulled], removed=removed, summary=summary)
+    return {**result, "failed": True, "msg": " ".join(problems)} if problems else result
 
 
 def _free_name(dest: str, manifest: Manifest) -> str:
@@ -108,7 +111,7 @@ def _fetch(manifest: Manifest, target: str, read: Callable[[str, int], str]) -> 
             code="bad_checksum",
         )
     files.sync(draft)
-    files.write_json(target + manifests.SUFFIX, {name: value for name, value in manifest.items() if name != "snapshot"})
+    manifests.write({**manifest, "snapshot": target})
     files.rename(draft, target)
 
 

@@ -16,14 +16,14 @@ from ...findings import Advisory
 from ...hermes.store import Store
 from ...host import disk, files, locks, records
 from ...host.records import BadRecord, TooNew
-from ...text import typed
+from ...next_step import advice
 from ..past.history import HEADLINES
 from ..past.lineage import WENT_BACK
 from ..snapshots import manifests
 from ..snapshots.formats import Manifest
 from . import parts
-from .formats import FORMAT, Head, Header
-from .parts import Part
+from .formats import FORMAT, Head, IncrementHeader
+from .parts import ChainFile
 
 FOLDER = "increments"
 HEAD, HASHES = "chain.json", ".hashes.db"
@@ -42,9 +42,9 @@ class Gap(NamedTuple):
 
 
 class Links(NamedTuple):
-    whole: list[Part]  # those before the first gap
+    whole: list[ChainFile]  # those before the first gap
     gaps: list[Gap]
-    beyond: list[Part]  # the intact ones after it
+    beyond: list[ChainFile]  # the intact ones after it
 
 
 class Chain:
@@ -101,7 +101,7 @@ class Chain:
         problem = self._problem_at_the_start(is_trusted)
         if problem:
             found.gaps.append(Gap(0, at, at, problem))
-        spoiled: dict[int, tuple[Part, str]] = {}
+        spoiled: dict[int, tuple[ChainFile, str]] = {}
 
         def note_gap(last: int, until: float) -> None:
             part, reason = spoiled.get(reached + 1, (None, ""))
@@ -125,7 +125,11 @@ class Chain:
             note_gap(last, self.ends_at)
         return found
 
-    def last_sound(self, whole: list[Part], until: float = float("inf")) -> Header | None:
+    def links_as_verified(self) -> Links:
+        """Reads no file that the job has checked already."""
+        return self.links(partial(is_unchanged_since, self.head["verified_at"] if self.head else 0))
+
+    def last_sound(self, whole: list[ChainFile], until: float = float("inf")) -> IncrementHeader | None:
         """Returns the last increment at or before a time that was taken of an undamaged store."""
         # Go by the order of the chain, since the clock may have been wrong for a while.
         for part in (each for each in reversed(whole) if each.taken_at <= until or each.first < each.last):
@@ -173,10 +177,10 @@ def of_store(store: Store) -> list[Chain]:
 
 def setback(chain: Chain) -> Advisory:
     assert chain.head
+    remedy = advice("To bring them back, run {restore}.", merge=True, restore_from=chain.source())
     message = (
         f"{HEADLINES[WENT_BACK]}: it lacks messages that it had at {dates.text_of(chain.head['certain_until'])}. "
-        "To bring them back, run hermes_ops.statedb.restore with -e statedb_merge=true -e "
-        f"{typed('statedb_restore_from', chain.source())}. That folder is kept out of rotation until you remove it"
+        f"{remedy} That folder is kept out of rotation until you remove it"
     )
     return {"check": WENT_BACK, "message": message}
 
@@ -233,12 +237,10 @@ def writing(store: Store, snapshots: str, patience: float) -> Iterator[None]:
 
 
 def newest_moment(store: Store) -> float | None:
-    """Returns the last time whose rows can be restored. It reads no file that the job has checked already."""
-    times = [manifests.taken_at(each) for each in manifests.of_store(store) if manifests.is_good(each)]
+    """Returns the last time whose rows can be restored."""
+    times = list(map(manifests.taken_at, manifests.good_of(store)))
     with store.account.acting():
         for chain in reversed(of_store(store)):
-            verified_at = chain.head["verified_at"] if chain.head else 0
-            certain = chain.certain_until(chain.links(partial(is_unchanged_since, verified_at)))
-            if certain:
+            if certain := chain.certain_until(chain.links_as_verified()):
                 return max([*times, certain])
     return max(times, default=None)

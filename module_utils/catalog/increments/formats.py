@@ -7,7 +7,7 @@ from ..past.formats import Landmarks
 FORMAT = 1
 
 
-class Header(TypedDict):
+class IncrementHeader(TypedDict):
     """The first line of an increment."""
 
     format: int

@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 from ...host import disk, files, records
 from ...host.records import BadRecord, TooNew
 from ...sqlitefile import sectors
-from .formats import FORMAT, Header
+from .formats import FORMAT, IncrementHeader
 
 # What an increment's `state` says of the rows that it leads to.
 EXACT = "exact"  # they are those of one commit
@@ -26,7 +26,7 @@ _CHECKSUM = 32
 _NAME = re.compile(rf"(\d+)-(\d+)_(\d{{8}}-\d{{6}}\.\d{{6}})_([0-9a-f]{{{_CHECKSUM}}})\.jsonl\.gz")
 
 
-class Part(NamedTuple):
+class ChainFile(NamedTuple):
     first: int
     last: int
     taken_at: float  # of its last increment
@@ -44,9 +44,9 @@ class Part(NamedTuple):
         with sectors.Stream(self.path) as stream, gzip.open(stream) as unpacked:
             yield from unpacked
 
-    def increments(self) -> Iterator[tuple[Header, Iterator[bytes]]]:
+    def increments(self) -> Iterator[tuple[IncrementHeader, Iterator[bytes]]]:
         """Yields each header with the lines of its edits, which must be read before the next."""
-        current: list[Header] = []
+        current: list[IncrementHeader] = []
 
         def number(line: bytes) -> int:
             if line.startswith(b"{"):
@@ -56,13 +56,13 @@ class Part(NamedTuple):
         for _, lines in groupby(self.lines(), number):
             yield current[0], islice(lines, 1, None)
 
-    def _header(self, line: bytes) -> Header:
+    def _header(self, line: bytes) -> IncrementHeader:
         header = json.loads(line)
         if header["format"] > FORMAT:
             raise TooNew(f"{self.path} was written by a later release of statedb")
-        if not records.fits(header, Header):
+        if not records.fits(header, IncrementHeader):
             raise BadRecord(f"{self.path} lacks a field, or has a value of the wrong kind")
-        return cast(Header, header)
+        return cast(IncrementHeader, header)
 
 
 def now() -> float:
@@ -70,16 +70,16 @@ def now() -> float:
     return datetime.now(timezone.utc).timestamp()
 
 
-def in_folder(folder: str) -> list[Part]:
+def in_folder(folder: str) -> list[ChainFile]:
     """In order. Of those that begin with the same increment, the one that has the most comes first."""
     found = []
     for match in filter(None, map(_NAME.fullmatch, files.names_in(folder))):
         taken_at = datetime.strptime(match[3], _TIME).replace(tzinfo=timezone.utc).timestamp()
-        found.append(Part(int(match[1]), int(match[2]), taken_at, match[4], os.path.join(folder, match[0])))
+        found.append(ChainFile(int(match[1]), int(match[2]), taken_at, match[4], os.path.join(folder, match[0])))
     return sorted(found, key=lambda part: (part.first, -part.last))
 
 
-def header_line(header: Header) -> bytes:
+def header_line(header: IncrementHeader) -> bytes:
     return json.dumps(header, separators=(",", ":")).encode() + b"\n"
 
 
@@ -93,8 +93,8 @@ def write(draft: str, lines: Iterable[bytes]) -> None:
                 disk.require(os.path.dirname(draft), unchecked, "an increment")
 
 
-def publish(draft: str, folder: str, first: int, last: int, taken_at: float) -> Part:
+def publish(draft: str, folder: str, first: int, last: int, taken_at: float) -> ChainFile:
     checksum = files.sha256(draft)[:_CHECKSUM]
     name = f"{first:06}-{last:06}_{datetime.fromtimestamp(taken_at, timezone.utc):{_TIME}}_{checksum}.jsonl.gz"
     files.publish(draft, os.path.join(folder, name))
-    return Part(first, last, taken_at, checksum, os.path.join(folder, name))
+    return ChainFile(first, last, taken_at, checksum, os.path.join(folder, name))

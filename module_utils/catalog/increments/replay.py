@@ -20,8 +20,8 @@ from ..snapshots import manifests
 from ..sources import Made
 from . import chains, parts
 from .chains import Chain, Gap, Links
-from .formats import Header
-from .parts import Part
+from .formats import IncrementHeader
+from .parts import ChainFile
 
 
 class BrokenChain(Unreadable):
@@ -67,7 +67,7 @@ def _as_of(chain: Chain, links: Links, number: int, scratch: str) -> Made:
     return Made(path, notes, sound[-1] if sound else None)
 
 
-def onto(path: str, follows: str, whole: list[Part], last: int, name: str = "The chain") -> list[Header]:
+def onto(path: str, follows: str, whole: list[ChainFile], last: int, name: str = "The chain") -> list[IncrementHeader]:
     """Applies increments up to the number `last` to the unpacked snapshot whose checksum is `follows`."""
     with apply.editing(path) as target:
         applied, misfit = _apply(follows, target, whole, last)
@@ -114,12 +114,12 @@ def _past_gaps(chain: Chain, links: Links, scratch: str) -> Made:
 def _apply(
     follows: str,
     target: Target,
-    among: list[Part],
+    among: list[ChainFile],
     last: int | None,
     *,
     since: float = 0,
     gap: int | None = None,
-) -> tuple[list[Header], str | None]:
+) -> tuple[list[IncrementHeader], str | None]:
     """Applies those taken after `since`, up to the number `last`. Returns their headers, and why it stopped early if it
     did. `gap` is the number of the first that is missing."""
     (connection, schema), is_exact, misfit = target, gap is None, None
@@ -150,7 +150,7 @@ def _apply(
     return applied, misfit
 
 
-def _increments(among: list[Part], last: int | None) -> Iterator[tuple[Header, Iterator[bytes]]]:
+def _increments(among: list[ChainFile], last: int | None) -> Iterator[tuple[IncrementHeader, Iterator[bytes]]]:
     for done, part in enumerate(among):
         progress.report("applying increments", done, len(among))
         for header, lines in part.increments():
@@ -159,7 +159,7 @@ def _increments(among: list[Part], last: int | None) -> Iterator[tuple[Header, I
             yield header, lines
 
 
-def _require_counts(header: Header, writers: dict[str, TableWriter]) -> None:
+def _require_counts(header: IncrementHeader, writers: dict[str, TableWriter]) -> None:
     for name, count in header["counts"].items():
         if name not in writers or writers[name].count() != count:
             raise NotApplicable(f"{name} does not have the {counted(count, 'rows')} that it had")

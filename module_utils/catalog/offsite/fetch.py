@@ -10,11 +10,12 @@ from ... import progress
 from ...errors import StatedbError
 from ...hermes.store import Store
 from ...host import disk, files, records
+from ...next_step import step
 from ..increments import parts, replay
 from . import laid_out, place
-from .formats import BASE, CONTENTS, FORMAT, STORES, Contents, StagedStore
+from .formats import BASE, CONTENTS, FORMAT, STORES, PackingList, StagedStore
 from .place import Place
-from .tags import Copy
+from .tags import SentCopy
 
 FOREVER = float("inf")
 
@@ -22,7 +23,7 @@ _UNPACKED = 10  # about how many times its size an increment adds to a store, wi
 
 
 class Offer(NamedTuple):
-    copy: Copy
+    copy: SentCopy
     moment: float  # the time of the rows that it gives
 
 
@@ -33,7 +34,7 @@ class Fetched(TypedDict):
     has_more: bool  # it also has the new rows that could be read while the store was damaged
 
 
-def offer(copies: Sequence[Copy], key: str, until: float) -> Offer | None:
+def offer(copies: Sequence[SentCopy], key: str, until: float) -> Offer | None:
     """Returns the copy that comes nearest to `until` for a store. One that was sent later has the minutes before it."""
     having = [each for each in copies if key in each.stores and each.stores[key].since <= until]
     past = [each for each in having if each.stores[key].until <= until]
@@ -44,7 +45,7 @@ def offer(copies: Sequence[Copy], key: str, until: float) -> Offer | None:
     return Offer(past[-1], past[-1].stores[key].until) if past else None
 
 
-def one_store(store: Store, there: Place, copy: Copy, folder: str) -> StagedStore:
+def one_store(store: Store, there: Place, copy: SentCopy, folder: str) -> StagedStore:
     """Fetches no more than this store into the empty `folder`."""
     progress.report("fetching the copy off the host")
     there.download(copy.id, folder, CONTENTS)
@@ -54,14 +55,15 @@ def one_store(store: Store, there: Place, copy: Copy, folder: str) -> StagedStor
     return staged
 
 
-def contents_in(folder: str) -> Contents:
-    contents = records.read(os.path.join(folder, CONTENTS), Contents, FORMAT)
-    paths = [*contents["stores"], *contents["databases"], *contents.get("relinked", ())] if contents else []
-    names = [each["folder"] for each in contents["stores"].values()] if contents else []
-    names += [each["sha256"] for each in contents["databases"].values()] if contents else []
-    if not contents or not all(map(str.isalnum, names)) or any({"", ".."} & set(each.split("/")) for each in paths):
-        raise spoiled(f"its {CONTENTS} is missing or not ours")
-    return contents
+def contents_in(folder: str) -> PackingList:
+    contents = records.read(os.path.join(folder, CONTENTS), PackingList, FORMAT)
+    if contents:
+        paths = [*contents["stores"], *contents["databases"], *contents.get("relinked", ())]
+        names = [each["folder"] for each in contents["stores"].values()]
+        names += [each["sha256"] for each in contents["databases"].values()]
+        if all(map(str.isalnum, names)) and not any({"", ".."} & set(each.split("/")) for each in paths):
+            return contents
+    raise spoiled(f"its {CONTENTS} is missing or not ours")
 
 
 def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
@@ -91,6 +93,7 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
 
 def spoiled(reason: str) -> StatedbError:
     return StatedbError(
-        f"The copy off the host cannot be used, because {reason}. Name an earlier time in statedb_restore_from.",
+        f"The copy off the host cannot be used, because {reason}.",
+        step("Name an earlier time in {restore_from}."),
         code="unusable_copy",
     )

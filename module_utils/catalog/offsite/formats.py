@@ -40,7 +40,7 @@ class _Beyond(TypedDict, total=False):
     omitted: dict[str, list[str]]  # programs, caches and exclusions
 
 
-class Contents(_Beyond):
+class PackingList(_Beyond):
     """What a copy of the databases holds. The keys are paths within the home."""
 
     format: int
@@ -64,7 +64,7 @@ class Sent(TypedDict):
     waiting_since: float
 
 
-class Series(TypedDict):
+class OwnSeries(TypedDict):
     """The series that a home sends to. No other home ever sends to it."""
 
     format: int

@@ -6,14 +6,14 @@ import os
 
 from ...host import files
 from ..increments import parts
-from ..increments.parts import Part
+from ..increments.parts import ChainFile
 from .formats import BASE, StagedStore
 
 
-def increments_in(folder: str) -> list[Part]:
+def increments_in(folder: str) -> list[ChainFile]:
     """Returns the increments that follow one another from the first on."""
     found = (each for hour in files.names_in(folder) for each in parts.in_folder(os.path.join(folder, hour)))
-    whole: list[Part] = []
+    whole: list[ChainFile] = []
     for part in sorted(found, key=lambda each: (each.first, -each.last)):
         if part.first == (whole[-1].last if whole else 0) + 1:
             whole.append(part)
@@ -27,4 +27,4 @@ def is_there(folder: str, staged: StagedStore) -> bool:
 
 def is_intact(folder: str, staged: StagedStore) -> bool:
     has_base = is_there(folder, staged) and files.sha256(os.path.join(folder, BASE)) == staged["sha256"]
-    return has_base and not any(map(Part.problem, increments_in(folder)))
+    return has_base and not any(map(ChainFile.problem, increments_in(folder)))

@@ -12,7 +12,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypedDict, TypeVar, cast
 
 from ... import progress
 from ...hermes import homes
@@ -23,10 +23,22 @@ from ...host.programs import Done
 from ...host.records import BadRecord
 from ...host.restic import Restic, Settings
 from . import refusals, series, tags
-from .formats import CONTENTS, FORMAT, SENT, SERIES, Sent, Series
-from .tags import DATABASES, FILES, MARK, Copy, Limits
+from .formats import CONTENTS, FORMAT, SENT, SERIES, OwnSeries, Sent, Upkeep
+from .tags import DATABASES, FILES, MARK, Limits, SentCopy
+
+T = TypeVar("T")
 
 _BLOCK = 4096
+
+
+class _Message(TypedDict, total=False):
+    """A line that restic prints with --json."""
+
+    message_type: str
+    item: str  # a file that could not be read
+    snapshot_id: str
+    data_added: int
+    size: int
 
 
 def name_of(host: str, user: str) -> str:
@@ -65,13 +77,14 @@ def cache_of(store: Store) -> str:
 
 
 class Place:
-    def __init__(self, settings: Settings, account: Account, user: str | None = None, cache: str | None = None) -> None:
+    def __init__(self, settings: Settings, account: Account, user: str | None = None) -> None:
         """`account` runs restic. `user` is the one whose copies are meant, if that is another."""
         self.host, self.user = settings.host, user or account.name
         self.name = name_of(self.host, self.user)
         self.settings = settings.below(self.name)
-        self.restic = Restic(self.settings, account, cache)
+        self.restic = Restic(self.settings, account)
         self._new_key = settings.key_files.get(self.name)
+        self._listed: list[SentCopy] | None = None
 
     def __str__(self) -> str:
         return self.settings.shown
@@ -86,6 +99,8 @@ class Place:
 
     def run(self, *words: str, cwd: str = "/", stdin: str = "") -> Done:
         account = self.restic.acting_as or self.restic.account
+        if words[0] in ("backup", "forget"):
+            self._listed = None
         if self._new_key:
             refusals.install_key(self.settings.repository, account, self._new_key)
             self._new_key = None
@@ -100,15 +115,18 @@ class Place:
             self.restic.account.give_folder(self.settings.repository)
         self.run("init")
 
-    def copies(self) -> list[Copy]:
-        """Returns our snapshots of both kinds, oldest first."""
+    def copies(self) -> list[SentCopy]:
+        """Returns our snapshots of both kinds, oldest first. It asks again only after it has added or removed one."""
+        if self._listed is not None:
+            return self._listed
         progress.report("listing the copies off the host")
         listed = self.run("snapshots", "--json", "--no-lock", f"--tag={MARK}")
         # restic goes on past a snapshot that it cannot load, and that may be the newest.
         if re.search(r"(could not|failed to) load snapshot|Ignoring ", listed.errors):
             raise restic.Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
         found = [tags.parse(each["id"], each["tags"], str(self)) for each in json.loads(listed.output) or ()]
-        return sorted(found, key=lambda each: each.at)
+        self._listed = sorted(found, key=lambda each: each.at)
+        return self._listed
 
     def upload(self, folder: str, its_tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:
         """Returns the new snapshot's id, or none for an empty folder, the bytes added, and what could not be read."""
@@ -136,7 +154,12 @@ class Place:
             disk.require(folder, needed, "the copy off the host")
 
 
-def usable(among: Sequence[Copy], home: str) -> list[Copy]:
+def of(store: Store) -> Place:
+    assert store.offsite
+    return Place(store.offsite, store.account)
+
+
+def usable(among: Sequence[SentCopy], home: str) -> list[SentCopy]:
     """Returns the copies of a home's databases whose files are there too."""
     # Older releases of restic print only the start of a new id.
     times = {each.id[:8]: each.at for each in among if each.kind == FILES}
@@ -145,7 +168,7 @@ def usable(among: Sequence[Copy], home: str) -> list[Copy]:
     return [each._replace(files_at=times.get(each.files[:8], each.at)) for each in whole]
 
 
-def collapses(copies: Sequence[Copy]) -> Iterator[tuple[Copy, str]]:
+def collapses(copies: Sequence[SentCopy]) -> Iterator[tuple[SentCopy, str]]:
     """Yields the last copy, with the store, from before each time that a store lost nine tenths of its messages."""
     for earlier, later in zip(copies, copies[1:]):
         for key, span in earlier.stores.items():
@@ -155,36 +178,38 @@ def collapses(copies: Sequence[Copy]) -> Iterator[tuple[Copy, str]]:
                 yield earlier, key
 
 
-def _messages(lines: str) -> Iterator[dict[str, Any]]:
+def _messages(lines: str) -> Iterator[_Message]:
     for line in lines.splitlines():
         with suppress(ValueError, TypeError):
-            yield dict(json.loads(line))
+            yield cast(_Message, dict(json.loads(line)))
 
 
-def last_sent(store: Store) -> Sent | None:
-    """Returns None also if the record cannot be read: then no upload is known, and the next one sends everything."""
+def read_record(store: Store, name: str, shape: type[T]) -> T | None:
+    """Returns None also if the record cannot be read. The next upload then sends everything, or begins a series."""
     with store.account.acting(), suppress(BadRecord):
-        sent = records.read(os.path.join(folder_of(store), SENT), Sent, FORMAT)
-        # Release 0.2.0 wrote the address with the login's name.
-        return sent and {**sent, "repository": restic_address.without_login(sent["repository"])}
+        return records.read(os.path.join(folder_of(store), name), shape, FORMAT)
     return None
 
 
-def series_of(store: Store, there: Place) -> Series | None:
-    """Returns None also if the record cannot be read: the next upload then begins a series."""
-    with store.account.acting(), suppress(BadRecord):
-        record = records.read(os.path.join(folder_of(store), SERIES), Series, FORMAT)
-        return record if record and record["repository"] == str(there) else None
-    return None
-
-
-def save_series(store: Store, record: Series) -> None:
+def save_record(store: Store, name: str, record: Sent | OwnSeries | Upkeep) -> None:
     with store.account.acting():
         files.make_folder(folder_of(store))
-        files.write_json(os.path.join(folder_of(store), SERIES), record)
+        files.write_json(os.path.join(folder_of(store), name), record)
 
 
-def own_limits(store: Store, there: Place, copies: Sequence[Copy]) -> Limits:
+def last_sent(store: Store, to: Place | None = None) -> Sent | None:
+    """Returns the last upload. With `to`, one that went to another repository does not count."""
+    sent = read_record(store, SENT, Sent)
+    # Release 0.2.0 wrote the address with the login's name.
+    return None if sent and to and restic_address.without_login(sent["repository"]) != str(to) else sent
+
+
+def series_of(store: Store, there: Place) -> OwnSeries | None:
+    record = read_record(store, SERIES, OwnSeries)
+    return record if record and record["repository"] == str(there) else None
+
+
+def own_limits(store: Store, there: Place, copies: Sequence[SentCopy]) -> Limits:
     """Returns the line that the home's own records know. The jobs of 0.2.0 keep only that of the last upload."""
     record, sent = series_of(store, there), last_sent(store)
     limits = {**record["continues"], record["id"]: record["until"]} if record else {}
@@ -200,15 +225,14 @@ def sent_until(store: Store) -> float | None:
     return sent["stores"].get(key_of(store)) if sent else None
 
 
-def listed(store: Store) -> tuple[Place, list[Copy]]:
+def listed(store: Store) -> tuple[Place, list[SentCopy]]:
     """Returns the copies of the store's home. A repository that was never made has none."""
     assert store.offsite
-    there, home = Place(store.offsite, store.account), home_of(store).folder
+    there, home = of(store), home_of(store).folder
     try:
         copies = usable(there.copies(), short_path(home, store.account))
     except restic.Missing as error:
-        sent = last_sent(store)
-        if isinstance(error, restic.NoBucket) or (sent and sent["repository"] == str(there)):
+        if isinstance(error, restic.NoBucket) or last_sent(store, there):
             raise
         return there, []
     if store.offsite.series:

@@ -16,8 +16,9 @@ from pathlib import Path
 from ... import dates
 from ...errors import StatedbError
 from ...hermes import homes
+from ...next_step import Step, step
 from ...text import counted, printable
-from .tags import UNNAMED, Copy, Limits
+from .tags import UNNAMED, Limits, SentCopy
 
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 55, 75 * 60
 
@@ -35,28 +36,28 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def within(copies: Sequence[Copy], limits: Limits) -> list[Copy]:
+def within(copies: Sequence[SentCopy], limits: Limits) -> list[SentCopy]:
     return [each for each in copies if each.at <= limits.get(each.source.series, -math.inf)]
 
 
-def line(copies: Sequence[Copy], head: Copy) -> list[Copy]:
+def line(copies: Sequence[SentCopy], head: SentCopy) -> list[SentCopy]:
     return within(copies, head.source.limits)
 
 
-def heads(copies: Sequence[Copy]) -> list[Copy]:
+def heads(copies: Sequence[SentCopy]) -> list[SentCopy]:
     """Returns the last copy of each line. `copies` are those of one home, oldest first."""
     last = list({each.source.series: each for each in copies}.values())
     continued = {each.id for later in last for each in within(last, later.source.continues)}
     return sorted((each for each in last if each.id not in continued), key=lambda each: each.at)
 
 
-def limits_after(copy: Copy) -> dict[str, float]:
+def limits_after(copy: SentCopy) -> dict[str, float]:
     """Returns what a series continues if it follows on this copy."""
     return {**copy.source.continues, copy.source.series: copy.at}
 
 
-def choose(copies: Sequence[Copy], named: str | None, place: str) -> list[Copy]:
-    """Returns the line that statedb_offsite_series names, or else the only one."""
+def choose(copies: Sequence[SentCopy], named: str | None, place: str) -> list[SentCopy]:
+    """Returns the line that the operator has named, or else the only one."""
     found = heads(copies)
     fitting = [each for each in found if each.source.series == named]
     fitting = fitting or [each for each in found if not named or named in each.source.limits]
@@ -66,7 +67,7 @@ def choose(copies: Sequence[Copy], named: str | None, place: str) -> list[Copy]:
     raise undecided(f"{place} {cause}.", fitting or found)
 
 
-def of_this_home(copies: Sequence[Copy], own: Limits) -> list[Copy]:
+def of_this_home(copies: Sequence[SentCopy], own: Limits) -> list[SentCopy]:
     """Returns the home's own line, and those that ended on this machine before it began: a home that was deleted has
     lost its record too."""
     mine = within(copies, own)
@@ -76,19 +77,23 @@ def of_this_home(copies: Sequence[Copy], own: Limits) -> list[Copy]:
     return [each for each in copies if each.id in ids]
 
 
-def is_from_a_job(copies: Sequence[Copy], copy: Copy) -> bool:
+def is_from_a_job(copies: Sequence[SentCopy], copy: SentCopy) -> bool:
     """The copies of 0.2.0 do not say so. One that stands alone was sent by hand, since the jobs send every hour."""
     if copy.source.series != UNNAMED:
         return bool(copy.source.job)
     return any(_SHORTEST_INTERVAL < copy.at - each.at < _LONGEST_INTERVAL for each in copies)
 
 
-def undecided(cause: str, among: Sequence[Copy]) -> StatedbError:
-    choices = " ".join(f"For {describe(each)}, add -e statedb_offsite_series={each.source.series}." for each in among)
-    return StatedbError(f"{cause} {choices}", code="several_series")
+def undecided(cause: str, among: Sequence[SentCopy]) -> StatedbError:
+    return StatedbError(cause, *map(_way_to, among), code="several_series")
 
 
-def describe(head: Copy) -> str:
+def _way_to(head: SentCopy) -> Step:
+    by_hand = step('For {}, add "series": "{}" to {offsite}.', describe(head), head.source.series)
+    return step("For {}, add {options}.", describe(head), offsite_series=head.source.series, otherwise=by_hand)
+
+
+def describe(head: SentCopy) -> str:
     sender = f"the machine {printable(head.source.node)}" if head.source.node else "release 0.2.0"
     span = head.stores.get(homes.STORE)
     messages = f" with {counted(span.messages, 'messages')}" if span else ""

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from ...errors import StatedbError
 from ...hermes import homes
 from ...hermes.tables import MESSAGES, SESSIONS
-from .formats import FORMAT, Contents
+from .formats import FORMAT, PackingList
 
 MARK = "statedb"
 FILES, DATABASES = "files", "databases"
@@ -22,7 +22,7 @@ UNNAMED = "0.2.0"
 Limits = Mapping[str, float]  # the series of a line, each with the time of its last copy that counts
 
 
-class Source(NamedTuple):
+class SentBy(NamedTuple):
     """Who sent a copy."""
 
     series: str = UNNAMED
@@ -39,7 +39,7 @@ class Source(NamedTuple):
         return {**self.continues, self.series: math.inf}
 
 
-class Span(NamedTuple):
+class StoreSpan(NamedTuple):
     """The times that a copy can restore of one store, and the store's rows at the end."""
 
     since: float
@@ -48,24 +48,24 @@ class Span(NamedTuple):
     messages: int
 
 
-class Copy(NamedTuple):
+class SentCopy(NamedTuple):
     id: str
     kind: str
     home: str  # with ~ for the user's home
     at: float
     files: str  # the id of the snapshot of the files; empty if the home had nothing but databases
-    stores: dict[str, Span]
+    stores: dict[str, StoreSpan]
     is_complete: bool
     unwatched: Sequence[str] = ()  # the stores that it has as plain databases
     files_at: float = 0
-    source: Source = Source()
+    source: SentBy = SentBy()
 
 
 def of_snapshot(kind: str, home: str, at: float) -> list[str]:
     return [f"format={FORMAT}", f"kind={kind}", f"home={quote(os.fsencode(home))}", f"at={at:.6f}"]
 
 
-def of_source(source: Source) -> Iterator[str]:
+def of_source(source: SentBy) -> Iterator[str]:
     for name, value in source._asdict().items():
         if value and name != "continues":
             yield f"by.{name}={quote(str(value))}"
@@ -73,15 +73,15 @@ def of_source(source: Source) -> Iterator[str]:
         yield f"by.continues={name}:{until:.6f}"
 
 
-def _source(tags: Sequence[tuple[str, ...]]) -> Source:
+def _source(tags: Sequence[tuple[str, ...]]) -> SentBy:
     facts = {name.removeprefix("by."): unquote(value) for name, value in tags if name.startswith("by.")}
     continued = (value.split(":") for name, value in tags if name == "by.continues")
     machine, boot, node, store, job = (facts.get(name, "") for name in ("machine", "boot", "node", "store", "job"))
     continues, every = {name: float(until) for name, until in continued}, float(facts.get("every", 0))
-    return Source(facts.get("series", UNNAMED), continues, machine, boot, node, store, job, every)
+    return SentBy(facts.get("series", UNNAMED), continues, machine, boot, node, store, job, every)
 
 
-def of_contents(contents: Contents) -> Iterator[str]:
+def of_contents(contents: PackingList) -> Iterator[str]:
     """With these, a listing shows what each copy can restore, and nothing need be fetched."""
     for key in (each for each in contents["databases"] if os.path.basename(each) == homes.STORE):
         yield f"unwatched={quote(os.fsencode(key))}"
@@ -90,21 +90,18 @@ def of_contents(contents: Contents) -> Iterator[str]:
         yield f"store={quote(os.fsencode(key))}:{each['since']:.6f}:{each['until']:.6f}:{counts}"
 
 
-def parse(snapshot: str, tags: list[str], place: str) -> Copy:
+def parse(snapshot: str, tags: list[str], place: str) -> SentCopy:
     pairs = [tag.partition("=")[::2] for tag in tags]
     facts, stores = dict(pairs), {}
     if facts.get("format") != str(FORMAT):
         raise StatedbError(f"{place} has copies of a later release of statedb. Use that.", code="record_too_new")
     try:
         for key, since, until, *counts in (value.split(":") for name, value in pairs if name == "store"):
-            stores[unquote(key)] = Span(float(since), float(until), *map(int, counts))
+            stores[unquote(key)] = StoreSpan(float(since), float(until), *map(int, counts))
         home, at = unquote(facts["home"]), float(facts["at"])
-        is_complete, unwatched = (
-            "incomplete" not in facts,
-            [unquote(key) for name, key in pairs if name == "unwatched"],
-        )
-        copy = Copy(snapshot, facts["kind"], home, at, facts.get(FILES, ""), stores, is_complete, unwatched)
-        return copy._replace(source=_source(pairs))
+        files, is_complete = facts.get(FILES, ""), "incomplete" not in facts
+        unwatched = [unquote(key) for name, key in pairs if name == "unwatched"]
+        return SentCopy(snapshot, facts["kind"], home, at, files, stores, is_complete, unwatched, source=_source(pairs))
     except (KeyError, TypeError, ValueError):
         raise StatedbError(
             f"The snapshot {snapshot[:8]} in {place} has the tag {MARK}, but its other tags are not ours. Remove "

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from ...errors import Unreadable
 from ...findings import DAMAGED, WIPED, Advisory, Finding, finding
 from ...hermes import homes
+from ...next_step import advice
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
-from ...text import typed
 from . import landmarks, lineage
 from .formats import Landmarks, Setback
 from .landmarks import Look
@@ -97,10 +97,8 @@ def advisory(setback: Setback) -> Advisory:
 def explain(setback: Setback) -> str:
     copy = setback["copy"]
     kept, name = (" and is kept out of rotation", os.path.basename(copy)) if setback["sha256"] else ("", copy)
-    return (
-        f"{setback['evidence']}. {copy} has them{kept}. To bring them back, run hermes_ops.statedb.restore with "
-        f"-e statedb_merge=true -e {typed('statedb_restore_from', name)}. If this was meant, remove that file"
-    )
+    remedy = advice("To bring them back, run {restore}.", merge=True, restore_from=name)
+    return f"{setback['evidence']}. {copy} has them{kept}. {remedy} If this was meant, remove that file"
 
 
 def _was_emptied(seen: Look, history: History) -> bool:

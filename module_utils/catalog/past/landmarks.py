@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import cast
 
 from ...hermes import tables
 from ...hermes.tables import IDENTITY_KEY, MESSAGES, META
@@ -45,7 +45,7 @@ def marks_of(fields: Iterable[StoredMark]) -> list[Mark]:
 
 def relate(store: Landmarks, copy: Landmarks) -> lineage.Relation:
     """Compares only the ids in both samples, unless `store` is a `Look` that was asked for the copy's marks."""
-    found: Any = store.get("found", ())
+    found = cast(Look, store).get("found", [])
     known = {mark.id: mark for mark in marks_of([*store["marks"], *found])}
     return lineage.relate(
         lineage.Store(store["identity"], store["highest_id"], known.get),

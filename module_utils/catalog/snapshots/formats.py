@@ -5,7 +5,7 @@ from typing import Optional, TypedDict
 from ..past.formats import Landmarks, Message, Setback
 
 
-class _Taken(TypedDict):
+class _Required(TypedDict):
     format: int
     kind: str
     store: str
@@ -15,7 +15,7 @@ class _Taken(TypedDict):
     counts: dict[str, int]
 
 
-class ManifestFields(_Taken, total=False):
+class ManifestFields(_Required, total=False):
     state_sha256: str
     search: str
     suspect: Optional[str]

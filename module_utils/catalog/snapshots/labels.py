@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TypedDict
+
 from ... import dates
 from ...errors import StatedbError
 from ...hermes.store import Store
-from ...host import files
+from ...next_step import step
 from ...text import counted
 from . import manifests
 from .formats import Manifest
@@ -13,6 +15,12 @@ from .formats import Manifest
 LATEST = ("latest", "newest", "now")
 
 _LONGEST = 100
+
+
+class Unpinned(TypedDict):
+    changed: bool
+    unpinned: list[str]
+    summary: str
 
 
 def checked(label: str) -> str:
@@ -31,23 +39,22 @@ def named(among: list[Manifest], label: str) -> list[Manifest]:
     return [each for each in among if each.get("label") == label.strip()]
 
 
-def set_pinned(manifest: Manifest, pinned: bool) -> None:
-    stored = {name: value for name, value in manifest.items() if name != "snapshot"}
-    files.write_json(manifest["snapshot"] + manifests.SUFFIX, {**stored, "pinned": pinned})
-
-
-def unpin(store: Store, label: str, *, dry_run: bool = False) -> dict[str, object]:
+def unpin(store: Store, label: str, *, dry_run: bool = False) -> Unpinned:
     """Leaves the snapshots to rotation, which may have removed them already."""
     present = manifests.of_store(store)
     pinned = [each for each in named(present, label) if each.get("pinned")]
     if not named(present, label):
         known = sorted({each["label"] for each in present if each.get("pinned")})
         offer = f"These are pinned: {', '.join(map(repr, known))}." if known else "None is pinned."
-        raise StatedbError(f"No snapshot of {store.path} has the label {label!r}. {offer}", code="no_copy")
-    with store.account.acting():
-        for each in pinned:
-            if not dry_run:
-                set_pinned(each, False)
+        raise StatedbError(
+            f"No snapshot of {store.path} has the label {label!r}. {offer}",
+            step("{catalog} shows every label."),
+            code="no_copy",
+        )
+    if not dry_run:
+        with store.account.acting():
+            for each in pinned:
+                manifests.write({**each, "pinned": False})
     verb = "would unpin" if dry_run else "unpinned"
     line = f"{verb} {counted(len(pinned), 'snapshots')} labelled {label!r}, for rotation to remove in its turn"
     return {

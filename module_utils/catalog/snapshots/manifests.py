@@ -13,6 +13,7 @@ from ...hermes.homes import SNAPSHOTS, STORE
 from ...hermes.store import Store
 from ...host import disk, files, records
 from ...host.records import BadRecord
+from ...next_step import advice
 from ..past.formats import Landmarks, Setback
 from ..past.history import History, of_hermes_copies
 from ..past.lineage import Mark
@@ -21,7 +22,6 @@ from .formats import Manifest, ManifestFields
 FORMAT = 1
 SUFFIX = ".manifest.json"
 FULL, LEAN = "full", "lean"
-
 
 _CLOCK_SLACK = 3600
 
@@ -37,6 +37,10 @@ def of_store(store: Store) -> list[Manifest]:
         return sorted((each for folder in folders_of(store) for each in read_all(folder, store.path)), key=taken_at)
 
 
+def good_of(store: Store) -> list[Manifest]:
+    return list(filter(is_good, of_store(store)))
+
+
 def read_all(folder: str, store: str | None) -> list[Manifest]:
     """Returns the readable manifests whose snapshot still exists, oldest first. With `store` None, for any store."""
     return sorted((each for each in _read_folder(folder)[0] if is_of(each["store"], store, folder)), key=taken_at)
@@ -50,15 +54,19 @@ def read(path: str) -> ManifestFields | None:
     return manifest
 
 
+def write(manifest: Manifest) -> None:
+    stored = {name: value for name, value in manifest.items() if name != "snapshot"}
+    files.write_json(manifest["snapshot"] + SUFFIX, stored)
+
+
 def doubts(store: Store) -> list[Finding]:
     """Returns a finding if there are manifests but none can be read. Detecting a wipe needs at least one."""
     with store.account.acting():
         errors = [error for folder in folders_of(store) for error in unreadable_in(folder)]
     if not errors or os.path.basename(store.path) != STORE or of_store(store):
         return []
-    message = (
-        f"{errors[0]}, so a wipe would not be seen. If the store has its conversations, run hermes_ops.statedb.snapshot"
-    )
+    remedy = advice("If the store has its conversations, run {snapshot}")
+    message = f"{errors[0]}, so a wipe would not be seen. {remedy}"
     return [finding(UNKNOWN, "snapshots", message, code="record_unreadable")]
 
 

@@ -18,6 +18,8 @@ from tests.support.increments import chains_of, files_of, increment, restored, r
 from tests.support.snapshots import backdate, names
 from tests.support.stores import STATEDB, run_sql
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def several(store, count):
     truths = []
@@ -31,6 +33,7 @@ def rotate(store, policy, **options):
     rotation.rotate(str(store.parent / "state-db-snapshots"), str(store), policy, **options)
 
 
+@pytest.mark.slow
 def test_old_increments_are_folded_and_each_can_still_be_restored(chats, monkeypatch):
     save(chats)
     truths = several(chats, 6)
@@ -48,7 +51,7 @@ def test_old_increments_are_folded_and_each_can_still_be_restored(chats, monkeyp
 
 def test_a_week_of_minutes_is_a_file_for_each_hour():
     began = time.time() - 7 * 86400
-    week = [parts.Part(number, number, began + 60 * number, "", "") for number in range(1, 10081)]
+    week = [parts.ChainFile(number, number, began + 60 * number, "", "") for number in range(1, 10081)]
     runs = folding._due(week)
     assert len(runs) + len(week) - sum(map(len, runs)) < 168 + 125
 

@@ -15,7 +15,7 @@ from tests.support.stores import column, destroy, digests, indexes_of, run_sql, 
 
 
 @pytest.fixture
-def moments(chats):
+def moments(chats, in_process):
     """After a snapshot: three increments that each add a conversation. The last also deletes one."""
     save(chats)
     found = []
@@ -151,7 +151,8 @@ def test_a_lean_snapshot_from_after_a_gap_closes_it(chats, moments, bad):
 
 
 @pytest.mark.parametrize("layout", ["inline", "external"])
-def test_an_increment_does_not_launder_an_altered_message(history_of, tmp_path, layout):
+@pytest.mark.slow
+def test_an_increment_does_not_launder_an_altered_message(history_of, tmp_path, layout, in_process):
     (tmp_path / "home").mkdir()
     store = shutil.copy(history_of(layout).newest, tmp_path / "home" / "state.db")
     save(store)

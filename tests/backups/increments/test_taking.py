@@ -23,7 +23,7 @@ from tests.support.stores import destroy, digests, page_size, query, run_sql, st
 
 
 @pytest.fixture
-def begun(chats):
+def begun(chats, in_process):
     save(chats)
     increment(chats)
     return chats
@@ -85,7 +85,7 @@ def test_a_store_that_was_not_written_is_not_read(begun, monkeypatch):
     assert increment(begun)["written"] == 11
 
 
-def test_odd_tables_and_values_come_back_as_they_were(chats):
+def test_odd_tables_and_values_come_back_as_they_were(chats, in_process):
     run_sql(
         chats,
         """CREATE TABLE "we""ird" (k TEXT PRIMARY KEY, "a'b", twice AS (length(k) * 2) STORED);
@@ -151,7 +151,7 @@ def test_a_clock_that_was_ahead_for_a_tick_hides_no_later_increment(begun, monke
     assert rows(restored(begun, time.time())[0]) == rows(begun)
 
 
-def test_a_snapshot_that_is_dated_ahead_begins_one_chain(chats):
+def test_a_snapshot_that_is_dated_ahead_begins_one_chain(chats, in_process):
     backdate(save(chats), minutes=-30)
     for name in "abc":
         hold(chats, name)
@@ -159,7 +159,7 @@ def test_a_snapshot_that_is_dated_ahead_begins_one_chain(chats):
     assert len(chains_of(chats)) == 1 and rows(restored(chats, "latest")[0]) == rows(chats)
 
 
-def test_a_leaf_from_an_earlier_state_is_no_deletion(chats):
+def test_a_leaf_from_an_earlier_state_is_no_deletion(chats, in_process):
     size, last = page_size(chats), tree(chats, "messages").leaves[-1]
     old = chats.read_bytes()[(last - 1) * size : last * size]
     run_sql(chats, "INSERT INTO messages (session_id, role, content, timestamp) VALUES ('old-1', 'user', 'hi', 1.8e9)")
@@ -181,7 +181,7 @@ def test_a_wipe_is_not_recorded_as_a_deletion(begun):
     assert not increment(begun, "wiped")["changed"] and files_of(begun) == before
 
 
-def test_a_wipe_is_seen_when_the_only_snapshot_was_of_an_empty_store(chats):
+def test_a_wipe_is_seen_when_the_only_snapshot_was_of_an_empty_store(chats, in_process):
     begin_anew(chats)
     save(chats)
     increment(chats)
@@ -191,6 +191,7 @@ def test_a_wipe_is_seen_when_the_only_snapshot_was_of_an_empty_store(chats):
     increment(chats, "wiped")
 
 
+@pytest.mark.slow
 def test_a_store_that_went_back_begins_a_new_chain_and_the_old_one_keeps_its_rows(begun):
     old = begun.read_bytes()
     hold(begun, "lost")
@@ -255,7 +256,7 @@ def test_a_sweep_that_gives_way_to_a_writer_goes_on_where_it_was(begun, monkeypa
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["WAL", "DELETE"])
-def test_under_a_live_writer_each_increment_is_one_commit(host, mode):
+def test_under_a_live_writer_each_increment_is_one_commit(host, mode, in_process):
     run_sql(host.store, f"PRAGMA journal_mode = {mode}")
     host.start_plainly()
     marks = []
@@ -285,6 +286,7 @@ def test_a_full_disk_leaves_the_chain_valid(chats, small_disk):
     assert rows(restored(store, "latest")[0]) == rows(store)
 
 
+@pytest.mark.slow
 def test_an_altered_message_is_named_and_its_earlier_text_can_be_had(begun):
     hold(begun, "new", 1, 3)
     increment(begun)

@@ -83,9 +83,8 @@ def link(home, links):
 
 
 def store_in(home, python=None, container=None, account=None):
-    store = make(str(home), account or accounts.current(), Wanted(python=str(python or hermes_python())))
-    store.installation = container and SimpleNamespace(container=container)
-    return store
+    wanted, inside = Wanted(python=str(python or hermes_python())), container and SimpleNamespace(container=container)
+    return make(str(home), account or accounts.current(), wanted, container=inside)
 
 
 def chosen(home, *excluded, known=(), **options):

@@ -17,6 +17,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settin
 from testbed import incident
 from tests.support.conversations import delete, hold, leaves_with, said
 from tests.support.increments import increment
+from tests.support.offsite import Offsite
 from tests.support.stores import destroy, digests
 
 pytestmark = pytest.mark.root
@@ -80,7 +81,8 @@ def test_a_refusal_says_that_the_repository_could_not_be_asked(offsite, chats):
     assert refused["code"] == "needs_consent" and "cannot be reached" in "\n".join(refused["summary"])
 
 
-def test_a_restore_of_a_minute_that_only_the_repository_has(offsite, chats, tmp_path, downloads):
+def test_a_restore_of_a_minute_that_only_the_repository_has(empty_repository, chats, tmp_path, downloads):
+    offsite = Offsite(chats.parent)
     increment(chats)
     hold(chats, "new")
     wanted, then = said(chats), dates.exactly(increment(chats)["certain_until"])

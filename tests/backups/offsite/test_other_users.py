@@ -46,13 +46,16 @@ def test_root_never_runs_a_restic_that_another_user_can_change(theirs, tmp_path,
     assert set(log.read_text().split()) == {str(OTHER.pw_uid)}
 
 
-def test_maintenance_leaves_every_file_to_the_server_or_refuses(theirs, chats, tmp_path):
+def test_maintenance_leaves_every_file_to_the_server_or_refuses(theirs, chats, tmp_path, in_process):
     as_other = {"user": OTHER.pw_uid, "group": OTHER.pw_gid, "extra_groups": [], "cwd": "/", "env": {"HOME": "/"}}
     # This is what the ssh of a login as root comes to.
     (tmp_path / "ssh").write_text("#!/bin/sh\nexec /usr/lib/openssh/sftp-server\n")
     (tmp_path / "ssh").chmod(0o755)
     over_sftp = Offsite(chats.parent, f"sftp:root@localhost:{theirs}")
     over_sftp.variable["env"] = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    over_sftp.make_repository(theirs)
+    subprocess.run(["chown", "-R", f"{OTHER.pw_uid}:{OTHER.pw_gid}", theirs], check=True)
+    subprocess.run(["chmod", "-R", "go=", *theirs.iterdir()], check=True)
     with storage.rest(theirs, append_only=True, **as_other) as address:
         offsite = Offsite(chats.parent, address)
         offsite.back_up()

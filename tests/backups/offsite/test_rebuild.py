@@ -64,7 +64,7 @@ def test_the_whole_home_comes_back(offsite, chats):
     assert "rebuilt from" in offsite.rebuild() and digests(home) == before
 
 
-def test_increments_of_a_full_snapshot_fit_what_is_sent(either, tmp_path):
+def test_increments_of_a_full_snapshot_fit_what_is_sent(either, empty_repository, tmp_path):
     """That is the snapshot without its search, and must still have the rows that describe the search."""
     (tmp_path / "home").mkdir()
     store, offsite = shutil.copy(either.newest, tmp_path / "home" / "state.db"), Offsite(tmp_path / "home")

@@ -3,7 +3,9 @@
 import os
 import shutil
 import socket
+import subprocess
 from contextlib import ExitStack, contextmanager
+from unittest import mock
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
@@ -13,10 +15,11 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import N
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
 
 from testbed import storage
+from tests.support import quick_key
 from tests.support.conversations import hold, said
 from tests.support.offsite import PASSWORD, Offsite, put
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.usefixtures("in_process")]
 
 FOLDER, APPEND_ONLY, S3 = STORAGES = ("folder", "append-only", "s3")
 
@@ -29,7 +32,8 @@ def program(request):
 @contextmanager
 def stored_on(kind, home, program):
     offsite = Offsite(home)
-    offsite.variable.update(restic_path=program, env=dict(storage.S3_KEYS) if kind == S3 else {})
+    quick = quick_key.wrap(program, home.with_name("bin"), offsite.folder)
+    offsite.variable.update(restic_path=str(quick), env=dict(storage.S3_KEYS) if kind == S3 else {})
     with ExitStack() as stack:
         if kind != FOLDER:
             server = storage.s3(offsite.folder) if kind == S3 else storage.rest(offsite.folder, append_only=True)
@@ -73,6 +77,18 @@ def test_a_home_is_sent_gets_a_new_password_is_expired_and_comes_back(chats, kin
     assert said(chats) == said(lost / "state.db") and (offsite.home / ".env").read_text() == "KEY=1"
 
 
+def test_a_backup_asks_restic_nothing_twice(offsite):
+    put(offsite.home, {".env": "KEY=1"})
+    offsite.back_up()
+    with mock.patch.object(subprocess, "Popen", side_effect=subprocess.Popen) as started:
+        told = offsite.back_up(keep=0.001)["summary"]
+    commands = [each.args[0] for each in started.call_args_list if each.args[0][0].endswith("/restic")]
+    verbs = [next(word for word in each[1:] if not word.startswith("-")) for each in commands]
+    # What may be removed is decided by a list from after the upload, which can take days.
+    assert verbs[:6] == ["version", "key", "snapshots", "backup", "backup", "snapshots"]
+    assert set(verbs[6:]) == {"forget", "prune"} and told[-1].startswith("removed ")
+
+
 def test_a_refused_key_and_a_missing_bucket_are_not_a_missing_copy(tmp_path, program):
     with stored_on(S3, tmp_path / "home", program) as offsite:
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
@@ -90,9 +106,8 @@ def test_a_refused_key_and_a_missing_bucket_are_not_a_missing_copy(tmp_path, pro
 def test_a_server_that_is_dead_or_silent_is_given_up(tmp_path, program, monkeypatch):
     """restic 0.18 would go on for 15 minutes, and with a silent server 0.14 for ever."""
     with stored_on(APPEND_ONLY, tmp_path / "home", program) as offsite:
-        there = offsite.place
-        there.create()
-        there.copies()
+        there = offsite.make_repository().place
+        there.run("snapshots", "--no-lock")
     assert type(failure_of(offsite)) is restic.Unreachable
     with pytest.raises(restic.Unreachable):
         there.copies()
@@ -119,6 +134,7 @@ def test_a_folder_that_hangs_is_given_up(offsite, monkeypatch):
 
 def test_the_disk_that_is_full_is_the_one_that_is_named(chats, small_disk, program):
     with stored_on(FOLDER, chats.parent, program) as offsite:
+        offsite.make_repository().make_repository(small_disk)
         (offsite.home / "large").write_bytes(os.urandom(3 << 20))
         (small_disk / "ballast").write_bytes(bytes(shutil.disk_usage(small_disk).free - (1 << 20)))
         offsite.variable["env"] = {"TMPDIR": str(small_disk)}
@@ -132,6 +148,7 @@ def test_the_disk_that_is_full_is_the_one_that_is_named(chats, small_disk, progr
 
 def test_a_drill_refuses_before_it_fills_the_disk(chats, small_disk, tmp_path, monkeypatch):
     offsite = Offsite(shutil.copytree(chats.parent, small_disk / "home"), str(tmp_path / "repository"))
+    offsite.make_repository(tmp_path / "repository")
     (offsite.home / "large").write_bytes(bytes(32 << 20))
     offsite.back_up()
     offsite.lose_the_copies()

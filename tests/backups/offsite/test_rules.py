@@ -2,12 +2,15 @@
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import retention, send
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import retention, send, upkeep
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import fetch, place, tags
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import Copy, Source, Span
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import SentBy, SentCopy, StoreSpan
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import restic_errors
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
+
+from tests.support.offsite import Offsite
 
 DAY = 86400
 NOW = 1000 * DAY
@@ -81,6 +84,31 @@ def test_no_part_of_a_login_is_shown(repository, shown):
     assert settings.shown == shown and "s3cr3t" not in settings.without_secrets(f"Fatal: no {repository} there")
 
 
+@pytest.mark.parametrize(
+    ("given", "errors", "quoted"),
+    [
+        ({"password": "x7"}, "Fatal: wrong password x7", "Fatal: wrong password ***"),
+        ({"password": "o"}, "Fatal: wrong password", "Fatal: wr***ng passw***rd"),
+        ({"password": "wrong"}, "Fatal: wrong password", "Fatal: *** password"),
+        ({"repository": "rest:https://me:q%2F@example.org/"}, "wrong password q/ or q%2F", "wrong password *** or ***"),
+        ({"password": "ab", "env": {"KEY": "abc", "ON": 1}}, "wrong password 1: abc", "wrong password 1: ***"),
+        ({"env": {"KEY": "first\nsecond"}}, "wrong password first\nsecond", "wrong password ***"),
+        ({"password": 'a"b'}, '{"message": "wrong password a\\"b"}', "wrong password ***"),
+    ],
+)
+def test_a_secret_of_any_length_is_masked_only_in_what_restic_said(given, errors, quoted):
+    settings = Settings.parse({"repository": "/copies", "password": "s3cr3t", **given})
+    failure = restic_errors.explain(settings, 1, errors, {})
+    assert failure.code == "offsite_password"
+    assert failure.cause == f"The repository {settings.shown} does not take the password. restic said: {quoted}."
+
+
+def test_maintenance_is_not_due_for_another_repository(chats):
+    first, second = (Offsite(chats.parent, each).store() for each in ("/first", "/second"))
+    upkeep.note(first, "Some copies are too old.")
+    assert (upkeep.why_due(first), upkeep.why_due(second)) == ("Some copies are too old.", None)
+
+
 @pytest.mark.parametrize("typed", ["6m", "6M", "6 m", "1.5m", "1d6m", "6mo", "6 months"])
 def test_a_retention_that_may_be_months_is_refused(typed):
     for name in ("offsite_keep", "increment_keep"):
@@ -102,9 +130,9 @@ def history(*copies):
     found = []
     for age, messages, *more in copies:
         at, (rows_age, is_complete) = NOW - age * DAY, more or (age, True)
-        stores = {"state.db": Span(NOW - rows_age * DAY - 1, NOW - rows_age * DAY, 1, messages)}
-        found.append(Copy(f"f{age}", tags.FILES, "~/.hermes", at - 1, "", {}, True))
-        found.append(Copy(f"d{age}", tags.DATABASES, "~/.hermes", at, f"f{age}", stores, is_complete))
+        stores = {"state.db": StoreSpan(NOW - rows_age * DAY - 1, NOW - rows_age * DAY, 1, messages)}
+        found.append(SentCopy(f"f{age}", tags.FILES, "~/.hermes", at - 1, "", {}, True))
+        found.append(SentCopy(f"d{age}", tags.DATABASES, "~/.hermes", at, f"f{age}", stores, is_complete))
     return found
 
 
@@ -143,8 +171,8 @@ def test_the_copies_of_one_home_never_expire_those_of_another_of_its_name():
     def sent_by(source, *ages):
         return [each._replace(source=source) for each in history(*((age, 9) for age in ages))]
 
-    lost, other = sent_by(Source("a"), 200, 100, 90), sent_by(Source("b"), 50, 0)
-    rebuilt = sent_by(Source("c", {"a": NOW - 90 * DAY}), 1)
+    lost, other = sent_by(SentBy("a"), 200, 100, 90), sent_by(SentBy("b"), 50, 0)
+    rebuilt = sent_by(SentBy("c", {"a": NOW - 90 * DAY}), 1)
 
     def going(*copies):
         return [each.id for each in retention.expired(copies, 30 * DAY, NOW) if each.kind == tags.DATABASES]

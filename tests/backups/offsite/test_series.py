@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import place, series
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import Copy, Source
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import SentBy, SentCopy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import old_host, steps
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
@@ -87,14 +87,14 @@ def test_a_rebuild_waits_for_a_word_on_the_old_host_and_then_continues_its_copie
 @pytest.mark.parametrize(
     ("minutes_ago", "source", "may"),
     [
-        ([70], Source("a"), True),
-        ([80], Source("a"), False),
-        ([-600], Source("a"), True),
-        ([600], Source("a", every=12 * 3600), True),
-        ([62, 2], Source(), True),
-        ([2], Source(), False),
+        ([70], SentBy("a"), True),
+        ([80], SentBy("a"), False),
+        ([-600], SentBy("a"), True),
+        ([600], SentBy("a", every=12 * 3600), True),
+        ([62, 2], SentBy(), True),
+        ([2], SentBy(), False),
     ],
 )
 def test_a_host_may_still_run_until_its_next_copy_is_overdue(minutes_ago, source, may):
-    copies = [Copy("", "", "", time.time() - 60 * each, "", {}, True, source=source) for each in minutes_ago]
+    copies = [SentCopy("", "", "", time.time() - 60 * each, "", {}, True, source=source) for each in minutes_ago]
     assert old_host.may_still_send(copies, None, "agent") == may

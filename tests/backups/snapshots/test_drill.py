@@ -11,6 +11,7 @@ from tests.support.snapshots import plant, snapshot, store_at
 from tests.support.stores import digests, run_sql, statedb
 
 
+@pytest.mark.slow
 def test_a_drill_tries_both_kinds_and_leaves_nothing(store):
     with pytest.raises(StatedbError, match="holds no good snapshot"):
         drill.drill(store_at(store))

@@ -36,7 +36,7 @@ def test_from_the_label_to_its_release(chats):
     assert rotated() == [str(labelled)]
 
 
-def test_a_label_that_is_used_again_means_the_new_snapshot_and_keeps_both(chats):
+def test_a_label_that_is_used_again_means_the_new_snapshot_and_keeps_both(chats, in_process):
     old, new = (snapshot(chats, label="v1", lean=True) for _ in range(2))
     assert old["snapshot"] in new["warnings"][0] and choice.choose(store_at(chats), "v1").source == new["snapshot"]
     with pytest.raises(StatedbError, match="These are pinned: 'v1'"):

@@ -17,7 +17,7 @@ SEARCH = "SELECT name, sql FROM sqlite_master WHERE name LIKE 'messages_fts%' OR
 
 
 @pytest.fixture
-def any_store(either, tmp_path):
+def any_store(either, tmp_path, in_process):
     (tmp_path / "home").mkdir()
     return shutil.copy(either.newest, tmp_path / "home" / "state.db")
 
@@ -38,7 +38,7 @@ def test_it_has_every_row_and_no_search(any_store, tmp_path):
     assert column(lean, "PRAGMA application_id") == [42]
 
 
-def test_it_is_skipped_until_a_row_changes(store):
+def test_it_is_skipped_until_a_row_changes(store, in_process):
     first = snapshot(store, lean=True)
     run_sql(
         store,
@@ -62,13 +62,14 @@ def test_damaged_search_does_not_stop_it(store, inline, tmp_path, damage):
     assert judge.read_rows(unpacked(result, tmp_path))["messages"] == judge.read_rows(inline.newest)["messages"]
 
 
-def test_damaged_data_stops_it(store):
+def test_damaged_data_stops_it(store, in_process):
     destroy(store, tree(store, "messages").leaves[3:4])
     with pytest.raises(StatedbError, match="is damaged"):
         snapshot(store, lean=True)
     assert not list(store.parent.glob("state-db-snapshots/*"))
 
 
+@pytest.mark.slow
 def test_a_recovery_fills_its_holes_from_it(any_store, either):
     snapshot(any_store, lean=True)
     destroy(any_store, tree(any_store, "messages").leaves[-3:] + tree(any_store, "sessions").pages)

@@ -13,11 +13,14 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import
 
 from tests.support.stores import run_sql
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def named(store, snapshot_dir=None):
     return options.store({"path": str(store), "hermes_python": sys.executable, "snapshot_dir": snapshot_dir})
 
 
+@pytest.mark.slow
 def test_snapshots_in_the_named_folder_and_beside_the_store_both_count(store, tmp_path):
     beside = take.snapshot(named(store))["snapshot"]
     run_sql(store, "UPDATE messages SET content = 'edited' WHERE id = 1")
@@ -49,6 +52,7 @@ def test_a_name_that_both_folders_have_is_not_guessed_at(store, tmp_path):
     assert [choice.choose(where, each).source for each in (beside, elsewhere)] == [beside, elsewhere]
 
 
+@pytest.mark.slow
 def test_the_jobs_use_both_folders(store, watchdog, tmp_path):
     work = tmp_path / "work"
     work.mkdir()

@@ -29,6 +29,7 @@ def odd_store(built_once, home, names, reserved=0):
     return store
 
 
+@pytest.mark.slow
 @settings(max_examples=max(6, settings().max_examples // 10))
 @given(
     names=st.lists(st.sampled_from(list(ODDITIES)), unique=True, min_size=1),
@@ -55,6 +56,7 @@ def test_snapshots_and_recoveries_give_the_store_as_it_is(built_once, names, res
             assert [name for name in names if ODDITIES[name].mentioned not in " ".join(report["notes"])] == []
 
 
+@pytest.mark.slow
 def test_hermes_opens_both_kinds_of_snapshot_of_a_store_with_every_oddity(built_once, tmp_path):
     store = odd_store(built_once, tmp_path / NOT_UTF_8, ODDITIES, 32)
     snapshot(store), snapshot(store, lean=True)

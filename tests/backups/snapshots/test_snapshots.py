@@ -30,7 +30,8 @@ def test_gunzip_gives_the_store_and_the_manifest_describes_it(store, tmp_path):
     assert len(list(path.parent.iterdir())) == 2
 
 
-def test_nothing_is_overwritten_and_a_spoiled_snapshot_is_taken_again(store):
+@pytest.mark.slow
+def test_nothing_is_overwritten_and_a_spoiled_snapshot_is_taken_again(store, in_process):
     first = snapshot(store)
     assert not snapshot(store)["changed"]
     Path(first["snapshot"]).write_bytes(b"spoiled")
@@ -51,6 +52,7 @@ def test_a_damaged_store_publishes_nothing(store):
     assert digests(folder) == before
 
 
+@pytest.mark.slow
 def test_damaged_search_does_not_stop_the_snapshot(store, inline, tmp_path):
     incident.damage(store, tables=[])
     result = snapshot(store)
@@ -59,7 +61,7 @@ def test_damaged_search_does_not_stop_the_snapshot(store, inline, tmp_path):
         assert list(compare.problems(inline.newest, db)) == []
 
 
-def test_another_jobs_file_keeps_its_name(store):
+def test_another_jobs_file_keeps_its_name(store, in_process):
     theirs = store.parent / "state-db-snapshots" / time.strftime("state.db-%Y%m%d.gz", time.gmtime())
     theirs.parent.mkdir()
     theirs.write_bytes(b"theirs")
@@ -67,7 +69,7 @@ def test_another_jobs_file_keeps_its_name(store):
     assert theirs.read_bytes() == b"theirs" and not Path(f"{theirs}.manifest.json").exists()
 
 
-def test_an_unchanged_store_gets_a_snapshot_on_a_new_day(store):
+def test_an_unchanged_store_gets_a_snapshot_on_a_new_day(store, in_process):
     backdate(snapshot(store)["snapshot"], days=1)
     assert snapshot(store)["changed"]
 
@@ -80,7 +82,7 @@ def test_search_that_cannot_be_rebuilt_is_left_out(store, inline, tmp_path, monk
     assert judge.read_rows(unpacked(result, tmp_path))["messages"] == judge.read_rows(inline.newest)["messages"]
 
 
-def test_a_snapshot_of_a_wiped_store_is_taken_and_marked(store):
+def test_a_snapshot_of_a_wiped_store_is_taken_and_marked(store, in_process):
     snapshot(store)
     store.unlink()
     fill(store.parent, sessions=2, messages=10)

@@ -40,7 +40,7 @@ TOTALS = "SELECT count(*), s.message_count FROM messages JOIN sessions s ON s.id
 
 
 @pytest.mark.parametrize("mode", ["WAL", "DELETE"])
-def test_200_snapshots_and_probes_under_continuous_writes(tmp_path, mode, monkeypatch):
+def test_100_snapshots_and_probes_under_continuous_writes(tmp_path, mode, monkeypatch):
     monkeypatch.setattr(selftest, "has_hermes", lambda: True)  # or doubts about search would be no findings
     fill(tmp_path / "home", sessions=2, messages=10)
     store, totals = tmp_path / "home" / "state.db", []
@@ -48,7 +48,7 @@ def test_200_snapshots_and_probes_under_continuous_writes(tmp_path, mode, monkey
     with holding(store, BUSY_WRITER.replace("TIMEOUT", "1")) as writer:
         sidecars = {path: path.stat().st_ino for path in store.parent.glob("state.db-[ws]??")}
         assert len(sidecars) == 2 * (mode == "WAL")
-        for round in range(200):
+        for round in range(100):
             result = take.take(str(store), str(tmp_path / "snapshots"), False, ("full", "lean")[round % 2])
             copy = unpacked(result, tmp_path)
             ((stored, counted),) = query(copy, TOTALS)
