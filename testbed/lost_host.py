@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -17,10 +18,12 @@ from typing import Any
 
 from testbed import fake_services
 from testbed import host_state as state
+from testbed.hermes import TESTBED
 
 NOTE = state.RECORDS / "sent.json"
 SENT = state.HOME / "state-db-snapshots" / "offsite" / "sent.json"
 MEMORY = Path("/home/agent/.local/state/statedb/agent/memory.json")
+PROGRAM = MEMORY.with_name("statedb.pyz")
 PROFILES = ("default", "work")
 # A running gateway rewrites some of the other files.
 STEADY = (".env", "auth.json", "config.yaml", "SOUL.md", "memories/*", "skills/mine/*", "scripts/*")
@@ -42,21 +45,31 @@ def furnish() -> None:
         subprocess.run(["chown", "-R", "agent:", *(home / name for name in tops)], check=True)
 
 
+def get_a_store() -> None:
+    state.HOME.mkdir(mode=0o700)
+    shutil.chown(state.HOME, state.USER, state.USER)
+    as_hermes(
+        "env", f"HERMES_HOME={state.HOME}", sys.executable, TESTBED / "filler.py", "--sessions=1", "--messages=2"
+    ).check_returncode()
+
+
 def note_what_is_sent() -> None:
-    """The answer comes after the first upload, so only an increment can carry it."""
+    """Cron makes the first upload. The answer comes after that, so only an increment can carry it."""
     wait_for(lambda: len(sent_until()) == len(PROFILES), "the first upload")
     fake_services.say("marmalade")
     wait_for(lambda: any("echo marmalade" in each for each in messages("default")), "the answer to be stored")
-    stored_at = time.time()
-    wait_for(lambda: sent_until()["state.db"] > stored_at + 5, "the upload of the increment")
     # A message gets its time a moment before it is committed.
+    sure_at = time.time() + 5
+    time.sleep(5)
+    wait_for(lambda: send_now()["state.db"] > sure_at, "the upload of the increment")
     untils = dict(zip(PROFILES, (sent_until()[key] - 5 for key in ("state.db", "profiles/work/state.db"))))
-    NOTE.write_text(json.dumps({"messages": {each: messages(each, untils[each]) for each in PROFILES}, **rest()}))
+    sent = {each: messages(each, untils[each]) for each in PROFILES}
+    NOTE.write_text(json.dumps({"messages": sent, "first": snapshots()[0], "rest": rest()}))
     assert "s3cr3t" not in MEMORY.read_text()
 
 
 def cannot_forget() -> None:
-    first = json.loads(restic("snapshots", "--json", "--no-lock"))[0]["id"]
+    first = snapshots()[0]
 
     def is_forbidden() -> bool:
         """The job's lock could be what refuses, so look for the server's answer. restic would retry for a minute."""
@@ -68,7 +81,7 @@ def cannot_forget() -> None:
         return answer
 
     wait_for(is_forbidden, "the server to refuse")
-    assert first in restic("snapshots", "--json", "--no-lock")
+    assert first in snapshots()
 
 
 def opens_only_its_own() -> None:
@@ -89,10 +102,14 @@ def restic(*words: str) -> str:
     return subprocess.check_output(["restic", "--no-cache", *words], env=access(), text=True)
 
 
+def snapshots() -> list[str]:
+    return [each["id"] for each in json.loads(restic("snapshots", "--json", "--no-lock"))]
+
+
 def all_is_back() -> None:
     noted = json.loads(NOTE.read_text())
-    sent = noted.pop("messages")
-    assert noted == rest() and len(noted["files"]) >= 10
+    sent = noted["messages"]
+    assert noted["rest"] == rest() and len(noted["rest"]["files"]) >= 10
     for profile in PROFILES:
         assert len(sent[profile]) >= 400 and not set(sent[profile]) - set(messages(profile))
     assert any("echo marmalade" in each for each in sent["default"])
@@ -100,9 +117,15 @@ def all_is_back() -> None:
     assert all(state.Host().unit(state.gateway_unit(each))["ActiveState"] == "active" for each in PROFILES)
     fake_services.say("again")
     wait_for(lambda: any("echo again" in each for each in messages("default")), "the answer to be stored")
-    wait_for(lambda: len(sent_until()) == len(PROFILES), "the new host's first upload")
+    wait_for(lambda: len(send_now()) == len(PROFILES), "the new host's first upload")
     # If the old host died during an upload, its lock would keep the workstation out for half an hour.
     restic("unlock", "--remove-all")
+
+
+def only_old_copies_are_gone() -> None:
+    assert json.loads(NOTE.read_text())["first"] not in snapshots()
+    drilled = as_hermes(PROGRAM, "drill", state.HOME)
+    assert not drilled.returncode and "(offsite, " in drilled.stdout, drilled
 
 
 def rest() -> dict[str, Any]:
@@ -123,6 +146,17 @@ def select(path: Path, query: str) -> list[str]:
     code = "import json, sqlite3, sys; print(json.dumps([*sqlite3.connect(sys.argv[1], 60).execute(sys.argv[2])]))"
     output = subprocess.check_output([sys.executable, "-c", code, path, query], user=state.USER, group=state.USER)
     return [each for (each,) in json.loads(output)]
+
+
+def as_hermes(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(["runuser", "-u", state.USER, "--", *command], stdout=subprocess.PIPE, text=True)
+
+
+def send_now() -> Any:
+    """Spares the wait for cron. It sends nothing if cron's own run is at work."""
+    as_hermes(PROGRAM, "run", "increment")
+    as_hermes(PROGRAM, "run", "offsite")
+    return sent_until()
 
 
 def sent_until() -> Any:

@@ -6,13 +6,12 @@
     - name: Stop it
       ansible.builtin.import_tasks: tasks/stop_server.yml
 
-    - name: Remove its data
+    - name: Remove its data, which the hosts share # noqa: run-once[task]
       ansible.builtin.file:
         path: "{{ testbed_server }}"
         state: absent
       delegate_to: localhost
-      # The hosts share it.
-      throttle: 1
+      run_once: true
 
-- name: Destroy the host
+- name: Destroy the hosts
   ansible.builtin.import_playbook: ../shared/destroy.yml

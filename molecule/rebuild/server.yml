@@ -9,14 +9,6 @@
     - name: Stop the last one
       ansible.builtin.import_tasks: tasks/stop_server.yml
 
-    - name: Make its folder
-      ansible.builtin.file:
-        path: "{{ testbed_server }}/data"
-        state: directory
-        mode: "0700"
-      delegate_to: localhost
-      throttle: 1
-
     - name: Start rclone
       ansible.builtin.shell:
         cmd: >-

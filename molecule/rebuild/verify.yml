@@ -18,15 +18,13 @@
         dest: "{{ testbed_server }}/sent.json"
         flat: true
 
-- name: Destroy the host, while its gateways and its writer run
+- name: Destroy the host while its gateways and its writer run, and the neighbour, whose part is over
   ansible.builtin.import_playbook: ../shared/destroy.yml
-  vars: &mortal
-    testbed_hosts: mortal
-    statedb_hosts: mortal
 
 - name: Make a new one
   ansible.builtin.import_playbook: ../shared/create.yml
-  vars: *mortal
+  vars: &mortal
+    testbed_hosts: mortal
 
 - name: Start the server
   ansible.builtin.import_playbook: server.yml
@@ -83,19 +81,16 @@
     testbed_steps: {mortal: [all_is_back]}
 
 - name: Remove old copies, from the workstation
-  ansible.builtin.import_playbook: hermes_ops.statedb.maintenance
-  vars: *mortal
-
-- name: Prove that some were removed
   hosts: mortal
   gather_facts: false
   tasks:
-    - name: Count them
-      ansible.builtin.assert:
-        that: _statedb_expired.results[0].removed > 0
+    - name: Do that as maintenance does
+      ansible.builtin.import_role:
+        name: hermes_ops.statedb.offsite
+        tasks_from: expire
 
-- name: Prove that what is left still works
-  ansible.builtin.import_playbook: hermes_ops.statedb.drill
+- name: Prove that they are gone, and that what is left still works
+  ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
-    statedb_hosts: mortal
-    statedb_profiles: default
+    testbed_script: lost_host
+    testbed_steps: {mortal: [only_old_copies_are_gone]}

@@ -7,6 +7,8 @@ hermes:
     neighbour:
       ansible_port: 22132
       ansible_user: ops
+      # It only has to hold secrets, so its Hermes never runs.
+      testbed_without_home: true
       statedb_offsite_every: 5m
   vars:
     ansible_host: 127.0.0.1
