@@ -8,7 +8,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import restic_errors
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import Settings
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import settings as variables
 
 from tests.support.offsite import Offsite
 
@@ -113,7 +113,7 @@ def test_maintenance_is_not_due_for_another_repository(chats):
 def test_a_retention_that_may_be_months_is_refused(typed):
     for name in ("offsite_keep", "increment_keep"):
         with pytest.raises(StatedbError, match=rf"statedb_{name} .* months or minutes. Write (186|46)d"):
-            config.parse({name: typed}, home="/a", user="me", host="one")
+            variables.parse({name: typed}, home="/a", user="me", host="one")
 
 
 def test_a_retention_in_minutes_can_still_be_given():

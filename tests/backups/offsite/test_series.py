@@ -7,14 +7,17 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import next_step
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import place, series
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import SentBy, SentCopy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import old_host, steps
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
 
 from tests.support.conversations import hold, said
 from tests.support.offsite import put
+from tests.support.watchdog import Watchdog
 
 pytestmark = pytest.mark.root
 
@@ -64,6 +67,15 @@ def test_a_clone_that_has_all_the_records_gets_a_series_of_its_own(offsite, chat
     assert "another home of this name" in offsite.back_up()["summary"][-1]
 
     assert [each.stores["state.db"].messages for each in heads(offsite)] == [400, 410]
+
+
+def test_the_command_is_told_a_way_to_name_a_series(offsite, receiver):
+    jobs = offsite.give_to(Watchdog(offsite.home, receiver))
+    head = SentCopy("", "", "", 0, "", {}, True, source=SentBy("s1"))
+    with next_step.worded_by(jobs.loaded.for_command()):
+        assert str(series.undecided("Which?", [head])).endswith(f'add "series": "s1" to "offsite" in {jobs.save()}.')
+    jobs.config.offsite["series"] = "s1"
+    assert config.read(str(jobs.save())).repository.series == "s1"
 
 
 def test_a_rebuild_waits_for_a_word_on_the_old_host_and_then_continues_its_copies(offsite, chats):
