@@ -116,7 +116,7 @@ def test_from_health_to_recovery(docker, tmp_path, home, data, ids, owner):
 
     assert "pulled 1 of 1" in docker.play("snapshot", pull_dir=str(tmp_path))
     assert "passed: " in docker.play("drill")
-    docker.play("watchdogs", alerts=WEBHOOK, watch_every="1m", health_every="1m")
+    docker.play("watchdogs", alerts=WEBHOOK)
     # Cron may be at the same work.
     wait_for(lambda: docker.attempt(f"{JOBS} run").stdout.startswith("No problem is known"), 150)
     store = docker.health()
@@ -127,7 +127,8 @@ def test_from_health_to_recovery(docker, tmp_path, home, data, ids, owner):
     docker.damage(docker.store)
     # In the wrong order, which a recovery must not repeat.
     docker.sh("docker start hermes-dashboard hermes")
-    assert "is damaged" in wait_for(docker.alerts, 150)[0]["headline"]
+    alerts = wait_for(lambda: docker.attempt(f"{JOBS} run health") and docker.alerts(), 150)
+    assert "is damaged" in alerts[0]["headline"]
     docker.assert_stores(docker.store, "meanwhile")
 
     assert "(container hermes, container hermes-dashboard)" in docker.recover()
@@ -140,8 +141,8 @@ def test_cron_heals_it(docker):
     docker.install(VOLUME, "data", owner=10000)
     docker.up()
     docker.play("watchdogs", alerts=WEBHOOK, heal="lossless")
-    docker.until(f"ls {VOLUME}/state-db-snapshots/increments/*/chain.json", 200)
     docker.sh("systemctl stop cron; while pgrep -f 'statedb[.]pyz'; do sleep 0.2; done")
+    docker.sh(f"{JOBS} run increment; ls {VOLUME}/state-db-snapshots/increments/*/chain.json")
     before = docker.messages(docker.store)
     docker.sh(f"{COMPOSE} stop")
     docker.damage(docker.store)

@@ -16,6 +16,8 @@ from tests.support.stores import STATEDB
 
 HOME = "/home/agent/.hermes"
 STORE = f"{HOME}/state.db"
+# With as little as cron gives a job.
+WATCH = "env -i HOME=/home/agent PATH=/usr/bin:/bin python3 /home/agent/.local/state/statedb/*/statedb.pyz run watch"
 UNIT = f"""[Service]
 User=agent
 ExecStart={HOME}/hermes-agent/.hermes/bin/hermes gateway run
@@ -103,7 +105,7 @@ def test_from_health_to_recovery_under_a_unit(machine):
     machine.sh("systemctl start hermes-gateway")
     machine.assert_stores(STORE, "before")
     assert machine.sh("tr -d '\\0 ' </proc/$(systemctl show -P MainPID hermes-gateway)/cmdline") == "hermes"
-    machine.play("watchdogs", alerts=WEBHOOK, watch_every="1m")
+    machine.play("watchdogs", alerts=WEBHOOK)
     machine.play("snapshot")
     assert "passed: " in machine.play("drill")
     store = machine.health()
@@ -112,7 +114,8 @@ def test_from_health_to_recovery_under_a_unit(machine):
     machine.sh("systemctl stop hermes-gateway")
     machine.damage(STORE, user="agent")
     machine.sh("systemctl start hermes-gateway")
-    assert "is damaged" in wait_for(machine.alerts, 150)[0]["headline"]
+    alerts = wait_for(lambda: machine.attempt(WATCH, user="agent") and machine.alerts(), 150)
+    assert "is damaged" in alerts[0]["headline"]
     machine.assert_stores(STORE, "meanwhile")
     before = machine.messages(STORE)
 
