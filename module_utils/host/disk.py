@@ -17,7 +17,7 @@ from . import files, mounts
 
 # Bytes that are always left free, so that Hermes can still write.
 RESERVE = 32 << 20
-_reserves = [RESERVE]
+_raised: list[int] = []
 
 WORK_DIR = "STATEDB_WORK_DIR"
 SCRATCH_PREFIX = ".statedb-scratch-"
@@ -26,21 +26,22 @@ _SLOW_DISK = 50e6  # bytes per second
 
 
 def reserve() -> int:
-    return max(_reserves)
+    return max([RESERVE, *_raised])
 
 
 @contextmanager
 def keeping_free(count: int) -> Iterator[None]:
     """Raises the reserve during the block."""
-    _reserves.append(count)
+    _raised.append(count)
     try:
         yield
     finally:
-        _reserves.pop()
+        _raised.pop()
 
 
 def keep_free(count: int) -> None:
-    _reserves.append(count)
+    global RESERVE
+    RESERVE = max(RESERVE, count)
 
 
 def file_size(path: str) -> int:

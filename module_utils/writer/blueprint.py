@@ -19,7 +19,6 @@ from ..sqlitefile.schema import Schema, SchemaEntry, Table, create, quote
 from .connection import REFUSALS, can_create
 
 USE_HERMES_PYTHON = step("Name the interpreter that Hermes runs on, with {hermes_python}.")
-NAME_THE_INTERPRETER = words([USE_HERMES_PYTHON])
 
 _CJK_LEFT_OUT = f"{search.CJK} was left out: it needs Hermes' own tokenizer, and Hermes builds it again."
 _DERIVED_SHADOWS = ("_data", "_idx", "_docsize")
