@@ -33,35 +33,6 @@ options:
     description: When the daily snapshot is taken, in UTC, or C(never).
     type: raw
     default: 02:00
-  snapshot_keep:
-    description: The full snapshots of so many days are kept. Days without a good one do not count.
-    type: raw
-    default: 7
-  lean_keep:
-    description: So many lean snapshots are kept.
-    type: raw
-    default: 24
-  increment_keep:
-    description: How long increments are kept, together with the snapshot that they follow.
-    type: raw
-    default: 7d
-  snapshot_max_age:
-    description: A newest good snapshot that is older than this is an alert.
-    type: raw
-    default: 48h
-  snapshot_max_size:
-    description: The most that one store's snapshots and increments may take, as a size or a share of
-      the disk, or C(none).
-    type: raw
-    default: 25%
-  disk_reserve:
-    description: No job takes free space below this, and less is an alert. A size or a share of the disk.
-    type: raw
-    default: 500MB
-  quick_above:
-    description: A larger database gets a quick check hourly, the full one daily, and no lean snapshots.
-    type: raw
-    default: 1GB
   watch_deadline:
     description: The watch job is ended after this long on one profile.
     type: raw
@@ -70,20 +41,46 @@ options:
     description: Any other job is ended after this long on one profile.
     type: raw
     default: 3h
-  remind_every:
-    description: How often a standing problem is told again, or C(never).
+  disk_reserve:
+    description: The free space that the jobs leave, as a size or a share of the disk. If there is less,
+      you get an alert.
     type: raw
-    default: 6h
+    default: 500MB
+  quick_above:
+    description: A larger database gets a quick check hourly, the full one daily, and no lean snapshots.
+    type: raw
+    default: 1GB
   quiet_period:
-    description: How long the logs must stay clear before a full check may end an alert that they began.
+    description: How long the logs must stay clear before an alert that came from them can end.
     type: raw
     default: 15m
+  snapshot_keep:
+    description: How many days of full snapshots are kept. Days without a good one do not count.
+    type: raw
+    default: 7
+  lean_keep:
+    description: How many lean snapshots are kept.
+    type: raw
+    default: 24
+  increment_keep:
+    description: How long increments are kept, together with the snapshot that they follow.
+    type: raw
+    default: 7d
+  snapshot_max_age:
+    description: You get an alert if the newest good snapshot is older than this.
+    type: raw
+    default: 48h
+  snapshot_max_size:
+    description: The most that one store's snapshots and increments may take, as a size or a share of
+      the disk, or C(none).
+    type: raw
+    default: 25%
   offsite_home_every:
     description: How often the home's files and other databases are sent with them.
     type: raw
     default: 1h
   offsite_max_age:
-    description: A newest copy off the host that is older than this is an alert.
+    description: You get an alert if the newest copy off the host is older than this.
     type: raw
     default: 3h
   offsite_keep:
@@ -100,6 +97,10 @@ options:
     description: Each store gets at most one attempt at healing in this time. C(0) lifts the limit.
     type: raw
     default: 24h
+  remind_every:
+    description: How often you are reminded of an open problem, or C(never).
+    type: raw
+    default: 6h
 """
 
     RECOVERY = r"""
@@ -109,13 +110,13 @@ options:
     type: raw
     default: false
   extra_sources:
-    description: Older copies on the host, besides those that are found. Unlike those, they are united
-      with a store from which they diverged. Where the host has several stores, choose one with C(statedb_profiles).
+    description: Further older copies on the host. If one has diverged from the store, the conversations
+      of both are kept. If the host has several stores, choose one with C(statedb_profiles).
     type: list
     default: []
     elements: str
   settle_seconds:
-    description: How long Hermes runs between the two verifications.
+    description: How many seconds Hermes must run on the new store before it is checked a second time.
     type: float
     default: 10
   start_timeout:

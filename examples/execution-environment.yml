@@ -1,5 +1,5 @@
 ---
-# For AWX or ansible-navigator. Build the collection's tarball beside this file first; see docs/fleet.md.
+# For AWX or ansible-navigator. Build the collection's tarball beside this file first; see docs/how-to/check-a-fleet.md.
 version: 3
 images:
   base_image:

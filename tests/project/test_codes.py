@@ -35,6 +35,8 @@ def given_as_codes(node):
         return [node.value]
     if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in ("code", "_CODES"):
         return [node.value]
+    if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).startswith("(code, "):
+        return node.value.elts[:1] if isinstance(node.value, ast.Tuple) else []
     if isinstance(node, ast.FunctionDef) and node.name.endswith("_code"):
         return [each.value for each in ast.walk(node) if isinstance(each, ast.Return)]
     return []
@@ -42,7 +44,7 @@ def given_as_codes(node):
 
 def test_the_manual_lists_each_code_once_and_no_other():
     used = {code for _, node in NODES for value in given_as_codes(node) for code in codes_in(value)}
-    cells = re.findall(r"^\| (`.*?) \|", (REPO / "docs" / "codes.md").read_text(), re.MULTILINE)
+    cells = re.findall(r"^\| (`.*?) \|", (REPO / "docs" / "reference" / "codes.md").read_text(), re.MULTILINE)
     assert sorted(re.findall(r"`([a-z_]+)`", " ".join(cells))) == sorted(used)
 
 

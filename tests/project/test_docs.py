@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 
 import pytest
 import yaml
@@ -14,16 +15,28 @@ from testbed.hermes import REPO
 from tests.support.snapshots import snapshot
 from tests.support.stores import salvage
 
-PAGES = [*sorted((REPO / "docs").glob("*.md")), REPO / "README.md", REPO / "CHANGELOG.md"]
-PAGES += sorted((REPO / "roles").glob("*/README.md"))
+MANUAL = sorted((REPO / "docs").rglob("*.md"))
+PAGES = [*MANUAL, REPO / "README.md", REPO / "CHANGELOG.md", *sorted((REPO / "roles").glob("*/README.md"))]
+MODULES = [each.stem for each in (REPO / "library").glob("statedb_*.py")]
+# The changelog says what became of them.
+REMOVED = {"statedb_step"}
 
 
 def page(name):
-    return (REPO / "docs" / name).read_text()
+    return (REPO / "docs" / "reference" / name).read_text()
 
 
 def test_the_reference_is_what_the_specs_say():
-    assert page("reference.md") == runpy.run_path(str(REPO / "docs" / "reference.py"))["text"](), "run ./dev docs"
+    written = runpy.run_path(str(REPO / "docs" / "reference.py"))["files"]()
+    assert [path.name for path, text in written.items() if path.read_text() != text] == [], "run ./dev docs"
+    assert [name for name in variables.every_option() if f"| `{name}` |" not in page("variables.md")] == []
+    assert [name for name in metrics.HELP if f"| `{name}` |" not in page("alerts.md")] == []
+    assert [name for name in MODULES if f"| `{name}` |" not in page("modules.md")] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (REPO / "README.md").read_text()
+    assert [path.name for path in MANUAL if f"]({path.relative_to(REPO)})" not in readme] == []
 
 
 def test_the_specs_have_every_variable_with_the_default_that_it_has():
@@ -48,17 +61,19 @@ def test_links_lead_somewhere_and_variables_exist(path):
         assert linked.exists(), target
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-    known = {*re.findall(r"`(statedb_\w+)`", page("reference.md")), *metrics.HELP}
-    known.update(each.stem for each in (REPO / "library").iterdir())
+    known = {*variables.every_option(), *metrics.HELP, *MODULES, *(REMOVED if path.name == "CHANGELOG.md" else ())}
     # What the roles leave behind, and their tags.
     tasks = "".join(each.read_text() for each in (REPO / "roles").glob("*/tasks/*.yml"))
     known.update(re.findall(r"statedb_\w+", " ".join(re.findall(r"tags: .*|key: .*|statedb_results:", tasks))))
     assert set(re.findall(r"\bstatedb_\w+", path.read_text())) <= known
 
 
-def test_every_flag_of_the_command():
-    flags = set(re.findall(r'"(--[a-z-]+)"', (REPO / main.__file__).read_text()))
-    assert flags == set(re.findall(r"--[a-z][a-z-]+", page("command.md")))
+def test_the_command_takes_each_example_as_it_is_typed():
+    text = "".join(path.read_text() for path in (*MANUAL, REPO / "README.md"))
+    examples = re.findall(r"^(?:    |\$ )(?:statedb|\S*statedb\.pyz) (.*?)(?: &&)?$", text, re.MULTILINE)
+    assert len(examples) > 10
+    for example in examples:
+        assert main._parser(None).parse_args(shlex.split(example)), example
 
 
 def test_every_field_of_the_report(store):
@@ -73,11 +88,10 @@ def test_every_field_of_the_report(store):
     assert [name for name in fields if f"`{name}`" not in page("formats.md")] == []
 
 
-def test_every_field_of_a_manifest_and_a_webhook_and_every_metric(store, watchdog):
+def test_every_field_of_a_manifest_and_a_webhook(store, watchdog):
     watchdog.log("file is not a database")
     fields = {*snapshot(store), *watchdog.run("watch")[0]} - {"snapshot", "changed", "warnings", "summary"}
     assert [name for name in fields if f"`{name}`" not in page("formats.md")] == []
-    assert [name for name in metrics.HELP if f"`{name}`" not in page("alerts.md")] == []
 
 
 def test_every_field_of_the_fleet_report():

@@ -18,7 +18,7 @@ argument_specs:
         description: The Hermes home, where C(~) is the Hermes user's. By default, every home that is found.
       statedb_hermes_python:
         type: str
-        description: Hermes' interpreter. By default it is found from processes, units and the usual places.
+        description: The Python that Hermes runs on. By default it is found from processes, units and the usual places.
       statedb_profiles:
         type: list
         elements: str
@@ -32,7 +32,7 @@ argument_specs:
         description: Without systemd, a shell command that stops Hermes.
       statedb_start_command:
         type: str
-        description: Its counterpart. Both run as the Hermes user, with C(HERMES_HOME) set to the profile.
+        description: The command that starts it again. Both run as the Hermes user, with C(HERMES_HOME) set to the profile.
       statedb_work_dir:
         type: str
         description: >-
@@ -41,12 +41,12 @@ argument_specs:
       statedb_snapshot_dir:
         type: str
         description: >-
-          A folder on the host that has the snapshots in C(USER/PROFILE). Those beside the store still count.
+          A folder on the host for the snapshots, which go in C(USER/PROFILE) below it. Those beside the store still count.
           By default, C(state-db-snapshots) beside each store.
       statedb_watchdog_dir:
         type: str
         default: ~/.local/state/statedb
-        description: The watchdogs' program, configuration and memory are in a folder below this one.
+        description: The watchdogs' program, settings and saved state are in a folder below this one.
       statedb_offsite:
         # It is checked where an error cannot show a secret.
         type: raw

@@ -13,10 +13,10 @@ argument_specs:
         type: str
         choices: [recover, restore, rollback, reset, compact]
         default: recover
-        description: For a playbook of your own on the role. Each of ours sets its own.
+        description: What the role does, if you use it in a playbook of your own.
       statedb_restore_from:
         type: raw
-        description: For C(restore), the copy. A time to the minute, a date, C(latest), a snapshot's label or name, or a path on the host.
+        description: For C(restore), a time, a date, C(latest), a snapshot's label or name, or a path on the host.
       statedb_restore_upload:
         type: str
         description: For C(restore), a copy on the workstation instead.
@@ -50,12 +50,12 @@ argument_specs:
         type: list
         elements: str
         description: >-
-          Older copies on the host, besides those that are found. Unlike those, they are united with a store from
-          which they diverged. Where the host has several stores, choose one with C(statedb_profiles).
+          Further older copies on the host. If one has diverged from the store, the conversations of both are kept.
+          If the host has several stores, choose one with C(statedb_profiles).
       statedb_settle_seconds:
         type: float
         default: 10
-        description: How long Hermes runs between the two verifications.
+        description: How many seconds Hermes must run on the new store before it is checked a second time.
       statedb_start_timeout:
         type: float
         default: 120

@@ -10,14 +10,14 @@ argument_specs:
         description: A name, such as C(before-upgrade). A snapshot is then always taken, and is kept until it is unpinned.
       statedb_snapshot_unpin:
         type: str
-        description: A label. No snapshot is taken, and those with this label are left to rotation.
+        description: A label whose snapshots no longer have to be kept. No new snapshot is taken.
       statedb_pull_dir:
         type: str
         description: A folder on the workstation, to which each store's full snapshots are copied. By default none are.
       statedb_pull_keep:
         type: int
         default: 30
-        description: The workstation keeps the snapshots of so many days that have a good one.
+        description: How many days of snapshots the workstation keeps. Days without a good one do not count.
       statedb_drill_offsite:
         type: bool
         default: true

@@ -9,7 +9,7 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
-        description: C(absent) removes the jobs, the program and its memory. The snapshots stay.
+        description: C(absent) removes the jobs, the program and its saved state. The snapshots stay.
       statedb_scheduler:
         type: str
         choices: [cron, systemd, hermes, none]
@@ -54,7 +54,7 @@ argument_specs:
       statedb_offsite_max_age:
         type: raw
         default: 3h
-        description: A newest copy off the host that is older than this is an alert.
+        description: You get an alert if the newest copy off the host is older than this.
       statedb_snapshot_at:
         type: raw
         default: "02:00"
@@ -66,11 +66,11 @@ argument_specs:
       statedb_snapshot_keep:
         type: raw
         default: 7
-        description: The full snapshots of so many days are kept. Days without a good one do not count.
+        description: How many days of full snapshots are kept. Days without a good one do not count.
       statedb_lean_keep:
         type: raw
         default: 24
-        description: So many lean snapshots are kept.
+        description: How many lean snapshots are kept.
       statedb_increment_keep:
         type: raw
         default: 7d
@@ -78,7 +78,7 @@ argument_specs:
       statedb_snapshot_max_age:
         type: raw
         default: 48h
-        description: A newest good snapshot that is older than this is an alert.
+        description: You get an alert if the newest good snapshot is older than this.
       statedb_snapshot_max_size:
         type: raw
         default: 25%
@@ -86,7 +86,7 @@ argument_specs:
       statedb_disk_reserve:
         type: raw
         default: 500MB
-        description: No job takes free space below this, and less is an alert. A size or a share of the disk.
+        description: The free space that the jobs leave, as a size or a share of the disk. If there is less, you get an alert.
       statedb_quick_above:
         type: raw
         default: 1GB
@@ -102,11 +102,11 @@ argument_specs:
       statedb_remind_every:
         type: raw
         default: 6h
-        description: How often a standing problem is told again, or C(never).
+        description: How often you are reminded of an open problem, or C(never).
       statedb_quiet_period:
         type: raw
         default: 15m
-        description: How long the logs must stay clear before a full check may end an alert that they began.
+        description: How long the logs must stay clear before an alert that came from them can end.
       statedb_alerts:
         # The module checks it, where an error cannot show a secret.
         type: raw
