@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import re
-import shlex
 import unicodedata
 from collections.abc import Container, Iterator, Sequence
 
@@ -12,11 +9,6 @@ from collections.abc import Container, Iterator, Sequence
 def printable(line: str) -> str:
     """Escapes unprintable characters, so that a name from a file or schema cannot add a line or control a terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
-
-
-def typed(name: str, value: str) -> str:
-    """Returns the argument of -e that sets a variable. Ansible would cut `name=value` at a space."""
-    return f"{name}={value}" if re.fullmatch(r"[\w./:@+-]+", value) else shlex.quote(json.dumps({name: value}))
 
 
 def counted(count: int, plural: str) -> str:

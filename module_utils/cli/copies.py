@@ -35,7 +35,7 @@ def snapshot(arguments: argparse.Namespace) -> Answer:
         result = labels.unpin(store_of(arguments), arguments.unpin)
     else:
         result = take.snapshot(store_of(arguments), lean=arguments.lean, label=arguments.label)
-    return 0, result, [str(result["summary"])]
+    return 0, result, [result["summary"]]
 
 
 def increment(arguments: argparse.Namespace) -> Answer:
