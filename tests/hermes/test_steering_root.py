@@ -28,7 +28,6 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.systemd im
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.process import worker
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import targets
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import captures
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config import Config
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import deploy
 
 from tests.support.host import wait_for
@@ -240,9 +239,7 @@ def test_a_journal_has_root_start_only_what_root_stopped_for_that_home(top, thei
 
 def test_roots_jobs_use_no_python_and_no_folder_that_the_user_can_swap(top, theirs):
     def require(python=SYSTEM_PYTHON, metrics=top):
-        config = Config.__new__(Config)
-        config.python, config.metrics_file = str(python), f"{metrics}/statedb.prom"
-        deploy._require_safe_for_root(config, NOBODY)
+        deploy._require_safe_for_root(str(python), f"{metrics}/statedb.prom", NOBODY)
 
     require(metrics=folder_of(NEIGHBOUR, top / "exporter"))
     with pytest.raises(StatedbError, match="ansible_python_interpreter"):
