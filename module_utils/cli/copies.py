@@ -32,9 +32,9 @@ _ONLY_IN_PLACE = (
 
 def snapshot(arguments: argparse.Namespace) -> Answer:
     if arguments.unpin is not None:
-        result = labels.unpin(store_of(arguments), arguments.unpin)
-    else:
-        result = take.snapshot(store_of(arguments), lean=arguments.lean, label=arguments.label)
+        unpinned = labels.unpin(store_of(arguments), arguments.unpin)
+        return 0, unpinned, [unpinned["summary"]]
+    result = take.snapshot(store_of(arguments), lean=arguments.lean, label=arguments.label)
     return 0, result, [result["summary"]]
 
 
