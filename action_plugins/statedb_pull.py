@@ -29,7 +29,7 @@ class ActionModule(Relay):
             listed = on_host()
             days = quantities.count(listed["keep"], "statedb_pull_keep")
             dest = os.path.join(from_here(arguments["dest"]), *map(_folder_name, arguments.get("subfolders", ())))
-            return transfer.pull(listed["offered"], dest, days, read, dry_run=self._task.check_mode)
+            return dict(transfer.pull(listed["offered"], dest, days, read, dry_run=self._task.check_mode))
         except (StatedbError, OSError) as error:
             failure = explain(error)
             return {"failed": True, "msg": str(failure), "code": failure.code}

@@ -124,13 +124,13 @@ class FoundStore(TypedDict, total=False):
     watchdog: WatchdogStanding
 
 
-class FoundHome(TypedDict, total=False):
+class DiscoveredHome(TypedDict, total=False):
     home: str
     summary: list[str]
 
 
 class DiscoveryAnswer(TaskAnswer, total=False):
     stores: list[FoundStore]
-    homes: list[FoundHome]
+    homes: list[DiscoveredHome]
     not_checked: list[str]
     problem: str | None

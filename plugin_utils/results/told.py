@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from ...module_utils.findings import UNKNOWN
 from ...module_utils.host.accounts import NEEDS_ROOT
-from ..answers import CheckedVariables, DiscoveryAnswer, FoundHome, FoundStore, LoopItem
+from ..answers import CheckedVariables, DiscoveredHome, DiscoveryAnswer, FoundStore, LoopItem
 
 NO_STORE = "Hermes has not made a store here yet."
 
@@ -60,7 +60,7 @@ class RoleReport:
 @dataclass(frozen=True)
 class Discovered:
     stores: list[FoundStore]
-    homes: list[FoundHome]
+    homes: list[DiscoveredHome]
     not_checked: list[str]
     problem: str | None = None  # why the host has no store to work on
     error: str | None = None  # why discovery itself failed
