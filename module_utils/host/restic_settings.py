@@ -1,7 +1,7 @@
 """The settings for the copies off the host, and the passwords that follow from them.
 
 The inventory's password gives one for each host, and that one for each of the host's repositories. Neither step can be
-undone. docs/offsite-passwords.md has the same two steps for people, so they must never change.
+undone. docs/how-to/rebuild-a-lost-host.md has the same two steps for people, so they must never change.
 """
 
 from __future__ import annotations

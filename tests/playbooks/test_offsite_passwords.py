@@ -44,7 +44,7 @@ def opens(repository, password):
 
 
 def as_the_manual_derives(password):
-    (script,) = re.findall(r"```python\n(.*?)```", (REPO / "docs" / "offsite-passwords.md").read_text(), re.DOTALL)
+    (script,) = re.findall(r"```python\n(.*?)```", (REPO / "docs/how-to/rebuild-a-lost-host.md").read_text(), re.DOTALL)
     command = [sys.executable, "-c", script, "root", "one"]
     done = subprocess.run(command, input=password, capture_output=True, text=True, start_new_session=True)
     return done.stdout.strip()

@@ -1,4 +1,4 @@
-"""The stored formats of increments. docs/formats.md describes them."""
+"""The stored formats of increments. docs/reference/formats.md describes them."""
 
 from typing import Optional, TypedDict
 

@@ -1,4 +1,4 @@
-"""The stored formats of copies off the host. docs/formats.md describes them."""
+"""The stored formats of copies off the host. docs/reference/formats.md describes them."""
 
 from typing import TypedDict
 

@@ -1,4 +1,4 @@
-"""What the tags of a snapshot say about its copy. docs/formats.md lists them."""
+"""What the tags of a snapshot say about its copy. docs/reference/formats.md lists them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The store history that snapshot manifests and the watchdog's state file keep. See docs/formats.md for the fields."""
+"""The history that manifests and the watchdog's state file keep. docs/reference/formats.md has the fields."""
 
 from typing import Optional, TypedDict
 

@@ -1,4 +1,4 @@
-"""The manifest fields that other code relies on. docs/formats.md lists them all."""
+"""The manifest fields that other code relies on. docs/reference/formats.md lists them all."""
 
 from typing import Optional, TypedDict
 

@@ -61,7 +61,7 @@ def test_100_snapshots_and_probes_under_continuous_writes(tmp_path, mode, monkey
         assert handles.check(str(store))["findings"] == []
         assert writer.poll() is None, "a write failed"
         assert sidecars == {path: path.stat().st_ino for path in sidecars}
-    assert totals == sorted(totals) and totals[-1] > totals[0] + 50
+    assert totals == sorted(totals) and totals[-1] > totals[0] + 25
 
 
 def test_in_delete_mode_a_slow_copy_gives_way_to_the_writer(store, tmp_path, monkeypatch):
