@@ -20,7 +20,7 @@ build_ignore:
   - constraints.txt
   - dev
   - dist
-  - docs/reference.py
+  - docs/*.py
   - molecule
   - statedb-reports
   - testbed

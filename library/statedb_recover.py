@@ -68,7 +68,7 @@ complete:
   returned: when the sources could be read
   type: bool
 report:
-  description: The account of every source and table, as docs/formats.md describes it.
+  description: The account of every source and table, as docs/reference/formats.md describes it.
   returned: when the sources could be read
   type: dict
 summary:

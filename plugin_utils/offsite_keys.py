@@ -16,7 +16,7 @@ from ..module_utils.catalog.offsite.place import Place
 from ..module_utils.catalog.offsite.refusals import Refusal
 from ..module_utils.errors import StatedbError
 from ..module_utils.host import accounts
-from ..module_utils.host.restic import Restic, Settings, WrongPassword
+from ..module_utils.host.restic import Restic, ResticSettings, WrongPassword
 from ..module_utils.host.restic_settings import HOST
 from ..module_utils.rebuild.origin import LostHost
 
@@ -32,14 +32,14 @@ class Access:
             given = json.loads(given) if isinstance(given, str) else given
         except ValueError:
             given = None
-        settings = Settings.parse(given)
+        settings = ResticSettings.parse(given)
         # A module that is not told the name uses the machine's own, so its password must be for that.
         self.own_name: str | None = given.get("host")
         self._given, self._typed, self._rebuild_from = dict(given), settings, arguments.get("rebuild_from")
         self._key_files: dict[str, str] = {}
 
     @cached_property
-    def _settings(self) -> Settings:
+    def _settings(self) -> ResticSettings:
         assert self.own_name
         return self._typed.of_host(LostHost.parse(self._rebuild_from, self.own_name).host)
 

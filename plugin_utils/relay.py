@@ -38,7 +38,7 @@ _WOULD_ADD_A_KEY = (
 )
 _NO_KEY_ADDED = (
     "If release 0.2.0 made this host's repository, the workstation must give it a key of its own, and could not: {} "
-    "docs/offsite-passwords.md shows how to do that by hand."
+    "docs/how-to/change-the-backup-password.md shows how to do that by hand."
 )
 
 

@@ -1,6 +1,6 @@
 ---
 # Bare host names are enough: the Hermes user, home, profiles, interpreter and units are discovered.
-# docs/reference.md lists every variable.
+# docs/reference/variables.md lists every variable.
 hermes:
   hosts:
     # You log in as the Hermes user, so nothing needs root.
@@ -26,7 +26,7 @@ hermes:
     legacy.example.org:
       ansible_connection: paramiko_ssh
 
-  # For watchdogs.yml; docs/alerts.md has the other channels. Keep the URLs in a vault.
+  # For watchdogs.yml; docs/how-to/get-alerts.md has the other channels. Keep the URLs in a vault.
   # vars:
   #   statedb_alerts:
   #     - type: slack

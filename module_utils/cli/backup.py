@@ -29,7 +29,7 @@ class Foreseen(TypedDict):
     summary: list[str]
 
 
-class Incomplete(send.Result):
+class Incomplete(send.Uploaded):
     failed: bool
     code: str
     msg: str
@@ -37,7 +37,7 @@ class Incomplete(send.Result):
 
 def now(
     store: Store, excluded: Sequence[str], watched: Sequence[str] = (), keep: int | None = None, *, dry_run: bool
-) -> send.Result | Foreseen:
+) -> send.Uploaded | Foreseen:
     """If only some profiles are `watched`, the stores of the others go as plain databases, as they do with the job."""
     home = place.home_of(store)
     assert home.offsite
@@ -61,7 +61,7 @@ def now(
         notes += _remove_old_copies(home, ready.there, keep)
     notes += [f"WARNING: {each}" for each in (*result["warnings"], *ready.warnings)]
     summary = [*ready.done, *result["summary"], *notes]
-    sent: send.Result = {**result, "problems": problems, "warnings": [], "summary": summary}
+    sent: send.Uploaded = {**result, "problems": problems, "warnings": [], "summary": summary}
     return Incomplete(**sent, failed=True, code="offsite_incomplete", msg=" ".join(problems)) if problems else sent
 
 

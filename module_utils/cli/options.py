@@ -54,8 +54,8 @@ def store(parameters: Parameters, with_held_keys: HeldKeys | None = None, *, des
     return discovery.store_at(parameters["path"], given)
 
 
-def offsite(parameters: Parameters) -> restic.Settings | None:
-    return restic.Settings.parse(json.loads(parameters["offsite"])) if parameters.get("offsite") else None
+def offsite(parameters: Parameters) -> restic.ResticSettings | None:
+    return restic.ResticSettings.parse(json.loads(parameters["offsite"])) if parameters.get("offsite") else None
 
 
 def incidents(entries: list[Parameters]) -> list[tuple[Store, str]]:
@@ -111,10 +111,10 @@ def _in_background(work: Callable[[], Outgoing], seconds: float, *, is_patient: 
 
 def _explained(work: Callable[[], Outgoing]) -> Outgoing:
     try:
-        result = work()
+        with refusals.collected() as refused:
+            result = work()
     except Exception as error:
         failure = explain(error)
         steps = next_step.worded(failure.steps)
         result = {"failed": True, "msg": str(failure), "code": failure.code, "next_steps": steps}
-    refused = refusals.take()
-    return {**result, "refused_keys": refused} if refused else result
+    return {**result, "refused_keys": list(refused.values())} if refused else result

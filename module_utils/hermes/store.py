@@ -20,7 +20,7 @@ from .in_container import Installation
 from .runtime import Runtime
 
 # Adds the passwords that the host itself has for the repository of a home and its user.
-HeldKeys = Callable[[restic.Settings, str, Account], restic.Settings]
+HeldKeys = Callable[[restic.ResticSettings, str, Account], restic.ResticSettings]
 
 
 class Wanted(NamedTuple):
@@ -32,7 +32,7 @@ class Wanted(NamedTuple):
     profiles: Sequence[str] = ()
     work_dir: str | None = None
     snapshot_dir: str | None = None  # for the whole host, with a folder USER/PROFILE for each store
-    offsite: restic.Settings | None = None
+    offsite: restic.ResticSettings | None = None
     dest: str | None = None  # the snapshot folder of this one store
     last_python: str | None = None  # an image's interpreter, as a fallback for when no container is left
     with_held_keys: HeldKeys | None = None
@@ -65,7 +65,7 @@ class Store:
     account: Account
     work_dir: str | None  # the folder for copies; None means beside the store
     snapshots: str  # the folder for new snapshots
-    offsite: restic.Settings | None  # where the home has copies off the host
+    offsite: restic.ResticSettings | None  # where the home has copies off the host
     wanted: Wanted = field(repr=False)
     container: Installation | None
 

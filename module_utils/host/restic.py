@@ -17,7 +17,7 @@ from ..next_step import name_of, step
 from . import accounts, mounts, programs, restic_errors
 from .accounts import Account
 from .restic_errors import Denied, Failed, Full, Locked, Missing, NoBucket, Unreachable, WrongPassword
-from .restic_settings import Settings
+from .restic_settings import ResticSettings
 
 __all__ = [
     "Denied",
@@ -27,7 +27,7 @@ __all__ = [
     "Missing",
     "NoBucket",
     "Restic",
-    "Settings",
+    "ResticSettings",
     "Unreachable",
     "WrongPassword",
 ]
@@ -57,7 +57,7 @@ _TO_REMOVE_ITS_LOCK = 5
 class Restic:
     """One repository, as one user."""
 
-    settings: Settings
+    settings: ResticSettings
     account: Account
     cache: str | None = None
     # Descriptors that restic inherits. If we are killed and it goes on, their locks then last until it ends.
@@ -209,7 +209,7 @@ class Restic:
         return restic_errors.explain(self.settings, status, errors, own)
 
 
-def find(settings: Settings, account: Account) -> str:
+def find(settings: ResticSettings, account: Account) -> str:
     """The program from restic's own site comes first, since it is installed where the distribution's is too old."""
     program = account.expand(settings.restic_path or "restic")
     path = settings.env.get("PATH") or account.spawn_options()["env"].get("PATH", "")

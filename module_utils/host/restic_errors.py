@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from ..errors import NoSpace, StatedbError
 from ..next_step import step
 from ..text import printable
-from .restic_settings import Settings
+from .restic_settings import ResticSettings
 
 TEMPORARY = "restic-temp-"
 
@@ -89,7 +89,7 @@ _KINDS = (WrongPassword, Locked, Full, Denied, NoBucket, Untrusted, Unreachable,
 _ANOTHER_FOLDER = step("TMPDIR in the env of {offsite} names another folder.")
 
 
-def explain(settings: Settings, status: int, errors: str, own: Mapping[str, str]) -> StatedbError:
+def explain(settings: ResticSettings, status: int, errors: str, own: Mapping[str, str]) -> StatedbError:
     """`own` has the start of each path on this machine that restic writes to, with words for that place."""
 
     def said(line: str) -> str:

@@ -13,7 +13,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Optional, TypedDict
 
 from ..errors import StatedbError
 from ..next_step import name_of
@@ -24,13 +24,20 @@ FLEET, HOST, REPOSITORY = "fleet", "host", "repository"
 
 _TYPED = ("repository", "password", "old_password", "env")
 _ADDED = ("host", "restic_path", "series", "watchdog_dir", "opens", "key_files")
-_STORED = ("repository", "password", "env", "host", "restic_path")
 _NOT_SECRET = re.compile(r".*(_FILE|_DIR|CERT|PATH|REGION|TMPDIR)")
 _SWITCH = re.compile(r"\d|true|false", re.IGNORECASE)
 
 
+class StoredRepository(TypedDict):
+    repository: str
+    password: str
+    env: dict[str, str]
+    host: str
+    restic_path: Optional[str]  # noqa: UP045 (Python 3.9 evaluates it when a record is read)
+
+
 @dataclass(frozen=True)
-class Settings:
+class ResticSettings:
     """The defaults fit the settings that the jobs keep, whose password is their repository's own."""
 
     repository: str = field(repr=False)
@@ -48,7 +55,7 @@ class Settings:
     watchdog_dir: str | None = None
 
     @classmethod
-    def parse(cls, given: object, name: str | None = None) -> Settings:
+    def parse(cls, given: object, name: str | None = None) -> ResticSettings:
         """No error quotes a value, since each may be a secret."""
 
         def bad(cause: str) -> StatedbError:
@@ -97,7 +104,7 @@ class Settings:
     def shown(self) -> str:
         return restic_address.without_login(self.repository)
 
-    def of_host(self, host: str) -> Settings:
+    def of_host(self, host: str) -> ResticSettings:
         """Returns settings that open that host's repositories, and no others."""
         if self.opens != FLEET:
             return replace(self, host=host)
@@ -108,7 +115,7 @@ class Settings:
             self, host=host, opens=HOST, password=_for_host(self.password, host), old_password=old, former=former
         )
 
-    def of_repository(self, name: str) -> Settings:
+    def of_repository(self, name: str) -> ResticSettings:
         """Returns settings that open only the repository of that name. The address stays the one above it."""
         if self.opens == REPOSITORY:
             return self
@@ -117,7 +124,7 @@ class Settings:
         password = _for_repository(own.password, name)
         return replace(own, opens=REPOSITORY, password=password, old_password=None, former=(*old, *own.former))
 
-    def below(self, name: str) -> Settings:
+    def below(self, name: str) -> ResticSettings:
         """Returns the settings for a repository in a folder of this one."""
         base = self.repository
         if re.fullmatch(r"(b2|azure|gs|swift):[^:]*", base):
@@ -129,9 +136,15 @@ class Settings:
         own = self.of_host(self.host)
         return own.opens == HOST and _for_host(password, self.host) in (own.password, own.old_password)
 
-    def as_stored(self) -> dict[str, Any]:
+    def as_stored(self) -> StoredRepository:
         assert self.opens == REPOSITORY
-        return {name: getattr(self, name) for name in _STORED}
+        return StoredRepository(
+            repository=self.repository,
+            password=self.password,
+            env=self.env,
+            host=self.host,
+            restic_path=self.restic_path,
+        )
 
     def without_secrets(self, line: str) -> str:
         """Takes a line that restic has printed. A short secret would garble any other text."""

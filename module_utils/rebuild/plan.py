@@ -19,7 +19,7 @@ from ..hermes.services import Controls
 from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, restic, routes
 from ..host.accounts import NeedsRoot
-from ..host.restic import Settings
+from ..host.restic import ResticSettings
 from ..next_step import name_of, step
 from ..quantities import duration_text
 from ..text import counted
@@ -37,7 +37,7 @@ _NOT_FOR_ROOT_TO_MEND = (
 class RebuildRequest(NamedTuple):
     wanted: Wanted
     controls: Controls
-    offsite: Settings
+    offsite: ResticSettings
     origin: LostHost
     restore_from: str | None
     confirm: Sequence[str] = ()

@@ -16,9 +16,10 @@ from ..errors import StatedbError
 from ..hermes import homes
 from ..hermes.services import Controls
 from ..host import files, records, restic
+from ..host.restic_settings import StoredRepository
 from ..process.worker import PROGRAM
 from ..setting import declare, options_of
-from .formats import ConfigFields, StoredRepository
+from .formats import ConfigFields
 
 CONFIG = "config.json"
 FORMAT = 1
@@ -201,8 +202,8 @@ class Config:
         return Controls(self.units, self.healing.stop_command, self.healing.start_command, self.healing.granted)
 
     @property
-    def repository(self) -> restic.Settings | None:
-        return restic.Settings(**self.sending.offsite) if self.sending.offsite else None
+    def repository(self) -> restic.ResticSettings | None:
+        return restic.ResticSettings(**self.sending.offsite) if self.sending.offsite else None
 
     @property
     def written_at(self) -> float:

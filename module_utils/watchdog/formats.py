@@ -29,14 +29,6 @@ class ConfigFields(TypedDict):
     snapshot_max_size: str
 
 
-class StoredRepository(TypedDict):
-    repository: str
-    password: str
-    env: dict[str, str]
-    host: str
-    restic_path: Optional[str]
-
-
 class JobRecord(TypedDict, total=False):
     started: float
     finished: float

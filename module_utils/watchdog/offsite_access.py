@@ -12,14 +12,14 @@ from ..catalog.offsite import place
 from ..errors import StatedbError
 from ..host import files
 from ..host.accounts import Account
-from ..host.restic import Settings
+from ..host.restic import ResticSettings
 from . import paths
 from .config import Config
 
 _UNKNOWN = Jobs("", "")  # no password that the inventory could give
 
 
-def jobs_of(settings: Settings, home: str, user: Account) -> set[Jobs]:
+def jobs_of(settings: ResticSettings, home: str, user: Account) -> set[Jobs]:
     found = set()
     for usual in paths.visible(home, user, settings.watchdog_dir):
         try:
@@ -32,7 +32,7 @@ def jobs_of(settings: Settings, home: str, user: Account) -> set[Jobs]:
     return found
 
 
-def with_held_keys(settings: Settings, home: str, user: Account) -> Settings:
+def with_held_keys(settings: ResticSettings, home: str, user: Account) -> ResticSettings:
     """The jobs of 0.2.0 have the inventory's own password, and their repository may have no other key yet."""
     own = settings.of_host(settings.host)
     derived = own.of_repository(place.name_of(own.host, user.name)).password
@@ -48,7 +48,7 @@ def _beside(folder: paths.JobsFolder) -> Iterator[Config]:
     yield from filter(None, (folder._replace(path=each).read() for each in others))
 
 
-def _place_of(settings: Settings) -> tuple[str, str]:
+def _place_of(settings: ResticSettings) -> tuple[str, str]:
     return settings.shown.rstrip("/"), settings.host
 
 

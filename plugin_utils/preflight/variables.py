@@ -49,7 +49,7 @@ def read(role: str, task_vars: Mapping[str, Any], templar: Any) -> Values:
     values = {name.removeprefix(PREFIX): value for name, value in checked.validated_parameters.items()}
     _check_channels(values.get("alerts"))
     if values["offsite"]:
-        restic.Settings.parse(values["offsite"])
+        restic.ResticSettings.parse(values["offsite"])
     return values
 
 
@@ -57,8 +57,8 @@ def expires_from(values: Values) -> str | None:
     """Returns where the old copies off the host can be removed, if anywhere."""
     own = values["offsite_maintenance"]
     if not own:
-        return "host" if restic.Settings.parse(values["offsite"]).is_folder else None
-    restic.Settings.parse(
+        return "host" if restic.ResticSettings.parse(values["offsite"]).is_folder else None
+    restic.ResticSettings.parse(
         {**values["offsite"], **own} if isinstance(own, Mapping) else own, PREFIX + "offsite_maintenance"
     )
     return "workstation"

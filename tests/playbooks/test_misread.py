@@ -136,7 +136,7 @@ def test_the_arguments_that_we_print_arrive_whole(value):
 
 
 def test_the_commands_in_the_manual_are_not_refused():
-    pages = [REPO / "README.md", *(REPO / "docs").glob("*.md")]
+    pages = [REPO / "README.md", *(REPO / "docs").rglob("*.md")]
     typed = re.findall(r""" -e ('[^']*'|"[^"]*"|statedb_[^\s`]+)""", " ".join(page.read_text() for page in pages))
     assert len(typed) > 10
     assert [each for each in typed if refusal(*shlex.split(each))] == []

@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import ResticSettings
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.offsite_keys import Access
 
 from testbed import storage
@@ -118,7 +118,7 @@ def test_what_a_host_is_sent_opens_its_own_repositories_only():
     for_a_rebuild = Access({"offsite": {**offsite, "host": "two"}, "rebuild_from": "root@one"}).for_the_host()
 
     def password(text, host):
-        return Place(Settings.parse(json.loads(text)).of_host(host), accounts.current(), "root").settings.password
+        return Place(ResticSettings.parse(json.loads(text)).of_host(host), accounts.current(), "root").settings.password
 
     assert "s3cr3t" not in sent + for_a_rebuild
     assert password(sent, "one") == password(for_a_rebuild, "one") == as_the_manual_derives(PASSWORD)

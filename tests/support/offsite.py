@@ -34,7 +34,7 @@ class Offsite:
 
     @property
     def settings(self):
-        return restic.Settings.parse({**self.variable, "host": "one"})
+        return restic.ResticSettings.parse({**self.variable, "host": "one"})
 
     @property
     def place(self):
@@ -122,6 +122,8 @@ if __name__ == "__main__":
     # For Molecule: the repository of a host's user, in a server's folder.
     folder, host, user, password = sys.argv[1:]
     there = Place(
-        restic.Settings.parse({"repository": folder, "password": password, "host": host}), accounts.current(), user
+        restic.ResticSettings.parse({"repository": folder, "password": password, "host": host}),
+        accounts.current(),
+        user,
     )
     quick_key.make_repository(Path(there.settings.repository), there.settings.password)

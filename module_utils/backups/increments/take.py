@@ -37,7 +37,7 @@ _PATIENCE = 30
 _IDS_SHOWN = 10
 
 
-class Taken(TypedDict):
+class Increment(TypedDict):
     path: str
     verdict: str
     findings: list[Finding]
@@ -62,7 +62,7 @@ class NoChain(StatedbError):
 
 def increment(
     store: Store, *, may_begin: bool = True, was_replaced: Callable[[float], bool] = lambda _: False
-) -> Taken:
+) -> Increment:
     """`may_begin` allows a new chain, for which a lean snapshot may have to be taken. `was_replaced` says whether an
     operator has put another store in place since some time, and so knows what it lacks."""
     run = _Tick(store, may_begin, was_replaced)
@@ -82,13 +82,13 @@ def increment(
     return run.result()
 
 
-def on_alterations(result: Taken) -> str:
+def on_alterations(result: Increment) -> str:
     ids = ", ".join(first_of(list(map(str, result["altered"])), _IDS_SHOWN))
     what = f"Message {ids} has" if len(result["altered"]) == 1 else f"Messages {ids} have"
     return f"{what} changed after being stored. That may be an edit by Hermes, or damage. Both versions are kept."
 
 
-def to_get_earlier_text(store: Store, result: Taken) -> list[str]:
+def to_get_earlier_text(store: Store, result: Increment) -> list[str]:
     """Returns the arguments of the statedb command that writes the store as it was before the alterations."""
     at, folder = str(result["unaltered_at"]), store.snapshots
     output = os.path.join(folder, f"{os.path.basename(store.path)}.before-{at[:19].replace(':', '')}")
@@ -127,12 +127,12 @@ class _Tick:
             # The increment is stored, and what it found must be told.
             self._postponed = f"The increments could not be folded or given a new chain. {explain(error)}"
 
-    def result(self) -> Taken:
+    def result(self) -> Increment:
         stored = [each for each in self._done if each.path]
         with self._store.account.acting():
             size = sum(disk.file_size(each.path or "") for each in stored)
         head = self._chain.head if self._chain else None
-        result: Taken = {
+        result: Increment = {
             "path": self._store.path,
             "verdict": findings.verdict(self.found),
             "findings": findings.ranked(self.found),
@@ -327,7 +327,7 @@ def _keep(hashed: str, chain: Chain) -> str:
     return files.sha256(hashed)
 
 
-def _summary(result: Taken) -> str:
+def _summary(result: Increment) -> str:
     if result["increment"]:
         rows = f"{counted(result['written'], 'rows')} written, {result['deleted']:,} deleted"
         line = f"wrote {result['increment']} ({rows}, {size_text(result['size'])})"

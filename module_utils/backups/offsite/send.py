@@ -20,7 +20,7 @@ from ...hermes.store import Store
 from ...hermes.tables import MESSAGES
 from ...host import disk, files, locks, mounts, records
 from ...host.records import BadRecord, TooNew
-from ...host.restic import Settings
+from ...host.restic import ResticSettings
 from ...next_step import advice, name_of, step
 from ...quantities import size_text
 from ...text import counted, first_of, printable
@@ -31,7 +31,7 @@ from .sender import Sender
 _NAMES_SHOWN = 5
 
 
-class Result(TypedDict):
+class Uploaded(TypedDict):
     changed: bool
     repository: str
     snapshot: str | None
@@ -44,7 +44,7 @@ class Result(TypedDict):
     summary: list[str]
 
 
-def require_apart(settings: Settings, home: str) -> None:
+def require_apart(settings: ResticSettings, home: str) -> None:
     if settings.is_folder and mounts.is_within(os.path.realpath(settings.repository), home):
         raise StatedbError(
             f"The repository in {name_of('offsite')} is inside {home}, and would be lost with it. Name another disk.",
@@ -60,7 +60,7 @@ def send(
     every: int = 0,
     patience: float = 0,
     there: Place | None = None,
-) -> Result:
+) -> Uploaded:
     """`its_stores` are by their paths within the home. The files are sent once in `every` seconds, or else now."""
     assert home.offsite
     require_apart(home.offsite, home.folder)
@@ -83,7 +83,7 @@ class _Upload:
             except BadRecord:
                 pass  # it only describes files that can be made again
 
-    def run(self, its_stores: Mapping[str, Store], excluded: Sequence[str], every: int) -> Result:
+    def run(self, its_stores: Mapping[str, Store], excluded: Sequence[str], every: int) -> Uploaded:
         sent, now = place.last_sent(self._home, self._place), time.time()
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
         excluded = rules.as_patterns(excluded, self._home.folder, self._home.account.home)
@@ -214,7 +214,7 @@ class _Upload:
     def _untils(self) -> dict[str, float]:
         return {key: each["until"] for key, each in self._contents["stores"].items()}
 
-    def _result(self, snapshot: str | None) -> Result:
+    def _result(self, snapshot: str | None) -> Uploaded:
         contents, home = self._contents, self._home.folder
         lines = [f"{home} has not changed since it was sent to {self._place}"]
         if snapshot:

@@ -30,12 +30,12 @@ class Unsound(StatedbError):
     code = "store_unsound"
 
 
-class Taken(Manifest):
+class Saved(Manifest):
     changed: bool
     warnings: list[str]
 
 
-class Summarised(Taken):
+class Summarised(Saved):
     summary: str
 
 
@@ -68,7 +68,7 @@ def take(
     stale: list[str] | None = None,
     after_operation: bool = False,
     label: str | None = None,
-) -> Taken:
+) -> Saved:
     """The part of `snapshot` that runs as the Hermes user, under Hermes' interpreter."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         raise StatedbError(
@@ -103,7 +103,7 @@ class Series:
     after_operation: bool = False
     label: str | None = None
 
-    def prepare(self) -> Taken | None:
+    def prepare(self) -> Saved | None:
         """Call this before the image is checked. Returns the latest snapshot if no new one is needed."""
         if self.kind == LEAN:
             self.image.prepare_lean()
@@ -113,7 +113,7 @@ class Series:
             self.image.prepare_full()
         return same
 
-    def save(self) -> Taken:
+    def save(self) -> Saved:
         image, found = self.image, self.image.faults
         if findings.verdict(found) == UNKNOWN:
             raise Unsound(f"No snapshot of {image.path} was taken. {found[0]['message']}.")
@@ -151,7 +151,7 @@ class Series:
         ]
         return {**manifest, "snapshot": target, "changed": True, "warnings": warnings}
 
-    def _same(self, state: str) -> Taken | None:
+    def _same(self, state: str) -> Saved | None:
         """Returns the latest snapshot if nothing changed. Each day still gets a full one, as its age is monitored."""
         if self.label:
             return None

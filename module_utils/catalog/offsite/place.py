@@ -21,7 +21,7 @@ from ...host import accounts, disk, files, records, restic, restic_address
 from ...host.accounts import Account
 from ...host.programs import Done
 from ...host.records import BadRecord
-from ...host.restic import Restic, Settings
+from ...host.restic import Restic, ResticSettings
 from . import refusals, series, tags
 from .formats import CONTENTS, FORMAT, SENT, SERIES, OwnSeries, Sent, Upkeep
 from .tags import DATABASES, FILES, MARK, Limits, SentCopy
@@ -77,7 +77,7 @@ def cache_of(store: Store) -> str:
 
 
 class Place:
-    def __init__(self, settings: Settings, account: Account, user: str | None = None) -> None:
+    def __init__(self, settings: ResticSettings, account: Account, user: str | None = None) -> None:
         """`account` runs restic. `user` is the one whose copies are meant, if that is another."""
         self.host, self.user = settings.host, user or account.name
         self.name = name_of(self.host, self.user)

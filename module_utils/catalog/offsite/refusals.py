@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import hashlib
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypedDict
 
 from ...host import files
 from ...host.accounts import Account
-from ...host.restic import Settings
+from ...host.restic import ResticSettings
 
 
 class Refusal(TypedDict):
@@ -23,20 +25,30 @@ class Refusal(TypedDict):
     files: dict[str, str]
 
 
-_noted: dict[str, Refusal] = {}
+_collecting: ContextVar[dict[str, Refusal] | None] = ContextVar("refusals", default=None)
 
 
-def note(user: str, settings: Settings, account: Account) -> None:
-    _noted[user] = {"user": user, "files": {}}
+@contextmanager
+def collected() -> Iterator[dict[str, Refusal]]:
+    """Yields the refusals of the work within, by user. Outside of it, none is kept."""
+    found: dict[str, Refusal] = {}
+    token = _collecting.set(found)
+    try:
+        yield found
+    finally:
+        _collecting.reset(token)
+
+
+def note(user: str, settings: ResticSettings, account: Account) -> None:
+    found = _collecting.get()
+    if found is None:
+        return
+    found[user] = {"user": user, "files": {}}
     if settings.is_folder:
         top = Path(settings.repository)
         with account.acting(), suppress(OSError):
             paths = [top / "config", *(top / "keys").glob("[0-9a-f]" * 64)]
-            _noted[user]["files"] = {str(each.relative_to(top)): each.read_bytes().hex() for each in paths}
-
-
-def take() -> list[Refusal]:
-    return [_noted.pop(user) for user in list(_noted)]
+            found[user]["files"] = {str(each.relative_to(top)): each.read_bytes().hex() for each in paths}
 
 
 def install_key(repository: str, account: Account, key: str) -> None:

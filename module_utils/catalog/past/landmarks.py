@@ -48,8 +48,8 @@ def relate(store: Landmarks, copy: Landmarks) -> lineage.Relation:
     found = cast(Look, store).get("found", [])
     known = {mark.id: mark for mark in marks_of([*store["marks"], *found])}
     return lineage.relate(
-        lineage.Store(store["identity"], store["highest_id"], known.get),
-        lineage.Copy(copy["identity"], copy["highest_id"], marks_of(copy["marks"])),
+        lineage.Later(store["identity"], store["highest_id"], known.get),
+        lineage.Earlier(copy["identity"], copy["highest_id"], marks_of(copy["marks"])),
     )
 
 

@@ -28,13 +28,13 @@ class Mark(NamedTuple):
     text: int | None = None
 
 
-class Store(NamedTuple):
+class Later(NamedTuple):
     identity: object  # the instance id that later Hermes releases give each new store
     counter: int | None  # the highest message id ever assigned
     find: Callable[[int], Mark | None]
 
 
-class Copy(NamedTuple):
+class Earlier(NamedTuple):
     identity: object
     counter: int | None
     marks: Iterable[Mark]  # of all its messages or a sample, the highest id first
@@ -45,7 +45,7 @@ class Relation(NamedTuple):
     fork: int = 0  # the highest id of a message that both have
 
 
-def relate(store: Store, copy: Copy, is_own: Callable[[], bool] = lambda: True) -> Relation:
+def relate(store: Later, copy: Earlier, is_own: Callable[[], bool] = lambda: True) -> Relation:
     """`is_own` says whether the copy was ever at this store's path. It is called only if they share no message."""
     strayed = False
     for mark in copy.marks:

@@ -39,8 +39,8 @@ def relate(newest: Source, older: Source, *, is_own: bool = False) -> Lineage:
     names = theirs.table.position
     marks = (lineage.mark_of(row.rowid, dict(zip(names, row.values))) for row in theirs.in_order(newest_first=True))
     found = lineage.relate(
-        lineage.Store((newest.meta or {}).get(IDENTITY_KEY), ours.sequence, partial(_find, ours)),
-        lineage.Copy((older.meta or {}).get(IDENTITY_KEY), None, marks),
+        lineage.Later((newest.meta or {}).get(IDENTITY_KEY), ours.sequence, partial(_find, ours)),
+        lineage.Earlier((older.meta or {}).get(IDENTITY_KEY), None, marks),
         lambda: is_own or _ends_before(theirs, ours) or _share_a_session(newest, older),
     )
     return Lineage(_WORDS[found.kind], found.fork)

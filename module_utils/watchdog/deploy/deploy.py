@@ -44,7 +44,7 @@ class Parameters(TypedDict):
     metrics_dir: str | None
     snapshot_dir: str | None
     work_dir: str | None
-    offsite: restic.Settings | None
+    offsite: restic.ResticSettings | None
     offsite_exclude: list[str]
     test_alert: bool
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import cast
 
 from ...backups.offsite import repository, send
 from ...backups.offsite.repository import Ready
@@ -11,20 +10,20 @@ from ...catalog.offsite import place
 from ...errors import StatedbError, explain
 from ...hermes.store import Store
 from ...host import restic_address
-from ...host.restic import Settings
+from ...host.restic import ResticSettings
+from ...host.restic_settings import StoredRepository
 from .. import offsite_access
 from ..config import Config
-from ..formats import StoredRepository
 from ..paths import JobsFolder
 from .changes import HostChanges
 
 
-def for_the_jobs(given: Settings, store: Store) -> StoredRepository:
-    return cast(StoredRepository, given.of_repository(place.name_of(given.host, store.account.name)).as_stored())
+def for_the_jobs(given: ResticSettings, store: Store) -> StoredRepository:
+    return given.of_repository(place.name_of(given.host, store.account.name)).as_stored()
 
 
 class Rollout:
-    def __init__(self, given: Settings | None, config: Config, store: Store, changes: HostChanges) -> None:
+    def __init__(self, given: ResticSettings | None, config: Config, store: Store, changes: HostChanges) -> None:
         self._given, self._config, self._changes = given, config, changes
         wanted = store.wanted._replace(
             offsite=given, snapshot_dir=config.snapshot_dir, with_held_keys=offsite_access.with_held_keys

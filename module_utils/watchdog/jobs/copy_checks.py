@@ -31,7 +31,7 @@ def check_and_save(
     disk.keep_free(reserve)
     image = Image(path, scratch, history)
     series = {kind: take.Series(image, dest, kind, stale, max_bytes=policy.max_bytes) for kind in kinds}
-    taken: list[take.Taken] = []
+    taken: list[take.Saved] = []
     early = {kind: _attempt(each.prepare, taken) for kind, each in series.items()}
     found = image.checked["findings"] + image.against_history().findings + environment.permissions(path)
     outcomes = {kind: done for kind, done in early.items() if done is not None}
@@ -48,7 +48,7 @@ def check_database(path: str, depth: str, reserve: int) -> list[Finding]:
     return [each for each in found if each["check"] != "permissions" and files.may_exist(path)]
 
 
-def _attempt(step: Callable[[], take.Taken | None], taken: list[take.Taken]) -> Outcome | None:
+def _attempt(step: Callable[[], take.Saved | None], taken: list[take.Saved]) -> Outcome | None:
     """Returns None if the snapshot has yet to be saved."""
     try:
         snapshot = step()

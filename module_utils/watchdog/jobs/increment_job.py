@@ -10,7 +10,7 @@ from ... import findings
 from ...alerts.message import WARNING
 from ...backups import rotation
 from ...backups.increments import take
-from ...backups.increments.take import NoChain, Taken
+from ...backups.increments.take import Increment, NoChain
 from ...catalog.increments import chains
 from ...catalog.past.history import HEADLINES
 from ...catalog.past.lineage import WENT_BACK
@@ -73,7 +73,7 @@ def _pause(profile: Profile, inode: int | None) -> None:
         notes["no_chain"] = {"at": time.time(), "inode": inode}
 
 
-def _tell(profile: Profile, result: Taken) -> None:
+def _tell(profile: Profile, result: Increment) -> None:
     config = profile.config
     with profile.edit() as (_, found):
         found.note_until_checked(INCREMENT, problems.sign_of(result["findings"], "the store", config.remedy("recover")))

@@ -42,7 +42,7 @@ def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
     return {OFFSITE: {"skipped": True}} if result["waiting"] else {}
 
 
-def _tell_once(first: Profile, result: send.Result) -> None:
+def _tell_once(first: Profile, result: send.Uploaded) -> None:
     remedy, told = first.config.remedy("backup"), first.recall()[0].get("left_out", [])
     if new := [each for each in result["left_out"] if each not in told]:
         sign = Sign(WARNING, "the copy off the host leaves something out", first_of(new, _NAMES_SHOWN), remedy)

@@ -120,7 +120,7 @@ def test_the_manual_erases_a_conversation_for_good(chats, tmp_path):
     save(store)
     hold(store, "xyzzyplugh", 1, 3)
     increment(store)
-    section = (REPO / "docs" / "increments.md").read_text().partition("### Erase")[2].partition("\n## ")[0]
+    section = (REPO / "docs" / "how-to" / "erase-a-conversation.md").read_text()
     script = "\n".join(line for line in section.splitlines() if line.startswith("    ")).replace(" ID", " xyzzyplugh-0")
     path = os.pathsep.join(map(str, (hermes_python().parent, STATEDB.parent, os.defpath)))
     subprocess.run(["sh", "-ec", script], input="y\n", text=True, env={"HOME": str(tmp_path), "PATH": path}, check=True)

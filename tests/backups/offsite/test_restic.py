@@ -43,7 +43,7 @@ def stored_on(kind, home, program):
 
 def failure_of(offsite, **changed):
     with pytest.raises(StatedbError) as caught:
-        Place(restic.Settings.parse({**offsite.variable, "host": "one", **changed}), accounts.current()).copies()
+        Place(restic.ResticSettings.parse({**offsite.variable, "host": "one", **changed}), accounts.current()).copies()
     assert "s3cr3t" not in str(caught.value)
     return caught.value
 
@@ -66,7 +66,7 @@ def test_a_home_is_sent_gets_a_new_password_is_expired_and_comes_back(chats, kin
             (old,) = keys.replaced(keys.listed(offsite.place))
             assert f"restic key remove {old}" in told and not list(offsite.folder.glob("*/locks/*"))
             with storage.rest(offsite.folder, append_only=False) as address:
-                admin = restic.Settings.parse({**offsite.variable, "host": "one", "repository": address})
+                admin = restic.ResticSettings.parse({**offsite.variable, "host": "one", "repository": address})
                 told = "\n".join(maintenance.run(Place(admin, accounts.current()), 0, dry_run=False)["summary"])
         assert "removed the old key" in told and "removed 2 " in told
         assert type(failure_of(offsite, password=PASSWORD)) is restic.WrongPassword

@@ -7,7 +7,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import SentBy, SentCopy, StoreSpan
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import restic_errors
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import Settings
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.restic import ResticSettings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import settings as variables
 
 from tests.support.offsite import Offsite
@@ -39,7 +39,7 @@ MISTYPED = (
     ],
 )
 def test_each_user_and_host_has_a_repository_below_the_one_that_is_named(repository, below):
-    settings = Settings.parse({"repository": repository, "password": "x"}).below(place.name_of("b", "a"))
+    settings = ResticSettings.parse({"repository": repository, "password": "x"}).below(place.name_of("b", "a"))
     assert settings.repository == below and "pw" not in settings.shown
 
 
@@ -64,7 +64,7 @@ def test_names_that_differ_only_in_odd_characters_get_different_places():
 )
 def test_a_wrong_setting_is_refused_without_its_values(given):
     with pytest.raises(StatedbError, match=r"^statedb_offsite .* Write it like") as refusal:
-        Settings.parse(given)
+        ResticSettings.parse(given)
     assert "s3cr3t" not in str(refusal.value)
 
 
@@ -80,7 +80,7 @@ def test_a_wrong_setting_is_refused_without_its_values(given):
     ],
 )
 def test_no_part_of_a_login_is_shown(repository, shown):
-    settings = Settings.parse({"repository": repository, "password": "x"})
+    settings = ResticSettings.parse({"repository": repository, "password": "x"})
     assert settings.shown == shown and "s3cr3t" not in settings.without_secrets(f"Fatal: no {repository} there")
 
 
@@ -97,7 +97,7 @@ def test_no_part_of_a_login_is_shown(repository, shown):
     ],
 )
 def test_a_secret_of_any_length_is_masked_only_in_what_restic_said(given, errors, quoted):
-    settings = Settings.parse({"repository": "/copies", "password": "s3cr3t", **given})
+    settings = ResticSettings.parse({"repository": "/copies", "password": "s3cr3t", **given})
     failure = restic_errors.explain(settings, 1, errors, {})
     assert failure.code == "offsite_password"
     assert failure.cause == f"The repository {settings.shown} does not take the password. restic said: {quoted}."
@@ -122,7 +122,7 @@ def test_a_retention_in_minutes_can_still_be_given():
 
 def test_a_repository_inside_the_home_is_refused():
     with pytest.raises(StatedbError, match="would be lost with it"):
-        send.require_apart(Settings.parse({"repository": "/srv/home/copies", "password": "x"}), "/srv/home")
+        send.require_apart(ResticSettings.parse({"repository": "/srv/home/copies", "password": "x"}), "/srv/home")
 
 
 def history(*copies):
