@@ -9,7 +9,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.surv
 
 from testbed.damage import KINDS
 from testbed.scene import Scene
-from tests.support.stores import run_sql, short_history
+from tests.support.stores import column, run_sql, short_history
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +49,9 @@ def test_when_damage_comes_stays_or_goes(inline, tmp_path, name):
 
 
 def test_only_the_changed_leaves_are_parsed(inline, store, monkeypatch):
-    run_sql(
-        store, "UPDATE messages SET content = printf('%.9000c', 'x') WHERE id = 40; DELETE FROM messages WHERE id = 9"
-    )
+    ids = column(store, "SELECT id FROM messages ORDER BY id")
+    run_sql(store, f"UPDATE messages SET content = printf('%.9000c', 'x') WHERE id = {ids[40]}")
+    run_sql(store, f"DELETE FROM messages WHERE id = {ids[9]}")
     parsed, add_rows = [], Survey.add_rows
 
     def counted(self, tree, *arguments):
