@@ -167,8 +167,6 @@ summary:
 """
 
 
-from typing import cast
-
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import (
@@ -176,12 +174,11 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import (
     options,
 )
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main as command
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config import OPTIONS
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config import DEFAULT_PARENT, OPTIONS
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import deploy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import (
     healing as unattended,  # noqa: F401
 )
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.paths import DEFAULT_PARENT
 
 LISTS = ("profiles", "services", "health_ignore", "offsite_exclude", "no_proxy")
 CHANNEL = {
@@ -194,6 +191,7 @@ def main() -> None:
     module = AnsibleModule(
         {
             **options.HERMES,
+            **options.SERVICES,
             **options.FOLDERS,
             **options.OFFSITE,
             "hermes_home": {"type": "str", "default": "~/.hermes"},
@@ -204,8 +202,6 @@ def main() -> None:
             "test_alert": {"type": "bool", "default": False},
             "heartbeat_url": {"type": "str", "no_log": True},
             "proxy_url": {"type": "str", "no_log": True},
-            "stop_command": {"type": "str"},
-            "start_command": {"type": "str"},
             "ca_file": {"type": "str"},
             "metrics_dir": {"type": "str"},
             "watchdog_dir": {"type": "str", "default": DEFAULT_PARENT},
@@ -218,7 +214,7 @@ def main() -> None:
 
     def work(parameters: options.Parameters) -> options.Outgoing:
         lists = {name: setting.names(parameters[name]) for name in LISTS}
-        given = cast(deploy.Parameters, {**parameters, **lists, "offsite": options.offsite(parameters)})
+        given = {**parameters, **lists, "offsite": options.offsite(parameters)}
         result, troubles = deploy.deploy(given, command.__name__, dry_run=module.check_mode)
         return {**result, "failed": True, "msg": " ".join(troubles)} if troubles else result
 

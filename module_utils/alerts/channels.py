@@ -140,10 +140,6 @@ KINDS = {
 }
 
 
-def send(channel: Channel, alert: Alert) -> None:
-    KINDS[channel["type"]].send(channel, alert)
-
-
 def parse(entries: Sequence[Mapping[str, object]]) -> list[Channel]:
     """A channel is named after its type, so it keeps its queue when its URL is corrected."""
     channels, seen = [], Counter[str]()

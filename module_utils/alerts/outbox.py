@@ -76,7 +76,7 @@ def record(outbox: list[Queued], tried: Queued, failure: Failure | None) -> None
 
 
 def send(channel: Channel, alert: Alert, until: float) -> Undelivered | None:
-    return persist(lambda: channels.send(channel, alert), until)
+    return persist(lambda: channels.KINDS[channel["type"]].send(channel, alert), until)
 
 
 def persist(request: Callable[[], None], until: float) -> Undelivered | None:

@@ -17,11 +17,10 @@ from ..host.records import BadRecord
 from ..next_step import advice, worded_by
 from ..process import worker
 from ..watchdog import config as configs
-from ..watchdog import job_status, notify, problems, runner, side_by_side
+from ..watchdog import job_status, notify, problems, runner
 from ..watchdog.config import HEAL, JOBS, OFFSITE, Config
 from ..watchdog.formats import JobRecord
-from ..watchdog.problems import Standing
-from ..watchdog.state_file import Memory
+from ..watchdog.problems import Sign
 from ..wording import OPERATIONS, Wording
 from .terminal import ERROR, Answer
 
@@ -45,7 +44,7 @@ def run(arguments: argparse.Namespace) -> Answer:
                 return _status(config, _run_here(config, jobs, only_due=False))
             lanes = runner.lanes_with_work(config, jobs)
             # Cron would mail any output, and systemd mark the unit as failed.
-            return 0, {"remarks": side_by_side.run(lanes, partial(_run_here, config, only_due=True))}, []
+            return 0, {"remarks": runner.side_by_side(lanes, partial(_run_here, config, only_due=True))}, []
     except Exception as error:
         outbox.log(f"The jobs cannot run. {explain(error)}")
         raise explain(error) from None
@@ -114,7 +113,7 @@ def _config(arguments: argparse.Namespace) -> Config:
 
 
 def _status(config: Config, remarks: list[str]) -> Answer:
-    state = Memory(config.folder).read()
+    state = config.memory.read()
     stopped = job_status.stopped(config, state)
     standing = [problems.summary(each, config.for_command) for each in problems.open_in(state)]
     lines, listed = list(remarks), []
@@ -122,14 +121,14 @@ def _status(config: Config, remarks: list[str]) -> Answer:
         lines.append(f"unknown: jobs have stopped running, so a problem in {config.home} may go unseen")
         for job, last in stopped.items():
             lines.append(f"  The {job} job last ran at {stamp(last)}." if last else f"  No run of {job} is on record.")
-        lines.append(f"  Check their scheduler, which is set to {config.setup.scheduler}.")
+        lines.append(f"  Check their scheduler, which is set to {config.scheduler}.")
         lines.append(f"  Run: {config.on_host(*config.argv('run')).command}")
-    for each in standing:
-        sign, command = each.sign, _command(config, each)
-        lines.append(f"{sign.severity}: profile {each.profiles}: {sign.headline}")
+    for profiles, sign in standing:
+        command = _command(config, sign)
+        lines.append(f"{sign.severity}: profile {profiles}: {sign.headline}")
         lines += [*(f"  {line}" for line in sign.evidence), f"  Run: {command}"]
         told = {"severity": sign.severity, "headline": sign.headline, "evidence": sign.evidence, "command": command}
-        listed.append({"profile": each.profiles, **told})
+        listed.append({"profile": profiles, **told})
     waiting = [
         (each["channel"], each["failure"]["reason"] if "failure" in each else "not tried yet")
         for each in state["outbox"]
@@ -149,7 +148,7 @@ def _status(config: Config, remarks: list[str]) -> Answer:
         "stopped": list(stopped),
         "remarks": remarks,
     }
-    worst = max((SEVERITIES.index(each.sign.severity) for each in standing), default=0)
+    worst = max((SEVERITIES.index(sign.severity) for _, sign in standing), default=0)
     if (stopped and worst < SEVERITIES.index(CRITICAL)) or (remarks and not worst):
         worst = ERROR
     elif not worst and (heartbeat_failure or any("failure" in each for each in state["outbox"])):
@@ -157,15 +156,15 @@ def _status(config: Config, remarks: list[str]) -> Answer:
     return worst, result, lines or [f"No problem is known in {config.home}."]
 
 
-def _command(config: Config, problem: Standing) -> str:
+def _command(config: Config, sign: Sign) -> str:
     """Returns what does on the host what the alert's command does from the workstation."""
-    line, operation = problem.sign.remedy
+    line, operation = sign.remedy
     # An earlier release kept only the line.
     operation = operation or next((each for each in OPERATIONS if config.remedy(each).command == line), None)
     if not operation:
         return line
     own = OPERATIONS[operation]
-    words = [*own.split(), *config.for_command(problem.seen_in).store] if own else ["run", *_JOBS_FOR[operation]]
+    words = [*own.split(), *config.for_command(sign.profile).store] if own else ["run", *_JOBS_FOR[operation]]
     return config.on_host(*config.argv(*words)).command
 
 

@@ -1,4 +1,4 @@
-"""The settings for one Hermes home's jobs: a record for each concern, and all of them in one flat file."""
+"""The settings for one Hermes home's jobs: a record for each concern, all in one flat file in the jobs' folder."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ from ..alerts.channels import Channel
 from ..errors import StatedbError
 from ..hermes import homes
 from ..hermes.services import Controls
-from ..host import files, records, restic
+from ..host import accounts, files, records, restic
+from ..host.accounts import Account
 from ..host.restic_settings import StoredRepository
 from ..process.worker import PROGRAM
 from ..setting import declare, options_of
 from .formats import ConfigFields
+from .state_file import Memory
 
+DEFAULT_PARENT = "~/.local/state/statedb"
 CONFIG = "config.json"
 FORMAT = 1
 
@@ -35,7 +38,7 @@ LANES = {
     "freshness": (FRESHNESS,),
     "heal": (HEAL,),
 }
-# These jobs have no lane unless a rollout turns them on.
+# These jobs cannot be run, even by hand, unless a rollout turns them on.
 OPTIONAL = (OFFSITE, HEAL)
 NEVER, LOSSLESS = "never", "lossless"
 DAY = 86400
@@ -75,15 +78,6 @@ def _duration_or_zero(value: object, name: str) -> int:
 
 
 @dataclass(frozen=True)
-class Setup:
-    """How the jobs were installed."""
-
-    python: str = "python3"
-    release: str | None = None
-    scheduler: str = "cron"
-
-
-@dataclass(frozen=True)
 class Schedule:
     """The program decides what is due, in UTC, so time zones do not matter and a missed run is made up for."""
 
@@ -91,10 +85,6 @@ class Schedule:
     snapshot_at: int
     watch_deadline: int = declare("2m", quantities.duration)
     job_deadline: int = declare("3h", quantities.duration)
-
-    @property
-    def lanes(self) -> dict[str, tuple[str, ...]]:
-        return {lane: jobs for lane, jobs in LANES.items() if lane not in OPTIONAL or lane in self.every}
 
     @property
     def tick(self) -> int:
@@ -175,7 +165,6 @@ class Config:
 
     home: str
     user: str
-    setup: Setup
     schedule: Schedule
     checks: Checking
     snapshots: SnapshotLimits
@@ -187,6 +176,9 @@ class Config:
     snapshot_dir: str | None = None
     work_dir: str | None = None
     hermes_python: str | None = None
+    python: str = "python3"
+    release: str | None = None
+    scheduler: str = "cron"
     folder: str = ""  # holds the program, the config file and the state file
 
     @property
@@ -196,6 +188,10 @@ class Config:
     @property
     def path(self) -> str:
         return os.path.join(self.folder, CONFIG)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self.folder)
 
     @property
     def controls(self) -> Controls:
@@ -212,7 +208,7 @@ class Config:
         return status.st_mtime if status else 0
 
     def argv(self, *words: str) -> list[str]:
-        return [self.setup.python, "-I", os.path.join(self.folder, PROGRAM), *words]
+        return [self.python, "-I", os.path.join(self.folder, PROGRAM), *words]
 
     def remedy(self, operation: str) -> Remedy:
         return Remedy(wording.playbook(self.alerting.playbook_command, operation, self.alerting.host), operation)
@@ -239,7 +235,6 @@ class Config:
 
 
 PARTS = {
-    "setup": Setup,
     "schedule": Schedule,
     "checks": Checking,
     "snapshots": SnapshotLimits,
@@ -267,3 +262,30 @@ def read(path: str) -> Config | None:
     """Returns None if the file is missing. Raises BadRecord if it cannot be read."""
     content = records.read(path, ConfigFields, FORMAT)
     return None if content is None else of({**content, "folder": os.path.dirname(os.path.abspath(path))})
+
+
+class JobsFolder(NamedTuple):
+    path: str
+    runner: Account  # runs the jobs, and may have written anything that is in the folder
+
+    def read(self) -> Config | None:
+        with self.runner.acting():
+            return read(os.path.join(self.path, CONFIG))
+
+
+def folder_of(home: str, account: Account, parent: str | None) -> JobsFolder:
+    above = os.path.normpath(account.expand((parent or DEFAULT_PARENT).strip()))
+    return JobsFolder(os.path.join(above, homes.label(home, account)), account)
+
+
+def roots_folder_of(home: str, parent: str | None) -> JobsFolder:
+    """Returns the folder for jobs run by root, as for a container. No other user may be able to write to it."""
+    root = accounts.by_uid(0)
+    wanted = folder_of(home, root, parent)
+    return wanted if accounts.is_roots_alone(wanted.path) else folder_of(home, root, None)
+
+
+def visible_folders(home: str, account: Account, parent: str | None) -> list[JobsFolder]:
+    """Returns each folder in which this process could find the jobs of an account's home."""
+    own = folder_of(home, account, parent)
+    return [roots_folder_of(home, parent), own] if accounts.is_root() else [own]

@@ -10,10 +10,8 @@ from ..errors import StatedbError
 from ..hermes import homes
 from ..hermes.store import Store
 from ..host import locks
-from . import paths
-from .config import FRESHNESS, LANES, OPTIONAL, WATCH, Config
+from .config import FRESHNESS, LANES, OPTIONAL, WATCH, Config, visible_folders
 from .formats import State
-from .state_file import Memory
 
 NONE, STALLED, UNDELIVERED, ALERTING, OK = "none", "stalled", "undelivered", "alerting", "ok"
 
@@ -29,12 +27,12 @@ class JobStatus(TypedDict):
 
 def of(store: Store, parent: str | None) -> JobStatus:
     for home in dict.fromkeys((homes.split_profile(store.folder)[0], store.folder)):
-        for folder in paths.visible(home, store.account, parent):
+        for folder in visible_folders(home, store.account, parent):
             try:
                 config = folder.read()
                 if config and store.profile in (config.profiles or [store.profile]):
                     with folder.runner.acting():
-                        return _judge(config, Memory(folder.path).read(), store.profile)
+                        return _judge(config, config.memory.read(), store.profile)
             except (StatedbError, LookupError):
                 unread = [f"its files in {folder.path} cannot be read"]
                 return JobStatus(status=STALLED, problems=unread, release=None, outdated=False)
@@ -48,7 +46,7 @@ def stopped(config: Config, state: State) -> dict[str, float]:
     rolled_out = min((notes["first_seen"] for notes in profiles), default=now)
     for lane, jobs in LANES.items():
         # One job can keep the others of its lane waiting for hours.
-        is_at_work = locks.is_held(Memory(config.folder).lock(lane))
+        is_at_work = locks.is_held(config.memory.lock(lane))
         grace = 2 * schedule.pace(FRESHNESS) + (schedule.job_deadline if is_at_work else 0)
         for job in (each for each in jobs if each in schedule.every and each != WATCH):
             last = max((notes["jobs"].get(job, {}).get("finished", 0) for notes in profiles), default=0)
@@ -72,5 +70,5 @@ def _judge(config: Config, state: State, profile: str) -> JobStatus:
         status = UNDELIVERED
     else:
         status = ALERTING if problems else OK
-    installed = config.setup.release
-    return JobStatus(status=status, problems=problems, release=installed, outdated=release.is_older(installed))
+    outdated = release.is_older(config.release)
+    return JobStatus(status=status, problems=problems, release=config.release, outdated=outdated)

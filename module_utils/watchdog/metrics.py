@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ..alerts.message import WARNING
 from ..backups.snapshots import retention
 from ..catalog.increments import chains
 from ..catalog.offsite import place
@@ -13,7 +14,7 @@ from ..catalog.snapshots import manifests
 from ..host import disk, files
 from .config import Config
 from .formats import Notes, State
-from .problems import TOPICS, Problems
+from .problems import JOBS, TOPICS, Problems, Sign, announce
 from .profiles import Profile
 
 # Times and not ages, since an age would freeze when the jobs die.
@@ -36,7 +37,21 @@ HELP = {
 Sample = tuple[str, dict[str, str], float]
 
 
-def write(config: Config, state: State, profiles: list[Profile]) -> None:
+def write(config: Config, profiles: list[Profile]) -> None:
+    with config.memory.edit() as state:
+        path, sign = config.alerting.metrics_file, None
+        try:
+            if path:
+                files.write(path, _text(config, state, profiles).encode(errors="replace"), 0o644)
+        except OSError as error:
+            evidence = [f"{path}: {error.strerror}"]
+            sign = Sign(WARNING, "the metrics cannot be written", evidence, config.remedy("watchdogs"))
+        for profile in profiles[:1]:
+            Problems(state, profile.name).note(JOBS, "metrics", sign)
+        announce(state, config)
+
+
+def _text(config: Config, state: State, profiles: list[Profile]) -> str:
     samples: list[Sample] = [("statedb_alerts_undelivered", {}, len(state["outbox"]))]
     for profile in profiles:
         samples += [(name, {"profile": profile.name, **labels}, value) for name, labels, value in _of(profile, state)]
@@ -46,7 +61,7 @@ def write(config: Config, state: State, profiles: list[Profile]) -> None:
         for _, labels, value in (each for each in samples if each[0] == family):
             pairs = ",".join(f'{name}="{_escape(text)}"' for name, text in {"home": config.home, **labels}.items())
             lines.append(f"{family}{{{pairs}}} {round(value, 3)}")
-    files.write(str(config.alerting.metrics_file), "\n".join([*lines, ""]).encode(errors="replace"), 0o644)
+    return "\n".join([*lines, ""])
 
 
 def _of(profile: Profile, state: State) -> Iterator[Sample]:

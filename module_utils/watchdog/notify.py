@@ -1,34 +1,36 @@
-"""Sends the alerts and the heartbeat, and writes the metrics, after a run."""
+"""Sends the alerts and the heartbeat, after a run or as a test."""
 
 from __future__ import annotations
 
+import os
+import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from ..alerts import environment, heartbeat, outbox
+from ..alerts import heartbeat, outbox
 from ..alerts.channels import Channel
 from ..alerts.message import NOTICE, OK, TEST, WARNING
-from ..host import locks
+from ..host import accounts, files, locks, processes, programs
 from ..next_step import name_of, worded_by
-from . import metrics, problems
+from . import problems
 from .config import WATCH, Config
 from .formats import State
-from .problems import JOBS, Problems, Sign
-from .profiles import Profile
-from .state_file import Memory
-
-HEARTBEAT = "heartbeat"
+from .problems import JOBS, Sign
 
 _HEARTBEAT_BUDGET = 15
+_PAM_ENVIRONMENT = "/etc/environment"  # cron's jobs get it
+_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*$""", re.MULTILINE)
+_OF_THE_NETWORK = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)")
 
 
-def send_alerts(config: Config, memory: Memory) -> None:
-    names = {channel["name"] for channel in config.alerting.channels}
+def send_alerts(config: Config) -> None:
+    memory, names = config.memory, {channel["name"] for channel in config.alerting.channels}
     with memory.edit() as state:
-        lost = state.pop("lost", None)
-        if lost:
+        if lost := state.pop("lost", None):
             evidence = [f"{lost}. Alerts that were waiting, and log lines since the last run, may have been missed."]
             sign = Sign(WARNING, "the watchdogs have lost their memory", evidence, config.remedy("health"))
-            problems.post(state, config, NOTICE, JOBS, ", ".join(config.profiles) or "all", sign, time.time())
+            problems.post(state["outbox"], config, NOTICE, JOBS, ", ".join(config.profiles) or "all", sign, time.time())
         problems.announce(state, config)
         state["outbox"] = waiting = [each for each in state["outbox"] if each["channel"] in names]
     if not waiting:
@@ -42,26 +44,12 @@ def send_alerts(config: Config, memory: Memory) -> None:
                         outbox.record(state["outbox"], entry, failure)
 
 
-def write_metrics(config: Config, memory: Memory, profiles: list[Profile]) -> None:
-    with memory.edit() as state:
-        sign = None
-        try:
-            if config.alerting.metrics_file:
-                metrics.write(config, state, profiles)
-        except OSError as error:
-            evidence = [f"{config.alerting.metrics_file}: {error.strerror}"]
-            sign = Sign(WARNING, "the metrics cannot be written", evidence, config.remedy("watchdogs"))
-        for profile in profiles[:1]:
-            Problems(state, profile.name).note(JOBS, "metrics", sign)
-        problems.announce(state, config)
-
-
-def beat(config: Config, memory: Memory) -> str | None:
+def beat(config: Config) -> str | None:
     """Send the heartbeat. Success means that this host is watching and can alert. Returns the send error or None."""
     url = config.alerting.heartbeat_url
     if not url:
         return None
-    state = memory.read()
+    state = config.memory.read()
     trouble = _trouble(config, state)
     failure = outbox.persist(
         lambda: heartbeat.send(url, trouble, config.alerting.route), time.monotonic() + _HEARTBEAT_BUDGET
@@ -70,7 +58,7 @@ def beat(config: Config, memory: Memory) -> str | None:
     if reason:
         outbox.log(f"The heartbeat could not be sent ({reason}).")
     if reason != state.get("heartbeat_failure"):
-        with memory.edit() as state:
+        with config.memory.edit() as state:
             state["heartbeat_failure"] = reason
     return reason
 
@@ -79,16 +67,15 @@ def send_test(config: Config) -> dict[str, str | None]:
     """Send a test alert once, without queueing it. Returns the error or None for each channel and the heartbeat."""
     evidence = ["Nothing is wrong. A real alert names its evidence here."]
     sign = Sign(OK, "alerts reach this channel", evidence, config.remedy("health"))
-    alert = problems.compose(config, TEST, TEST, ", ".join(config.profiles) or "all", sign, time.time())
-    outbox.post([], alert, [])
+    alert = problems.post([], config, TEST, TEST, ", ".join(config.profiles) or "all", sign, time.time())
     reasons: dict[str, str | None] = {}
-    with environment.replaced_by(environment.of(config.setup.scheduler, config.home)):
+    with environment(environment_of(config.scheduler, config.home)):
         for channel in _routed(config):
             failure = outbox.send(channel, alert, time.monotonic() + outbox.BUDGET)
             reasons[channel["name"]] = str(failure) if failure else None
         if config.alerting.heartbeat_url:
-            reason = beat(config, Memory(config.folder))
-            reasons[HEARTBEAT] = reason and f"{reason} (see {name_of('heartbeat_url')})"
+            reason = beat(config)
+            reasons["heartbeat"] = reason and f"{reason} (see {name_of('heartbeat_url')})"
     return reasons
 
 
@@ -105,3 +92,49 @@ def _trouble(config: Config, state: State) -> str | None:
 def _routed(config: Config) -> list[Channel]:
     """Add the route to each channel's settings, so that correcting the route retries the refused alerts."""
     return [{**channel, **config.alerting.route} for channel in config.alerting.channels]
+
+
+def environment_of(scheduler: str, home: str) -> dict[str, str]:
+    """Reproduces the scheduler's environment, since a test alert under a login's proxy or certificates proves nothing.
+    Leaves out variables that cannot be read, so that a test cannot pass on a setting that the jobs may lack."""
+    account = accounts.current()
+    bare = {"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "PATH": "/usr/bin:/bin"}
+    if scheduler == "cron":
+        crontab = programs.output_of(["crontab", "-l"], 30, **account.spawn_options())
+        return {**bare, **_assigned(_read(_PAM_ENVIRONMENT)), **_assigned(crontab)}
+    if scheduler == "systemd":
+        options = account.spawn_options(XDG_RUNTIME_DIR=f"/run/user/{account.uid}")
+        shown = programs.output_of(["systemctl", "--user", "show-environment"], 30, **options)
+        # A value with a special character is shown as $'...'.
+        return {**bare, **_assigned(shown.replace("=$'", "='"))}
+    if scheduler == "hermes":
+        pid = files.read_json(os.path.join(home, "gateway.pid")).get("pid")
+        gateway = processes.describe(pid) if isinstance(pid, int) else None
+        inherited = gateway.environment() if gateway and gateway.uid == account.uid else {}
+        given = {**inherited, **_assigned(_read(os.path.join(home, ".env")))}
+        # Hermes does not pass its secrets to a script, so keep only the network settings.
+        return {**bare, **{name: value for name, value in given.items() if _OF_THE_NETWORK.fullmatch(name)}}
+    return bare
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """Replaces os.environ during the block, since urllib, OpenSSL and `hermes send` all read it."""
+    before = dict(os.environ)
+    os.environ.clear()
+    try:
+        os.environ.update(variables)
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _assigned(text: str) -> dict[str, str]:
+    return {name: value for name, _, value in _ASSIGNMENT.findall(text)}
+
+
+def _read(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return os.fsdecode(file.read())
+    return ""

@@ -13,15 +13,14 @@ from ..errors import StatedbError
 from ..host import files
 from ..host.accounts import Account
 from ..host.restic import ResticSettings
-from . import paths
-from .config import Config
+from .config import Config, JobsFolder, visible_folders
 
 _UNKNOWN = Jobs("", "")  # no password that the inventory could give
 
 
 def jobs_of(settings: ResticSettings, home: str, user: Account) -> set[Jobs]:
     found = set()
-    for usual in paths.visible(home, user, settings.watchdog_dir):
+    for usual in visible_folders(home, user, settings.watchdog_dir):
         try:
             for config in _beside(usual):
                 theirs = config.repository
@@ -40,7 +39,7 @@ def with_held_keys(settings: ResticSettings, home: str, user: Account) -> Restic
     return replace(own, former=(*own.former, *filter(own.comes_from, held)))
 
 
-def _beside(folder: paths.JobsFolder) -> Iterator[Config]:
+def _beside(folder: JobsFolder) -> Iterator[Config]:
     """Yields the config of every home whose jobs have the same runner."""
     parent = os.path.dirname(folder.path)
     with folder.runner.acting():

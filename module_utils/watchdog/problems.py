@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from .. import findings, next_step
 from ..alerts import message, outbox
-from ..alerts.formats import Alert
+from ..alerts.formats import Alert, Queued
 from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIES, WARNING
 from ..findings import Finding
 from ..hermes.signatures import SIGNATURES
@@ -68,14 +68,7 @@ class Sign(NamedTuple):
     faults: dict[str, str] | None = None
     # They follow the first line of evidence. Alerts and `statedb status` each put them into their own words.
     steps: Sequence[Step] = ()
-
-
-class Standing(NamedTuple):
-    """An open problem, in the words of one reader."""
-
-    profiles: str
-    sign: Sign  # the worst, with the evidence of all
-    seen_in: str  # the profile of the worst
+    profile: str = ""  # where it was seen, once it is part of a problem
 
 
 def sign_of(found: list[Finding], name: str, remedy: Remedy) -> Sign | None:
@@ -103,7 +96,10 @@ class Problems:
         key = self._key(topic, subject)
         if sign:
             problem = self._all.setdefault(key, {"topic": topic, "since": time.time(), "signs": {}})
-            problem["signs"][self._name(check)] = _stored(sign, self._profile)
+            evidence = [line[:500] for line in first_of(sign.evidence, _LINES_KEPT)]
+            fields = sign._replace(evidence=evidence, steps=list(sign.steps), profile=self._profile)._asdict()
+            fields.update(fields.pop("remedy")._asdict())
+            problem["signs"][self._name(check)] = cast(StoredSign, fields)
         elif key in self._all:
             self._all[key]["signs"].pop(self._name(check), None)
 
@@ -113,21 +109,20 @@ class Problems:
         before = self.seen(STORE, check)
         if sign or not before:
             self.note(STORE, check, sign)
-        elif not before.probe_after:
-            self.note(STORE, check, before._replace(probe_after=time.time()))
+        elif not before["probe_after"]:
+            before["probe_after"] = time.time()
 
-    def seen(self, topic: str, check: str, subject: str = "") -> Sign | None:
-        sign = self._signs(topic, subject).get(self._name(check))
-        return _as_sign(sign) if sign else None
+    def seen(self, topic: str, check: str) -> StoredSign | None:
+        return self._signs(topic).get(self._name(check))
 
     @property
     def of_store(self) -> Problem | None:
-        problem = self._all.get(self._key(STORE, ""))
+        problem = self._all.get(self._key(STORE))
         return problem if problem and problem["signs"] else None
 
     def awaiting_probe(self) -> dict[str, float]:
         """Returns `probe_after` for each check whose sign only a full check can clear."""
-        signs = self._signs(STORE, "")
+        signs = self._signs(STORE)
         return {name.rpartition("/")[2]: each["probe_after"] for name, each in signs.items() if each["probe_after"]}
 
     def severity(self, topic: str) -> int:
@@ -144,36 +139,15 @@ class Problems:
                 del self._all[key]
             problem["signs"] = others
 
-    def _signs(self, topic: str, subject: str) -> dict[str, StoredSign]:
-        problem = self._all.get(self._key(topic, subject))
+    def _signs(self, topic: str) -> dict[str, StoredSign]:
+        problem = self._all.get(self._key(topic))
         return problem["signs"] if problem else {}
 
-    def _key(self, topic: str, subject: str) -> str:
+    def _key(self, topic: str, subject: str = "") -> str:
         return topic if topic in _SHARED else "/".join(filter(None, (topic, self._profile, subject)))
 
     def _name(self, check: str) -> str:
         return f"{self._profile}/{check}"
-
-
-def _stored(sign: Sign, profile: str) -> StoredSign:
-    return StoredSign(
-        severity=sign.severity,
-        headline=sign.headline,
-        evidence=[line[:500] for line in first_of(sign.evidence, _LINES_KEPT)],
-        command=sign.remedy.command,
-        operation=sign.remedy.operation,
-        probe_after=sign.probe_after,
-        faults=sign.faults,
-        steps=list(sign.steps),
-        profile=profile,
-    )
-
-
-def _as_sign(sign: StoredSign) -> Sign:
-    remedy, steps = Remedy(sign["command"], sign.get("operation")), sign.get("steps", ())
-    return Sign(
-        sign["severity"], sign["headline"], sign["evidence"], remedy, sign["probe_after"], sign.get("faults"), steps
-    )
 
 
 def worded(lines: Sequence[str], steps: Sequence[Step], wording: Wording) -> list[str]:
@@ -191,17 +165,17 @@ def announce(state: State, config: Config) -> None:
             if told:
                 lasted = f"It was: {told['headline']}. It lasted {duration_text(max(0, now - problem['since']))}."
                 over = Sign(OK, _OVER[problem["topic"]], [lasted])
-                post(state, config, ALL_CLEAR, key, told["profile"], over, problem["since"])
+                post(state["outbox"], config, ALL_CLEAR, key, told["profile"], over, problem["since"])
             continue
         if not told and _is_held(problem, config):
             continue
         known = _told_faults(problem)
-        profile, sign, _ = summary(problem, lambda _: config.at_workstation(), known)
+        profile, sign = summary(problem, lambda _: config.at_workstation(), known)
         faults = list(sign.faults or ())
         worse = not told or SEVERITIES.index(sign.severity) > SEVERITIES.index(told["severity"])
         worse = worse or any(fault not in known for fault in faults)
         if worse or (told and config.alerting.remind_every and abs(now - told["at"]) >= config.alerting.remind_every):
-            post(state, config, ALERT if worse else REMINDER, key, profile, sign, problem["since"])
+            post(state["outbox"], config, ALERT if worse else REMINDER, key, profile, sign, problem["since"])
             problem["told"] = {"severity": sign.severity, "headline": sign.headline, "profile": profile, "at": now}
             # Keep faults that are no longer seen, or a log that alternates between two would alert on every run.
             problem["told"]["faults"] = sorted({*known, *faults})
@@ -213,8 +187,9 @@ def _is_held(problem: Problem, config: Config) -> bool:
     return HEAL in config.schedule.every and problem["topic"] == STORE and problem["since"] <= time.time() < until
 
 
-def summary(problem: Problem, wording: Callable[[str], Wording], known: Collection[str] = ()) -> Standing:
-    """`wording` gives the reader's for a profile. A fault that is not yet `known` supplies the headline."""
+def summary(problem: Problem, wording: Callable[[str], Wording], known: Collection[str] = ()) -> tuple[str, Sign]:
+    """Returns the problem's profiles, and its worst sign with the evidence of all. `wording` gives the reader's for a
+    profile. A fault that is not yet `known` supplies the headline."""
 
     def rank(entry: tuple[StoredSign, dict[str, str]]) -> tuple[int, bool, bool]:
         sign, its_faults = entry
@@ -233,10 +208,9 @@ def summary(problem: Problem, wording: Callable[[str], Wording], known: Collecti
     # Put the warning first, since a long alert is cut at the end.
     if findings.STALE_HANDLES in faults:
         evidence.insert(0, NO_RESTART)
-    sign = Sign(
-        worst["severity"], news[0] if news else worst["headline"], evidence, _as_sign(worst).remedy, None, faults
-    )
-    return Standing(", ".join(sorted({each["profile"] for each, _ in signs})), sign, worst["profile"])
+    headline, remedy = news[0] if news else worst["headline"], Remedy(worst["command"], worst.get("operation"))
+    sign = Sign(worst["severity"], headline, evidence, remedy, faults=faults, profile=worst["profile"])
+    return ", ".join(sorted({each["profile"] for each, _ in signs})), sign
 
 
 def _with_faults(problem: Problem) -> Iterator[tuple[StoredSign, dict[str, str]]]:
@@ -262,12 +236,8 @@ def open_in(state: State) -> list[Problem]:
     return [problem for problem in state["problems"].values() if problem["signs"]]
 
 
-def post(state: State, config: Config, event: str, key: str, profile: str, sign: Sign, since: float) -> None:
-    outbox.post(state["outbox"], compose(config, event, key, profile, sign, since), config.alerting.channels)
-
-
-def compose(config: Config, event: str, key: str, profile: str, sign: Sign, since: float) -> Alert:
-    return {
+def post(queue: list[Queued], config: Config, event: str, key: str, profile: str, sign: Sign, since: float) -> Alert:
+    alert: Alert = {
         "format": message.FORMAT,
         "id": os.urandom(8).hex(),
         "event": event,
@@ -284,3 +254,5 @@ def compose(config: Config, event: str, key: str, profile: str, sign: Sign, sinc
         "since": message.stamp(since),
         "at": message.stamp(time.time()),
     }
+    outbox.post(queue, alert, config.alerting.channels)
+    return alert

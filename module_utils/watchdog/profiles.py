@@ -17,12 +17,12 @@ from ..errors import NoSpace, StatedbError
 from ..hermes import discovery, homes
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
+from ..host.accounts import Account
 from ..next_step import Step
-from . import problems, state_file
+from . import problems
 from .config import FRESHNESS, HEAL, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
 from .formats import JobRecord, Notes, State
 from .problems import AGE, CAP, DISK, JOBS, MAINTENANCE, MOMENT, SNAPSHOTS, STORE, Problems, Sign
-from .state_file import Memory
 
 # A failed job is soon tried again. Only a second failure is worth an alert.
 FAILURES_TO_ALERT = 2
@@ -57,8 +57,7 @@ class Profile:
     name: str
     store: Store
     config: Config
-    memory: Memory
-    is_first: bool = True
+    is_first: bool
 
     @property
     def every(self) -> dict[str, int]:
@@ -66,13 +65,16 @@ class Profile:
         return {job: seconds for job, seconds in self.config.schedule.every.items() if job != OFFSITE or self.is_first}
 
     def recall(self) -> tuple[Notes, Problems]:
-        state = self.memory.read()
-        return state_file.of_profile(state, self.name), Problems(state, self.name)
+        return self._within(self.config.memory.read())
 
     @contextmanager
     def edit(self) -> Iterator[tuple[Notes, Problems]]:
-        with self.memory.edit() as state:
-            yield state_file.of_profile(state, self.name), Problems(state, self.name)
+        with self.config.memory.edit() as state:
+            yield self._within(state)
+
+    def _within(self, state: State) -> tuple[Notes, Problems]:
+        notes = state["profiles"].setdefault(self.name, {"first_seen": time.time(), "jobs": {}})
+        return notes, Problems(state, self.name)
 
     def expects_store(self, notes: Notes) -> bool:
         """Whether the profile has or ever had a store. If not, a missing store is no fault."""
@@ -101,13 +103,13 @@ class Profile:
                 headline, reason = f"the {job} job was skipped for lack of room", outcome.get("no_space")
                 found.note(DISK, job, self.disk_sign(headline, reason, *outcome.get("steps", ())) if reason else None)
 
-    def notify(self, headline: str, evidence: str) -> None:
-        with self.memory.edit() as state:
-            _notify(state, self.config, self.name, headline, evidence)
+    def notify(self, headline: str, clause: str) -> None:
+        evidence = f"{clause[0].upper()}{clause[1:]}."
+        self.send_notice(Sign(CRITICAL, headline, [evidence], self.config.remedy("health")))
 
     def send_notice(self, sign: Sign, topic: str = STORE) -> None:
-        with self.memory.edit() as state:
-            problems.post(state, self.config, NOTICE, f"{topic}/{self.name}", self.name, sign, time.time())
+        with self.config.memory.edit() as state:
+            problems.post(state["outbox"], self.config, NOTICE, f"{topic}/{self.name}", self.name, sign, time.time())
 
     def begin(self, *jobs: str) -> None:
         with self.edit() as (notes, _):
@@ -129,11 +131,9 @@ class Profile:
             found.note(JOBS, job, failing if record["failures"] >= FAILURES_TO_ALERT else None)
 
 
-def find(config: Config, remembered: Memory) -> list[Profile]:
+def find(config: Config, account: Account | None = None) -> list[Profile]:
     """Returns the profiles to watch. When root runs the jobs, it accesses the home with the Hermes user's rights."""
-    account = accounts.current()
-    if not account.uid and (containers.IN_IMAGE.fullmatch(config.hermes_python or "") or _is_anothers(config.home)):
-        account = discovery.account_of(config.home)
+    account = account or (discovery.account_of(config.home) if _is_for_another(config) else accounts.current())
     # An upgrade of Hermes can move its interpreter, which is then looked for again.
     python = config.hermes_python if os.path.exists(config.hermes_python or "") else None
     wanted = Wanted(
@@ -148,12 +148,15 @@ def find(config: Config, remembered: Memory) -> list[Profile]:
         for name, folder in homes.profiles(config.home).items():
             if not config.profiles or name in config.profiles:
                 store = make(os.path.realpath(folder), account, wanted)
-                found.setdefault(store.path, Profile(name, store, config, remembered, is_first=not found))
+                found.setdefault(store.path, Profile(name, store, config, is_first=not found))
     return list(found.values())
 
 
-def _is_anothers(home: str) -> bool:
-    return os.path.isdir(home) and bool(os.stat(home).st_uid or routes.to(home).links)
+def _is_for_another(config: Config) -> bool:
+    if accounts.current().uid:
+        return False
+    home, is_in_image = config.home, containers.IN_IMAGE.fullmatch(config.hermes_python or "")
+    return bool(is_in_image or (os.path.isdir(home) and (os.stat(home).st_uid or routes.to(home).links)))
 
 
 def forget_the_gone(config: Config, state: State, present: list[Profile]) -> None:
@@ -164,19 +167,16 @@ def forget_the_gone(config: Config, state: State, present: list[Profile]) -> Non
         Problems(state, name).drop_all()
         if state["profiles"].pop(name).get("had_store") and (not config.profiles or name in config.profiles):
             evidence = "It was renamed, or removed with its store and its snapshots. It is no longer watched."
-            _notify(state, config, name, "the profile is gone", evidence)
+            sign = Sign(CRITICAL, "the profile is gone", [evidence], config.remedy("health"))
+            problems.post(state["outbox"], config, NOTICE, f"{STORE}/{name}", name, sign, time.time())
 
 
 def forget_jobs_that_are_off(config: Config, state: State) -> None:
     """Clear the problems that disabled jobs reported, since nothing else would."""
     off = {LEAN, SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL} - config.schedule.every.keys()
     signs = [(topic, job) for job in off for topic in (DISK, JOBS)]
-    if off & {SNAPSHOT, FRESHNESS}:
-        signs.append((SNAPSHOTS, AGE))
-    if off & {INCREMENT, FRESHNESS}:
-        signs.append((SNAPSHOTS, MOMENT))
-    if OFFSITE in off:
-        signs += [(SNAPSHOTS, OFFSITE), (SNAPSHOTS, MAINTENANCE)]
+    needs = {AGE: {SNAPSHOT, FRESHNESS}, MOMENT: {INCREMENT, FRESHNESS}, OFFSITE: {OFFSITE}, MAINTENANCE: {OFFSITE}}
+    signs += [(SNAPSHOTS, check) for check, jobs in needs.items() if off & jobs]
     if off >= {LEAN, SNAPSHOT}:
         signs.append((SNAPSHOTS, CAP))
     for name in state["profiles"]:
@@ -184,8 +184,3 @@ def forget_jobs_that_are_off(config: Config, state: State) -> None:
             Problems(state, name).note(topic, check, None)
         if INCREMENT in off:
             Problems(state, name).note_until_checked(INCREMENT, None)
-
-
-def _notify(state: State, config: Config, profile: str, headline: str, evidence: str) -> None:
-    sign = Sign(CRITICAL, headline, [evidence], config.remedy("health"))
-    problems.post(state, config, NOTICE, f"{STORE}/{profile}", profile, sign, time.time())

@@ -1,48 +1,112 @@
-"""Runs jobs, under a lock and a deadline. A failure in one profile does not affect the next."""
+"""Runs the jobs that are due, under a lock and a deadline. A failure in one profile does not affect the next."""
 
 from __future__ import annotations
 
+import json
+import os
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from typing import Literal
 
 from ..errors import StatedbError, explain
-from ..host import locks
+from ..host import holders, locks
 from ..next_step import step, worded_by, words
-from ..process import deadline
+from ..process import deadline, failures
 from ..quantities import duration_text
 from ..recovery import locking
-from . import notify, profiles
-from .config import FRESHNESS, INCREMENT, LANES, OFFSITE, WATCH, Config
-from .jobs import copy_jobs, due, freshness, heal_job, increment_job, journald, offsite_job, quick_check
+from ..recovery.journal import END, Journal
+from . import metrics, notify, profiles
+from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, WATCH, Config
+from .jobs import copy_jobs, freshness, increment_job, journald, offsite_job, quick_check
 from .jobs.log_files import Hits
-from .profiles import Outcome, Profile
-from .state_file import Memory
-
-Work = Callable[[], "dict[str, Outcome] | None"]
+from .profiles import FAILURES_TO_ALERT, Outcome, Profile
 
 _CHECKS_PATIENCE = 20
+# These signs stay for a while after their cause has gone, but are renewed for as long as it lasts.
+_RENEWED = ("logs", "artefacts")
 
 
 def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
     """Begins a tick of the scheduler. Returns those of the jobs that share a lane, for each lane that has work."""
-    memory = Memory(config.folder)
     if FRESHNESS in jobs:
-        freshness.note_tick(memory, config)
-    found, state = profiles.find(config, memory), memory.read()
+        freshness.note_tick(config)
+    found, state = profiles.find(config), config.memory.read()
 
     def has_work(lane: list[str]) -> bool:
         # The watch also sends the reminders, and the alerts that were held back or not delivered.
         if WATCH in lane and (state["problems"] or state["outbox"] or not found):
             return True
         try:
-            return any(due.of(profile, lane) for profile in found)
+            return any(_due_jobs(profile, lane) for profile in found)
         except Exception:
             return True  # the lane will meet the error again, where it cannot stop the others
 
-    lanes = ([job for job in members if job in jobs] for members in config.schedule.lanes.values())
+    lanes = ([job for job in members if job in jobs] for members in LANES.values())
     return list(filter(has_work, lanes))
+
+
+def _due_jobs(profile: Profile, jobs: Sequence[str]) -> list[str]:
+    notes, found = profile.recall()
+    schedule, now = profile.config.schedule, time.time()
+    jobs = [job for job in jobs if job in profile.every]
+
+    def lapsed(job: str, event: Literal["started", "succeeded"]) -> bool:
+        return schedule.period(job, notes["jobs"].get(job, {}).get(event, 0)) != schedule.period(job, now)
+
+    def is_to_be_repeated(job: str) -> bool:
+        record, pace = notes["jobs"].get(job, {}), schedule.pace(job)
+        is_unfinished = 0 < record.get("failures", 0) < FAILURES_TO_ALERT or (job == FRESHNESS and notes.get("put_off"))
+        return bool(is_unfinished) and record.get("started", 0) // pace != now // pace
+
+    due = {job for job in jobs if job == HEAL or lapsed(job, "started") or is_to_be_repeated(job)}
+    if HEALTH in jobs and copy_jobs.wants_probe(profile, notes, found):
+        due.add(HEALTH)
+    if FRESHNESS in jobs and freshness.wants_a_look(profile, notes, found):
+        due.add(FRESHNESS)
+    is_missed = SNAPSHOT in jobs and lapsed(SNAPSHOT, "succeeded")
+    if is_missed and copy_jobs.wants_snapshot_again(profile, notes, HEALTH in due):
+        due.add(SNAPSHOT)
+    return [job for job in jobs if job in due]
+
+
+def side_by_side(lanes: Sequence[list[str]], run_lane: Callable[[list[str]], list[str]]) -> list[str]:
+    """Runs each lane in a process of its own, so that it has its own priority and deadlines, and waits for no other.
+    Returns the remarks of all lanes. If one has failed, raises its error once the others have ended."""
+    started = [_start(partial(run_lane, jobs)) for jobs in lanes]
+    remarks = []
+    for jobs, answer in zip(lanes, [_answer(*each) for each in started]):
+        if not answer:
+            message = f"The process for {', '.join(jobs)} was killed. Check the host's memory, and its log."
+            raise StatedbError(message, code="process_died")
+        failure, lines = json.loads(answer)
+        if failure:
+            raise failures.from_json(failure)
+        remarks += lines
+    return remarks
+
+
+def _start(work: Callable[[], list[str]]) -> tuple[int, int]:
+    read_end, write_end = os.pipe()
+    if pid := os.fork():
+        os.close(write_end)
+        return pid, read_end
+    try:
+        os.close(read_end)
+        with open(write_end, "w") as pipe:
+            try:
+                json.dump([None, work()], pipe)
+            except Exception as error:
+                json.dump([failures.to_json(error), []], pipe)
+    finally:
+        os._exit(0)
+
+
+def _answer(pid: int, read_end: int) -> str:
+    with open(read_end) as pipe:
+        answer = pipe.read()
+    return "" if os.waitpid(pid, 0)[1] else answer
 
 
 def run(config: Config, jobs: Collection[str], *, only_due: bool) -> list[str]:
@@ -50,40 +114,36 @@ def run(config: Config, jobs: Collection[str], *, only_due: bool) -> list[str]:
     this, every = _Lanes(config, only_due), config.schedule.every
     if OFFSITE in jobs and OFFSITE in every and not only_due:
         jobs = {*jobs, *every.keys() & {INCREMENT}}  # someone who sends by hand means the rows of this moment
-    for lane, members in config.schedule.lanes.items():
-        wanted = [job for job in members if job in jobs and (job in every or not only_due)]
-        if wanted:
+    for lane, members in LANES.items():
+        if wanted := [job for job in members if job in jobs and (job in every or not (only_due or job in OPTIONAL))]:
             # Wait briefly, since the freshness job takes this lock for an instant to see whether it is held.
-            with locks.held(this.memory.lock(lane), patience=0.5) as held:
-                if held:
-                    getattr(this, lane)(wanted)
-                else:
+            with locks.held(config.memory.lock(lane), patience=0.5) as held:
+                if not held:
                     this.remarks.append(f"Not run, since an earlier run is still at work: {', '.join(wanted)}.")
+                elif lane == WATCH:
+                    this.watch()
+                else:
+                    this.work(lane, wanted)
     if this.worked or WATCH in jobs:
-        notify.send_alerts(config, this.memory)
-        notify.write_metrics(config, this.memory, this.profiles)
+        notify.send_alerts(config)
+        metrics.write(config, this.profiles)
     if this.watched:
-        notify.beat(config, this.memory)
+        notify.beat(config)
     return this.remarks
 
 
 class _Lanes:
-    """It has a method for each lane."""
-
     def __init__(self, config: Config, only_due: bool) -> None:
-        self.config, self._only_due = config, only_due
-        self.memory = Memory(config.folder)
-        self.profiles = profiles.find(config, self.memory)
+        self.config, self._only_due, self.profiles = config, only_due, profiles.find(config)
         self.remarks: list[str] = []
         self.worked = self.watched = False
 
-    def watch(self, jobs: Sequence[str]) -> None:
-        state, began = self.memory.read(), time.time()
-        since = state.get("watched_at")
-        if not any(self._due(each, jobs) for each in self.profiles) and self.profiles:
+    def watch(self) -> None:
+        state, began = self.config.memory.read(), time.time()
+        if not any(self._due(each, [WATCH]) for each in self.profiles) and self.profiles:
             return
         hits: dict[str | None, Hits] = {}
-        cursor = state.get("journal_cursor")
+        since, cursor = state.get("watched_at"), state.get("journal_cursor")
         # The log files hold the same lines, so a journal that cannot be read is no reason to stop.
         with suppress(deadline.Overdue, StatedbError, OSError), deadline.within(self.config.schedule.watch_deadline):
             if since:
@@ -91,64 +151,54 @@ class _Lanes:
         for profile in self.profiles:
             unplaced = hits.pop(None, Hits())
             mine = hits.get(profile.store.folder, Hits()) + unplaced
-            self._attempt(profile, jobs, partial(_watch, profile, since, mine))
-        with self.memory.edit() as state:
+            self._attempt(profile, [WATCH], partial(quick_check.watch, profile, since, mine))
+        with self.config.memory.edit() as state:
             profiles.forget_the_gone(self.config, state, self.profiles)
             profiles.forget_jobs_that_are_off(self.config, state)
             state.update({"watched_at": began, "journal_cursor": cursor})
         self.watched = True
 
-    def copies(self, jobs: Sequence[str]) -> None:
-        for profile in self.profiles:
-            if wanted := self._due(profile, jobs):
+    def work(self, lane: str, jobs: Sequence[str]) -> None:
+        if lane == FRESHNESS:
+            freshness.note_tick(self.config)
+        elif lane == HEAL and self._only_due:
+            self._wait_for_the_checks()
+        by_hand = not self._only_due
+        for profile in self.profiles[:1] if lane == OFFSITE else self.profiles:
+            if not (wanted := self._due(profile, jobs)):
+                continue
+            if lane == INCREMENT:
+                self._attempt(profile, wanted, partial(increment_job.run, profile, by_hand=by_hand))
+            elif lane == OFFSITE:
+                self._attempt(profile, wanted, partial(offsite_job.run, self.profiles, by_hand=by_hand))
+            elif lane in (FRESHNESS, HEAL):
+                self._attempt(profile, wanted, partial(_heal if lane == HEAL else freshness.check, profile))
+            else:
                 asked = copy_jobs.wants_probe(profile, *profile.recall())
-                work = partial(copy_jobs.run, profile, wanted, by_hand=not self._only_due, asked=asked)
-                self._attempt(profile, wanted, work)
+                self._attempt(profile, wanted, partial(copy_jobs.run, profile, wanted, by_hand=by_hand, asked=asked))
                 # Send alerts now, since the next profile may take hours.
-                notify.send_alerts(self.config, self.memory)
+                notify.send_alerts(self.config)
 
-    def increment(self, jobs: Sequence[str]) -> None:
-        for profile in self.profiles:
-            if self._due(profile, jobs):
-                work = partial(increment_job.run, profile, by_hand=not self._only_due)
-                self._attempt(profile, jobs, work)
-
-    def offsite(self, jobs: Sequence[str]) -> None:
-        for profile in self.profiles[:1]:
-            if self._due(profile, jobs):
-                work = partial(offsite_job.run, self.profiles, by_hand=not self._only_due)
-                self._attempt(profile, jobs, work)
-
-    def freshness(self, jobs: Sequence[str]) -> None:
-        freshness.note_tick(self.memory, self.config)
-        for profile in self.profiles:
-            if self._due(profile, jobs):
-                self._attempt(profile, jobs, partial(freshness.check, profile))
-
-    def heal(self, jobs: Sequence[str]) -> None:
-        # The checks start in the same second. What they find should not have to wait a minute.
-        until = time.monotonic() + _CHECKS_PATIENCE
-        while self._only_due and self._is_checking() and time.monotonic() < until:
-            time.sleep(0.25)
-        for profile in self.profiles:
-            self._attempt(profile, jobs, partial(heal_job.run, profile))
-
-    def _is_checking(self) -> bool:
+    def _wait_for_the_checks(self) -> None:
+        """They start in the same second as the heal job. What they find should not have to wait a minute."""
         checks = [job for job in (WATCH, INCREMENT) if job in self.config.schedule.every]
-        is_due = any(self._due(profile, checks) for profile in self.profiles)
-        return is_due or any(locks.is_held(self.memory.lock(lane)) for lane in checks)
+        until = time.monotonic() + _CHECKS_PATIENCE
+        while time.monotonic() < until:
+            is_due = any(self._due(profile, checks) for profile in self.profiles)
+            if not (is_due or any(locks.is_held(self.config.memory.lock(lane)) for lane in checks)):
+                return
+            time.sleep(0.25)
 
     def _due(self, profile: Profile, jobs: Sequence[str]) -> list[str]:
-        return due.of(profile, jobs) if self._only_due else list(jobs)
+        return _due_jobs(profile, jobs) if self._only_due else list(jobs)
 
-    def _attempt(self, profile: Profile, jobs: Sequence[str], work: Work) -> None:
+    def _attempt(self, profile: Profile, jobs: Sequence[str], work: Callable[[], dict[str, Outcome] | None]) -> None:
         schedule, wording = self.config.schedule, self.config.for_command(profile.name)
         limit = schedule.watch_deadline if WATCH in jobs else schedule.job_deadline
         outcomes: dict[str, Outcome] = {}
         try:
             with worded_by(wording), deadline.within(limit), ExitStack() as stack:
-                owner = locking.owner(profile.store)
-                if owner:
+                if owner := locking.owner(profile.store):
                     raise locking.OperatorAtWork(owner)
                 if jobs[0] in (*LANES["copies"], INCREMENT):
                     stack.enter_context(locking.as_job(profile.store))
@@ -174,8 +224,29 @@ class _Lanes:
         self.worked = True
 
 
-def _watch(profile: Profile, since: float | None, from_journal: Hits) -> None:
-    try:
-        quick_check.read_logs(profile, since, from_journal)
-    finally:
-        quick_check.check(profile)  # check the store even if a log cannot be read
+def _heal(profile: Profile) -> None:
+    ours = (each for each in Journal.all(profile.store) if each.data.get("unattended"))
+    is_unfinished = any(each.state != END or each.interrupted for each in ours)
+    if is_unfinished or _to_heal(profile):
+        from .jobs import healing  # too slow to import every minute
+
+        # Its notices and its report are read at the workstation.
+        with worded_by(profile.config.at_workstation()):
+            if is_unfinished:
+                healing.finish(profile)
+            if subject := _to_heal(profile):
+                healing.consider(profile, subject)
+
+
+def _to_heal(profile: Profile) -> list[str]:
+    """If a full probe is due, returns a name for the store's file, then one for each sign that is still seen. A probe
+    is costly, so it is repeated only for another file, for a new sign, or after a pause."""
+    problem = profile.recall()[1].of_store
+    if not problem:
+        return []
+    signs, known = problem["signs"].items(), problem.get("healing", {})
+    seen = (f"{name}: {sign['headline']}" for name, sign in signs if not sign["probe_after"] or name.endswith(_RENEWED))
+    subject = [f"file {holders.identity(profile.store.path)}", *seen]
+    # Once a fault was left to a person, further signs of it change nothing.
+    news = set(subject[:1] if known.get("remarks") else subject) - set(known.get("looked_at", ()))
+    return subject if news or time.time() >= known.get("again_at", 0) else []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from contextlib import contextmanager, suppress
 from ..errors import Busy, StatedbError
 from ..host import files, locks, records
 from ..host.records import BadRecord, TooNew
-from .formats import Notes, State
+from .formats import State
 
 FORMAT = 1
 FILE = "memory.json"
@@ -22,11 +21,11 @@ REFUGE = "/dev/shm"
 
 class Memory:
     def __init__(self, folder: str) -> None:
-        self.folder, self._path = folder, os.path.join(folder, FILE)
+        self._folder, self._path = folder, os.path.join(folder, FILE)
         self._refuge = os.path.join(REFUGE, f"statedb-{os.geteuid()}-{zlib.crc32(os.fsencode(folder)):08x}.json")
 
     def lock(self, name: str) -> str:
-        return os.path.join(self.folder, f"{name}.lock")
+        return os.path.join(self._folder, f"{name}.lock")
 
     def read(self) -> State:
         """An unreadable file must never stop the jobs. They start with empty state, and `lost` triggers a notice."""
@@ -73,7 +72,3 @@ class Memory:
             if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
                 return [self._path, self._refuge]
         return [self._path]
-
-
-def of_profile(state: State, profile: str) -> Notes:
-    return state["profiles"].setdefault(profile, {"first_seen": time.time(), "jobs": {}})

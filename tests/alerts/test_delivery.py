@@ -5,7 +5,7 @@ import ssl
 import subprocess
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.alerts import environment, outbox
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.alerts import outbox
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import notify
 
 from testbed.receiver import Receiver, Reply
@@ -70,8 +70,8 @@ def test_no_login_follows_a_redirect(jobs, receiver, other):
     """The heartbeat goes through a proxy, and is sent on to a host that the environment exempts from it."""
     jobs.configure(alerts=[], heartbeat_url=with_login(receiver.url), proxy_url=with_login(receiver.url))
     receiver.replies.append(Reply(302, "", (("Location", other.url + "/moved"),)))
-    with environment.replaced_by({"no_proxy": other.url.removeprefix("http://")}):
-        assert notify.beat(jobs.loaded, jobs.memory) is None
+    with notify.environment({"no_proxy": other.url.removeprefix("http://")}):
+        assert notify.beat(jobs.loaded) is None
     logins = {"Authorization", "Proxy-Authorization"}
     assert logins <= receiver.requests[0]["headers"].keys()
     assert paths(other) == ["/moved"] and not logins & other.requests[0]["headers"].keys()
@@ -79,7 +79,7 @@ def test_no_login_follows_a_redirect(jobs, receiver, other):
 
 def test_the_inventorys_proxy_carries_real_alerts_but_not_those_for_an_exempt_host(jobs, receiver, other):
     jobs.configure(proxy_url=other.url)
-    with environment.replaced_by({"PATH": os.defpath}):
+    with notify.environment({"PATH": os.defpath}):
         jobs.run("watch")
         jobs.log("file is not a database")
         other.replies.append(Reply(403))
@@ -147,7 +147,7 @@ def test_a_test_alert_has_the_schedulers_proxy(jobs, receiver, other, tmp_path, 
     (tmp_path / place).write_text(text + "\n")
     (tmp_path / place).chmod(0o700)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
-    monkeypatch.setattr(environment, "SYSTEM_FILE", str(tmp_path / "environment"))
+    monkeypatch.setattr(notify, "_PAM_ENVIRONMENT", str(tmp_path / "environment"))
     jobs.configure(scheduler=scheduler)
     assert notify.send_test(jobs.loaded) == {"webhook": None}
     assert paths(other) == [receiver.url + "/hook"] and not receiver.requests
@@ -160,5 +160,5 @@ def test_hermes_cron_passes_on_the_gateways_proxy_and_none_of_its_secrets(tmp_pa
     with subprocess.Popen(argv, executable="/usr/bin/python3", env=variables, **pipes) as gateway:
         gateway.stdout.readline()
         (tmp_path / "gateway.pid").write_text(f'{{"pid": {gateway.pid}}}')
-        found = environment.of("hermes", str(tmp_path))
+        found = notify.environment_of("hermes", str(tmp_path))
     assert found["https_proxy"] == variables["https_proxy"] and "API_KEY" not in found

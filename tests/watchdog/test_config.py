@@ -64,7 +64,7 @@ def test_the_scheduler_ticks_no_more_often_than_the_times_need(settings, tick, p
 )
 def test_healing_as_people_type_it(given, every):
     parsed = parse(**given, stop_command="stop")
-    assert (parsed.healing.heal_every if "heal" in parsed.schedule.lanes else None) == every
+    assert (parsed.healing.heal_every if "heal" in parsed.schedule.every else None) == every
     assert (parsed.schedule.every["watch"], parsed.controls.stop_command) == (
         (300, None) if every is None else (60, "stop")
     )

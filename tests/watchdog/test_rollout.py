@@ -19,9 +19,10 @@ from tests.support.snapshots import names
 def roll_out(store, tmp_path):
     def call(**given):
         options = {
-            **dict.fromkeys(deploy.Parameters.__annotations__),
+            **dict.fromkeys(("hermes_user", "host_name", "metrics_dir", "snapshot_dir", "work_dir", "offsite")),
             **{name: [] for name in ("profiles", "services", "health_ignore", "offsite_exclude")},
             "state": "present",
+            "test_alert": False,
             "hermes_home": str(store.parent),
             "hermes_python": str(hermes_python()),
             "playbook_command": "ansible-playbook",

@@ -9,7 +9,7 @@ import time
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import locks
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config, runner, side_by_side
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config, runner
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import copy_jobs
 
 from tests.support.host import wait_for
@@ -76,9 +76,9 @@ def test_a_lane_that_ends_badly_is_an_error_once_the_others_are_done(tmp_path, f
         (tmp_path / lane[0]).touch()
         return lane
 
-    assert side_by_side.run([["a"], ["b"]], run) == ["a", "b"]
+    assert runner.side_by_side([["a"], ["b"]], run) == ["a", "b"]
     with pytest.raises(StatedbError) as error:
-        side_by_side.run([[fate], ["c"]], run)
+        runner.side_by_side([[fate], ["c"]], run)
     assert error.value.code == code and (tmp_path / "c").exists()
 
 

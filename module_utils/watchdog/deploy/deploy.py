@@ -5,48 +5,25 @@ from __future__ import annotations
 import os
 import sys
 from functools import partial
-from typing import TypedDict
 
 from ... import release
 from ...alerts.channels import HERMES, BadSetting
 from ...errors import StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store, Wanted, make
-from ...host import accounts, containers, files, restic, routes
+from ...host import accounts, containers, files, routes
 from ...host.accounts import Account
 from ...next_step import advice, name_of, step
 from ...process import worker
 from ...quantities import duration_text
-from .. import paths
-from ..config import CONFIG, HEAL, SNAPSHOT, Config
-from ..paths import JobsFolder
+from ..config import CONFIG, HEAL, SNAPSHOT, Config, JobsFolder, folder_of, roots_folder_of
 from ..state_file import Memory
 from . import heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
 from .changes import HostChanges
 from .install import INTERPRETER, Installed
+from .settings import Variables
 
-SCHEDULERS = (*install.SCHEDULERS, install.NONE)
-
-
-class Parameters(TypedDict):
-    """Those of the module's options that `settings` does not read."""
-
-    state: str
-    hermes_user: str | None
-    hermes_home: str
-    hermes_python: str | None
-    host_name: str | None
-    playbook_command: str
-    profiles: list[str]
-    services: list[str]
-    health_ignore: list[str]
-    watchdog_dir: str | None
-    metrics_dir: str | None
-    snapshot_dir: str | None
-    work_dir: str | None
-    offsite: restic.ResticSettings | None
-    offsite_exclude: list[str]
-    test_alert: bool
+SCHEDULERS = (*install.SCHEDULERS, "none")
 
 
 class Deployed(Installed):
@@ -56,10 +33,10 @@ class Deployed(Installed):
     summary: list[str]
 
 
-def deploy(options: Parameters, main: str, *, dry_run: bool) -> tuple[Deployed, list[str]]:
+def deploy(options: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, list[str]]:
     """Also returns what fails the host. `main` is the name of the loaded module that has the command's entry point."""
     store, own = _store(options), HostChanges(dry_run)
-    folder, *former = folders = _folders(options, store)
+    folder, *former = folders = _folders(store, options["watchdog_dir"])
     results, similar, troubles = [], list[str](), list[str]()
     headline = f"{store.folder}: no jobs; the snapshots are kept"
     if options["state"] == "present":
@@ -71,7 +48,7 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> tuple[Deployed, 
         config = _config(options, store, each, is_wanted=False)
         heal_rights.apply(config.home, each, [], own)
         work = partial(install.uninstall, config, dry_run, is_apart=each.runner.uid != store.account.uid)
-        results.append(worker.call(config.setup.python, each.runner, {}, work))
+        results.append(worker.call(config.python, each.runner, {}, work))
     changes = own.made + [change for each in results for change in each["changes"]]
     warnings = [warning for each in results for warning in each["warnings"]] + own.warnings
     tests = results[0]["test_alert"]
@@ -96,26 +73,24 @@ def deploy(options: Parameters, main: str, *, dry_run: bool) -> tuple[Deployed, 
 
 
 def _install(
-    options: Parameters, config: Config, store: Store, folders: list[JobsFolder], main: str, own: HostChanges
+    options: Variables, config: Config, store: Store, folders: list[JobsFolder], main: str, own: HostChanges
 ) -> tuple[Config, list[str], Installed]:
     folder, *former = folders
     runner, is_apart = folder.runner, folder.runner.uid != store.account.uid
     _require_hermes(config, is_apart)
     if is_apart:
-        _require_safe_for_root(config.setup.python, config.alerting.metrics_file, store.account)
+        _require_safe_for_root(config.python, config.alerting.metrics_file, store.account)
     granted = heal_rights.plan(config, store, runner, own)
     heal_rights.apply(config.home, folder, granted, own)
-    if config.setup.scheduler == "systemd":
+    if config.scheduler == "systemd":
         systemd_timers.linger(runner, own)
-    offsite = offsite_settings.Rollout(options["offsite"], config.changed(granted=granted), store, own)
-    config, troubles = offsite.before_the_jobs(folders)
-    inherited = None
-    if former:
-        with former[0].runner.acting():
-            inherited = Memory(former[0].path).read()
-    work = partial(install.install, config, main, options["test_alert"], own.dry_run, inherited, is_apart)
-    result = worker.call(config.setup.python, runner, {}, work)
-    offsite.after_the_jobs()
+    config, inherited = config.changed(granted=granted), None
+    with offsite_settings.tried(options["offsite"], config, store, folders, own) as (config, troubles):
+        if former:
+            with former[0].runner.acting():
+                inherited = Memory(former[0].path).read()
+        work = partial(install.install, config, main, options["test_alert"], own.dry_run, inherited, is_apart)
+        result = worker.call(config.python, runner, {}, work)
     if not config.alerting.channels:
         unheard = "No alert channel is set, so findings go to syslog only, where nobody may look."
         own.warnings.append(f"{unheard} {advice('Set {alerts}.')}")
@@ -124,7 +99,7 @@ def _install(
     return config, troubles, result
 
 
-def _store(options: Parameters) -> Store:
+def _store(options: Variables) -> Store:
     user, home = options["hermes_user"], options["hermes_home"]
     if user and not accounts.is_root() and accounts.by_name(user).uid != os.geteuid():
         raise StatedbError(
@@ -136,38 +111,29 @@ def _store(options: Parameters) -> Store:
         store = make(folder, account, Wanted())
     else:
         store = discovery.store_at(os.path.join(home, homes.STORE), Wanted(user, python=options["hermes_python"]))
+    if options["watchdog_dir"]:
+        _path(options["watchdog_dir"], store.account, "watchdog_dir")
     if not store.account.needs_switch:
         return store
-    roots = paths.of_root(store.folder, _parent(options, store))
+    roots = roots_folder_of(store.folder, options["watchdog_dir"])
     last_python = files.read_json(os.path.join(roots.path, CONFIG)).get("hermes_python")
     return store.given(store.wanted._replace(last_python=last_python))
 
 
-def _parent(options: Parameters, store: Store) -> str:
-    given = options["watchdog_dir"] or paths.DEFAULT_PARENT
-    _path(given, store.account, "watchdog_dir")
-    return given
-
-
-def _folders(options: Parameters, store: Store) -> list[JobsFolder]:
+def _folders(store: Store, parent: str | None) -> list[JobsFolder]:
     """Returns the folder for the jobs, then that of the other runner (root or the Hermes user) if it has jobs."""
-    parent = _parent(options, store)
-    own = paths.of(store.folder, store.account, parent)
-    if not store.account.needs_switch:
+    account = store.account
+    own = folder_of(store.folder, account, parent)
+    if not account.needs_switch:
         return [own]
-    roots = paths.of_root(store.folder, parent)
-    wanted, other = (roots, own) if _takes_root(store) else (own, roots)
+    roots, is_in_image = roots_folder_of(store.folder, parent), containers.IN_IMAGE.fullmatch(store.runtime.python)
+    # Only root can use a container, whose user may have no access on the host.
+    takes_root = is_in_image or store.installation or account.passages or not account.has_entry
+    wanted, other = (roots, own) if takes_root else (own, roots)
     return [wanted, other] if os.path.exists(os.path.join(other.path, CONFIG)) else [wanted]
 
 
-def _takes_root(store: Store) -> bool:
-    """Whether the jobs must run as root: only root can use a container, whose user may have no access on the host."""
-    account = store.account
-    in_image = containers.IN_IMAGE.fullmatch(store.runtime.python)
-    return bool(in_image or store.installation or account.passages or not account.has_entry)
-
-
-def _config(options: Parameters, store: Store, folder: JobsFolder, *, is_wanted: bool) -> Config:
+def _config(options: Variables, store: Store, folder: JobsFolder, *, is_wanted: bool) -> Config:
     """Jobs that are to be removed get the defaults, so that no setting can stand in the way."""
     facts = {
         "home": store.folder,
@@ -201,7 +167,7 @@ def _require_hermes(config: Config, is_apart: bool) -> None:
     """Raises if the jobs are to use Hermes' own cron or `hermes send`, and could not."""
     sends = any(each["type"] == HERMES for each in config.alerting.channels)
     is_in_container = is_apart or containers.IN_IMAGE.fullmatch(config.hermes_python or "")
-    if is_in_container and (sends or config.setup.scheduler == "hermes"):
+    if is_in_container and (sends or config.scheduler == "hermes"):
         raise BadSetting(
             "This Hermes runs in a container, and its watchdogs run on the host, where they can use neither its cron "
             "nor `hermes send`.",
@@ -210,6 +176,9 @@ def _require_hermes(config: Config, is_apart: bool) -> None:
     if sends and not config.hermes_python:
         cause = "`hermes send` needs Hermes' interpreter, which was not found."
         raise StatedbError(cause, step("Set {hermes_python}."), code="no_interpreter")
+    if config.scheduler == "hermes" and not config.hermes_python:
+        cause = "Hermes' interpreter was not found, and its cron cannot be reached without it."
+        raise StatedbError(cause, step("Set {hermes_python}, or set {scheduler} to cron."), code="no_interpreter")
 
 
 def _lasting_name(store: Store) -> str | None:
@@ -258,7 +227,7 @@ def _python(store: Store, runner: Account) -> str:
 
 
 def _headline(config: Config) -> str:
-    schedule, scheduler = config.schedule, config.setup.scheduler
+    schedule = config.schedule
     at = f"at {schedule.snapshot_at // 3600:02}:{schedule.snapshot_at // 60 % 60:02} UTC"
     times = {job: at if job == SNAPSHOT else f"every {duration_text(every)}" for job, every in schedule.every.items()}
     if HEAL in times:
@@ -266,4 +235,4 @@ def _headline(config: Config) -> str:
     jobs = ", ".join(f"{job} {when}" for job, when in times.items())
     to = ", ".join(channel["name"] for channel in config.alerting.channels) or "syslog"
     copies = f"; copies go to {config.repository.shown}" if config.repository else ""
-    return f"{config.home}, as {config.user}, scheduler {scheduler}: {jobs}; alerts go to {to}{copies}"
+    return f"{config.home}, as {config.user}, scheduler {config.scheduler}: {jobs}; alerts go to {to}{copies}"

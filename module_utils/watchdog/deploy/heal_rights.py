@@ -9,13 +9,13 @@ import zlib
 from ...alerts.channels import BadSetting
 from ...hermes import homes, service_discovery
 from ...hermes.services import Services
-from ...hermes.store import Store, Wanted, make
+from ...hermes.store import Store
 from ...host import accounts, files, holders, sudo, systemd
 from ...host.accounts import Account, NeedsRoot
 from ...host.systemd import Manager, Status
 from ...next_step import Step, advice, name_of, step
-from ..config import CONFIG, HEAL, Config
-from ..paths import JobsFolder
+from .. import profiles
+from ..config import CONFIG, HEAL, Config, JobsFolder
 from .changes import HEADER, HostChanges, RolloutFailed
 
 FOLDER = "/etc/sudoers.d"
@@ -27,14 +27,14 @@ def plan(config: Config, store: Store, runner: Account, changes: HostChanges) ->
     """Returns the system units that the jobs need a right to. Raises if healing could not work on this host."""
     if HEAL not in config.schedule.every:
         return []
-    if config.setup.scheduler == "hermes":
+    if config.scheduler == "hermes":
         raise BadSetting(
             "Hermes' cron stops with Hermes, so it could not finish a healing.",
             _or_never(f"Set {name_of('scheduler')} to cron or systemd"),
         )
     if bool(config.healing.stop_command) != bool(config.healing.start_command):
         raise BadSetting(advice("Only one of {stop_command} and {start_command} is set. Set both, or neither."))
-    stores = _stores(config, store)
+    stores = [each.store for each in profiles.find(config, store.account)]
     running = [service_discovery.running(each, config.controls, holders.scan(each.path)) for each in stores]
     changes.warnings += [
         f"The gateway of {each.store.folder} runs under no service manager, so its store cannot be healed. "
@@ -48,7 +48,11 @@ def plan(config: Config, store: Store, runner: Account, changes: HostChanges) ->
 def apply(home: str, folder: JobsFolder, granted: list[str], changes: HostChanges) -> None:
     """Write or remove the rule. Root is needed only if the rule has to change."""
     runner = folder.runner
-    path, rule = _path(home, runner), _rule(granted, runner)
+    # sudo skips a file that has a dot in its name, so the name holds only numbers.
+    path = os.path.join(FOLDER, f"statedb-{runner.uid}-{zlib.crc32(os.fsencode(home)):08x}")
+    commands = [systemd.by_sudo(verb, name) for name in granted for verb in systemd.VERBS]
+    lines = [f"#{runner.uid} ALL = (root) NOPASSWD: {' '.join(each)}\n" for each in commands]
+    rule = "".join([HEADER, *lines]).encode() if lines else b""
     if not accounts.is_root():
         # Only root can read a rule, so compare with what the last rollout has granted.
         before = files.read_json(os.path.join(folder.path, CONFIG)).get("granted", [])
@@ -61,17 +65,7 @@ def apply(home: str, folder: JobsFolder, granted: list[str], changes: HostChange
         _require_that_sudo_takes(rule)
         changes.write(path, rule, 0o440)
     if not changes.dry_run:
-        _require_that_sudo_obeys(path, granted, runner)
-
-
-def _stores(config: Config, store: Store) -> list[Store]:
-    with store.account.acting():
-        profiles = homes.profiles(config.home)
-    wanted = (os.path.realpath(each) for name, each in profiles.items() if name in (config.profiles or [name]))
-    return [
-        store if each == store.folder else make(each, store.account, Wanted(python=config.hermes_python))
-        for each in wanted
-    ]
+        _require_that_sudo_obeys(path, commands, runner)
 
 
 def _system_units(config: Config, running: list[Services]) -> list[Status]:
@@ -100,17 +94,6 @@ def _or_never(remedy: str) -> Step:
     return step("{}, or set {heal} to never.", remedy)
 
 
-def _path(home: str, runner: Account) -> str:
-    """sudo skips a file that has a dot in its name, so the name holds only numbers."""
-    return os.path.join(FOLDER, f"statedb-{runner.uid}-{zlib.crc32(os.fsencode(home)):08x}")
-
-
-def _rule(granted: list[str], runner: Account) -> bytes:
-    commands = [" ".join(systemd.by_sudo(verb, name)) for name in granted for verb in systemd.VERBS]
-    lines = [f"#{runner.uid} ALL = (root) NOPASSWD: {each}\n" for each in commands]
-    return "".join([HEADER, *lines]).encode() if lines else b""
-
-
 def _require_that_sudo_takes(rule: bytes) -> None:
     """A file that sudo cannot parse would lock out everyone."""
     visudo = sudo.checker()
@@ -120,8 +103,8 @@ def _require_that_sudo_takes(rule: bytes) -> None:
         raise RolloutFailed(f"visudo refuses the rule ({said}). Please report this.")
 
 
-def _require_that_sudo_obeys(path: str, units: list[str], runner: Account) -> None:
-    for command in (systemd.by_sudo(verb, name) for name in units for verb in systemd.VERBS):
+def _require_that_sudo_obeys(path: str, commands: list[list[str]], runner: Account) -> None:
+    for command in commands:
         if reason := sudo.obstacle(runner, command):
             raise RolloutFailed(
                 f"sudo would not run `{' '.join(command)}` for the jobs of {runner.name} ({reason}).",

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable
 from typing import TypedDict, cast
 
-from ...errors import StatedbError
 from ...hermes import homes
 from ...host import files, programs
 from ...next_step import advice, step
@@ -27,27 +26,14 @@ subprocess.Popen({argv!a}, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_
 """
 
 
-class _Times(TypedDict, total=False):
-    expr: str
-
-
 class CronJob(TypedDict, total=False):
     id: str
     name: str
     prompt: str
     script: str
-    schedule: _Times
+    schedule: dict[str, object]  # `expr` is its line for cron
     enabled: bool
     no_agent: bool
-
-
-def require(config: Config) -> None:
-    if not config.hermes_python:
-        raise StatedbError(
-            "Hermes' interpreter was not found, and its cron cannot be reached without it.",
-            step("Set {hermes_python}, or set {scheduler} to cron."),
-            code="no_interpreter",
-        )
 
 
 def install(config: Config, changes: HostChanges) -> None:
@@ -66,14 +52,10 @@ def install(config: Config, changes: HostChanges) -> None:
                 f"Hermes did not create the job {_NAME}.",
                 step("Try `hermes cron create` by hand to see why, or set {scheduler} to cron."),
             )
-    _remove(config, _FORMER, changes)
+    remove(config, changes, _FORMER)
 
 
-def remove(config: Config, changes: HostChanges) -> None:
-    _remove(config, (_NAME, *_FORMER), changes)
-
-
-def _remove(config: Config, names: Iterable[str], changes: HostChanges) -> None:
+def remove(config: Config, changes: HostChanges, names: Iterable[str] = (_NAME, *_FORMER)) -> None:
     for name in names:
         if _ours(config, name) and changes.wanted(f"remove the Hermes job {name}"):
             _remove_jobs(config, name)

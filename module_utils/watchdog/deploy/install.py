@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
+import io
 import json
+import marshal
 import os
+import zipfile
+import zlib
 from contextlib import ExitStack, suppress
 from types import ModuleType
 from typing import TypedDict
@@ -11,20 +16,37 @@ from typing import TypedDict
 from ...errors import StatedbError
 from ...host import disk, files, locks, programs
 from ...next_step import name_of, step
+from ...process import engine_source
+from ...process.loader import is_package
 from ...process.worker import PROGRAM
 from .. import notify
 from ..config import CONFIG, LANES, WATCH, Config
 from ..formats import State
-from ..state_file import Memory
-from . import cron, file_diff, hermes_cron, systemd_timers, zipapp
+from . import cron, hermes_cron, systemd_timers
 from .changes import HostChanges, RolloutFailed
 
 SCHEDULERS = {"cron": cron, "systemd": systemd_timers, "hermes": hermes_cron}
-NONE = "none"
 INTERPRETER = "ansible_python_interpreter"  # the variable that chooses the Python of the jobs
 
 _LOCKS = (*LANES, "memory", "outbox")
 _LAST_RUN_PATIENCE = 120
+_MAIN = """\
+import gc, os, sys, zipimport
+# An upgrade replaces the file by its name. This run goes on with the one that it has opened.
+sys.path[0] = "/proc/self/fd/%d" % os.open(sys.path[0], os.O_RDONLY)
+# Imports are half of a watch job's time, and leave no garbage to look for.
+gc.disable()
+class Importer(zipimport.zipimporter):
+    def get_filename(self, name):  # zipimport's own loads the module's code, only to learn this
+        leaf = name.rpartition(".")[2] + ("/__init__" if self.is_package(name) else "")
+        return f"{{self.archive}}/{{self.prefix}}{{leaf}}.pyc"
+sys.path_hooks.insert(0, Importer)
+from {module} import main
+gc.freeze()
+gc.enable()
+sys.exit(main(config=os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), {config!r})))
+"""
+_HASH_BASED_UNCHECKED = (1).to_bytes(4, "little")
 
 
 class Installed(TypedDict):
@@ -40,20 +62,20 @@ def install(
     """`inherited` is the saved state of jobs that another user ran for this home until now. `is_apart` means
     that root runs the jobs for another user's Hermes."""
     changes = HostChanges(dry_run)
-    chosen = SCHEDULERS.get(config.setup.scheduler)
-    if chosen:
-        chosen.require(config)
+    chosen = SCHEDULERS.get(config.scheduler)
+    if chosen is cron:
+        cron.require(config)
     _require_folders(config)
     _install_program(config, main, changes)
     _drop_old_metrics(config, changes, keep=config.alerting.metrics_file)
-    changes.write(config.path, files.json_bytes(config.as_stored()), shown=file_diff.as_config)
-    memory = Memory(config.folder)
+    changes.write(config.path, files.json_bytes(config.as_stored()), is_config=True)
+    memory = config.memory
     if inherited and "watched_at" not in memory.read() and changes.wanted("carry over the jobs' memory"):
         with memory.edit() as state:
             state.update(inherited)
     # The first run marks where the logs end, so that only later lines count as new.
     if "watched_at" not in memory.read() and changes.wanted("run the watch job for the first time"):
-        _first_watch(config, memory)
+        _first_watch(config)
     # Install the new scheduler before removing the old, so that there is no gap. The locks make an overlap harmless.
     if chosen:
         chosen.install(config, changes)
@@ -69,7 +91,6 @@ def uninstall(config: Config, dry_run: bool, is_apart: bool) -> Installed:
     changes = HostChanges(dry_run)
     for scheduler in _usable(is_apart):
         scheduler.remove(config, changes)
-    memory = Memory(config.folder)
     with ExitStack() as stack:
         if os.path.isdir(config.folder) and not dry_run:
             is_alone = stack.enter_context(locks.on_folder(config.folder, _LAST_RUN_PATIENCE))
@@ -79,9 +100,9 @@ def uninstall(config: Config, dry_run: bool, is_apart: bool) -> Installed:
         for name in (CONFIG, PROGRAM):
             changes.remove(os.path.join(config.folder, name))
         if os.path.isdir(config.folder) and not dry_run:
-            memory.forget()
+            config.memory.forget()
             for name in _LOCKS:
-                files.remove(memory.lock(name))
+                files.remove(config.memory.lock(name))
             with suppress(OSError):
                 os.rmdir(config.folder)
     return {"changes": changes.made, "warnings": changes.warnings, "diff": changes.diff, "test_alert": {}}
@@ -109,19 +130,54 @@ def _require_folders(config: Config) -> None:
 
 
 def _install_program(config: Config, main: str, changes: HostChanges) -> None:
-    path, members = os.path.join(config.folder, PROGRAM), zipapp.sources(main, CONFIG)
-    if zipapp.is_current(path, members) or not changes.wanted(f"write {path}"):
+    path, members = os.path.join(config.folder, PROGRAM), _sources(main)
+    if _is_current(path, members) or not changes.wanted(f"write {path}"):
         return
     files.make_folder(config.folder)
     with disk.scratch(config.folder) as scratch:
         draft = os.path.join(scratch, PROGRAM)
-        files.write(draft, zipapp.build(members), 0o700)
-        tried = programs.run([config.setup.python, "-I", draft, "--help"], 120)
+        files.write(draft, _zipapp(members), 0o700)
+        tried = programs.run([config.python, "-I", draft, "--help"], 120)
         if tried.status:
             said = tried.errors.strip().rpartition("\n")[2]
-            message = f"{config.setup.python} cannot run the jobs ({said}). Set {INTERPRETER} to another."
+            message = f"{config.python} cannot run the jobs ({said}). Set {INTERPRETER} to another."
             raise StatedbError(message, code="no_interpreter")
         files.rename(draft, path)
+
+
+def _sources(module: str) -> dict[str, bytes]:
+    """Returns the zipapp's members by name, from the loaded modules. `module` has the command's `main`."""
+    loaded = engine_source.sources()
+    members = {"__main__.py": _MAIN.format(module=module, config=CONFIG).encode()}
+    for name, source in sorted(loaded.items()):
+        members[name.replace(".", "/") + ("/__init__.py" if is_package(name, loaded) else ".py")] = source.encode()
+    return members
+
+
+def _zipapp(members: dict[str, bytes]) -> bytes:
+    """Include bytecode, which Python cannot cache for a zip. Another Python version falls back to the source."""
+    buffer = io.BytesIO(b"#!/usr/bin/env python3\n")
+    compiled = engine_source.bytecode()  # what this run has imported need not be compiled again
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.comment = importlib.util.MAGIC_NUMBER.hex().encode()
+        for name, source in members.items():
+            known = compiled.get(name.removesuffix(".py").replace("/", "."))
+            code = known or marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+            header = importlib.util.MAGIC_NUMBER + _HASH_BASED_UNCHECKED + importlib.util.source_hash(source)
+            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name + "c"), header + code)
+    return buffer.getvalue()
+
+
+def _is_current(path: str, members: dict[str, bytes]) -> bool:
+    """Compare the source, not the bytecode: compiling is slow and may not give the same bytes twice."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            held = {name: archive.read(name) for name in archive.namelist()}
+            compiled_here = archive.comment == importlib.util.MAGIC_NUMBER.hex().encode()
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error):
+        return False
+    return compiled_here and members == {name: source for name, source in held.items() if name.endswith(".py")}
 
 
 def _drop_old_metrics(config: Config, changes: HostChanges, keep: str | None) -> None:
@@ -131,9 +187,9 @@ def _drop_old_metrics(config: Config, changes: HostChanges, keep: str | None) ->
         changes.remove(old)
 
 
-def _first_watch(config: Config, memory: Memory) -> None:
+def _first_watch(config: Config) -> None:
     for name in _LOCKS:
-        with locks.held(memory.lock(name)):
+        with locks.held(config.memory.lock(name)):
             pass  # create the lock files now, while the disk has room
     ran = programs.run(config.argv("run", WATCH, "--json"), config.schedule.job_deadline)
     try:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ...backups.offsite import repository, send
-from ...backups.offsite.repository import Ready
 from ...catalog.offsite import place
 from ...errors import StatedbError, explain
 from ...hermes.store import Store
@@ -13,8 +13,7 @@ from ...host import restic_address
 from ...host.restic import ResticSettings
 from ...host.restic_settings import StoredRepository
 from .. import offsite_access
-from ..config import Config
-from ..paths import JobsFolder
+from ..config import Config, JobsFolder
 from .changes import HostChanges
 
 
@@ -22,42 +21,36 @@ def for_the_jobs(given: ResticSettings, store: Store) -> StoredRepository:
     return given.of_repository(place.name_of(given.host, store.account.name)).as_stored()
 
 
-class Rollout:
-    def __init__(self, given: ResticSettings | None, config: Config, store: Store, changes: HostChanges) -> None:
-        self._given, self._config, self._changes = given, config, changes
-        wanted = store.wanted._replace(
-            offsite=given, snapshot_dir=config.snapshot_dir, with_held_keys=offsite_access.with_held_keys
-        )
-        self._home = place.home_of(store).given(wanted)
-        self._ready: Ready | None = None
-
-    def before_the_jobs(self, folders: list[JobsFolder]) -> tuple[Config, list[str]]:
-        """Returns the config for the jobs in the first of the folders, and any trouble. That is not raised, since the
-        jobs on the host must not wait for the repository."""
-        config, changes = self._config, self._changes
-        if not self._given:
-            return config, []
-        send.require_apart(self._given, self._home.folder)
-        try:
-            self._ready = repository.ready(self._home, dry_run=changes.dry_run)
-        except (StatedbError, OSError) as error:
-            if changes.dry_run and explain(error).code == "no_restic" and not self._given.restic_path:
-                return config, []  # a real run installs it first
-            trouble = f"{explain(error)} Then run this again."
-            if present := _present(folders):
-                kept = "Until then, the jobs keep the settings that they had for the copies off the host."
-                return config.changed(offsite=present), [f"{trouble} {kept}"]
-            return config, [f"{trouble} The other jobs do not depend on it."]
-        changes.made += self._ready.changes
-        self._ready.changes = []
-        return config, []
-
-    def after_the_jobs(self) -> None:
-        if self._ready and self._given:
-            jobs = offsite_access.jobs_of(self._given, self._home.folder, self._home.account)
-            self._ready.retire_old_keys(self._home, jobs)
-            self._changes.made += self._ready.changes
-            self._changes.warnings += self._ready.warnings
+@contextmanager
+def tried(
+    given: ResticSettings | None, config: Config, store: Store, folders: list[JobsFolder], changes: HostChanges
+) -> Iterator[tuple[Config, list[str]]]:
+    """Yields the config for the jobs in the first of the folders, and any trouble. That is not raised, since the jobs
+    on the host must not wait for the repository. Old keys are retired once the block has installed the jobs."""
+    if not given:
+        yield config, []
+        return
+    wanted = store.wanted._replace(
+        offsite=given, snapshot_dir=config.snapshot_dir, with_held_keys=offsite_access.with_held_keys
+    )
+    home = place.home_of(store).given(wanted)
+    send.require_apart(given, home.folder)
+    try:
+        ready = repository.ready(home, dry_run=changes.dry_run)
+    except (StatedbError, OSError) as error:
+        trouble = f"{explain(error)} Then run this again."
+        if changes.dry_run and explain(error).code == "no_restic" and not given.restic_path:
+            yield config, []  # a real run installs it first
+        elif present := _present(folders):
+            kept = "Until then, the jobs keep the settings that they had for the copies off the host."
+            yield config.changed(offsite=present), [f"{trouble} {kept}"]
+        else:
+            yield config, [f"{trouble} The other jobs do not depend on it."]
+        return
+    yield config, []
+    ready.retire_old_keys(home, offsite_access.jobs_of(given, home.folder, home.account))
+    changes.made += ready.changes
+    changes.warnings += ready.warnings
 
 
 def _present(folders: list[JobsFolder]) -> StoredRepository | None:

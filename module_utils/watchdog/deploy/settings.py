@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from typing import cast
+from collections.abc import Mapping
+from typing import Any
 
 from ... import quantities
 from ...alerts import channels, heartbeat
@@ -15,7 +15,7 @@ from ...setting import values_for
 from .. import config as configs
 from ..config import DAY, HEAL, HEALTH, INTERVALS, LOSSLESS, OFFSITE, SNAPSHOT, TIMES, WATCH, Config
 
-Variables = Mapping[str, object]  # by their names without the prefix
+Variables = Mapping[str, Any]  # the module's options, whose types its argument spec declares and checks
 
 
 def parse(given: Variables, **facts: object) -> Config:
@@ -29,7 +29,7 @@ def parse(given: Variables, **facts: object) -> Config:
     if declared.get("heal") == LOSSLESS:
         every.update({WATCH: 60, HEAL: 60})
         settings.update({name: values.get(name) for name in ("stop_command", "start_command")})
-    to = channels.parse(cast("Sequence[Variables]", values.get("alerts", ())))
+    to = channels.parse(values.get("alerts", ()))
     settings.update(
         every=every,
         channels=[
@@ -37,7 +37,7 @@ def parse(given: Variables, **facts: object) -> Config:
         ],
         heartbeat_url=_heartbeat_url(values, str(facts["host"]), os.path.basename(str(facts.get("folder", "")))),
         route=_route(values),
-        scheduler=values.get("scheduler", configs.Setup.scheduler),
+        scheduler=values.get("scheduler", Config.scheduler),
     )
     config = configs.of({**declared, **settings, **facts})
     _require_reachable_ages(config, values)
@@ -92,7 +92,7 @@ def _route(values: Variables) -> dict[str, str]:
         channels.require_url(proxy, name_of("proxy_url"))
     if ca_file:
         _require_certificates(ca_file, name_of("ca_file"))
-    direct = (name.strip().lstrip("*.").lower() for name in cast("Sequence[str]", values.get("no_proxy", ())))
+    direct = (name.strip().lstrip("*.").lower() for name in values.get("no_proxy", ()))
     route = {"proxy": proxy, "no_proxy": ",".join(filter(None, direct)), "ca_file": ca_file}
     return {name: value for name, value in route.items() if value}
 

@@ -23,7 +23,7 @@ Type=oneshot
 # its own. With KillMode=process, a Hermes that a healing has started outlives that unit.
 ExecStart=systemd-run --user --quiet --collect --description=statedb \\
   --property=KillMode=process --property=LogLevelMax=notice {command}
-# Else the manager logs each start.
+# Else the manager logs each start. Before systemd 249 it does so anyway.
 LogLevelMax=notice
 """
 _TIMER = """\
@@ -57,10 +57,6 @@ def linger(account: Account, changes: HostChanges) -> None:
             time.sleep(0.1)
 
 
-def require(config: Config) -> None:
-    """Nothing to check: `linger` has already checked systemd."""
-
-
 def install(config: Config, changes: HostChanges) -> None:
     name, timer = _name(config, ENTRY), f"{_name(config, ENTRY)}.timer"
     facts = {"command": " ".join(map(_quote, config.argv("run", "--due"))), "minutes": config.schedule.tick // 60}
@@ -73,14 +69,10 @@ def install(config: Config, changes: HostChanges) -> None:
     if (written or not is_enabled or not is_running) and changes.wanted("enable and start the timer"):
         for verb, names in (("daemon-reload", []), ("enable", [timer]), ("restart", [timer])):
             manager.change(verb, names, 60)
-    _remove(config, LANES, changes)
+    remove(config, changes, LANES)
 
 
-def remove(config: Config, changes: HostChanges) -> None:
-    _remove(config, (ENTRY, *LANES), changes)
-
-
-def _remove(config: Config, entries: Collection[str], changes: HostChanges) -> None:
+def remove(config: Config, changes: HostChanges, entries: Collection[str] = (ENTRY, *LANES)) -> None:
     manager, timers = Manager(accounts.current()), [f"{_name(config, entry)}.timer" for entry in entries]
     paths = [_path("timers.target.wants", name) for name in timers]
     paths += [_path(f"{_name(config, entry)}.{kind}") for entry in entries for kind in ("timer", "service")]

@@ -15,16 +15,15 @@ from ..config import FRESHNESS, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, C
 from ..formats import Notes
 from ..problems import AGE, JOBS, MOMENT, SNAPSHOTS, STORE, Problems, Sign
 from ..profiles import Profile
-from ..state_file import Memory
 from . import offsite_job
 
 # The newest restorable moment may be this much older than two intervals of the increment job.
 _SLACK = 900
 
 
-def note_tick(memory: Memory, config: Config) -> None:
+def note_tick(config: Config) -> None:
     """Notice when the host has been off or asleep. Every job is then late, and gets time to catch up."""
-    with memory.edit() as state:
+    with config.memory.edit() as state:
         now, last, pace = time.time(), state.get("last_tick", 0), config.schedule.pace(FRESHNESS)
         if now // pace == last // pace:
             return  # so that an idle tick writes nothing
@@ -49,14 +48,14 @@ def wants_a_look(profile: Profile, notes: Notes, found: Problems) -> bool:
 def check(profile: Profile) -> None:
     config, schedule, now = profile.config, profile.config.schedule, time.time()
     notes, _ = profile.recall()
-    state = profile.memory.read()
+    state = config.memory.read()
     since = max(notes["first_seen"], state.get("awake_since", 0))
     stopped, waiting = {}, set()
     for lane, jobs in LANES.items():
         # A lane may spend hours on another profile. Its lock alone says little, since a run may just be starting.
         records = (each["jobs"].get(job, {}) for each in state["profiles"].values() for job in jobs)
         begun = any(each.get("started", 0) > each.get("finished", 0) for each in records)
-        at_work = begun and locks.is_held(profile.memory.lock(lane))
+        at_work = begun and locks.is_held(config.memory.lock(lane))
         grace = 2 * schedule.pace(FRESHNESS) + (schedule.job_deadline if at_work else 0)
         for job in profile.every.keys() & set(jobs) - {FRESHNESS}:
             finished = notes["jobs"].get(job, {}).get("finished", 0)

@@ -120,7 +120,7 @@ def _prepare(profile: Profile, known: Healing) -> Result | None:
     known["again_at"] = time.time() + (limit or DAY)
     evidence = [*first_of([each["message"] for each in planned["findings"]], 4), "It goes on only if nothing is lost."]
     profile.send_notice(Sign(WARNING, "the store has a fault, and its healing begins", evidence))
-    notify.send_alerts(profile.config, profile.memory)
+    notify.send_alerts(profile.config)
     result = prepare.unattended(store, settings, planned)
     if result["outcome"] == outcome.READY:
         return result
@@ -188,7 +188,7 @@ def _tell(profile: Profile, result: Result, known: Healing) -> None:
         _leave(known, "Its healing did not succeed.", _in_result(result))
         remedy = profile.config.remedy("recover")
         profile.send_notice(Sign(CRITICAL, "the healing did not succeed", result["summary"], remedy))
-    notify.send_alerts(profile.config, profile.memory)
+    notify.send_alerts(profile.config)
 
 
 def _way_back(profile: Profile, result: Result) -> list[str]:
@@ -200,13 +200,12 @@ def _way_back(profile: Profile, result: Result) -> list[str]:
 
 def _release(profile: Profile, known: Healing) -> None:
     """Let the alert go out with the remarks. If it has gone already, new remarks follow it as a notice."""
-    with profile.memory.edit() as state:
+    with profile.config.memory.edit() as state:
         problem = Problems(state, profile.name).of_store
         if not problem:
             return
         before, problem["healing"] = problem.get("healing", {}).get("remarks", []), known
         if "told" in problem and known.get("remarks", [])[:1] not in ([], before[:1]):
-            sign = problems.summary(problem, lambda _: profile.config.at_workstation()).sign
-            problems.post(
-                state, profile.config, NOTICE, f"{STORE}/{profile.name}", profile.name, sign, problem["since"]
-            )
+            config, key = profile.config, f"{STORE}/{profile.name}"
+            _, sign = problems.summary(problem, lambda _: config.at_workstation())
+            problems.post(state["outbox"], config, NOTICE, key, profile.name, sign, problem["since"])

@@ -84,7 +84,7 @@ def _tell(profile: Profile, result: Increment) -> None:
     if result["went_back"]:
         with worded_by(config.at_workstation()):
             message = next((each["message"] for each in reversed(chains.setbacks(profile.store))), result["went_back"])
-        profile.notify(HEADLINES[WENT_BACK], f"{message[0].upper()}{message[1:]}.")
+        profile.notify(HEADLINES[WENT_BACK], message)
     if result["broken"]:
         evidence = [f"{result['broken']}.", "The times after that cannot be restored. A new chain has been begun."]
         profile.send_notice(

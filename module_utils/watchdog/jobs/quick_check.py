@@ -8,8 +8,12 @@ from contextlib import suppress
 
 from ... import findings
 from ...alerts.message import CRITICAL, WARNING
-from ...catalog.past.history import History
+from ...catalog.past import history as past
+from ...catalog.past import landmarks
+from ...catalog.past.formats import Landmarks
+from ...catalog.past.history import HEADLINES, History
 from ...catalog.past.landmarks import Look
+from ...catalog.past.lineage import WENT_BACK
 from ...catalog.snapshots import manifests
 from ...errors import StatedbError
 from ...findings import UNKNOWN, WIPED, Finding, finding
@@ -19,14 +23,17 @@ from ...hermes import gateway, signatures
 from ...hermes.signatures import SIGNATURES
 from ...host import disk, holders
 from ...host.holders import Scan
+from ...next_step import worded_by
 from ...quantities import size_text
 from ...recovery import store_probe
+from ...recovery.journal import Journal
 from ...text import counted
 from .. import problems
 from ..config import Remedy
+from ..formats import Notes
 from ..problems import DISK, STORE, Problems, Sign
 from ..profiles import Profile
-from . import history_notices, log_files
+from . import log_files
 from .log_files import Hits
 
 QUICK = "quick"
@@ -34,7 +41,14 @@ QUICK = "quick"
 _MARGIN = 1.1
 
 
-def read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None:
+def watch(profile: Profile, since: float | None, from_journal: Hits) -> None:
+    try:
+        _read_logs(profile, since, from_journal)
+    finally:
+        check(profile)  # even if a log cannot be read
+
+
+def _read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None:
     notes, _ = profile.recall()
     folder, name = os.path.split(profile.store.path)
     with profile.store.account.acting():
@@ -63,11 +77,12 @@ def _note_hits(found: Problems, hits: Hits, remedy: Remedy, quiet: float) -> Non
         quoted = f'"{text}" ({cause})' if cause else f'"{text}"'
         lines.setdefault((text, cause), f"{quoted}: {counted(count, 'new lines')} in {place}")
     worst = SIGNATURES[tallies[0][0][0]]
-    sign = Sign(CRITICAL if worst.critical else WARNING, worst.meaning, list(lines.values()), remedy, quiet)
-    sign = sign._replace(faults=signatures.faults(lines))
     before = found.seen(STORE, "logs")
-    keep = before and before.severity == CRITICAL and not worst.critical
-    found.note(STORE, "logs", before._replace(probe_after=quiet) if before and keep else sign)
+    if before and before["severity"] == CRITICAL and not worst.critical:
+        before["probe_after"] = quiet
+    else:
+        severity, faults = CRITICAL if worst.critical else WARNING, signatures.faults(lines)
+        found.note(STORE, "logs", Sign(severity, worst.meaning, list(lines.values()), remedy, quiet, faults))
 
 
 def _note_gateway(profile: Profile, scan: Scan) -> None:
@@ -92,7 +107,7 @@ def check(profile: Profile) -> None:
         _check_disk(profile)
         scan = holders.scan(store.path)
         history = manifests.history(store)
-        seen, now = _examine(profile, scan, history, history_notices.remembered(notes))
+        seen, now = _examine(profile, scan, history, _last_look(notes))
         _note_gateway(profile, scan)
     else:
         seen = [finding(WIPED, "exists", f"{os.path.dirname(store.path)} is gone", code="store_missing")]
@@ -102,7 +117,7 @@ def check(profile: Profile) -> None:
     if unread and not sign:
         raise StatedbError(unread["message"], code=unread["code"])
     if now and not sign:
-        history_notices.tell(profile, now, history)
+        _tell_setbacks(profile, now, history)
     with profile.edit() as (notes, found):
         found.note_until_checked(QUICK, sign)
         notes["had_store"] = True
@@ -134,3 +149,32 @@ def _check_disk(profile: Profile) -> None:
         if sign and (free < min(reserve, disk.RESERVE) or not disk.has_inodes(folder)):
             sign = sign._replace(severity=CRITICAL, headline="the disk is full, and Hermes' writes will fail")
         found.note(DISK, "free", sign)
+
+
+def _last_look(notes: Notes) -> History | None:
+    """Returns the store's history as the job last saw it. A state file from 0.1.0 has only the highest id."""
+    if "highest_id" not in notes:
+        return None
+    early: Landmarks = {"identity": None, "highest_id": notes["highest_id"], "marks": []}
+    return past.of_landmarks(notes.get("landmarks", early), "")
+
+
+def _tell_setbacks(profile: Profile, now: Look, history: History | None) -> None:
+    """Sends one notice when a store has gone back or was emptied. Only a person can say whether that was intended."""
+    notes, _ = profile.recall()
+    known = past.judge(now, history).setbacks
+    with worded_by(profile.config.at_workstation()):
+        new = [(each["kind"], past.explain(each)) for each in known if each["copy"] not in notes.get("setbacks", ())]
+    # Only the job's own state knows about messages written since the last snapshot.
+    recent = past.judge(now, _last_look(notes))
+    lost = [(WENT_BACK, each["message"]) for each in recent.findings]
+    lost += [(each["kind"], each["evidence"]) for each in recent.setbacks]
+    if lost and not new and not Journal.installed_since(profile.store, notes.get("highest_id_at", 0)):
+        new = lost
+    for kind, evidence in new:
+        profile.notify(HEADLINES[kind], evidence)
+    with profile.edit() as (notes, _):
+        notes["setbacks"] = [each["copy"] for each in known]
+        if now["highest_id"] is not None:
+            notes["highest_id"], notes["highest_id_at"] = now["highest_id"], time.time()
+            notes["landmarks"] = landmarks.kept(now)
