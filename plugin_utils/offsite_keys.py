@@ -11,12 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.backups.offsite import keys
+from ..module_utils.backups.offsite import repository
 from ..module_utils.catalog.offsite.place import Place
 from ..module_utils.catalog.offsite.refusals import Refusal
 from ..module_utils.errors import StatedbError
 from ..module_utils.host import accounts
-from ..module_utils.host.restic import Restic, ResticSettings, WrongPassword
+from ..module_utils.host.restic import Restic, ResticSettings
+from ..module_utils.host.restic_errors import WrongPassword
 from ..module_utils.host.restic_settings import HOST
 from ..module_utils.rebuild.origin import LostHost
 
@@ -56,10 +57,10 @@ class Access:
                 _imitate(there, refusal["files"], Path(folder))
             try:
                 there.restic.run("cat", "config", "--no-lock")
-                if not keys.is_behind(there):
+                if not repository.is_behind(there):
                     return None
                 if not dry_run:
-                    keys.add(there, keys.listed(there))
+                    repository.add_key(there)
             except WrongPassword:
                 return None
             for path in Path(folder).glob("keys/*"):

@@ -50,11 +50,10 @@ def drill(store: Store) -> Drills:
     are left behind."""
     with store.account.acting():
         present = manifests.read_all(store.snapshots, store.path) if store.wanted.dest else manifests.of_store(store)
-    good, folder = filter(manifests.is_good, present), store.snapshots
-    newest = {each["kind"]: each for each in good}
+    newest = {each["kind"]: each for each in present if manifests.is_good(each)}
     if not (newest or store.offsite):
         raise StatedbError(
-            f"{folder} holds no good snapshot of {store.path}.",
+            f"{store.snapshots} holds no good snapshot of {store.path}.",
             step("Run {snapshot} or {watchdogs}.", otherwise=step("Run {snapshot}.")),
             code="no_copy",
         )
@@ -65,7 +64,7 @@ def drill(store: Store) -> Drills:
             code="no_interpreter",
         )
     drills = [_of_snapshot(store, newest[kind]) for kind in (FULL, LEAN) if kind in newest]
-    drills += _of_increments(store, folder)
+    drills += _of_increments(store)
     if store.offsite:
         drills.append(_off_the_host(store))
     return {
@@ -81,10 +80,10 @@ def _of_snapshot(store: Store, manifest: Manifest) -> Drill:
     return _drill(work, name, manifest["kind"], counts, manifests.taken_at(manifest))
 
 
-def _of_increments(store: Store, folder: str) -> list[Drill]:
-    with store.account.acting(), chains.reading(folder):
+def _of_increments(store: Store) -> list[Drill]:
+    with store.account.acting(), chains.reading(store.snapshots):
         # A chain that was only just begun, or whose beginning was interrupted, has nothing to test.
-        begun = [each for each in chains.of(store.path, folder) if each.ends_at]
+        begun = [each for each in chains.of(store.path, store.snapshots) if each.ends_at]
         if not begun:
             return []
         chain, links = begun[-1], begun[-1].links()
@@ -115,7 +114,7 @@ def _off_the_host(store: Store) -> Drill:
         with store.scratch() as scratch:
             if place.home_of(store) is store:
                 chosen = whole_home.Chosen(copy, {key: fetch.Offer(copy, span.until)}, fetch.FOREVER)
-                problems = whole_home.make(store, there, chosen, scratch)["problems"]
+                problems = whole_home.make(store, there, chosen, scratch)[0]["problems"]
             else:
                 staged, problems = fetch.one_store(store, there, copy, scratch), []
                 store.runtime.call(whole_home.build_store, scratch, scratch, staged, fetch.FOREVER, key)

@@ -10,15 +10,14 @@ from .. import dates
 from ..errors import StatedbError, explain
 from ..hermes.store import Store
 from ..next_step import name_of, step
-from . import archives, off_host
+from . import archives
 from .increments import chains
 from .increments.chains import Gap
-from .off_host import Remote
+from .offsite.fetch import FOREVER, Remote, better_than
 from .snapshots import labels, manifests
 from .snapshots.formats import Manifest
 
 _LISTED = 8
-_FOREVER = float("inf")
 
 
 class Choice(NamedTuple):
@@ -43,11 +42,11 @@ def choose(store: Store, wanted: str) -> Choice:
         chosen = _by_name(store, wanted, ours)
         if chosen:
             return chosen
-        until = _FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting)
+        until = FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting)
         chosen, gaps = _by_time(store, wanted, until, ours) if until else (None, [])
     if until:
         try:
-            remote = off_host.better_than(store, _reach(store, chosen, until), until)
+            remote = better_than(store, _reach(store, chosen, until), until)
         except (StatedbError, OSError) as error:
             gaps, remote = [*gaps, f"The copies off the host were not looked at. {explain(error)}"], None
         if remote:
@@ -55,7 +54,7 @@ def choose(store: Store, wanted: str) -> Choice:
     if chosen:
         return chosen._replace(gaps=gaps)
     if until:
-        understood = "" if until == _FOREVER else f", which is {dates.text_of(until)},"
+        understood = "" if until == FOREVER else f", which is {dates.text_of(until)},"
         cause = f"{store.snapshots} has no good snapshot from {wanted!r}{understood} or before"
     else:
         cause = f"{setting} is {wanted!r}, which is no file on the host, no label and no date such as 2026-03-01 14:00"
@@ -72,8 +71,8 @@ def choose(store: Store, wanted: str) -> Choice:
 def later_off_the_host(store: Store) -> Remote | None:
     """Returns a copy off the host that is newer than every intact one on it."""
     with store.account.acting():
-        chosen, _ = _by_time(store, labels.LATEST[0], _FOREVER, manifests.of_store(store))
-    return off_host.better_than(store, _reach(store, chosen, _FOREVER), _FOREVER)
+        chosen, _ = _by_time(store, labels.LATEST[0], FOREVER, manifests.of_store(store))
+    return better_than(store, _reach(store, chosen, FOREVER), FOREVER)
 
 
 def _reach(store: Store, chosen: Choice | None, until: float) -> float:
@@ -85,7 +84,7 @@ def _reach(store: Store, chosen: Choice | None, until: float) -> float:
         found = chains.named(chosen.source) if chosen else None
         reaching = [found[0]] if found else []
         # `latest` passes over the copies from right after an operation, and those were sent off the host too.
-        if until == _FOREVER:
+        if until == FOREVER:
             reaching, newest = chains.of_store(store)[-1:] + reaching, manifests.newest(manifests.of_store(store))
             reached = max(reached, manifests.taken_at(newest) if newest else 0)
         for chain in reaching:
@@ -114,12 +113,11 @@ def _by_name(store: Store, wanted: str, ours: list[Manifest]) -> Choice | None:
 
 
 def _by_time(store: Store, wanted: str, until: float, ours: list[Manifest]) -> tuple[Choice | None, list[str]]:
-    when = "" if until == _FOREVER else f" from {wanted!r}, which is {dates.text_of(until)}, or before"
+    when = "" if until == FOREVER else f" from {wanted!r}, which is {dates.text_of(until)}, or before"
     in_time = [each for each in ours if manifests.taken_at(each) <= until]
     # Prefer snapshots not taken right after a reset or a merge: the operator wants the store from before it.
-    snapshot = manifests.newest(each for each in in_time if not each.get("after_operation")) or manifests.newest(
-        in_time
-    )
+    preferred = (each for each in in_time if not each.get("after_operation"))
+    snapshot = manifests.newest(preferred) or manifests.newest(in_time)
     chosen, gaps = None, list[Gap]()
     if snapshot:
         chosen = Choice(snapshot["snapshot"], manifests.taken_at(snapshot), f"the newest good snapshot{when}")
@@ -133,7 +131,7 @@ def _by_time(store: Store, wanted: str, until: float, ours: list[Manifest]) -> t
             links = chain.links()
             header = chain.last_sound(links.whole, until)
         gaps += [each._replace(until=chain.ends_at) for each in links.gaps[:1] if each.since <= until]
-        is_an_operations = chain.manifest and chain.manifest.get("after_operation") and until == _FOREVER
+        is_an_operations = chain.manifest and chain.manifest.get("after_operation") and until == FOREVER
         if not header or (chosen and is_an_operations and header["number"] == 1):
             continue
         if header["taken_at"] > to_beat:

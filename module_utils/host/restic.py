@@ -16,21 +16,10 @@ from ..errors import StatedbError
 from ..next_step import name_of, step
 from . import accounts, mounts, programs, restic_errors
 from .accounts import Account
-from .restic_errors import Denied, Failed, Full, Locked, Missing, NoBucket, Unreachable, WrongPassword
+from .restic_errors import Failed, Full, Locked, Missing, Unreachable, WrongPassword
 from .restic_settings import ResticSettings
 
-__all__ = [
-    "Denied",
-    "Failed",
-    "Full",
-    "Locked",
-    "Missing",
-    "NoBucket",
-    "Restic",
-    "ResticSettings",
-    "Unreachable",
-    "WrongPassword",
-]
+__all__ = ["Full", "Restic", "ResticSettings", "find"]
 
 # It made the snapshot, but could not read every file.
 _INCOMPLETE = 3

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TypedDict
 
 from .. import dates, findings, progress
-from ..backups.offsite import omissions, whole_home
+from ..backups.offsite import rules, whole_home
 from ..backups.offsite.whole_home import BuiltStore, Chosen
 from ..catalog.offsite import formats, place
 from ..catalog.offsite.formats import SERIES, OwnSeries
@@ -69,7 +69,8 @@ def under_way(home: Store, host: str, restore_from: str | None) -> Record | None
 
 
 def read(home: Store) -> Record | None:
-    return records.read(_path(home, _RECORD), Record, FORMAT)
+    with home.account.acting():
+        return records.read(_path(home, _RECORD), Record, FORMAT)
 
 
 def require_unused(home: Store) -> None:
@@ -103,7 +104,7 @@ def fetch(home: Store, there: Place, chosen: Chosen, last: SentCopy, restore_fro
             disk.require(home.folder, 0, "a rebuild")
             files.make_folder(work)
         try:
-            built = whole_home.make(home, there, chosen, work)
+            contents, stores = whole_home.make(home, there, chosen, work)
         except (StatedbError, OSError):
             with home.account.acting():
                 _remove_tree(work)
@@ -114,8 +115,8 @@ def fetch(home: Store, there: Place, chosen: Chosen, last: SentCopy, restore_fro
             "host": there.host,
             "restore_from": restore_from or "",
             "copy": chosen.copy.id,
-            "stores": built["stores"],
-            "databases": built["databases"],
+            "stores": stores,
+            "databases": list(contents["databases"]),
             "set_aside": time.strftime("set-aside-%Y%m%d-%H%M%S", time.gmtime()),
             "series": {
                 "format": formats.FORMAT,
@@ -129,10 +130,11 @@ def fetch(home: Store, there: Place, chosen: Chosen, last: SentCopy, restore_fro
         progress.report("flushing to the disk")
         os.sync()
         save(home, record)
-    missing = [f"WARNING: the copy is not complete. {each}" for each in built["problems"]]
-    links = first_of([f"{name} (to {path})" for name, path in built["followed"].items()], _NAMES_SHOWN)
+    missing = [f"WARNING: the copy is not complete. {each}" for each in contents["problems"]]
+    followed = contents.get("followed", {}).items()
+    links = first_of([f"{name} (to {to})" for name, to in followed if not rules.is_in_user_home(name)], _NAMES_SHOWN)
     notes = [printable(f"These were links, and what they led to is now in their place: {', '.join(links)}")]
-    return [*missing, *(notes if links else []), *omissions.warnings(built["left_out"])]
+    return [*missing, *(notes if links else []), *rules.as_warnings(rules.left_out(contents))]
 
 
 def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
@@ -141,8 +143,7 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
     Returns the lines for the operator.
     """
     with _locked(home):
-        with home.account.acting():
-            record = read(home)
+        record = read(home)
         if not record:
             raise StatedbError(f"Nothing has been fetched for {home.folder}. Run this again.", code="bad_usage")
         if record["state"] in (MOVED, DONE):

@@ -20,17 +20,18 @@ from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, restic, routes
 from ..host.accounts import NeedsRoot
 from ..host.restic import ResticSettings
+from ..host.restic_errors import Missing, NoBucket, Unreachable, WrongPassword
 from ..next_step import name_of, step
 from ..quantities import duration_text
 from ..text import counted
-from . import install, old_host, services, targets
-from .origin import LostHost
+from . import install, services, targets
+from .origin import LostHost, has_just_sent, may_still_send
 from .targets import Destination
 
 _RECENT_COLLAPSE = 7 * 86400
 _NOT_FOR_ROOT_TO_MEND = (
     *("bad_setting", "home_in_use", "copy_collapsed", "several_series", "needs_confirmation"),
-    *(restic.WrongPassword.code, restic.Unreachable.code),
+    *(WrongPassword.code, Unreachable.code),
 )
 
 
@@ -136,7 +137,7 @@ def chosen_again(request: RebuildRequest, store: Store, planned: str) -> tuple[P
     copies = request.line_of(there, present, home)
     chosen = _choose(request, there, copies)
     has_sent_since = not request.restore_from and chosen.copy.id != planned
-    may_run = has_sent_since or old_host.may_still_send(copies, store, there.user)
+    may_run = has_sent_since or may_still_send(copies, store, there.user)
     if may_run and (refusal := request.refusal_while_it_sends(copies[-1])):
         raise refusal
     return there, chosen, copies[-1]
@@ -152,9 +153,9 @@ def _plans(request: RebuildRequest, refusals: list[StatedbError]) -> list[Planne
         there = request.place_for(target.account, is_guess=target.is_guess)
         try:
             present = there.copies()
-        except restic.NoBucket:
+        except NoBucket:
             raise
-        except restic.Missing:
+        except Missing:
             present = []
         is_alone = [each.account.uid for each in wanted].count(target.account.uid) == 1
         homes = _homes_for(target, request.origin, present, is_alone=is_alone)
@@ -212,9 +213,9 @@ def _plan(
     names = [name for each in existing for name in each.names]
     lines = [f"Plan: rebuild {home}, as {store.account.name}, from {there}", *_describe(chosen)]
     lines.append(f"then start {', '.join(names)}" if names else "there is no service to start")
-    if old_host.may_still_send(copies, store, there.user):
+    if may_still_send(copies, store, there.user):
         refusals.extend(filter(None, [request.refusal_while_it_sends(copies[-1])]))
-    elif old_host.has_just_sent(copies) and copies[-1].source.series == tags.UNNAMED:
+    elif has_just_sent(copies) and copies[-1].source.series == tags.UNNAMED:
         lines.append(
             f"WARNING: {request.origin.host} sent a copy {duration_text(max(0, time.time() - copies[-1].at))} ago. "
             "If it still runs, stop its gateway: two gateways must not share one bot."
@@ -230,7 +231,7 @@ def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -
     # A new, empty Hermes under the old name sends copies too, and they are the newest.
     for earlier, key in place.collapses(copies):
         is_new = copies[-1].at - earlier.at < _RECENT_COLLAPSE and not request.restore_from
-        left = copies[-1].stores[key].messages if key in copies[-1].stores else 0
+        left = copies[-1].messages_of(key)
         if is_new and key not in copies[-1].unwatched and earlier.stores[key].messages > 2 * left:
             raise StatedbError(
                 f"In the newest copy, {key} has {counted(left, 'messages')}. At {dates.text_of(earlier.at)} it had "

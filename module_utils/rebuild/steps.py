@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TypedDict
 
-from ..hermes.store import Store
 from ..host import accounts
 from ..recovery.settings import Settings
 from . import install, plan, services, targets
@@ -32,16 +31,7 @@ def take(step: str, request: RebuildRequest, settings: Settings, copy: str) -> S
         lines = install.fetch(home, there, chosen, last, request.restore_from)
     elif step == INSTALL:
         lines = install.move_in(home, partial(services.stop, home, request.controls)) or None
-    elif step == START:
-        lines = _start(home, settings)
+    elif step == START and (record := install.read(home)) and record["state"] == install.MOVED:
+        lines = services.start(home, settings)
+        install.save(home, {**record, "state": install.DONE})
     return {"changed": lines is not None, "summary": lines or []}
-
-
-def _start(home: Store, settings: Settings) -> list[str] | None:
-    with home.account.acting():
-        record = install.read(home)
-    if not record or record["state"] != install.MOVED:
-        return None
-    lines = services.start(home, settings)
-    install.save(home, {**record, "state": install.DONE})
-    return lines

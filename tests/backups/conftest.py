@@ -2,15 +2,15 @@ import json
 from unittest import mock
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import baseline
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import stores
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import extend
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import staging
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import fetch
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import selftest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.runtime import Runtime
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import containers
 
-_NEED_ONLY_SQLITE = (take.take, baseline.hash_all, stores.make_base, fetch.as_of)
+_NEED_ONLY_SQLITE = (take.take, extend.hash_all, staging.make_base, fetch.as_of)
 
 
 @pytest.fixture(autouse=True)

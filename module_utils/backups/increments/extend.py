@@ -1,7 +1,8 @@
-"""Adds one increment to a chain. It reads the store by its pages, under a reader's locks."""
+"""Adds one increment to a chain. It reads the store by its pages, under a reader's locks, and compares their hashes."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import time
 from collections import Counter
@@ -10,9 +11,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain as concatenate
 
-from ...catalog.increments import chains, parts
+from ...catalog import archives
+from ...catalog.increments import chains, parts, replay
 from ...catalog.increments.chains import Chain
 from ...catalog.increments.formats import FORMAT, Head, IncrementHeader
+from ...catalog.increments.replay import BrokenChain
 from ...catalog.past import history as past
 from ...catalog.past import landmarks
 from ...catalog.past.formats import Landmarks
@@ -21,12 +24,12 @@ from ...catalog.past.lineage import SAME_LINE
 from ...errors import Unreadable
 from ...findings import DAMAGED, WIPED, Finding
 from ...health import probe, structure
+from ...hermes import search
 from ...hermes.tables import MESSAGES, SESSIONS
 from ...host import capture, disk, files
 from ...sqlitefile import wal
 from ...sqlitefile.database import Database
-from ...sqlitefile.pages import CONTENT
-from . import baseline
+from ...sqlitefile.pages import CONTENT, PageFile
 from .by_hash import SAME_LENGTH, Sweep
 from .hashes import Hashes
 
@@ -53,9 +56,8 @@ class Seen:
 
     def continues(self, head: Head) -> bool:
         """A swap, a migration or a step back in time begins a new chain."""
-        return (self.inode, self.definitions) == (head["inode"], head["definitions"]) and self.follows(
-            head["landmarks"]
-        )
+        is_the_same = (self.inode, self.definitions) == (head["inode"], head["definitions"])
+        return is_the_same and self.follows(head["landmarks"])
 
 
 @dataclass
@@ -99,7 +101,7 @@ def look(
             seen.findings += [each for each in structure.outline(database) if each["verdict"] in (DAMAGED, WIPED)]
             seen.landmarks = sampled = landmarks.look(database, [history, *asked])
             seen.findings += past.judge(sampled, history, seen.findings).findings
-            seen.inode, seen.definitions = os.stat(path).st_ino, baseline.definitions(database)
+            seen.inode, seen.definitions = os.stat(path).st_ino, definitions(database)
             seen.sequences = database.counters() or {}
             if not seen.findings:
                 then(seen, database, pause)
@@ -132,7 +134,7 @@ def extend(chain: Chain, head: Head, path: str, history: History | None) -> Addi
         header, draft = _header(head, done.seen, sweep), os.path.join(scratch, "increment.gz")
         parts.write(draft, concatenate([parts.header_line(header)], sweep.lines(done.rows)))
         if done.rows or not (sweep.faults or (last and last["sequences"] == header["sequences"])):
-            done.path = parts.publish(draft, chain.folder, header["number"], header["number"], done.seen.at).path
+            done.path = parts.publish(draft, chain.folder, header["number"], header["number"], done.seen.at)
         alterations = sweep.alterations()
         sweep.adopt()
     done.altered = list(alterations)
@@ -146,6 +148,40 @@ def extend(chain: Chain, head: Head, path: str, history: History | None) -> Addi
         new["stamp"] = done.seen.stamp if sweep.is_one_commit else None
     chain.save(new)
     return done
+
+
+def hash_all(snapshot: str, folder: str | None, scratch: str) -> tuple[str, str]:
+    """Hashes the rows of a snapshot, with the increments in a chain's `folder` if one is given. Returns the new file
+    of hashes, and a digest of the snapshot's definitions. It runs under Hermes' interpreter."""
+    path, _ = archives.fetch(snapshot, scratch)
+    with PageFile(path) as pages:
+        database = Database(pages)
+        # SQLite cannot edit a tree that is sorted by a collation that it lacks. A lean snapshot has no such tree.
+        digest = "" if database.schema.extensions else definitions(database)
+    if folder:
+        replay.all_onto(path, Chain(folder))
+    hashed = os.path.join(scratch, chains.HASHES)
+    files.remove(hashed)
+    with closing(Hashes(hashed, os.path.join(scratch, "seen.db"))) as known, PageFile(path) as pages:
+        sweep = Sweep(known, scratch, keep_edits=False)
+        sweep.run(Database(pages))
+        if sweep.faults:
+            raise BrokenChain(folder or snapshot, "its snapshot has damaged pages")
+        sweep.adopt()
+    files.remove(path)
+    return hashed, digest
+
+
+def definitions(database: Database) -> str:
+    """Returns two digests: of the definitions that a lean snapshot has too, and of those of search."""
+    schema = database.schema
+    entries = sorted(
+        (each.name, each.sql or "") for each in schema.entries.values() if not each.name.startswith("sqlite_")
+    )
+    groups = (
+        [each for each in entries if search.is_search(each[0], schema) == of_search] for of_search in (False, True)
+    )
+    return " ".join(hashlib.sha256(ascii(each).encode()).hexdigest()[:16] for each in groups)
 
 
 def _header(head: Head, seen: Seen, sweep: Sweep) -> IncrementHeader:

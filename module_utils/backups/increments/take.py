@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypedDict
 
 from ... import dates, findings
@@ -26,7 +26,7 @@ from ...next_step import step
 from ...quantities import size_text
 from ...text import counted, first_of
 from ..snapshots import take as snapshots
-from . import baseline, extend, folding
+from . import extend, folding
 from .extend import Addition, Seen
 
 # A sweep is made, and every checksum compared, this often even if no file's time has changed.
@@ -168,7 +168,7 @@ class _Tick:
             return False
         is_fresh = 0 <= now - head["swept_at"] < _TRUST and now // _TRUST == head["verified_at"] // _TRUST
         with self._store.account.acting():
-            links = chain.links(partial(chains.is_unchanged_since, head["verified_at"] if is_fresh else 0))
+            links = chain.links(head["verified_at"] if is_fresh else 0)
             if links.gaps:
                 self._broken = links.gaps[0].reason
                 return False
@@ -187,7 +187,7 @@ class _Tick:
         assert chain.head
         try:
             with self._store.scratch(self._store.work_dir or os.path.dirname(chain.folder)) as scratch:
-                hashed, _ = self._store.runtime.call(baseline.hash_all, chain.snapshot, chain.folder, scratch)
+                hashed, _ = self._store.runtime.call(extend.hash_all, chain.snapshot, chain.folder, scratch)
                 with self._store.account.acting():
                     chain.save({**chain.head, "last": last, "hashes_sha256": _keep(hashed, chain), "stamp": None})
         except StatedbError as error:
@@ -272,7 +272,7 @@ class _Tick:
         """Returns None if the snapshot has other definitions than the store. One that `is_ours` was taken just now."""
         store = self._store
         with store.scratch(store.work_dir or os.path.join(self.folder, chains.FOLDER)) as scratch:
-            hashed, definitions = store.runtime.call(baseline.hash_all, start["snapshot"], None, scratch)
+            hashed, definitions = store.runtime.call(extend.hash_all, start["snapshot"], None, scratch)
             compared = 1 if start.get("search") == "none" else 2
             if not is_ours and definitions.split()[:compared] != seen.definitions.split()[:compared]:
                 return None

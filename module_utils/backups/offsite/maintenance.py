@@ -14,10 +14,11 @@ from urllib.parse import urlsplit
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import SentCopy
 from ...errors import StatedbError
-from ...host import programs, restic
+from ...host import programs
+from ...host.restic_errors import Denied, Missing
 from ...next_step import advice, step
 from ...text import counted
-from . import keys, retention
+from . import repository, upkeep
 
 _UPLOAD_PATIENCE = 180
 _TRIAL = ".statedb-trial"
@@ -38,13 +39,13 @@ class _Owner(NamedTuple):
 def run(there: Place, keep: int, *, dry_run: bool) -> Expired:
     try:
         present = there.as_its_owner().copies()
-    except restic.Missing as error:
+    except Missing as error:
         first = step("If the host has never sent a copy, run {backup}.")
-        raise restic.Missing(error.cause, *error.steps, first) from None
-    going, lines = retention.expired(present, keep, time.time()), []
+        raise Missing(error.cause, *error.steps, first) from None
+    going, lines = upkeep.expired(present, keep, time.time()), []
     if not dry_run:
         _require_the_same_owner(there)
-        retention.remove(there, going, _UPLOAD_PATIENCE)
+        upkeep.remove(there, going, _UPLOAD_PATIENCE)
         lines = _retire_old_keys(there, present)
     line = f"{'would remove' if dry_run else 'removed'} {counted(len(going), 'snapshots')} from {there}"
     summary = [f"{line}; {len(present) - len(going):,} stay", *lines]
@@ -53,15 +54,15 @@ def run(there: Place, keep: int, *, dry_run: bool) -> Expired:
 
 def _retire_old_keys(there: Place, present: Sequence[SentCopy]) -> list[str]:
     """A key stays while jobs may still send with it."""
-    old = [] if keys.is_behind(there) else keys.replaced(keys.listed(there))
+    old = [] if repository.is_behind(there) else repository.keys_of(there)[:-1]
     if not old:
         return []
-    if keys.senders_without_it(there, present):
+    if repository.senders_behind(there, present):
         remedy = advice("Run {watchdogs}, and run this again after the next hourly copy.")
         return [
             f"WARNING: the old password still opens {there}, because the host's last copy was sent with it. {remedy}"
         ]
-    left = keys.remove(there, old)
+    left = repository.remove_keys(there, old)
     return [f"WARNING: {left}" if left else f"removed the old key of {there}"]
 
 
@@ -74,7 +75,7 @@ def _require_the_same_owner(there: Place) -> None:
     else:
         return
     if old.user != new.user and not (old.lets_the_group_read and old.group == new.group):
-        raise restic.Denied(
+        raise Denied(
             f"The files of {there} belong to the user {old.user}, who could not read those that this login would "
             "write. Nothing was removed.",
             step("In {offsite_maintenance}, log in as that user, or name a second server of theirs that may delete."),
@@ -107,6 +108,6 @@ def _owners_over_sftp(there: Place) -> tuple[_Owner, _Owner]:
         raise StatedbError(
             f"sftp could not tell who owns the files of {there}, so nothing was removed. Check that this login may "
             f"write there. It said: {' '.join(done.errors.split())[-200:]}",
-            code=restic.Denied.code,
+            code=Denied.code,
         )
     return found["config"], found[_TRIAL]

@@ -1,4 +1,4 @@
-"""Says by its name whether a path belongs into a copy. A name is a path within the home."""
+"""Says by its name whether a path belongs into a copy, and words what does not. A name is a path within the home."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from ...catalog.offsite.formats import USER_HOME
+from ...catalog.offsite.formats import USER_HOME, PackingList
 from ...hermes import homes
 from ...host import disk, mounts
 from ...sqlitefile.pages import SIDECARS
+from ...text import first_of, printable
+
+_LINKS_NAMED, _MOST_WARNINGS = 10, 50
 
 
 class Reason(NamedTuple):
@@ -114,6 +117,25 @@ def is_excluded_outside(path: str, excluded: Sequence[str]) -> bool:
 def is_in_excluded(store: str, excluded: Sequence[str]) -> bool:
     """Only a folder can take a store with it. A pattern such as *.db is surely not meant to."""
     return any(is_excluded(str(each), excluded) for each in list(PurePath(store).parents)[:-1])
+
+
+def left_out(contents: PackingList) -> list[str]:
+    """Returns what a user might miss. An entry stays the same for as long as it holds, so it can be told once."""
+    by_folder: dict[str, list[str]] = {}
+    for name in contents["links_out"]:
+        own = in_its_profile(name)
+        by_folder.setdefault(name.removesuffix(own) + own.partition("/")[0], []).append(name)
+    entries = list(contents.get("left_out", []))
+    for folder, names in by_folder.items():
+        if len(names) > _LINKS_NAMED:
+            entries.append(f"{folder}: what its many links lead to outside the home")
+        else:
+            entries += [f"{name}: what this link leads to outside the home" for name in names]
+    return sorted(set(map(printable, entries)))
+
+
+def as_warnings(entries: Sequence[str]) -> list[str]:
+    return [f"WARNING: not in the copy: {each}" for each in first_of(entries, _MOST_WARNINGS)]
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -14,7 +14,6 @@ from ...catalog.offsite.formats import USER_HOME
 from ...hermes import homes, memory_provider
 from ...hermes.store import Store
 from ...host import files, hard_links, mounts
-from ...host.containers import Container
 from ...quantities import size_text
 from ...sqlitefile.pages import SIDECARS
 from . import rules
@@ -52,14 +51,13 @@ def of(
     home: Store, stores: Mapping[str, Store], known: Collection[str], excluded: Sequence[str], ours: Collection[str]
 ) -> Selection:
     """`stores` and the `known` databases are by their names. `ours` are the folders that hold what is sent."""
-    container = home.installation.container if home.installation else None
-    chooser = _Chooser(home.folder, stores, Walker(home.folder, stores, known, excluded, ours), excluded, container)
+    chooser = _Chooser(home, stores, Walker(home.folder, stores, known, excluded, ours), excluded)
     with home.account.acting():
         profiles = [os.path.relpath(each, home.folder) for each in homes.profiles(home.folder).values()]
     wanted = (each for each in profiles if not rules.is_in_excluded(f"{each}/{homes.STORE}", excluded))
     declared = {each: memory_provider.paths_of(home, os.path.normpath(f"{home.folder}/{each}")) for each in wanted}
     with home.account.acting():
-        return chooser.run(declared, user_home_of(home))
+        return chooser.run(declared)
 
 
 def user_home_of(home: Store) -> str:
@@ -68,22 +66,15 @@ def user_home_of(home: Store) -> str:
 
 
 class _Chooser:
-    def __init__(
-        self,
-        home: str,
-        stores: Mapping[str, Store],
-        walker: Walker,
-        excluded: Sequence[str],
-        container: Container | None,
-    ) -> None:
-        self._home, self._stores, self._walker = home, stores, walker
-        self._excluded, self._container = excluded, container
-        self._found, self._room = Selection(), LIMIT
-        self._places = {"": home}  # the folders and files that are in the copy, by their names there
+    def __init__(self, home: Store, stores: Mapping[str, Store], walker: Walker, excluded: Sequence[str]) -> None:
+        self._home, self._stores, self._walker, self._excluded = home.folder, stores, walker, excluded
+        self._container = home.installation.container if home.installation else None
+        self._user_home, self._found, self._room = user_home_of(home), Selection(), LIMIT
+        self._places = {"": home.folder}  # the folders and files that are in the copy, by their names there
         self._links: dict[str, str] = {}  # those that are still to be looked at
         self._dropped: dict[str, rules.Reason] = {}
 
-    def run(self, declared: Mapping[str, list[str] | None], user_home: str) -> Selection:
+    def run(self, declared: Mapping[str, list[str] | None]) -> Selection:
         found, top = self._found, _literal(self._home)
         found.skipped = [f"{top}/{profile}{each}" for profile in ("", "profiles/*/") for each in rules.VOLATILE]
         found.skipped += [f"{top}/{profile}{homes.STORE}" for profile in ("", "profiles/*/")]
@@ -93,9 +84,9 @@ class _Chooser:
             found.skipped += [f"{top}/{_literal(name + suffix)}" for suffix in ("", *SIDECARS)]
         self._add(tree)
 
-        parts = [part for profile, paths in declared.items() for part in self._provided(profile, paths, user_home)]
+        parts = [part for profile, paths in declared.items() for part in self._provided(profile, paths)]
         # What is taken can have links of its own.
-        while parts := parts + self._behind_own_links(user_home):
+        while parts := parts + self._behind_own_links():
             self._take(list(dict.fromkeys(parts)))
             parts = []
         for name, path in self._links.items():
@@ -113,36 +104,34 @@ class _Chooser:
     def _leave_out(self, name: str, why: str) -> None:
         self._found.left_out.append(f"{rules.shown(name)}: {why}")
 
-    def _provided(self, profile: str, paths: list[str] | None, user_home: str) -> list[_Piece]:
+    def _provided(self, profile: str, paths: list[str] | None) -> list[_Piece]:
         if paths is None:
-            name = os.path.normpath(f"{profile}/config.yaml")
-            self._leave_out(
-                f"the memory provider of {name}", "Hermes could not be asked for its files outside the home"
-            )
+            provider = f"the memory provider of {os.path.normpath(f'{profile}/config.yaml')}"
+            self._leave_out(provider, "Hermes could not be asked for its files outside the home")
         parts = []
         for each in paths or ():
             below = each.removeprefix("~/")
             # In Hermes' image, the home is also the user's home.
-            path = os.path.normpath(os.path.join(self._home if self._container else user_home, below))
+            path = os.path.normpath(os.path.join(self._home if self._container else self._user_home, below))
             real, is_inside = os.path.realpath(path), mounts.is_within(path, self._home)
             if self._container and not (is_inside and os.path.exists(path)):
                 self._leave_out(each, "the memory provider may have files there, inside Hermes' container")
             elif is_inside or not files.may_exist(path) or self._is_excluded(path, real):
                 pass
-            elif not mounts.is_within(path, user_home):
+            elif not mounts.is_within(path, self._user_home):
                 self._leave_out(each, "the memory provider keeps it outside the user's home")
             else:
-                name = f"{USER_HOME}/{os.path.relpath(path, user_home)}"
-                parts += self._parts_of(_Piece(name, real, False), user_home)
+                name = f"{USER_HOME}/{os.path.relpath(path, self._user_home)}"
+                parts += self._parts_of(_Piece(name, real, False))
         return parts
 
-    def _behind_own_links(self, user_home: str) -> list[_Piece]:
+    def _behind_own_links(self) -> list[_Piece]:
         parts = []
         while own := [name for name in self._links if rules.is_hermes_own(name) and not self._container]:
             for name in own:
                 path = self._links.pop(name)
                 if self._leads_out(name, path):
-                    parts += self._parts_of(_Piece(name, os.path.realpath(path), True), user_home)
+                    parts += self._parts_of(_Piece(name, os.path.realpath(path), True))
         return parts
 
     def _leads_out(self, name: str, path: str) -> bool:
@@ -189,10 +178,10 @@ class _Chooser:
     def _is_excluded(self, *paths: str) -> bool:
         return any(rules.is_excluded_outside(each, self._excluded) for each in paths)
 
-    def _parts_of(self, part: _Piece, user_home: str) -> list[_Piece]:
+    def _parts_of(self, part: _Piece) -> list[_Piece]:
         """A profile is taken piece by piece, so that a large workspace does not cost it its settings."""
         name, path, _ = part
-        if mounts.is_within(self._home, path) or mounts.is_within(user_home, path):
+        if mounts.is_within(self._home, path) or mounts.is_within(self._user_home, path):
             self._leave_out(name, f"it leads to {path}, which holds a whole home")
             return []
         try:
@@ -210,7 +199,7 @@ class _Chooser:
         for each in (_Piece(f"{name}/{each}", f"{path}/{each}", False) for each in names):
             is_profile = rules.is_profile(each.name) and not os.path.islink(each.path)
             if is_profile and not rules.is_excluded(each.name, self._excluded):
-                parts += self._parts_of(each, user_home)
+                parts += self._parts_of(each)
             else:
                 parts.append(each)
         return parts

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import TypedDict
 
 from ... import dates, progress
-from ...catalog.offsite import laid_out, place, tags
-from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, SENT, STORES, PackingList, Sent
+from ...catalog.offsite import fetch, formats, place, series, tags
+from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, STORES, OwnSeries, PackingList, Sent
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import DATABASES, FILES
+from ...catalog.offsite.tags import DATABASES, FILES, SentBy, SentCopy
+from ...catalog.snapshots import manifests
 from ...errors import Busy, StatedbError, explain
+from ...hermes import homes
 from ...hermes.store import Store
 from ...hermes.tables import MESSAGES
 from ...host import disk, files, locks, mounts, records
 from ...host.records import BadRecord, TooNew
 from ...host.restic import ResticSettings
+from ...host.restic_settings import REPOSITORY
 from ...next_step import advice, name_of, step
 from ...quantities import size_text
 from ...text import counted, first_of, printable
-from . import omissions, other_databases, outside, rules, selection, stores
-from .other_databases import DAMAGED
-from .sender import Sender
+from . import outside, rules, selection, staging
 
-_NAMES_SHOWN = 5
+_NAMES_SHOWN, _OMISSIONS_SHOWN = 5, 12
 
 
 class Uploaded(TypedDict):
@@ -66,14 +69,16 @@ def send(
     require_apart(home.offsite, home.folder)
     there = there or place.of(home)
     with _locked(home, there, patience):
-        return _Upload(home, Sender(there, home, its_stores, every)).run(its_stores, excluded, every)
+        return _Upload(home, there, its_stores, excluded, every).run()
 
 
 class _Upload:
-    def __init__(self, home: Store, sender: Sender) -> None:
-        self._home, self._folder, self._sender, self._place = home, place.folder_of(home), sender, sender.there
+    def __init__(self, home: Store, there: Place, stores: Mapping[str, Store], excluded: Sequence[str], every: int):
+        self._home, self._folder, self._place, self._every = home, place.folder_of(home), there, every
+        self._excluded = rules.as_patterns(excluded, home.folder, home.account.home)
+        self._stores = {key: each for key, each in stores.items() if not rules.is_in_excluded(key, self._excluded)}
         self._top, self._name = os.path.join(self._folder, DATABASES), place.short_path(home.folder, home.account)
-        self._added, self._waiting, self._failures = 0, list[str](), list[str]()
+        self._added, self._waiting, self._failures, self._warnings = 0, list[str](), list[str](), list[str]()
         self._contents: PackingList = {"format": FORMAT, "stores": {}, "databases": {}, "problems": [], "links_out": []}
         with home.account.acting():
             try:
@@ -83,26 +88,29 @@ class _Upload:
             except BadRecord:
                 pass  # it only describes files that can be made again
 
-    def run(self, its_stores: Mapping[str, Store], excluded: Sequence[str], every: int) -> Uploaded:
-        sent, now = place.last_sent(self._home, self._place), time.time()
+    def run(self) -> Uploaded:
+        sent, now, every = place.last_sent(self._home, self._place), time.time(), self._every
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
-        excluded = rules.as_patterns(excluded, self._home.folder, self._home.account.home)
-        its_stores = {key: each for key, each in its_stores.items() if not rules.is_in_excluded(key, excluded)}
         # A store that is no longer watched has to go as a plain database from now on.
-        has_all = self._contents["stores"].keys() <= its_stores.keys()
+        has_all = self._contents["stores"].keys() <= self._stores.keys()
         if sent and every and has_all and sent["files_at"] // every == now // every:
             files_id, files_at = sent["files"], sent["files_at"]
-            self._stage_stores(its_stores, verify=False)
+            self._stage_stores(verify=False)
         else:
-            self._stage_stores(its_stores, verify=True)
-            files_id, files_at, sent = self._send_files(its_stores, excluded), now, None
+            self._stage_stores(verify=True)
+            files_id, files_at, sent = self._send_files(), now, None
         self._save()
         # Where Hermes is idle only `until` moves on, which is not worth a snapshot every few minutes.
         state = {key: (each["folder"], each["last"]) for key, each in self._contents["stores"].items()}
         digest = hashlib.sha256(files.json_bytes(state)).hexdigest()
         if sent and sent["digest"] == digest:
             return self._result(None)
-        snapshot, at = self._send_databases(files_id)
+        its_tags = [f"{FILES}={files_id}", *tags.of_contents(self._contents)]
+        if self._waiting or self._failures or self._contents["problems"]:
+            its_tags.append("incomplete")
+        snapshot, at, unread = self._upload(DATABASES, self._top, its_tags)
+        if unread or not snapshot:
+            raise StatedbError(f"restic could not read all of {self._top}. Check this host's disk.", code="io_error")
         record: Sent = {
             "format": FORMAT,
             "repository": str(self._place),
@@ -114,26 +122,26 @@ class _Upload:
             "waiting": self._waiting,
             "waiting_since": waiting_since,
         }
-        place.save_record(self._home, SENT, record)
+        place.save_record(self._home, formats.SENT, record)
         return self._result(snapshot)
 
-    def _stage_stores(self, its_stores: Mapping[str, Store], *, verify: bool) -> None:
+    def _stage_stores(self, *, verify: bool) -> None:
         """One store's trouble must not keep the others on the host."""
         before, self._contents["stores"] = self._contents["stores"], {}
-        for key, store in its_stores.items():
+        for key, store in self._stores.items():
             staged = before.get(key)
             try:
-                staged = stores.stage(store, os.path.join(self._top, STORES), staged, verify=verify)
+                staged = staging.stage_store(store, os.path.join(self._top, STORES), staged, verify=verify)
             except (StatedbError, OSError) as error:
                 self._failures.append(f"The newest rows of {key} could not be sent. {explain(error)}")
             with store.account.acting():
-                if staged and laid_out.is_there(os.path.join(self._top, STORES, staged["folder"]), staged):
+                if staged and fetch.is_laid_out(os.path.join(self._top, STORES, staged["folder"]), staged):
                     self._contents["stores"][key] = {**staged, "size": disk.database_size(store.path)}
                 elif files.size(store.path):
                     self._waiting.append(key)
         self._save()
 
-    def _send_files(self, its_stores: Mapping[str, Store], excluded: Sequence[str]) -> str:
+    def _send_files(self) -> str:
         home, contents = self._home, self._contents
         listing = os.path.join(self._folder, "excluded")
         ours = [
@@ -141,13 +149,10 @@ class _Upload:
         ]
         # A file that Hermes removes while restic is at work counts as unread, so there is a second try.
         for _ in range(2):
-            chosen = selection.of(home, its_stores, contents["databases"], excluded, ours)
+            chosen = selection.of(home, self._stores, contents["databases"], self._excluded, ours)
             with home.account.acting():
                 files.write(listing, os.fsencode("".join(f"{each}\n" for each in chosen.skipped)))
-            progress.report("sending the files")
-            its_tags = tags.of_snapshot(FILES, self._name, time.time())
-            snapshot, added, unread = self._sender.upload(home.folder, its_tags, f"--exclude-file={listing}")
-            self._added += added
+            snapshot, _, unread = self._upload(FILES, home.folder, [], f"--exclude-file={listing}")
             if not unread:
                 break
         self._stage_the_rest(chosen)
@@ -158,31 +163,16 @@ class _Upload:
         return snapshot
 
     def _stage_the_rest(self, chosen: selection.Selection) -> None:
-        contents, top = self._contents, os.path.join(self._top, OUTSIDE)
-        with self._home.account.acting():
-            left_out, contents["problems"] = outside.stage(chosen.outside, top)
+        home, contents, top = self._home, self._contents, os.path.join(self._top, OUTSIDE)
+        with home.account.acting():
+            left_out, problems = outside.stage(chosen.outside, top)
             staged = {name for name in chosen.followed if files.exists(os.path.join(top, name))}
-        contents["left_out"], contents["omitted"] = chosen.left_out + left_out, chosen.omitted
+        others = staging.stage_others(home, os.path.join(self._top, OTHERS), contents["databases"], chosen.databases)
+        contents["databases"], contents["problems"] = others["staged"], problems + others["problems"]
+        contents["left_out"], contents["omitted"] = chosen.left_out + left_out + others["left_out"], chosen.omitted
         contents["links_out"], contents["relinked"] = chosen.links_out, chosen.relinked
-        self._stage_databases(chosen.databases)
         staged.update(contents["databases"])
         contents["followed"] = {name: path for name, path in chosen.followed.items() if name in staged}
-
-    def _stage_databases(self, paths: Mapping[str, str]) -> None:
-        home, before, top = self._home, self._contents["databases"], os.path.join(self._top, OTHERS)
-        with home.account.acting():
-            kept = {name: before[name] for name in paths if name in before and _is_there(top, before[name]["sha256"])}
-            same = {name for name in kept if kept[name]["stamp"] == other_databases.stamp(paths[name])}
-        changed = {name: path for name, path in paths.items() if name not in same}
-        self._contents["databases"] = kept
-        if not changed:
-            return
-        progress.report("copying the other databases")
-        with home.scratch(home.work_dir or self._folder) as scratch:
-            copied = home.runtime.call(other_databases.copy_all, changed, list(kept), top, scratch)
-        kept.update(copied["staged"])
-        self._contents["problems"] += copied["problems"]
-        self._contents["left_out"] += copied["left_out"]
 
     def _save(self) -> None:
         """Writes the list of contents, and then removes what is not on it."""
@@ -198,18 +188,61 @@ class _Upload:
                 for name in set(files.names_in(os.path.join(self._top, kind))) - listed[kind]:
                     remove(os.path.join(self._top, kind, name))
 
-    def _send_databases(self, files_id: str) -> tuple[str, float]:
-        progress.report("sending the databases")
-        at = time.time()
-        its_tags = [*tags.of_snapshot(DATABASES, self._name, at), f"{FILES}={files_id}"]
-        its_tags += tags.of_contents(self._contents)
-        if self._waiting or self._failures or self._contents["problems"]:
-            its_tags.append("incomplete")
-        snapshot, added, unread = self._sender.upload(self._top, its_tags)
-        if unread or not snapshot:
-            raise StatedbError(f"restic could not read all of {self._top}. Check this host's disk.", code="io_error")
+    def _upload(self, kind: str, folder: str, more_tags: Sequence[str], *options: str) -> tuple[str, float, list[str]]:
+        """Returns the snapshot's id and time, and what could not be read. It goes to the home's own series."""
+        assert self._home.offsite
+        progress.report(f"sending the {kind}")
+        at, record = time.time(), self._series
+        # Before the upload, so that a copy of ours is known as ours even if we are killed.
+        record["until"] = max(record["until"], round(at, 6))  # as its tag has it
+        place.save_record(self._home, formats.SERIES, record)
+        machine = record["machine"], series.this_boot(), os.uname().nodename
+        job = series.digest(self._place.settings.password) if self._home.offsite.opens == REPOSITORY else ""
+        source = SentBy(record["id"], record["continues"], *machine, self._identity, job, self._every)
+        its_tags = [*tags.of_snapshot(kind, self._name, at), *more_tags, *tags.of_source(source)]
+        snapshot, added, unread = self._place.upload(folder, its_tags, *options)
         self._added += added
-        return snapshot, at
+        return snapshot, at, unread
+
+    @cached_property
+    def _series(self) -> OwnSeries:
+        there, present = self._place, self._place.copies()
+        self._trim_cache(present)
+        copies = place.usable(present, self._name)
+        record = place.read_record(self._home, formats.SERIES, OwnSeries, there.settings)
+        continues = dict(place.own_limits(self._home, there, copies))
+        if record and record["machine"] == series.this_machine():
+            is_shared = any(each.source.series == record["id"] and each.at > record["until"] for each in copies)
+            if not is_shared:
+                del continues[record["id"]]
+                return {**record, "continues": continues}
+        for head in series.heads(copies) if not continues and self._identity else ():
+            if (head.source.machine, head.source.store) == (series.this_machine(), self._identity):
+                continues = series.limits_after(head)  # the same store, which has only lost our records
+        others = [each for each in series.heads(copies) if not series.within([each], continues)]
+        new = f"s{os.urandom(3).hex()}"  # with a letter, so that YAML reads no number
+        if others:
+            self._warnings.append(
+                f"{there} also has copies from another home of this name: {'; '.join(map(series.describe, others))}. "
+                f"This home's are kept apart, as the series {new}, and a rebuild will ask which is meant. If those are "
+                "from another host, give it another name or another repository: each can read the other's copies."
+            )
+        machine = series.this_machine()
+        return OwnSeries(format=FORMAT, repository=str(there), id=new, machine=machine, until=0, continues=continues)
+
+    @cached_property
+    def _identity(self) -> str:
+        good = manifests.good_of(self._stores[homes.STORE]) if homes.STORE in self._stores else []
+        first = good[-1].get("first_message") if good else None
+        return series.digest(first["id"], first["at"]) if first else ""
+
+    def _trim_cache(self, present: Sequence[SentCopy]) -> None:
+        """Before 0.17.1, restic never drops a removed snapshot from its cache."""
+        ids = {each.id for each in present}
+        with self._home.account.acting():
+            for path in glob.glob(f"{glob.escape(place.cache_of(self._home))}/*/snapshots/*/*"):
+                if os.path.basename(path) not in ids:
+                    files.remove(path)
 
     def _untils(self) -> dict[str, float]:
         return {key: each["until"] for key, each in self._contents["stores"].items()}
@@ -222,12 +255,13 @@ class _Upload:
         for key, each in contents["stores"].items():
             messages = counted(each["counts"].get(MESSAGES, 0), "messages")
             lines.append(f"{key}: {messages}, as of {dates.text_of(each['until'])}")
-        if others := [rules.shown(name) for name in contents["databases"] if not name.endswith(DAMAGED)]:
+        if others := [rules.shown(name) for name in contents["databases"] if not name.endswith(staging.DAMAGED)]:
             lines.append(f"other databases: {', '.join(first_of(others, _NAMES_SHOWN))}")
         if followed := [rules.shown(name) for name in contents.get("followed", ())]:
             lines.append(printable(f"from outside the home: {', '.join(first_of(followed, _NAMES_SHOWN))}"))
-        left_out = omissions.left_out(contents)
-        lines += [*omissions.on_purpose(contents), *omissions.warnings(left_out)]
+        for kind, names in sorted(contents.get("omitted", {}).items()):
+            lines.append(printable(f"left out ({kind}): {', '.join(first_of(names, _OMISSIONS_SHOWN))}"))
+        left_out = rules.left_out(contents)
         return {
             "changed": bool(snapshot),
             "repository": str(self._place),
@@ -236,14 +270,10 @@ class _Upload:
             "stores": self._untils(),
             "waiting": self._waiting,
             "problems": [*self._failures, *contents["problems"]],
-            "warnings": self._sender.warnings,
+            "warnings": self._warnings,
             "left_out": left_out,
-            "summary": lines,
+            "summary": lines + rules.as_warnings(left_out),
         }
-
-
-def _is_there(top: str, checksum: str) -> bool:
-    return files.exists(os.path.join(top, checksum)) and files.sha256(os.path.join(top, checksum)) == checksum
 
 
 @contextmanager

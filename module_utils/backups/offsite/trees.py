@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import csv
+import fnmatch
+import glob
 import os
 import stat
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...errors import Unreadable
 from ...hermes import databases, homes
-from ...host import mounts
-from ...sqlitefile.pages import SIDECARS
-from . import installed, rules
+from ...host import files, mounts
+from ...sqlitefile.pages import SIDECARS, open_regular
+from . import rules
 from .rules import Reason
+
+_VENV_CFG = "pyvenv.cfg"
+_OF_A_VENV = (
+    *(_VENV_CFG, "lib/python[0-9]*", "lib/pypy[0-9]*", "lib64/python[0-9]*", "include/python[0-9]*", "include/site"),
+    *("bin/python", "bin/python[0-9]", "bin/python[0-9].*[0-9t]", "bin/pip", "bin/pip[0-9]*", "bin/pydoc.bat"),
+    *("bin/[aA]ctivate", "bin/[aA]ctivate.*", "bin/activate_this.py", "bin/deactivate.bat"),
+)
+_TOP_OF_A_VENV = {_VENV_CFG, "bin", "lib", "lib64", "include", "share", "etc", ".gitignore", ".lock", "CACHEDIR.TAG"}
+_FACTS = "facts.json"
+_INSTALLERS_WORK = (_FACTS, ".*lock", ".staging*", "fetch-" + "[0-9a-f]" * 12 + "*")
 
 
 class Amount(NamedTuple):
@@ -88,13 +103,13 @@ class Walker:
 
     def _enter(self, name: str, path: str, tree: Walked) -> list[tuple[str, str]]:
         names = sorted(os.listdir(path))
-        if name and installed.is_only_a_venv(path, names):
+        if name and _is_only_a_venv(path, names):
             tree.dropped[name] = rules.PROGRAM
             return []
-        if installed.VENV_MARK in names:
-            self._programs.update(installed.of_a_venv(path))
+        if _VENV_CFG in names:
+            self._programs.update(_of_a_venv(path))
         if rules.in_its_profile(name) == "tools":
-            self._programs.update(installed.of_hermes_tools(path, names))
+            self._programs.update(_of_hermes_tools(path, names))
         tree.plain[name] = path
         return [(os.path.join(name, each), os.path.join(path, each)) for each in names]
 
@@ -105,3 +120,37 @@ class Walker:
         if is_at_rest and not os.path.exists(path + "-shm"):
             return False
         return databases.is_database(path, own, name in self._known)
+
+
+def _is_only_a_venv(folder: str, names: Sequence[str]) -> bool:
+    """Under another name it may be a project, with files of its own in bin/ or lib/."""
+    return os.path.basename(folder) in ("venv", ".venv") and _VENV_CFG in names and set(names) <= _TOP_OF_A_VENV
+
+
+def _of_a_venv(folder: str) -> Iterator[str]:
+    """Yields the paths of the interpreter, the packages, and the scripts and data that each package has recorded."""
+    top = glob.escape(folder)
+    for pattern in _OF_A_VENV:
+        yield from glob.glob(f"{top}/{pattern}")
+    for record in glob.glob(f"{top}/lib*/py*/site-packages/*.dist-info/RECORD"):
+        packages = os.path.dirname(os.path.dirname(record))
+        # Without the record, the package's scripts are kept.
+        with suppress(OSError, Unreadable, csv.Error), open(open_regular(record), errors="surrogateescape") as file:
+            for row in csv.reader(line for line in file if line.startswith("../")):
+                yield os.path.normpath(os.path.join(packages, row[0]))
+
+
+def _of_hermes_tools(folder: str, names: Sequence[str]) -> list[str]:
+    """Returns what Hermes' installer keeps in tools/. A new host has its own, which a rebuild must not replace."""
+    packages = files.read_json(os.path.join(folder, _FACTS)).get("packages")
+    listed = packages.items() if isinstance(packages, dict) else ()
+    entries = {name: str(each["entry"]) for name, each in listed if isinstance(each, dict) and "entry" in each}
+    # Earlier versions stay after an update, under names like python-3.14.0-linux-x64.
+    patterns = [*map(glob.escape, entries.values()), *(f"{glob.escape(name)}-*-linux-*" for name in entries)]
+    if not entries and _FACTS in names and fnmatch.filter(names, "python-*-linux-*"):
+        patterns = ["*-*-linux-*"]
+    if not patterns:
+        return []
+    return [
+        os.path.join(folder, name) for each in (*patterns, *_INSTALLERS_WORK) for name in fnmatch.filter(names, each)
+    ]

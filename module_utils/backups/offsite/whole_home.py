@@ -22,7 +22,7 @@ from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import QUARANTINED
 from ...sqlitefile.pages import SIDECARS
-from . import omissions, outside, rules
+from . import outside, rules
 
 HOME = "home"
 
@@ -39,14 +39,6 @@ class BuiltStore(TypedDict):
     moment: float
     counts: dict[str, int]
     notes: list[str]
-
-
-class BuiltHome(TypedDict):
-    stores: dict[str, BuiltStore]
-    databases: list[str]
-    problems: list[str]  # what the host could not put into the copy
-    left_out: list[str]
-    followed: dict[str, str]  # the links that have become files or folders, with where they led
 
 
 def choose(copies: Sequence[SentCopy], until: float) -> Chosen | None:
@@ -67,7 +59,7 @@ def require_hermes(home: Store) -> None:
         )
 
 
-def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> BuiltHome:
+def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> tuple[PackingList, dict[str, BuiltStore]]:
     """Leaves the home in the folder HOME of `scratch`. `home` gives the user and the interpreter."""
     require_hermes(home)
     top = os.path.join(scratch, HOME)
@@ -86,20 +78,13 @@ def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> BuiltHome:
     with home.account.acting():
         contents = fetch.contents_in(os.path.join(scratch, chosen.copy.id))
         lay_out(contents, os.path.join(scratch, chosen.copy.id), scratch, home.folder)
-    followed = {name: path for name, path in contents.get("followed", {}).items() if not rules.is_in_user_home(name)}
-    built: BuiltHome = {
-        "stores": {},
-        "databases": list(contents["databases"]),
-        "problems": contents["problems"],
-        "left_out": omissions.left_out(contents),
-        "followed": followed,
-    }
+    built = {}
     for key, offer in chosen.stores.items():
         folder = os.path.join(scratch, offer.copy.id)
         with home.account.acting():
             staged = fetch.contents_in(folder)["stores"][key]
-        built["stores"][key] = home.runtime.call(build_store, scratch, folder, staged, chosen.until, key)
-    return built
+        built[key] = home.runtime.call(build_store, scratch, folder, staged, chosen.until, key)
+    return contents, built
 
 
 def lay_out(contents: PackingList, folder: str, scratch: str, home: str) -> None:
@@ -110,7 +95,7 @@ def lay_out(contents: PackingList, folder: str, scratch: str, home: str) -> None
         outside.relink(top, name, target, home)
     for name, each in contents["databases"].items():
         source = os.path.join(folder, OTHERS, each["sha256"])
-        if not files.exists(source) or files.sha256(source) != each["sha256"]:
+        if not fetch.holds(os.path.join(folder, OTHERS), each):
             raise fetch.spoiled(f"its {name} does not match its checksum")
         disk.require(scratch, files.size(source), f"the database {rules.shown(name)}")
         files.copy(source, draft)  # two databases can be alike

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
+import hashlib
 import os
+import shutil
 import sqlite3
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
@@ -27,7 +31,6 @@ from ...sqlitefile.database import Database
 from ...sqlitefile.pages import SIDECARS, PageFile
 from ...writer import lean
 from ...writer.blueprint import Unbuildable, unbuildable_families
-from . import packing
 
 
 class Image:
@@ -45,9 +48,8 @@ class Image:
         self._history = history
         self.landmarks: Look | None = None
         self._is_whole = not self._unread and self._fold()
-        self._wants_packing = self._needed_later = False
+        self._wants_packing = self._needed_later = self._lean_is_packed = False
         self._lean_counts: dict[str, int] | None = None
-        self._lean_is_packed = False
         self._obstacle: Unbuildable | None = None
 
     @cached_property
@@ -95,7 +97,7 @@ class Image:
             return self._packed, "kept"
         # The conversations are sound, so a damaged index must not prevent their backup.
         files.remove(self._packed)
-        packing.pack(self._rebuilt or self.lean_database(), self._packed)
+        pack(self._rebuilt or self.lean_database(), self._packed)
         return self._packed, "rebuilt" if self._rebuilt else "none"
 
     def lean_database(self) -> str:
@@ -104,10 +106,8 @@ class Image:
         ):
             cause, steps = f"The data of {self.path} cannot be copied apart from its search.", [step("Run {recover}.")]
             if self._obstacle:
-                cause, steps = (
-                    f"{cause} {self._obstacle.cause} Full snapshots are not affected.",
-                    [*self._obstacle.steps],
-                )
+                cause += f" {self._obstacle.cause} Full snapshots are not affected."
+                steps = list(self._obstacle.steps)
             raise StatedbError(cause, *steps, code="cannot_build")
         if not self.checked["counts"].items() <= (self._lean_counts or {}).items():
             raise StatedbError(
@@ -118,13 +118,13 @@ class Image:
     def pack_lean(self) -> str:
         if not self._lean_is_packed:
             disk.require(self._scratch, disk.file_size(self._lean), "a lean snapshot")
-            packing.pack(self._lean, self._lean + ".gz")
+            pack(self._lean, self._lean + ".gz")
             self._lean_is_packed = True
         return self._lean + ".gz"
 
     def _pack_meanwhile(self) -> None:
         if self._wants_packing:
-            packing.pack(self._copy, self._packed)
+            pack(self._copy, self._packed)
         elif self._lean_only and self._is_whole and self._build_lean(self._copy):
             self.pack_lean()
 
@@ -170,6 +170,20 @@ class Image:
 
     def _require(self, copies: int, purpose: str) -> None:
         disk.require(self._scratch, copies * self._size, purpose)
+
+
+def pack(source: str, target: str) -> None:
+    with open(source, "rb") as plain, files.create(target) as file, gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
+        shutil.copyfileobj(plain, packed, files.CHUNK)
+    digest = hashlib.sha256()
+    with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.open(target) as unpacked:
+        while chunk := unpacked.read(files.CHUNK):
+            digest.update(chunk)
+    if digest.hexdigest() != files.sha256(source):
+        raise StatedbError(
+            "The snapshot does not read back as it was written, and was not kept. Check this host's disk and memory.",
+            code="bad_write",
+        )
 
 
 def _without_orphans(found: list[Finding]) -> list[Finding]:

@@ -26,10 +26,8 @@ class Policy(NamedTuple):
 
 def rotate(folder: str, store: str | None, policy: Policy, needed: Container[str] = ()) -> list[str]:
     """Delete the expired snapshots, except those that are `needed`, and return their paths."""
-    removed = []
-    for manifest in expired(manifests.read_all(folder, store), policy, needed):
-        if remove(manifest):
-            removed.append(manifest["snapshot"])
+    going = expired(manifests.read_all(folder, store), policy, needed)
+    removed = [each["snapshot"] for each in going if remove(each)]
     _sweep(folder)
     return removed
 

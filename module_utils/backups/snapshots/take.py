@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from datetime import datetime
 
 from ... import findings
 from ...catalog.past import history as past
@@ -12,16 +13,18 @@ from ...catalog.past.history import History
 from ...catalog.snapshots import labels, manifests
 from ...catalog.snapshots.formats import Manifest, ManifestFields
 from ...catalog.snapshots.manifests import FULL, LEAN
-from ...errors import NoSpace, StatedbError
+from ...errors import Busy, NoSpace, StatedbError
 from ...findings import HEALTHY, RELEASE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN
 from ...health import handles
 from ...hermes.store import Store
-from ...host import disk, files, holders
+from ...host import disk, files, holders, locks
 from ...next_step import advice, step
 from ...quantities import size_text
 from ...text import counted
-from . import packing, retention
+from . import retention
 from .image import Image
+
+_PATIENCE = 60
 
 
 class Unsound(StatedbError):
@@ -134,9 +137,7 @@ class Series:
         manifest = self._describe(packed, state, search)
         self._require_room(manifest)
         namesakes = labels.named(self._present(), self.label) if self.label else []
-        target = (
-            packing.free_name(self.dest, manifest) if self.dry_run else packing.publish(packed, self.dest, manifest)
-        )
+        target = _free_name(self.dest, manifest) if self.dry_run else publish(packed, self.dest, manifest)
         warnings = _doubts(manifest["suspect"]) + [past.advisory(each)["message"] for each in manifest["setbacks"]]
         if namesakes:
             warnings.append(f"{namesakes[-1]['snapshot']} has the same label, which now means the new snapshot")
@@ -209,6 +210,37 @@ class Series:
 
     def _present(self) -> list[Manifest]:
         return manifests.read_all(self.dest, self.image.path)
+
+
+def _free_name(dest: str, manifest: ManifestFields) -> str:
+    """The day's first full snapshot is named for the day; later ones add the time."""
+    name, now = os.path.basename(manifest["store"]), datetime.fromisoformat(manifest["taken_at"])
+    stamps = ["-%Y%m%d", "-%Y%m%d-%H%M%S", "-%Y%m%d-%H%M%S-%f"]
+    if manifest["kind"] != FULL:
+        # Avoid the pattern state.db-*, which another job's rotation would count among its own files.
+        stamps = [f".lean{stamp}" for stamp in stamps[1:]]
+    paths = [os.path.join(dest, f"{name}{now:{stamp}}.gz") for stamp in stamps]
+    return next((path for path in paths if not files.exists(path, follow=False)), paths[-1])
+
+
+def publish(packed: str, dest: str, manifest: ManifestFields) -> str:
+    """Returns the snapshot's path. The manifest comes first, so that a crash cannot leave a snapshot without one."""
+    with files.create(packed + manifests.SUFFIX) as file:
+        file.write(files.json_bytes(manifest))
+    # Two jobs can finish in the same second, and would choose the same name.
+    with locks.on_folder(dest, _PATIENCE) as is_alone:
+        if not is_alone:
+            raise Busy(f"Another run is writing to {dest}. Try again in a minute.", code="other_run")
+        target = _free_name(dest, manifest)
+        if not files.exists(target, follow=False):
+            files.remove(target + manifests.SUFFIX)
+        files.publish(packed + manifests.SUFFIX, target + manifests.SUFFIX)
+        try:
+            files.publish(packed, target)
+        except (StatedbError, OSError):
+            files.remove(target + manifests.SUFFIX)
+            raise
+    return target
 
 
 def _doubts(cause: str | None) -> list[str]:

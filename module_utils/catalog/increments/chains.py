@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from ... import dates
@@ -95,10 +95,10 @@ class Chain:
     def size(self) -> int:
         return sum(disk.file_size(self.path(name)) for name in files.names_in(self.folder))
 
-    def links(self, is_trusted: Callable[[str], bool] = lambda _: False) -> Links:
-        """Finds what is missing or spoiled. A file that `is_trusted` is not read."""
+    def links(self, verified_at: float = 0) -> Links:
+        """Finds what is missing or spoiled. A file that has not changed since `verified_at` is not read."""
         found, reached, at = Links([], [], []), 0, manifests.taken_at(self.manifest) if self.manifest else 0.0
-        problem = self._problem_at_the_start(is_trusted)
+        problem = self._problem_at_the_start(verified_at)
         if problem:
             found.gaps.append(Gap(0, at, at, problem))
         spoiled: dict[int, tuple[ChainFile, str]] = {}
@@ -112,7 +112,7 @@ class Chain:
         for part in parts.in_folder(self.folder):
             if part.first <= reached:
                 continue  # left by a fold that was interrupted
-            problem = None if is_trusted(part.path) else part.problem()
+            problem = None if _is_unchanged_since(verified_at, part.path) else part.problem()
             if problem:
                 spoiled.setdefault(part.first, (part, problem))
                 continue
@@ -127,7 +127,7 @@ class Chain:
 
     def links_as_verified(self) -> Links:
         """Reads no file that the job has checked already."""
-        return self.links(partial(is_unchanged_since, self.head["verified_at"] if self.head else 0))
+        return self.links(self.head["verified_at"] if self.head else 0)
 
     def last_sound(self, whole: list[ChainFile], until: float = float("inf")) -> IncrementHeader | None:
         """Returns the last increment at or before a time that was taken of an undamaged store."""
@@ -146,14 +146,14 @@ class Chain:
         last = self.last_sound(links.whole)
         return last["taken_at"] if last else None
 
-    def _problem_at_the_start(self, is_trusted: Callable[[str], bool]) -> str | None:
+    def _problem_at_the_start(self, verified_at: float) -> str | None:
         manifest = self.manifest
         if self.is_too_new:
             return f"{self.path(HEAD)} was written by a later release of statedb"
         if not manifest or not files.may_exist(self.snapshot):
             return f"the snapshot {self.snapshot} or its manifest is missing"
         is_another = self.head and self.head["snapshot_sha256"] != manifest["sha256"]
-        if is_another or not (is_trusted(self.snapshot) or manifests.is_intact(manifest)):
+        if is_another or not (_is_unchanged_since(verified_at, self.snapshot) or manifests.is_intact(manifest)):
             return f"the snapshot {self.snapshot} does not match its checksum"
         return None
 
@@ -190,8 +190,8 @@ def setbacks(store: Store) -> list[Advisory]:
         return [setback(each) for each in of_store(store) if each.head and each.head["went_back"]]
 
 
-def is_unchanged_since(moment: float, path: str) -> bool:
-    status = files.status_of(path)
+def _is_unchanged_since(moment: float, path: str) -> bool:
+    status = files.status_of(path) if moment else None
     return bool(status and status.st_ctime < moment)
 
 

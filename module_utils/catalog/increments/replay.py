@@ -23,6 +23,8 @@ from .chains import Chain, Gap, Links
 from .formats import IncrementHeader
 from .parts import ChainFile
 
+_Increments = Iterator[tuple[IncrementHeader, Iterator[bytes]]]
+
 
 class BrokenChain(Unreadable):
     """The increments do not lead to the moment that is wanted."""
@@ -70,7 +72,7 @@ def _as_of(chain: Chain, links: Links, number: int, scratch: str) -> Made:
 def onto(path: str, follows: str, whole: list[ChainFile], last: int, name: str = "The chain") -> list[IncrementHeader]:
     """Applies increments up to the number `last` to the unpacked snapshot whose checksum is `follows`."""
     with apply.editing(path) as target:
-        applied, misfit = _apply(follows, target, whole, last)
+        applied, misfit = _apply(follows, target, _increments(whole, last))
         if misfit:
             raise BrokenChain(name, misfit)
         _for_salvage(target)
@@ -80,7 +82,7 @@ def onto(path: str, follows: str, whole: list[ChainFile], last: int, name: str =
 def all_onto(path: str, chain: Chain) -> None:
     """Applies the increments up to the first gap, and leaves the file as the live store was."""
     with apply.editing(path) as target:
-        _, misfit = _apply(_follows(chain), target, chain.links().whole, None)
+        _, misfit = _apply(_follows(chain), target, _increments(chain.links().whole))
         if misfit:
             raise BrokenChain(chain.source(), misfit)
 
@@ -101,7 +103,7 @@ def _past_gaps(chain: Chain, links: Links, scratch: str) -> Made:
     path, _ = archives.fetch(start["snapshot"], scratch)
     since = manifests.taken_at(start) if start["snapshot"] != chain.snapshot else 0
     with apply.editing(path) as target:
-        applied, misfit = _apply("", target, [*links.whole, *links.beyond], None, since=since, gap=gap.first)
+        applied, misfit = _apply("", target, _increments(links.whole + links.beyond), since=since, gap=gap.first)
         _for_salvage(target)
     reasons = dict.fromkeys(filter(None, (*(each.reason for each in links.gaps), misfit)))
     notes = [f"Part of it cannot be used: {reason}." for reason in reasons]
@@ -112,22 +114,16 @@ def _past_gaps(chain: Chain, links: Links, scratch: str) -> Made:
 
 
 def _apply(
-    follows: str,
-    target: Target,
-    among: list[ChainFile],
-    last: int | None,
-    *,
-    since: float = 0,
-    gap: int | None = None,
+    follows: str, target: Target, increments: _Increments, *, since: float = 0, gap: int | None = None
 ) -> tuple[list[IncrementHeader], str | None]:
-    """Applies those taken after `since`, up to the number `last`. Returns their headers, and why it stopped early if it
-    did. `gap` is the number of the first that is missing."""
+    """Applies those taken after `since`. Returns their headers, and why it stopped early if it did. `gap` is the number
+    of the first that is missing."""
     (connection, schema), is_exact, misfit = target, gap is None, None
     writers = {name: TableWriter(connection, edits.keyed_by_place(table)) for name, table in schema.tables.items()}
     has_counters, applied = SEQUENCE in schema.tables, []
     counters = dict(connection.execute(f"SELECT name, seq FROM {SEQUENCE}")) if has_counters else {}
     try:
-        for header, lines in _increments(among, last):
+        for header, lines in increments:
             if is_exact and not follows.startswith(header["snapshot"]):
                 raise NotApplicable("it follows another snapshot")
             if header["taken_at"] > since:
@@ -150,7 +146,7 @@ def _apply(
     return applied, misfit
 
 
-def _increments(among: list[ChainFile], last: int | None) -> Iterator[tuple[IncrementHeader, Iterator[bytes]]]:
+def _increments(among: list[ChainFile], last: int | None = None) -> _Increments:
     for done, part in enumerate(among):
         progress.report("applying increments", done, len(among))
         for header, lines in part.increments():

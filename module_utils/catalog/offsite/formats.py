@@ -50,11 +50,14 @@ class PackingList(_Beyond):
     links_out: list[str]  # symlinks whose targets are outside the home, and so not in the copy
 
 
-class Sent(TypedDict):
-    """The last upload, as the host remembers it."""
-
+class HostRecord(TypedDict):
     format: int
     repository: str
+
+
+class Sent(HostRecord):
+    """The last upload, as the host remembers it."""
+
     at: float
     files: str  # restic's id of the last copy of the files
     files_at: float
@@ -64,21 +67,17 @@ class Sent(TypedDict):
     waiting_since: float
 
 
-class OwnSeries(TypedDict):
+class OwnSeries(HostRecord):
     """The series that a home sends to. No other home ever sends to it."""
 
-    format: int
-    repository: str
     id: str
     machine: str
     until: float  # no copy that this home has sent or begun is later
     continues: dict[str, float]  # the series that it follows on, each with the time of the last copy that counts
 
 
-class Upkeep(TypedDict):
+class Upkeep(HostRecord):
     """What the job found when it last tried to remove old copies."""
 
-    format: int
-    repository: str
     at: float
     due: str  # why maintenance is due; empty if it is not

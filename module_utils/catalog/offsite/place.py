@@ -17,16 +17,17 @@ from typing import TypedDict, TypeVar, cast
 from ... import progress
 from ...hermes import homes
 from ...hermes.store import Store
-from ...host import accounts, disk, files, records, restic, restic_address
+from ...host import accounts, disk, files, records, restic_address
 from ...host.accounts import Account
 from ...host.programs import Done
 from ...host.records import BadRecord
 from ...host.restic import Restic, ResticSettings
+from ...host.restic_errors import Failed, Missing, NoBucket, WrongPassword
 from . import refusals, series, tags
-from .formats import CONTENTS, FORMAT, SENT, SERIES, OwnSeries, Sent, Upkeep
+from .formats import CONTENTS, FORMAT, SENT, SERIES, HostRecord, OwnSeries, Sent
 from .tags import DATABASES, FILES, MARK, Limits, SentCopy
 
-T = TypeVar("T")
+T = TypeVar("T", bound=HostRecord)
 
 _BLOCK = 4096
 
@@ -106,7 +107,7 @@ class Place:
             self._new_key = None
         try:
             return self.restic.run(*words, cwd=cwd, stdin=stdin)
-        except restic.WrongPassword:
+        except WrongPassword:
             refusals.note(self.user, self.settings, account)
             raise
 
@@ -123,7 +124,7 @@ class Place:
         listed = self.run("snapshots", "--json", "--no-lock", f"--tag={MARK}")
         # restic goes on past a snapshot that it cannot load, and that may be the newest.
         if re.search(r"(could not|failed to) load snapshot|Ignoring ", listed.errors):
-            raise restic.Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
+            raise Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
         found = [tags.parse(each["id"], each["tags"], str(self)) for each in json.loads(listed.output) or ()]
         self._listed = sorted(found, key=lambda each: each.at)
         return self._listed
@@ -172,9 +173,7 @@ def collapses(copies: Sequence[SentCopy]) -> Iterator[tuple[SentCopy, str]]:
     """Yields the last copy, with the store, from before each time that a store lost nine tenths of its messages."""
     for earlier, later in zip(copies, copies[1:]):
         for key, span in earlier.stores.items():
-            if key not in later.unwatched and span.messages > 10 * (
-                later.stores[key].messages if key in later.stores else 0
-            ):
+            if key not in later.unwatched and span.messages > 10 * later.messages_of(key):
                 yield earlier, key
 
 
@@ -184,34 +183,30 @@ def _messages(lines: str) -> Iterator[_Message]:
             yield cast(_Message, dict(json.loads(line)))
 
 
-def read_record(store: Store, name: str, shape: type[T]) -> T | None:
-    """Returns None also if the record cannot be read. The next upload then sends everything, or begins a series."""
+def read_record(store: Store, name: str, shape: type[T], about: ResticSettings | None) -> T | None:
+    """Returns None also if the record cannot be read, or is `about` another repository. The next upload then sends
+    everything, or begins a series."""
     with store.account.acting(), suppress(BadRecord):
-        return records.read(os.path.join(folder_of(store), name), shape, FORMAT)
+        record = records.read(os.path.join(folder_of(store), name), shape, FORMAT)
+        # Release 0.2.0 wrote the address with the login's name.
+        if record and (not about or restic_address.without_login(record["repository"]) == about.shown):
+            return record
     return None
 
 
-def save_record(store: Store, name: str, record: Sent | OwnSeries | Upkeep) -> None:
+def save_record(store: Store, name: str, record: HostRecord) -> None:
     with store.account.acting():
         files.make_folder(folder_of(store))
         files.write_json(os.path.join(folder_of(store), name), record)
 
 
 def last_sent(store: Store, to: Place | None = None) -> Sent | None:
-    """Returns the last upload. With `to`, one that went to another repository does not count."""
-    sent = read_record(store, SENT, Sent)
-    # Release 0.2.0 wrote the address with the login's name.
-    return None if sent and to and restic_address.without_login(sent["repository"]) != str(to) else sent
-
-
-def series_of(store: Store, there: Place) -> OwnSeries | None:
-    record = read_record(store, SERIES, OwnSeries)
-    return record if record and record["repository"] == str(there) else None
+    return read_record(store, SENT, Sent, to.settings if to else None)
 
 
 def own_limits(store: Store, there: Place, copies: Sequence[SentCopy]) -> Limits:
     """Returns the line that the home's own records know. The jobs of 0.2.0 keep only that of the last upload."""
-    record, sent = series_of(store, there), last_sent(store)
+    record, sent = read_record(store, SERIES, OwnSeries, there.settings), last_sent(store)
     limits = {**record["continues"], record["id"]: record["until"]} if record else {}
     for last in (each for each in copies if sent and abs(each.at - sent["at"]) < 1e-5):
         for name, until in series.limits_after(last).items():
@@ -231,8 +226,8 @@ def listed(store: Store) -> tuple[Place, list[SentCopy]]:
     there, home = of(store), home_of(store).folder
     try:
         copies = usable(there.copies(), short_path(home, store.account))
-    except restic.Missing as error:
-        if isinstance(error, restic.NoBucket) or last_sent(store, there):
+    except Missing as error:
+        if isinstance(error, NoBucket) or last_sent(store, there):
             raise
         return there, []
     if store.offsite.series:

@@ -60,6 +60,9 @@ class SentCopy(NamedTuple):
     files_at: float = 0
     source: SentBy = SentBy()
 
+    def messages_of(self, key: str) -> int:
+        return self.stores[key].messages if key in self.stores else 0
+
 
 def of_snapshot(kind: str, home: str, at: float) -> list[str]:
     return [f"format={FORMAT}", f"kind={kind}", f"home={quote(os.fsencode(home))}", f"at={at:.6f}"]

@@ -22,8 +22,7 @@ from .formats import Manifest, ManifestFields
 FORMAT = 1
 SUFFIX = ".manifest.json"
 FULL, LEAN = "full", "lean"
-
-_CLOCK_SLACK = 3600
+CLOCK_SLACK = 3600
 
 
 def folders_of(store: Store) -> list[str]:
@@ -120,7 +119,7 @@ def highest_id(manifest: Manifest) -> int:
 
 def is_good(manifest: Manifest) -> bool:
     """Whether the snapshot is neither suspect nor dated in the future, where it would always be the newest."""
-    return not manifest.get("suspect") and taken_at(manifest) < time.time() + _CLOCK_SLACK
+    return not manifest.get("suspect") and taken_at(manifest) < time.time() + CLOCK_SLACK
 
 
 def is_intact(manifest: Manifest) -> bool:

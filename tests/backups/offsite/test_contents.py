@@ -12,12 +12,11 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import (
-    omissions,
-    other_databases,
     outside,
     rules,
     selection,
     send,
+    staging,
     whole_home,
 )
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite.trees import Amount, Walker
@@ -94,7 +93,7 @@ def chosen(home, *excluded, known=(), **options):
 
 
 def left_out(found):
-    return omissions.left_out({"links_out": found.links_out, "left_out": found.left_out})
+    return rules.left_out({"links_out": found.links_out, "left_out": found.left_out})
 
 
 def plain_files(home):
@@ -104,7 +103,7 @@ def plain_files(home):
 
 def copied(home, with_a_copy=()):
     """Returns the result, and the path of each new copy."""
-    result = other_databases.copy_all(chosen(home).databases, list(with_a_copy), f"{home}-sent", str(home.parent))
+    result = staging.copy_all(chosen(home).databases, list(with_a_copy), f"{home}-sent", str(home.parent))
     return result, {name: f"{home}-sent/{each['sha256']}" for name, each in result["staged"].items()}
 
 
@@ -314,7 +313,7 @@ def test_the_staged_files_follow_their_sources_and_ask_for_room(user, tmp_path, 
 def test_a_list_of_contents_from_0_2_0_is_read_and_one_that_leads_elsewhere_is_not(tmp_path):
     contents = {"format": 1, "stores": {}, "databases": {}, "problems": [], "links_out": [".env"]}
     files.write_json(str(tmp_path / "contents.json"), contents)
-    assert omissions.left_out(fetch.contents_in(str(tmp_path)))[0].startswith(".env: ")
+    assert rules.left_out(fetch.contents_in(str(tmp_path)))[0].startswith(".env: ")
     files.write_json(str(tmp_path / "contents.json"), {**contents, "relinked": {"../a": "b"}})
     with pytest.raises(StatedbError, match="not ours"):
         fetch.contents_in(str(tmp_path))
@@ -338,7 +337,7 @@ def test_a_file_that_never_was_sqlite_is_a_plain_file(home):
     ids=["for good", "in a transaction"],
 )
 def test_a_locked_database_is_saved_as_of_its_last_commit(home, script, monkeypatch):
-    monkeypatch.setattr(other_databases, "_PATIENCE", 0.1)
+    monkeypatch.setattr(staging, "_PATIENCE", 0.1)
     with another_program(
         home / "a.db", script.format(cards="CREATE TABLE cards (a); INSERT INTO cards VALUES (1), (2)")
     ):
@@ -347,7 +346,7 @@ def test_a_locked_database_is_saved_as_of_its_last_commit(home, script, monkeypa
 
 
 def test_a_locked_database_that_cannot_be_read_whole_keeps_its_last_copy(home, monkeypatch):
-    monkeypatch.setattr(other_databases, "_PATIENCE", 0.1)
+    monkeypatch.setattr(staging, "_PATIENCE", 0.1)
     script = "CREATE TABLE cards (a);" + "INSERT INTO cards VALUES (zeroblob(3000));" * 60
     script += "PRAGMA journal_mode = OFF; PRAGMA cache_size = 1; BEGIN; UPDATE cards SET a = zeroblob(9000)"
     with another_program(home / "a.db", script):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import maintenance
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic_errors
 
 from testbed import storage
 from tests.support.offsite import Offsite
@@ -35,12 +35,12 @@ def test_root_never_runs_a_restic_that_another_user_can_change(theirs, tmp_path,
     offsite = Offsite(tmp_path / "home", str(theirs / "repository"))
 
     monkeypatch.setenv("PATH", f"{theirs}:{os.environ['PATH']}")
-    with pytest.raises(restic.Missing):
+    with pytest.raises(restic_errors.Missing):
         offsite.place.copies()
     offsite.variable["restic_path"] = str(program)
     with pytest.raises(StatedbError, match="Root does not run"):
         offsite.place.copies()
-    with pytest.raises(restic.Missing):
+    with pytest.raises(restic_errors.Missing):
         offsite.request().place_for(accounts.by_uid(OTHER.pw_uid), is_guess=True).copies()
 
     assert set(log.read_text().split()) == {str(OTHER.pw_uid)}
@@ -61,7 +61,7 @@ def test_maintenance_leaves_every_file_to_the_server_or_refuses(theirs, chats, t
         offsite.back_up()
         offsite.back_up()
 
-        with pytest.raises(restic.Denied, match=r"belong to the user (nobody|65534), .* Nothing was removed"):
+        with pytest.raises(restic_errors.Denied, match=r"belong to the user (nobody|65534), .* Nothing was removed"):
             maintenance.run(over_sftp.place, 0, dry_run=False)
         assert maintenance.run(Offsite(chats.parent, str(theirs)).place, 0, dry_run=False)["removed"]
 

@@ -9,10 +9,10 @@ from unittest import mock
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import keys, maintenance, upkeep
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import maintenance, repository, upkeep
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import NoSpace, StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic, restic_errors
 
 from testbed import storage
 from tests.support import quick_key
@@ -51,7 +51,7 @@ def failure_of(offsite, **changed):
 @pytest.mark.parametrize("kind", STORAGES)
 def test_a_home_is_sent_gets_a_new_password_is_expired_and_comes_back(chats, kind, program):
     with stored_on(kind, chats.parent, program) as offsite:
-        assert type(failure_of(offsite)) is restic.Missing
+        assert type(failure_of(offsite)) is restic_errors.Missing
         put(offsite.home, {".env": "KEY=1"})
         offsite.back_up()
         first = {each.id for each in offsite.place.copies()}
@@ -63,13 +63,13 @@ def test_a_home_is_sent_gets_a_new_password_is_expired_and_comes_back(chats, kin
         del offsite.variable["old_password"]
         assert "added a key" in told and not upkeep.why_due(offsite.store())
         if kind == APPEND_ONLY:
-            (old,) = keys.replaced(keys.listed(offsite.place))
+            old, _ = repository.keys_of(offsite.place)
             assert f"restic key remove {old}" in told and not list(offsite.folder.glob("*/locks/*"))
             with storage.rest(offsite.folder, append_only=False) as address:
                 admin = restic.ResticSettings.parse({**offsite.variable, "host": "one", "repository": address})
                 told = "\n".join(maintenance.run(Place(admin, accounts.current()), 0, dry_run=False)["summary"])
         assert "removed the old key" in told and "removed 2 " in told
-        assert type(failure_of(offsite, password=PASSWORD)) is restic.WrongPassword
+        assert type(failure_of(offsite, password=PASSWORD)) is restic_errors.WrongPassword
         offsite.back_up()
         assert not [each for each in offsite.home.rglob("*") if each.name in first], "still in the cache"
         lost = offsite.lose_the_home()
@@ -92,12 +92,12 @@ def test_a_backup_asks_restic_nothing_twice(offsite):
 def test_a_refused_key_and_a_missing_bucket_are_not_a_missing_copy(tmp_path, program):
     with stored_on(S3, tmp_path / "home", program) as offsite:
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            assert type(failure_of(offsite, env={**storage.S3_KEYS, name: "REVOKEDKEY"})) is restic.Denied
+            assert type(failure_of(offsite, env={**storage.S3_KEYS, name: "REVOKEDKEY"})) is restic_errors.Denied
         offsite.variable["repository"] += "-mistyped"
         assert "a bucket that does not exist" in offsite.plan()["problem"]
     with stored_on(APPEND_ONLY, tmp_path / "home", program) as offsite:
         address = offsite.variable["repository"]
-        assert type(failure_of(offsite, repository=address.replace("login", "wrong"))) is restic.Denied
+        assert type(failure_of(offsite, repository=address.replace("login", "wrong"))) is restic_errors.Denied
         assert "SSL_CERT_FILE in statedb_offsite is /no.pem" in str(
             failure_of(offsite, env={"SSL_CERT_FILE": "/no.pem"})
         )
@@ -108,8 +108,8 @@ def test_a_server_that_is_dead_or_silent_is_given_up(tmp_path, program, monkeypa
     with stored_on(APPEND_ONLY, tmp_path / "home", program) as offsite:
         there = offsite.make_repository().place
         there.run("snapshots", "--no-lock")
-    assert type(failure_of(offsite)) is restic.Unreachable
-    with pytest.raises(restic.Unreachable):
+    assert type(failure_of(offsite)) is restic_errors.Unreachable
+    with pytest.raises(restic_errors.Unreachable):
         there.copies()
 
     monkeypatch.setattr(restic, "_ANSWER_WITHIN", 0.5)
@@ -117,7 +117,7 @@ def test_a_server_that_is_dead_or_silent_is_given_up(tmp_path, program, monkeypa
     port = int(offsite.variable["repository"].rstrip("/").rpartition(":")[2])
     with socket.create_server(("127.0.0.1", port)):
         assert "did not answer" in str(failure_of(offsite))
-        with pytest.raises(restic.Unreachable):
+        with pytest.raises(restic_errors.Unreachable):
             there.copies()
 
 
@@ -142,7 +142,7 @@ def test_the_disk_that_is_full_is_the_one_that_is_named(chats, small_disk, progr
             offsite.back_up()
 
         offsite.variable.update(env={}, repository=str(small_disk))
-        with pytest.raises(restic.Full, match="is full"):
+        with pytest.raises(restic_errors.Full, match="is full"):
             offsite.back_up()
 
 

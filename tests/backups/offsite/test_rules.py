@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import retention, send, upkeep
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import send, upkeep
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import fetch, place, tags
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import SentBy, SentCopy, StoreSpan
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
@@ -149,7 +149,7 @@ def history(*copies):
     ],
 )
 def test_which_copies_go(copies, going):
-    expired = retention.expired(history(*copies), 30 * DAY, NOW)
+    expired = upkeep.expired(history(*copies), 30 * DAY, NOW)
     assert [each.id for each in expired] == [f"{kind}{age}" for age in going for kind in "fd"]
 
 
@@ -163,7 +163,7 @@ def test_which_copies_go(copies, going):
     ],
 )
 def test_a_host_counts_only_the_time_in_which_it_was_sending(ages, going):
-    expired = retention.expired(history(*((age, 9) for age in ages)), 30 * DAY, NOW, trusts_the_clock=False)
+    expired = upkeep.expired(history(*((age, 9) for age in ages)), 30 * DAY, NOW, trusts_the_clock=False)
     assert [each.id for each in expired] == [f"{kind}{age}" for age in going for kind in "fd"]
 
 
@@ -175,7 +175,7 @@ def test_the_copies_of_one_home_never_expire_those_of_another_of_its_name():
     rebuilt = sent_by(SentBy("c", {"a": NOW - 90 * DAY}), 1)
 
     def going(*copies):
-        return [each.id for each in retention.expired(copies, 30 * DAY, NOW) if each.kind == tags.DATABASES]
+        return [each.id for each in upkeep.expired(copies, 30 * DAY, NOW) if each.kind == tags.DATABASES]
 
     assert going(*lost, *other) == ["d200", "d50"]
     assert going(*lost, *other, *rebuilt) == ["d200", "d100", "d90", "d50"]

@@ -11,7 +11,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils import next_ste
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import place, series
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.tags import SentBy, SentCopy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import old_host, steps
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import origin, steps
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
 
@@ -109,4 +109,4 @@ def test_a_rebuild_waits_for_a_word_on_the_old_host_and_then_continues_its_copie
 )
 def test_a_host_may_still_run_until_its_next_copy_is_overdue(minutes_ago, source, may):
     copies = [SentCopy("", "", "", time.time() - 60 * each, "", {}, True, source=source) for each in minutes_ago]
-    assert old_host.may_still_send(copies, None, "agent") == may
+    assert origin.may_still_send(copies, None, "agent") == may

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import packing
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import image
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
 from tests.support.snapshots import plant, snapshot, store_at
@@ -31,7 +31,7 @@ def test_a_drill_tries_both_kinds_and_leaves_nothing(store):
 def test_a_drill_fails_a_snapshot_in_which_hermes_finds_nothing(store, tmp_path):
     counts = snapshot(store)["counts"]
     run_sql(store, "DELETE FROM messages_fts; DELETE FROM messages_fts_trigram")
-    packing.pack(str(store), str(tmp_path / "packed"))
+    image.pack(str(store), str(tmp_path / "packed"))
     plant(
         store.parent / "state-db-snapshots",
         "x",

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import packing, take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import files
@@ -102,7 +102,7 @@ def test_two_jobs_that_publish_in_the_same_second_each_get_a_name(store, tmp_pat
     def publish(number):
         packed = tmp_path / f"packed-{number}"
         packed.write_text(str(number))
-        return packing.publish(str(packed), str(dest), {**manifest, "size": 1, "sha256": files.sha256(str(packed))})
+        return take.publish(str(packed), str(dest), {**manifest, "size": 1, "sha256": files.sha256(str(packed))})
 
     with ThreadPoolExecutor() as pool:
         names = set(pool.map(publish, range(2)))

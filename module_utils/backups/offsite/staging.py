@@ -1,0 +1,216 @@
+"""Lays out databases for an upload: a store as a checked snapshot and increments, any other as a checked copy.
+
+The layout is made for deduplication. A gzip file shares nothing with yesterday's, and search indexes change all over,
+so the snapshot is unpacked and loses its search. Increments have a folder for each hour, so that restic need not store
+the list of all of them again with each upload.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, TypedDict
+
+from ... import findings, progress
+from ...catalog import archives
+from ...catalog.increments import chains
+from ...catalog.increments.chains import Chain
+from ...catalog.increments.parts import ChainFile
+from ...catalog.offsite import fetch, place
+from ...catalog.offsite.formats import BASE, StagedDatabase, StagedStore
+from ...catalog.snapshots import manifests
+from ...catalog.snapshots.formats import Manifest
+from ...errors import Busy, StatedbError, explain
+from ...health import probe
+from ...hermes import databases
+from ...hermes.store import Store
+from ...host import capture, disk, files
+from ...next_step import step
+from ...sqlitefile.pages import CONTENT
+from ...writer import lean
+from ...writer.blueprint import Unbuildable
+from . import rules
+
+DAMAGED = ".damaged"
+
+# A program that keeps its database locked does so for as long as it runs.
+_PATIENCE = 3.0
+
+
+class Copied(TypedDict):
+    staged: dict[str, StagedDatabase]
+    problems: list[str]
+    left_out: list[str]
+
+
+class _Newest(NamedTuple):
+    manifest: Manifest
+    chain: Chain | None
+    until: float
+
+    @property
+    def name(self) -> str:
+        """Two chains can begin at one snapshot, and each numbers its increments from 1."""
+        began = self.chain.head["started_at"] if self.chain and self.chain.head else 0
+        return hashlib.sha256(f"{self.manifest['store']} {self.manifest['sha256']} {began}".encode()).hexdigest()[:16]
+
+
+def stage_store(store: Store, top: str, before: StagedStore | None, *, verify: bool) -> StagedStore | None:
+    """Brings the store's folder in `top` up to date. If the host has nothing newer that is good, `before` stays."""
+    with store.account.acting():
+        source, status = _newest(store), files.status_of(store.path)
+        if before and verify and not fetch.is_intact(os.path.join(top, before["folder"]), before):
+            shutil.rmtree(os.path.join(top, before["folder"]), ignore_errors=True)
+            before = None
+    if not source or (before and source.until < before["until"] < time.time() + manifests.CLOCK_SLACK):
+        return before
+    folder, manifest = os.path.join(top, source.name), source.manifest
+    if not before or before["folder"] != source.name:
+        with store.scratch(store.work_dir or os.path.dirname(os.path.dirname(top))) as scratch:
+            base = store.runtime.call(make_base, manifest, scratch)
+            with store.account.acting():
+                shutil.rmtree(folder, ignore_errors=True)
+                _bring(base, os.path.join(folder, BASE))
+                checksum = files.sha256(os.path.join(folder, BASE))
+    else:
+        checksum = before["sha256"]
+    staged: StagedStore = {
+        "folder": source.name,
+        "sha256": checksum,
+        "follows": manifest["sha256"],
+        "since": manifests.taken_at(manifest),
+        "until": source.until,
+        "last": 0,
+        "counts": manifest["counts"],
+        "mode": status.st_mode & 0o777 if status else before["mode"] if before else 0o600,
+    }
+    if source.chain:
+        with store.account.acting(), chains.reading(source.chain.snapshots):
+            whole, gaps, _ = source.chain.links_as_verified()
+            if gaps:
+                raise StatedbError(f"{gaps[0].reason}. Try again.", code="broken_chain")
+            _copy_increments(whole, folder)
+            sound = source.chain.last_sound(whole)
+        staged["last"] = whole[-1].last if whole else 0
+        staged["counts"] = sound["counts"] if sound else staged["counts"]
+    return staged
+
+
+def make_base(manifest: Manifest, scratch: str) -> str:
+    """Runs under Hermes' interpreter."""
+    if not manifests.is_intact(manifest):
+        raise StatedbError(
+            f"{manifest['snapshot']} does not match its checksum.", step("Run {snapshot}."), code="bad_checksum"
+        )
+    path, _ = archives.fetch(manifest["snapshot"], scratch)
+    if manifest.get("search") == "none":
+        return path
+    try:
+        lean.build(path, os.path.join(scratch, BASE), for_increments=True)
+    except Unbuildable:
+        return path
+    return os.path.join(scratch, BASE)
+
+
+def _newest(store: Store) -> _Newest | None:
+    """A chain counts before the lean snapshots that were taken during it, since each would be a new base."""
+    good = manifests.good_of(store)
+    snapshot = _Newest(good[-1], None, manifests.taken_at(good[-1])) if good else None
+    for chain in chains.of_store(store)[-1:]:
+        with chains.reading(chain.snapshots):
+            links = chain.links_as_verified()
+            until = chain.certain_until(links)
+        is_overtaken = until and snapshot and snapshot.until > until + manifests.CLOCK_SLACK
+        if until and chain.manifest and not links.gaps and not is_overtaken:
+            return _Newest(chain.manifest, chain, until)
+    return snapshot
+
+
+def _copy_increments(whole: list[ChainFile], folder: str) -> None:
+    """The chain's files are folded as they age. Those that are here already stay as they are."""
+    present = fetch.increments_in(folder)
+    reached = present[-1].last if present else 0
+    for part in (each for each in whole if each.last > reached):
+        hour = time.strftime("%Y%m%d-%H", time.gmtime(part.taken_at))
+        target = part._replace(path=os.path.join(folder, hour, os.path.basename(part.path)))
+        _bring(part.path, target.path)
+        if problem := target.problem():
+            files.remove(target.path)
+            raise StatedbError(f"{problem}. Check this host's disk.", code="bad_checksum")
+        for replaced in (each for each in present if part.first <= each.first <= part.last):
+            files.remove(replaced.path)
+
+
+def stage_others(home: Store, top: str, before: Mapping[str, StagedDatabase], paths: Mapping[str, str]) -> Copied:
+    """Brings the copies in `top` of the databases that are no stores up to date. The `paths` are by their names."""
+    with home.account.acting():
+        kept = {name: before[name] for name in paths if name in before and fetch.holds(top, before[name])}
+        same = {name for name in kept if kept[name]["stamp"] == _stamp(paths[name])}
+    changed = {name: path for name, path in paths.items() if name not in same}
+    if not changed:
+        return {"staged": kept, "problems": [], "left_out": []}
+    progress.report("copying the other databases")
+    with home.scratch(home.work_dir or place.folder_of(home)) as scratch:
+        copied = home.runtime.call(copy_all, changed, list(kept), top, scratch)
+    return {**copied, "staged": {**kept, **copied["staged"]}}
+
+
+def copy_all(paths: dict[str, str], with_a_copy: list[str], top: str, scratch: str) -> Copied:
+    """Runs under Hermes' interpreter. A database that fails its check keeps its last good copy."""
+    result: Copied = {"staged": {}, "problems": [], "left_out": []}
+    for name, path in paths.items():
+        try:
+            with disk.scratch(scratch) as folder:
+                _copy(name, path, top, folder, result, has_a_copy=name in with_a_copy)
+        except (StatedbError, OSError) as error:
+            if files.may_exist(path):
+                result["problems"].append(f"{rules.shown(name)} could not be copied. {explain(error)}")
+    return result
+
+
+def _copy(name: str, path: str, top: str, scratch: str, result: Copied, *, has_a_copy: bool) -> None:
+    shown, stamp, mode = rules.shown(name), _stamp(path), os.stat(path).st_mode & 0o777
+    captured, whole = os.path.join(scratch, "captured.db"), os.path.join(scratch, "whole.db")
+    disk.require(scratch, 2 * disk.database_size(path), f"a copy of {path}")
+    was_locked, was_still = False, True
+    try:
+        capture.capture(path, captured, rescue=False, patience=_PATIENCE)
+    except Busy:
+        was_locked, was_still = True, capture.past_the_lock(path, captured)
+    try:
+        capture.whole_copy(captured, whole)
+    except StatedbError:
+        files.copy(captured, whole)  # the check says what is wrong with it
+    # A file that was set aside because it is damaged would be a problem for ever.
+    found = [] if databases.is_a_copy(os.path.basename(name)) else probe.examine_copy(captured)["findings"]
+    fault = next((each["message"] for each in found if each["verdict"] == findings.DAMAGED), None)
+    # Read past a lock, a sound database can look damaged.
+    if was_locked and (fault or not was_still):
+        result["left_out"].append(f"{shown}: perhaps its newest rows, since a program keeps it locked")
+        stamp = ""
+    elif fault:
+        result["problems"].append(
+            f"{shown} is damaged ({fault}), so it is kept as {shown}{DAMAGED}, beside any good copy."
+        )
+    checksum = files.sha256(whole)
+    files.make_folder(top)
+    if not files.try_rename(whole, os.path.join(top, checksum)):
+        _bring(whole, os.path.join(top, checksum))
+    kept_as = name + DAMAGED if fault and (has_a_copy or not was_locked) else name
+    result["staged"][kept_as] = {"sha256": checksum, "stamp": stamp, "mode": mode}
+
+
+def _stamp(path: str) -> str:
+    statuses = (files.status_of(path + suffix) for suffix in CONTENT)
+    return " ".join(f"{each.st_ino}:{each.st_size}:{each.st_ctime_ns}" for each in statuses if each)
+
+
+def _bring(source: str, target: str) -> None:
+    files.make_folder(os.path.dirname(target))
+    disk.require(os.path.dirname(target), files.size(source), "a copy to send off the host")
+    files.copy(source, target + ".partial")
+    files.sync(target + ".partial")
+    files.rename(target + ".partial", target)
