@@ -202,7 +202,8 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoin
         result = run.begin(store, settings)
         if result["outcome"] == outcome.READY:
             to_install = {**{name: parameters[name] for name in options.STORE}, "incident": result["incident"]}
-            return {**result, "to_install": to_install, "services": run.to_be_stopped(store, settings), "failed": False}
+            services = run.services_of(store, settings).names
+            return {**result, "to_install": to_install, "services": services, "failed": False}
     return {**result, "failed": not outcome.succeeded(result)}
 
 

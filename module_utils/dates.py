@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 
 from . import quantities
-from .errors import StatedbError
+from .errors import BadSetting, StatedbError
 
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
 _TIME = re.compile(
@@ -31,10 +31,9 @@ def end_in_the_past(text: str, name: str) -> float | None:
     """Like `end_of`, but refuses a period in the future. Otherwise a mistyped year would select the newest copy."""
     period = _period(text)
     if period and period[0] > time.time():
-        raise StatedbError(
+        raise BadSetting(
             f"{name} is {text!r}, which is {text_of(period[0])} and so in the future. It is {text_of(time.time())} on "
-            "the host. Correct it, or use latest.",
-            code="bad_setting",
+            "the host. Correct it, or use latest."
         )
     return period[1] if period else None
 
@@ -91,8 +90,7 @@ def _day(text: str) -> datetime | None:
         with suppress(ValueError):
             readings.add(datetime.strptime(text, layout).replace(tzinfo=timezone.utc))
     if len(readings) > 1:
-        raise StatedbError(
-            f"{text} can be {' or '.join(f'{each:%Y-%m-%d}' for each in sorted(readings))}. Write it that way.",
-            code="bad_setting",
+        raise BadSetting(
+            f"{text} can be {' or '.join(f'{each:%Y-%m-%d}' for each in sorted(readings))}. Write it that way."
         )
     return readings.pop() if readings else None

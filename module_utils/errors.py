@@ -14,7 +14,7 @@ from .next_step import Step, WordedStep
 
 class StatedbError(Exception):
     """An error that stopped the work without losing data. The message is for people and may change. `code` is for
-    programs, including this one, and never changes: docs/codes.md lists the codes."""
+    programs, including this one, and never changes: docs/reference/codes.md lists the codes."""
 
     code = "unexpected"
 
@@ -25,6 +25,10 @@ class StatedbError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause} {next_step.words(self.steps)}".rstrip()
+
+
+class BadSetting(StatedbError):
+    code = "bad_setting"
 
 
 class Busy(StatedbError):
@@ -88,16 +92,12 @@ def explain(error: Exception) -> StatedbError:
         return StatedbError(f"{error}. Check that path and its disk, then try again.", code="io_error")
     # The text of any other error could quote a conversation.
     detail = f" ({error})" if isinstance(error, sqlite3.Error) and not sqlite_errors.quotes_a_value(error) else ""
-    places = [
-        f"{frame.filename.rpartition('module_utils')[2]}:{frame.lineno}"
-        for frame in traceback.extract_tb(error.__traceback__)
-    ]
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    place = ", ".join(f"{frame.filename.rpartition('module_utils')[2]}:{frame.lineno}" for frame in frames)
     if isinstance(error, sqlite3.DatabaseError) and sqlite_errors.is_malformed(error):
         return StatedbError(
-            f"SQLite could not read back a scratch file, at {', '.join(places[-3:])}. Check the disk, then try "
+            f"SQLite could not read back a scratch file, at {place}. Check the disk, then try "
             "again. If the disk is sound and this comes again, please report it.",
             code="io_error",
         )
-    return StatedbError(
-        f"Unexpected {type(error).__name__}{detail} at {', '.join(places[-3:])}. Please report it.", code="unexpected"
-    )
+    return StatedbError(f"Unexpected {type(error).__name__}{detail} at {place}. Please report it.", code="unexpected")

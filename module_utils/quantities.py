@@ -5,18 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .errors import StatedbError
+from .errors import BadSetting
 
 _SECONDS = {
-    name: seconds
-    for seconds, names in (
-        (1, "s sec secs second seconds"),
-        (60, "m min mins minute minutes"),
-        (3600, "h hr hrs hour hours"),
-        (86400, "d day days"),
-        (604800, "w week weeks"),
-    )
-    for name in names.split()
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 604800),
 }
 _WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w"}
 _NEVER = ("never", "off", "no", "false", "none", "0")
@@ -35,19 +31,16 @@ def duration(value: Any, name: str) -> int:
     parts = [(float(count), _SECONDS.get(unit)) for count, unit in re.findall(_AMOUNT, text)]
     seconds = round(sum(count * (unit or 0) for count, unit in parts))
     if not re.fullmatch(f"({_AMOUNT})+", text) or not all(unit for _, unit in parts) or not 0 < seconds < 10**9:
-        raise StatedbError(
-            f"{name} is {value!r}. Give a duration with its unit, such as 90s, 5min, 6h or 2d.", code="bad_setting"
-        )
+        raise BadSetting(f"{name} is {value!r}. Give a duration with its unit, such as 90s, 5min, 6h or 2d.")
     return seconds
 
 
 def retention(value: Any, name: str) -> int:
     """Returns how many seconds something is kept. Here a misread unit would delete."""
     if ambiguous := re.search(r"(\d+(?:\.\d+)?)\s*m(?:o[a-z]*)?(?![a-z])", str(value).lower()):
-        raise StatedbError(
+        raise BadSetting(
             f"{name} is {value!r}, and m can mean months or minutes. Write {float(ambiguous[1]) * 31:.0f}d for months, "
-            f"or {ambiguous[1]}min for minutes.",
-            code="bad_setting",
+            f"or {ambiguous[1]}min for minutes."
         )
     return duration(value, name)
 
@@ -69,7 +62,7 @@ def size(value: Any, name: str, whole: int | None = None) -> int:
     # A small bare number usually means that the unit was forgotten.
     if not amount or (text[-1].isdecimal() and 0 < float(text) < 10**6):
         examples = "500MB or 2GiB" if whole is None else "500MB, 2GiB or 10%"
-        raise StatedbError(f"{name} is {value!r}. Give a size, such as {examples}.", code="bad_setting")
+        raise BadSetting(f"{name} is {value!r}. Give a size, such as {examples}.")
     return int(float(amount[1]) * (1024 if amount[3] else 1000) ** " kmgt".index(amount[2] or " "))
 
 
@@ -80,13 +73,13 @@ def time_of_day(value: Any, name: str) -> int:
         return int(value) * 60
     match = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::00)?\s*(?:utc|z)?", str(value).strip().lower())
     if not match:
-        raise StatedbError(f'{name} is {value!r}. Give a time in UTC, in quotes, such as "02:00".', code="bad_setting")
+        raise BadSetting(f'{name} is {value!r}. Give a time in UTC, in quotes, such as "02:00".')
     return int(match[1]) * 3600 + int(match[2]) * 60
 
 
 def count(value: Any, name: str) -> int:
     if not re.fullmatch(r"0*[1-9]\d{0,5}", str(value).strip()):
-        raise StatedbError(f"{name} is {value!r}. Give a whole number, 1 or more.", code="bad_setting")
+        raise BadSetting(f"{name} is {value!r}. Give a whole number, 1 or more.")
     return int(value)
 
 

@@ -23,19 +23,11 @@ OPERATIONS: dict[str, str | None] = {
     **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset")},
     **dict.fromkeys(("backup", "compact", "maintenance", "rebuild", "watchdogs")),
 }
-_FLAGS = {
-    "restore_from": "--at",
-    "snapshot_dir": "--dest",
-    **{f"{name}s": f"--{name.replace('_', '-')}" for name in ("service", "session", "extra_source")},
-    **{
-        name: f"--{name.replace('_', '-')}"
-        for name in (
-            *("hermes_python", "work_dir", "accept_loss", "confirm", "merge"),
-            *("stop_command", "start_command", "end_foreign_holders", "import_unsaved"),
-        )
-    },
-}
+_RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest"}
+_LISTS = ("services", "sessions", "extra_sources")  # a flag takes one value, and is repeated
 _SWITCHES = ("merge", "end_foreign_holders", "import_unsaved")
+_VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
+_OF_COMMAND = (*_RENAMED, *_LISTS, *_SWITCHES, *_VALUES)
 _OF_RESTORE = ("restore_from", "sessions", "merge", "confirm")
 _IN_PLACE = ("recover", "restore", "rollback", "reset")
 # The settings of the jobs, and their keys in config.json.
@@ -74,8 +66,8 @@ class ForCommand(NamedTuple):
     in_place: Sequence[str] = ()  # the options for the commands that stop Hermes
 
     def option(self, name: str) -> str | None:
-        if name in _FLAGS:
-            return _FLAGS[name] + self._whose(name)
+        if name in _OF_COMMAND:
+            return flag_of(name) + self._whose(name)
         return f'"{_KEYS[name]}" in {self.config}' if self.config and name in _KEYS else None
 
     def arguments(self, options: Options) -> str | None:
@@ -95,20 +87,24 @@ class ForCommand(NamedTuple):
 
     def _whose(self, name: str) -> str:
         """Names the command that has an option, unless that is the one that is running."""
-        return "" if _FLAGS[name] in self.flags else f" of `statedb {'restore' if name in _OF_RESTORE else 'heal'}`"
+        return "" if flag_of(name) in self.flags else f" of `statedb {'restore' if name in _OF_RESTORE else 'heal'}`"
+
+
+def flag_of(name: str) -> str:
+    return _RENAMED.get(name) or "--" + (name.removesuffix("s") if name in _LISTS else name).replace("_", "-")
 
 
 def _as_flags(options: Options) -> list[str] | None:
     words = []
     for name, value in options.items():
-        if name not in _FLAGS:
+        if name not in _OF_COMMAND:
             return None
         text = json.dumps(value) if isinstance(value, bool) else str(value)
         if name in _SWITCHES:
-            words += [_FLAGS[name]] if value else []
+            words += [flag_of(name)] if value else []
         else:
             # Standing alone, a value that begins with a dash would be read as a flag.
-            words += [f"{_FLAGS[name]}={text}"] if text.startswith("-") else [_FLAGS[name], text]
+            words += [f"{flag_of(name)}={text}"] if text.startswith("-") else [flag_of(name), text]
     return words
 
 

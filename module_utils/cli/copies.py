@@ -21,7 +21,9 @@ from ..recovery import store_probe
 from ..recovery.journal import Journal
 from ..setting import names
 from ..watchdog import config as configs
-from .invocation import flag_of, program
+from ..wording import flag_of
+from . import probing
+from .invocation import program
 from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
 
 _ONLY_IN_PLACE = (
@@ -49,7 +51,7 @@ def increment(arguments: argparse.Namespace) -> Answer:
     if result["altered"]:
         lines.append(f"  notice: {increments.on_alterations(result)} To get the earlier text, run:")
         lines.append(f"    {shlex.join([*program(), *increments.to_get_earlier_text(store, result)])}")
-    return EXIT_STATUS[result["verdict"]], result, lines
+    return EXIT_STATUS[result["verdict"]], result, lines + probing.remedy(result["verdict"])
 
 
 def catalog(arguments: argparse.Namespace) -> Answer:
@@ -78,8 +80,12 @@ def drill(arguments: argparse.Namespace) -> Answer:
 def store_of(arguments: argparse.Namespace) -> Store:
     wanted = Wanted(python=arguments.hermes_python, dest=arguments.dest, work_dir=getattr(arguments, "work_dir", None))
     store = discovery.store_at(arguments.path, wanted)
-    # The program that a rollout installed knows where its home's copies are.
-    config = configs.read(arguments.config) if arguments.config and os.access(arguments.config, os.R_OK) else None
-    if config and config.home in (store.folder, homes.split_profile(store.folder)[0]):
+    if config := config_for(store, arguments):
         return store.given(store.wanted._replace(offsite=config.repository, snapshot_dir=config.snapshot_dir))
     return store
+
+
+def config_for(store: Store, arguments: argparse.Namespace) -> configs.Config | None:
+    """The program that a rollout installed knows where its home's copies are, and how its Hermes is stopped."""
+    config = configs.read(arguments.config) if arguments.config and os.access(arguments.config, os.R_OK) else None
+    return config if config and config.home in (store.folder, homes.split_profile(store.folder)[0]) else None

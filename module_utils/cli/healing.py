@@ -4,99 +4,82 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from .. import next_step
 from ..errors import StatedbError
 from ..hermes import discovery, homes
-from ..hermes.services import Controls
 from ..hermes.store import Store
+from ..host import accounts
 from ..recovery import consent, outcome, prepare, store_probe
 from ..recovery.cutover import run
 from ..recovery.outcome import Result
-from ..recovery.settings import Settings, accepted_loss
-from ..setting import names
-from . import copies, invocation
+from ..recovery.settings import Settings
+from . import copies, invocation, operation
 from .terminal import INCOMPLETE, UNVERIFIED, Answer
 
+# The flags that a module calls otherwise.
+_OPTIONS = {"at": "restore_from", "service": "services", "session": "sessions", "extra_source": "extra_sources"}
 
-def operate(operation: str, arguments: argparse.Namespace) -> Answer:
-    store, settings = copies.store_of(arguments), _settings(operation, arguments)
+
+def operate(name: str, arguments: argparse.Namespace) -> Answer:
+    store, given = copies.store_of(arguments), vars(arguments)
+    renamed = {option: given.get(flag) for flag, option in _OPTIONS.items()}
+    settings = operation.settings({**given, **renamed, "operation": name})
+    if given.get("session") and not settings.sessions:
+        raise StatedbError("--session is empty. Name a conversation, or leave it out for all.", code="bad_usage")
+    config = copies.config_for(store, arguments)
+    if config and not any(settings.controls) and _is_ours_alone(config.path):
+        settings.controls = config.controls
     discovery.work_folder(arguments.work_dir, store.account)
     if settings.kind.discards_all and store.path != os.path.realpath(os.path.join(store.folder, homes.STORE)):
         raise StatedbError(f"{store.path} is not the session store. Name a Hermes home.", code="bad_path")
-    if getattr(arguments, "all_profiles", False):
-        return _on_all_profiles(store, settings, arguments)
+    if given.get("all_profiles"):
+        results = _carry_out(_all_profiles(store), settings, arguments)
+        return _answer(results, {"stores": results})
     if not store.offsite:
         store_probe.require_a_store(store)
-    (result,) = _install([store], [_prepare(store, settings, arguments)], settings, arguments)
+    (result,) = _carry_out([store], settings, arguments)
     with store.account.acting():
-        others = homes.profiles(store.folder).keys() - {store.profile}
+        others = ", ".join(sorted(homes.profiles(store.folder).keys() - {store.profile}))
     if others and settings.kind.repairs:
-        result["summary"].append(
-            f"Not looked at: the profiles {', '.join(sorted(others))}. Name the folder of each to heal it."
-        )
-    return _status(result), result, list(_lines(result))
+        result["summary"].append(f"Not looked at: the profiles {others}. Name the folder of each to heal it.")
+    return _answer([result], result)
 
 
-def _on_all_profiles(store: Store, settings: Settings, arguments: argparse.Namespace) -> Answer:
-    """A service that several of the stores share is stopped once, so none loses what it holds in deleted files."""
+def _is_ours_alone(path: str) -> bool:
+    """Whoever can write the jobs' settings chooses the commands and the units in them."""
+    return accounts.is_roots_alone(path) if accounts.is_root() else os.stat(path).st_uid == os.geteuid()
+
+
+def _all_profiles(store: Store) -> list[Store]:
     with store.account.acting():
         folders = homes.profiles(homes.split_profile(store.folder)[0]).values()
     found = {each.path: each for each in map(store.sibling, map(os.path.realpath, folders))}
-    stores, prepared = list(filter(store_probe.ever_had_a_store, found.values())), []
-    if not stores:
-        raise StatedbError(f"No profile of {store.folder} has had a store. Name a Hermes home.", code="no_home")
-    for each in stores:
-        with next_step.worded_by(invocation.wording(arguments, each.path)):
-            prepared.append(_prepare(each, settings, arguments))
-    results = _install(stores, prepared, settings, arguments)
-    return max(map(_status, results)), {"stores": results}, [line for each in results for line in _lines(each)]
+    if stores := list(filter(store_probe.ever_had_a_store, found.values())):
+        return stores
+    raise StatedbError(f"No profile of {store.folder} has had a store. Name a Hermes home.", code="no_home")
 
 
-def _settings(operation: str, arguments: argparse.Namespace) -> Settings:
-    given = vars(arguments)
-    if given.get("session") and not names(given["session"]):
-        raise StatedbError("--session is empty. Name a conversation, or leave it out for all.", code="bad_usage")
-    return Settings(
-        Controls(names(arguments.service), arguments.stop_command, arguments.start_command),
-        accept_loss=accepted_loss(given.get("accept_loss")),
-        extra_sources=names(given.get("extra_source")),
-        end_foreign_holders=arguments.end_foreign_holders,
-        operation=operation,
-        restore_from=given.get("at"),
-        confirm=names(given.get("confirm")),
-        sessions=names(given.get("session")),
-        import_unsaved=given.get("import_unsaved", False),
-    )
-
-
-def _prepare(store: Store, settings: Settings, arguments: argparse.Namespace) -> Result:
-    return prepare.predict(store, settings) if arguments.check else run.begin(store, settings)
-
-
-def _install(
-    stores: list[Store], prepared: list[Result], settings: Settings, arguments: argparse.Namespace
-) -> list[Result]:
-    """Returns each store's last result, with its summary laid out for the terminal."""
-    results = {store.path: result for store, result in zip(stores, prepared)}
+def _carry_out(stores: list[Store], settings: Settings, arguments: argparse.Namespace) -> list[Result]:
+    """A service that several of the stores share is stopped once, so none loses what it holds in deleted files."""
+    results, is_one_of_all = {}, vars(arguments).get("all_profiles")
+    for store in stores:
+        with next_step.worded_by(invocation.wording(arguments, store.path) if is_one_of_all else next_step.in_use()):
+            results[store.path] = prepare.predict(store, settings) if arguments.check else run.begin(store, settings)
     ready = [store for store in stores if results[store.path]["outcome"] == outcome.READY]
     if ready and not arguments.check:
         installed = run.conclude([(store, results[store.path]["incident"]) for store in ready], settings)
         results.update(zip((store.path for store in ready), installed))
-    return [
-        {**each, "summary": consent.laid_out(each["summary"], each.get("next_steps", ()), next_step.in_use())}
-        for each in results.values()
-    ]
+    for result in results.values():
+        result["summary"] = consent.laid_out(result["summary"], result.get("next_steps", ()), next_step.in_use())
+    return list(results.values())
 
 
-def _status(result: Result) -> int:
-    if outcome.succeeded(result):
-        return 0
-    return INCOMPLETE if result["outcome"] == outcome.REFUSED else UNVERIFIED
-
-
-def _lines(result: Result) -> Iterator[str]:
-    headline, *details = result["summary"]
-    yield headline
-    yield from (f"  {line}" for line in details)
+def _answer(results: list[Result], as_json: Mapping[str, object]) -> Answer:
+    status, lines = 0, []
+    for result in results:
+        if not outcome.succeeded(result):
+            status = max(status, INCOMPLETE if result["outcome"] == outcome.REFUSED else UNVERIFIED)
+        lines += [result["summary"][0], *(f"  {line}" for line in result["summary"][1:])]
+    return status, as_json, lines

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 
 from ..process.worker import PROGRAM
-from ..wording import ForCommand
+from ..wording import ForCommand, flag_of
 
 _NO_FLAGS = ("command", "run", "path", "jobs")
 # The command that runs this again is for real, and adds its own consent.
@@ -45,10 +45,6 @@ def program() -> list[str]:
 def absolute(path: str) -> str:
     """A ~ that the shell has left stands for the Hermes user's home, which the engine knows."""
     return os.path.abspath(path) if path.strip() and not path.startswith("~") else path
-
-
-def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
 
 
 def _words(flag: str, value: bool | str | list[str] | None) -> list[str]:

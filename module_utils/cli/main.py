@@ -11,16 +11,13 @@ from typing import NoReturn
 
 from .. import next_step, release
 from ..errors import StatedbError, explain
-from ..findings import EXIT_STATUS, UNKNOWN, finding
-from ..health import handles, probe
-from ..hermes import discovery
-from ..hermes.store import Store, Wanted
-from ..recovery import store_probe
+from ..findings import UNKNOWN, finding
+from ..health import probe
+from ..hermes.store import Wanted
 from ..recovery.operations.request import MERGE, RECOVER, RESET, RESTORE, ROLLBACK
 from ..salvage.report import report as reports
 from ..salvage.report import summary
 from ..salvage.request import Request
-from ..text import counted
 from ..watchdog.config import JOBS
 from . import copies, for_salvage, invocation, jobs, probing, terminal
 from .invocation import absolute
@@ -63,38 +60,13 @@ def _run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             verdict = {"verdict": UNKNOWN, "findings": [finding(UNKNOWN, "error", message, code=failure.code)]}
             answer = {"error": message, "code": failure.code, "next_steps": next_step.worded(failure.steps)}
-            print(json.dumps({**answer, **(verdict if arguments.run in (_probe, _fd_check) else {})}))
+            print(json.dumps({**answer, **(verdict if arguments.run in (probing.check, probing.fd_check) else {})}))
         return ERROR
     except KeyboardInterrupt:
         terminal.show(["statedb: interrupted; no source was changed."], sys.stderr)
         return 130
     terminal.show(json.dumps(result, indent=2).splitlines() if arguments.json else lines, sys.stdout)
     return int(status)
-
-
-def _store(arguments: argparse.Namespace) -> Store:
-    return discovery.store_at(arguments.path, Wanted(python=arguments.hermes_python))
-
-
-def _probe(arguments: argparse.Namespace) -> Answer:
-    if arguments.all_profiles:
-        return probing.of_home(_store(arguments), arguments)
-    return probing.of_store(_store(arguments), arguments.depth)
-
-
-def _fd_check(arguments: argparse.Namespace) -> Answer:
-    store = _store(arguments)
-    store_probe.require_a_store(store)
-    result = handles.check(store.path)
-    lines = [f"{result['verdict']}: {result['path']} has {counted(len(result['holders']), 'holders')}"]
-    for holder in result["holders"]:
-        lines.append(
-            f"  pid {holder['pid']} ({holder['command']}), user {holder['user']}, unit {holder['unit'] or 'none'}"
-        )
-        for handle in holder["handles"]:
-            descriptor = "" if handle["fd"] is None else f" {handle['fd']}"
-            lines.append(f"    {handle['file']}: {handle['via']}{descriptor}, {handle['state']}")
-    return EXIT_STATUS[result["verdict"]], result, lines + probing.evidence(result)
 
 
 def _recover(arguments: argparse.Namespace) -> Answer:
@@ -152,7 +124,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
         added.add_argument("--json", action="store_true", help="print the result as JSON")
         return added
 
-    add = command("probe", _probe, "give a verdict on a store, with its evidence").add_argument
+    add = command("probe", probing.check, "give a verdict on a store, with its evidence").add_argument
     add(
         "--depth",
         choices=probe.DEPTHS,
@@ -161,7 +133,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     )
     add("--quick", dest="depth", action="store_const", const=probe.QUICK, help="the same as --depth quick")
     add("--all-profiles", action="store_true", help="probe the store of every profile of this Hermes home")
-    command("fd-check", _fd_check, "list the processes that hold a store or its sidecars")
+    command("fd-check", probing.fd_check, "list the processes that hold a store or its sidecars")
     snapshot = command("snapshot", copies.snapshot, "take a consistent, checked snapshot")
     add = snapshot.add_argument
     add("--dest", metavar="DIR", help="where it goes (default: state-db-snapshots beside the store)")
@@ -211,10 +183,8 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
         add("--stop-command", metavar="COMMAND", help="without systemd, a shell command that stops Hermes")
         add("--start-command", metavar="COMMAND", help="and one that starts it")
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
-    for each in (increment, catalog, restore, drill, recover, heal, rollback, reset):
-        each.add_argument(
-            "--dest", metavar="DIR", help="where the snapshots are (default: state-db-snapshots beside the store)"
-        )
+    for add in (each.add_argument for each in (increment, catalog, restore, drill, recover, heal, rollback, reset)):
+        add("--dest", metavar="DIR", help="where the snapshots are (default: state-db-snapshots beside the store)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)
     run.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")
     run.add_argument("--due", action="store_true", help="only what is due, and in silence, as for a scheduler")

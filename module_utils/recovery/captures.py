@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from ..hermes.store import Store
@@ -13,7 +13,7 @@ from ..host.holders import Holder
 from ..sqlitefile.pages import CONTENT, open_regular
 from .operations import deleted_files
 from .operations.request import operation_named
-from .retired_wal import MARK
+from .retired_wal import MARK, pending
 
 # For each view, the descriptor of its database (None: the store's own) and of its WAL.
 Held = dict[str, dict[str, "int | None"]]
@@ -38,9 +38,9 @@ def keep(store: Store, folder: str, operation: str, *, frozen: bool = False) -> 
     return copy
 
 
-def keep_retired(store: Store, copy: str, folders: Iterable[str]) -> None:
-    """Add each WAL that Hermes has saved as one more view beside the capture."""
-    name = os.path.basename(store.path)
+def keep_retired(store: Store, copy: str) -> list[str]:
+    """Add each WAL that Hermes has saved as one more view beside the capture. Returns the names of their folders."""
+    name, folders = os.path.basename(store.path), pending(store)
     with store.account.acting(), ExitStack() as stack:
         for folder in folders:
             descriptors: dict[str, int | None] = {"": None}
@@ -50,6 +50,7 @@ def keep_retired(store: Store, copy: str, folders: Iterable[str]) -> None:
             view = os.path.join(os.path.dirname(copy), f"{deleted_files.RETIRED}-{folder.rpartition(MARK)[2]}")
             _copy_view(copy, view, descriptors)
             files.sync_tree(view)
+    return list(map(os.path.basename, folders))
 
 
 def copy_store(path: str, copy: str, operation: str, *, frozen: bool = False) -> None:
@@ -105,15 +106,11 @@ def _held(store: Store) -> Iterator[Held]:
             # If a process with a deleted database has two WALs open, the deleted WAL belongs to that database.
             theirs = min(logs, key=lambda inode: inode not in gone, default=0)
             for inode, fd in databases.items():
-                held[names.setdefault(inode, deleted_files.name_for(deleted_files.OWN_FILE, inode, holder.process))] = {
-                    "": fd,
-                    "-wal": logs.get(theirs),
-                }
+                view = deleted_files.name_for(deleted_files.OWN_FILE, inode, holder.process)
+                held[names.setdefault(inode, view)] = {"": fd, "-wal": logs.get(theirs)}
             for inode in logs.keys() & gone - ({theirs} if databases else set()):
-                held[names.setdefault(inode, deleted_files.name_for(deleted_files.OWN_WAL, inode, holder.process))] = {
-                    "": None,
-                    "-wal": logs[inode],
-                }
+                view = deleted_files.name_for(deleted_files.OWN_WAL, inode, holder.process)
+                held[names.setdefault(inode, view)] = {"": None, "-wal": logs[inode]}
         yield held
 
 

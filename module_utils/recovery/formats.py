@@ -1,9 +1,10 @@
-"""The journal's format (see docs/formats.md). A journal also holds the fields of its operation's request."""
+"""The journal's format (see docs/reference/formats.md). A journal also holds the fields of its operation's request."""
 
 from typing import Optional, TypedDict
 
 from ..hermes.formats import StoredServices
 from ..next_step import WordedStep
+from .operations.request import ImportedTurns
 
 
 class BegunStep(TypedDict):
@@ -21,12 +22,6 @@ class FailedWrites(TypedDict):
     count: int
     first_at: float
     last_at: float
-
-
-class ImportedTurns(TypedDict):
-    count: int
-    progress: dict[str, tuple[int, str]]
-    problem: Optional[str]
 
 
 class JournalFields(TypedDict, total=False):

@@ -8,7 +8,7 @@ from ..catalog import candidates, choice
 from ..catalog.choice import Choice
 from ..catalog.past.history import highest_id
 from ..catalog.snapshots import manifests
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..findings import STALE_HANDLES, WIPED
 from ..health.result import Probe
 from ..hermes.store import Store
@@ -60,7 +60,7 @@ def chosen_copy(store: Store, settings: Settings) -> Choice | None:
             "and {restore_upload} (a file on the workstation).",
             otherwise=step("Give {restore_from} a snapshot's name or label, a path, a time, or latest."),
         )
-        raise StatedbError("Say which copy is meant.", either, code="bad_setting")
+        raise BadSetting("Say which copy is meant.", either)
     return choice.choose(store, settings.restore_from) if settings.restore_from else None
 
 
@@ -76,9 +76,8 @@ def named(store: Store, settings: Settings) -> list[str]:
     paths = [store.account.expand(path) for path in settings.extra_sources] if settings.kind.repairs else []
     for path in paths:
         if not os.path.isabs(path):
-            raise StatedbError(
-                f"{name_of('extra_sources')} holds {path!r}. Give full paths on the host, or ones that start with ~.",
-                code="bad_setting",
+            raise BadSetting(
+                f"{name_of('extra_sources')} holds {path!r}. Give full paths on the host, or ones that start with ~."
             )
     return paths
 

@@ -36,16 +36,8 @@ _ELSEWHERE = "statedb-"
 _LATEST_EXIT = 86400  # seconds; a Hermes that exits later than this was stopped on purpose
 
 # The last step that was begun. From STOP until END, Hermes may be down because of us.
-CAPTURING, PREPARED, STOP, SWAP, START, VERIFY, ROLL_BACK, END = (
-    "capture",
-    "prepared",
-    "stop",
-    "swap",
-    "start",
-    "verify",
-    "roll back",
-    "end",
-)
+CAPTURING, PREPARED, END = "capture", "prepared", "end"
+STOP, SWAP, START, VERIFY, ROLL_BACK = "stop", "swap", "start", "verify", "roll back"
 
 
 def now() -> str:
@@ -106,16 +98,13 @@ class Journal:
     def doubts(cls, store: Store) -> list[Finding]:
         if os.path.basename(store.path) != STORE:
             return []
-        found = []
-        for error in cls._read_all(store)[1]:
-            if isinstance(error, TooNew):
-                found.append(finding(UNKNOWN, "format", f"{error}; use that release", code=error.code))
-            else:
-                advice = "If Hermes runs and lacks no conversation, move that incident's folder out of the home"
-                found.append(
-                    finding(UNKNOWN, "journal", f"{error}, so a recovery may be unfinished. {advice}", code=error.code)
-                )
-        return found
+        advice = "If Hermes runs and lacks no conversation, move that incident's folder out of the home"
+        return [
+            finding(UNKNOWN, "format", f"{error}; use that release", code=error.code)
+            if isinstance(error, TooNew)
+            else finding(UNKNOWN, "journal", f"{error}, so a recovery may be unfinished. {advice}", code=error.code)
+            for error in cls._read_all(store)[1]
+        ]
 
     @classmethod
     def _read_all(cls, store: Store) -> tuple[list[Journal], list[BadRecord]]:
@@ -231,14 +220,9 @@ class Journal:
         """Returns a subfolder's real path. If a work folder is set, the subfolder is a symlink into it."""
         with self.store.account.acting():
             if self.store.work_dir and not files.exists(self.path(name), follow=False):
-                os.symlink(
-                    os.path.join(self.store.work_dir, f"{_ELSEWHERE}{self.id}-{name.strip('.')}"), self.path(name)
-                )
+                elsewhere = os.path.join(self.store.work_dir, f"{_ELSEWHERE}{self.id}-{name.strip('.')}")
+                os.symlink(elsewhere, self.path(name))
             return os.path.realpath(self.path(name))
-
-    def rename(self, old: str, new: str) -> None:
-        with self.store.account.acting():
-            files.rename(self.path(old), self.path(new))
 
     def discard_work(self) -> None:
         with self.store.account.acting():
@@ -258,9 +242,8 @@ class Journal:
             for each in [name] if name else sorted(os.listdir(self.folder), key=JOURNAL.__eq__):
                 path = self.path(each)
                 status = files.status_of(path, follow=False)
-                if not (status and stat.S_ISLNK(status.st_mode)) or os.path.basename(os.readlink(path)).startswith(
-                    _ELSEWHERE
-                ):
+                is_link = status and stat.S_ISLNK(status.st_mode)
+                if not is_link or os.path.basename(os.readlink(path)).startswith(_ELSEWHERE):
                     shutil.rmtree(os.path.realpath(path), ignore_errors=True)
                 with suppress(OSError):
                     os.unlink(path)

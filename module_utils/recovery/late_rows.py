@@ -8,13 +8,12 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ..errors import StatedbError, Unreadable
+from ..errors import StatedbError
 from ..hermes.tables import LEASES
 from ..host import capture, disk, files
 from ..host.lease import Lease
 from ..salvage.formats import Report
 from ..sqlitefile import resurvey
-from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
 from ..sqlitefile.schema import Schema
 from ..writer import apply
@@ -32,13 +31,13 @@ def get_ahead(path: str, folder: str, request: Request) -> None:
     """Catch up with a second capture, and survey it, so that little is left to do while Hermes is stopped."""
     report, captured, second = read_report(folder), copy_in(path, folder, CAPTURE), os.path.join(folder, SECOND)
     with ExitStack() as stack:
-        old = opened(captured, None, stack)
+        old = by_page.opened(captured, None, stack)
         if not (report and old):
             return
         left_out, has_views = left_out_of(report), report.get("united") or deleted_files.beside(captured)
         survey = by_page.survey_of(old, left_out)
         is_plain = request.kind.keeps_the_rows and not has_views
-        new = opened(second, None, stack) if is_plain and _capture_again(path, second) else None
+        new = by_page.opened(second, None, stack) if is_plain and _capture_again(path, second) else None
         changes = by_page.between(old, new, left_out, survey) if new else None
         if changes and changes.survey and not (changes.doubts or apply_to_new(changes, report, path, folder, request)):
             survey = changes.survey
@@ -100,15 +99,9 @@ def left_out_of(report: Report) -> set[str]:
     return {*LEASES, *(name for name, table in report["tables"].items() if table["dropped"])}
 
 
-def opened(path: str, lease: Lease | None, stack: ExitStack) -> Database | None:
-    with suppress(Unreadable, FileNotFoundError):
-        return Database(stack.enter_context(PageFile(path, fd=lease.fd if lease else None)))
-    return None
-
-
 def between(before: str, after: str, lease: Lease | None, left_out: set[str], survey: str = "") -> Changes:
     with ExitStack() as stack:
-        old, new = opened(before, None, stack), opened(after, lease, stack)
+        old, new = by_page.opened(before, None, stack), by_page.opened(after, lease, stack)
         if old and new:
             known = None
             with suppress(OSError, zlib.error), open(survey, "rb") as file:

@@ -6,7 +6,6 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from datetime import datetime, timezone
 from typing import TypedDict
 
 from ..errors import StatedbError, reason_of
@@ -18,10 +17,11 @@ from ..quantities import size_text
 from ..salvage.formats import QUARANTINED, Report
 from ..salvage.report.summary import compare, describe
 from ..text import counted
-from . import journal as folders
-from .formats import FailedWrites, JournalFields
-from .journal import REPORT, Journal
+from .formats import FailedWrites
+from .journal import CAPTURE, DELETED, REPLACED, REPORT, Journal
+from .operations.request import NothingToDo
 from .planned import Plan
+from .stakes import minute
 
 HEALTHY = "healthy"  # there was nothing to do
 READY = "ready"  # the new store is verified, and may be installed
@@ -60,9 +60,9 @@ class Result(_Headline, total=False):
 
 
 _KEPT = {
-    folders.REPLACED: "Old files",
-    folders.CAPTURE: "Capture",
-    folders.DELETED: "Deleted files that were still open",
+    REPLACED: "Old files",
+    CAPTURE: "Capture",
+    DELETED: "Deleted files that were still open",
     QUARANTINED: "Quarantined rows",
 }
 
@@ -77,7 +77,10 @@ def without_work(planned: Plan, reason: str = "") -> Result:
     return _result(HEALTHY, planned["path"], planned["verdict"], f"Nothing to do. {reason}".rstrip())
 
 
-def refused(planned: Plan, reason: StatedbError) -> Result:
+def not_built(planned: Plan, reason: StatedbError) -> Result:
+    """Goes by the code, since the error's class does not come back from a worker."""
+    if reason.code == NothingToDo.code:
+        return without_work(planned, str(reason))
     return {**_result(REFUSED, planned["path"], planned["verdict"], str(reason)), **reason_of(reason)}
 
 
@@ -88,12 +91,11 @@ def turned_away(store: Store, reason: StatedbError) -> Result:
 
 def predicted(planned: Plan, report: Report | None, objection: StatedbError | None) -> Result:
     if objection:
-        result = refused(planned, objection)
+        result = not_built(planned, objection)
     else:
         result = _result(READY, planned["path"], planned["verdict"], f"A real run would {planned['plan']}.")
-    result["summary"] += (
-        [*compare(report), *describe(report, made=False), *_effects(report), *_offer(report)] if report else []
-    )
+    if report:
+        result["summary"] += [*compare(report), *describe(report, made=False), *_effects(report), *_offer(report)]
     return {**result, "changed": not objection, "report": report}
 
 
@@ -104,11 +106,8 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     except BadRecord as error:
         report, unread = None, [f"What was saved and lost is not known: {error}."]
     ended = not journal.interrupted
-    message = (
-        data["message"]
-        if ended
-        else f"{cause or ''} The recovery stopped at its step '{journal.state}'. Run this again to finish it.".lstrip()
-    )
+    cut_short = f"{cause or ''} The recovery stopped at its step '{journal.state}'. Run this again to finish it."
+    message = data["message"] if ended else cut_short.lstrip()
     result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, journal.kind.done)
     with store.account.acting():
         unsaved = transcripts.count_lines(store.folder)
@@ -146,7 +145,10 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     caught_up = sum(sum(counts.values()) for counts in report.get("catch_up", {}).values()) if report else 0
     if caught_up and installed:
         lines.append(f"Caught up: {counted(caught_up, 'rows')} that changed during the recovery")
-    lines += [_downtime(data)] if "services" in data else []
+    if "services" in data:
+        names = services.names_in(data["services"])
+        span = f"{data['downtime_seconds']:.1f} s" if "downtime_seconds" in data else "not measured"
+        lines.append(f"Downtime: {span} ({', '.join(names)})" if names else "Downtime: none")
     lines += [f"{label}: {path}" for label, path in result["kept"].items()]
     if report:
         lines.append(f"Report: {journal.path(REPORT)}")
@@ -158,36 +160,22 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     return result
 
 
-def latest(store: Store) -> list[Result]:
-    """Returns the past week's healings, and its last incident that reached the stop. Their results may be unread."""
-    recent = _recent(store)
-    return [of(each, changed=False) for each in recent if each is recent[-1] or each.data.get("unattended")]
-
-
-def healings(store: Store) -> list[Result]:
-    return [of(each, changed=False) for each in _recent(store) if each.data.get("unattended")]
-
-
-def _recent(store: Store) -> list[Journal]:
+def recent(store: Store, *, with_last: bool = False) -> list[Result]:
+    """Returns the past week's healings, and on request its last incident that reached the stop. Their results may be
+    unread."""
     ended = (each for each in Journal.all(store) if "services" in each.data and not each.interrupted)
-    return [each for each in ended if time.time() - each.ended_at < 7 * 86400]
-
-
-def add_pruned(result: Result, folders: list[str], verb: str) -> None:
-    result["summary"] += [f"{verb}: {folder}" for folder in folders]
-    result.update({"pruned": folders, "changed": result["changed"] or bool(folders)})
+    week = [each for each in ended if time.time() - each.ended_at < 7 * 86400]
+    return [of(each, changed=False) for each in week if each.data.get("unattended") or (with_last and each is week[-1])]
 
 
 def _effects(report: Report) -> list[str]:
     """Returns summary lines for what a restore, merge, rollback, reset or compaction changes."""
     lines, left = [], report.get("left_behind", {})
     if left.get("messages"):
-        times = [_minute(at) for at in (left["first_at"], left["last_at"]) if at]
+        times = [minute(at) for at in (left["first_at"], left["last_at"]) if at]
         span = f", from {' to '.join(times)} UTC" if times else ""
-        lines.append(
-            f"Only in the old store, which is set aside: {counted(left['messages'], 'messages')} in "
-            f"{counted(left['sessions'], 'sessions')}{span}"
-        )
+        how_many = f"{counted(left['messages'], 'messages')} in {counted(left['sessions'], 'sessions')}"
+        lines.append(f"Only in the old store, which is set aside: {how_many}{span}")
     if "added" in report:
         added = (f"{counted(count, 'rows')} of {name}" for name, count in report["added"].items())
         lines.append(f"Added by the merge: {', '.join(added)}")
@@ -218,33 +206,19 @@ def _result(outcome: str, path: str, verdict: str, message: str, done: str = REC
     }
 
 
-def _minute(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, timezone.utc):%Y-%m-%d %H:%M}"
-
-
 def never_stored(failed: FailedWrites) -> str:
     return (
-        f"Hermes logged {counted(failed['count'], 'failed writes')} from {_minute(failed['first_at'])} to "
-        f"{_minute(failed['last_at'])} UTC. What it could not store then is not counted as lost here, and may be "
+        f"Hermes logged {counted(failed['count'], 'failed writes')} from {minute(failed['first_at'])} to "
+        f"{minute(failed['last_at'])} UTC. What it could not store then is not counted as lost here, and may be "
         "missing."
     )
-
-
-def _downtime(data: JournalFields) -> str:
-    names = services.names_in(data["services"])
-    if not names:
-        return "Downtime: none"
-    span = f"{data['downtime_seconds']:.1f} s" if "downtime_seconds" in data else "not measured"
-    return f"Downtime: {span} ({', '.join(names)})"
 
 
 def _unsaved(counts: dict[str, int], folder: str) -> str:
     parts = []
     if counts["transcript_files"]:
-        parts.append(
-            f"{counted(counts['transcript_lines'], 'lines')} in {counted(counts['transcript_files'], '.jsonl files')} "
-            f"under {os.path.join(folder, 'sessions')}"
-        )
+        lines, files = counted(counts["transcript_lines"], "lines"), counted(counts["transcript_files"], ".jsonl files")
+        parts.append(f"{lines} in {files} under {os.path.join(folder, 'sessions')}")
     if counts["pending_files"]:
         parts.append(f"{counted(counts['pending_files'], 'files')} in {os.path.join(folder, 'pending_messages')}")
     if counts.get("unlisted_folders"):

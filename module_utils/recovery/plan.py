@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 from ..catalog.snapshots import manifests
 from ..errors import NoSpace, StatedbError, reason_of
@@ -43,24 +44,23 @@ def make(store: Store, settings: Settings) -> Plan:
     result = probe.probe(store, depth, manifests.history(store), settings.controls, insist=True, also=also)
     if known:
         result = _with_damage(result, known)
-    in_the_file = [
-        each for each in result["findings"] if each["verdict"] in (DAMAGED, SEARCH_DAMAGED) and each not in also
-    ]
+    own = (each for each in result["findings"] if each not in also)
+    in_the_file = [each for each in own if each["verdict"] in (DAMAGED, SEARCH_DAMAGED)]
     damage = None
     if file and in_the_file and result["depth"] == probe.FULL and settings.kind.repairs and not interrupted:
         damage = Damage(inode=file[1], findings=in_the_file, takes_writes=result["takes_writes"])
-    if interrupted:
-        plan, refusals = "finish the recovery that is under way or was interrupted", resume_refusals(store, settings)
-        action = "recover"
-    else:
-        try:
+    try:
+        if interrupted:
+            require_resumable(store, settings)
+            steps, refusals = ["finish the recovery that is under way or was interrupted"], []
+        else:
             steps = _steps(store, settings, result)
-            refusals = _refusals(store, settings, result) if steps else []
-        except StatedbError as error:
-            steps, refusals = [], [error]
-        restart = f"restart {', '.join(result['services'])}" if result["services"] else "no service runs on it"
-        plan = "; ".join([*steps, restart])
-        action, plan = ("recover", plan) if steps else ("none", "nothing to do")
+            refusals = list(_refusals(store, settings, result)) if steps else []
+            restart = f"restart {', '.join(result['services'])}" if result["services"] else "no service runs on it"
+            steps += [restart] if steps else []
+    except StatedbError as error:
+        steps, refusals = [], [error]
+    action, plan = ("recover", "; ".join(steps)) if steps else ("none", "nothing to do")
     if refusals:
         action, plan = "refuse", f"refused, and nothing was changed. {' '.join(map(str, refusals))}"
     found = probe.summary(result, with_advisories=False)
@@ -102,12 +102,10 @@ def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[Sta
             steps.append(step("If it is a service, name it in {services}, or set {stop_command} and {start_command}."))
             cause = f"{holder} uses the store and is no service of ours. {advice}."
             refusals.append(StatedbError(cause, *steps, code="foreign_holder"))
-    if not scan.complete and any(
-        not holder.inspected or launches.is_in_a_container(holder.process) for holder in running.foreign
-    ):
+    hidden = (not holder.inspected or launches.is_in_a_container(holder.process) for holder in running.foreign)
+    if not scan.complete and any(hidden):
         refusals.append(NeedsRoot("Only root can see what it is."))
-    denied = running.uncontrollable()
-    if denied:
+    if denied := running.uncontrollable():
         refusals.append(NeedsRoot(f"{store.account.name} has no right to stop {', '.join(denied)}."))
     with store.account.acting():
         if repair_locks.are_held(store.path):
@@ -115,20 +113,18 @@ def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[Sta
     return refusals
 
 
-def resume_refusals(store: Store, settings: Settings) -> list[StatedbError]:
+def require_resumable(store: Store, settings: Settings) -> None:
     """Refuse to finish an incident if its services cannot be started, since Hermes would then stay down."""
     records = [journal.data.get("services", {}) for journal in Journal.all(store) if journal.interrupted]
     by_command = any(record.get("command_homes") for record in records)
     if by_command and not settings.controls.start_command and not holders.scan(store.path).holders:
-        return [
-            StatedbError(
-                f"An interrupted recovery stopped Hermes with {name_of('stop_command')}, and Hermes is still stopped.",
-                step("Set that and {start_command} as they were, or start Hermes by hand. Then run this again."),
-                code="no_start_command",
-            )
-        ]
-    denied = [name for record in records for name in service_discovery.beyond_reach(record, settings.controls)]
-    return [NeedsRoot(f"An interrupted recovery has to start {', '.join(denied)}, which takes root.")] if denied else []
+        raise StatedbError(
+            f"An interrupted recovery stopped Hermes with {name_of('stop_command')}, and Hermes is still stopped.",
+            step("Set that and {start_command} as they were, or start Hermes by hand. Then run this again."),
+            code="no_start_command",
+        )
+    if denied := [name for record in records for name in service_discovery.beyond_reach(record, settings.controls)]:
+        raise NeedsRoot(f"An interrupted recovery has to start {', '.join(denied)}, which takes root.")
 
 
 def bystanders(running: Services, paths: list[str]) -> list[StatedbError]:
@@ -178,11 +174,8 @@ def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
             steps += _import_step(store, is_sound=not steps)
         return steps
     if not set(found) <= set(kind.tolerates) or (unsaved and not kind.takes_deleted_files):
-        state = (
-            "has rows in deleted files"
-            if not settled(result["findings"])
-            else f"is not fit for this ({result['verdict']})"
-        )
+        has_fault = settled(result["findings"])
+        state = f"is not fit for this ({result['verdict']})" if has_fault else "has rows in deleted files"
         raise StatedbError(f"{store.path} {state}.", step("Run {recover} first."), code="recover_first")
     chosen, named = inputs.chosen_copy(store, settings), inputs.named(store, settings)
     if kind.undoes and not named:
@@ -204,46 +197,35 @@ def _import_step(store: Store, *, is_sound: bool) -> list[str]:
     return [f"bring in {counted(count, 'turns')} that Hermes set aside"] if count else []
 
 
-def _refusals(store: Store, settings: Settings, result: Probe) -> list[StatedbError]:
-    scan = holders.scan(store.path)
-    refusals = stop_refusals(service_discovery.running(store, settings.controls, scan), scan, settings)
+def _refusals(store: Store, settings: Settings, result: Probe) -> Iterator[StatedbError]:
+    scan, folder, owner = holders.scan(store.path), os.path.dirname(store.path), result["owner"]
+    yield from stop_refusals(service_discovery.running(store, settings.controls, scan), scan, settings)
     if NOT_WRITABLE in faults(result):
-        return refusals
-    folder = os.path.dirname(store.path)
+        return
     with store.account.acting():
         try:
             for place, needed in disk.recovery_needs(store.path, store.work_dir).items():
                 disk.require(place, needed, "a recovery")
         except NoSpace as error:
             elsewhere = step("A folder on another disk can take most of it: set {work_dir}.")
-            return [*refusals, NoSpace(error.cause, *error.steps, elsewhere)]
+            yield NoSpace(error.cause, *error.steps, elsewhere)
+            return
         if os.path.exists(store.path) and os.stat(store.path).st_uid != store.account.uid:
-            refusals.append(
-                StatedbError(
-                    f"The store belongs to {result['owner']}, but the work would run as {store.account.name}, and "
-                    "could not keep its owner.",
-                    step(
-                        "Log in as {} or with sudo, and set {hermes_user}.",
-                        result["owner"],
-                        otherwise=step("Run this as {}.", result["owner"]),
-                    ),
-                    code="wrong_user",
-                )
+            by_hand = step("Run this as {}.", owner)
+            yield StatedbError(
+                f"The store belongs to {owner}, but the work would run as {store.account.name}, and could not keep "
+                "its owner.",
+                step("Log in as {} or with sudo, and set {hermes_user}.", owner, otherwise=by_hand),
+                code="wrong_user",
             )
         for place in filter(None, (folder, store.work_dir)):
             if not disk.has_hard_links(place):
-                refusals.append(
-                    StatedbError(
-                        f"{place} is on {disk.filesystem_type(place)}, which has no hard links, and a safe swap "
-                        "needs them. Move that folder to a Linux filesystem, then run this again. Meanwhile, "
-                        "`statedb recover` can write the recovered store to a new file.",
-                        code="no_hard_links",
-                    )
+                yield StatedbError(
+                    f"{place} is on {disk.filesystem_type(place)}, which has no hard links, and a safe swap "
+                    "needs them. Move that folder to a Linux filesystem, then run this again. Meanwhile, "
+                    "`statedb recover` can write the recovered store to a new file.",
+                    code="no_hard_links",
                 )
         if not scan.complete and not lease.supported(folder):
-            refusals.append(
-                NeedsRoot(
-                    f"{disk.filesystem_type(folder)} has no leases, so only root can prove that nobody holds the store."
-                )
-            )
-    return refusals
+            kind = disk.filesystem_type(folder)
+            yield NeedsRoot(f"{kind} has no leases, so only root can prove that nobody holds the store.")

@@ -4,32 +4,24 @@ from __future__ import annotations
 
 import os
 import typing
+from collections.abc import Callable
 from functools import partial
 
 from ..backups.snapshots import take
+from ..catalog import choice
+from ..catalog.sources import Origin
 from ..errors import StatedbError, explain, reason_of
 from ..findings import NOT_WRITABLE
 from ..hermes.store import Store
+from ..hermes.tables import MESSAGES
 from ..host import files
-from . import (
-    build,
-    captures,
-    consent,
-    inputs,
-    late_rows,
-    locking,
-    off_host,
-    outcome,
-    permissions,
-    plan,
-    retention,
-    retired_wal,
-    timeline,
-)
+from ..salvage.formats import Report
+from . import build, captures, consent, inputs, late_rows, locking, outcome, permissions, plan, retention, timeline
 from .formats import JournalFields
 from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal, root_of
 from .operations import deleted_files
-from .outcome import Result
+from .operations.request import Request
+from .outcome import ABANDONED, HEALTHY, INTERRUPTED, READY, RECOVERED, REFUSED, Result
 from .planned import Plan
 from .settings import Settings
 
@@ -38,13 +30,13 @@ def predict(store: Store, settings: Settings) -> Result:
     """Check mode: the verdict, the candidates and the expected loss. Nothing is left behind."""
     result = _predict(store, settings, plan.make(store, settings))
     if settings.kind.is_upkeep and outcome.succeeded(result):
-        outcome.add_pruned(result, retention.prune(store, dry_run=True), "Would remove")
+        retention.prune(store, result, dry_run=True)
     return result
 
 
 def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> Result:
     """The caller first finishes what an earlier run left, and `resumed` is how that ended."""
-    if resumed and resumed["outcome"] not in (outcome.INTERRUPTED, outcome.RECOVERED):
+    if resumed and resumed["outcome"] not in (INTERRUPTED, RECOVERED):
         return resumed
     # An incident may have failed to remove its scratch files.
     for ended in (each for each in Journal.all(store) if each.state == END):
@@ -53,7 +45,7 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
     if planned["action"] == "recover" and NOT_WRITABLE in plan.faults(planned):
         verdict, mended = planned["verdict"], permissions.mend(store, settings.named_home, dry_run=False)
         planned = {**plan.make(store, settings), "verdict": verdict}
-    if resumed and planned["action"] == "none" and resumed["outcome"] == outcome.RECOVERED:
+    if resumed and planned["action"] == "none" and resumed["outcome"] == RECOVERED:
         return resumed
     # After permissions are mended, Hermes needs a restart: it runs without a store that it could not write.
     if planned["action"] == "refuse" or (planned["action"] == "none" and not mended):
@@ -63,8 +55,8 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
     else:
         with locking.as_operator(store):
             result = _prepare(store, settings, planned, mended)
-            if settings.kind.is_upkeep and result["outcome"] == outcome.HEALTHY:
-                outcome.add_pruned(result, retention.prune(store, dry_run=False), "Removed")
+            if settings.kind.is_upkeep and result["outcome"] == HEALTHY:
+                retention.prune(store, result, dry_run=False)
     before = [resumed["msg"]] if resumed else []
     before += [f"Mended: {change}" for change in mended if "incident" not in result]
     return {**result, "changed": result["changed"] or bool(before), "summary": before + result["summary"]}
@@ -77,13 +69,13 @@ def unattended(store: Store, settings: Settings, planned: Plan) -> Result:
     return _prepare(store, settings, planned, [])
 
 
-def rehearse(store: Store, settings: Settings, planned: Plan) -> build.NewStore:
+def rehearse(store: Store, settings: Settings, planned: Plan) -> dict[str, Report | None]:
     with store.scratch() as scratch:
         request = inputs.request(store, settings, planned, scratch)
         state = captures.keep(store, scratch, settings.operation)
-        captures.keep_retired(store, state, retired_wal.pending(store))
+        captures.keep_retired(store, state)
         attempt = partial(store.runtime.call, build.rehearse, store.path, state, request)
-        return off_host.build(store, request, scratch, attempt)
+        return {"report": _build(store, request, scratch, attempt)}
 
 
 def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
@@ -92,12 +84,10 @@ def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
     if NOT_WRITABLE in plan.faults(planned):
         return outcome.predicted(planned, None, None)
     try:
-        built = rehearse(store, settings, planned)
+        report = rehearse(store, settings, planned)["report"]
     except (StatedbError, OSError) as error:
-        return outcome.refused(planned, explain(error))
-    if built["reason"]:
-        return outcome.without_work(planned, built["reason"])
-    return outcome.predicted(planned, built["report"], consent.objection(built["report"], consent.of(settings)))
+        return outcome.not_built(planned, explain(error))
+    return outcome.predicted(planned, report, consent.objection(report, consent.of(settings)))
 
 
 def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str]) -> Result:
@@ -118,41 +108,72 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         request = inputs.request(store, settings, planned, journal.place(UPLOAD))
         journal.record(**vars(request), old_file=files.identity(store.path))
         state = captures.keep(store, journal.place(CAPTURE), settings.operation)
-        saved = retired_wal.pending(store)
-        captures.keep_retired(store, state, saved)
+        retired = captures.keep_retired(store, state)
         seen = inputs.views_of(journal)
         with store.account.acting():
             unsaved = bool(deleted_files.at_stake(seen))
-        journal.record(unsaved_views=unsaved, retired=[os.path.basename(each) for each in saved])
+        journal.record(unsaved_views=unsaved, retired=retired)
         journal.place(WORK)
         attempt = partial(store.runtime.call, build.build, store.path, [state], seen, journal.folder, request)
-        built = off_host.build(store, request, journal.place(UPLOAD), attempt)
-        if store.offsite and built["report"]:
+        report = _build(store, request, journal.place(UPLOAD), attempt)
+        if store.offsite and report:
             journal.record(**vars(request))
             with store.account.acting():
-                files.write_json(journal.path(REPORT), built["report"])
-        refusal = consent.objection(built["report"], consent.of(settings))
-        if settings.kind.is_upkeep and built["report"] and not refusal:
-            journal.record(snapshot=str(take.snapshot(store)["snapshot"]))
-        if built["report"] and not refusal:
+                files.write_json(journal.path(REPORT), report)
+        refusal = consent.objection(report, consent.of(settings))
+        if report and not refusal:
+            if settings.kind.is_upkeep:
+                journal.record(snapshot=str(take.snapshot(store)["snapshot"]))
             store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
     except (StatedbError, OSError) as error:
-        return _give_up(journal, outcome.refused(planned, explain(error)))
-    if built["reason"]:
-        return _give_up(journal, outcome.without_work(planned, built["reason"]))
+        return _give_up(journal, outcome.not_built(planned, explain(error)))
     if refusal and (not settings.kind.repairs or settings.unattended):
-        return _give_up(journal, outcome.predicted(planned, built["report"], refusal))
+        return _give_up(journal, outcome.predicted(planned, report, refusal))
     if refusal:
-        _end(journal, outcome=outcome.REFUSED, message=str(refusal), **reason_of(refusal))
+        _end(journal, outcome=REFUSED, message=str(refusal), **reason_of(refusal))
         retention.drop_captures_within(journal)
     else:
-        message = (
-            "The new store is built and verified."
-            if built["report"]
-            else "The store can stay; its users are restarted."
-        )
-        journal.step(PREPARED, outcome=outcome.READY, message=message)
+        message = "The new store is built and verified." if report else "The store can stay; its users are restarted."
+        journal.step(PREPARED, outcome=READY, message=message)
     return outcome.of(journal, changed=not refusal or bool(mended))
+
+
+def _build(store: Store, request: Request, folder: str, attempt: Callable[[], Report | None]) -> Report | None:
+    """Draws on the copies off the host, but only if the host's own files would lose messages. `attempt` builds from
+    the request as it then stands. A copy is fetched into `folder`."""
+    if not (request.kind.repairs and store.offsite):
+        return attempt()
+    try:
+        report = attempt()
+    except StatedbError as error:
+        if error.code != "no_copy":
+            raise
+        is_added, doubt = _add_a_copy(store, request, folder)
+        if not is_added:
+            cause = f"{error.cause} {doubt or 'There is no copy off the host either.'}"
+            raise StatedbError(cause, *error.steps, code=error.code) from None
+        return attempt()
+    if not report or (MESSAGES in report["tables"] and report["message_loss"]["at_most"] == 0):
+        return report
+    is_added, doubt = _add_a_copy(store, request, folder)
+    if doubt:
+        request.notes.append(doubt)
+        report["notes"].append(doubt)
+    return attempt() if is_added else report
+
+
+def _add_a_copy(store: Store, request: Request, folder: str) -> tuple[bool, str | None]:
+    try:
+        remote = choice.later_off_the_host(store)
+        path = remote.fetch(store, folder) if remote else None
+    except (StatedbError, OSError) as error:
+        return False, f"The copies off the host may have more, but could not be used. {explain(error)}"
+    if remote and path:
+        request.found.insert(0, path)
+        request.labels[path] = str(remote)
+        request.origins[path] = Origin(highest_id=0, has_search=False, is_spare=False)
+        request.notes.append(f"It drew on {remote} ({remote.reason}).")
+    return bool(path), None
 
 
 def take_over(store: Store) -> None:
@@ -164,13 +185,13 @@ def take_over(store: Store) -> None:
                 earlier.discard()  # its capture may be half made
             else:
                 message = f"A later run by {locking.operator()} took over."
-                _end(earlier, outcome=outcome.ABANDONED, message=message, code="other_run")
+                _end(earlier, outcome=ABANDONED, message=message, code="other_run")
 
 
 def _give_up(journal: Journal, result: Result) -> Result:
     """Delete the incident, unless it holds the only copy of a deleted file."""
     if journal.data.get("unsaved_views"):
-        _end(journal, outcome=outcome.REFUSED, message=result["msg"], code=result["code"])
+        _end(journal, outcome=REFUSED, message=result["msg"], code=result["code"])
     else:
         journal.discard()
     return result

@@ -17,20 +17,21 @@ from ..sqlitefile.pages import PageFile
 from . import inputs
 from .diff import by_page
 from .journal import CAPTURE, END, Journal
-from .outcome import ABANDONED, INTERRUPTED, RECOVERED, REFUSED
+from .outcome import ABANDONED, INTERRUPTED, RECOVERED, REFUSED, Result
 
 YOUNGEST = 7 * 86400
 
 
-def prune(store: Store, *, dry_run: bool) -> list[str]:
+def prune(store: Store, result: Result, *, dry_run: bool) -> None:
     """Remove old incidents, except the newest and the last one that installed a store, which a rollback needs."""
     journals = Journal.all(store)
     kept = journals[-1:] + [each for each in journals if each.data.get("installed")][-1:]
     going = [each for each in journals if each not in kept and _is_spent(each)]
-    if not dry_run:
-        for journal in going:
+    for journal in going:
+        if not dry_run:
             journal.discard()
-    return [journal.folder for journal in going]
+        result["summary"].append(f"{'Would remove' if dry_run else 'Removed'}: {journal.folder}")
+    result.update({"pruned": [journal.folder for journal in going], "changed": result["changed"] or bool(going)})
 
 
 def _is_spent(journal: Journal) -> bool:
@@ -48,12 +49,8 @@ def _is_spent(journal: Journal) -> bool:
     imported = journal.data.get("imported_turns")
     if imported and any(transcripts.is_there(journal.store.folder, each) for each in imported["progress"]):
         return False
-    return (
-        bool(whole)
-        and ended_well
-        and not journal.data.get("unsaved_views")
-        and time.time() - journal.ended_at > YOUNGEST
-    )
+    is_old = time.time() - journal.ended_at > YOUNGEST
+    return bool(whole) and ended_well and is_old and not journal.data.get("unsaved_views")
 
 
 def drop_captures_within(later: Journal) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from ..catalog.past import landmarks, lineage
@@ -25,20 +25,14 @@ MARK = ".retired-wal-"
 
 def findings(store: Store) -> list[Finding]:
     try:
-        return [
-            finding(
-                STALE_HANDLES,
-                "retired_wal",
-                f"{folder} has {counted(count, 'messages')} that the store lacks; Hermes saved that WAL when it was "
-                "deleted, and will not read it again",
-                code="rows_set_aside",
-            )
-            for folder, count in pending(store).items()
-        ]
+        counts = pending(store)
     except (StatedbError, OSError) as error:
         failure = explain(error)
         message = f"a WAL that Hermes has saved beside the store could not be checked: {failure}"
         return [finding(UNKNOWN, "retired_wal", message, code=failure.code)]
+    why = "that the store lacks; Hermes saved that WAL when it was deleted, and will not read it again"
+    messages = (f"{folder} has {counted(count, 'messages')} {why}" for folder, count in counts.items())
+    return [finding(STALE_HANDLES, "retired_wal", message, code="rows_set_aside") for message in messages]
 
 
 def pending(store: Store) -> dict[str, int]:
@@ -66,11 +60,11 @@ def _only_in(folder: str, path: str) -> int:
         seen = Database(stack.enter_context(PageFile(saved if has_file else path, sidecars_of=saved)))
         marks = _in_log(seen)
         if has_file:
-            marks = _unknown_to(Database(stack.enter_context(PageFile(saved, log="none"))), marks)
+            fork = _relate(Database(stack.enter_context(PageFile(saved, log="none"))), marks).fork
+            marks = [mark for mark in marks if mark.id > fork]
     if not marks or not files.size(path):
         return len(marks)
-    theirs: Landmarks = {"identity": None, "highest_id": None, "marks": list(marks)}
-    relation = capture.frozen(path, partial(_relate, path, theirs))
+    relation = capture.frozen(path, partial(_relate_live, path, marks))
     # A message that the store lacks may have been deleted, unless it is known never to have reached the file.
     if relation.kind == lineage.SAME_LINE and (relation.fork or not has_file):
         return 0
@@ -87,15 +81,12 @@ def _in_log(seen: Database) -> list[Mark]:
     return [marks[rowid] for rowid in sorted(marks, reverse=True) if is_plausible_time(marks[rowid].at)]
 
 
-def _unknown_to(database: Database, marks: list[Mark]) -> list[Mark]:
+def _relate(database: Database, marks: list[Mark]) -> lineage.Relation:
     theirs: Landmarks = {"identity": None, "highest_id": None, "marks": list(marks)}
-    fork = landmarks.relate(landmarks.look(database, [theirs]), theirs).fork
-    return [mark for mark in marks if mark.id > fork]
+    return landmarks.relate(landmarks.look(database, [theirs]), theirs)
 
 
-def _relate(path: str, theirs: Landmarks) -> lineage.Relation:
-    try:
-        with capture.open_live(path) as pages:
-            return landmarks.relate(landmarks.look(Database(pages), [theirs]), theirs)
-    except Unreadable:
-        return lineage.Relation(lineage.WIPED)
+def _relate_live(path: str, marks: list[Mark]) -> lineage.Relation:
+    with suppress(Unreadable), capture.open_live(path) as pages:
+        return _relate(Database(pages), marks)
+    return lineage.Relation(lineage.WIPED)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..errors import StatedbError
+from ..errors import BadSetting
 from ..hermes.services import Controls
 from ..next_step import name_of, step
 from ..setting import declare, names
@@ -26,10 +26,7 @@ def accepted_loss(value: object, _: str = "") -> int:
         return 0
     if word.isdecimal():
         return int(word)
-    raise StatedbError(
-        f"{name_of('accept_loss')} is {value!r}. Use true, false, or the most messages that may be lost.",
-        code="bad_setting",
-    )
+    raise BadSetting(f"{name_of('accept_loss')} is {value!r}. Use true, false, or the most messages that may be lost.")
 
 
 @dataclass
@@ -63,19 +60,16 @@ class Settings:
     def __post_init__(self) -> None:
         if self.sessions:
             if not self.kind.for_sessions:
-                raise StatedbError(
+                raise BadSetting(
                     f"{name_of('sessions')} is set, but only a restore can work on single conversations.",
                     step("Run {restore}, or leave it out."),
-                    code="bad_setting",
                 )
             self.operation = self.kind.for_sessions
         if bool(self.controls.stop_command) != bool(self.controls.start_command):
-            raise StatedbError(
-                f"Only one of {name_of('stop_command')} and {name_of('start_command')} is set. Set both, or neither.",
-                code="bad_setting",
+            raise BadSetting(
+                f"Only one of {name_of('stop_command')} and {name_of('start_command')} is set. Set both, or neither."
             )
         if self.settle_seconds < 0 or self.start_timeout <= 0:
-            raise StatedbError(
-                f"{name_of('settle_seconds')} cannot be negative, and {name_of('start_timeout')} must be above 0.",
-                code="bad_setting",
+            raise BadSetting(
+                f"{name_of('settle_seconds')} cannot be negative, and {name_of('start_timeout')} must be above 0."
             )

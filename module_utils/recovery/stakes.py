@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
-from ..salvage.formats import Report, TableEntry
+from ..salvage.formats import Report
 from ..salvage.report import summary
 from ..text import counted
 
@@ -13,14 +13,15 @@ _IDS_SHOWN = 8
 
 
 def describe(report: Report) -> str:
-    return " ".join([*_how_many(report), *_where(report), _when(report)])
+    return " ".join([*_how_many(report), _where(report), _when(report)])
 
 
 def beyond_lossless(report: Report) -> str | None:
     """Returns everything that is lost, partial, uncertain or unchecked, in any table. None if there is nothing."""
     parts = [describe(report)] if report["message_loss"]["at_most"] != 0 else []
     for name, table in report["tables"].items():
-        if doubts := _doubts(table):
+        quarantined = [f"{table['quarantined']:,} quarantined"] if table["quarantined"] else []
+        if doubts := [*summary.of_table(table), *quarantined]:
             parts.append(f"Rows of {name}: {'; '.join(doubts).rstrip('.')}.")
     if report.get("history_lost") or not (report["complete"] or parts):
         parts.append(" ".join(report["notes"][:2]) or "Nothing proves that every row would be saved.")
@@ -30,8 +31,8 @@ def beyond_lossless(report: Report) -> str | None:
     return " ".join(parts) or None
 
 
-def _doubts(table: TableEntry) -> list[str]:
-    return [*summary.of_table(table), *([f"{table['quarantined']:,} quarantined"] if table["quarantined"] else ())]
+def minute(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, timezone.utc):%Y-%m-%d %H:%M}"
 
 
 def conversations(report: Report) -> list[str]:
@@ -55,19 +56,16 @@ def _how_many(report: Report) -> Iterator[str]:
         yield f"Up to {counted(loss['at_most'] - known, noun)} may be lost."
 
 
-def _where(report: Report) -> Iterator[str]:
+def _where(report: Report) -> str:
     ids = conversations(report)
     if not ids:
-        yield "Nothing shows which conversations they are in."
-        return
-    shown = ", ".join(ids[:_IDS_SHOWN])
-    if len(ids) > _IDS_SHOWN:
-        shown += f" and {len(ids) - _IDS_SHOWN:,} more"
-    yield f"Those that can be traced are in {counted(len(ids), 'conversations')}: {shown}."
+        return "Nothing shows which conversations they are in."
+    more = f" and {len(ids) - _IDS_SHOWN:,} more" if len(ids) > _IDS_SHOWN else ""
+    return f"Those that can be traced are in {counted(len(ids), 'conversations')}: {', '.join(ids[:_IDS_SHOWN])}{more}."
 
 
 def _when(report: Report) -> str:
     left, span = report.get("left_behind", {}), report.get("loss_span", {})
     ends = {"from": left.get("first_at") or span.get("since"), "until": left.get("last_at") or span.get("until")}
-    limits = [f"{word} {datetime.fromtimestamp(at, timezone.utc):%Y-%m-%d %H:%M}" for word, at in ends.items() if at]
+    limits = [f"{word} {minute(at)}" for word, at in ends.items() if at]
     return f"They were written {' '.join(limits)} UTC." if limits else "Nothing shows when they were written."

@@ -43,6 +43,20 @@ def test_probe_exits_as_its_verdict_says(store):
     assert verdict_of("probe", store.parent / "no" / "state.db") == (3, "unknown")
 
 
+@pytest.mark.parametrize("command", [["probe", "--quick"], ["increment"]], ids=" ".join)
+def test_a_fault_ends_with_the_command_that_repairs_it(store, capsys, command):
+    assert here(*command, store) == 0 and "statedb heal" not in capsys.readouterr().out
+    destroy(store, tree(store, "sessions").interior)
+    assert here(*command, store) == 2
+    assert capsys.readouterr().out.splitlines()[-1].startswith(f"  To repair it, run `statedb heal {store} ")
+
+
+def test_an_unknown_verdict_does_not_call_for_a_repair(store, capsys):
+    (store.parent / "state-db-incidents" / "1-a").mkdir(parents=True)
+    (store.parent / "state-db-incidents" / "1-a" / "journal.json").write_text("{")
+    assert here("probe", store, "--quick") == 3 and "statedb heal" not in capsys.readouterr().out
+
+
 def test_findings_refusals_and_errors_have_codes_in_json(store, capsys, monkeypatch):
     def answer(*arguments):
         here(*arguments, "--json")
@@ -63,6 +77,7 @@ def test_fd_check_names_the_holder(store):
         store.with_name("state.db-shm").unlink()
         run = statedb("fd-check", store)
     assert run.returncode == 2 and f"pid {holder.pid} " in run.stdout and "state.db-shm: mapping, deleted" in run.stdout
+    assert run.stdout.splitlines()[-1].startswith(f"  To repair it, run `statedb heal {store}")
 
 
 def test_snapshot_with_relative_paths(store):
@@ -144,7 +159,7 @@ def test_progress_shows_on_a_terminal_and_nowhere_else(store, tmp_path, monkeypa
     assert statedb("probe", store).stderr == ""
 
 
-def test_probe_of_all_profiles_gives_the_worst_verdict(store):
+def test_probe_of_all_profiles_gives_the_worst_verdict(store, capsys):
     for name in ("work", "never used"):
         (store.parent / "profiles" / name).mkdir(parents=True)
     work = shutil.copy(store, store.parent / "profiles" / "work" / "state.db")
@@ -153,6 +168,8 @@ def test_probe_of_all_profiles_gives_the_worst_verdict(store):
     result = json.loads(run.stdout)
     assert (run.returncode, result["verdict"]) == (2, "damaged")
     assert {each["profile"]: each["verdict"] for each in result["stores"]} == {"default": "healthy", "work": "damaged"}
+    here("probe", store.parent, "--all-profiles", "--quick")
+    assert re.findall(r"`statedb heal (\S+)", capsys.readouterr().out) == [str(work)]
 
 
 def test_each_commands_help_has_an_example_that_it_accepts(capsys):

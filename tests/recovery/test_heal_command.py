@@ -8,11 +8,15 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
+
 from testbed.hermes import hermes_python
 from tests.support.conversations import hold, leaves_with, said, save
 from tests.support.holders import holding
 from tests.support.host import Host, ansible
 from tests.support.stores import STATEDB, destroy, digests, statedb
+from tests.support.watchdog import Healer
 
 
 def as_printed(output, *more):
@@ -131,3 +135,36 @@ def test_the_watchdogs_program_has_it_and_knows_where_the_copies_are(chats, tmp_
         healed = as_printed(refused.stdout)
 
         assert healed.returncode == 0 and said(chats) == wanted, healed.stdout + healed.stderr
+
+
+def heal(host, config, *flags):
+    return main.main(["heal", str(host.home), f"--hermes-python={hermes_python()}", *flags], str(config))
+
+
+@pytest.fixture
+def watched(chats, receiver):
+    """A damaged store with a live writer, and the config.json of jobs that know how to stop and start it."""
+    with Host(chats.parent) as host:
+        host.damage_unseen()
+        host.start()
+        yield host, Healer(host, receiver).save()
+
+
+def test_the_jobs_commands_stop_and_start_hermes_unless_a_flag_names_others(watched, capsys):
+    host, config = watched
+    assert heal(host, config, "--service=absent") == 1 and "is no service of ours" in capsys.readouterr().out
+
+    assert heal(host, config, "--accept-loss=true") == 0 and len(host.pids) == 2, capsys.readouterr().out
+
+    host.wait_for_commits()
+    host.assert_no_commit_lost()
+
+
+@pytest.mark.root
+def test_root_takes_no_commands_from_a_config_that_another_user_can_write(watched, capsys):
+    host, config = watched
+    config.chmod(0o666)
+    assert heal(host, config) == 1 and "is no service of ours" in capsys.readouterr().out
+    config.chmod(0o600)
+    os.chown(config.parent, 65534, 65534)
+    assert heal(host, config) == 1 and "is no service of ours" in capsys.readouterr().out

@@ -75,6 +75,12 @@ def test_a_garbled_journal_does_not_stand_in_the_way_of_a_recovery(recovered):
     assert recovered.prepare(python=sys.executable)["outcome"] == "ready"
 
 
+def pruned(host, *, dry_run):
+    result = {"summary": [], "changed": False}
+    retention.prune(at(host.home), result, dry_run=dry_run)
+    return result["pruned"]
+
+
 @pytest.mark.parametrize(
     "spoil", [cut, unlink, edit(complete="yes"), edit(format=2)], ids=["cut", "missing", "kind", "new"]
 )
@@ -82,9 +88,9 @@ def test_an_incident_is_not_pruned_on_the_word_of_a_report_that_cannot_be_read(r
     monkeypatch.setattr(retention, "YOUNGEST", 0)
     first = recovered.incidents[0]
     edit(complete=True)(first / "report.json")
-    assert retention.prune(at(recovered.home), dry_run=True) == [str(first)]
+    assert pruned(recovered, dry_run=True) == [str(first)]
     spoil(first / "report.json")
-    assert retention.prune(at(recovered.home), dry_run=False) == [] and (first / "replaced").exists()
+    assert pruned(recovered, dry_run=False) == [] and (first / "replaced").exists()
 
 
 @pytest.mark.parametrize("spoil", [cut, unlink])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from functools import partial
 
 from ...backups.offsite import upkeep
 from ...catalog.increments import chains
@@ -19,8 +18,7 @@ from .stores import Described, HostSurvey
 
 
 def survey(wanted: Wanted, controls: Controls, depth: str, watchdog_dir: str | None) -> HostSurvey:
-    describe = partial(_describe, controls=controls, depth=depth, watchdog_dir=watchdog_dir)
-    return stores.survey(wanted, lambda found: list(map(describe, found)))
+    return stores.survey(wanted, lambda found: [_describe(store, controls, depth, watchdog_dir) for store in found])
 
 
 def _describe(store: Store, controls: Controls, depth: str, watchdog_dir: str | None) -> Described:
@@ -38,5 +36,5 @@ def _describe(store: Store, controls: Controls, depth: str, watchdog_dir: str | 
         "offsite_age_seconds": None if sent is None else max(0, round(time.time() - sent)),
         "maintenance_due": upkeep.why_due(store) if place.home_of(store) is store else None,
         "watchdog": job_status.of(store, watchdog_dir),
-        "healings": outcome.healings(store),
+        "healings": outcome.recent(store),
     }

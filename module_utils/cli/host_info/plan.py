@@ -20,8 +20,13 @@ NONE, QUICK, PLAN = "none", "quick", "plan"
 
 def survey(wanted: Wanted, settings: Settings, examine: str) -> HostSurvey:
     def describe(found: list[Store]) -> list[Described]:
-        if examine == PLAN and len(found) > 1:
-            _require_one_store(found, settings)
+        # A copy belongs to one store, and nobody should reset or roll back several by mistake.
+        if examine == PLAN and len(found) > 1 and not settings.kind.keeps_the_rows:
+            raise StatedbError(
+                f"This host has several stores ({', '.join(store.path for store in found)}).",
+                step("Say which is meant, with {profiles} and {hermes_home}. Nothing was changed."),
+                code="several_stores",
+            )
         return [_describe(store, settings, examine) for store in found]
 
     if examine == PLAN:
@@ -29,28 +34,14 @@ def survey(wanted: Wanted, settings: Settings, examine: str) -> HostSurvey:
     return stores.survey(wanted, describe, to_restore=settings.kind.from_a_copy and settings.kind.starts_over)
 
 
-def _require_one_store(found: list[Store], settings: Settings) -> None:
-    """Refuse several stores: a copy belongs to one store, and nobody should reset or roll back several by mistake."""
-    if not settings.kind.keeps_the_rows:
-        raise StatedbError(
-            f"This host has several stores ({', '.join(store.path for store in found)}).",
-            step("Say which is meant, with {profiles} and {hermes_home}. Nothing was changed."),
-            code="several_stores",
-        )
-
-
 def _describe(store: Store, settings: Settings, examine: str) -> Described:
     if examine == PLAN:
-        return {**plan.make(store, settings), "latest": outcome.latest(store)}
+        return {**plan.make(store, settings), "latest": outcome.recent(store, with_last=True)}
     services = service_discovery.running(store, settings.controls, holders.scan(store.path)).names
-    if examine == QUICK:
-        return {"services": services, "verdict": _quick_verdict(store, settings), "healings": outcome.healings(store)}
-    return {"services": services}
-
-
-def _quick_verdict(store: Store, settings: Settings) -> str:
-    """Returns UNKNOWN if the probe fails: the store must still get its watchdogs and have its snapshots pulled."""
+    if examine != QUICK:
+        return {"services": services}
     try:
-        return store_probe.examine(store, probe.QUICK, settings.controls)["verdict"]
+        verdict = store_probe.examine(store, probe.QUICK, settings.controls)["verdict"]
     except (StatedbError, OSError):
-        return UNKNOWN
+        verdict = UNKNOWN  # the store must still get its watchdogs and have its snapshots pulled
+    return {"services": services, "verdict": verdict, "healings": outcome.recent(store)}

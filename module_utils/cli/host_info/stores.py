@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TypedDict, cast
 
-from ...errors import StatedbError
+from ...errors import BadSetting, StatedbError
 from ...hermes import discovery, homes, launches
 from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, holders, mounts, processes
@@ -41,9 +41,7 @@ def survey(
     others = discovery.other_users(found, narrowed=bool(wanted.user or wanted.home))
     is_blind = processes.are_hidden() and not (wanted.user or wanted.home)
     needs_root = bool(others) or is_blind or not (found or accounts.is_root())
-    unseen = []
-    if others:
-        unseen.append(str(NeedsRoot(f"The Hermes of {', '.join(others)} was not looked at.")))
+    unseen = [str(NeedsRoot(f"The Hermes of {', '.join(others)} was not looked at."))] if others else []
     mine = [(home, account) for home, account in found if accounts.is_root() or account.uid == os.geteuid()]
     for home, account in mine:
         with account.acting():
@@ -99,14 +97,12 @@ def _on_slow_engines(wanted: Wanted) -> list[str]:
 
 def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str]) -> list[Store]:
     if not found:
-        where = wanted.home or (
-            f"{wanted.user}'s ~/.hermes" if wanted.user else "any user's ~/.hermes, or in any running Hermes"
-        )
+        usual = f"{wanted.user}'s ~/.hermes" if wanted.user else "any user's ~/.hermes, or in any running Hermes"
         limit = "" if accounts.is_root() else f" that {accounts.current().name} may use without root"
         steps = [step("Set {hermes_home}, or take this host out of the group.")]
         if wanted.offsite:
             steps.append(step("If the home is lost, run {rebuild}."))
-        raise StatedbError(f"No Hermes home{limit} was found in {where}.", *steps, code="no_home")
+        raise StatedbError(f"No Hermes home{limit} was found in {wanted.home or usual}.", *steps, code="no_home")
     stores = []
     known: set[str] = set()
     for home, account in found:
@@ -123,12 +119,9 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str])
                 continue
             discovery.require_fit_for_root(folder, account)
             stores.append(store)
-    unknown = [name for name in wanted.profiles if name not in known]
-    if unknown:
-        raise StatedbError(
-            f"There is no profile {unknown[0]!r} here, only {', '.join(sorted(known))}.",
-            step("Correct {profiles}."),
-            code="bad_setting",
+    if unknown := [name for name in wanted.profiles if name not in known]:
+        raise BadSetting(
+            f"There is no profile {unknown[0]!r} here, only {', '.join(sorted(known))}.", step("Correct {profiles}.")
         )
     return list({store.path: store for store in stores}.values())
 

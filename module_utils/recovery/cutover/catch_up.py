@@ -6,7 +6,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 
 from ...errors import StatedbError
 from ...hermes import repair_locks
@@ -23,10 +22,10 @@ from ...writer import apply
 from ...writer.changes import Changes
 from .. import build, captures, late_rows
 from ..consent import Consent, objection
-from ..diff import rebase
+from ..diff import by_page, rebase
 from ..journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK, read_report
 from ..operations import deleted_files, left_behind
-from ..operations.request import Request
+from ..operations.request import NothingToDo, Request
 from .swap import swap
 
 
@@ -48,26 +47,17 @@ def roll_back(path: str, folder: str, all_seen: bool) -> tuple[int, bool]:
         try:
             apply.apply(changes, restored, is_sound=False, adapt=rebase.rebase)
         except apply.NotApplicable as error:
-            raise StatedbError(
-                f"the old store cannot take what was written since ({error})", code="cannot_roll_back"
-            ) from None
+            cause = f"the old store cannot take what was written since ({error})"
+            raise StatedbError(cause, code="cannot_roll_back") from None
         swap(path, lease, restored, os.path.join(folder, FAILED))
     return sum(len(rows) for rows in changes.written.values()), bool(changes.doubts)
 
 
-@dataclass
 class _Installation:
-    path: str
-    folder: str
-    request: Request
-    consent: Consent
-    all_seen: bool
-
-    def __post_init__(self) -> None:
-        self._new, self._captured = (
-            os.path.join(self.folder, STAGED),
-            late_rows.copy_in(self.path, self.folder, CAPTURE),
-        )
+    def __init__(self, path: str, folder: str, request: Request, consent: Consent, all_seen: bool) -> None:
+        self.path, self.folder, self.request, self.consent, self.all_seen = path, folder, request, consent, all_seen
+        self._new = os.path.join(folder, STAGED)
+        self._captured = late_rows.copy_in(path, folder, CAPTURE)
 
     def run(self, seen: list[str]) -> None:
         report, earlier = None, deleted_files.beside(self._captured)
@@ -94,9 +84,8 @@ class _Installation:
         """Returns the changes to the file that the new store was built on. A change to any other view is a doubt."""
         left_out, survey = late_rows.left_out_of(report), os.path.join(self.folder, WORK, late_rows.SURVEY)
         before = {deleted_files.name_of(view): view for view in earlier}
-        by_view: dict[str | None, Changes] = {
-            None: late_rows.between(self._captured, self.path, lease, left_out, survey)
-        }
+        by_view: dict[str | None, Changes] = {}
+        by_view[None] = late_rows.between(self._captured, self.path, lease, left_out, survey)
         unknown = []
         for view in deleted_files.latest(seen):
             name = deleted_files.name_of(view)
@@ -118,9 +107,9 @@ class _Installation:
         copies = [stopped]
         if self.request.kind.repairs and files.exists(self._captured):
             copies.append(self._captured)
-        stamp = _stamp(self.path)
-        built = build.build(self.path, copies[::-1] if went_back else copies, seen, self.folder, self.request)
-        report = built["report"]
+        stamp, report = _stamp(self.path), None
+        with suppress(NothingToDo):
+            report = build.build(self.path, copies[::-1] if went_back else copies, seen, self.folder, self.request)
         if not report:
             return
         report["notes"].append(f"It was built again while Hermes was stopped, because {reason}.")
@@ -135,22 +124,17 @@ class _Installation:
     def _install(self, changes: Changes, report: Report, lease: Lease | None) -> str | None:
         """Catch up and swap. Returns the reason if the changes could not be applied, else None."""
         if self.request.kind.starts_over:
-            self._swap(self._leave_behind(changes, report, lease), lease)
-            return None
-        if changes.doubts:
+            added = changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys()
+            report = left_behind.add_loss(report, len(added))
+            self._ask_again(report, "Hermes stored more messages after the capture.")
+            with ExitStack() as stack:
+                left_behind.pass_on(by_page.opened(self.path, lease, stack), self._new)
+        elif changes.doubts:
             return changes.doubts[0]
-        reason = late_rows.apply_to_new(changes, report, self.path, self.folder, self.request)
-        if not reason:
-            self._swap(report, lease)
-        return reason
-
-    def _leave_behind(self, changes: Changes, report: Report, lease: Lease | None) -> Report:
-        added = changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys()
-        report = left_behind.add_loss(report, len(added))
-        self._ask_again(report, "Hermes stored more messages after the capture.")
-        with ExitStack() as stack:
-            left_behind.pass_on(late_rows.opened(self.path, lease, stack), self._new)
-        return report
+        elif reason := late_rows.apply_to_new(changes, report, self.path, self.folder, self.request):
+            return reason
+        self._swap(report, lease)
+        return None
 
     def _ask_again(self, report: Report, why: str) -> None:
         if refusal := objection(report, self.consent):

@@ -12,7 +12,7 @@ from ... import progress
 from ...errors import Busy, StatedbError
 from ...hermes import launches
 from ...hermes.services import Services
-from ...host import disk, freezer, holders, processes
+from ...host import disk, files, freezer, holders, processes
 from ...host.holders import Holder, Scan
 from ...host.processes import Process
 from ...next_step import name_of, step
@@ -144,9 +144,8 @@ class Downtime:
         stale = [holder for _, scan in affected for holder in scan.stale]
         for holder in stale:
             if not (self._running.ends(holder.process) or holder.process.container or self._may_end(holder)):
-                raise StatedbError(
-                    f"{holder} holds deleted files, and is no service of ours. Run this again.", code="foreign_holder"
-                )
+                cause = f"{holder} holds deleted files, and is no service of ours."
+                raise StatedbError(f"{cause} Run this again.", code="foreign_holder")
         if not stale:
             return set()
         pids = {holder.process.pid for holder in stale}
@@ -157,6 +156,7 @@ class Downtime:
                 # The folder gets its final name only once it is complete.
                 captures.keep(journal.store, journal.path(place + ".partial"), journal.kind.name, frozen=True)
                 journal.record(unsaved_views=True, more_deleted=more if place == DELETED else [*more, place])
-                journal.rename(place + ".partial", place)
+                with journal.store.account.acting():
+                    files.rename(journal.path(place + ".partial"), journal.path(place))
             freezer.send(pids, signal.SIGKILL)
         return pids

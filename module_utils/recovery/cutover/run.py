@@ -8,17 +8,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ...errors import Busy, NotBegun, StatedbError, reason_of
+from ...errors import Busy, NotBegun, StatedbError, explain, reason_of
 from ...findings import STALE_HANDLES
 from ...hermes import homes, service_discovery, services
 from ...hermes.store import Store
 from ...host import container_units, disk, files, holders
 from ...next_step import step
 from ...process import detach
-from .. import journal as steps
 from .. import locking, outcome, plan, prepare, retention
 from ..formats import JournalFields
-from ..journal import Journal
+from ..journal import END, PREPARED, START, STOP, Journal
 from ..operations.request import RECOVER
 from ..outcome import FAILED, INTERRUPTED, RECOVERED, REFUSED, Result
 from ..settings import Settings
@@ -45,8 +44,8 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
         for store, _ in prepared:
             stack.enter_context(locking.as_operator(store, settings.operator))
         journals = [Journal.named(store, incident) for store, incident in prepared]
-        due = (each for each in journals if each.state == steps.PREPARED)
-        ready = [StoreRun(each, _running(each.store, settings), settings) for each in due]
+        due = (each for each in journals if each.state == PREPARED)
+        ready = [StoreRun(each, services_of(each.store, settings), settings) for each in due]
         groups = [group for group in _grouped(ready) if _may_stop(group, settings)]
         for one in (one for group in groups for one in group):
             # Record the interpreter now: it is found from running processes, which are about to stop.
@@ -56,12 +55,12 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
             _finish_interrupted(journal.store, settings, cause)
         ended = [Journal(each.store, each.folder) for each in journals]
         begun = {one.journal.folder for group in groups for one in group}
-        if cause and any(each.state == steps.PREPARED for each in ended):
+        if cause and any(each.state == PREPARED for each in ended):
             raise NotBegun(f"{cause.cause} Nothing was stopped.", *cause.steps, code=cause.code)
         results = [outcome.of(each, changed=each.folder in begun, cause=cause) for each in ended]
         for journal, result in zip(ended, results):
             if journal.kind.is_upkeep and result["outcome"] == RECOVERED:
-                outcome.add_pruned(result, retention.prune(journal.store, dry_run=False), "Removed")
+                retention.prune(journal.store, result, dry_run=False)
         return results
 
 
@@ -79,7 +78,7 @@ def withdraw(prepared: Sequence[tuple[Store, str]], reason: str) -> list[Result]
     for store, incident in prepared:
         with locking.as_operator(store):
             journal = Journal.named(store, incident)
-            if journal.state == steps.PREPARED:
+            if journal.state == PREPARED:
                 _refuse(journal, StatedbError(reason, code="withdrawn"))
             results.append(outcome.of(journal, changed=False))
     return results
@@ -89,8 +88,7 @@ def resume(store: Store, settings: Settings) -> Result | None:
     """Finish a run that was killed: start Hermes again on whichever store is in place."""
     if not any(journal.interrupted for journal in Journal.all(store)):
         return None
-    for refusal in plan.resume_refusals(store, settings):
-        raise refusal
+    plan.require_resumable(store, settings)
     with locking.as_operator(store, settings.operator):
         return _finish_interrupted(store, settings)
 
@@ -109,7 +107,7 @@ def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | 
 
 def _let_it_start(journal: Journal) -> None:
     """Wait for an earlier start command to finish. Unlike a unit, a command run twice starts Hermes twice."""
-    folders, began = journal.data.get("services", {}).get("command_homes"), journal.began(steps.START)
+    folders, began = journal.data.get("services", {}).get("command_homes"), journal.began(START)
     deadline = time.monotonic() + disk.patience(_START_PATIENCE, journal.store.path)
     quiet_looks = 0
     while folders and began and time.monotonic() < deadline and quiet_looks < _QUIET_LOOKS:
@@ -117,11 +115,7 @@ def _let_it_start(journal: Journal) -> None:
         time.sleep(0.1)
 
 
-def to_be_stopped(store: Store, settings: Settings) -> list[str]:
-    return _running(store, settings).names
-
-
-def _running(store: Store, settings: Settings) -> services.Services:
+def services_of(store: Store, settings: Settings) -> services.Services:
     return service_discovery.running(store, settings.controls, holders.scan(store.path))
 
 
@@ -161,7 +155,7 @@ def _may_stop(group: list[StoreRun], settings: Settings) -> bool:
 
 def _refuse(journal: Journal, *refusals: StatedbError) -> None:
     journal.discard_work()
-    journal.step(steps.END, outcome=REFUSED, message=" ".join(map(str, refusals)), **reason_of(*refusals))
+    journal.step(END, outcome=REFUSED, message=" ".join(map(str, refusals)), **reason_of(*refusals))
 
 
 def _run_all(groups: list[list[StoreRun]], settings: Settings) -> None:
@@ -182,19 +176,20 @@ def _run(group: list[StoreRun], settings: Settings) -> None:
     for one in group:
         for status in filter(container_units.runs_containers, together.units):
             container_units.note(status, homes.split_profile(one.store.folder)[0])
-        one.journal.step(steps.STOP, services={**together.as_dict(), "has_gateway": one.running.has_gateway})
+        one.journal.step(STOP, services={**together.as_dict(), "has_gateway": one.running.has_gateway})
         for earlier in Journal.all(one.store):
             # This run starts Hermes, so an earlier run no longer has to.
             if together.by_command and earlier.data.get("may_yet_exit"):
                 earlier.record(may_yet_exit=[])
     downtime = Downtime([one.journal for one in group], together, settings)
-    stop_error = None
     try:
         downtime.stop()
     except Exception as error:
-        stop_error = error
-    for one in group:
-        one.install(downtime, stop_error)
+        for one in group:
+            one.cause = explain(error)
+    else:
+        for one in group:
+            one.install(downtime)
     _conclude(group, downtime, settings)
 
 
@@ -220,8 +215,8 @@ def _restart_once_more(runs: list[StoreRun], settings: Settings) -> None:
         facts = JournalFields(verdict=STALE_HANDLES, operation=RECOVER, is_sound=True, second_try=True)
         facts.update({"old_file": files.identity(one.store.path), "unattended": settings.unattended})
         journal = Journal.begin(one.store, **facts)
-        journal.step(steps.PREPARED, outcome=FAILED, message="It was not begun.")
-        seconds.append(StoreRun(journal, _running(one.store, settings), settings))
+        journal.step(PREPARED, outcome=FAILED, message="It was not begun.")
+        seconds.append(StoreRun(journal, services_of(one.store, settings), settings))
     with suppress(Exception):
         if _may_stop(seconds, settings):
             _run(seconds, settings)

@@ -50,15 +50,13 @@ class StoreRun:
     def store(self) -> Store:
         return self.journal.store
 
-    def install(self, downtime: Downtime, stop_error: Exception | None) -> None:
+    def install(self, downtime: Downtime) -> None:
         def work(all_seen: bool) -> None:
             store, journal, given = self.store, self.journal, consent.of(self.settings)
             request, seen = Request.of(journal.data), inputs.views_of(journal, (steps.DELETED,))
             store.runtime.call(catch_up.catch_up_and_swap, store.path, journal.folder, request, seen, given, all_seen)
 
         try:
-            if stop_error:
-                raise stop_error
             for place in (steps.WORK, steps.AFTER_STOP):
                 self.journal.place(place)
             downtime.offline(self.journal, steps.SWAP, work)
@@ -177,11 +175,8 @@ class StoreRun:
         remark = "" if self.running else " No Hermes service was running, so none was started."
         if not trouble:
             self._begin_a_new_history()
-            tried = (
-                "Hermes wrote to it and searched it"
-                if self.store.runtime.is_hermes
-                else "Hermes' own code was not tried on it"
-            )
+            is_hermes = self.store.runtime.is_hermes
+            tried = "Hermes wrote to it and searched it" if is_hermes else "Hermes' own code was not tried on it"
             imported = self.journal.data.get("imported_turns")
             if imported and imported["problem"]:
                 unsaved = f"Not every unsaved turn was brought in: {imported['problem']}. Their files are as they were."

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Container, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
+from ...errors import Unreadable
 from ...hermes import search, tables
 from ...hermes.tables import MESSAGES
+from ...host.lease import Lease
 from ...process import threads
 from ...salvage.read.index_evidence import IndexEvidence
 from ...sqlitefile.btree import INDEX_INTERIOR, TABLE_LEAF, first_record
 from ...sqlitefile.database import Database, fits_table
 from ...sqlitefile.leaves import PageSet
+from ...sqlitefile.pages import PageFile
 from ...sqlitefile.resurvey import Entangled, Resurvey
 from ...sqlitefile.rows import INVALID_TEXT, ZEROS, Row, rows_on
 from ...sqlitefile.schema import SEQUENCE, Schema, Table
@@ -24,6 +27,12 @@ from ...writer.table_writer import Key
 
 _MOST_KEPT, _ROW_OVERHEAD = 24 << 20, 1024
 _NEW_DAMAGE = "the damage changed"
+
+
+def opened(path: str, lease: Lease | None, stack: ExitStack) -> Database | None:
+    with suppress(Unreadable, FileNotFoundError):
+        return Database(stack.enter_context(PageFile(path, fd=lease.fd if lease else None)))
+    return None
 
 
 def survey_of(database: Database, left_out: Container[str]) -> Survey:

@@ -99,10 +99,8 @@ def _fetch_parents(changes: Changes, target: Target, origin: Target) -> None:
     while pending:
         name, row = pending.pop()
         for parent, key in changes.parents(name, row):
-            there = target.schema.tables.get(parent.name)
-            if key not in changes.written[parent.name] and not (
-                there and TableWriter(target.connection, there).get(key)
-            ):
+            there, written = target.schema.tables.get(parent.name), changes.written[parent.name]
+            if key not in written and not (there and TableWriter(target.connection, there).get(key)):
                 for rowid, values in TableWriter(origin.connection, parent).having(parent.key, key):
-                    changes.written[parent.name][key] = Row(rowid, values, b"")
-                    pending.append((parent.name, changes.written[parent.name][key]))
+                    written[key] = Row(rowid, values, b"")
+                    pending.append((parent.name, written[key]))

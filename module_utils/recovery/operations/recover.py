@@ -34,21 +34,14 @@ def mend(states: list[str], seen: list[str], request: Request, work: str, predic
             held = any(deleted_files.name_of(view).startswith(deleted_files.OWN_FILE) for view in seen)
             options = options._replace(after_wipe=True, reached=request.highest_id, holds_the_past=held)
         labels, options = {**request.labels, **labels}, options._replace(origins=request.origins, make=replay.make)
+        named = [*named, *request.named]
         try:
-            report = recover.build(
-                [*named, *request.named], found, work, labels=labels, options=options, predict=predict
-            )
+            report = recover.build(named, found, work, labels=labels, options=options, predict=predict)
         except Unreadable as error:
-            raise StatedbError(
-                error.cause,
-                *error.steps,
-                step(
-                    "For one on the workstation, run {restore} with {restore_upload}.",
-                    otherwise=step("Add it with {extra_sources}."),
-                ),
-                step("With none at all, run {reset}."),
-                code="no_copy",
-            ) from None
+            by_hand = step("Add it with {extra_sources}.")
+            upload = step("For one on the workstation, run {restore} with {restore_upload}.", otherwise=by_hand)
+            reset = step("With none at all, run {reset}.")
+            raise StatedbError(error.cause, *error.steps, upload, reset, code="no_copy") from None
     if report["complete"] and any(deleted_files.name_of(view).startswith(deleted_files.OWN_WAL) for view in seen):
         report.update({"complete": False, "notes": [*report["notes"], OVERWRITTEN]})
     diverged = any(each["relation"] == DIVERGED and each["rows_used"] for each in report["sources"])

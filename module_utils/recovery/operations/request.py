@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional, TypedDict
 
 from ...catalog.sources import Origin
 from ...errors import StatedbError
@@ -64,7 +64,7 @@ _OFFERED = (
     ),
     Operation(
         ROLLBACK,
-        "rollback.undo",
+        "restore.roll_back",
         "put {} back, with what was written since",
         "undone",
         tolerates=(SEARCH_DAMAGED,),
@@ -112,6 +112,12 @@ class NothingToDo(StatedbError):
     """The operation would not change the store."""
 
     code = "nothing_to_do"
+
+
+class ImportedTurns(TypedDict):
+    count: int
+    progress: dict[str, Progress]  # by session
+    problem: Optional[str]  # noqa: UP045 (reading a journal evaluates this, also on Python 3.9)
 
 
 @dataclass

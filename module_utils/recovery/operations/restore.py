@@ -1,24 +1,29 @@
-"""Restore and reset: builds the new store from a copy, or makes an empty one."""
+"""Restore, reset and rollback: the new store is a copy, an empty one, or the one that an operation replaced."""
 
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack, suppress
+from collections import Counter
+from contextlib import ExitStack, closing
+from functools import partial
 
 from ...backups import to_file
 from ...catalog import conversations
 from ...errors import StatedbError, Unreadable
+from ...health import probe
 from ...hermes import runtime, selftest
-from ...hermes.tables import MESSAGES, SESSIONS
-from ...host import capture, disk
+from ...hermes.tables import LEASES, MESSAGES, SESSIONS
+from ...host import capture, disk, files
 from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...salvage.options import Options
+from ...salvage.report import report as reports
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...writer import apply
-from ..diff import by_row
+from ...writer.connection import connect
+from ..diff import by_page, by_row, rebase
 from . import left_behind
 from .request import NothingToDo, Request
 
@@ -34,9 +39,8 @@ def restore(state: str, request: Request, work: str) -> Report:
     # Otherwise salvage would silently use another copy that it found, in place of the requested one.
     if source["problem"]:
         raise StatedbError(source["problem"], step("Name another copy in {restore_from}."), code="unusable_copy")
-    return _succeed(
-        state, report, request, work, f"The store has the conversations of {source['path']}, and no others."
-    )
+    done_already = f"The store has the conversations of {source['path']}, and no others."
+    return _succeed(state, report, request, work, done_already)
 
 
 def restore_sessions(state: str, request: Request, work: str) -> Report:
@@ -69,22 +73,52 @@ def reset(state: str, request: Request, work: str) -> Report:
     return _succeed(state, report, request, work, "The store is empty already.")
 
 
+def roll_back(state: str, request: Request, work: str) -> Report:
+    """Put back the old file, with any damage that it had and what was written since. It must at least accept writes."""
+    (old, as_built), new, tried = request.named, os.path.join(work, recover.BUILT), os.path.join(work, recover.TRIED)
+    with disk.scratch(work) as scratch:
+        present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
+        changes = by_row.between(as_built, present, LEASES)
+        try:
+            capture.whole_copy(old, new)
+            with closing(connect(present)) as connection:
+                origin = apply.Target(connection, changes.schema)
+                apply.apply(changes, new, is_sound=False, adapt=partial(rebase.rebase, origin=origin))
+        except (apply.NotApplicable, Unreadable) as error:
+            raise _cannot_go_back(f"it cannot take what was written since ({error})", old) from None
+    files.copy(new, tried)
+    checked = probe.examine_copy(tried)
+    if checked["takes_writes"] is False or not checked["counts"]:
+        raise _cannot_go_back("Hermes could not write to it", old)
+    rows = {name: Counter({old: count}) for name, count in {**_readable(new), **checked["counts"]}.items()}
+    report = reports.of_copy(old, rows, verified=not checked["findings"])
+    report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
+    return {**left_behind.account_for(report, state, new), "united": True, "carried": changes.counts()}
+
+
 def _succeed(state: str, report: Report, request: Request, work: str, done_already: str) -> Report:
     new = os.path.join(work, recover.BUILT)
     if MESSAGES not in report["tables"]:
         return report
     report = left_behind.account_for(report, state, new)
-    if request.is_sound and not report["left_behind"]["messages"] and _same_conversations(state, new):
-        raise NothingToDo(done_already)
+    if request.is_sound and not report["left_behind"]["messages"]:
+        with disk.scratch(work) as scratch:
+            present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
+            if by_row.are_alike(present, new, (MESSAGES, SESSIONS)):
+                raise NothingToDo(done_already)
     with ExitStack() as stack:
-        old = None
-        with suppress(Unreadable):
-            old = Database(stack.enter_context(PageFile(state)))
-        left_behind.pass_on(old, new, request.highest_id)
+        left_behind.pass_on(by_page.opened(state, None, stack), new, request.highest_id)
     return report
 
 
-def _same_conversations(state: str, new: str) -> bool:
-    with disk.scratch(os.path.dirname(new)) as scratch:
-        whole = capture.whole_copy(state, os.path.join(scratch, "present.db"))
-        return by_row.are_alike(whole, new, (MESSAGES, SESSIONS))
+def _readable(path: str) -> dict[str, int]:
+    """Count the readable messages from the pages, since the probe does not count a damaged table."""
+    with PageFile(path) as pages:
+        database = Database(pages)
+        tree = database.survey_with(database.schema, only={MESSAGES}).trees.get(MESSAGES)
+    return {MESSAGES: tree.cell_count} if tree else {}
+
+
+def _cannot_go_back(reason: str, old: str) -> StatedbError:
+    merge = step("To take rows from it, run {restore}.", merge=True, restore_from=old)
+    return StatedbError(f"The old store cannot go back, because {reason}.", merge, code="cannot_roll_back")

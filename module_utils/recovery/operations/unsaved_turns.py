@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from ...hermes import selftest, tables, transcripts
 from ...hermes.tables import MESSAGES, SESSIONS
@@ -19,17 +19,12 @@ from ...hermes.transcripts import Pending, Progress, Transcript, Turn
 from ...host import capture, disk
 from ...sqlite_errors import quotes_a_value
 from ...writer.connection import connect
+from .request import ImportedTurns
 
 _SAME_TIME = 0.001
 _LONGEST_QUEUE = 600
 # Hermes stores content that is no text, such as a list of parts, as JSON after this mark.
 _JSON_CONTENT = "\0json:"
-
-
-class Imported(TypedDict):
-    count: int
-    progress: dict[str, Progress]  # by session
-    problem: str | None
 
 
 def count(path: str, folder: str, done: Mapping[str, Progress]) -> int:
@@ -47,11 +42,11 @@ def count_for_live(path: str, folder: str, done: Mapping[str, Progress]) -> int:
         return count(os.path.join(scratch, "copy.db"), folder, done)
 
 
-def bring_in(path: str, folder: str, done: Mapping[str, Progress]) -> Imported:
+def bring_in(path: str, folder: str, done: Mapping[str, Progress]) -> ImportedTurns:
     """Runs under Hermes' interpreter, while Hermes is stopped. If it is interrupted, the next call finds the rest."""
     with closing(connect(path)) as connection:
         lacking = list(_lacking(connection, folder, done))
-    result: Imported = {"count": 0, "progress": {}, "problem": None}
+    result: ImportedTurns = {"count": 0, "progress": {}, "problem": None}
     with closing(importlib.import_module(selftest.HERMES_MODULE).SessionDB(Path(path))) as store:
         # Each release takes more of a turn's fields than the one before.
         accepted = inspect.signature(store.append_message).parameters.keys() - {"session_id"}
@@ -61,9 +56,8 @@ def bring_in(path: str, folder: str, done: Mapping[str, Progress]) -> Imported:
                     store.create_session(transcript.session, tables.stand_ins(SESSIONS, {}, 0)["source"])
                 for turn in turns:
                     fields = {**turn.fields, "timestamp": turn.at, "platform_message_id": turn.platform_id}
-                    store.append_message(
-                        transcript.session, **{name: fields[name] for name in accepted & fields.keys()}
-                    )
+                    known = {name: fields[name] for name in accepted & fields.keys()}
+                    store.append_message(transcript.session, **known)
                     result["count"] += 1
             except Exception as error:
                 is_safe = isinstance(error, sqlite3.Error) and not quotes_a_value(error)
@@ -79,9 +73,9 @@ def _lacking(
 ) -> Iterator[tuple[Transcript, list[Turn]]]:
     pending = transcripts.pending(folder)
     for transcript in transcripts.read(folder, done):
-        stored = _stored(connection, transcript.session)
-        turns = _not_among(transcript.turns, stored)
-        key = _routing_key(connection, transcript.session)
+        stored = _rows(connection, f"{MESSAGES} WHERE session_id = ? ORDER BY id", transcript.session)
+        turns = _not_among(transcript.turns, [transcripts.turn_of(_decoded(row)) for row in stored])
+        key = next(_rows(connection, f"{SESSIONS} WHERE id = ?", transcript.session), {}).get("session_key")
         for waiting in list(pending):
             twins = [at for at, turn in enumerate(turns) if _will_be_replayed(turn, waiting, transcript.session, key)]
             if twins:
@@ -90,10 +84,11 @@ def _lacking(
         yield transcript, [each for each in turns if each.offset >= transcript.dealt_with]
 
 
-def _routing_key(connection: sqlite3.Connection, session: str) -> object:
-    rows = connection.execute(f"SELECT * FROM {SESSIONS} WHERE id = ?", (_as_text(session),))
+def _rows(connection: sqlite3.Connection, source: str, session: str) -> Iterator[dict[str, Any]]:
+    """A row's columns differ from one Hermes to the next."""
+    rows = connection.execute(f"SELECT * FROM {source}", (session.encode(errors="replace").decode(),))
     names = [column[0] for column in rows.description]
-    return dict(zip(names, rows.fetchone() or ())).get("session_key")
+    return (dict(zip(names, row)) for row in rows)
 
 
 def _will_be_replayed(turn: Turn, waiting: Pending, session: str, routing_key: object) -> bool:
@@ -104,18 +99,7 @@ def _will_be_replayed(turn: Turn, waiting: Pending, session: str, routing_key: o
     return not (turn.at and waiting.queued_at) or abs(turn.at - waiting.queued_at) < _LONGEST_QUEUE
 
 
-def _stored(connection: sqlite3.Connection, session: str) -> list[Turn]:
-    rows = connection.execute(f"SELECT * FROM {MESSAGES} WHERE session_id = ? ORDER BY id", (_as_text(session),))
-    names = [column[0] for column in rows.description]
-    return [transcripts.turn_of(_decoded(dict(zip(names, row)))) for row in rows]
-
-
-def _as_text(name: str) -> str:
-    return name.encode(errors="replace").decode()
-
-
 def _decoded(message: dict[str, Any]) -> dict[str, Any]:
-    """A row's columns differ from one Hermes to the next."""
     with suppress(TypeError, ValueError):
         message["tool_calls"] = json.loads(message["tool_calls"])
     if isinstance(message["content"], str) and message["content"].startswith(_JSON_CONTENT):
