@@ -23,8 +23,7 @@ from ..sqlitefile.rows import IMPOSSIBLE, TORN, rows_on
 from ..sqlitefile.schema import Schema, SchemaEntry, quote
 from ..text import counted
 from ..writer import blueprint, checks, trial
-from ..writer.connection import REFUSALS, connect
-from . import index_blocks
+from ..writer.connection import REFUSALS, connect, drop_triggers
 
 ORPHANS = "foreign_keys"  # the check that finds messages without their session
 
@@ -194,12 +193,12 @@ class ContentCheck:
         """Records that an index fails a check. Returns True if that speaks against the text under any SQLite."""
         if not self._is_hermes and self._check_blocks(index):
             return False
-        if self._is_hermes or not (index_blocks.depends_on_the_release(index) or may_need_another_sqlite(problem)):
+        if self._is_hermes or not (checks.depends_on_the_release(index) or may_need_another_sqlite(problem)):
             self._note_search("search", problem)
             return True
         proof = [each for each in missed if not may_need_another_sqlite(each)]
         if not proof and not may_need_another_sqlite(problem):
-            proof = _confirmed(partial(index_blocks.miscounts, self._copy, index))
+            proof = _confirmed(partial(checks.miscounted_tokens, self._copy, index))
         if proof:
             self._note_search("search", proof[0])
         else:
@@ -210,7 +209,7 @@ class ContentCheck:
         """Returns True if some blocks cannot be read."""
         if index.module != "fts5" or self._has_bad_pages(index):
             return False
-        problems = _confirmed(partial(index_blocks.faults, self._copy, index))
+        problems = _confirmed(partial(checks.block_faults, self._copy, index))
         for problem in problems:
             self._note_search("search", problem)
         return bool(problems)
@@ -220,8 +219,7 @@ class ContentCheck:
 
     def _try_a_write(self, connection: sqlite3.Connection, families: list[Family], bypassed: list[str]) -> None:
         """The write leaves out the `bypassed` indexes, whose missing tokenizer would hide every other fault."""
-        for name in (f"{index}_{event}" for index in bypassed for event in search.EVENTS):
-            connection.execute(f"DROP TRIGGER IF EXISTS {name}")
+        drop_triggers(connection, (f"{index}_{event}" for index in bypassed for event in search.EVENTS))
         written = trial.write(connection, self.schema, families)
         if is_malformed(written.failure):
             written = trial.write(connection, self.schema, families)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import signal
 import time
 from collections.abc import Sequence
@@ -9,10 +11,16 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
 from ..errors import StatedbError
-from ..host import containers, freezer, processes, s6
+from ..host import containers, freezer, processes
 from ..host.containers import Container
+from ..host.processes import Process
 from . import launches
 from .formats import StoredContainer
+
+# Service paths are validated because they also come from incident journals, which the Hermes user can edit.
+S6_SERVICE = re.compile(r"/run/[\w./:-]+")
+
+_S6_PROGRAMS = ("/command/s6-svc", "/usr/bin/s6-svc", "/usr/local/bin/s6-svc", "/bin/s6-svc")
 
 
 class ContainerService(NamedTuple):
@@ -33,15 +41,19 @@ def in_start_order(chosen: Sequence[ContainerService]) -> list[ContainerService]
 
 
 def end_hermes(chosen: Sequence[ContainerService]) -> None:
-    """Stops Hermes under s6 before its containers stop. The gateway needs longer to finish writing than s6 allows."""
+    """Stops Hermes under s6 before its containers stop. s6 would kill it after 3 s, whatever the stop timeout."""
     ending, finished = [], []
     for each in chosen:
         inside = [one for one in processes.everything() if one.container == each.container.id]
-        if not any(map(s6.is_scanner, inside)):
+        if not any(one.name == "s6-svscan" for one in inside):
             continue
         hermes = [one for one in inside if launches.runs_hermes(one.argv)]
-        taken_down = [service for service in each.supervised if s6.down(each.container, service)]
-        told = [one for one in hermes if s6.service_of(one) in taken_down]
+        taken_down = []
+        for service in each.supervised:
+            with suppress(StatedbError):
+                _tell_s6(each.container, "-d", service)
+                taken_down.append(service)
+        told = [one for one in hermes if s6_service_of(one) in taken_down]
         # A gateway outside s6's control, such as the container's own command. A dashboard has no writes to finish.
         others = [one for one in hermes if one not in told and launches.is_gateway(one)]
         if others:
@@ -71,10 +83,26 @@ def start(one: ContainerService, beside: Sequence[ContainerService]) -> None:
     if now and now.running and now.started_at == one.container.started_at:
         # The container never stopped, so it will not boot and start Hermes by itself.
         for service in one.supervised:
-            s6.up(now, service)
+            _tell_s6(now, "-u", service)
     elif now or not one.by_unit:
         with _excused(one):
             containers.start(one.container, [each.container for each in beside])
+
+
+def s6_service_of(process: Process) -> str | None:
+    """Returns the folder of the s6 service that runs the process, as the container sees it."""
+    parent = processes.describe(process.parent)
+    with suppress(OSError):
+        if parent and parent.name == "s6-supervise" and parent.container == process.container:
+            folder = os.readlink(f"/proc/{parent.pid}/cwd")
+            return folder if S6_SERVICE.fullmatch(folder) else None
+    return None
+
+
+def _tell_s6(container: Container, flag: str, service: str) -> None:
+    # This runs as the container's root, and the PATH of `exec` may have a folder of the Hermes user's.
+    present = (each for each in _S6_PROGRAMS if os.path.lexists(f"/proc/{container.pid}/root{each}"))
+    containers.change(container, ["exec", "--user=0", container.id, next(present, _S6_PROGRAMS[-1]), flag, service])
 
 
 def _excused(one: ContainerService) -> AbstractContextManager[None]:

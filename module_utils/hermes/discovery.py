@@ -141,7 +141,8 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
         # Anyone can start a process that names any folder, so trust only root and the folder's owner.
         in_use = ((homes.split_profile(folder)[0], uid) for folder, uid in _folders_in_use())
         folders += [folder for folder, uid in in_use if uid in (0, _owner(os.path.join(folder, homes.STORE)).uid)]
-        folders += [*runs_as, *in_container.unused_volumes()]
+        # A home on a named volume may have no container, as after `compose down`.
+        folders += [*runs_as, *filter(in_container.was_used, containers.volumes())]
     found: dict[str, Account] = {}
     ways = {folder: routes.to(folder) for folder in filter(homes.is_home, map(os.path.normpath, folders))}
     owners = {folder: _user_of(folder, route, runs_as) for folder, route in ways.items()}

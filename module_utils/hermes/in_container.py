@@ -91,12 +91,7 @@ def has_home(container: Container, root: str) -> bool:
     return bool(installation and installation.root == root)
 
 
-def unused_volumes() -> list[str]:
-    """Returns the Hermes homes on named volumes. This finds a home that has no container, as after `compose down`."""
-    return list(filter(_was_used, containers.volumes()))
-
-
-def _was_used(volume: str) -> bool:
+def was_used(volume: str) -> bool:
     marks = ("gateway_state.json", homes.SNAPSHOTS, homes.INCIDENTS)
     return any(os.path.exists(os.path.join(volume, name)) for name in marks)
 
@@ -108,7 +103,7 @@ def _has_signs(about: Sequence[str]) -> bool:
         on_disk = any(map(containers.is_on_a_volume, about)) or not all(each.has_entry for each in owners)
     else:
         volumes = (each for pattern in _USUAL_VOLUMES for each in glob.glob(pattern))
-        on_disk = any(_was_used(each) or os.path.exists(os.path.join(each, homes.STORE)) for each in volumes)
+        on_disk = any(was_used(each) or os.path.exists(os.path.join(each, homes.STORE)) for each in volumes)
     return on_disk or _is_running(about)
 
 

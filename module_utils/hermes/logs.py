@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..errors import Unreadable
+from ..host import files
 from ..sqlitefile.pages import open_regular
 from . import signatures
 
@@ -68,8 +69,7 @@ def oldest_first(logs: str, log: str, names: list[str], stack: ExitStack) -> lis
     opened: dict[int, int] = {}
     for match in sorted(filter(None, numbered), key=lambda match: int(match[1] or 0)):
         with suppress(FileNotFoundError, Unreadable):
-            fd = open_regular(os.path.join(logs, match[0]))
-            stack.callback(os.close, fd)
+            fd = stack.enter_context(files.closing(open_regular(os.path.join(logs, match[0]))))
             opened.setdefault(os.fstat(fd).st_ino, fd)
     return list(reversed(opened.values()))
 

@@ -6,14 +6,14 @@ import os
 from collections.abc import Sequence
 
 from ..errors import StatedbError
-from ..host import accounts, container_units, containers, holders, processes, s6
+from ..host import accounts, container_units, containers, holders, processes
 from ..host.accounts import Account
 from ..host.holders import Holder, Scan
 from ..host.processes import Process
 from ..host.systemd import Manager, Status
 from ..process import worker
 from . import gateway, homes, in_container, launches
-from .container_services import ContainerService
+from .container_services import S6_SERVICE, ContainerService, s6_service_of
 from .formats import StoredServices
 from .in_container import Installation
 from .services import Controls, Services
@@ -59,7 +59,7 @@ def recorded(store: Store, controls: Controls, record: StoredServices) -> Servic
     for each in wanted:
         # Look it up by name, since the container may have been recreated with a new id.
         if container := present.get(each["name"]):
-            supervised = list(filter(s6.SERVICE.fullmatch, each.get("supervised", ())))
+            supervised = list(filter(S6_SERVICE.fullmatch, each.get("supervised", ())))
             found.containers.append(ContainerService(container, supervised, bool(each.get("by_unit"))))
         elif not each.get("by_unit"):
             found.gone.append(f"container {each['name']}")
@@ -142,7 +142,7 @@ def _add_containers(services: Services, inside: list[Installation]) -> None:
         has_unit = is_named or each.container.id in owners
         # A container with --rm could not be started again, unless a unit recreates it.
         if has_unit or not each.container.removes_itself:
-            supervised = list(dict.fromkeys(filter(None, map(s6.service_of, each.processes))))
+            supervised = list(dict.fromkeys(filter(None, map(s6_service_of, each.processes))))
             services.containers.append(ContainerService(each.container, supervised, has_unit or has_wrapper))
 
 

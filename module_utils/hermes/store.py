@@ -15,7 +15,7 @@ from ..host import containers, disk, holders, restic
 from ..host.accounts import Account
 from ..host.processes import Process
 from ..host.systemd import Manager
-from . import homes, in_container, launchers, launches, runtime
+from . import homes, in_container, launches, runtime
 from .in_container import Installation
 from .runtime import Runtime
 
@@ -157,4 +157,4 @@ def _programs_of(process: Process) -> Iterator[str]:
 def _launcher_in(argv: Sequence[str]) -> Iterator[str]:
     """Yields the launcher of the checkout that the installer's `python -c` code puts on sys.path."""
     for checkout in re.findall(r"""sys\.path\.insert\(0, ['"](/.*?)['"]\)""", " ".join(argv))[:1]:
-        yield os.path.join(checkout, launchers.OWN_LAUNCHER)
+        yield os.path.join(checkout, runtime.OWN_LAUNCHER)

@@ -78,9 +78,8 @@ def read(folder: str, done: Mapping[str, Progress]) -> Iterator[Transcript]:
         length, checksum = done.get(session, (0, ""))
         dealt_with = length if _checksum(content[:length]) == checksum else 0
         if dealt_with < len(content):
-            yield Transcript(
-                session, _without_repeats(*_parse(content)), dealt_with, (len(content), _checksum(content))
-            )
+            turns = _without_repeats(*_parse(content))
+            yield Transcript(session, turns, dealt_with, (len(content), _checksum(content)))
 
 
 def is_there(folder: str, session: str) -> bool:
@@ -103,18 +102,15 @@ def pending(folder: str) -> list[Pending]:
 def count_lines(folder: str) -> dict[str, int]:
     """Counts the files and their lines, whatever is in them."""
     counts = {"transcript_files": 0, "transcript_lines": 0, "pending_files": 0}
-    for name, key, pattern in (
-        (_TRANSCRIPTS, "transcript_files", "[!.]*.jsonl"),
-        (_PENDING, "pending_files", "[!.]*.json*"),
-    ):
-        try:
-            paths = _listed(folder, name, pattern)
-        except OSError:
-            counts["unlisted_folders"] = counts.get("unlisted_folders", 0) + 1
-            continue
-        counts[key] = len(paths)
-        if name == _TRANSCRIPTS:
-            counts["transcript_lines"] = sum(map(_lines_in, paths))
+    try:
+        paths = _listed(folder, _TRANSCRIPTS, "[!.]*.jsonl")
+        counts.update(transcript_files=len(paths), transcript_lines=sum(map(_lines_in, paths)))
+    except OSError:
+        counts["unlisted_folders"] = 1
+    try:
+        counts["pending_files"] = len(_listed(folder, _PENDING, "[!.]*.json*"))
+    except OSError:
+        counts["unlisted_folders"] = counts.get("unlisted_folders", 0) + 1
     return counts
 
 

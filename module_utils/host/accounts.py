@@ -88,19 +88,14 @@ class Account(NamedTuple):
         os.chown(folder, self.uid, self.gid)
         return True
 
-    def closed_above(self, folder: str) -> str | None:
-        """Returns the topmost parent of `folder` that this account cannot enter."""
-        with self._replace(passages=()).acting():
-            above = map(str, reversed(Path(folder).parents))
-            return next((each for each in above if not os.access(each, os.X_OK, effective_ids=True)), None)
-
     def reaching(self, folder: str) -> Account:
         """Returns this account, with a passage to `folder` if a parent folder blocks it. Only root can add one."""
-        closed = self.closed_above(folder) if self.needs_switch and os.path.isdir(folder) else None
+        if not (self.needs_switch and os.path.isdir(folder)):
+            return self
+        with self._replace(passages=()).acting():
+            above = map(str, reversed(Path(folder).parents))
+            closed = next((each for each in above if not os.access(each, os.X_OK, effective_ids=True)), None)
         return self._replace(passages=(*self.passages, Passage(closed, folder))) if closed else self
-
-    def groups(self) -> list[int]:
-        return os.getgrouplist(self.name, self.gid)
 
     def spawn_options(self, **variables: str) -> SpawnOptions:
         """Returns `subprocess` arguments that start a program as this account, without root's groups or environment."""
@@ -114,7 +109,7 @@ class Account(NamedTuple):
         options: SpawnOptions = {"env": environment, "cwd": "/", "user": self.uid, "group": self.gid}
         # Inside `acting` the groups are set already, but the real uid is still root's, and a program could take it.
         if not is_acting:
-            options["extra_groups"] = self.groups()
+            options["extra_groups"] = os.getgrouplist(self.name, self.gid)
         if _has_terminal():
             options["preexec_fn"] = _leave_terminal
         return options
@@ -128,7 +123,7 @@ class Account(NamedTuple):
         groups, gid = os.getgroups(), os.getegid()
         with mounts.through(self.passages):
             try:
-                os.setgroups(self.groups())
+                os.setgroups(os.getgrouplist(self.name, self.gid))
                 os.setegid(self.gid)
                 os.seteuid(self.uid)
                 yield

@@ -193,13 +193,11 @@ def _settle_log(path: str, copy: str, rescue: bool) -> int:
 def _shared_locks(path: str) -> Iterator[int | None]:
     """Takes a reader's locks. Yields the main file's descriptor, or None if a writer is in the way."""
     with ExitStack() as held:
-        main = open_regular(path)
-        held.callback(os.close, main)
+        main = held.enter_context(files.closing(open_regular(path)))
         # Like SQLite's own readers, never overtake a writer that is already waiting.
         locked = not _writer_waits(main) and _share(main, *_SHARED_BYTES)
         with suppress(FileNotFoundError):
-            index = open_regular(path + "-shm")
-            held.callback(os.close, index)
+            index = held.enter_context(files.closing(open_regular(path + "-shm")))
             locked = locked and _share(index, *_READER_BYTES)
         yield main if locked else None
 

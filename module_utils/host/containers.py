@@ -9,12 +9,11 @@ import shutil
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from ..errors import StatedbError
 from . import accounts, programs
 from .accounts import Account
-from .container_formats import Inspected
 from .mounts import is_within
 
 ENGINES = ("docker", "podman")
@@ -25,10 +24,53 @@ COMPOSE = "com.docker.compose."
 # The engines' default of ten seconds would kill Hermes in the middle of its last writes.
 _LEAST_GRACE = 60
 _HEALTH_PATIENCE = 120.0
-_WORKER = "statedb-worker-"
+WORKER = "statedb-worker-"
 _VOLUME = re.compile(r"/volumes/[^/]+/_data(/|$)")
 
 _PATIENCE, _GLANCE = 20.0, 2.0
+
+
+class _Config(TypedDict, total=False):
+    Image: str
+    User: str
+    Env: list[str] | None
+    Labels: dict[str, str] | None
+    StopTimeout: int | None
+
+
+class _State(TypedDict, total=False):
+    Running: bool
+    Restarting: bool
+    Pid: int
+    StartedAt: str
+    Health: dict[str, str] | None
+
+
+class _HostConfig(TypedDict, total=False):
+    NetworkMode: str
+    PidMode: str
+    IpcMode: str
+    AutoRemove: bool
+    VolumesFrom: list[str] | None
+
+
+class _Mount(TypedDict, total=False):
+    Source: str
+    Destination: str
+    RW: bool
+
+
+class _Inspected(TypedDict, total=False):
+    """The fields that we read of `docker container inspect`. podman prints null for some that are empty."""
+
+    Id: str
+    Name: str
+    Image: str
+    Args: list[str] | None
+    Config: _Config | None
+    State: _State | None
+    HostConfig: _HostConfig | None
+    Mounts: list[_Mount] | None
 
 
 class Searches:
@@ -106,7 +148,7 @@ def everything(*, is_search: bool = False) -> list[Container]:
         described = _inspect(engine, "container", ["ps", "--all", "--quiet"], is_search)
         # `docker` may be podman under another name.
         found.update({each["Id"]: _container(engine, each) for each in described})
-    return [each for each in found.values() if not each.name.startswith(_WORKER)]
+    return [each for each in found.values() if not each.name.startswith(WORKER)]
 
 
 def volumes() -> list[str]:
@@ -131,7 +173,7 @@ def in_start_order(chosen: Iterable[Container]) -> list[Container]:
 
 
 def stop(container: Container) -> None:
-    _change(container, ["stop", "-t", str(container.grace), container.id])
+    change(container, ["stop", "-t", str(container.grace), container.id])
 
 
 def start(container: Container, beside: Sequence[Container]) -> None:
@@ -141,15 +183,7 @@ def start(container: Container, beside: Sequence[Container]) -> None:
     while awaited and time.monotonic() < deadline:
         awaited = {each.id for each in everything() if each.id in awaited and each.health == "starting"}
         time.sleep(0.5 if awaited else 0)
-    _change(container, ["start", container.id])
-
-
-def execute(container: Container, *command: str) -> None:
-    _change(container, ["exec", "--user=0", container.id, *command])
-
-
-def worker_name() -> str:
-    return _WORKER + os.urandom(6).hex()
+    change(container, ["start", container.id])
 
 
 def command(python: str, name: str, account: Account, variables: dict[str, str], paths: Iterable[str]) -> list[str]:
@@ -189,7 +223,7 @@ def _bind(path: str) -> str:
     return f'--mount=type=bind,"source={quoted}","target={quoted}"'
 
 
-def _change(container: Container, words: list[str]) -> None:
+def change(container: Container, words: list[str]) -> None:
     done = programs.run([container.engine, *words], container.grace + 120)
     if done.status:
         said = " ".join((done.errors or done.output).split()).rstrip(".")
@@ -215,7 +249,7 @@ def _inspect(engine: str, kind: str, listing: list[str], is_search: bool) -> lis
         return []
 
 
-def _container(engine: str, facts: Inspected) -> Container:
+def _container(engine: str, facts: _Inspected) -> Container:
     config, state, host = facts.get("Config") or {}, facts.get("State") or {}, facts.get("HostConfig") or {}
     modes = filter(None, (host.get("NetworkMode"), host.get("PidMode"), host.get("IpcMode")))
     lenders = [mode.removeprefix("container:") for mode in modes if mode.startswith("container:")]

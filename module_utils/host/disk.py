@@ -72,13 +72,11 @@ def recovery_needs(path: str, work_dir: str | None = None) -> dict[str, int]:
 
 
 def free_bytes(folder: str) -> int:
-    status = os.statvfs(folder)
-    return status.f_bavail * status.f_frsize
+    return shutil.disk_usage(folder).free
 
 
 def total_bytes(folder: str) -> int:
-    status = os.statvfs(folder)
-    return status.f_blocks * status.f_frsize
+    return shutil.disk_usage(folder).total
 
 
 def has_inodes(folder: str) -> bool:
@@ -140,12 +138,9 @@ def sweep(parent: str) -> None:
     """Removes the scratch folders of processes that were killed."""
     for name in os.listdir(parent):
         if name.startswith(SCRATCH_PREFIX):
-            with suppress(OSError):
-                fd = os.open(os.path.join(parent, name), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-                try:
-                    # A folder made this instant may not be locked yet.
-                    if time.time() - os.fstat(fd).st_mtime > 5:
-                        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        shutil.rmtree(os.path.join(parent, name))
-                finally:
-                    os.close(fd)
+            folder = os.path.join(parent, name)
+            with suppress(OSError), files.closing(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)) as fd:
+                # A folder made this instant may not be locked yet.
+                if time.time() - os.fstat(fd).st_mtime > 5:
+                    fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)

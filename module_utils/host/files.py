@@ -9,7 +9,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 from .. import progress
@@ -46,16 +46,21 @@ def drop_acls(file: str | int) -> None:
 
 
 @contextmanager
-def opened_folder(path: str) -> Iterator[int]:
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+def closing(fd: int) -> Iterator[int]:
     try:
         yield fd
     finally:
         os.close(fd)
 
 
+@contextmanager
+def opened_folder(path: str) -> Iterator[int]:
+    with closing(os.open(path, os.O_RDONLY | os.O_DIRECTORY)) as fd:
+        yield fd
+
+
 def copy(
-    source: str,
+    source: str | int,
     target: str,
     *,
     limit: int | None = None,
@@ -63,25 +68,13 @@ def copy(
     between: Callable[[], None] | None = None,
     rescue: bool = False,
 ) -> int:
-    """Copies the source up to its current size, ignoring later growth. With `rescue`, unreadable sectors are marked in
-    the copy instead of raising an error. Returns the number of unreadable bytes."""
-    with open(open_regular(source), "rb") as reader:
-        return copy_open(reader.fileno(), target, limit=limit, stage=stage, between=between, rescue=rescue)
-
-
-def copy_open(
-    fd: int,
-    target: str,
-    *,
-    limit: int | None = None,
-    stage: str = "",
-    between: Callable[[], None] | None = None,
-    rescue: bool = False,
-) -> int:
-    total = os.fstat(fd).st_size if limit is None else limit
+    """Copies a path or an open file up to its current size, ignoring later growth. With `rescue`, unreadable sectors
+    are marked in the copy instead of raising an error. Returns the number of unreadable bytes."""
     read = sectors.read if rescue else sectors.read_all
     done = unread = 0
-    with create(target) as writer:
+    opened = nullcontext(source) if isinstance(source, int) else closing(open_regular(source))
+    with opened as fd, create(target) as writer:
+        total = os.fstat(fd).st_size if limit is None else limit
         while done < total and (piece := read(fd, min(total - done, CHUNK), done)):
             done += writer.write(piece)
             unread += sectors.unread_in(piece)
@@ -90,6 +83,9 @@ def copy_open(
             if between and done < total:
                 between()
     return unread
+
+
+copy_open = copy
 
 
 def refresh(fd: int, target: str) -> None:
@@ -153,11 +149,8 @@ def remove(path: str) -> None:
 
 def sync(path: str) -> None:
     """Flush a file or a folder to the disk."""
-    fd = os.open(path, os.O_RDONLY)
-    try:
+    with closing(os.open(path, os.O_RDONLY)) as fd:
         os.fsync(fd)
-    finally:
-        os.close(fd)
 
 
 def rename(source: str, target: str) -> None:

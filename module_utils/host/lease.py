@@ -7,6 +7,7 @@ import fcntl
 import os
 import signal
 import tempfile
+from contextlib import AbstractContextManager
 
 from ..errors import Busy
 from . import holders
@@ -15,7 +16,7 @@ from . import holders
 _SET_LEASE, _GET_LEASE = 1024, 1025
 
 
-class Lease:
+class Lease(AbstractContextManager["Lease"]):
     """While the lease is held, any process that opens the file blocks in open(), and `broken` becomes true."""
 
     def __init__(self, path: str) -> None:
@@ -30,9 +31,6 @@ class Lease:
                 message = f"Another process has {path} open. Find it with statedb fd-check, as root."
                 raise Busy(message, code="foreign_holder") from None
             self.granted = False  # this filesystem has no leases, or the file is not ours
-
-    def __enter__(self) -> Lease:
-        return self
 
     def __exit__(self, *_: object) -> None:
         os.close(self.fd)

@@ -31,10 +31,8 @@ def held(path: str, patience: float = 0) -> Iterator[bool]:
         fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     except OSError:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
+    with files.closing(fd):
         yield acquire(fd, patience)
-    finally:
-        os.close(fd)
 
 
 @contextmanager
@@ -51,7 +49,5 @@ def is_held(path: str) -> bool:
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)  # a pipe in its place must not hold us up
     except OSError:
         return False
-    try:
+    with files.closing(fd):
         return not acquire(fd, 0, shared=True)
-    finally:
-        os.close(fd)

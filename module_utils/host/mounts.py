@@ -10,8 +10,9 @@ from functools import cache
 from typing import NamedTuple
 
 from ..errors import StatedbError
-from . import routes
+from . import files, routes
 
+_OWN = "/proc/thread-self/ns/mnt"
 _CLONE_FS, _CLONE_NEWNS = 0x200, 0x20000
 _MS_BIND, _MS_REC, _MS_SLAVE = 1 << 12, 1 << 14, 1 << 19
 
@@ -59,7 +60,7 @@ def through(passages: Sequence[Passage]) -> Iterator[None]:
 
 @cache
 def _namespace(passages: tuple[Passage, ...]) -> int:
-    with _returning() as stack:
+    with _returning(), ExitStack() as stack:
         _call("unshare", _CLONE_NEWNS)
         _mount("none", "/", None, _MS_REC | _MS_SLAVE)
         ends = {each.folder: stack.enter_context(routes.pinned(each.folder)) for each in passages}
@@ -69,29 +70,23 @@ def _namespace(passages: tuple[Passage, ...]) -> int:
         for folder, source in sorted(ends.items()):
             os.makedirs(folder, exist_ok=True)
             _mount(source, folder, None, _MS_BIND | _MS_REC)
-        return os.open("/proc/thread-self/ns/mnt", os.O_RDONLY)
+        return os.open(_OWN, os.O_RDONLY)
 
 
 @contextmanager
-def _returning() -> Iterator[ExitStack]:
+def _returning() -> Iterator[None]:
     """Restores this thread's mount namespace and working folder after the block."""
-    with ExitStack() as stack:
-        stack.callback(os.fchdir, _opened(".", stack))
-        own = os.open("/proc/thread-self/ns/mnt", os.O_RDONLY)
-        stack.callback(os.close, own)
-        stack.callback(_enter, own)
-        yield stack
+    with files.closing(os.open(".", os.O_PATH)) as folder, files.closing(os.open(_OWN, os.O_RDONLY)) as own:
+        try:
+            yield
+        finally:
+            _enter(own)
+            os.fchdir(folder)
 
 
 def _enter(namespace: int) -> None:
     _call("unshare", _CLONE_FS)  # setns fails while this thread shares its working folder with other threads
     _call("setns", namespace, _CLONE_NEWNS)
-
-
-def _opened(folder: str, stack: ExitStack) -> int:
-    fd = os.open(folder, os.O_PATH | os.O_DIRECTORY)
-    stack.callback(os.close, fd)
-    return fd
 
 
 def _mount(source: str, target: str, kind: bytes | None, flags: int, options: bytes | None = None) -> None:

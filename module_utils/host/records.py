@@ -11,6 +11,7 @@ from ..errors import StatedbError, Unreadable
 from ..sqlitefile.pages import open_regular
 
 T = TypeVar("T")
+_fields = cache(get_type_hints)
 
 
 class BadRecord(StatedbError):
@@ -60,8 +61,3 @@ def fits(value: Any, kind: Any) -> bool:
         has_all = isinstance(value, dict) and kind.__required_keys__ <= value.keys()
         return has_all and all(fits(value[name], each) for name, each in _fields(kind).items() if name in value)
     return isinstance(value, (int, float) if kind is float else kind)
-
-
-@cache
-def _fields(shape: type) -> dict[str, Any]:
-    return get_type_hints(shape)

@@ -29,10 +29,8 @@ def leave_login() -> None:
         return
     # systemd's reply only means that the job is queued.
     deadline = time.monotonic() + _PATIENCE
-    while not _is_in(scope) and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
+        own = processes.describe(pid)
+        if own and own.unit and own.unit.name == scope:
+            break
         time.sleep(0.02)
-
-
-def _is_in(scope: str) -> bool:
-    own = processes.describe(os.getpid())
-    return bool(own and own.unit and own.unit.name == scope)

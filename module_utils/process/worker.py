@@ -182,7 +182,7 @@ def _started(
 ) -> Iterator[subprocess.Popen[bytes]]:
     command, options, passages, container = [python], account.spawn_options(**variables), account.passages, None
     if containers.IN_IMAGE.fullmatch(python):
-        container, shared = containers.worker_name(), _to_mount(paths, account)
+        container, shared = containers.WORKER + os.urandom(6).hex(), _to_mount(paths, account)
         command, options, passages = containers.command(python, container, account, variables, shared), {}, ()
     try:
         with mounts.through(passages):

@@ -1,4 +1,4 @@
-"""The recovery report's format (see docs/formats.md). It is separate so that readers need not import salvage."""
+"""The recovery report's format (see docs/reference/formats.md), apart so that readers need not import salvage."""
 
 from typing import Optional, TypedDict
 

@@ -14,14 +14,13 @@ from ..host import capture, disk, files
 from ..sqlitefile.header import FileHeader
 from ..sqlitefile.pages import SIDECARS
 from ..writer.blueprint import Blueprint
-from ..writer.builder import Builder
-from ..writer.compacting import compact
+from ..writer.builder import Builder, compact
 from ..writer.verify import verify
 from .formats import QUARANTINED, Report
-from .merge.branch_schema import widen, with_sessions
-from .merge.quarantine import Quarantine
+from .merge.branch import widen, with_sessions
 from .merge.sound_tables import SoundTables
 from .merge.store import StoreMerge
+from .merge.table_output import Quarantine
 from .options import Options
 from .report.report import QUARANTINE_SUFFIX, SUFFIX, compile_report
 from .sources.source_set import SourceSet

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 
 from ..errors import StatedbError, Unreadable
 from . import btree, header, journal, sectors, wal
@@ -37,7 +37,7 @@ def open_regular(path: str) -> int:
     return os.open(path, os.O_RDONLY)
 
 
-class PageFile:
+class PageFile(AbstractContextManager["PageFile"]):
     """Reads with pread alone, so it never changes a file or creates a sidecar.
 
     Pass `fd` if the main file is already open: under a lease, opening it again would block. `log` chooses how much of
@@ -74,9 +74,6 @@ class PageFile:
             self._was_read = bytearray(self.count + 1)
             self._files = self._files.pop_all()
 
-    def __enter__(self) -> PageFile:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -93,7 +90,7 @@ class PageFile:
         """Returns a page's bytes: short if the file is truncated, empty if the page is gone, marked if unreadable."""
         if number in self.overlay.offsets:
             offset = self.overlay.offsets[number]
-            data = self._read(self._sidecar, offset) if offset else b""
+            data = sectors.read(self._sidecar, self.page_size, offset) if offset else b""
         else:
             data = self._main_page(number)
         if isinstance(data, sectors.Rescued):
@@ -143,7 +140,7 @@ class PageFile:
             yield number, self._main_page(number)
 
     def version(self, place: tuple[int, int, int]) -> bytes:
-        return self._read(*place[1:])
+        return sectors.read(place[1], self.page_size, place[2])
 
     def is_bookkeeping(self, number: int) -> bool:
         """Whether this is the lock-byte page or a pointer map: pages that no tree or list names."""
@@ -162,14 +159,11 @@ class PageFile:
     def _main_page(self, number: int) -> bytes:
         if not 0 < number <= self._file_pages:
             return b""
-        return self._read(self._main, (number - 1) * self.page_size)
+        return sectors.read(self._main, self.page_size, (number - 1) * self.page_size)
 
     def _stretch(self, first: int, count: int) -> bytes | None:
         data = sectors.read(self._main, count * self.page_size, (first - 1) * self.page_size)
         return data if len(data) == count * self.page_size and not sectors.unread_in(data) else None
-
-    def _read(self, fd: int, offset: int) -> bytes:
-        return sectors.read(fd, self.page_size, offset)
 
     def _note_unread(self, number: int, unread: int) -> None:
         """Fails if a page that was readable no longer is. It was counted as whole, so rows would be lost silently."""

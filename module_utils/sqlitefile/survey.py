@@ -150,7 +150,7 @@ class Survey:
             tree.unreadable.append(number)
             return
         keys = [cell.rowid for cell in node.cells] if tree.is_table else [0 for _ in node.cells[:1]]
-        ordered = not keys or (span[0] <= keys[0] and keys[-1] <= span[1] and _rising(keys))
+        ordered = not keys or (span[0] <= keys[0] and keys[-1] <= span[1] and all(map(int.__lt__, keys, keys[1:])))
         reason = self._objection(tree, node, None if ordered else span, depth)
         if reason:
             self._fault(tree, number, reason)
@@ -292,7 +292,3 @@ class Survey:
                 for page in (number, *listed):
                     self._use[page] = _FREE
                     self.free.add(page)
-
-
-def _rising(keys: list[int]) -> bool:
-    return all(map(int.__lt__, keys, keys[1:]))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import struct
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from . import sectors
-from .checksum import checksums
 from .header import PAGE_SIZES
 
 HEADER_SIZE = 32
@@ -105,7 +105,8 @@ def read(fd: int, page_size: int = 0) -> Log:
             if chained or start == HEADER_SIZE:
                 log.end, log.torn_commit = start + stride, True
         # A frame with an unreadable sector cannot be verified. The readable rest of its page is used anyway.
-        unread = not good and (ours or not page) and (seed == sectors.MARK or _has_marks(fd, start, stride))
+        may_matter = not good and (ours or not page)
+        unread = may_matter and bool(seed == sectors.MARK or sectors.marked(sectors.read(fd, stride, start)))
         log.unread_frames += unread
         if not page or not (ours or good):
             # A large transaction leaves out salts and checksums until it commits.
@@ -132,10 +133,6 @@ def earlier_runs(fd: int, page_size: int) -> Iterator[tuple[int, bytes]]:
         frame = sectors.read(fd, stride, start)
         if any(frame[8:16]) and frame[8:16] != salts:
             yield int.from_bytes(frame[:4], "big"), frame[FRAME_HEADER_SIZE:]
-
-
-def _has_marks(fd: int, start: int, stride: int) -> bool:
-    return bool(sectors.marked(sectors.read(fd, stride, start)))
 
 
 def _generation(fd: int, size: int) -> tuple[bytes, str]:
@@ -173,3 +170,27 @@ def _commit(log: Log, frames: list[tuple[int, int | None]], page_count: int, bro
     if not broken:
         log.valid.page_count = page_count
         log.valid.offsets.update(frames)
+
+
+def checksums(blocks: bytes, length: int, seeds: bytes, order: str) -> bytes:
+    """Returns eight bytes for each block of this `length`, as a WAL stores them. `seeds` also has eight per block.
+
+    The checksum takes a step for every eight bytes, which is slow in Python. So each block gets a 64-bit lane in one
+    long integer, and each step advances all the lanes.
+    """
+    count, steps = len(blocks) // length, length // 8
+    low = int.from_bytes((b"\xff" * 4 + bytes(4)) * count, "little")
+    pairs = memoryview(_swapped(blocks) if order == ">" else blocks).cast("Q")
+    lanes = int.from_bytes(_swapped(seeds), "little")
+    first, second = lanes & low, lanes >> 32 & low
+    for step in range(steps):
+        lanes = int.from_bytes(pairs[step::steps].tobytes(), "little")
+        first = (first + (lanes & low) + second) & low
+        second = (second + (lanes >> 32 & low) + first) & low
+    return _swapped((first | second << 32).to_bytes(8 * count, "little"))
+
+
+def _swapped(words: bytes) -> bytes:
+    turned = array("I", words)
+    turned.byteswap()
+    return turned.tobytes()

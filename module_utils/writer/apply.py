@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from ..hermes import search
 from ..hermes.tables import MESSAGES, META, STALE_SEARCH_KEYS, is_store
 from ..sqlitefile.database import schema_of
-from ..sqlitefile.schema import Schema, SchemaEntry, Table, add_columns, create, quote
+from ..sqlitefile.schema import Schema, Table, add_columns, create
 from . import checks
 from .blueprint import data_tables, intact_families
 from .builder import raise_sequences
 from .changes import Changes
-from .connection import REFUSALS, commit, connect
+from .connection import REFUSALS, commit, connect, drop_triggers
 from .edits import Edit
 from .table_writer import Key, TableWriter
 
@@ -63,12 +63,12 @@ def apply(
 @contextmanager
 def without_triggers(connection: sqlite3.Connection, schema: Schema, *, keep_search: bool) -> Iterator[None]:
     """Changes already include what the triggers did to the data, so they must not fire again."""
-    triggers = schema.of_type("trigger")
-    _drop(connection, [each for each in triggers if not (keep_search and search.is_search(each.name, schema))])
+    triggers = {each.name: each.sql for each in schema.of_type("trigger")}
+    drop_triggers(connection, (name for name in triggers if not (keep_search and search.is_search(name, schema))))
     yield
-    _drop(connection, triggers)
-    for trigger in triggers:
-        create(connection, trigger.sql or "")
+    drop_triggers(connection, triggers)
+    for sql in triggers.values():
+        create(connection, sql or "")
 
 
 def write(edits: Iterable[Edit], writers: Mapping[str, TableWriter], *, skip_misfits: bool = False) -> Counter[str]:
@@ -113,19 +113,12 @@ def _put(writer: TableWriter, edit: Edit, values: list[Any], present: list[Any] 
     return present is None
 
 
-def _drop(connection: sqlite3.Connection, triggers: list[SchemaEntry]) -> None:
-    for trigger in triggers:
-        connection.execute(f"DROP TRIGGER IF EXISTS {quote(trigger.name)}")
-
-
 def _made_fit(connection: sqlite3.Connection, ours: Schema, theirs: Schema, name: str) -> Table:
     """Create the table or add its new columns. Hermes creates some tables on first use, and upgrades add columns."""
     table = ours.tables.get(name)
     if not table:
-        for entry in (
-            theirs.entries[name],
-            *(each for each in theirs.of_type("index") if each.table == name and each.sql),
-        ):
+        indexes = (each for each in theirs.of_type("index") if each.table == name and each.sql)
+        for entry in (theirs.entries[name], *indexes):
             create(connection, entry.sql or "")
         return theirs.tables[name]
     added = add_columns(connection, table, theirs.tables[name].columns)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from ..errors import StatedbError
 from ..hermes import search, selftest
@@ -15,8 +13,8 @@ from ..hermes.tables import is_store
 from ..next_step import step, words
 from ..sqlite_errors import COLLATION, FUNCTION
 from ..sqlitefile import dialect
-from ..sqlitefile.schema import Schema, SchemaEntry, Table, create, quote
-from .connection import REFUSALS, can_create
+from ..sqlitefile.schema import Schema, SchemaEntry, Table, quote
+from .connection import can_create
 
 USE_HERMES_PYTHON = step("Name the interpreter that Hermes runs on, with {hermes_python}.")
 
@@ -174,22 +172,9 @@ def _can_be_indexed(entry: SchemaEntry, schema: Schema) -> bool:
     shadows = [f"{entry.name}_{suffix}" for suffix in search.SHADOWS]
     others = (each for each in (*schema.of_type("table"), *schema.of_type("view")) if not each.module)
     definitions = tuple(each.sql or "" for each in others if each.name not in shadows)
-    return _can_be_filled(entry, definitions)
-
-
-@lru_cache(64)
-def _can_be_filled(entry: SchemaEntry, definitions: tuple[str, ...]) -> bool:
-    """Tries a rebuild in an empty database, since the content table may be gone or lack a column."""
-    with closing(sqlite3.connect(":memory:")) as model:
-        for sql in definitions:
-            with suppress(*REFUSALS):
-                create(model, sql)
-        try:
-            create(model, entry.sql or "")
-            model.execute(f"INSERT INTO {quote(entry.name)} ({quote(entry.name)}) VALUES ('rebuild')")
-        except REFUSALS:
-            return False
-    return True
+    # The content table may be gone or lack a column, which only a rebuild shows.
+    name = quote(entry.name)
+    return can_create(entry.sql or "", definitions, f"INSERT INTO {name} ({name}) VALUES ('rebuild')")
 
 
 def _is_keyed_by_extension(schema: Schema, name: str) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Iterable
+from contextlib import closing
 
 from .. import progress
 from ..errors import StatedbError
@@ -15,7 +17,7 @@ from ..sqlitefile.header import FileHeader
 from ..sqlitefile.schema import SEQUENCE, SchemaEntry, create, quote
 from . import indexing, trial
 from .blueprint import USE_HERMES_PYTHON, Blueprint, data_tables, other_search_tables
-from .connection import connect, exists, sqlite_name
+from .connection import connect, exists, sqlite_name, uri
 from .table_writer import TableWriter
 
 
@@ -121,9 +123,6 @@ class Builder:
             self.connection.execute(f"INSERT OR IGNORE INTO {quote(name + '_config')} VALUES ('version', 4)")
             self.connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('rebuild')")
 
-    def drop_search(self, family: Family) -> None:
-        self.connection.execute(f"DROP TABLE {family.table.name}")
-
     def build_search(self, families: Iterable[Family], begun: indexing.IndexBuild | None = None) -> None:
         lacking = [family for family in families if not exists(self.connection, family.table.name)]
         for family in lacking:
@@ -143,3 +142,18 @@ def raise_sequences(connection: sqlite3.Connection, sequences: dict[str, int]) -
     for name, value in sequences.items():
         if not connection.execute(update, (value, name)).rowcount:
             connection.execute(insert, (value, name))
+
+
+def compact(path: str, blueprint: Blueprint) -> None:
+    """Merge the segments of each search index, and leave out the free pages. A plain VACUUM would copy to /tmp."""
+    progress.report("compacting")
+    with closing(connect(path, disposable=True)) as connection:
+        (mode,) = connection.execute("PRAGMA journal_mode").fetchone()
+        connection.execute("PRAGMA journal_mode = OFF")
+        for name in (family.table.name for family in blueprint.families):
+            connection.execute(f"INSERT INTO {name} ({name}) VALUES ('optimize')")
+        files.create(path + ".compact").close()
+        connection.execute("VACUUM INTO ?", (uri(path + ".compact"),))
+    with closing(connect(path + ".compact", disposable=True)) as connection:
+        connection.execute(f"PRAGMA journal_mode = {mode}")
+    os.rename(path + ".compact", path)

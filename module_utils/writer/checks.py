@@ -6,14 +6,17 @@ import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 from ..hermes import search
 from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, TIME_COLUMNS, time_range
-from ..sqlite_errors import is_key_mismatch, is_of_the_disk, needs_application
-from ..sqlitefile.schema import Schema, Table, quote
+from ..sqlite_errors import is_key_mismatch, is_later_search_format, is_of_the_disk, needs_application
+from ..sqlitefile.record import varint
+from ..sqlitefile.schema import Schema, SchemaEntry, Table, quote
+from ..sqlitefile.search_blocks import TOTALS
 from ..text import counted
-from .connection import REFUSALS, words
+from .connection import REFUSALS, can_create, connect, exists, words
 
 # Before this release, integrity_check cannot be asked about one table.
 CHECKS_SINGLE_TABLES = sqlite3.sqlite_version_info >= (3, 33)
@@ -24,6 +27,10 @@ _SEARCHES = 8
 
 # (child table, parent table) -> the number of rows that refer to a missing parent row.
 Dangling = Counter[tuple[str, str]]
+
+_VALUE = r"""\s*=\s*(?:'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\[[^]]*\]|\w+)"""
+_TOKENIZER = re.compile(rf"\btokenize{_VALUE}", re.IGNORECASE)
+_CONTENT = re.compile(rf"\bcontent{_VALUE}", re.IGNORECASE)
 
 
 def integrity(connection: sqlite3.Connection, table: str | None = None) -> list[str]:
@@ -70,12 +77,17 @@ def search_index(connection: sqlite3.Connection, family: Family) -> list[str]:
 
 def coverage(connection: sqlite3.Connection, family: Family) -> list[str]:
     """Counts unindexed messages, which any SQLite does alike. If counting fails, `agreement` reports the cause."""
+    name, source = family.table.name, quote(family.content or MESSAGES)
+    is_conditional = " WHEN " in " ".join((family.triggers[0].sql or "").split()).partition("BEGIN")[0]
+    if is_conditional and name != search.BASE and family.content in (None, MESSAGES):
+        return []  # only the index's trigger knows which messages it leaves out
+    query = f"SELECT count(*) FROM {source} WHERE id NOT IN (SELECT id FROM {name}_docsize)"
     try:
-        unindexed = _unindexed(connection, family)
+        (unindexed,) = connection.execute(query).fetchone()
     except REFUSALS as error:
         said(error)
         return []
-    return [f"{family.table.name} lacks {counted(unindexed, 'messages')}"] if unindexed else []
+    return [f"{name} lacks {counted(unindexed, 'messages')}"] if unindexed else []
 
 
 def agreement(connection: sqlite3.Connection, family: Family) -> list[str]:
@@ -162,11 +174,60 @@ def finds(connection: sqlite3.Connection, name: str, word: str, rowid: int) -> b
     return bool(connection.execute(query, (f'"{word}"', rowid)).fetchall())
 
 
-def _unindexed(connection: sqlite3.Connection, family: Family) -> int:
-    name = family.table.name
-    is_conditional = " WHEN " in " ".join((family.triggers[0].sql or "").split()).partition("BEGIN")[0]
-    if is_conditional and name != search.BASE and family.content in (None, MESSAGES):
-        return 0  # only the index's trigger knows which messages it leaves out
-    source = quote(family.content or MESSAGES)
-    query = f"SELECT count(*) FROM {source} WHERE id NOT IN (SELECT id FROM {name}_docsize)"
-    return int(connection.execute(query).fetchone()[0])
+def block_faults(copy: str, index: SchemaEntry) -> list[str]:
+    """Reads every block of a search index without its text or its tokenizer, so that every SQLite judges it alike.
+    Declaring it as one that has no text leaves FTS5's check only the blocks. Nothing is committed."""
+    definition, name = _without_text(index.sql or ""), quote(index.name)
+    if not can_create(definition):
+        return []
+    with closing(connect(copy, disposable=True)) as connection:
+        connection.execute("PRAGMA writable_schema = ON")
+        connection.execute("BEGIN")
+        connection.execute(
+            "UPDATE sqlite_master SET sql = ? WHERE type = 'table' AND name = ?", (definition, index.name)
+        )
+        # Undoing a change of the schema makes every release read the definitions again.
+        for statement in ("SAVEPOINT reread", "CREATE TABLE statedbreread (a)", "ROLLBACK TO reread"):
+            connection.execute(statement)
+        try:
+            connection.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
+        except REFUSALS as error:
+            return [] if is_later_search_format(error) else [f"{index.name} cannot be read: {said(error)}"]
+    return []
+
+
+def miscounted_tokens(copy: str, index: SchemaEntry) -> list[str]:
+    """Compares the index's totals of rows and tokens with the sizes that it recorded for each row."""
+    sizes, blocks = quote(f"{index.name}_docsize"), quote(f"{index.name}_data")
+    rows, tokens = 0, 0
+    with closing(connect(copy, disposable=True)) as connection:
+        if not exists(connection, f"{index.name}_docsize"):
+            return []
+        try:
+            for (size,) in connection.execute(f"SELECT CAST(sz AS BLOB) FROM {sizes}"):
+                rows, tokens = rows + 1, tokens + sum(_numbers(size))
+            record = connection.execute(f"SELECT CAST(block AS BLOB) FROM {blocks} WHERE id = {TOTALS}").fetchone()
+            totals = list(_numbers(record[0])) if record else []
+        except (IndexError, *REFUSALS) as error:
+            said(error)
+            return [f"{index.name} has a count that cannot be read"]
+    agree = (sum(totals[:1]), sum(totals[1:])) == (rows, tokens)
+    return [] if agree else [f"the totals of {index.name} are not those of its rows"]
+
+
+def depends_on_the_release(index: SchemaEntry) -> bool:
+    """Of SQLite's tokenizers only trigram has changed: older releases stop at a NUL, and later ones read on."""
+    tokenizer = _TOKENIZER.search(index.sql or "")
+    return bool(tokenizer and "trigram" in tokenizer[0].lower())
+
+
+def _numbers(data: bytes | None) -> Iterator[int]:
+    at = 0
+    while data and at < len(data):
+        number, at = varint(data, at)
+        yield number
+
+
+def _without_text(definition: str) -> str:
+    definition, had_content = _CONTENT.subn("content=''", _TOKENIZER.sub("tokenize=ascii", definition))
+    return definition if had_content else f"{definition.rpartition(')')[0]}\n, content='')"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
 from ..sqlitefile.record import text
-from ..sqlitefile.schema import create
+from ..sqlitefile.schema import create, quote
 
 # Python raises UnicodeDecodeError instead of DatabaseError if SQLite's message quotes bytes that are not UTF-8.
 REFUSALS = (sqlite3.DatabaseError, UnicodeDecodeError)
@@ -63,17 +63,27 @@ def exists(connection: sqlite3.Connection, name: str) -> bool:
     return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall())
 
 
+def drop_triggers(connection: sqlite3.Connection, names: Iterable[str]) -> None:
+    for name in names:
+        connection.execute(f"DROP TRIGGER IF EXISTS {quote(name)}")
+
+
 def sqlite_name(encoding: str) -> str:
     """Converts Python's name of an encoding to the name that PRAGMA encoding takes."""
     return encoding.replace("16-", "16")
 
 
 @lru_cache(256)
-def can_create(virtual_table: str) -> bool:
-    """Whether this SQLite has the module, the tokenizer and the options that a definition names."""
-    with closing(sqlite3.connect(":memory:")) as connection:
+def can_create(virtual_table: str, beside: tuple[str, ...] = (), then: str = "") -> bool:
+    """Whether this SQLite has the module, the tokenizer and the options that a definition names. It is tried in an
+    empty database, `beside` other definitions, and `then` a statement must work too."""
+    with closing(sqlite3.connect(":memory:")) as model:
+        for sql in beside:
+            with suppress(*REFUSALS):
+                create(model, sql)
         try:
-            create(connection, virtual_table)
+            create(model, virtual_table)
+            model.execute(then)
         except REFUSALS:
             return False
     return True

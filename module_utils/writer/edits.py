@@ -1,4 +1,4 @@
-"""One change to one row, and the line of JSON that stands for it. docs/formats.md describes the lines."""
+"""One change to one row, and the line of JSON that stands for it. docs/reference/formats.md describes the lines."""
 
 from __future__ import annotations
 

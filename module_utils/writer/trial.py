@@ -13,7 +13,7 @@ from ..hermes.tables import COUNT_COLUMN, MESSAGES, SESSIONS, WRITTEN, stand_ins
 from ..sqlite_errors import is_failed_check, needs_application
 from ..sqlitefile.schema import Schema, SchemaEntry, Table, quote
 from . import checks
-from .connection import REFUSALS
+from .connection import REFUSALS, drop_triggers
 from .table_writer import TableWriter
 
 
@@ -72,8 +72,7 @@ def _failure_without(connection: sqlite3.Connection, schema: Schema, triggers: l
     try:
         connection.execute("BEGIN")
         try:
-            for name in triggers:
-                connection.execute(f"DROP TRIGGER IF EXISTS {quote(name)}")
+            drop_triggers(connection, triggers)
             _delete(connection, schema, token, _store(connection, schema, token))
         finally:
             connection.rollback()  # unlike ROLLBACK, this is no error if a trigger has already rolled back

@@ -80,7 +80,13 @@ def _check_rows(
     with closing(connect(copy, disposable=True)) as connection:
         progress.report("checking integrity")
         result.add("integrity", checks.integrity_of_all(connection, schema))
-        _check_references(result, connection, blueprint, inherited)
+        try:
+            found = checks.dangling(connection, data_tables(schema))
+        except REFUSALS as error:
+            result.add("foreign keys", [checks.said(error)])
+        else:
+            result.add("foreign keys", checks.in_words(found - inherited.dangling))
+            result.notes += [f"As in the source, {each}." for each in checks.in_words(found & inherited.dangling)]
         result.add("row counts", _miscounts(connection, counts))
         if not is_store(schema):
             return
@@ -95,18 +101,6 @@ def _check_rows(
         if may_need_another_sqlite(written.failure) and not selftest.has_hermes():
             problems = [f"{problems[0]}, which may be no fault under Hermes' SQLite. {words([USE_HERMES_PYTHON])}"]
         result.add("a committed write", problems)
-
-
-def _check_references(
-    result: Verification, connection: sqlite3.Connection, blueprint: Blueprint, inherited: Inherited
-) -> None:
-    try:
-        found = checks.dangling(connection, data_tables(blueprint.schema))
-    except REFUSALS as error:
-        result.add("foreign keys", [checks.said(error)])
-    else:
-        result.add("foreign keys", checks.in_words(found - inherited.dangling))
-        result.notes += [f"As in the source, {each}." for each in checks.in_words(found & inherited.dangling)]
 
 
 def _try_hermes(result: Verification, copy: str) -> None:

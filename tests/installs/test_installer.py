@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, launchers
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, runtime
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 
@@ -74,7 +74,7 @@ def test_the_scripts_that_lead_to_an_interpreter(tmp_path, script):
         (tmp_path / name).mkdir()
         (tmp_path / name / "hermes").write_text(text.format(python=hermes_python()))
     account = accounts.current()._replace(home=str(tmp_path))
-    found = launchers.behind(str(tmp_path / "outer" / "hermes"), account, str(tmp_path), is_named=True)
+    found = runtime.behind(str(tmp_path / "outer" / "hermes"), account, str(tmp_path), is_named=True)
     assert [each.python for each in found] == [str(hermes_python())]
 
 

@@ -5,8 +5,8 @@ import shutil
 import struct
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.checksum import checksums
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.pages import PageFile
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.wal import checksums
 
 
 def plain_checksum(block, seed, order):

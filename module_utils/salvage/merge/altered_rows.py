@@ -85,7 +85,7 @@ def against_search(messages: TableOutput, sources: SourceSet, builder: Builder) 
         if can_use(family, sources.base):
             builder.build_search([family])
             if replaced := _replace_altered(messages, sources, family):
-                builder.drop_search(family)
+                builder.connection.execute(f"DROP TABLE {family.table.name}")
                 builder.build_search([family])
                 unlike = _unlike_index(messages, sources.base, family, sources.scratch) or set()
                 messages.account.partial.update((rowid,) for rowid in replaced & unlike)

@@ -7,11 +7,12 @@ and any suspect row is left to the page reader.
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 
 from ... import progress
 from ...errors import NoSpace
@@ -23,12 +24,12 @@ from ...sqlitefile.pages import SIDECARS
 from ...sqlitefile.rows import INVALID_TEXT, ZEROS, rows_on
 from ...sqlitefile.schema import Table
 from ...writer import checks
-from ...writer.blueprint import data_tables
+from ...writer.blueprint import data_tables, intact_families
 from ...writer.connection import attached, connect
 from ...writer.indexing import IndexBuild
+from ...writer.table_writer import TableWriter
 from ..read.source import Source
 from . import altered_rows
-from .early_indexing import EarlyIndexing
 from .table_output import TableOutput
 
 # By table, the rowids that the page reader must check. A table that is not listed must be read in full.
@@ -42,7 +43,7 @@ class SoundTables:
         self._source, self._copy = source, os.path.join(scratch, "sound.db")
         self._suspects: Suspects = {}
         self._copied: Suspects = {}
-        self._early_index = EarlyIndexing(source)
+        self._early_index: IndexBuild | None = None
         self.search_agrees = False  # the external-content index matches the messages exactly
 
     def find(self, *, begin_search: bool) -> None:
@@ -54,7 +55,7 @@ class SoundTables:
             disk.require(os.path.dirname(self._copy), 2 * source.pages.count * source.pages.page_size, "a copy")
             capture.copy_as_read(source.pages, self._copy)
             if begin_search:
-                self._early_index.begin(self._copy)
+                self._begin_search()
             self._examine(list(filter(self._is_whole, data_tables(source.schema))))
         if not self._suspects:
             self.close()
@@ -65,18 +66,58 @@ class SoundTables:
             with attached(connection, self._copy) as other:
                 for name, suspects in self._suspects.items():
                     self._copy_table(other, outputs[name], suspects)
-        if MESSAGES not in self._copied or not self._early_index.part:
+        if MESSAGES not in self._copied or not self._early_index:
             self.close()
         return self._copied
 
     def search_begun(self, outputs: dict[str, TableOutput]) -> IndexBuild | None:
-        self._early_index.require_the_same_rows(outputs, self._copied)
-        return self._early_index.part
+        """Returns the index that was begun from the source, if its input is unchanged in the new store."""
+        if self._early_index and not all(self._is_same(outputs.get(name)) for name in self._inputs(self._early_index)):
+            self._discard_index()
+        return self._early_index
 
     def close(self) -> None:
-        self._early_index.close()
+        self._discard_index()
         for suffix in ("", *SIDECARS):
             files.remove(self._copy + suffix)
+
+    def _begin_search(self) -> None:
+        """Starts on the slowest index already: search takes longest to build, and most damage spares the messages."""
+        source, folder = self._source, os.path.dirname(self._copy)
+        families = intact_families(source.schema)
+        if source.is_store and families and disk.free_bytes(folder) > 2 * disk.file_size(self._copy) + disk.reserve():
+            # With external content, the trigram index leaves out most of the text.
+            slowest = families[0] if families[-1].content else families[-1]
+            self._early_index = IndexBuild(self._copy, slowest, folder, source.pages.header.encoding)
+            trees = source.survey.trees  # the survey is slow, so it comes after the build has begun
+            if not all(name in trees and trees[name].intact for name in self._inputs(self._early_index)):
+                self._discard_index()
+
+    def _discard_index(self) -> None:
+        index, self._early_index = self._early_index, None
+        if index:
+            index.discard()
+
+    def _inputs(self, index: IndexBuild) -> set[str]:
+        """The tables and views that the index's trigger may read."""
+        words, schema = _words(index.family.triggers[0].sql or ""), self._source.schema
+        relations = {each.name for each in (*schema.of_type("table"), *schema.of_type("view"))}
+        return {name for name in relations if _words(name) <= words and name != index.family.table.name}
+
+    def _is_same(self, output: TableOutput | None) -> bool:
+        if not output:
+            return False
+        table, account = output.table, output.account
+        if table.name == MESSAGES:
+            untouched = account.complete and not (account.from_older or account.renumbered or account.quarantined)
+            has_all = account.rows == self._source.survey.trees[MESSAGES].cell_count
+            return MESSAGES in self._copied and untouched and has_all
+        try:
+            with closing(connect(self._copy)) as connection:
+                theirs = TableWriter(connection, self._source.schema.tables[table.name])
+                return all(one == other for one, other in zip_longest(theirs.having(), output.writer.having()))
+        except sqlite3.Error:
+            return False
 
     def _examine(self, whole: list[Table]) -> None:
         source = self._source
@@ -159,3 +200,7 @@ class SoundTables:
                 yield from checks.unlike_their_copies(connection, readable[0])
             else:
                 yield from (rowid for (rowid,) in connection.execute(f"SELECT id FROM {MESSAGES}"))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))

@@ -16,15 +16,13 @@ from ...writer.builder import Builder
 from ...writer.verify import Inherited
 from ..read.table_reader import TableReader
 from ..sources.source_set import SourceSet
-from . import altered_rows, loss_span, lost_commits, upgrades, wal_carving
+from . import altered_rows, loss_span, upgrades, wal_carving
 from .branch import SourceBranch
-from .quarantine import Quarantine
 from .references import References
 from .sound_tables import SoundTables
-from .stale_pages import StalePages
+from .stale_pages import StalePages, list_as_uncertain
 from .table import TableMerge
-from .table_account import TableAccount
-from .table_output import TableOutput
+from .table_output import Quarantine, TableAccount, TableOutput
 from .unite import Branch, Union
 from .wal_carving import View, WalCarving
 
@@ -68,14 +66,13 @@ class StoreMerge:
         self._raise_sequences()
         if self._sources.base.lost_writes:
             stale = StalePages(self.outputs, self._sources, references, self.sequences)
-            stale.settle()
-            self.doubts += stale.doubts
+            self.doubts += stale.settle()
             self.has_taken_ids = stale.has_taken_ids
         if in_store:
             self._unite_branches()
             references.settle_uncertain_sessions()
         references.mend()
-        lost_commits.list_as_uncertain(self.outputs, self._sources.base)
+        list_as_uncertain(self.outputs, self._sources.base)
         self.inherited.dangling = references.inherited
         if in_store:
             upgrades.apply(self.outputs, self._sources)

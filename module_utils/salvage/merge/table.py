@@ -22,8 +22,7 @@ from ..read.table_reader import DENIED, DISPUTED, TableReader
 from ..sources.lineage import ANCESTOR, Lineage
 from ..sources.source_set import SourceSet
 from .references import References
-from .table_account import PLACEHOLDER
-from .table_output import TableOutput
+from .table_output import PLACEHOLDER, TableOutput
 
 ODD_TIME = "has an implausible time"
 WRONG_HASH = "does not match its hash"

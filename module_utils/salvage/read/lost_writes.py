@@ -23,9 +23,9 @@ from ...sqlitefile.record import MalformedRecord, decode
 from ...sqlitefile.search_blocks import FIRST_SEGMENT
 from ...sqlitefile.survey import HIGHEST, Tree
 from ...writer.blueprint import data_tables
-from . import ordered_ids, rowids
+from . import rowids
 from .detached_pages import DetachedPages
-from .ordered_ids import OrderedIds
+from .rowids import OrderedIds
 
 Place = Callable[[Iterable[int]], DetachedPages]
 
@@ -119,15 +119,15 @@ class LostWrites:
         """What the base search index, which lists every message, says about their ids."""
         tree = self.database.survey.trees.get(_SIZES)
         if not (tree and self.search_is_current) or any(leaf.last >= FIRST_SEGMENT for leaf in tree.leaves):
-            return ordered_ids.UNKNOWN
-        return ordered_ids.of_tree(self.database.pages, tree)
+            return rowids.UNKNOWN_IDS
+        return rowids.of_tree(self.database.pages, tree)
 
     def known_to_search(self) -> list[rowids.Span]:
         """Returns the message ids on every page of search that is not free."""
         trees, names = self.database.survey.trees, _LISTS_OF_MESSAGES if self.search_is_current else ()
         leaves = (chain(trees[name].leaves, self.detached.leaves.get(name, ())) for name in names if name in trees)
         own = (leaf for leaf in chain.from_iterable(leaves) if leaf.last < FIRST_SEGMENT)
-        return ordered_ids.of_leaves(self.database.pages, own).listed
+        return rowids.of_leaves(self.database.pages, own).listed
 
     def search_total(self, family: str = search.BASE) -> int | None:
         """Returns how many messages a search index counts."""
@@ -189,7 +189,7 @@ def find(
     if any(_signs_in_tables(found, placement)) or (found.is_store and any(_signs_about_messages(found))):
         return found
     if database.pages.log.damaged_frames:
-        return None  # the WAL says which pages are stale, and lost_commits.py goes by that
+        return None  # the WAL says which pages are stale, and stale_pages.py goes by that
     hints = sum(_hints(found, listed))
     # One accident can break an index or swap two pages, but it does not set the freelist back as well.
     found.is_certain = bool(hints) and (hints > _HINTS_OF_ONE_ACCIDENT or found.header_is_stale)

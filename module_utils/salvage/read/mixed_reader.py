@@ -11,11 +11,10 @@ from ...hermes.tables import MESSAGE_IDENTITY, MESSAGES, TIME_COLUMNS, VISIBILIT
 from ...sqlitefile.rows import TORN, Row, rows_on
 from ...sqlitefile.schema import Table
 from ...sqlitefile.survey import HIGHEST, LOWEST, Survey
-from . import ordered_ids, rowids
+from . import rowids
 from .index_evidence import IndexEvidence
 from .lost_writes import LostWrites
-from .ordered_ids import OrderedIds
-from .rowids import RowidSet, Span, highest_of, within
+from .rowids import OrderedIds, RowidSet, Span, highest_of, within
 from .table_reader import DISPUTED, TableReader
 
 _IN_TREE, _DETACHED, _FREE = range(3)
@@ -38,7 +37,7 @@ class MixedReader(TableReader):
         # A later write may have raised the counter, so it is no upper bound.
         super().__init__(survey, table, lost.detached, evidence, None)
         self._lost, self._counter = lost, sequence
-        self._in_search = lost.searchable if self._is_messages else ordered_ids.UNKNOWN
+        self._in_search = lost.searchable if self._is_messages else rowids.UNKNOWN_IDS
         self.displaced: list[Row] = []  # messages whose id the stale counter gave out a second time
         self.last_deleted: dict[Any, int] = {}  # by session, the highest id of a message that was left out as deleted
         self.off_the_freelist = RowidSet()  # the rowids that were found on a page that is not free
@@ -46,7 +45,7 @@ class MixedReader(TableReader):
 
     @cached_property
     def in_tree(self) -> OrderedIds:
-        return ordered_ids.of_tree(self.survey.pages, self.tree)
+        return rowids.of_tree(self.survey.pages, self.tree)
 
     @cached_property
     def in_indexes(self) -> list[list[Span]]:
@@ -119,7 +118,7 @@ class MixedReader(TableReader):
         """The rowids that a leaf of the table shows to be deleted."""
         if self._counter is None:
             return self.in_tree.deleted
-        return rowids.joined([*self.in_tree.deleted, *ordered_ids.of_leaves(self.survey.pages, self._detached).deleted])
+        return rowids.joined([*self.in_tree.deleted, *rowids.of_leaves(self.survey.pages, self._detached).deleted])
 
     def _place_of(self, page: int) -> int:
         return _IN_TREE if self.survey.is_node(page) else _FREE if page in self.survey.free else _DETACHED
@@ -234,7 +233,7 @@ class MixedReader(TableReader):
         unreadable = [(rowid, rowid) for rowid, known in self.missing.items() if not known]
         gone = [*self._deleted, *self._in_search.deleted, *self._seen.spans()]
         absent = rowids.subtract([*self.listed, *unreadable], gone)
-        self.missing = {rowid: self.evidence.known(rowid) for rowid in rowids.each_of(absent)}
+        self.missing = {rowid: self.evidence.known(rowid) for low, high in absent for rowid in range(low, high + 1)}
         self.contested = {rowid for rowid in self.missing if self.is_denied(rowid) or self.in_tree.denies(rowid)}
         held = self._seen.spans()
         if self._is_messages:

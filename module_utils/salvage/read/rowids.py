@@ -1,9 +1,14 @@
-"""Sets and ranges of rowids, small enough for tables of many millions of rows."""
+"""Sets and ranges of rowids, small enough for tables of many millions of rows, and those that a tree's leaves show."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ...sqlitefile.leaves import Leaf
+from ...sqlitefile.pages import PageFile
+from ...sqlitefile.survey import HIGHEST, LOWEST, Tree
 
 Span = tuple[int, int]  # both ends included
 
@@ -73,9 +78,50 @@ def runs(rowids: Iterable[int]) -> list[Span]:
     return joined(found)
 
 
-def each_of(spans: Iterable[Span]) -> Iterator[int]:
-    return (rowid for low, high in spans for rowid in range(low, high + 1))
-
-
 def highest_of(spans: Sequence[Span]) -> int:
     return spans[-1][1] if spans else 0
+
+
+class OrderedIds(NamedTuple):
+    """What the leaves of a tree say about ids that only ever count up, however old each leaf is."""
+
+    listed: list[Span]
+    # A leaf that holds a higher id was written after the lower one was given out. If it lacks one between its own
+    # first and last, that row was deleted. A gap between two leaves proves nothing: the first may be stale.
+    deleted: list[Span]
+    holes: list[Span]  # where nothing is known
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.holes
+
+    def lacks(self, rowid: int) -> bool:
+        return not (within(self.listed, rowid) or within(self.holes, rowid))
+
+    def denies(self, rowid: int) -> bool:
+        """Whether it lacks this id, although it has a later one."""
+        return rowid < highest_of(self.listed) and self.lacks(rowid)
+
+
+UNKNOWN_IDS = OrderedIds([], [], [(LOWEST, HIGHEST)])
+
+
+def of_tree(pages: PageFile, tree: Tree) -> OrderedIds:
+    found = of_leaves(pages, tree.leaves)._replace(holes=joined(tree.holes))
+    # Nothing is ever added before the first leaf.
+    if found.listed and not within(found.holes, LOWEST) and tree.leaves[0].sound:
+        found = found._replace(deleted=joined([(LOWEST, found.listed[0][0] - 1), *found.deleted]))
+    return found
+
+
+def of_leaves(pages: PageFile, leaves: Iterable[Leaf]) -> OrderedIds:
+    listed: list[Span] = []
+    deleted: list[Span] = []
+    for leaf in leaves:
+        node = pages.node(leaf.page) if leaf.sound else None
+        ids = [cell.rowid for cell in node.cells] if node else []
+        if ids and ids == sorted(ids):
+            held = runs(ids)
+            listed += held
+            deleted += subtract([(ids[0], ids[-1])], held)
+    return OrderedIds(joined(listed), joined(deleted), UNKNOWN_IDS.holes)

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import string
 from collections import Counter
 
+from ...hermes import search
 from ...hermes.tables import MESSAGES
 from ...sqlitefile import sectors
 from ...text import counted
 from ...writer.verify import Verification
-from ..formats import REPORT_FORMAT, Loss, Report
+from ..formats import REPORT_FORMAT, Loss, PageMap, Report
 from ..merge.store import StoreMerge
-from ..merge.table_account import TableAccount
+from ..merge.table_output import TableAccount
 from ..read.source import Source
-from ..sources.candidate import Candidate
-from ..sources.lineage import Lineage
+from ..sources.lineage import Candidate, Lineage
 from ..sources.source_set import SourceSet
-from . import page_map
 
 SUFFIX = ".recovery.json"
 QUARANTINE_SUFFIX = ".quarantine.db"
+
+_MOST_CELLS = 3200
+_LETTERS = string.ascii_letters + string.digits
+_NOBODYS = "."
 
 
 def compile_report(
@@ -38,7 +42,7 @@ def compile_report(
         "loss_sessions": merged.loss_sessions,
         "history_lost": merged.history_lost,
         "certain_until": max(filter(None, certain), default=None),
-        "page_map": page_map.draw(sources.base),
+        "page_map": _page_map(sources.base),
         "sources": [each.as_dict(used[each.label]) for each in sources.candidates],
         "tables": {name: account.as_dict() for name, account in accounts.items()},
         "checks_passed": checked.passed,
@@ -99,3 +103,41 @@ def _message_loss(sources: SourceSet, merged: StoreMerge) -> Loss:
 def refusal_code(report: Report) -> str:
     """Returns the error code for a recovery that wrote no output."""
     return "not_verified" if report["problems"] else "needs_consent"
+
+
+def _page_map(source: Source) -> PageMap:
+    """Draws the pages in a few thousand cells. Each shows the owner of its first page, and any damage in it."""
+    survey, pages = source.survey, source.pages
+    count = max(pages.count, pages.claimed_count if pages.claimed_count < 2 * pages.count else 0)
+    per_cell = -(-count // _MOST_CELLS) or 1
+    placed = {leaf.page: name for name, leaves in source.placement.leaves.items() for leaf in leaves}
+    letters: dict[str, str] = {}
+    cells = []
+    for page in range(1, count + 1, per_cell):
+        tree = placed.get(page) or survey.owner(page)
+        owner = tree and _table_of(tree, source)
+        if owner and owner not in letters and len(letters) < len(_LETTERS):
+            letters[owner] = _LETTERS[len(letters)]
+        cells.append(letters.get(owner or "", _NOBODYS))
+    damaged = {fault.page for fault in survey.faults if 0 < fault.page <= count}
+    damaged.update(range(pages.count + 1, count + 1, per_cell))
+    if not pages.header.intact:
+        damaged.add(1)
+    return {
+        "path": source.label,
+        "page_size": pages.page_size,
+        "pages": count,
+        "pages_per_cell": per_cell,
+        "owners": {letter: owner for owner, letter in letters.items()},
+        "cells": "".join(cells),
+        "damaged": sorted({(page - 1) // per_cell for page in damaged}),
+        "cut_off": sorted({(page - 1) // per_cell for page in survey.unclaimed()}),
+    }
+
+
+def _table_of(tree: str, source: Source) -> str:
+    """Returns the table that a tree counts under. Shadow tables count under their search index."""
+    if search.is_search(tree, source.schema):
+        return tree.rpartition("_")[0]
+    tables = source.schema.tables.values()
+    return next((table.name for table in tables if any(index.name == tree for index in table.indexes)), tree)

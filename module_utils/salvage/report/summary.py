@@ -37,10 +37,11 @@ def headline(report: Report, switch: str) -> str:
     return f"Nothing was written, because rows are lost or may be. {advice}"
 
 
-def describe(report: Report, *, made: bool | None = None) -> list[str]:
-    """Returns the report as a few lines. `made` is False if the store was only predicted."""
+def describe(report: Report, *, made: bool | None = None, saved: str = "Recovered") -> list[str]:
+    """Returns the report as a few lines. `made` is False if the store was only predicted, and `saved` otherwise
+    heads the line that counts its rows."""
     made = bool(report["output"]) if made is None else made
-    recovered, lost = ("Recovered", "Lost") if made else ("Can be recovered", "Would be lost")
+    recovered, lost = (saved, "Lost") if made else ("Can be recovered", "Would be lost")
     used = [f"{each['path']} ({counted(each['rows_used'], 'rows')})" for each in report["sources"] if each["rows_used"]]
     tables = report["tables"]
     main = [counted(tables[name]["rows"], name) for name in ("sessions", MESSAGES) if name in tables]

@@ -1,15 +1,22 @@
-"""How an older copy relates to the newest source. Only within one lineage does a missing row prove a deletion."""
+"""The copies that may serve as sources: which is later, and how each relates to the newest. Only within one lineage
+does a missing row prove a deletion."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ...catalog.past import lineage
-from ...catalog.past.lineage import Mark
+from ...catalog.past import landmarks
+from ...catalog.past import lineage as past
+from ...catalog.past.formats import Landmarks
+from ...catalog.past.history import highest_id
+from ...catalog.sources import Origin
 from ...hermes.tables import IDENTITY_KEY, MESSAGES, SESSIONS
 from ...sqlitefile.rows import Row
+from ..formats import SourceEntry
 from ..read.source import Source
 from ..read.table_reader import TableReader
 
@@ -18,10 +25,10 @@ DIVERGED = "diverged"  # the same store until a wipe or a restore; it has rows t
 FOREIGN = "foreign"  # a copy of another store
 
 _WORDS = {
-    lineage.SAME_LINE: ANCESTOR,
-    lineage.WENT_BACK: DIVERGED,
-    lineage.WIPED: DIVERGED,
-    lineage.ANOTHER_STORE: FOREIGN,
+    past.SAME_LINE: ANCESTOR,
+    past.WENT_BACK: DIVERGED,
+    past.WIPED: DIVERGED,
+    past.ANOTHER_STORE: FOREIGN,
 }
 
 
@@ -37,20 +44,20 @@ def relate(newest: Source, older: Source, *, is_own: bool = False) -> Lineage:
         shared = any(name in older.schema.tables and not name.startswith("sqlite_") for name in newest.schema.tables)
         return Lineage(ANCESTOR if shared and newest.is_store == older.is_store else FOREIGN)
     names = theirs.table.position
-    marks = (lineage.mark_of(row.rowid, dict(zip(names, row.values))) for row in theirs.in_order(newest_first=True))
-    found = lineage.relate(
-        lineage.Later((newest.meta or {}).get(IDENTITY_KEY), ours.sequence, partial(_find, ours)),
-        lineage.Earlier((older.meta or {}).get(IDENTITY_KEY), None, marks),
+    marks = (past.mark_of(row.rowid, dict(zip(names, row.values))) for row in theirs.in_order(newest_first=True))
+    found = past.relate(
+        past.Later((newest.meta or {}).get(IDENTITY_KEY), ours.sequence, partial(_find, ours)),
+        past.Earlier((older.meta or {}).get(IDENTITY_KEY), None, marks),
         lambda: is_own or _ends_before(theirs, ours) or _share_a_session(newest, older),
     )
     return Lineage(_WORDS[found.kind], found.fork)
 
 
-def _find(messages: TableReader, rowid: int) -> Mark:
+def _find(messages: TableReader, rowid: int) -> past.Mark:
     """Returns a message's mark from its row, or from the indexes if the row is lost."""
     row = messages.find(rowid)
     known = dict(zip(messages.table.position, row.values)) if row and not row.flaw else messages.evidence.known(rowid)
-    return lineage.mark_of(rowid, known)
+    return past.mark_of(rowid, known)
 
 
 def _ends_before(copy: TableReader, store: TableReader) -> bool:
@@ -77,3 +84,65 @@ def _share_a_session(newest: Source, older: Source) -> bool:
 def _value(reader: TableReader, row: Row, column: str) -> Any:
     value = row.values[reader.table.position[column]]
     return 0 if column == "timestamp" and not isinstance(value, (int, float)) else value
+
+
+@dataclass(eq=False)
+class Candidate:
+    name: str
+    named: bool  # named by the operator, so all its rows are wanted; a copy that was found only fills holes
+    label: str
+    origin: Origin | None = None  # set if the copy is known to be of this same store
+    source: Source | None = None
+    lineage: Lineage | None = None
+    messages: int | None = None
+    newest_message_at: float | None = None
+    certain_until: float | None = None
+    landmarks: Landmarks | None = None
+    is_whole: bool = False  # its messages table is intact
+    problem: str | None = None
+    notes: list[str] = field(default_factory=list)
+    path: str = ""
+    fingerprint: tuple[int, int, int] | None = None
+
+    @property
+    def is_spare(self) -> bool:
+        return bool(self.origin and self.origin["is_spare"]) and not self.named
+
+    def as_dict(self, rows_used: int) -> SourceEntry:
+        source = self.source
+        return {
+            "path": self.label,
+            "relation": self.lineage.relation if self.lineage else None,
+            "messages": self.messages,
+            "newest_message_at": self.newest_message_at,
+            "problem": self.problem,
+            "notes": [*self.notes, *(source.notes + source.doubts if source else ())],
+            "rows_used": rows_used,
+        }
+
+
+def recency(candidate: Candidate) -> tuple[float, int]:
+    return candidate.newest_message_at or 0, candidate.messages or 0
+
+
+def ranked(candidates: list[Candidate], reopen: Callable[[Candidate], Source | None]) -> list[Candidate]:
+    """Sort the latest first. Within one lineage the content decides, since a clock can be wrong and the newest
+    conversation can be deleted. Between lineages, only the time of the newest message is left to go by."""
+    order: list[Candidate] = []
+    for each in sorted(candidates, key=recency, reverse=True):
+        place = next((at for at, other in enumerate(order) if _follows(each, other, reopen)), len(order))
+        order.insert(place, each)
+    return order
+
+
+def _follows(one: Candidate, other: Candidate, reopen: Callable[[Candidate], Source | None]) -> bool:
+    if not (one.landmarks and other.landmarks and other.landmarks["highest_id"]):
+        return False
+    gain = highest_id(one.landmarks) - highest_id(other.landmarks)
+    # If no id was used between the two copies, the one with fewer messages is later: some were deleted.
+    has_deleted = not gain and one.is_whole and (one.messages or 0) < (other.messages or 0)
+    source = reopen(one) if gain > 0 or has_deleted else None
+    if not source:
+        return False
+    relation = landmarks.relate(landmarks.look(source.database, [other.landmarks]), other.landmarks)
+    return relation.kind == past.SAME_LINE and bool(relation.fork or has_deleted)

@@ -22,8 +22,7 @@ from ...sqlitefile.schema import Schema
 from ..options import Options
 from ..read.rowids import RowidSet
 from ..read.source import Source
-from .candidate import Candidate, ranked
-from .lineage import ANCESTOR, DIVERGED, FOREIGN, Lineage, relate
+from .lineage import ANCESTOR, DIVERGED, FOREIGN, Candidate, Lineage, ranked, recency, relate
 
 _NO_SCHEMA = "has lost its schema, and neither an older copy nor Hermes can lend one"
 _NOT_UNITED = "It holds messages that this store never had; name it as a source to add them."
@@ -216,16 +215,13 @@ class SourceSet:
     def _ranked(self) -> list[Candidate]:
         """The older copies, newest first, judged by their content. File names and file times can mislead."""
 
-        def rank(candidate: Candidate) -> tuple[float, int]:
-            return candidate.newest_message_at or 0, candidate.messages or 0
-
         best: Candidate | None = None
         others = [each for each in self.candidates[1:] if not each.is_spare]
         for candidate in others:
             if self._open(candidate):
                 self._look_at(candidate)
                 # Unpacked copies take room, so only the likeliest stays open until it is needed.
-                worse, best = (best, candidate) if not best or rank(candidate) > rank(best) else (candidate, best)
+                worse, best = (best, candidate) if not best or recency(candidate) > recency(best) else (candidate, best)
                 if worse and not worse.lineage:
                     self._close(worse)
         order = ranked([each for each in others if not each.problem], self._open)
