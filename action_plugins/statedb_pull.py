@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, explain
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pull
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import ModuleResult, Relay
 
 
@@ -29,7 +29,7 @@ class ActionModule(Relay):
             listed = on_host()
             days = quantities.count(listed["keep"], "statedb_pull_keep")
             dest = os.path.join(from_here(arguments["dest"]), *map(_folder_name, arguments.get("subfolders", ())))
-            return dict(transfer.pull(listed["offered"], dest, days, read, dry_run=self._task.check_mode))
+            return dict(pull(listed["offered"], dest, days, read, dry_run=self._task.check_mode))
         except (StatedbError, OSError) as error:
             failure = explain(error)
             return {"failed": True, "msg": str(failure), "code": failure.code}

@@ -10,7 +10,7 @@ from pathlib import Path
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Unreadable
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import SalvageRequest
 
 from benchmarks import rivals
 from testbed import history, judge
@@ -79,7 +79,9 @@ def salvaged(kind: Kind, scene: Scene, *, with_older: bool) -> judge.Judgement:
     output = scene.store.with_name(f"output-{len(sources)}.db")
     with suppress(Unreadable):
         if kind.loses_schema:
-            report = Request(sources, str(output), Wanted(python=str(hermes_python()))).recover(allow_partial=True)
+            report = SalvageRequest(sources, str(output), Wanted(python=str(hermes_python()))).recover(
+                allow_partial=True
+            )
         else:
             report = recover.recover(sources, [], str(output), True)
         return judge.judge(scene, judge.read_rows(output), report, with_older=with_older)

@@ -81,16 +81,16 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import for_salvage, options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.formats import Report
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import report as reports
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import summary
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import SalvageRequest
 
 
 def recover(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
-    request = Request(setting.names(parameters["sources"]), parameters["output"], options.wanted(parameters))
-    for_salvage.inform(request, find_copies=parameters["find_copies"])
+    sources, wanted = setting.names(parameters["sources"]), options.wanted(parameters)
+    request = SalvageRequest(sources, parameters["output"], wanted, find_copies=parameters["find_copies"])
     if parameters["inspect_only"]:
         return result(request.inspect())
     earlier = request.already_done()

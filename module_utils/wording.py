@@ -21,7 +21,7 @@ OPERATIONS: dict[str, str | None] = {
     "health": "probe",
     "restore": "restore --in-place",
     **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset")},
-    **dict.fromkeys(("backup", "compact", "maintenance", "rebuild", "watchdogs")),
+    **dict.fromkeys(("backup", "maintenance", "rebuild", "watchdogs")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest"}
 _LISTS = ("services", "sessions", "extra_sources")  # a flag takes one value, and is repeated
@@ -45,7 +45,7 @@ class ForPlaybooks(NamedTuple):
     again: str = f"ansible-playbook {COLLECTION}.recover"
 
     def option(self, name: str) -> str:
-        return f"statedb_{name}"
+        return "-K" if name == "ask_become_pass" else f"statedb_{name}"
 
     def arguments(self, options: Options) -> str:
         return " ".join(extra_variable(self.option(name), value) for name, value in options.items())

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ..errors import StatedbError
+from ..errors import BadSetting
 from ..hermes import homes
 from ..host import programs
 from ..next_step import name_of
@@ -118,10 +118,6 @@ def _proxy_variables(route: http.Route) -> dict[str, str]:
 def _fitted(alert: Alert, limit: int, escape: Callable[[str], str] = str) -> str:
     """Returns the escaped text within `limit` UTF-16 units, the strictest count that any of these services uses."""
     return escape(message.text(alert, lambda text: len(escape(text).encode("utf-16-le")) <= 2 * limit))
-
-
-class BadSetting(StatedbError):
-    code = "bad_setting"
 
 
 class _Kind(NamedTuple):

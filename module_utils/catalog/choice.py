@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import dates
-from ..errors import StatedbError, explain
+from ..errors import BadSetting, StatedbError, explain
 from ..hermes.store import Store
 from ..next_step import name_of, step
 from . import archives
@@ -98,9 +98,8 @@ def _by_name(store: Store, wanted: str, ours: list[Manifest]) -> Choice | None:
     labelled = [each["snapshot"] for each in labels.named(ours, wanted)[-1:]]
     namesakes = {each["sha256"]: each["snapshot"] for each in ours if os.path.basename(each["snapshot"]) == wanted}
     if len(namesakes) > 1 and not labelled:
-        raise StatedbError(
-            f"Two different snapshots are named {wanted}: {' and '.join(namesakes.values())}. Give the whole path.",
-            code="bad_setting",
+        raise BadSetting(
+            f"Two different snapshots are named {wanted}: {' and '.join(namesakes.values())}. Give the whole path."
         )
     for candidate in (*labelled, *(os.path.join(place, path) for place in places)):
         known = next((each for each in ours if each["snapshot"] == candidate), None)

@@ -17,9 +17,9 @@ from ..hermes.store import Wanted
 from ..recovery.operations.request import MERGE, RECOVER, RESET, RESTORE, ROLLBACK
 from ..salvage.report import report as reports
 from ..salvage.report import summary
-from ..salvage.request import Request
+from ..salvage.request import SalvageRequest
 from ..watchdog.config import JOBS
-from . import copies, for_salvage, invocation, jobs, probing, terminal
+from . import copies, invocation, jobs, probing, terminal
 from .invocation import absolute
 from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
 
@@ -70,8 +70,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _recover(arguments: argparse.Namespace) -> Answer:
-    request = Request(arguments.source, arguments.output, Wanted(python=arguments.hermes_python, dest=arguments.dest))
-    for_salvage.inform(request, find_copies=arguments.find_copies)
+    wanted = Wanted(python=arguments.hermes_python, dest=arguments.dest)
+    request = SalvageRequest(arguments.source, arguments.output, wanted, find_copies=arguments.find_copies)
     if arguments.inspect_only:
         report = request.inspect()
         lines = ["Inspected only; a real run would give this.", *summary.compare(report), *summary.describe(report)]

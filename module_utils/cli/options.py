@@ -14,7 +14,7 @@ from ..hermes import discovery
 from ..hermes.services import Controls
 from ..hermes.store import HeldKeys, Store, Wanted
 from ..host import restic
-from ..process import background_job, engine_source, logind, worker
+from ..process import background_job, engine_source, logind
 from ..setting import names
 from ..wording import ForPlaybooks
 
@@ -46,6 +46,9 @@ DISCOVERY: Options = {
 PROGRESS: Options = {"show_progress": {"type": "bool", "default": False}}
 LONG_WORK: Options = {"answer_after": {"type": "float"}, **PROGRESS}
 
+# A worker's user can make it answer anything. Ansible would take these keys of a result as the host's variables, and
+# so as orders for the tasks that run as root.
+_ORDERS = ("ansible_facts", "ansible_stats", "add_host", "add_group")
 _BETWEEN_LOOKS = 0.1
 
 
@@ -88,7 +91,7 @@ def answer(module: Any, work: Callable[[Parameters], Outgoing]) -> None:
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     finish = module.fail_json if result.pop("failed", False) else module.exit_json
-    finish(**worker.without_orders({"changed": False, **result}))
+    finish(**{"changed": False, **{name: value for name, value in result.items() if name not in _ORDERS}})
 
 
 def start_in_background(work: Callable[[], Outgoing], has_begun: Callable[[], bool]) -> dict[str, Any]:

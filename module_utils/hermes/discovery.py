@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..host import accounts, containers, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
@@ -118,7 +118,7 @@ def work_folder(given: str | None, account: Account) -> str | None:
     folder = account.expand(given.strip())
     if not os.path.isabs(folder) or not account.may_write(os.path.realpath(folder)):
         message = f"{name_of('work_dir')} is {given!r}. Give the full path of a folder that {account.name} can write."
-        raise StatedbError(message, code="bad_setting")
+        raise BadSetting(message)
     return os.path.realpath(folder)
 
 
@@ -132,7 +132,7 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
         folders = [each.expand(home) for each in users] or [home]
         if not all(map(os.path.isabs, folders)):
             message = f"{name_of('hermes_home')} is {home!r}. Give a full path, or one that starts with ~."
-            raise StatedbError(message, code="bad_setting")
+            raise BadSetting(message)
         runs_as = who_runs_them([homes.split_profile(os.path.realpath(each))[0] for each in folders])
     else:
         runs_as = who_runs_them()

@@ -171,16 +171,20 @@ class Services:
                     with suppress(ProcessLookupError):
                         os.killpg(child.pid, signal.SIGKILL)
                     child.wait()
-                raise StatedbError(f"{setting} did not end within {timeout:.0f} s.", code="service_command_failed")
+                raise StatedbError(
+                    f"{setting} did not end within {timeout:.0f} s. Check that command.", code="service_command_failed"
+                )
             time.sleep(0.05 if waited < 10 else 0.5)
         if child.returncode:
-            raise StatedbError(f"{setting} exited with status {child.returncode}.", code="service_command_failed")
+            raise StatedbError(
+                f"{setting} exited with status {child.returncode}. Check that command.", code="service_command_failed"
+            )
 
 
 def names_in(record: StoredServices) -> list[str]:
     names = [unit["name"] for unit in record["units"]]
     names += [f"container {each['name']}" for each in record["containers"]]
-    return [*sorted(names), "the inventory's commands"] if record["command_homes"] else sorted(names)
+    return [*sorted(names), "the stop and start commands"] if record["command_homes"] else sorted(names)
 
 
 def merged(group: Sequence[Services]) -> Services:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..host import containers, disk, holders, restic
+from ..errors import Busy
+from ..host import containers, disk, files, holders, locks, restic
 from ..host.accounts import Account
 from ..host.processes import Process
 from ..host.systemd import Manager
@@ -117,6 +118,17 @@ class Store:
         finally:
             with self.account.acting():
                 stack.close()
+
+    @contextmanager
+    def locked(self, folder: str, patience: float, refusal: str) -> Iterator[int]:
+        """Makes a folder with the Hermes user's rights, locks it, and yields its descriptor."""
+        with ExitStack() as stack:
+            with self.account.acting():
+                files.make_folder(folder)
+                fd = stack.enter_context(files.opened_folder(folder))
+            if not locks.acquire(fd, patience):
+                raise Busy(refusal, code="other_run")
+            yield fd
 
     def _programs(self) -> Iterator[str]:
         """Yields the programs that this account's Hermes was started with, those of the store's holders first."""

@@ -11,20 +11,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from ..errors import StatedbError
-from ..next_step import Step, in_use, step
-from ..wording import ForCommand
+from ..errors import BadSetting, StatedbError
+from ..next_step import step
 from . import mounts, routes
 from .mounts import Passage
 
-NEEDS_ROOT = "Log in as a user with sudo, and add -K if it asks for a password."
-
-
-def become_root() -> Step:
-    with_sudo = step("Run this with sudo.")
-    if isinstance(in_use(), ForCommand):
-        return with_sudo
-    return step("Log in as a user with sudo, and add -K if it asks for a password.", otherwise=with_sudo)
+BECOME_ROOT = step(
+    "Log in as a user with sudo, and add {ask_become_pass} if it asks for a password.",
+    otherwise=step("Run this with sudo."),
+)
 
 
 class NeedsRoot(StatedbError):
@@ -33,7 +28,7 @@ class NeedsRoot(StatedbError):
     code = "needs_root"
 
     def __init__(self, cause: str) -> None:
-        super().__init__(cause, become_root())
+        super().__init__(cause, BECOME_ROOT)
 
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -163,7 +158,7 @@ def by_name(name: str) -> Account:
         if name.isdecimal():
             return by_uid(int(name))
         correct = step("Correct {hermes_user}.", otherwise=step("Check the name with `getent passwd`."))
-        raise StatedbError(f"There is no user {name!r} on this host.", correct, code="bad_setting") from None
+        raise BadSetting(f"There is no user {name!r} on this host.", correct) from None
 
 
 def current() -> Account:

@@ -84,7 +84,6 @@ class Searches:
 
 
 searches = Searches()
-unanswered, passed_over = searches.unanswered, searches.passed_over
 
 
 class Container(NamedTuple):

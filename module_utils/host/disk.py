@@ -39,11 +39,6 @@ def keeping_free(count: int) -> Iterator[None]:
         _raised.pop()
 
 
-def keep_free(count: int) -> None:
-    global RESERVE
-    RESERVE = max(RESERVE, count)
-
-
 def file_size(path: str) -> int:
     """Returns 0 on any error, so use it only for estimates. Base decisions on `files.size`."""
     try:

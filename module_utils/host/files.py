@@ -85,9 +85,6 @@ def copy(
     return unread
 
 
-copy_open = copy
-
-
 def refresh(fd: int, target: str) -> None:
     """Makes an outdated copy equal to the open file again, by writing only what differs. Marks unreadable sectors."""
     with open(target, "r+b") as copied:

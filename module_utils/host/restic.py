@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..next_step import name_of, step
 from . import accounts, mounts, programs, restic_errors
 from .accounts import Account
@@ -157,10 +157,9 @@ class Restic:
             paths = re.split(r"[:,]", self.settings.env[name])
             with self.account.acting():
                 if not any(os.access(each, os.R_OK, effective_ids=True) for each in paths):
-                    raise StatedbError(
+                    raise BadSetting(
                         f"{name} in {name_of('offsite')} is {self.settings.env[name]}, which is missing or which "
-                        f"{self.account.name} cannot read. Put the certificate there.",
-                        code="bad_setting",
+                        f"{self.account.name} cannot read. Put the certificate there."
                     )
         return {**options, "env": {**inherited, **self.settings.env}, "umask": 0o077}
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Optional, TypedDict
 
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..next_step import name_of
 from . import restic_address
 
@@ -60,7 +60,7 @@ class ResticSettings:
 
         def bad(cause: str) -> StatedbError:
             example = '{repository: "rest:https://backup.example.org/", password: "..."}'
-            return StatedbError(f"{name or name_of('offsite')} {cause}. Write it like {example}.", code="bad_setting")
+            return BadSetting(f"{name or name_of('offsite')} {cause}. Write it like {example}.")
 
         def text(key: str) -> str | None:
             return str(values.get(key) or "").strip() or None

@@ -10,19 +10,19 @@ from ..next_step import Step
 _KINDS = {each.__name__: each for each in (Busy, NoSpace, Unreadable)}
 
 
-class Failure(TypedDict):
+class PassedError(TypedDict):
     kind: str
     cause: str
     steps: list[Step]
     code: str
 
 
-def to_json(error: Exception) -> Failure:
+def to_json(error: Exception) -> PassedError:
     explained = explain(error)
-    return Failure(
+    return PassedError(
         kind=type(explained).__name__, cause=explained.cause, steps=list(explained.steps), code=explained.code
     )
 
 
-def from_json(failure: Failure) -> StatedbError:
+def from_json(failure: PassedError) -> StatedbError:
     return _KINDS.get(failure["kind"], StatedbError)(failure["cause"], *failure["steps"], code=failure["code"])

@@ -31,7 +31,6 @@ T = TypeVar("T")
 PROGRAM = "statedb.pyz"
 
 _LONGEST_START = 300
-_ORDERS = ("ansible_facts", "ansible_stats", "add_host", "add_group")
 
 # Every release's bootstrap ends with this line, so `is_ours` recognises the workers of other releases too.
 _SERVE = 'importlib.import_module(job["worker"]).serve(job)'
@@ -82,7 +81,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
         with _started(python, account, variables, _BOOTSTRAP, paths, stderr) as child:
             answer = _exchange(child, job)
         if "result" in answer:
-            return cast(T, without_orders(answer["result"]))
+            return cast(T, answer["result"])
         if "error" in answer:
             raise failures.from_json(answer["error"])
         raise _ended_early(python, child, stderr)
@@ -127,14 +126,6 @@ def serve(job: Job) -> None:
             send(result=work())
     except Exception as error:
         send(error=failures.to_json(error))
-
-
-def without_orders(result: Any) -> Any:
-    """A worker's user can make it answer anything. Ansible would take facts in a module's result as the host's
-    variables, and so as orders for the tasks that run as root."""
-    if not isinstance(result, dict):
-        return result
-    return {name: value for name, value in result.items() if name not in _ORDERS}
 
 
 def _to_mount(paths: Iterable[str], account: Account) -> Iterator[str]:

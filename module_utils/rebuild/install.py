@@ -11,8 +11,8 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TypedDict
 
 from .. import dates, findings, progress
@@ -24,11 +24,11 @@ from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import SentCopy
 from ..catalog.past.history import highest_id
 from ..catalog.snapshots import manifests
-from ..errors import Busy, StatedbError
+from ..errors import StatedbError
 from ..health import probe
 from ..hermes import homes
 from ..hermes.store import Store, Wanted, make
-from ..host import disk, files, locks, records
+from ..host import disk, files, records
 from ..next_step import step
 from ..sqlitefile.pages import SIDECARS
 from ..text import counted, first_of, printable
@@ -248,12 +248,6 @@ def _in_use(home: Store, reason: str) -> StatedbError:
     )
 
 
-@contextmanager
-def _locked(home: Store) -> Iterator[int]:
-    with ExitStack() as stack:
-        with home.account.acting():
-            files.make_folder(_path(home))
-            fd = stack.enter_context(files.opened_folder(_path(home)))
-        if not locks.acquire(fd, _PATIENCE):
-            raise Busy(f"Another run is rebuilding {home.folder}. Wait for it, then run this again.", code="other_run")
-        yield fd
+def _locked(home: Store) -> AbstractContextManager[int]:
+    refusal = f"Another run is rebuilding {home.folder}. Wait for it, then run this again."
+    return home.locked(_path(home), _PATIENCE, refusal)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..catalog.offsite import series, tags
 from ..catalog.offsite.tags import SentCopy
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..hermes import homes
 from ..hermes.store import Store
 from ..host import accounts, files
@@ -32,9 +32,8 @@ class LostHost(NamedTuple):
     def parse(cls, text: str | None, own_host: str) -> LostHost:
         match = re.fullmatch(r"(?:([^@/]+)@)?([^@/]+?)(?::([/~].*))?", (text or "").strip() or own_host)
         if not match:
-            raise StatedbError(
-                f"{name_of('rebuild_from')} is {text!r}. Give the lost host's inventory name, or USER@HOST:HOME.",
-                code="bad_setting",
+            raise BadSetting(
+                f"{name_of('rebuild_from')} is {text!r}. Give the lost host's inventory name, or USER@HOST:HOME."
             )
         return cls(match[1], match[2], match[3] and match[3].rstrip("/"))
 

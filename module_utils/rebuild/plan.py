@@ -14,7 +14,7 @@ from ..catalog.offsite import fetch, place, series, tags
 from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import SentCopy
 from ..catalog.snapshots import labels
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..hermes.services import Controls
 from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, restic, routes
@@ -73,9 +73,8 @@ class RebuildRequest(NamedTuple):
         setting = name_of("restore_from")
         until = dates.end_in_the_past(self.restore_from, setting)
         if not until:
-            raise StatedbError(
-                f"{setting} is {self.restore_from!r}. For a rebuild, give a time such as 2026-03-01 14:00, or latest.",
-                code="bad_setting",
+            raise BadSetting(
+                f"{setting} is {self.restore_from!r}. For a rebuild, give a time such as 2026-03-01 14:00, or latest."
             )
         return until
 

@@ -6,7 +6,7 @@ import os
 import shutil
 from typing import NamedTuple
 
-from ..errors import StatedbError
+from ..errors import BadSetting, StatedbError
 from ..hermes import discovery, homes, in_container, launches, service_discovery
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, files, routes
@@ -29,10 +29,10 @@ def find(wanted: Wanted) -> list[Destination]:
     signs, home = _signs(), (wanted.home or "").strip()
     # A new host may show no sign of a container yet, so only an install on the host spares the wait for an engine.
     is_native = not containers.IN_IMAGE.fullmatch(wanted.python) if wanted.python else _has_launcher(named)
-    if containers.passed_over and not (signs or is_native) and containers.insist():
+    if containers.searches.passed_over and not (signs or is_native) and containers.insist():
         signs = _signs()
-    if containers.unanswered and not (signs or is_native):
-        engine = min(containers.unanswered)
+    if containers.searches.unanswered and not (signs or is_native):
+        engine = min(containers.searches.unanswered)
         raise StatedbError(
             f"{engine} did not list its containers, and Hermes may be in one. Check `{engine} ps`.",
             step("If Hermes is in no container here, name its interpreter with {hermes_python}."),
@@ -43,9 +43,7 @@ def find(wanted: Wanted) -> list[Destination]:
         found = [Destination(account, home) for home, account in signs.items() if not named or named.uid == account.uid]
         return found or [Destination(each, None, not named) for each in people]
     if not (os.path.isabs(home) or home.startswith("~")):
-        raise StatedbError(
-            f"{name_of('hermes_home')} is {home!r}. Give a full path, or one that starts with ~.", code="bad_setting"
-        )
+        raise BadSetting(f"{name_of('hermes_home')} is {home!r}. Give a full path, or one that starts with ~.")
     # A place that is refused keeps its links, so that `store_of` refuses it if a copy is to go there.
     found = [Destination(each, _resolved_if_allowed(each, home), not named) for each in people]
     known = [Destination(named or signs[each.home], each.home) for each in found if each.home in signs]
@@ -61,10 +59,9 @@ def home_for(account: Account, path: str) -> str:
     others = sorted(route.users - {routes.ANYONE})
     if not account.uid and (others or route.links):
         who = accounts.by_uid(others[0]).name if others else "another user"
-        raise StatedbError(
+        raise BadSetting(
             f"{path} would be rebuilt as root, but {who} can change where that path leads.",
             step("Name the user of this Hermes with {hermes_user}, or a folder of root's with {hermes_home}."),
-            code="bad_setting",
         )
     if route.links and not account.may_make(route.end):
         raise StatedbError(
@@ -84,10 +81,9 @@ def store_of(home: str, account: Account, wanted: Wanted) -> Store:
     inside = next((each for each in found if each.root == home and each.is_hermes), None)
     if inside:
         if inside.account and inside.account.uid != account.uid and not wanted.user:
-            raise StatedbError(
+            raise BadSetting(
                 f"{home} is the home of container {inside.container.name}, which does not run as {account.name}.",
                 step("Name its user with {hermes_user}, or another place with {hermes_home}."),
-                code="bad_setting",
             )
         account = account._replace(gid=inside.account.gid) if inside.account else account
         account = account.reaching(home)
@@ -127,10 +123,9 @@ def _require_roots_word(home: str, account: Account) -> None:
         if unit.user in (account.name, str(account.uid)) and "HERMES_HOME" in unit.environment:
             named.append(homes.split_profile(os.path.normpath(unit.environment["HERMES_HOME"]))[0])
     if not any(route.end == home and not route.links for route in map(routes.to, named)):
-        raise StatedbError(
+        raise BadSetting(
             f"The home would be rebuilt in {home}, where {account.name} may not write. Nothing was changed.",
             step("If it belongs there, add {options}, and root will make that folder.", hermes_home=home),
-            code="bad_setting",
         )
 
 

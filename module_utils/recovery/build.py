@@ -19,14 +19,14 @@ from ..writer import lean
 from . import operations
 from .journal import AS_BUILT, REPORT, STAGED, WORK
 from .operations import compact, deleted_files, recover, restore, unsaved_turns  # noqa: F401 (the builders)
-from .operations.request import Request
+from .operations.request import BuildRequest
 
 
-def rehearse(path: str, state: str, request: Request) -> Report | None:
+def rehearse(path: str, state: str, request: BuildRequest) -> Report | None:
     return _make(path, [state], deleted_files.beside(state), request, os.path.dirname(state), predict=True)
 
 
-def build(path: str, states: list[str], seen: list[str], folder: str, request: Request) -> Report | None:
+def build(path: str, states: list[str], seen: list[str], folder: str, request: BuildRequest) -> Report | None:
     """Leaves the new store in the incident's folder, ready for the swap."""
     work = os.path.realpath(os.path.join(folder, WORK))
     shutil.rmtree(work, ignore_errors=True)
@@ -46,7 +46,9 @@ def build(path: str, states: list[str], seen: list[str], folder: str, request: R
     return report
 
 
-def _make(path: str, states: list[str], seen: list[str], request: Request, work: str, predict: bool) -> Report | None:
+def _make(
+    path: str, states: list[str], seen: list[str], request: BuildRequest, work: str, predict: bool
+) -> Report | None:
     request.labels[states[0]] = path
     builder: Callable[..., Report | None] = attrgetter(request.kind.builder)(operations)
     repairs = request.kind.repairs

@@ -155,6 +155,6 @@ def _copy_view(copy: str, folder: str, descriptors: dict[str, int | None]) -> No
     for suffix, fd in descriptors.items():
         files.remove(view + suffix)
         if fd is not None:
-            files.copy_open(fd, view + suffix)
+            files.copy(fd, view + suffix)
         elif not suffix:
             os.link(copy, view)

@@ -18,15 +18,15 @@ from ..next_step import name_of, step
 from ..sqlitefile.pages import CONTENT, open_regular
 from .journal import AS_BUILT, CAPTURE, DELETED, REPLACED, Journal
 from .operations import deleted_files
-from .operations.request import Request
+from .operations.request import BuildRequest
 from .settings import Settings
 
 
-def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Request:
+def request(store: Store, settings: Settings, planned: Probe, folder: str) -> BuildRequest:
     """Build the operation's request. A copy from the workstation or from off the host is put into `folder`."""
     found, history = {each["verdict"] for each in planned["findings"]}, manifests.history(store)
     chosen = chosen_copy(store, settings)
-    made = Request(
+    made = BuildRequest(
         settings.operation,
         [chosen.path(store, folder)] if chosen else named(store, settings),
         earlier_views=earlier_views(store) if settings.kind.repairs else [],
@@ -135,5 +135,5 @@ def _receive(store: Store, uploaded: str, folder: str) -> str:
         with open(open_regular(uploaded + suffix), "rb") as source, store.account.acting():
             files.make_folder(folder)
             disk.require(folder, os.fstat(source.fileno()).st_size, "the copy from the workstation")
-            files.copy_open(source.fileno(), target + suffix)
+            files.copy(source.fileno(), target + suffix)
     return target

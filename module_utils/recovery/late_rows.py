@@ -21,13 +21,13 @@ from ..writer.changes import Changes
 from .diff import by_page, rebase
 from .journal import AS_BUILT, CAPTURE, FOLDED, REPORT, STAGED, WORK, read_report
 from .operations import deleted_files
-from .operations.request import Request
+from .operations.request import BuildRequest
 
 SURVEY = "survey"  # of the latest capture
 SECOND = STAGED + FOLDED  # the swap makes its copy of the old store from the second capture
 
 
-def get_ahead(path: str, folder: str, request: Request) -> None:
+def get_ahead(path: str, folder: str, request: BuildRequest) -> None:
     """Catch up with a second capture, and survey it, so that little is left to do while Hermes is stopped."""
     report, captured, second = read_report(folder), copy_in(path, folder, CAPTURE), os.path.join(folder, SECOND)
     with ExitStack() as stack:
@@ -62,7 +62,7 @@ def _capture_again(path: str, target: str) -> bool:
     return False
 
 
-def apply_to_new(changes: Changes, report: Report, path: str, folder: str, request: Request) -> str | None:
+def apply_to_new(changes: Changes, report: Report, path: str, folder: str, request: BuildRequest) -> str | None:
     """Apply the changes to the new store, and count them in the report. Returns the reason if they did not apply."""
     apply_to = partial(apply.apply, changes, adapt=rebase.rebase if report.get("united") else None)
     new, is_sound = os.path.join(folder, STAGED), not request.kind.undoes

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 from collections.abc import Mapping
 from typing import TypedDict
@@ -134,11 +133,10 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     lines, installed = result["summary"], bool(data.get("installed"))
     lines += unread
     lines += [f"Mended: {change}" for change in data.get("mended", ())]
-    described = [*describe(report, made=installed), *_effects(report)] if report else []
-    if result["outcome"] != RECOVERED:
-        # The rows are saved, but someone who skims the output must not mistake the run for a success.
-        described = [re.sub(r"^Recovered:", "In the new store:", line) for line in described]
-    lines += described
+    if report:
+        # The rows are saved, but someone who skims the output must not mistake a failed run for a success.
+        saved = "Recovered" if result["outcome"] == RECOVERED else "In the new store"
+        lines += [*describe(report, made=installed, saved=saved), *_effects(report)]
     if failed := data.get("failed_writes"):
         lines.append(never_stored(failed))
     lines += [f"Snapshot: {data['snapshot']}"] if "snapshot" in data else []

@@ -20,7 +20,7 @@ from . import build, captures, consent, inputs, late_rows, locking, outcome, per
 from .formats import JournalFields
 from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal, root_of
 from .operations import deleted_files
-from .operations.request import Request
+from .operations.request import BuildRequest
 from .outcome import ABANDONED, HEALTHY, INTERRUPTED, READY, RECOVERED, REFUSED, Result
 from .planned import Plan
 from .settings import Settings
@@ -69,13 +69,13 @@ def unattended(store: Store, settings: Settings, planned: Plan) -> Result:
     return _prepare(store, settings, planned, [])
 
 
-def rehearse(store: Store, settings: Settings, planned: Plan) -> dict[str, Report | None]:
+def rehearse(store: Store, settings: Settings, planned: Plan) -> Report | None:
     with store.scratch() as scratch:
         request = inputs.request(store, settings, planned, scratch)
         state = captures.keep(store, scratch, settings.operation)
         captures.keep_retired(store, state)
         attempt = partial(store.runtime.call, build.rehearse, store.path, state, request)
-        return {"report": _build(store, request, scratch, attempt)}
+        return _build(store, request, scratch, attempt)
 
 
 def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
@@ -84,7 +84,7 @@ def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
     if NOT_WRITABLE in plan.faults(planned):
         return outcome.predicted(planned, None, None)
     try:
-        report = rehearse(store, settings, planned)["report"]
+        report = rehearse(store, settings, planned)
     except (StatedbError, OSError) as error:
         return outcome.not_built(planned, explain(error))
     return outcome.predicted(planned, report, consent.objection(report, consent.of(settings)))
@@ -138,7 +138,7 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
     return outcome.of(journal, changed=not refusal or bool(mended))
 
 
-def _build(store: Store, request: Request, folder: str, attempt: Callable[[], Report | None]) -> Report | None:
+def _build(store: Store, request: BuildRequest, folder: str, attempt: Callable[[], Report | None]) -> Report | None:
     """Draws on the copies off the host, but only if the host's own files would lose messages. `attempt` builds from
     the request as it then stands. A copy is fetched into `folder`."""
     if not (request.kind.repairs and store.offsite):
@@ -162,7 +162,7 @@ def _build(store: Store, request: Request, folder: str, attempt: Callable[[], Re
     return attempt() if is_added else report
 
 
-def _add_a_copy(store: Store, request: Request, folder: str) -> tuple[bool, str | None]:
+def _add_a_copy(store: Store, request: BuildRequest, folder: str) -> tuple[bool, str | None]:
     try:
         remote = choice.later_off_the_host(store)
         path = remote.fetch(store, folder) if remote else None

@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..catalog import archives
-from ..catalog.sources import Maker, Origins, no_maker
+from ..catalog import archives, candidates
+from ..catalog.increments import replay
 from ..errors import StatedbError
 from ..hermes import discovery
 from ..hermes.store import Store, Wanted
@@ -17,8 +17,10 @@ from .formats import REPORT_FORMAT, Report
 from .report.report import SUFFIX
 
 
-class Request:
-    def __init__(self, sources: Sequence[str], output: str | None, wanted: Wanted) -> None:
+class SalvageRequest:
+    def __init__(
+        self, sources: Sequence[str], output: str | None, wanted: Wanted, *, find_copies: bool = False
+    ) -> None:
         if not sources:
             raise StatedbError(
                 "No source is named. Name the newest file first, then any older copies.", code="bad_usage"
@@ -28,19 +30,19 @@ class Request:
         newest = self.store.path + (archives.MEMBER_MARK + member if member else "")
         self.named = [newest, *map(self._resolve, sources[1:])]
         self.output = self._absolute(output) if output else None
-        self.found: list[str] = []
-        self.origins: Origins = {}
-        self.make: Maker = no_maker
+        with self.store.account.acting():
+            self.found = candidates.of(self.store) if find_copies else []
+            self.origins = candidates.origins(self.store, [*self.named, *self.found])
 
     def inspect(self) -> Report:
         beside = self.output or self.store.path
-        return self.store.runtime.call(recover.inspect, self.named, self.found, beside, self.origins, self.make)
+        return self.store.runtime.call(recover.inspect, self.named, self.found, beside, self.origins, replay.make)
 
     def recover(self, *, allow_partial: bool) -> Report:
         output = self._output()
         discovery.require_fit_for_root(os.path.dirname(output), self.store.account)
         return self.store.runtime.call(
-            recover.recover, self.named, self.found, output, allow_partial, self.origins, self.make
+            recover.recover, self.named, self.found, output, allow_partial, self.origins, replay.make
         )
 
     def predict(self) -> Report:

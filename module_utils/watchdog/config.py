@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .. import quantities, wording
 from ..alerts.channels import Channel
-from ..errors import StatedbError
+from ..errors import BadSetting
 from ..hermes import homes
 from ..hermes.services import Controls
 from ..host import accounts, files, records, restic
@@ -57,7 +57,7 @@ def _share(value: object, name: str) -> str:
 def _cap(value: object, name: str) -> str:
     cap = "100%" if quantities.is_never(value) else _share(value, name)
     if not quantities.size(cap, name, 10**12):
-        raise StatedbError(f"{name} leaves room for nothing. For no cap, give `none`.", code="bad_setting")
+        raise BadSetting(f"{name} leaves room for nothing. For no cap, give `none`.")
     return cap
 
 
@@ -69,7 +69,7 @@ def _heal(value: object, name: str) -> str:
     if quantities.is_never(value):
         return NEVER
     if str(value).strip().lower() != LOSSLESS:
-        raise StatedbError(f"{name} is {value!r}. Give {LOSSLESS} or {NEVER}.", code="bad_setting")
+        raise BadSetting(f"{name} is {value!r}. Give {LOSSLESS} or {NEVER}.")
     return LOSSLESS
 
 

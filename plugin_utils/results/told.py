@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from ...module_utils.findings import UNKNOWN
-from ...module_utils.host.accounts import NEEDS_ROOT
+from ...module_utils.host.accounts import BECOME_ROOT
+from ...module_utils.next_step import words
 from ..answers import CheckedVariables, DiscoveredHome, DiscoveryAnswer, FoundStore, LoopItem
 
 NO_STORE = "Hermes has not made a store here yet."
@@ -118,7 +119,7 @@ class Given:
         if has_sudo_failed:
             said = " ".join(str(as_root["module_stderr"] or as_root.get("module_stdout", "")).split())[-200:]
             failure = f"Becoming root failed ({said})."
-            problem = problem and f"{failure} {NEEDS_ROOT} {problem}"
+            problem = problem and f"{failure} {words([BECOME_ROOT])} {problem}"
             not_checked = [f"{failure} {each}" for each in not_checked]
         return Discovered(found["stores"], found["homes"], not_checked, problem, code=found.get("code"))
 

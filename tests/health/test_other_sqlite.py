@@ -12,7 +12,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import runtime, search
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations import compact
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations.request import Request
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations.request import BuildRequest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import summary
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import dialect
@@ -236,7 +236,7 @@ def test_without_trigram_a_recovery_says_what_it_left_out_and_a_compaction_refus
     (note,) = (line for line in summary.describe(report) if "messages_fts_trigram was left out" in line)
     assert "statedb_hermes_python" in note
     with pytest.raises(Unbuildable, match="cannot build messages_fts_trigram"):
-        compact.compact(str(without_trigram), Request(), str(tmp_path))
+        compact.compact(str(without_trigram), BuildRequest(), str(tmp_path))
 
 
 @pytest.fixture

@@ -5,8 +5,10 @@ import os
 import subprocess
 from contextlib import ExitStack
 from functools import partial
+from unittest import mock
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import stores
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import (
@@ -199,7 +201,9 @@ def test_a_folders_name_adds_nothing_to_a_mount():
 
 def test_a_worker_cannot_set_the_hosts_variables():
     forged = partial(dict, verdict="healthy", ansible_facts={"statedb_restic_path": "/x"})
-    assert worker.call(SYSTEM_PYTHON, NOBODY, {}, forged) == {"verdict": "healthy"}
+    module = mock.Mock(params={})
+    options.answer(module, lambda _: worker.call(SYSTEM_PYTHON, NOBODY, {}, forged))
+    module.exit_json.assert_called_once_with(changed=False, verdict="healthy")
 
 
 def test_a_sidecar_that_is_a_link_makes_nobody_a_holder(top, theirs, running):

@@ -37,9 +37,12 @@ def podman(tmp_path, monkeypatch):
         return lambda: calls.read_text().split()
 
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    searches = containers.Searches()
-    fresh = {"searches": searches, "unanswered": searches.unanswered, "passed_over": searches.passed_over}
-    for name, value in {**fresh, "ENGINES": ("podman",), "_GLANCE": 0.2, "_PATIENCE": 1.0}.items():
+    for name, value in {
+        "searches": containers.Searches(),
+        "ENGINES": ("podman",),
+        "_GLANCE": 0.2,
+        "_PATIENCE": 1.0,
+    }.items():
         monkeypatch.setattr(containers, name, value)
     # The other tests' processes and this machine's homes are no part of the host.
     monkeypatch.setattr(processes, "everything", list)

@@ -3,14 +3,14 @@
 import ast
 import re
 import sys
-from functools import cache
+from collections import Counter
 from graphlib import TopologicalSorter
 
 import pytest
 
 from testbed.hermes import REPO
+from tests.support.engine import FILES, imports_of, nodes_of, reached_from
 
-ENGINE = REPO / "module_utils"
 # From the top down. A file belongs to the longest of these that its name begins with.
 LAYERS = (
     *("cli", "cli.host_info"),
@@ -39,8 +39,6 @@ LAYERS = (
     *("findings", "setting", "progress", "dates", "quantities"),
     *("errors", "next_step", "wording", "text", "sqlite_errors", "release"),
 )
-FILES = {".".join(path.relative_to(ENGINE).with_suffix("").parts): path for path in ENGINE.rglob("*.py")}
-del FILES["__init__"]
 # What each folder around the engine must not import.
 WORKSTATION = {
     "library": ["plugin_utils"],
@@ -61,23 +59,6 @@ def layer_of(name):
     return max((layer for layer in LAYERS if f"{name}.".startswith(f"{layer}.")), key=len)
 
 
-@cache
-def imports_of(name):
-    """Those of the engine's files, and those of other packages."""
-    ours, others = set(), set()
-    for node in ast.walk(ast.parse(FILES[name].read_text(), feature_version=(3, 9))):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            assert node.level <= len(name.split(".")), f"{name} imports from outside the engine"
-            base = [*name.split(".")[: -node.level], *filter(None, [node.module])]
-            named = (".".join([*base, alias.name]) for alias in node.names)
-            ours.update(each if each in FILES or f"{each}.__init__" in FILES else ".".join(base) for each in named)
-        elif isinstance(node, ast.ImportFrom):
-            others.add(node.module)
-        elif isinstance(node, ast.Import):
-            others.update(alias.name for alias in node.names)
-    return ours, {each.partition(".")[0] for each in others}
-
-
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports(layer):
     names = [name for name in FILES if layer_of(name) == layer]
@@ -96,9 +77,7 @@ def test_no_import_runs_in_a_circle():
 @pytest.mark.parametrize("name", ["cli.host_info.health", "cli.host_info.plan"])
 def test_a_look_at_a_host_does_not_bring_salvage_along(name):
     """A host compiles all that a module imports, in each call. That is most of what a healthy host costs."""
-    reached = {name}
-    while more := {each for known in reached & FILES.keys() for each in imports_of(known)[0]} - reached:
-        reached |= more
+    reached = reached_from(name)
     assert "sqlitefile.survey" in reached
     assert [each for each in reached if each.startswith(("salvage.merge", "salvage.sources"))] == []
 
@@ -124,6 +103,28 @@ def test_the_workstations_half(folder, unknown):
 def test_every_part_of_the_engine_has_a_layer():
     folders = {name.removesuffix(".__init__") for name in FILES if name.endswith(".__init__")}
     assert folders | {name for name in FILES if "." not in name} <= set(LAYERS)
+
+
+def test_there_are_few_packages():
+    assert len({name.partition(".")[0] for name in FILES if "." in name}) <= 15
+
+
+def test_the_name_of_a_class_means_one_thing():
+    classes = Counter(node.name for name in FILES for node in nodes_of(name) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in classes.items() if count > 1] == []
+
+
+def test_one_function_makes_every_store():
+    calls = ((name, node) for name in FILES for node in nodes_of(name) if isinstance(node, ast.Call))
+    assert [name for name, call in calls if ast.unparse(call.func) == "Store"] == ["hermes.store"]
+
+
+def test_few_files_outside_the_front_ends_name_a_playbook_or_a_variable():
+    of_ansible = re.compile(r"hermes_ops|\bstatedb_[a-z]|ansible[_-]|\w\.yml")
+    naming = {
+        name for name, path in FILES.items() if not name.startswith("cli.") and of_ansible.search(path.read_text())
+    }
+    assert naming == {"wording", "watchdog.config", "watchdog.metrics", "watchdog.deploy.install"}
 
 
 def test_no_private_attribute_of_ansible_is_read_or_set():

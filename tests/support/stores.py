@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import SalvageRequest
 
 from testbed import history, pages
 from testbed.hermes import hermes_python
@@ -81,7 +81,7 @@ def salvage(*sources, found=(), with_hermes=False):
     folder = sources[0].parent
     output = folder / f"output-{len(os.listdir(folder))}.db"
     if with_hermes:
-        report = Request(list(map(str, sources)), str(output), Wanted(python=str(hermes_python()))).recover(
+        report = SalvageRequest(list(map(str, sources)), str(output), Wanted(python=str(hermes_python()))).recover(
             allow_partial=True
         )
     else:

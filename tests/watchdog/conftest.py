@@ -1,11 +1,9 @@
 import json
 import os
 import shutil
-from unittest import mock
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import selftest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import disk
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.process import worker
 
 from testbed.hermes import fill, hermes_python
@@ -22,7 +20,6 @@ def store(built_once, tmp_path):
 @pytest.fixture(autouse=True)
 def without_workers(request, monkeypatch):
     """A quick test does in its own process what the jobs would start Hermes' interpreter for."""
-    monkeypatch.setattr(disk, "RESERVE", disk.RESERVE)  # a job raises it for the rest of its process
     if request.node.get_closest_marker("slow"):
         return
     call, can_import, hermes = worker.call, worker.can_import, str(hermes_python())
@@ -30,8 +27,7 @@ def without_workers(request, monkeypatch):
     def here(python, account, variables, work):
         if python != hermes:
             return call(python, account, variables, work)
-        with mock.patch.object(disk, "RESERVE", disk.RESERVE):
-            return json.loads(json.dumps(work()))
+        return json.loads(json.dumps(work()))
 
     monkeypatch.setattr(worker, "call", here)
     monkeypatch.setattr(worker, "can_import", lambda python, *rest: python == hermes or can_import(python, *rest))

@@ -19,16 +19,16 @@ from ...text import first_of, printable
 _LINKS_NAMED, _MOST_WARNINGS = 10, 50
 
 
-class Reason(NamedTuple):
+class Omission(NamedTuple):
     text: str
     may_be_missed: bool = False
 
 
-PROGRAM, CACHE, EXCLUDED = Reason("programs"), Reason("caches"), Reason("excluded")
-OF_THIS_HOST = Reason("")  # our own folders, and what describes running processes
-_COPIES = Reason("Hermes' own copies of earlier states", True)
-_BROWSER = Reason("a browser's profile, with its logins", True)
-_RETIRED = Reason("what Hermes saved of a deleted WAL", True)
+PROGRAM, CACHE, EXCLUDED = Omission("programs"), Omission("caches"), Omission("excluded")
+OF_THIS_HOST = Omission("")  # our own folders, and what describes running processes
+_COPIES = Omission("Hermes' own copies of earlier states", True)
+_BROWSER = Omission("a browser's profile, with its logins", True)
+_RETIRED = Omission("what Hermes saved of a deleted WAL", True)
 
 ANYWHERE = (
     *("node_modules", "site-packages", "__pycache__", ".cache", "*.pyc", "gateway.pid", "cron.pid"),
@@ -59,7 +59,7 @@ _OWN_FOLDERS = (
 )
 
 
-def against(name: str, excluded: Sequence[str]) -> Reason | None:
+def against(name: str, excluded: Sequence[str]) -> Omission | None:
     own = in_its_profile(name)
     parent, last = os.path.split(own)
     if _matches(last, ANYWHERE):

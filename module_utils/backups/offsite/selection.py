@@ -72,7 +72,7 @@ class _Chooser:
         self._user_home, self._found, self._room = user_home_of(home), Selection(), LIMIT
         self._places = {"": home.folder}  # the folders and files that are in the copy, by their names there
         self._links: dict[str, str] = {}  # those that are still to be looked at
-        self._dropped: dict[str, rules.Reason] = {}
+        self._dropped: dict[str, rules.Omission] = {}
 
     def run(self, declared: Mapping[str, list[str] | None]) -> Selection:
         found, top = self._found, _literal(self._home)

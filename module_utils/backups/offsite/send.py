@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypedDict
 
@@ -18,11 +18,11 @@ from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, STORES
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import DATABASES, FILES, SentBy, SentCopy
 from ...catalog.snapshots import manifests
-from ...errors import Busy, StatedbError, explain
+from ...errors import BadSetting, StatedbError, explain
 from ...hermes import homes
 from ...hermes.store import Store
 from ...hermes.tables import MESSAGES
-from ...host import disk, files, locks, mounts, records
+from ...host import disk, files, mounts, records
 from ...host.records import BadRecord, TooNew
 from ...host.restic import ResticSettings
 from ...host.restic_settings import REPOSITORY
@@ -49,9 +49,8 @@ class Uploaded(TypedDict):
 
 def require_apart(settings: ResticSettings, home: str) -> None:
     if settings.is_folder and mounts.is_within(os.path.realpath(settings.repository), home):
-        raise StatedbError(
-            f"The repository in {name_of('offsite')} is inside {home}, and would be lost with it. Name another disk.",
-            code="bad_setting",
+        raise BadSetting(
+            f"The repository in {name_of('offsite')} is inside {home}, and would be lost with it. Name another disk."
         )
 
 
@@ -279,15 +278,11 @@ class _Upload:
 @contextmanager
 def _locked(home: Store, there: Place, patience: float) -> Iterator[None]:
     folder = place.folder_of(home)
-    with ExitStack() as stack:
-        with home.account.acting():
-            if not files.is_folder(home.folder):
-                by_hand = step("Check that its disk is mounted, or bring its files back with restic restore.")
-                raise StatedbError(f"{home.folder} is gone.", step("Run {rebuild}.", otherwise=by_hand), code="no_home")
-            files.make_folder(folder)
-            fd = stack.enter_context(files.opened_folder(folder))
-        if not locks.acquire(fd, patience):
-            raise Busy(f"Another run is sending {home.folder} off the host. Try again later.", code="other_run")
+    with home.account.acting():
+        if not files.is_folder(home.folder):
+            by_hand = step("Check that its disk is mounted, or bring its files back with restic restore.")
+            raise StatedbError(f"{home.folder} is gone.", step("Run {rebuild}.", otherwise=by_hand), code="no_home")
+    with home.locked(folder, patience, f"Another run is sending {home.folder} off the host. Try again later.") as fd:
         with home.account.acting():
             disk.sweep(folder)
         there.restic.cache, there.restic.locks = place.cache_of(home), [fd]

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ... import dates
-from ...errors import Busy
 from ...findings import Advisory
 from ...hermes.store import Store
 from ...host import disk, files, locks, records
@@ -221,12 +220,7 @@ def reading(snapshots: str) -> Iterator[None]:
 @contextmanager
 def writing(store: Store, snapshots: str, patience: float) -> Iterator[None]:
     root = os.path.join(snapshots, FOLDER)
-    with ExitStack() as stack:
-        with store.account.acting():
-            files.make_folder(root)
-            is_held = stack.enter_context(locks.on_folder(root, patience))
-        if not is_held:
-            raise Busy(f"Another run is reading or writing {root}. Try again in a minute.", code="other_run")
+    with store.locked(root, patience, f"Another run is reading or writing {root}. Try again in a minute."):
         with store.account.acting():
             # A killed run leaves these, and this one may have no work that would clear them.
             disk.sweep(snapshots)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from ... import dates
-from ...errors import StatedbError
+from ...errors import BadSetting, StatedbError
 from ...hermes.store import Store
 from ...next_step import step
 from ...text import counted
@@ -26,11 +26,10 @@ class Unpinned(TypedDict):
 def checked(label: str) -> str:
     label = label.strip()
     if not (0 < len(label) <= _LONGEST and label.isprintable()):
-        raise StatedbError(f"A label has 1 to {_LONGEST} characters, on one line. Give another.", code="bad_setting")
+        raise BadSetting(f"A label has 1 to {_LONGEST} characters, on one line. Give another.")
     if label.lower() in LATEST or dates.end_of(label):
-        raise StatedbError(
-            f"A restore would take the label {label!r} for a time. Give another, such as 'before-{label}'.",
-            code="bad_setting",
+        raise BadSetting(
+            f"A restore would take the label {label!r} for a time. Give another, such as 'before-{label}'."
         )
     return label
 

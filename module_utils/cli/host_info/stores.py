@@ -48,7 +48,7 @@ def survey(
             # A home that cannot be entered at all is reported as a finding on its own store.
             if homes.hides_profiles(home) and os.access(home, os.X_OK, effective_ids=True):
                 unseen.append(f"{account.name} cannot list the profiles in {home}/profiles. Give it back to that user.")
-    was_slow, stores, problem = bool(containers.passed_over), [], None
+    was_slow, stores, problem = bool(containers.searches.passed_over), [], None
     try:
         stores = _stores(mine, wanted, unseen)
     except StatedbError as error:
@@ -56,7 +56,9 @@ def survey(
     if was_slow and not _are_native(stores):
         containers.insist()
         return survey(wanted, describe, to_restore=to_restore)
-    unseen += [f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.unanswered)]
+    unseen += [
+        f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.searches.unanswered)
+    ]
     warnings = _on_slow_engines(wanted)
     # A restore keeps stores that never seem to have existed, since a lost disk leaves no trace of them.
     if not (to_restore and (wanted.profiles or len(stores) == 1)):
@@ -91,7 +93,7 @@ def _on_slow_engines(wanted: Wanted) -> list[str]:
     return [
         f"{each} was slow to list its containers, and was not waited for, since nothing shows that a Hermes is in one. "
         + advice("If a stopped container has a Hermes home, name that home with {hermes_home}.")
-        for each in sorted(containers.passed_over)
+        for each in sorted(containers.searches.passed_over)
     ]
 
 

@@ -25,12 +25,12 @@ from ..consent import Consent, objection
 from ..diff import by_page, rebase
 from ..journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK, read_report
 from ..operations import deleted_files, left_behind
-from ..operations.request import NothingToDo, Request
+from ..operations.request import BuildRequest, NothingToDo
 from .swap import swap
 
 
 def catch_up_and_swap(
-    path: str, folder: str, request: Request, seen: list[str], consent: Consent, all_seen: bool
+    path: str, folder: str, request: BuildRequest, seen: list[str], consent: Consent, all_seen: bool
 ) -> None:
     """`seen` lists the views that were saved at the stop. `all_seen` means that root scanned every process and found no
     holder, which has to suffice where leases are not available."""
@@ -54,7 +54,7 @@ def roll_back(path: str, folder: str, all_seen: bool) -> tuple[int, bool]:
 
 
 class _Installation:
-    def __init__(self, path: str, folder: str, request: Request, consent: Consent, all_seen: bool) -> None:
+    def __init__(self, path: str, folder: str, request: BuildRequest, consent: Consent, all_seen: bool) -> None:
         self.path, self.folder, self.request, self.consent, self.all_seen = path, folder, request, consent, all_seen
         self._new = os.path.join(folder, STAGED)
         self._captured = late_rows.copy_in(path, folder, CAPTURE)

@@ -19,7 +19,7 @@ from .. import consent, inputs, timeline
 from .. import journal as steps
 from ..journal import Journal
 from ..operations import unsaved_turns
-from ..operations.request import Request
+from ..operations.request import BuildRequest
 from ..outcome import FAILED, RECOVERED, ROLLED_BACK
 from ..settings import Settings
 from . import catch_up, swap, verification
@@ -53,7 +53,7 @@ class StoreRun:
     def install(self, downtime: Downtime) -> None:
         def work(all_seen: bool) -> None:
             store, journal, given = self.store, self.journal, consent.of(self.settings)
-            request, seen = Request.of(journal.data), inputs.views_of(journal, (steps.DELETED,))
+            request, seen = BuildRequest.of(journal.data), inputs.views_of(journal, (steps.DELETED,))
             store.runtime.call(catch_up.catch_up_and_swap, store.path, journal.folder, request, seen, given, all_seen)
 
         try:

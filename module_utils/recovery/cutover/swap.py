@@ -81,7 +81,7 @@ def _fold(path: str, lease: Lease, target: str) -> bool:
             if files.exists(target):
                 files.refresh(lease.fd, target)
             else:
-                files.copy_open(lease.fd, target, rescue=True)
+                files.copy(lease.fd, target, rescue=True)
             capture.fold(pages, target)
             _match_permissions(lease.fd, target)
             files.sync(target)

@@ -20,7 +20,7 @@ from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...writer.blueprint import USE_HERMES_PYTHON, Unbuildable, unbuildable_families
 from ..diff import by_row
-from .request import NothingToDo, Request
+from .request import BuildRequest, NothingToDo
 
 # A saving below either limit is not worth stopping Hermes for.
 LEAST_SHARE, LEAST_BYTES = 0.1, 1_000_000
@@ -30,7 +30,7 @@ _LONGEST_OPTIMIZE = 6 * 3600
 _HERMES_OWN = (*LEASES, META, VERSION)
 
 
-def compact(state: str, request: Request, work: str) -> Report:
+def compact(state: str, request: BuildRequest, work: str) -> Report:
     with PageFile(state) as pages:
         for name in unbuildable_families(Database(pages).schema):
             cause = f"SQLite {sqlite3.sqlite_version} cannot build {name}, so the store would lose it."

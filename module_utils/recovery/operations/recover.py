@@ -12,7 +12,7 @@ from ...salvage.formats import Report
 from ...salvage.options import Options
 from ...salvage.sources.lineage import DIVERGED, FOREIGN
 from . import deleted_files, restore
-from .request import NothingToDo, Request
+from .request import BuildRequest, NothingToDo
 
 OVERWRITTEN = (
     "If a second process used the store after its WAL was deleted, what that one wrote may have been "
@@ -20,7 +20,7 @@ OVERWRITTEN = (
 )
 
 
-def mend(states: list[str], seen: list[str], request: Request, work: str, predict: bool) -> Report | None:
+def mend(states: list[str], seen: list[str], request: BuildRequest, work: str, predict: bool) -> Report | None:
     """`states` are copies of the store, best first, and `seen` its views. Returns None if no new store is needed."""
     seen = deleted_files.at_stake(deleted_files.latest([*request.earlier_views, *seen]))
     if request.is_sound and not seen:
@@ -49,7 +49,7 @@ def mend(states: list[str], seen: list[str], request: Request, work: str, predic
     return {**report, "base_view": base and deleted_files.name_of(base), "united": united}
 
 
-def merge(state: str, request: Request, work: str) -> Report:
+def merge(state: str, request: BuildRequest, work: str) -> Report:
     """Add the other file's rows. What that file has lost was never in the store, so it does not count as loss."""
     options = restore.options(request)._replace(merge=True)
     report = recover.build([state, *request.named], request.found, work, labels=request.labels, options=options)

@@ -121,7 +121,7 @@ class ImportedTurns(TypedDict):
 
 
 @dataclass
-class Request:
+class BuildRequest:
     """A journal holds these fields by name."""
 
     operation: str = RECOVER
@@ -139,7 +139,7 @@ class Request:
     turns_done: dict[str, Progress] = field(default_factory=dict)  # what earlier imports of those have dealt with
 
     @classmethod
-    def of(cls, facts: Mapping[str, Any]) -> Request:
+    def of(cls, facts: Mapping[str, Any]) -> BuildRequest:
         return cls(**{each.name: facts[each.name] for each in dataclasses.fields(cls) if each.name in facts})
 
     @property

@@ -25,15 +25,15 @@ from ...writer import apply
 from ...writer.connection import connect
 from ..diff import by_page, by_row, rebase
 from . import left_behind
-from .request import NothingToDo, Request
+from .request import BuildRequest, NothingToDo
 
 
-def options(request: Request) -> Options:
+def options(request: BuildRequest) -> Options:
     make = to_file.maker(request.named[0] if request.sessions else "", request.sessions)
     return Options(origins=request.origins, make=make)
 
 
-def restore(state: str, request: Request, work: str) -> Report:
+def restore(state: str, request: BuildRequest, work: str) -> Report:
     report = recover.build(request.named, request.found, work, labels=request.labels, options=options(request))
     source = report["sources"][0]
     # Otherwise salvage would silently use another copy that it found, in place of the requested one.
@@ -43,7 +43,7 @@ def restore(state: str, request: Request, work: str) -> Report:
     return _succeed(state, report, request, work, done_already)
 
 
-def restore_sessions(state: str, request: Request, work: str) -> Report:
+def restore_sessions(state: str, request: BuildRequest, work: str) -> Report:
     """The store stays as it is, but for the conversations that are named."""
     with disk.scratch(work) as scratch:
         copy = options(request).make(request.named[0], scratch)
@@ -58,7 +58,7 @@ def restore_sessions(state: str, request: Request, work: str) -> Report:
     return {**left_behind.account_for(report, state, os.path.join(work, recover.BUILT)), "united": True}
 
 
-def reset(state: str, request: Request, work: str) -> Report:
+def reset(state: str, request: BuildRequest, work: str) -> Report:
     hermes = runtime.here()
     if not hermes.is_hermes:
         raise StatedbError(
@@ -73,7 +73,7 @@ def reset(state: str, request: Request, work: str) -> Report:
     return _succeed(state, report, request, work, "The store is empty already.")
 
 
-def roll_back(state: str, request: Request, work: str) -> Report:
+def roll_back(state: str, request: BuildRequest, work: str) -> Report:
     """Put back the old file, with any damage that it had and what was written since. It must at least accept writes."""
     (old, as_built), new, tried = request.named, os.path.join(work, recover.BUILT), os.path.join(work, recover.TRIED)
     with disk.scratch(work) as scratch:
@@ -96,7 +96,7 @@ def roll_back(state: str, request: Request, work: str) -> Report:
     return {**left_behind.account_for(report, state, new), "united": True, "carried": changes.counts()}
 
 
-def _succeed(state: str, report: Report, request: Request, work: str, done_already: str) -> Report:
+def _succeed(state: str, report: Report, request: BuildRequest, work: str, done_already: str) -> Report:
     new = os.path.join(work, recover.BUILT)
     if MESSAGES not in report["tables"]:
         return report

@@ -7,8 +7,8 @@ import sys
 from functools import partial
 
 from ... import release
-from ...alerts.channels import HERMES, BadSetting
-from ...errors import StatedbError
+from ...alerts.channels import HERMES
+from ...errors import BadSetting, StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, routes

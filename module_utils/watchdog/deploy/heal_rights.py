@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 
-from ...alerts.channels import BadSetting
+from ...errors import BadSetting
 from ...hermes import homes, service_discovery
 from ...hermes.services import Services
 from ...hermes.store import Store

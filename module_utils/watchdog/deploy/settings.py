@@ -9,7 +9,7 @@ from typing import Any
 
 from ... import quantities
 from ...alerts import channels, heartbeat
-from ...alerts.channels import BadSetting
+from ...errors import BadSetting
 from ...next_step import name_of, step
 from ...setting import values_for
 from .. import config as configs

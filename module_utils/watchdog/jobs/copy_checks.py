@@ -28,22 +28,24 @@ def check_and_save(
 ) -> tuple[list[Finding], dict[str, Outcome]]:
     """Returns the store's findings, and the outcome for each snapshot kind in `kinds`. A snapshot that fails does not
     prevent the other snapshot or the check."""
-    disk.keep_free(reserve)
-    image = Image(path, scratch, history)
-    series = {kind: take.Series(image, dest, kind, stale, max_bytes=policy.max_bytes) for kind in kinds}
-    taken: list[take.Saved] = []
-    early = {kind: _attempt(each.prepare, taken) for kind, each in series.items()}
-    found = image.checked["findings"] + image.against_history().findings + environment.permissions(path)
-    outcomes = {kind: done for kind, done in early.items() if done is not None}
-    outcomes.update({kind: _attempt(each.save, taken) or {} for kind, each in series.items() if kind not in outcomes})
-    if any(each["changed"] and not each["suspect"] for each in taken):
-        rotation.rotate(dest, path, policy)
+    with disk.keeping_free(reserve):
+        image = Image(path, scratch, history)
+        series = {kind: take.Series(image, dest, kind, stale, max_bytes=policy.max_bytes) for kind in kinds}
+        taken: list[take.Saved] = []
+        early = {kind: _attempt(each.prepare, taken) for kind, each in series.items()}
+        found = image.checked["findings"] + image.against_history().findings + environment.permissions(path)
+        outcomes = {kind: done for kind, done in early.items() if done is not None}
+        outcomes.update(
+            {kind: _attempt(each.save, taken) or {} for kind, each in series.items() if kind not in outcomes}
+        )
+        if any(each["changed"] and not each["suspect"] for each in taken):
+            rotation.rotate(dest, path, policy)
     return found, outcomes
 
 
 def check_database(path: str, depth: str, reserve: int) -> list[Finding]:
-    disk.keep_free(reserve)
-    found = probe.examine(path, depth)["findings"]
+    with disk.keeping_free(reserve):
+        found = probe.examine(path, depth)["findings"]
     # Another program's database may legitimately be read-only, or be deleted at any time.
     return [each for each in found if each["check"] != "permissions" and files.may_exist(path)]
 

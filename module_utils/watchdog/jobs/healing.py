@@ -156,7 +156,7 @@ def _obstacle(profile: Profile, planned: Plan, known: Healing) -> _Obstacle | No
 
 def _forecast(profile: Profile, planned: Plan) -> str:
     try:
-        report = prepare.rehearse(profile.store, _settings(profile), planned)["report"]
+        report = prepare.rehearse(profile.store, _settings(profile), planned)
     except (StatedbError, OSError) as error:
         return f"What a recovery would lose is not known: {explain(error).cause}"
     return (report and stakes.beyond_lossless(report)) or "A recovery would lose nothing."

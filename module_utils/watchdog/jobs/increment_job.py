@@ -41,9 +41,10 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
     inode, failed = status.st_ino if status else None, notes.get("no_chain")
     is_paused = bool(failed and failed["inode"] == inode and 0 <= time.time() - failed["at"] < _PAUSE and not by_hand)
     try:
-        if status:
-            disk.keep_free(profile.reserve())
-        result = take.increment(store, may_begin=not is_paused, was_replaced=partial(Journal.installed_since, store))
+        with disk.keeping_free(profile.reserve() if status else 0):
+            result = take.increment(
+                store, may_begin=not is_paused, was_replaced=partial(Journal.installed_since, store)
+            )
     except (StatedbError, OSError) as error:
         failure = explain(error)
         if isinstance(failure, NoChain) and is_paused:

@@ -7,6 +7,7 @@ import tracemalloc
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pull
 
 from tests.support.snapshots import names, plant, store_at
 
@@ -29,9 +30,7 @@ class Link:
 
     def pull(self, days=30, dry_run=False):
         self.offsets = []
-        return transfer.pull(
-            transfer.offer(self.store, str(self.there)), str(self.here), days, self.read, dry_run=dry_run
-        )
+        return pull(transfer.offer(self.store, str(self.there)), str(self.here), days, self.read, dry_run=dry_run)
 
 
 @pytest.fixture
@@ -92,7 +91,7 @@ def test_a_hosts_names_stay_inside_the_folder(link):
     (offered,) = transfer.offer(link.store, str(link.there))
     arguments = (str(link.here), 1, lambda *_: base64.b64encode(b"x"))
     with pytest.raises(StatedbError, match="no snapshot of ours"):
-        transfer.pull([{**offered, "sha256": "/../../x"}], *arguments, dry_run=False)
-    assert transfer.pull([{**offered, "snapshot": "../../up.gz"}], *arguments, dry_run=False)["pulled"] == [
+        pull([{**offered, "sha256": "/../../x"}], *arguments, dry_run=False)
+    assert pull([{**offered, "snapshot": "../../up.gz"}], *arguments, dry_run=False)["pulled"] == [
         str(link.here / "up.gz")
     ]

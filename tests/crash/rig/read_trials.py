@@ -21,7 +21,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import p
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import Request
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request import SalvageRequest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import sectors
 
 from testbed.hermes import hermes_python
@@ -43,7 +43,9 @@ def before_salvage(host: Host) -> None:
 
 def salvage(host: Host) -> dict[str, Any]:
     sources = [str(host.store), str(host.home / "older.gz")]
-    return Request(sources, str(host.home / "new.db"), Wanted(python=str(hermes_python()))).recover(allow_partial=False)
+    return SalvageRequest(sources, str(host.home / "new.db"), Wanted(python=str(hermes_python()))).recover(
+        allow_partial=False
+    )
 
 
 OPERATIONS = {

@@ -35,7 +35,7 @@ def test_the_real_gateway_is_stopped_once_for_all_its_profiles(host, work):
         wait_for(lambda: '"work"' in (host.home / "gateway_state.json").read_text())
         run = host.play("recover", statedb_accept_loss="yes")
         assert run.returncode == 0 and run.stdout.count("Recovered: /") == 2, run.stdout
-        assert stops.read_text() == f"{host.home}\n" and run.stdout.count("(the inventory's commands)") == 2
+        assert stops.read_text() == f"{host.home}\n" and run.stdout.count("(the stop and start commands)") == 2
         assert [statedb("probe", store).returncode for store in (host.store, work)] == [0, 0]
     finally:
         subprocess.run(f"{gateway} stop", shell=True, env=environment, check=True)
