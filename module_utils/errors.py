@@ -9,7 +9,6 @@ import traceback
 from typing import TypedDict
 
 from . import next_step, sqlite_errors
-from .next_step import Step, WordedStep
 
 
 class StatedbError(Exception):
@@ -18,7 +17,7 @@ class StatedbError(Exception):
 
     code = "unexpected"
 
-    def __init__(self, cause: str, *steps: Step, code: str | None = None) -> None:
+    def __init__(self, cause: str, *steps: next_step.Step, code: str | None = None) -> None:
         """A next step that is the same in every front end can be part of the cause."""
         super().__init__(cause)
         self.cause, self.steps, self.code = cause, steps, code or self.code
@@ -58,7 +57,7 @@ class Reason(TypedDict):
 
     code: str
     cause: str
-    next_steps: list[WordedStep]
+    next_steps: list[next_step.WordedStep]
 
 
 def reason_of(*errors: StatedbError) -> Reason:

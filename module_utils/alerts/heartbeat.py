@@ -6,7 +6,6 @@ import re
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from . import http
-from .http import Route, Undelivered
 
 HOME = "{home}"
 
@@ -20,13 +19,13 @@ def url_for(pattern: str, host: str, home: str) -> str:
     return pattern
 
 
-def send(url: str, trouble: str | None, route: Route) -> None:
+def send(url: str, trouble: str | None, route: http.Route) -> None:
     answer = http.request(_failing(url, trouble) if trouble else url, None, route)
     # healthchecks.io, and older releases of Uptime Kuma, refuse with the status 200.
     if answer.strip() == b"OK (not found)" or http.field(answer, "ok") is False:
-        raise Undelivered("the service has no active check at this URL", final=True)
+        raise http.Undelivered("the service has no active check at this URL", final=True)
     if answer.strip() == b"OK (rate limited)":
-        raise Undelivered("the service ignored it, since this URL is requested too often", final=True)
+        raise http.Undelivered("the service ignored it, since this URL is requested too often", final=True)
 
 
 def _failing(url: str, trouble: str) -> str:

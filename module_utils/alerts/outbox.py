@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..text import printable
 from . import channels, message
-from .channels import Channel
 from .formats import Alert, Failure, Queued
 from .http import Undelivered
 
@@ -28,7 +27,7 @@ def log(line: str, severity: str = message.WARNING) -> None:
     syslog.syslog(_PRIORITY[severity], printable(line))
 
 
-def post(outbox: list[Queued], alert: Alert, to: Sequence[Channel]) -> None:
+def post(outbox: list[Queued], alert: Alert, to: Sequence[channels.Channel]) -> None:
     """Queues the alert for each channel. It also goes to syslog at once, even if every channel fails."""
     log(message.text(alert).replace("\n", " | "), alert["severity"])
     for channel in to:
@@ -40,7 +39,7 @@ def post(outbox: list[Queued], alert: Alert, to: Sequence[Channel]) -> None:
         outbox.append({"channel": channel["name"], "alert": alert})
 
 
-def deliver(outbox: list[Queued], channel: Channel) -> Iterator[tuple[Queued, Failure | None]]:
+def deliver(outbox: list[Queued], channel: channels.Channel) -> Iterator[tuple[Queued, Failure | None]]:
     """Sends the channel's alerts in order. Yields each entry that was tried, with its failure or None."""
     settings = hashlib.sha256(json.dumps(channel, sort_keys=True).encode()).hexdigest()[:16]
     until = time.monotonic() + BUDGET
@@ -75,7 +74,7 @@ def record(outbox: list[Queued], tried: Queued, failure: Failure | None) -> None
             outbox.remove(entry)
 
 
-def send(channel: Channel, alert: Alert, until: float) -> Undelivered | None:
+def send(channel: channels.Channel, alert: Alert, until: float) -> Undelivered | None:
     return persist(lambda: channels.KINDS[channel["type"]].send(channel, alert), until)
 
 

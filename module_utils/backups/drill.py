@@ -13,7 +13,6 @@ from ..catalog.increments import chains, replay
 from ..catalog.offsite import fetch, place
 from ..catalog.snapshots import manifests
 from ..catalog.snapshots.formats import Manifest
-from ..catalog.snapshots.manifests import FULL, LEAN
 from ..catalog.sources import INCREMENTS, OFFSITE
 from ..errors import StatedbError, explain
 from ..hermes import runtime, selftest
@@ -63,7 +62,7 @@ def drill(store: Store) -> Drills:
             step("Name it with {hermes_python}."),
             code="no_interpreter",
         )
-    drills = [_of_snapshot(store, newest[kind]) for kind in (FULL, LEAN) if kind in newest]
+    drills = [_of_snapshot(store, newest[kind]) for kind in (manifests.FULL, manifests.LEAN) if kind in newest]
     drills += _of_increments(store)
     if store.offsite:
         drills.append(_off_the_host(store))

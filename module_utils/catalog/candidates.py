@@ -12,7 +12,6 @@ from ..hermes.store import Store
 from ..host import disk, holders
 from . import archives
 from .increments import chains
-from .increments.chains import Chain
 from .past import landmarks
 from .past.history import highest_id
 from .past.lineage import SAME_LINE
@@ -56,9 +55,9 @@ def of(store: Store) -> list[str]:
     return found
 
 
-def _chains(store: Store) -> list[Chain]:
+def _chains(store: Store) -> list[chains.Chain]:
     """Returns the newest chain, after those before it as far back as one that is whole."""
-    found: list[Chain] = []
+    found: list[chains.Chain] = []
     for chain in reversed(chains.of_store(store)):
         links = chain.links()
         if links.whole or links.beyond:
@@ -136,7 +135,7 @@ def _needed(ours: list[Manifest]) -> list[Manifest]:
     return needed + manifests.kept_for_setbacks(ours) + ([full] if full else [])
 
 
-def _beside_a_chain(needed: list[Manifest], chain: Chain, ours: list[Manifest]) -> list[Manifest]:
+def _beside_a_chain(needed: list[Manifest], chain: chains.Chain, ours: list[Manifest]) -> list[Manifest]:
     """A whole chain has every live row of the snapshots that it continues, so they need not be unpacked."""
     links, head = chain.links(), chain.head
     if not head or not chain.manifest or links.gaps or not links.whole:

@@ -12,7 +12,6 @@ from ..hermes.store import Store
 from ..next_step import name_of, step
 from . import archives
 from .increments import chains
-from .increments.chains import Gap
 from .offsite.fetch import FOREVER, Remote, better_than
 from .snapshots import labels, manifests
 from .snapshots.formats import Manifest
@@ -117,7 +116,7 @@ def _by_time(store: Store, wanted: str, until: float, ours: list[Manifest]) -> t
     # Prefer snapshots not taken right after a reset or a merge: the operator wants the store from before it.
     preferred = (each for each in in_time if not each.get("after_operation"))
     snapshot = manifests.newest(preferred) or manifests.newest(in_time)
-    chosen, gaps = None, list[Gap]()
+    chosen, gaps = None, list[chains.Gap]()
     if snapshot:
         chosen = Choice(snapshot["snapshot"], manifests.taken_at(snapshot), f"the newest good snapshot{when}")
     for chain in reversed(chains.of_store(store)):

@@ -19,7 +19,6 @@ from ..sqlitefile.pages import PageFile
 from ..text import aligned
 from . import archives, candidates
 from .increments import chains
-from .increments.chains import Chain
 from .offsite import place
 from .snapshots import manifests
 from .snapshots.formats import Manifest
@@ -110,7 +109,7 @@ def _snapshot(manifest: Manifest) -> ListedCopy:
     return {**copy, "label": manifest.get("label"), "pinned": bool(manifest.get("pinned"))}
 
 
-def _spans(chain: Chain) -> Iterator[ListedCopy]:
+def _spans(chain: chains.Chain) -> Iterator[ListedCopy]:
     """Yields the span that can be restored, and then the one after a gap, which only a recovery can draw on."""
     links = chain.links()
     last, until = chain.last_sound(links.whole), chain.certain_until(links)

@@ -11,7 +11,6 @@ from .. import findings
 from ..backups.increments import take
 from ..backups.offsite import repository, send, upkeep
 from ..catalog.offsite import place
-from ..catalog.offsite.place import Place
 from ..catalog.snapshots import manifests
 from ..errors import StatedbError, explain
 from ..hermes import homes
@@ -65,7 +64,7 @@ def now(
     return Incomplete(**sent, failed=True, code="offsite_incomplete", msg=" ".join(problems)) if problems else sent
 
 
-def _remove_old_copies(home: Store, there: Place, keep: int) -> list[str]:
+def _remove_old_copies(home: Store, there: place.Place, keep: int) -> list[str]:
     try:
         lines = upkeep.run(home, keep, there=there)
     except (StatedbError, OSError) as error:

@@ -13,7 +13,6 @@ from ..hermes.store import Store
 from ..host import accounts
 from ..recovery import consent, outcome, prepare, store_probe
 from ..recovery.cutover import run
-from ..recovery.outcome import Result
 from ..recovery.settings import Settings
 from . import copies, invocation, operation
 from .terminal import INCOMPLETE, UNVERIFIED, Answer
@@ -61,7 +60,7 @@ def _all_profiles(store: Store) -> list[Store]:
     raise StatedbError(f"No profile of {store.folder} has had a store. Name a Hermes home.", code="no_home")
 
 
-def _carry_out(stores: list[Store], settings: Settings, arguments: argparse.Namespace) -> list[Result]:
+def _carry_out(stores: list[Store], settings: Settings, arguments: argparse.Namespace) -> list[outcome.Result]:
     """A service that several of the stores share is stopped once, so none loses what it holds in deleted files."""
     results, is_one_of_all = {}, vars(arguments).get("all_profiles")
     for store in stores:
@@ -76,7 +75,7 @@ def _carry_out(stores: list[Store], settings: Settings, arguments: argparse.Name
     return list(results.values())
 
 
-def _answer(results: list[Result], as_json: Mapping[str, object]) -> Answer:
+def _answer(results: list[outcome.Result], as_json: Mapping[str, object]) -> Answer:
     status, lines = 0, []
     for result in results:
         if not outcome.succeeded(result):

@@ -20,7 +20,6 @@ from ..watchdog import config as configs
 from ..watchdog import job_status, notify, problems, runner
 from ..watchdog.config import HEAL, JOBS, OFFSITE, Config
 from ..watchdog.formats import JobRecord
-from ..watchdog.problems import Sign
 from ..wording import OPERATIONS, Wording
 from .terminal import ERROR, Answer
 
@@ -156,7 +155,7 @@ def _status(config: Config, remarks: list[str]) -> Answer:
     return worst, result, lines or [f"No problem is known in {config.home}."]
 
 
-def _command(config: Config, sign: Sign) -> str:
+def _command(config: Config, sign: problems.Sign) -> str:
     """Returns what does on the host what the alert's command does from the workstation."""
     line, operation = sign.remedy
     # An earlier release kept only the line.

@@ -14,7 +14,6 @@ from functools import partial
 from .. import progress
 from ..findings import DAMAGED, RELEASE, SEARCH_DAMAGED, UNKNOWN, Advisory, Evidence, Finding, finding
 from ..hermes import search, selftest, tables
-from ..hermes.search import Family
 from ..hermes.tables import MESSAGES, META, SESSIONS
 from ..next_step import words
 from ..sqlite_errors import is_malformed, may_need_another_sqlite, needs_application
@@ -170,7 +169,7 @@ class ContentCheck:
         if not any(each["check"] == "sequence" for each in self.findings):
             self._try_a_write(connection, [] if self._reindexing else families, bypassed)
 
-    def _check_index(self, connection: sqlite3.Connection, family: Family) -> None:
+    def _check_index(self, connection: sqlite3.Connection, family: search.Family) -> None:
         # If the messages are damaged, even an intact index would look broken.
         if MESSAGES in self._faulty() or (family.view and self._is_damaged()) or self._has_bad_pages(family.table):
             return
@@ -217,7 +216,7 @@ class ContentCheck:
     def _has_bad_pages(self, index: SchemaEntry) -> bool:
         return any(each.rpartition("_")[0] == index.name for each in self._faulty())
 
-    def _try_a_write(self, connection: sqlite3.Connection, families: list[Family], bypassed: list[str]) -> None:
+    def _try_a_write(self, connection: sqlite3.Connection, families: list[search.Family], bypassed: list[str]) -> None:
         """The write leaves out the `bypassed` indexes, whose missing tokenizer would hide every other fault."""
         drop_triggers(connection, (f"{index}_{event}" for index in bypassed for event in search.EVENTS))
         written = trial.write(connection, self.schema, families)
@@ -246,7 +245,7 @@ class ContentCheck:
         message = f"{problem}. {cause}. {words([blueprint.USE_HERMES_PYTHON]).rstrip('.')}"
         self.findings.append(finding(UNKNOWN, RELEASE, message, code="no_interpreter"))
 
-    def _check_inline_copies(self, connection: sqlite3.Connection, families: list[Family]) -> None:
+    def _check_inline_copies(self, connection: sqlite3.Connection, families: list[search.Family]) -> None:
         """Compares each message with the copies of its text in the inline indexes, since pages have no checksums."""
         inline = [family.table.name for family in families if family.content is None]
         if len(inline) < 2 or any(each["check"] not in (ORPHANS, RELEASE) for each in self.findings):

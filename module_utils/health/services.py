@@ -6,11 +6,9 @@ from collections.abc import Iterator
 
 from ..findings import STALE_HANDLES, Advisory, Finding, finding
 from ..hermes import gateway, launches
-from ..hermes.gateway import Gateway
 from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import holders
-from ..host.holders import Scan
 from ..next_step import advice
 
 GATEWAY = "gateway"
@@ -18,7 +16,7 @@ GATEWAY = "gateway"
 _SHORTEST_STOP = 30
 
 
-def judge_gateway(found: Gateway | None, store: Store, scan: Scan) -> list[Finding]:
+def judge_gateway(found: gateway.Gateway | None, store: Store, scan: holders.Scan) -> list[Finding]:
     """Reports a gateway that runs without its store as `stale_handles`, since the fix is the same: a restart."""
     if not _why(found, store, scan):
         return []
@@ -33,7 +31,7 @@ def judge_gateway(found: Gateway | None, store: Store, scan: Scan) -> list[Findi
     return [finding(STALE_HANDLES, GATEWAY, message, code="gateway_without_store", pid=pid)]
 
 
-def _why(found: Gateway | None, store: Store, scan: Scan) -> str | None:
+def _why(found: gateway.Gateway | None, store: Store, scan: holders.Scan) -> str | None:
     if not found or found.is_leaving:
         return None
     return gateway.why_without_store(found, store, scan) if found.has_started else gateway.complaint(found, store)

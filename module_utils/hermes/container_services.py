@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 from ..errors import StatedbError
 from ..host import containers, freezer, processes
-from ..host.containers import Container
-from ..host.processes import Process
 from . import launches
 from .formats import StoredContainer
 
@@ -24,7 +22,7 @@ _S6_PROGRAMS = ("/command/s6-svc", "/usr/bin/s6-svc", "/usr/local/bin/s6-svc", "
 
 
 class ContainerService(NamedTuple):
-    container: Container
+    container: containers.Container
     supervised: list[str]  # the folders of its s6 services that run Hermes
     by_unit: bool  # a systemd unit that we stop may remove the container and create a new one
 
@@ -89,7 +87,7 @@ def start(one: ContainerService, beside: Sequence[ContainerService]) -> None:
             containers.start(one.container, [each.container for each in beside])
 
 
-def s6_service_of(process: Process) -> str | None:
+def s6_service_of(process: processes.Process) -> str | None:
     """Returns the folder of the s6 service that runs the process, as the container sees it."""
     parent = processes.describe(process.parent)
     with suppress(OSError):
@@ -99,7 +97,7 @@ def s6_service_of(process: Process) -> str | None:
     return None
 
 
-def _tell_s6(container: Container, flag: str, service: str) -> None:
+def _tell_s6(container: containers.Container, flag: str, service: str) -> None:
     # This runs as the container's root, and the PATH of `exec` may have a folder of the Hermes user's.
     present = (each for each in _S6_PROGRAMS if os.path.lexists(f"/proc/{container.pid}/root{each}"))
     containers.change(container, ["exec", "--user=0", container.id, next(present, _S6_PROGRAMS[-1]), flag, service])
@@ -110,5 +108,5 @@ def _excused(one: ContainerService) -> AbstractContextManager[None]:
     return suppress(StatedbError) if one.by_unit else nullcontext()
 
 
-def _present() -> dict[str, Container]:
+def _present() -> dict[str, containers.Container]:
     return {each.id: each for each in containers.everything()}

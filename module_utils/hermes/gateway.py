@@ -10,8 +10,6 @@ from typing import NamedTuple, TypedDict, cast
 
 from ..errors import Unreadable
 from ..host import files, holders, processes
-from ..host.holders import Scan
-from ..host.processes import Process
 from ..sqlitefile.pages import open_regular
 from . import homes, launches, logs, signatures
 from .store import Store
@@ -33,7 +31,7 @@ class _Written(TypedDict, total=False):
 
 
 class Gateway(NamedTuple):
-    process: Process
+    process: processes.Process
     folder: str  # the gateway's own profile. It opens the stores of other profiles only when it first needs them.
     state: _Written  # gateway_state.json, or empty if another process wrote that file
 
@@ -52,7 +50,7 @@ class Gateway(NamedTuple):
         return self.state.get("gateway_state") in ("draining", "stopping", "stopped")
 
 
-def find(store: Store, scan: Scan) -> Gateway | None:
+def find(store: Store, scan: holders.Scan) -> Gateway | None:
     """Returns the store's gateway. It need not be a holder: a gateway that could not open its store keeps running."""
     root = homes.split_profile(store.folder)[0]
     shared = _read(store, root, _STATE_FILE).get("served_profiles")
@@ -67,7 +65,7 @@ def find(store: Store, scan: Scan) -> Gateway | None:
     return None
 
 
-def why_without_store(gateway: Gateway, store: Store, scan: Scan) -> str | None:
+def why_without_store(gateway: Gateway, store: Store, scan: holders.Scan) -> str | None:
     """Returns evidence that the gateway stores nothing. Open descriptors prove little: a failed open can leak them."""
     process, is_own = gateway.process, gateway.folder == store.folder
     held = {handle.file for holder in scan.holders if holder.process.pid == process.pid for handle in holder.handles}
@@ -94,7 +92,7 @@ def complaint(gateway: Gateway, store: Store) -> str | None:
     return "it logged that it could not open the store" if is_logged else None
 
 
-def _named_in(store: Store, folder: str) -> Iterator[Process]:
+def _named_in(store: Store, folder: str) -> Iterator[processes.Process]:
     """Yields the processes that the gateway's files name. Those hold in-container pids; /proc/locks has the host's."""
     named = [_read(store, folder, name).get("pid") for name in (_PID_FILE, launches.GATEWAY_LOCK)]
     lock = holders.identity(os.path.join(folder, launches.GATEWAY_LOCK))
@@ -105,7 +103,7 @@ def _named_in(store: Store, folder: str) -> Iterator[Process]:
             yield process
 
 
-def _serves(process: Process, store: Store, folder: str, scan: Scan) -> bool:
+def _serves(process: processes.Process, store: Store, folder: str, scan: holders.Scan) -> bool:
     """Confirms the process. A pid file is no proof: it outlives a crash, is copied, and the Hermes user can edit it."""
     is_theirs, lock = process.uid == store.account.uid, holders.identity(os.path.join(folder, launches.GATEWAY_LOCK))
     holds = any(holder.process.pid == process.pid for holder in scan.holders)

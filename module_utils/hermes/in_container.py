@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..host import accounts, containers, holders, processes, routes
-from ..host.accounts import Account
 from ..host.containers import Container
 from ..host.mounts import is_within
 from ..host.processes import Process
@@ -29,7 +28,7 @@ _USUAL_VOLUMES = ("/var/lib/docker/volumes/*/_data", "/var/lib/containers/storag
 class Installation(NamedTuple):
     container: Container
     folder: str  # on the host
-    account: Account | None  # None if Hermes runs as root, or its user is unknown
+    account: accounts.Account | None  # None if Hermes runs as root, or its user is unknown
     processes: list[Process]  # Hermes' processes. The container can be running without any.
 
     @property
@@ -159,7 +158,7 @@ def _is_redirected(container: Container, folder: str) -> bool:
     return not all(uid == owner or accounts.by_uid(uid).may_make(folder) for uid in layers)
 
 
-def _account(container: Container, running: list[Process], home: os.stat_result) -> Account | None:
+def _account(container: Container, running: list[Process], home: os.stat_result) -> accounts.Account | None:
     """Returns Hermes' account with the host's ids, which differ from the container's under userns-remap."""
     inner_root = processes.on_host(container.pid, 0, "uid")
     ids = [(each.uid, each.gid) for each in running if each.uid != inner_root]

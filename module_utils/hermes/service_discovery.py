@@ -7,15 +7,12 @@ from collections.abc import Sequence
 
 from ..errors import StatedbError
 from ..host import accounts, container_units, containers, holders, processes
-from ..host.accounts import Account
 from ..host.holders import Holder, Scan
-from ..host.processes import Process
 from ..host.systemd import Manager, Status
 from ..process import worker
 from . import gateway, homes, in_container, launches
 from .container_services import S6_SERVICE, ContainerService, s6_service_of
 from .formats import StoredServices
-from .in_container import Installation
 from .services import Controls, Services
 from .store import Store
 
@@ -120,7 +117,7 @@ def _units(services: Services, users: list[Holder]) -> list[Status]:
     return found
 
 
-def _containers(store: Store, users: list[Holder]) -> list[Installation]:
+def _containers(store: Store, users: list[Holder]) -> list[in_container.Installation]:
     """Returns this home's running containers. A backup's container that mounts it elsewhere is not one of them."""
     root, holding = homes.split_profile(store.folder)[0], {each.process.container for each in users}
     # A container that keeps restarting has no process most of the time.
@@ -131,7 +128,7 @@ def _containers(store: Store, users: list[Holder]) -> list[Installation]:
     return [each for each in here if each.is_hermes or each.container.id in holding]
 
 
-def _add_containers(services: Services, inside: list[Installation]) -> None:
+def _add_containers(services: Services, inside: list[in_container.Installation]) -> None:
     owners = container_units.find([each.container for each in inside])
     owners = {key: unit for key, unit in owners.items() if not unit.transient}
     services.units = list({each.unit: each for each in (*services.units, *owners.values())}.values())
@@ -146,7 +143,7 @@ def _add_containers(services: Services, inside: list[Installation]) -> None:
             services.containers.append(ContainerService(each.container, supervised, has_unit or has_wrapper))
 
 
-def _could_be_a_service(process: Process, account: Account) -> bool:
+def _could_be_a_service(process: processes.Process, account: accounts.Account) -> bool:
     """Only a guess, which the stop confirms: a terminal suggests a person, and a program other than Python a backup."""
     is_python = os.path.basename(process.argv[0]).startswith("python") or launches.runs_hermes(process.argv)
     return launches.is_service(process) or (is_python and process.uid == account.uid and not process.has_terminal)

@@ -15,12 +15,9 @@ from typing import NamedTuple
 
 from ..errors import StatedbError
 from ..host import containers, disk, holders, processes
-from ..host.holders import Holder
-from ..host.processes import Process, Unit
 from ..host.systemd import Manager, Status
 from ..next_step import Step, name_of
 from . import container_services
-from .container_services import ContainerService
 from .formats import StoredServices
 from .gateway import Gateway
 from .store import Store
@@ -48,13 +45,13 @@ class Services:
     store: Store
     controls: Controls
     units: list[Status] = field(default_factory=list)
-    containers: list[ContainerService] = field(default_factory=list)
+    containers: list[container_services.ContainerService] = field(default_factory=list)
     commanded: dict[int, str] = field(default_factory=dict)  # pid -> HERMES_HOME, for the stop command to end
     command_homes: list[str] = field(default_factory=list)
     gateway: Gateway | None = None
     has_gateway: bool = False  # a gateway runs, or should: a container stays up while its gateway is down
     gone: list[str] = field(default_factory=list)  # services that an earlier run stopped and that no longer exist
-    foreign: list[Holder] = field(default_factory=list)
+    foreign: list[holders.Holder] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -72,7 +69,7 @@ class Services:
         """Returns the units, container ids and pids. Two stores that share any of them cannot be stopped separately."""
         return {*(each.unit for each in self.units), *(each.container.id for each in self.containers), *self.commanded}
 
-    def ends(self, process: Process) -> bool:
+    def ends(self, process: processes.Process) -> bool:
         return not self.marks.isdisjoint((process.unit, process.container, process.pid))
 
     def as_dict(self) -> StoredServices:
@@ -139,7 +136,7 @@ class Services:
         pids = [pid for pid, its_home in self.commanded.items() if its_home == home]
         return bool(pids) and all(map(processes.describe, pids))
 
-    def _manager(self, unit: Unit) -> Manager:
+    def _manager(self, unit: processes.Unit) -> Manager:
         return Manager(granted=self.controls.granted) if unit.uid is None else Manager(self.store.account)
 
     def _by_manager(self) -> list[tuple[Manager, list[Status]]]:

@@ -14,7 +14,6 @@ from typing import NamedTuple, TypedDict
 from ..errors import BadSetting, StatedbError
 from ..next_step import step
 from . import mounts, routes
-from .mounts import Passage
 
 BECOME_ROOT = step(
     "Log in as a user with sudo, and add {ask_become_pass} if it asks for a password.",
@@ -48,7 +47,7 @@ class Account(NamedTuple):
     uid: int
     gid: int
     home: str
-    passages: tuple[Passage, ...] = ()  # bind mounts to folders that this user cannot otherwise reach
+    passages: tuple[mounts.Passage, ...] = ()  # bind mounts to folders that this user cannot otherwise reach
 
     @property
     def has_entry(self) -> bool:
@@ -90,7 +89,7 @@ class Account(NamedTuple):
         with self._replace(passages=()).acting():
             above = map(str, reversed(Path(folder).parents))
             closed = next((each for each in above if not os.access(each, os.X_OK, effective_ids=True)), None)
-        return self._replace(passages=(*self.passages, Passage(closed, folder))) if closed else self
+        return self._replace(passages=(*self.passages, mounts.Passage(closed, folder))) if closed else self
 
     def spawn_options(self, **variables: str) -> SpawnOptions:
         """Returns `subprocess` arguments that start a program as this account, without root's groups or environment."""

@@ -11,7 +11,6 @@ from typing import NamedTuple, TypedDict
 
 from ..sqlitefile.pages import SIDECARS
 from . import accounts, capture, files, mounts, processes
-from .processes import Process
 
 Identity = tuple[int, int]
 
@@ -38,7 +37,7 @@ class HolderFacts(TypedDict):
 
 @dataclass
 class Holder:
-    process: Process
+    process: processes.Process
     handles: list[Handle]
 
     @property
@@ -121,10 +120,10 @@ def _may_inspect(pid: int) -> bool:
     return True
 
 
-def _describe(pid: int) -> Process | None:
+def _describe(pid: int) -> processes.Process | None:
     process = processes.describe(pid)
     if not process and processes.are_hidden() and processes.exists(pid):
-        return Process(pid, _HIDDEN, "hidden by /proc", [""], None, False)
+        return processes.Process(pid, _HIDDEN, "hidden by /proc", [""], None, False)
     return process
 
 

@@ -15,7 +15,6 @@ from typing import Any
 from ..errors import BadSetting, StatedbError
 from ..next_step import name_of, step
 from . import accounts, mounts, programs, restic_errors
-from .accounts import Account
 from .restic_errors import Failed, Full, Locked, Missing, Unreachable, WrongPassword
 from .restic_settings import ResticSettings
 
@@ -47,12 +46,12 @@ class Restic:
     """One repository, as one user."""
 
     settings: ResticSettings
-    account: Account
+    account: accounts.Account
     cache: str | None = None
     # Descriptors that restic inherits. If we are killed and it goes on, their locks then last until it ends.
     locks: Sequence[int] = ()
     # Root takes this user's rights for restic, which that user then cannot look into.
-    acting_as: Account | None = None
+    acting_as: accounts.Account | None = None
     password: str = field(init=False, repr=False)  # the one that is in use
     _has_answered: bool = field(init=False, default=False)
 
@@ -197,7 +196,7 @@ class Restic:
         return restic_errors.explain(self.settings, status, errors, own)
 
 
-def find(settings: ResticSettings, account: Account) -> str:
+def find(settings: ResticSettings, account: accounts.Account) -> str:
     """The program from restic's own site comes first, since it is installed where the distribution's is too old."""
     program = account.expand(settings.restic_path or "restic")
     path = settings.env.get("PATH") or account.spawn_options()["env"].get("PATH", "")

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from ..errors import StatedbError
 from . import accounts, programs, sudo
-from .accounts import Account
 from .processes import Unit
 
 _PROPERTIES = (
@@ -44,7 +43,7 @@ class Manager:
     """The system's systemd manager or, if an account is given, that user's manager. The `granted` units are stopped
     and started through sudo."""
 
-    def __init__(self, account: Account | None = None, granted: Collection[str] = ()) -> None:
+    def __init__(self, account: accounts.Account | None = None, granted: Collection[str] = ()) -> None:
         self.account, self._granted = account, granted
         self.uid = account.uid if account else None
 

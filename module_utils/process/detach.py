@@ -47,4 +47,4 @@ def leave_session() -> None:
 def _interrupt(*_: object) -> None:
     """Turns SIGTERM into an exception, so that the work can still restart the services that it stopped."""
     signal.signal(signal.SIGTERM, lambda *_: None)  # SIG_IGN would be inherited by the Hermes that we start
-    raise StatedbError("The recovery was told to stop (SIGTERM).", code="terminated")
+    raise StatedbError("The recovery was told to stop (SIGTERM). Run it again.", code="terminated")

@@ -17,7 +17,6 @@ from typing import TypedDict
 
 from .. import dates, findings, progress
 from ..backups.offsite import rules, whole_home
-from ..backups.offsite.whole_home import BuiltStore, Chosen
 from ..catalog.offsite import formats, place
 from ..catalog.offsite.formats import SERIES, OwnSeries
 from ..catalog.offsite.place import Place
@@ -52,7 +51,7 @@ class Record(_Continued):
     host: str
     restore_from: str
     copy: str
-    stores: dict[str, BuiltStore]
+    stores: dict[str, whole_home.BuiltStore]
     databases: list[str]
     set_aside: str  # a folder beside this record
 
@@ -93,7 +92,7 @@ def require_unused(home: Store) -> None:
             raise _in_use(home, f"{folder} has snapshots with conversations")
 
 
-def fetch(home: Store, there: Place, chosen: Chosen, last: SentCopy, restore_from: str | None) -> list[str]:
+def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, restore_from: str | None) -> list[str]:
     """Readies the new home to be moved in. `last` is the lost host's last copy. Returns the lines for the operator."""
     with _locked(home) as fd:
         require_unused(home)

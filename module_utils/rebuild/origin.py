@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..catalog.offsite import series, tags
-from ..catalog.offsite.tags import SentCopy
 from ..errors import BadSetting, StatedbError
 from ..hermes import homes
 from ..hermes.store import Store
@@ -38,13 +37,13 @@ class LostHost(NamedTuple):
         return cls(match[1], match[2], match[3] and match[3].rstrip("/"))
 
 
-def has_just_sent(copies: Sequence[SentCopy]) -> bool:
+def has_just_sent(copies: Sequence[tags.SentCopy]) -> bool:
     """True until the next copy is overdue. A host where Hermes is idle sends only with its files, once an hour."""
     every = next((each.source.every for each in reversed(copies) if each.source.every), _HOUR)
     return time.time() - copies[-1].at < every + _LATE
 
 
-def may_still_send(copies: Sequence[SentCopy], new: Store, user: str) -> bool:
+def may_still_send(copies: Sequence[tags.SentCopy], new: Store, user: str) -> bool:
     """`user` ran Hermes on the old host."""
     last = copies[-1]
     if not has_just_sent(copies):
@@ -55,7 +54,7 @@ def may_still_send(copies: Sequence[SentCopy], new: Store, user: str) -> bool:
     return last.source.series != tags.UNNAMED or series.is_from_a_job(copies, last)
 
 
-def _is_still_here(last: SentCopy, new: Store, user: str) -> bool:
+def _is_still_here(last: tags.SentCopy, new: Store, user: str) -> bool:
     with suppress(StatedbError):
         account = accounts.by_name(user)
         with account.acting():

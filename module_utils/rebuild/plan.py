@@ -9,7 +9,6 @@ from typing import NamedTuple, TypedDict
 
 from .. import dates
 from ..backups.offsite import whole_home
-from ..backups.offsite.whole_home import Chosen
 from ..catalog.offsite import fetch, place, series, tags
 from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import SentCopy
@@ -18,8 +17,6 @@ from ..errors import BadSetting, StatedbError
 from ..hermes.services import Controls
 from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, restic, routes
-from ..host.accounts import NeedsRoot
-from ..host.restic import ResticSettings
 from ..host.restic_errors import Missing, NoBucket, Unreachable, WrongPassword
 from ..next_step import name_of, step
 from ..quantities import duration_text
@@ -38,7 +35,7 @@ _NOT_FOR_ROOT_TO_MEND = (
 class RebuildRequest(NamedTuple):
     wanted: Wanted
     controls: Controls
-    offsite: ResticSettings
+    offsite: restic.ResticSettings
     origin: LostHost
     restore_from: str | None
     confirm: Sequence[str] = ()
@@ -128,7 +125,7 @@ def survey(request: RebuildRequest) -> Prospect:
     }
 
 
-def chosen_again(request: RebuildRequest, store: Store, planned: str) -> tuple[Place, Chosen, SentCopy]:
+def chosen_again(request: RebuildRequest, store: Store, planned: str) -> tuple[Place, whole_home.Chosen, SentCopy]:
     """Returns what the plan chose, or a newer copy if one has arrived since, and the last copy of its line."""
     there = request.place_for(store.account)
     present = there.copies()
@@ -148,7 +145,7 @@ def _plans(request: RebuildRequest, refusals: list[StatedbError]) -> list[Planne
     wanted, plans, absent = targets.find(request.wanted), [], []
     for target in wanted:
         if not (accounts.is_root() or target.account.uid == os.geteuid()):
-            raise NeedsRoot(f"Only root can rebuild the home of {target.account.name}.")
+            raise accounts.NeedsRoot(f"Only root can rebuild the home of {target.account.name}.")
         there = request.place_for(target.account, is_guess=target.is_guess)
         try:
             present = there.copies()
@@ -222,7 +219,7 @@ def _plan(
     return Planned(home=home, user=store.account.name, copy_id=chosen.copy.id, stores=[*chosen.stores], summary=lines)
 
 
-def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -> Chosen:
+def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -> whole_home.Chosen:
     chosen = whole_home.choose(copies, request.until())
     if not chosen:
         first = f" Its first is from {dates.text_of(copies[0].at)}." if copies else ""
@@ -242,7 +239,7 @@ def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -
     return chosen
 
 
-def _describe(chosen: Chosen) -> Iterator[str]:
+def _describe(chosen: whole_home.Chosen) -> Iterator[str]:
     yield f"files and other databases: as of {dates.text_of(chosen.copy.files_at)}"
     for key, offer in chosen.stores.items():
         span = offer.copy.stores[key]

@@ -8,7 +8,6 @@ from typing import TypedDict
 from ..host import accounts
 from ..recovery.settings import Settings
 from . import install, plan, services, targets
-from .plan import RebuildRequest
 
 PLAN, FETCH, INSTALL, START = ALL = ("plan", "fetch", "install", "start")
 
@@ -18,7 +17,7 @@ class StepDone(TypedDict):
     summary: list[str]
 
 
-def take(step: str, request: RebuildRequest, settings: Settings, copy: str) -> StepDone:
+def take(step: str, request: plan.RebuildRequest, settings: Settings, copy: str) -> StepDone:
     wanted = request.wanted
     assert wanted.home
     account = accounts.by_name(wanted.user) if wanted.user else accounts.current()

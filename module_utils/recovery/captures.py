@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from ..hermes.store import Store
 from ..host import capture, files, holders
-from ..host.holders import Holder
 from ..sqlitefile.pages import CONTENT, open_regular
 from .operations import deleted_files
 from .operations.request import operation_named
@@ -114,7 +113,7 @@ def _held(store: Store) -> Iterator[Held]:
         yield held
 
 
-def _open_files(store: Store, holder: Holder, stack: ExitStack) -> Iterator[tuple[holders.Handle, int]]:
+def _open_files(store: Store, holder: holders.Holder, stack: ExitStack) -> Iterator[tuple[holders.Handle, int]]:
     for handle in holder.handles:
         if handle.fd is not None:
             with suppress(FileNotFoundError):
@@ -132,7 +131,7 @@ def _open_files(store: Store, holder: Holder, stack: ExitStack) -> Iterator[tupl
                     yield handle, fd
 
 
-def _was_in_own_folder(store: Store, holder: Holder, fd: int) -> bool:
+def _was_in_own_folder(store: Store, holder: holders.Holder, fd: int) -> bool:
     """True if the file was opened in a folder that the Hermes user can write, as by a Hermes under sudo."""
     opened_in = os.path.dirname(os.readlink(f"/proc/self/fd/{fd}"))
     seen = holders.identity(f"/proc/{holder.process.pid}/root{opened_in}")

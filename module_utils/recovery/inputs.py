@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from ..catalog import candidates, choice
-from ..catalog.choice import Choice
 from ..catalog.past.history import highest_id
 from ..catalog.snapshots import manifests
 from ..errors import BadSetting, StatedbError
@@ -50,7 +49,7 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
     return made
 
 
-def chosen_copy(store: Store, settings: Settings) -> Choice | None:
+def chosen_copy(store: Store, settings: Settings) -> choice.Choice | None:
     """Returns the copy on the host that a restore or a merge is to use."""
     if not settings.kind.from_a_copy:
         return None

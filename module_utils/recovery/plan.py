@@ -16,7 +16,6 @@ from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import disk, files, holders, lease
 from ..host.accounts import NeedsRoot
-from ..host.holders import Scan
 from ..next_step import name_of, step
 from ..text import counted
 from . import inputs, permissions, retired_wal
@@ -91,7 +90,7 @@ def faults(result: Probe) -> list[str]:
     return list(dict.fromkeys(each["verdict"] for each in settled(result["findings"]) if each["check"] != GATEWAY))
 
 
-def stop_refusals(running: Services, scan: Scan, settings: Settings) -> list[StatedbError]:
+def stop_refusals(running: Services, scan: holders.Scan, settings: Settings) -> list[StatedbError]:
     """Returns the reasons why the store's holders cannot be stopped. Called again just before the stop."""
     store, refusals = running.store, []
     for holder in running.foreign:

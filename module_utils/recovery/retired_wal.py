@@ -8,7 +8,6 @@ from functools import partial
 
 from ..catalog.past import landmarks, lineage
 from ..catalog.past.formats import Landmarks
-from ..catalog.past.lineage import Mark
 from ..errors import StatedbError, Unreadable, explain
 from ..findings import STALE_HANDLES, UNKNOWN, Finding, finding
 from ..hermes.store import Store
@@ -71,7 +70,7 @@ def _only_in(folder: str, path: str) -> int:
     return sum(mark.id > relation.fork for mark in marks)
 
 
-def _in_log(seen: Database) -> list[Mark]:
+def _in_log(seen: Database) -> list[lineage.Mark]:
     if not is_store(seen.schema):
         return []
     names = seen.schema.tables[MESSAGES].position
@@ -81,12 +80,12 @@ def _in_log(seen: Database) -> list[Mark]:
     return [marks[rowid] for rowid in sorted(marks, reverse=True) if is_plausible_time(marks[rowid].at)]
 
 
-def _relate(database: Database, marks: list[Mark]) -> lineage.Relation:
+def _relate(database: Database, marks: list[lineage.Mark]) -> lineage.Relation:
     theirs: Landmarks = {"identity": None, "highest_id": None, "marks": list(marks)}
     return landmarks.relate(landmarks.look(database, [theirs]), theirs)
 
 
-def _relate_live(path: str, marks: list[Mark]) -> lineage.Relation:
+def _relate_live(path: str, marks: list[lineage.Mark]) -> lineage.Relation:
     with suppress(Unreadable), capture.open_live(path) as pages:
         return _relate(Database(pages), marks)
     return lineage.Relation(lineage.WIPED)

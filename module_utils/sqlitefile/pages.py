@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, ExitStack
 from ..errors import StatedbError, Unreadable
 from . import btree, header, journal, sectors, wal
 from .leaves import PageSet
-from .wal import Overlay
 
 SIDECARS = ("-wal", "-shm", "-journal")
 CONTENT = ("", "-wal", "-journal")  # the files that can hold rows
@@ -51,7 +50,7 @@ class PageFile(AbstractContextManager["PageFile"]):
             self._main = self._own(open_regular(path)) if fd is None else fd
             self._sidecar = -1
             self.log = wal.Log()
-            self.overlay = Overlay()
+            self.overlay = wal.Overlay()
             self.foreign_sidecar = self.journal_has_gaps = False
             self.unread: dict[int, int] = {}  # page number -> bytes that could not be read
             self._was_read = bytearray()

@@ -16,7 +16,6 @@ from ..errors import BadSetting
 from ..hermes import homes
 from ..hermes.services import Controls
 from ..host import accounts, files, records, restic
-from ..host.accounts import Account
 from ..host.restic_settings import StoredRepository
 from ..process.worker import PROGRAM
 from ..setting import declare, options_of
@@ -266,14 +265,14 @@ def read(path: str) -> Config | None:
 
 class JobsFolder(NamedTuple):
     path: str
-    runner: Account  # runs the jobs, and may have written anything that is in the folder
+    runner: accounts.Account  # runs the jobs, and may have written anything that is in the folder
 
     def read(self) -> Config | None:
         with self.runner.acting():
             return read(os.path.join(self.path, CONFIG))
 
 
-def folder_of(home: str, account: Account, parent: str | None) -> JobsFolder:
+def folder_of(home: str, account: accounts.Account, parent: str | None) -> JobsFolder:
     above = os.path.normpath(account.expand((parent or DEFAULT_PARENT).strip()))
     return JobsFolder(os.path.join(above, homes.label(home, account)), account)
 
@@ -285,7 +284,7 @@ def roots_folder_of(home: str, parent: str | None) -> JobsFolder:
     return wanted if accounts.is_roots_alone(wanted.path) else folder_of(home, root, None)
 
 
-def visible_folders(home: str, account: Account, parent: str | None) -> list[JobsFolder]:
+def visible_folders(home: str, account: accounts.Account, parent: str | None) -> list[JobsFolder]:
     """Returns each folder in which this process could find the jobs of an account's home."""
     own = folder_of(home, account, parent)
     return [roots_folder_of(home, parent), own] if accounts.is_root() else [own]

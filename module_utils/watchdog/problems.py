@@ -11,9 +11,7 @@ from .. import findings, next_step
 from ..alerts import message, outbox
 from ..alerts.formats import Alert, Queued
 from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIES, WARNING
-from ..findings import Finding
 from ..hermes.signatures import SIGNATURES
-from ..next_step import Step
 from ..quantities import duration_text
 from ..text import first_of
 from ..wording import ForPlaybooks, Wording
@@ -67,11 +65,11 @@ class Sign(NamedTuple):
     # Each kind of critical fault seen, with its headline. All checks use the same name for the same fault.
     faults: dict[str, str] | None = None
     # They follow the first line of evidence. Alerts and `statedb status` each put them into their own words.
-    steps: Sequence[Step] = ()
+    steps: Sequence[next_step.Step] = ()
     profile: str = ""  # where it was seen, once it is part of a problem
 
 
-def sign_of(found: list[Finding], name: str, remedy: Remedy) -> Sign | None:
+def sign_of(found: list[findings.Finding], name: str, remedy: Remedy) -> Sign | None:
     """Turn findings into a Sign, or None. `unknown` findings are neither good nor bad news, and are left out."""
     known = [each for each in findings.ranked(found) if each["verdict"] != findings.UNKNOWN]
     if not known:
@@ -150,7 +148,7 @@ class Problems:
         return f"{self._profile}/{check}"
 
 
-def worded(lines: Sequence[str], steps: Sequence[Step], wording: Wording) -> list[str]:
+def worded(lines: Sequence[str], steps: Sequence[next_step.Step], wording: Wording) -> list[str]:
     """Returns the lines, with the steps at the end of the first."""
     return [f"{line} {next_step.words(steps, wording)}".strip() for line in lines[:1]] + list(lines[1:])
 

@@ -17,7 +17,6 @@ from ..errors import NoSpace, StatedbError
 from ..hermes import discovery, homes
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
-from ..host.accounts import Account
 from ..next_step import Step
 from . import problems
 from .config import FRESHNESS, HEAL, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
@@ -131,7 +130,7 @@ class Profile:
             found.note(JOBS, job, failing if record["failures"] >= FAILURES_TO_ALERT else None)
 
 
-def find(config: Config, account: Account | None = None) -> list[Profile]:
+def find(config: Config, account: accounts.Account | None = None) -> list[Profile]:
     """Returns the profiles to watch. When root runs the jobs, it accesses the home with the Hermes user's rights."""
     account = account or (discovery.account_of(config.home) if _is_for_another(config) else accounts.current())
     # An upgrade of Hermes can move its interpreter, which is then looked for again.

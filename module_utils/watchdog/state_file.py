@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 
 from ..errors import Busy, StatedbError
 from ..host import files, locks, records
-from ..host.records import BadRecord, TooNew
 from .formats import State
 
 FORMAT = 1
@@ -33,9 +32,9 @@ class Memory:
         for path in self._paths():
             try:
                 copies.append(records.read(path, State, FORMAT) or {})
-            except TooNew as error:
+            except records.TooNew as error:
                 raise StatedbError(f"{error}. Roll that one out again.", code="record_too_new") from None
-            except BadRecord as error:
+            except records.BadRecord as error:
                 lost = {"lost": str(error)}
         state = max(copies, key=lambda each: each.get("serial", 0), default=None) or lost
         return {"format": FORMAT, "serial": 0, "profiles": {}, "problems": {}, "outbox": [], **state}

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from ..errors import StatedbError
 from ..hermes import search, selftest
-from ..hermes.search import Family
 from ..hermes.tables import is_store
 from ..next_step import step, words
 from ..sqlite_errors import COLLATION, FUNCTION
@@ -31,7 +30,7 @@ class Unbuildable(StatedbError):
 @dataclass
 class Blueprint:
     schema: Schema
-    families: list[Family] = field(default_factory=list)
+    families: list[search.Family] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -148,7 +147,7 @@ def data_tables(schema: Schema) -> list[Table]:
     return ordered
 
 
-def intact_families(schema: Schema) -> list[Family]:
+def intact_families(schema: Schema) -> list[search.Family]:
     """The search indexes that have all their parts, and that this SQLite can work on."""
     names = buildable_families() if is_store(schema) else []
     return list(filter(None, (search.intact_family(name, schema) for name in names)))

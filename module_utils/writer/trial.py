@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..hermes import search, selftest
-from ..hermes.search import Family
 from ..hermes.tables import COUNT_COLUMN, MESSAGES, SESSIONS, WRITTEN, stand_ins
 from ..sqlite_errors import is_failed_check, needs_application
 from ..sqlitefile.schema import Schema, SchemaEntry, Table, quote
@@ -28,7 +27,7 @@ class Written(NamedTuple):
         return [f"a new message does not reach {name}" for name in self.missed]
 
 
-def write(connection: sqlite3.Connection, schema: Schema, families: Iterable[Family]) -> Written:
+def write(connection: sqlite3.Connection, schema: Schema, families: Iterable[search.Family]) -> Written:
     """Commit a session and a message, change both, and delete them. Some faults show only at the commit."""
     token = selftest.new_token()
     try:

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import next_step, wording
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.next_step import step
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import metrics
@@ -63,14 +63,14 @@ def test_the_command_can_word_each_step_that_it_may_show():
     assert [steps[place]["sentence"] for place, text in worded.items() if not text] == [
         "To put the old file back, run: {again}"
     ]
-    commands = {each for text in worded.values() for each in re.findall(r"`statedb (\S+ [^`]*)`", text)}
+    commands = {each for text in worded.values() for each in re.findall(r"`statedb (\w+ [^`]*)`", text)}
     assert len(commands) > 5
     for command in commands:
         assert main._parser(None).parse_args(shlex.split(command))
 
 
 def test_each_flag_that_a_step_names_belongs_to_the_command_that_it_names(capsys):
-    named = [ForCommand().option(name) for name in wording._FLAGS]
+    named = [ForCommand().option(name) for name in wording._OF_COMMAND]
     for flag, command in (re.fullmatch(r"(\S+) of `statedb (\w+)`", each).groups() for each in named):
         with pytest.raises(SystemExit):
             main.main([command, "--help"])
@@ -82,7 +82,7 @@ def test_no_other_text_of_the_command_needs_ansible():
         (name, text)
         for name in OF_THE_COMMAND
         for text in texts(name)
-        if name != "wording" and text not in metrics.HELP and OF_ANSIBLE.search(text)
+        if name != "wording" and text not in (*metrics.HELP, *options._ORDERS) and OF_ANSIBLE.search(text)
     }
     assert found == {("watchdog.config", "ansible-playbook")}  # it begins the command in an alert
 

@@ -16,7 +16,6 @@ from ...sqlitefile.schema import SEQUENCE, Table
 from ...sqlitefile.survey import HIGHEST, Fault, Survey, Tree
 from ...writer import edits
 from ...writer.blueprint import data_tables
-from ...writer.edits import Edit
 from . import hashes
 from .hashes import Hashes, KnownLeaf, RowHash
 
@@ -71,7 +70,7 @@ class Sweep:
         if not self.faults:
             for name, key in self._known.gone():
                 tally["deleted"] += 1
-                yield edits.to_line(Edit(name, (key,) if isinstance(key, int) else edits.key_of(key), None))
+                yield edits.to_line(edits.Edit(name, (key,) if isinstance(key, int) else edits.key_of(key), None))
         for line in self._known.lines(only_new=bool(self.faults)):
             tally["written"] += 1
             yield line
@@ -124,7 +123,7 @@ class Sweep:
         if now != was:
             same, alteration = _compare_values(was, now, watched) if was else (set(), None)
             values = {name: row.values[at] for name, at in table.position.items() if at not in same}
-            line = edits.to_line(Edit(table.name, key, values, is_patch=bool(same)))
+            line = edits.to_line(edits.Edit(table.name, key, values, is_patch=bool(same)))
         self._known.see_row(leaf, stored_key, now, was is None, alteration, line)
         self._unchecked_bytes += 200 + len(line or b"")
         if self._unchecked_bytes > _BYTES_BETWEEN_DISK_CHECKS:

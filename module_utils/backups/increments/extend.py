@@ -13,13 +13,10 @@ from itertools import chain as concatenate
 
 from ...catalog import archives
 from ...catalog.increments import chains, parts, replay
-from ...catalog.increments.chains import Chain
 from ...catalog.increments.formats import FORMAT, Head, IncrementHeader
-from ...catalog.increments.replay import BrokenChain
 from ...catalog.past import history as past
 from ...catalog.past import landmarks
 from ...catalog.past.formats import Landmarks
-from ...catalog.past.history import History
 from ...catalog.past.lineage import SAME_LINE
 from ...errors import Unreadable
 from ...findings import DAMAGED, WIPED, Finding
@@ -83,7 +80,7 @@ def stamp(path: str) -> str | None:
 
 def look(
     path: str,
-    history: History | None,
+    history: past.History | None,
     asked: list[Landmarks],
     then: Callable[[Seen, Database, Callable[[], None]], None] = lambda *_: None,
 ) -> Seen:
@@ -111,7 +108,7 @@ def look(
     return capture.yielding(path, read)
 
 
-def extend(chain: Chain, head: Head, path: str, history: History | None) -> Addition:
+def extend(chain: chains.Chain, head: Head, path: str, history: past.History | None) -> Addition:
     """The chain's hashes must be those of its last increment. The order of the writes lets a crash cost only those."""
     root, hashes = os.path.dirname(chain.folder), chain.path(chains.HASHES)
     disk.require(root, 0, "an increment")
@@ -159,14 +156,14 @@ def hash_all(snapshot: str, folder: str | None, scratch: str) -> tuple[str, str]
         # SQLite cannot edit a tree that is sorted by a collation that it lacks. A lean snapshot has no such tree.
         digest = "" if database.schema.extensions else definitions(database)
     if folder:
-        replay.all_onto(path, Chain(folder))
+        replay.all_onto(path, chains.Chain(folder))
     hashed = os.path.join(scratch, chains.HASHES)
     files.remove(hashed)
     with closing(Hashes(hashed, os.path.join(scratch, "seen.db"))) as known, PageFile(path) as pages:
         sweep = Sweep(known, scratch, keep_edits=False)
         sweep.run(Database(pages))
         if sweep.faults:
-            raise BrokenChain(folder or snapshot, "its snapshot has damaged pages")
+            raise replay.BrokenChain(folder or snapshot, "its snapshot has damaged pages")
         sweep.adopt()
     files.remove(path)
     return hashed, digest
@@ -199,7 +196,7 @@ def _header(head: Head, seen: Seen, sweep: Sweep) -> IncrementHeader:
     }
 
 
-def _last_header(chain: Chain) -> IncrementHeader | None:
+def _last_header(chain: chains.Chain) -> IncrementHeader | None:
     newest = sorted(parts.in_folder(chain.folder), key=lambda part: (part.last, part.first))[-1:]
     headers = [header for part in newest for header, _ in part.increments()]
     return headers[-1] if headers else None

@@ -8,7 +8,6 @@ from itertools import groupby
 
 from ...catalog.increments import parts
 from ...catalog.increments.chains import Chain
-from ...catalog.increments.parts import ChainFile
 from ...host import disk, files
 
 _HOUR = 3600
@@ -32,7 +31,7 @@ def fold(chain: Chain) -> None:
             _remove(run)
 
 
-def _due(singles: list[ChainFile]) -> list[list[ChainFile]]:
+def _due(singles: list[parts.ChainFile]) -> list[list[parts.ChainFile]]:
     """Returns the unbroken runs of one hour that are an hour old, or that fill a file."""
     due = []
     for (hour, _), placed in groupby(
@@ -46,6 +45,6 @@ def _due(singles: list[ChainFile]) -> list[list[ChainFile]]:
     return due
 
 
-def _remove(spare: list[ChainFile]) -> None:
+def _remove(spare: list[parts.ChainFile]) -> None:
     for part in spare:
         files.remove(part.path)

@@ -23,7 +23,6 @@ from ...hermes import homes
 from ...hermes.store import Store
 from ...hermes.tables import MESSAGES
 from ...host import disk, files, mounts, records
-from ...host.records import BadRecord, TooNew
 from ...host.restic import ResticSettings
 from ...host.restic_settings import REPOSITORY
 from ...next_step import advice, name_of, step
@@ -82,9 +81,9 @@ class _Upload:
         with home.account.acting():
             try:
                 self._contents = records.read(os.path.join(self._top, CONTENTS), PackingList, FORMAT) or self._contents
-            except TooNew:
+            except records.TooNew:
                 raise
-            except BadRecord:
+            except records.BadRecord:
                 pass  # it only describes files that can be made again
 
     def run(self) -> Uploaded:

@@ -17,7 +17,6 @@ from typing import NamedTuple, TypedDict
 from ... import findings, progress
 from ...catalog import archives
 from ...catalog.increments import chains
-from ...catalog.increments.chains import Chain
 from ...catalog.increments.parts import ChainFile
 from ...catalog.offsite import fetch, place
 from ...catalog.offsite.formats import BASE, StagedDatabase, StagedStore
@@ -48,7 +47,7 @@ class Copied(TypedDict):
 
 class _Newest(NamedTuple):
     manifest: Manifest
-    chain: Chain | None
+    chain: chains.Chain | None
     until: float
 
     @property

@@ -17,7 +17,6 @@ from ...hermes import databases, homes
 from ...host import files, mounts
 from ...sqlitefile.pages import SIDECARS, open_regular
 from . import rules
-from .rules import Omission
 
 _VENV_CFG = "pyvenv.cfg"
 _OF_A_VENV = (
@@ -42,7 +41,7 @@ class Walked:
     plain: dict[str, str] = field(default_factory=dict)  # files, folders and links
     databases: dict[str, str] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
-    dropped: dict[str, Omission] = field(default_factory=dict)
+    dropped: dict[str, rules.Omission] = field(default_factory=dict)
     unread: list[str] = field(default_factory=list)
     size: int = 0
 
@@ -94,7 +93,7 @@ class Walker:
             tree.size += status.st_size
         return []
 
-    def _against(self, name: str, path: str) -> Omission | None:
+    def _against(self, name: str, path: str) -> rules.Omission | None:
         if name in self._stores or path in self._ours:
             return rules.OF_THIS_HOST
         if not mounts.is_within(path, self._home) and rules.is_excluded_outside(path, self._excluded):

@@ -9,7 +9,6 @@ from contextlib import suppress
 from ... import dates, progress
 from ...catalog.offsite import place, series
 from ...catalog.offsite.formats import FORMAT, UPKEEP, Upkeep
-from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import SentCopy
 from ...hermes.store import Store
 from ...host.restic_errors import Denied, Locked
@@ -27,7 +26,7 @@ _AT_ONCE = 2000  # ids on one command line
 _SHORTEST_PAUSE = 3 * _HOUR
 
 
-def run(home: Store, keep: int, *, at_once: bool = False, there: Place | None = None) -> list[str]:
+def run(home: Store, keep: int, *, at_once: bool = False, there: place.Place | None = None) -> list[str]:
     """Returns the lines for the operator. With `at_once`, it does not wait for the next day."""
     there, last = there or place.of(home), place.read_record(home, UPKEEP, Upkeep, home.offsite)
     there.restic.cache = place.cache_of(home)
@@ -64,7 +63,7 @@ def why_due(store: Store) -> str | None:
     return last["due"] or None if last else None
 
 
-def remove(there: Place, going: Sequence[SentCopy], patience: float) -> None:
+def remove(there: place.Place, going: Sequence[SentCopy], patience: float) -> None:
     """`patience` is how long to wait for another restic's lock."""
     ids = [each.id for each in going]
     for start in range(0, len(ids), _AT_ONCE):
@@ -80,7 +79,7 @@ def remove(there: Place, going: Sequence[SentCopy], patience: float) -> None:
     _alone(there, patience, "prune")
 
 
-def _alone(there: Place, patience: float, *words: str) -> str:
+def _alone(there: place.Place, patience: float, *words: str) -> str:
     """These commands need the repository to themselves, and the host uploads every few minutes. Returns the errors."""
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:

@@ -9,7 +9,6 @@ from typing import NamedTuple, TypedDict
 
 from ... import progress
 from ...catalog.offsite import fetch
-from ...catalog.offsite.fetch import Offer
 from ...catalog.offsite.formats import CONTENTS, OTHERS, OUTSIDE, STORES, PackingList, StagedStore
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import SentCopy
@@ -31,7 +30,7 @@ _WITH_SEARCH = 5  # about how many times larger search makes a store
 
 class Chosen(NamedTuple):
     copy: SentCopy  # for the files and the other databases
-    stores: dict[str, Offer]
+    stores: dict[str, fetch.Offer]
     until: float
 
 

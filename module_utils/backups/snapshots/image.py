@@ -16,8 +16,6 @@ from functools import cached_property
 from ... import findings, progress
 from ...catalog.past import history as past
 from ...catalog.past import landmarks
-from ...catalog.past.history import History, Judgement
-from ...catalog.past.landmarks import Look
 from ...errors import NoSpace, StatedbError, Unreadable, explain
 from ...findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
 from ...health import foreign_wal, probe, structure
@@ -36,7 +34,7 @@ from ...writer.blueprint import Unbuildable, unbuildable_families
 class Image:
     """The checks write to the file that they check, so call `prepare_full` and `prepare_lean` before `checked`."""
 
-    def __init__(self, path: str, scratch: str, history: History | None, *, lean_only: bool = False) -> None:
+    def __init__(self, path: str, scratch: str, history: past.History | None, *, lean_only: bool = False) -> None:
         self.path, self._scratch, self._lean_only = path, scratch, lean_only
         self._copy, self._lean, self._packed = (
             os.path.join(scratch, name) for name in ("copy.db", "lean.db", "all.gz")
@@ -46,7 +44,7 @@ class Image:
         self.taken_at = datetime.now(timezone.utc)
         self._unread = capture.capture(path, self._copy)
         self._history = history
-        self.landmarks: Look | None = None
+        self.landmarks: landmarks.Look | None = None
         self._is_whole = not self._unread and self._fold()
         self._wants_packing = self._needed_later = self._lean_is_packed = False
         self._lean_counts: dict[str, int] | None = None
@@ -88,7 +86,7 @@ class Image:
         """The findings that bear on a snapshot, the worst first. What only Hermes' SQLite can judge is saved as is."""
         return findings.settled(_without_orphans(self.checked["findings"]))
 
-    def against_history(self, found: Sequence[Finding] = ()) -> Judgement:
+    def against_history(self, found: Sequence[Finding] = ()) -> past.Judgement:
         return past.judge(self.landmarks, self._history, found)
 
     def full(self) -> tuple[str, str]:

@@ -9,7 +9,6 @@ from datetime import datetime
 from ... import findings
 from ...catalog.past import history as past
 from ...catalog.past import landmarks
-from ...catalog.past.history import History
 from ...catalog.snapshots import labels, manifests
 from ...catalog.snapshots.formats import Manifest, ManifestFields
 from ...catalog.snapshots.manifests import FULL, LEAN
@@ -67,7 +66,7 @@ def take(
     dest: str,
     dry_run: bool,
     kind: str = FULL,
-    history: History | None = None,
+    history: past.History | None = None,
     stale: list[str] | None = None,
     after_operation: bool = False,
     label: str | None = None,

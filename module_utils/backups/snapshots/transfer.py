@@ -7,7 +7,6 @@ import os
 
 from ...catalog.snapshots import manifests
 from ...catalog.snapshots.formats import Manifest
-from ...catalog.snapshots.manifests import FULL
 from ...hermes.store import Store
 from ...sqlitefile.pages import open_regular
 
@@ -17,7 +16,7 @@ PIECE = 8 << 20
 def offer(store: Store, folder: str) -> list[Manifest]:
     """Returns the manifests of the full snapshots."""
     with store.account.acting():
-        return [each for each in manifests.read_all(folder, store.path) if each["kind"] == FULL]
+        return [each for each in manifests.read_all(folder, store.path) if each["kind"] == manifests.FULL]
 
 
 def read_piece(store: Store, folder: str, name: str, offset: int) -> str:

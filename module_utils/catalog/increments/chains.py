@@ -14,7 +14,6 @@ from ... import dates
 from ...findings import Advisory
 from ...hermes.store import Store
 from ...host import disk, files, locks, records
-from ...host.records import BadRecord, TooNew
 from ...next_step import advice
 from ..past.history import HEADLINES
 from ..past.lineage import WENT_BACK
@@ -57,8 +56,8 @@ class Chain:
         self.is_too_new = False
         try:
             self.head = records.read(self.path(HEAD), Head, FORMAT)
-        except BadRecord as error:
-            self.is_too_new = isinstance(error, TooNew)
+        except records.BadRecord as error:
+            self.is_too_new = isinstance(error, records.TooNew)
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
@@ -74,7 +73,7 @@ class Chain:
 
     @cached_property
     def manifest(self) -> Manifest | None:
-        with suppress(BadRecord):
+        with suppress(records.BadRecord):
             found = manifests.read(self.snapshot + manifests.SUFFIX)
             return {**found, "snapshot": self.snapshot} if found else None
         return None

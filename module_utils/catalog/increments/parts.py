@@ -12,7 +12,6 @@ from itertools import groupby, islice
 from typing import NamedTuple, cast
 
 from ...host import disk, files, records
-from ...host.records import BadRecord, TooNew
 from ...sqlitefile import sectors
 from .formats import FORMAT, IncrementHeader
 
@@ -59,9 +58,9 @@ class ChainFile(NamedTuple):
     def _header(self, line: bytes) -> IncrementHeader:
         header = json.loads(line)
         if header["format"] > FORMAT:
-            raise TooNew(f"{self.path} was written by a later release of statedb")
+            raise records.TooNew(f"{self.path} was written by a later release of statedb")
         if not records.fits(header, IncrementHeader):
-            raise BadRecord(f"{self.path} lacks a field, or has a value of the wrong kind")
+            raise records.BadRecord(f"{self.path} lacks a field, or has a value of the wrong kind")
         return cast(IncrementHeader, header)
 
 

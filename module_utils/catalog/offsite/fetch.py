@@ -14,10 +14,8 @@ from ...hermes.store import Store
 from ...host import disk, files, records
 from ...next_step import step
 from ..increments import parts, replay
-from ..increments.parts import ChainFile
 from . import place
 from .formats import BASE, CONTENTS, FORMAT, STORES, PackingList, StagedDatabase, StagedStore
-from .place import Place
 from .tags import SentCopy
 
 FOREVER = float("inf")
@@ -40,7 +38,7 @@ class Fetched(TypedDict):
 
 
 class Remote(NamedTuple):
-    there: Place
+    there: place.Place
     offer: Offer
     until: float
 
@@ -80,7 +78,7 @@ def offer(copies: Sequence[SentCopy], key: str, until: float) -> Offer | None:
     return Offer(past[-1], past[-1].stores[key].until) if past else None
 
 
-def one_store(store: Store, there: Place, copy: SentCopy, folder: str) -> StagedStore:
+def one_store(store: Store, there: place.Place, copy: SentCopy, folder: str) -> StagedStore:
     """Fetches no more than this store into the empty `folder`."""
     progress.report("fetching the copy off the host")
     there.download(copy.id, folder, CONTENTS)
@@ -126,10 +124,10 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
     return {"path": base, "moment": staged["since"], "counts": {}, "has_more": False}
 
 
-def increments_in(folder: str) -> list[ChainFile]:
+def increments_in(folder: str) -> list[parts.ChainFile]:
     """Returns the increments that follow one another from the first on."""
     found = (each for hour in files.names_in(folder) for each in parts.in_folder(os.path.join(folder, hour)))
-    whole: list[ChainFile] = []
+    whole: list[parts.ChainFile] = []
     for part in sorted(found, key=lambda each: (each.first, -each.last)):
         if part.first == (whole[-1].last if whole else 0) + 1:
             whole.append(part)
@@ -143,7 +141,7 @@ def is_laid_out(folder: str, staged: StagedStore) -> bool:
 
 def is_intact(folder: str, staged: StagedStore) -> bool:
     has_base = is_laid_out(folder, staged) and files.sha256(os.path.join(folder, BASE)) == staged["sha256"]
-    return has_base and not any(map(ChainFile.problem, increments_in(folder)))
+    return has_base and not any(map(parts.ChainFile.problem, increments_in(folder)))
 
 
 def holds(folder: str, database: StagedDatabase) -> bool:

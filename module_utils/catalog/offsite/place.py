@@ -18,9 +18,7 @@ from ... import progress
 from ...hermes import homes
 from ...hermes.store import Store
 from ...host import accounts, disk, files, records, restic_address
-from ...host.accounts import Account
 from ...host.programs import Done
-from ...host.records import BadRecord
 from ...host.restic import Restic, ResticSettings
 from ...host.restic_errors import Failed, Missing, NoBucket, WrongPassword
 from . import refusals, series, tags
@@ -48,7 +46,7 @@ def name_of(host: str, user: str) -> str:
     return "@".join(plain) + ("" if plain == [user, host] else f"-{zlib.crc32(f'{user}@{host}'.encode()):08x}")
 
 
-def short_path(home: str, account: Account) -> str:
+def short_path(home: str, account: accounts.Account) -> str:
     top = os.path.join(os.path.realpath(account.home), "")
     return f"~/{home.removeprefix(top)}" if home.startswith(top) and top != "/" else home
 
@@ -78,7 +76,7 @@ def cache_of(store: Store) -> str:
 
 
 class Place:
-    def __init__(self, settings: ResticSettings, account: Account, user: str | None = None) -> None:
+    def __init__(self, settings: ResticSettings, account: accounts.Account, user: str | None = None) -> None:
         """`account` runs restic. `user` is the one whose copies are meant, if that is another."""
         self.host, self.user = settings.host, user or account.name
         self.name = name_of(self.host, self.user)
@@ -186,7 +184,7 @@ def _messages(lines: str) -> Iterator[_Message]:
 def read_record(store: Store, name: str, shape: type[T], about: ResticSettings | None) -> T | None:
     """Returns None also if the record cannot be read, or is `about` another repository. The next upload then sends
     everything, or begins a series."""
-    with store.account.acting(), suppress(BadRecord):
+    with store.account.acting(), suppress(records.BadRecord):
         record = records.read(os.path.join(folder_of(store), name), shape, FORMAT)
         # Release 0.2.0 wrote the address with the login's name.
         if record and (not about or restic_address.without_login(record["repository"]) == about.shown):

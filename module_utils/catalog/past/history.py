@@ -16,11 +16,9 @@ from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from . import landmarks, lineage
 from .formats import Landmarks, Setback
-from .landmarks import Look
-from .lineage import WENT_BACK
 
 EMPTIED = "emptied"
-HEADLINES = {WENT_BACK: "the store has gone back", EMPTIED: "most messages have been deleted"}
+HEADLINES = {lineage.WENT_BACK: "the store has gone back", EMPTIED: "most messages have been deleted"}
 
 _COPIES_READ = 3
 # Hermes prunes conversations that have been idle for 90 days, or for the period that it is configured with.
@@ -63,7 +61,7 @@ def highest_id(history: Landmarks | None) -> int:
     return (history["highest_id"] or 0) if history else 0
 
 
-def judge(seen: Look | None, history: History | None, found: Sequence[Finding] = ()) -> Judgement:
+def judge(seen: landmarks.Look | None, history: History | None, found: Sequence[Finding] = ()) -> Judgement:
     """A store that has lost its whole past, or most of its ids, is wiped. A smaller loss may be intended, so it is only
     a setback. `found` holds the store's other findings."""
     if not history or not seen:
@@ -101,7 +99,7 @@ def explain(setback: Setback) -> str:
     return f"{setback['evidence']}. {copy} has them{kept}. {remedy} If this was meant, remove that file"
 
 
-def _was_emptied(seen: Look, history: History) -> bool:
+def _was_emptied(seen: landmarks.Look, history: History) -> bool:
     """True if nearly all messages are gone, recent ones too. Pruning or deleting one conversation does not count."""
     if seen["highest_id"] is None:
         return False

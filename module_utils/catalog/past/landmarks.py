@@ -10,7 +10,6 @@ from ...hermes.tables import IDENTITY_KEY, MESSAGES, META
 from ...sqlitefile.database import Database
 from . import lineage
 from .formats import Landmarks, StoredMark
-from .lineage import Mark
 
 _SPREAD = 16
 
@@ -39,8 +38,8 @@ def kept(seen: Landmarks) -> Landmarks:
     return {"identity": seen["identity"], "highest_id": seen["highest_id"], "marks": seen["marks"]}
 
 
-def marks_of(fields: Iterable[StoredMark]) -> list[Mark]:
-    return [Mark(*each) for each in fields]
+def marks_of(fields: Iterable[StoredMark]) -> list[lineage.Mark]:
+    return [lineage.Mark(*each) for each in fields]
 
 
 def relate(store: Landmarks, copy: Landmarks) -> lineage.Relation:
@@ -65,7 +64,7 @@ def _sample_ids(database: Database) -> set[int]:
     return {*spread, *(last - (1 << power) for power in range(((last - first) // _SPREAD).bit_length()))}
 
 
-def _near(database: Database, ids: Iterable[int]) -> list[Mark]:
+def _near(database: Database, ids: Iterable[int]) -> list[lineage.Mark]:
     names = database.schema.tables[MESSAGES].position
     rows = (row for each in ids if (row := database.row_near(MESSAGES, each)) and not row.flaw)
     marks = {row.rowid: lineage.mark_of(row.rowid, dict(zip(names, row.values))) for row in rows}

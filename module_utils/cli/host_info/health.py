@@ -14,14 +14,13 @@ from ...hermes.store import Store, Wanted
 from ...recovery import outcome, store_probe
 from ...watchdog import job_status
 from . import stores
-from .stores import Described, HostSurvey
 
 
-def survey(wanted: Wanted, controls: Controls, depth: str, watchdog_dir: str | None) -> HostSurvey:
+def survey(wanted: Wanted, controls: Controls, depth: str, watchdog_dir: str | None) -> stores.HostSurvey:
     return stores.survey(wanted, lambda found: [_describe(store, controls, depth, watchdog_dir) for store in found])
 
 
-def _describe(store: Store, controls: Controls, depth: str, watchdog_dir: str | None) -> Described:
+def _describe(store: Store, controls: Controls, depth: str, watchdog_dir: str | None) -> stores.Described:
     good = filter(manifests.is_good, manifests.of_store(store))
     taken_at = max(map(manifests.taken_at, good), default=None)
     try:

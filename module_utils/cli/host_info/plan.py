@@ -13,13 +13,12 @@ from ...recovery import outcome, plan, store_probe
 from ...recovery.settings import Settings
 from ...watchdog import offsite_access
 from . import stores
-from .stores import Described, HostSurvey
 
 NONE, QUICK, PLAN = "none", "quick", "plan"
 
 
-def survey(wanted: Wanted, settings: Settings, examine: str) -> HostSurvey:
-    def describe(found: list[Store]) -> list[Described]:
+def survey(wanted: Wanted, settings: Settings, examine: str) -> stores.HostSurvey:
+    def describe(found: list[Store]) -> list[stores.Described]:
         # A copy belongs to one store, and nobody should reset or roll back several by mistake.
         if examine == PLAN and len(found) > 1 and not settings.kind.keeps_the_rows:
             raise StatedbError(
@@ -34,7 +33,7 @@ def survey(wanted: Wanted, settings: Settings, examine: str) -> HostSurvey:
     return stores.survey(wanted, describe, to_restore=settings.kind.from_a_copy and settings.kind.starts_over)
 
 
-def _describe(store: Store, settings: Settings, examine: str) -> Described:
+def _describe(store: Store, settings: Settings, examine: str) -> stores.Described:
     if examine == PLAN:
         return {**plan.make(store, settings), "latest": outcome.recent(store, with_last=True)}
     services = service_discovery.running(store, settings.controls, holders.scan(store.path)).names

@@ -13,8 +13,6 @@ from ...errors import Busy, StatedbError
 from ...hermes import launches
 from ...hermes.services import Services
 from ...host import disk, files, freezer, holders, processes
-from ...host.holders import Holder, Scan
-from ...host.processes import Process
 from ...next_step import name_of, step
 from ...process import worker
 from .. import captures
@@ -34,7 +32,7 @@ class Downtime:
         self._journals, self._running, self._settings = journals, running, settings
         self._stopped_at: float | None = None
         self._quiet_at: float | None = None
-        self._told: list[Process] = []  # the processes that the stop command should end
+        self._told: list[processes.Process] = []  # the processes that the stop command should end
 
     def offline(self, journal: Journal, state: str, work: Callable[[bool], T]) -> T:
         """Stop Hermes and call `work`. Both are retried if a service restarts by itself in between. `work` receives
@@ -87,7 +85,7 @@ class Downtime:
             time.sleep(0.1)
         self._quiet_at = self._quiet_at or time.monotonic()
 
-    def _wait_for_exits(self, patience: float) -> Process | None:
+    def _wait_for_exits(self, patience: float) -> processes.Process | None:
         """Wait, since a stop command may only send a signal. Returns a process that should have exited and has not: one
         of Hermes' own services, or else the first process that we treated as one."""
         deadline, commanded = self._deadline(patience), self._running.commanded
@@ -128,10 +126,10 @@ class Downtime:
         self._stopped_at = self._quiet_at = None
         return problem
 
-    def _scans(self) -> list[tuple[Journal, Scan]]:
+    def _scans(self) -> list[tuple[Journal, holders.Scan]]:
         return [(journal, holders.scan(journal.store.path)) for journal in self._journals]
 
-    def _may_end(self, holder: Holder) -> bool:
+    def _may_end(self, holder: holders.Holder) -> bool:
         foreign = {each.process.pid for each in self._running.foreign}
         is_foreign = self._running.by_command or holder.process.pid in foreign
         is_own = holder.process.uid == self._running.store.account.uid and not worker.is_ours(holder.process)

@@ -17,7 +17,6 @@ from ...host.records import BadRecord
 from ...next_step import advice, worded
 from .. import consent, inputs, timeline
 from .. import journal as steps
-from ..journal import Journal
 from ..operations import unsaved_turns
 from ..operations.request import BuildRequest
 from ..outcome import FAILED, RECOVERED, ROLLED_BACK
@@ -38,7 +37,7 @@ _CODES = {
 
 @dataclass(eq=False)
 class StoreRun:
-    journal: Journal
+    journal: steps.Journal
     running: Services
     settings: Settings
     otherwise: str = FAILED  # the outcome if there is a `cause`
@@ -108,7 +107,7 @@ class StoreRun:
             ending = FAILED, f"{self._in_place}. {explain(error)}"
         self._end(*ending)
 
-    def conclude_after(self, second: Journal) -> None:
+    def conclude_after(self, second: steps.Journal) -> None:
         assert self.trouble
         result = RECOVERED if second.data["outcome"] == RECOVERED else FAILED
         done = "restarted once more" if "services" in second.data else "not restarted again"
@@ -144,7 +143,7 @@ class StoreRun:
         return self.cause.code if self.cause else "import_failed" if imported and imported["problem"] else "not_proven"
 
     def _absorb_views(self) -> None:
-        for journal in Journal.all(self.store):
+        for journal in steps.Journal.all(self.store):
             if journal.data.get("unsaved_views"):
                 (self.journal if journal.id == self.journal.id else journal).record(unsaved_views=False)
 

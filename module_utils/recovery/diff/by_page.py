@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, suppress
 
 from ...errors import Unreadable
 from ...hermes import search, tables
-from ...hermes.tables import MESSAGES
 from ...host.lease import Lease
 from ...process import threads
 from ...salvage.read.index_evidence import IndexEvidence
@@ -145,7 +144,7 @@ def _compare(
     for was, now in _by_rowid(_rows(old, earlier or table, same), _rows(new, table, same)):
         if was and now and was.payload == now.payload:
             continue
-        if was and was.values and not now and room < 0 and name == MESSAGES:
+        if was and was.values and not now and room < 0 and name == tables.MESSAGES:
             also_gone.append(_key(table, was))
         elif was:
             gone[_key(earlier or table, was)] = was

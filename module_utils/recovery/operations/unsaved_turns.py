@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from ...hermes import selftest, tables, transcripts
-from ...hermes.tables import MESSAGES, SESSIONS
 from ...hermes.transcripts import Pending, Progress, Transcript, Turn
 from ...host import capture, disk
 from ...sqlite_errors import quotes_a_value
@@ -53,7 +52,7 @@ def bring_in(path: str, folder: str, done: Mapping[str, Progress]) -> ImportedTu
         for transcript, turns in lacking:
             try:
                 if turns and not store.get_session(transcript.session):
-                    store.create_session(transcript.session, tables.stand_ins(SESSIONS, {}, 0)["source"])
+                    store.create_session(transcript.session, tables.stand_ins(tables.SESSIONS, {}, 0)["source"])
                 for turn in turns:
                     fields = {**turn.fields, "timestamp": turn.at, "platform_message_id": turn.platform_id}
                     known = {name: fields[name] for name in accepted & fields.keys()}
@@ -73,9 +72,9 @@ def _lacking(
 ) -> Iterator[tuple[Transcript, list[Turn]]]:
     pending = transcripts.pending(folder)
     for transcript in transcripts.read(folder, done):
-        stored = _rows(connection, f"{MESSAGES} WHERE session_id = ? ORDER BY id", transcript.session)
+        stored = _rows(connection, f"{tables.MESSAGES} WHERE session_id = ? ORDER BY id", transcript.session)
         turns = _not_among(transcript.turns, [transcripts.turn_of(_decoded(row)) for row in stored])
-        key = next(_rows(connection, f"{SESSIONS} WHERE id = ?", transcript.session), {}).get("session_key")
+        key = next(_rows(connection, f"{tables.SESSIONS} WHERE id = ?", transcript.session), {}).get("session_key")
         for waiting in list(pending):
             twins = [at for at, turn in enumerate(turns) if _will_be_replayed(turn, waiting, transcript.session, key)]
             if twins:

@@ -12,7 +12,6 @@ from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema, Table, with_columns
 from ...writer.blueprint import data_tables
 from ..read import rowids
-from ..read.rowids import RowidSet
 from ..read.search_evidence import SEARCH, SearchEvidence
 from ..read.source import Source
 from ..read.table_reader import DENIED, TableReader
@@ -70,7 +69,7 @@ class SourceBranch:
         return sum(rowid > self._after and rowid not in self._filled for rowid in self._reader.missing)
 
     def _own(self, copies: SearchEvidence, flawed: dict[int, Row]) -> Iterator[Found]:
-        given = RowidSet()
+        given = rowids.RowidSet()
         for row in self._reader.rows():
             if row.values and row.rowid > self._after and row.flaw != DENIED and row.rowid not in given:
                 copies.examine(row)

@@ -24,7 +24,6 @@ from .stale_pages import StalePages, list_as_uncertain
 from .table import TableMerge
 from .table_output import Quarantine, TableAccount, TableOutput
 from .unite import Branch, Union
-from .wal_carving import View, WalCarving
 
 LEASES_DROPPED = "leases of processes that have stopped"
 LEDGER_DROPPED = "the work ledger is kept whole or not at all, and part of it is lost"
@@ -110,11 +109,11 @@ class StoreMerge:
         sources, messages = self._sources, self.outputs[MESSAGES]
         with ExitStack() as stack:
             views = {
-                path: View(sources.labels.get(path, path), Database(stack.enter_context(PageFile(path))))
+                path: wal_carving.View(sources.labels.get(path, path), Database(stack.enter_context(PageFile(path))))
                 for path in sources.options.mixed
             }
             base = views.get(sources.options.mixed_base or "")
-            carved = WalCarving(list(views.values()), base, messages)
+            carved = wal_carving.WalCarving(list(views.values()), base, messages)
             known = [key[0] for key in (*messages.account.partial, *messages.account.lost)]
             if base and (carved or known):
                 wal_carving.doubt_long_rows(messages, base, min([carved.first_conflict, *known]) - 1, carved.confirmed)

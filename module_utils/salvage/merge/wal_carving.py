@@ -14,7 +14,6 @@ from typing import Any
 from ...hermes import search, tables
 from ...hermes.tables import MESSAGE_IDENTITY, MESSAGES, SESSIONS
 from ...sqlitefile import btree
-from ...sqlitefile.btree import Node
 from ...sqlitefile.database import Database
 from ...sqlitefile.record import Named, is_lost
 from ...sqlitefile.rows import Row, rows_on
@@ -52,7 +51,7 @@ class View:
         )
         return any(copy.values[1] in search.inline_texts(message) for copy in copies if copy and len(copy.values) == 2)
 
-    def _loose_leaves(self) -> Iterator[Node]:
+    def _loose_leaves(self) -> Iterator[btree.Node]:
         survey, pages = self.database.survey, self.database.pages
         cut_off = ((number, pages.page(number)) for number in survey.unclaimed())
         versions = ((place[0], pages.version(place)) for place in pages.earlier_versions())
@@ -60,7 +59,7 @@ class View:
             if node := btree.sound_table_leaf(data, number, pages.usable):
                 yield node
 
-    def _on(self, node: Node, table: Table, *, in_tree: bool) -> Iterator[Row]:
+    def _on(self, node: btree.Node, table: Table, *, in_tree: bool) -> Iterator[Row]:
         survey, logged = self.database.survey, self.database.pages.overlay.offsets
         for cell, row in zip(node.cells, rows_on(survey, node, table)):
             if row.values and (in_tree or _could_be(table, row)):

@@ -25,7 +25,6 @@ from ...sqlitefile.survey import HIGHEST, Tree
 from ...writer.blueprint import data_tables
 from . import rowids
 from .detached_pages import DetachedPages
-from .rowids import OrderedIds
 
 Place = Callable[[Iterable[int]], DetachedPages]
 
@@ -115,7 +114,7 @@ class LostWrites:
         return self.is_store and search.is_current(self.database.schema, self.database.pairs(META))
 
     @cached_property
-    def searchable(self) -> OrderedIds:
+    def searchable(self) -> rowids.OrderedIds:
         """What the base search index, which lists every message, says about their ids."""
         tree = self.database.survey.trees.get(_SIZES)
         if not (tree and self.search_is_current) or any(leaf.last >= FIRST_SEGMENT for leaf in tree.leaves):

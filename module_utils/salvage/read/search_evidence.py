@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ...hermes import search
-from ...hermes.search import TEXT_COLUMNS
 from ...hermes.tables import MESSAGES, TIME_COLUMNS
 from ...sqlitefile.record import UNKNOWN, CutText, Named, RawText, is_lost
 from ...sqlitefile.rows import BESIDE_DAMAGE, INVALID_TEXT, ZEROS, Row
@@ -38,7 +37,7 @@ class SearchEvidence:
         copies, texts = self._found(row.rowid) if forms else (), []
         for copy in copies:
             if copy.values[1] in forms:
-                row.vouched |= frozenset(TEXT_COLUMNS)
+                row.vouched |= frozenset(search.TEXT_COLUMNS)
                 if row.flaw and self._explains(row, message):
                     row.flaw = None
                 return
@@ -49,7 +48,7 @@ class SearchEvidence:
 
     def restore_text(self, rowid: int, message: Named, *, altered: bool) -> bool:
         """Restore lost or `altered` text from the search tables. Returns whether the message has any text now."""
-        lost = any(is_lost(message.get(name, UNKNOWN)) for name in TEXT_COLUMNS)
+        lost = any(is_lost(message.get(name, UNKNOWN)) for name in search.TEXT_COLUMNS)
         copies = sorted(self._found(rowid), key=lambda copy: (bool(copy.flaw), -len(copy.values[1])))
         texts = [copy.values[1] for copy in copies if isinstance(copy.values[1], str)]
         # One copy against the row is a tie. Two copies outvote the row.

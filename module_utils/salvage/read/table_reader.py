@@ -9,7 +9,6 @@ from typing import Any
 
 from ... import progress
 from ...sqlitefile import btree
-from ...sqlitefile.btree import Node
 from ...sqlitefile.leaves import Leaf, Leaves
 from ...sqlitefile.record import Named, RawText, is_lost
 from ...sqlitefile.rows import INVALID_TEXT, Row, rows_on
@@ -287,7 +286,7 @@ class TableReader:
                         row.flaw = row.flaw or REMNANT
                         yield self._noted(row, False)
 
-    def _wanted(self, node: Node) -> Iterator[Row]:
+    def _wanted(self, node: btree.Node) -> Iterator[Row]:
         def wanted(rowid: int) -> bool:
             return rowid not in self._seen and (rowid in self.missing or rowids.within(self.gaps, rowid))
 

@@ -12,7 +12,6 @@ from ...errors import BadSetting, StatedbError
 from ...hermes import discovery, homes, runtime
 from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, routes
-from ...host.accounts import Account
 from ...next_step import advice, name_of, step
 from ...process import worker
 from ...quantities import duration_text
@@ -189,7 +188,7 @@ def _lasting_name(store: Store) -> str | None:
     return python if python and (os.path.isabs(python) or containers.IN_IMAGE.fullmatch(python)) else None
 
 
-def _require_safe_for_root(python: str, metrics_file: str | None, hermes: Account) -> None:
+def _require_safe_for_root(python: str, metrics_file: str | None, hermes: accounts.Account) -> None:
     """Root will run this Python, and write to this folder, every minute."""
     if not accounts.is_roots_alone(python):
         raise BadSetting(
@@ -206,7 +205,7 @@ def _require_safe_for_root(python: str, metrics_file: str | None, hermes: Accoun
         )
 
 
-def _path(given: str, account: Account, option: str) -> str:
+def _path(given: str, account: accounts.Account, option: str) -> str:
     path = os.path.normpath(account.expand(given.strip()))
     if not os.path.isabs(path) or not path.isprintable() or "\\" in path:
         raise BadSetting(
@@ -215,7 +214,7 @@ def _path(given: str, account: Account, option: str) -> str:
     return path
 
 
-def _python(store: Store, runner: Account) -> str:
+def _python(store: Store, runner: accounts.Account) -> str:
     """Choose the jobs' Python. Avoid Hermes' own, since the jobs must survive a broken Hermes upgrade. Prefer
     /usr/bin/python3 to a versioned name, which a system upgrade can remove."""
     stable = "/usr/bin/python3"

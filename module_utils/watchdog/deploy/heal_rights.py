@@ -12,7 +12,6 @@ from ...hermes.services import Services
 from ...hermes.store import Store
 from ...host import accounts, files, holders, sudo, systemd
 from ...host.accounts import Account, NeedsRoot
-from ...host.systemd import Manager, Status
 from ...next_step import Step, advice, name_of, step
 from .. import profiles
 from ..config import CONFIG, HEAL, Config, JobsFolder
@@ -68,16 +67,16 @@ def apply(home: str, folder: JobsFolder, granted: list[str], changes: HostChange
         _require_that_sudo_obeys(path, commands, runner)
 
 
-def _system_units(config: Config, running: list[Services]) -> list[Status]:
+def _system_units(config: Config, running: list[Services]) -> list[systemd.Status]:
     """Stopped units count too, since they may run on the day of a fault."""
-    folders, manager = {each.store.folder for each in running}, Manager()
+    folders, manager = {each.store.folder for each in running}, systemd.Manager()
     found = [each for each in manager.installed(homes.UNIT_PATTERN) if service_discovery.folder_of(each) in folders]
     found += manager.show(config.controls.unit_names)
     found += [status for each in running for status in each.units if status.unit.uid is None]
     return sorted({each.unit: each for each in found}.values(), key=lambda each: each.unit.name)
 
 
-def _grantable(status: Status, config: Config, runner: Account) -> str:
+def _grantable(status: systemd.Status, config: Config, runner: Account) -> str:
     """The Hermes user can make a unit look like Hermes', so only the inventory can vouch for another user's unit."""
     name = status.unit.name
     if status.user not in (runner.name, str(runner.uid)) and name not in config.controls.unit_names:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Collection
 
 from ...host import accounts, programs
-from ...host.accounts import Account
 from ...host.systemd import Manager
 from ...next_step import step
 from ..config import LANES, Config
@@ -39,7 +38,7 @@ WantedBy=timers.target
 """
 
 
-def linger(account: Account, changes: HostChanges) -> None:
+def linger(account: accounts.Account, changes: HostChanges) -> None:
     """Enable lingering, without which a user's timers stop at logout. This is the only step that may need root."""
     if not Manager().available:
         raise NoScheduler("systemd does not run on this host.", step("Set {scheduler} to cron or hermes."))

@@ -12,7 +12,6 @@ from ...backups import rotation
 from ...backups.snapshots import take
 from ...catalog.snapshots import manifests
 from ...errors import NoSpace, StatedbError, explain
-from ...findings import Finding
 from ...health import probe
 from ...hermes import databases
 from ...host import disk, files, holders
@@ -119,7 +118,7 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
     return outcomes
 
 
-def _note_check(profile: Profile, seen: list[Finding], began: float) -> None:
+def _note_check(profile: Profile, seen: list[findings.Finding], began: float) -> None:
     sign = problems.sign_of(seen, "the store", profile.config.remedy("recover"))
     sign = sign or _unjudged(profile, seen, "the store")
     with profile.edit() as (notes, found):
@@ -133,7 +132,7 @@ def _note_check(profile: Profile, seen: list[Finding], began: float) -> None:
             found.note(STORE, check, None)
 
 
-def _unjudged(profile: Profile, unknown: list[Finding], name: str) -> Sign | None:
+def _unjudged(profile: Profile, unknown: list[findings.Finding], name: str) -> Sign | None:
     """A check that cannot judge what it saw will not do better next time, so it must not pass for a good one."""
     if not unknown:
         return None

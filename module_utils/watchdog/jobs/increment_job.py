@@ -10,7 +10,6 @@ from ... import findings
 from ...alerts.message import WARNING
 from ...backups import rotation
 from ...backups.increments import take
-from ...backups.increments.take import Increment, NoChain
 from ...catalog.increments import chains
 from ...catalog.past.history import HEADLINES
 from ...catalog.past.lineage import WENT_BACK
@@ -47,9 +46,9 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
             )
     except (StatedbError, OSError) as error:
         failure = explain(error)
-        if isinstance(failure, NoChain) and is_paused:
+        if isinstance(failure, take.NoChain) and is_paused:
             return {INCREMENT: as_before(record) or {"skipped": True}}
-        if isinstance(failure, NoChain):
+        if isinstance(failure, take.NoChain):
             _pause(profile, inode)
         if failure.code != NoSpace.code:
             raise
@@ -74,7 +73,7 @@ def _pause(profile: Profile, inode: int | None) -> None:
         notes["no_chain"] = {"at": time.time(), "inode": inode}
 
 
-def _tell(profile: Profile, result: Increment) -> None:
+def _tell(profile: Profile, result: take.Increment) -> None:
     config = profile.config
     with profile.edit() as (_, found):
         found.note_until_checked(INCREMENT, problems.sign_of(result["findings"], "the store", config.remedy("recover")))

@@ -12,7 +12,6 @@ from ...catalog.past import history as past
 from ...catalog.past import landmarks
 from ...catalog.past.formats import Landmarks
 from ...catalog.past.history import HEADLINES, History
-from ...catalog.past.landmarks import Look
 from ...catalog.past.lineage import WENT_BACK
 from ...catalog.snapshots import manifests
 from ...errors import StatedbError
@@ -20,9 +19,7 @@ from ...findings import UNKNOWN, WIPED, Finding, finding
 from ...health import handles, probe, services
 from ...health.services import GATEWAY
 from ...hermes import gateway, signatures
-from ...hermes.signatures import SIGNATURES
 from ...host import disk, holders
-from ...host.holders import Scan
 from ...next_step import worded_by
 from ...quantities import size_text
 from ...recovery import store_probe
@@ -34,21 +31,20 @@ from ..formats import Notes
 from ..problems import DISK, STORE, Problems, Sign
 from ..profiles import Profile
 from . import log_files
-from .log_files import Hits
 
 QUICK = "quick"
 # Free space has to rise this far above the reserve to end the alert, so that it does not flap.
 _MARGIN = 1.1
 
 
-def watch(profile: Profile, since: float | None, from_journal: Hits) -> None:
+def watch(profile: Profile, since: float | None, from_journal: log_files.Hits) -> None:
     try:
         _read_logs(profile, since, from_journal)
     finally:
         check(profile)  # even if a log cannot be read
 
 
-def _read_logs(profile: Profile, since: float | None, from_journal: Hits) -> None:
+def _read_logs(profile: Profile, since: float | None, from_journal: log_files.Hits) -> None:
     notes, _ = profile.recall()
     folder, name = os.path.split(profile.store.path)
     with profile.store.account.acting():
@@ -67,16 +63,16 @@ def _read_logs(profile: Profile, since: float | None, from_journal: Hits) -> Non
         notes.update({"logs": cursors, "artefacts": artefacts})
 
 
-def _note_hits(found: Problems, hits: Hits, remedy: Remedy, quiet: float) -> None:
-    tallies = [(key, count) for key, count in hits.most_common() if count >= SIGNATURES[key[0]].at_least]
-    tallies.sort(key=lambda hit: not SIGNATURES[hit[0][0]].critical)
+def _note_hits(found: Problems, hits: log_files.Hits, remedy: Remedy, quiet: float) -> None:
+    tallies = [(key, count) for key, count in hits.most_common() if count >= signatures.SIGNATURES[key[0]].at_least]
+    tallies.sort(key=lambda hit: not signatures.SIGNATURES[hit[0][0]].critical)
     if not tallies:
         return
     lines: dict[tuple[str, str | None], str] = {}
     for (text, cause, place), count in tallies:
         quoted = f'"{text}" ({cause})' if cause else f'"{text}"'
         lines.setdefault((text, cause), f"{quoted}: {counted(count, 'new lines')} in {place}")
-    worst = SIGNATURES[tallies[0][0][0]]
+    worst = signatures.SIGNATURES[tallies[0][0][0]]
     before = found.seen(STORE, "logs")
     if before and before["severity"] == CRITICAL and not worst.critical:
         before["probe_after"] = quiet
@@ -85,7 +81,7 @@ def _note_hits(found: Problems, hits: Hits, remedy: Remedy, quiet: float) -> Non
         found.note(STORE, "logs", Sign(severity, worst.meaning, list(lines.values()), remedy, quiet, faults))
 
 
-def _note_gateway(profile: Profile, scan: Scan) -> None:
+def _note_gateway(profile: Profile, scan: holders.Scan) -> None:
     """A gateway that could not open its store at its start may never try again, however sound the file is."""
     store = profile.store
     seen = services.judge_gateway(gateway.find(store, scan), store, scan)
@@ -124,8 +120,8 @@ def check(profile: Profile) -> None:
 
 
 def _examine(
-    profile: Profile, scan: Scan, history: History | None, last_look: History | None
-) -> tuple[list[Finding], Look | None]:
+    profile: Profile, scan: holders.Scan, history: History | None, last_look: History | None
+) -> tuple[list[Finding], landmarks.Look | None]:
     store = profile.store
     with store.account.acting():
         result = probe.examine(store.path, probe.QUICK, history, asked=[last_look])
@@ -159,7 +155,7 @@ def _last_look(notes: Notes) -> History | None:
     return past.of_landmarks(notes.get("landmarks", early), "")
 
 
-def _tell_setbacks(profile: Profile, now: Look, history: History | None) -> None:
+def _tell_setbacks(profile: Profile, now: landmarks.Look, history: History | None) -> None:
     """Sends one notice when a store has gone back or was emptied. Only a person can say whether that was intended."""
     notes, _ = profile.recall()
     known = past.judge(now, history).setbacks
