@@ -10,8 +10,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config import LANES
-
 from benchmarks import baselines
 from benchmarks.measuring import Cost, best, compare, megabytes, row, run, statedb
 from benchmarks.stores import Stores
@@ -74,7 +72,7 @@ def _under_a_writer(stores: Stores, store: Path) -> tuple[float, float]:
 
 
 def unattended(stores: Stores) -> None:
-    """The benchmark stands in for cron, and starts each lane when the next minute begins."""
+    """The benchmark stands in for cron, and starts the jobs when the next minute begins."""
     with stores.home_with(stores.inline) as home, Host(home) as host:
         variables = {"statedb_scheduler": "none", "statedb_watchdog_dir": str(host.outside / "jobs")}
         played = host.play("watchdogs", statedb_heal="lossless", **variables)
@@ -86,10 +84,10 @@ def unattended(stores: Stores) -> None:
         host.start(commits=False)
         time.sleep(60 - time.time() % 60)
         began, commits = time.perf_counter(), len(host.acked)
-        lanes = [subprocess.Popen([sys.executable, program, "run", "--due", *jobs]) for jobs in LANES.values()]
+        jobs = subprocess.Popen([sys.executable, program, "run", "--due"])
         wait_for(lambda: len(host.acked) > commits, 600)
         seconds = 60 + time.perf_counter() - began
-        if any(lane.wait() for lane in lanes) or len(host.pids) != 2:
+        if jobs.wait() or len(host.pids) != 2:
             sys.exit("The writer stores again, but not because it was healed.")
     work = f"From damage to Hermes storing again, unattended, {_size(stores.inline)}"
     row(work, "the longest wait for a job: 60 s", f"{seconds:.0f} s", seconds / 60, "under 3 minutes", seconds < 180)
