@@ -1,6 +1,7 @@
 """backup, health, drill, maintenance and rebuild as an operator runs them, with a folder as the repository."""
 
 import json
+import time
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import upkeep
@@ -36,6 +37,7 @@ def test_from_a_backup_to_a_rebuild_with_a_password_from_a_vault(chats, tmp_path
         assert "statedb_offsite is not set" in play("backup", status=2, statedb_offsite=None)
         assert "would make the repository" in play("backup", "--check") and not (tmp_path / "disk").exists()
         assert f"sent {host.home} to {tmp_path}/disk/root@one" in play("backup")
+        time.sleep(1)  # the shortest retention that can be given
         hold(chats, "new")
         engine.back_up()
         assert "removed 2 snapshots" in play("maintenance", statedb_offsite_keep="1s")
