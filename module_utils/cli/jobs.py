@@ -128,6 +128,8 @@ def _status(config: Config, remarks: list[str]) -> Answer:
         lines += [*(f"  {line}" for line in sign.evidence), f"  Run: {command}"]
         told = {"severity": sign.severity, "headline": sign.headline, "evidence": sign.evidence, "command": command}
         listed.append({"profile": profiles, **told})
+    if standing:
+        lines.append(f"That is what the jobs last found. To check again: {config.on_host(*config.argv('run')).command}")
     waiting = [
         (each["channel"], each["failure"]["reason"] if "failure" in each else "not tried yet")
         for each in state["outbox"]

@@ -44,7 +44,9 @@ _EXAMPLES = {
 
 def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
     """`config` is the path of the config.json beside the zipapp."""
-    arguments = _parser(config).parse_args(argv)
+    arguments, unknown = _parser(config).parse_known_args(argv)
+    if unknown:
+        _Parser(prog=f"statedb {arguments.command}").error(f"unrecognized arguments: {' '.join(unknown)}")
     with next_step.worded_by(invocation.wording(arguments)):
         return _run(arguments)
 
@@ -99,7 +101,9 @@ def _in_place(operation: str, arguments: argparse.Namespace) -> Answer:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(ERROR, f"{self.prog}: {message}. See {self.prog} --help.\n")
+        # What the playbook calls recover is the command's heal.
+        hint = " To repair a store in place, run `statedb heal PATH`." if self.prog == "statedb recover" else ""
+        self.exit(ERROR, f"{self.prog}: {message}. See {self.prog} --help.{hint}\n")
 
 
 def _parser(config: str | None) -> argparse.ArgumentParser:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import TypedDict
 
+from ..catalog.past.history import HEADLINES
 from ..errors import StatedbError, reason_of
 from ..hermes import homes, services, transcripts
 from ..hermes.store import Store
@@ -73,7 +74,10 @@ def succeeded(result: Result) -> bool:
 def without_work(planned: Plan, reason: str = "") -> Result:
     if refusal := planned["reason"]:
         return {**_result(REFUSED, planned["path"], planned["verdict"], " ".join(planned["refusals"])), **refusal}
-    return _result(HEALTHY, planned["path"], planned["verdict"], f"Nothing to do. {reason}".rstrip())
+    result = _result(HEALTHY, planned["path"], planned["verdict"], f"Nothing to do. {reason}".rstrip())
+    # A sound store may still lack messages, and only the operator knows whether that is meant.
+    result["summary"] += [f"Note: {each['message']}." for each in planned["advisories"] if each["check"] in HEADLINES]
+    return result
 
 
 def not_built(planned: Plan, reason: StatedbError) -> Result:

@@ -99,6 +99,9 @@ def stop_refusals(running: Services, scan: holders.Scan, settings: Settings) -> 
             advice = "Do not close it, since the deleted files would go with it" if holder.stale else "Close it"
             steps = [step("To have it ended, add {options}.", end_foreign_holders=True)] if can_be_ended else []
             steps.append(step("If it is a service, name it in {services}, or set {stop_command} and {start_command}."))
+            if running.gateway and running.gateway.process.pid == holder.process.pid and not holder.stale:
+                advice = "It is a gateway, so statedb must be able to start it again"
+                steps = [step("Set {stop_command} and {start_command}, or name its systemd unit in {services}.")]
             cause = f"{holder} uses the store and is no service of ours. {advice}."
             refusals.append(StatedbError(cause, *steps, code="foreign_holder"))
     hidden = (not holder.inspected or launches.is_in_a_container(holder.process) for holder in running.foreign)

@@ -172,6 +172,16 @@ def test_probe_of_all_profiles_gives_the_worst_verdict(store, capsys):
     assert re.findall(r"`statedb heal (\S+)", capsys.readouterr().out) == [str(work)]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [(["heal", "x", "--chek"], "--chek. See statedb heal --help."), (["recover", "x"], "run `statedb heal PATH`")],
+)
+def test_bad_usage_leads_to_the_command_that_was_meant(capsys, arguments, told):
+    with pytest.raises(SystemExit, match="3"):
+        main.main(arguments)
+    assert told in capsys.readouterr().err
+
+
 def test_each_commands_help_has_an_example_that_it_accepts(capsys):
     with pytest.raises(SystemExit):
         main.main(["--help"])

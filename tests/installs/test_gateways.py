@@ -16,7 +16,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host.processes 
 
 from testbed.hermes import TESTBED, hermes_python, write_config
 from tests.support.holders import CONNECTION, holding
-from tests.support.stores import column, run_sql
+from tests.support.stores import column, run_sql, statedb
 from tests.support.watchdog import append, log_line
 
 CODE = "import os, sys, runpy; import hermes_bootstrap; runpy.run_module('hermes_cli.main', run_name='__main__')"
@@ -117,6 +117,13 @@ def test_a_gateway_that_nothing_could_restart_gets_an_advisory(store):
     with gateway_that(store, CONNECTION):
         assert "unmanaged_gateway" in advisories(None)
         assert "unmanaged_gateway" not in advisories(Controls((), "stop", "start"))
+
+
+def test_nobody_is_told_to_close_a_gateway_that_nothing_could_restart(store):
+    with gateway_that(store, CONNECTION):
+        refused = statedb("reset", store, "--check", "--hermes-python", hermes_python()).stdout
+    assert "It is a gateway" in refused and "Set --stop-command and --start-command" in refused
+    assert "Close it" not in refused and "--end-foreign-holders" not in refused
 
 
 @pytest.mark.slow

@@ -71,6 +71,7 @@ def test_a_store_that_went_back_is_merged_by_the_command_that_the_probe_names(ch
     hold(chats, "other", 3)
     both = sorted({*lost, *said(chats)})
 
+    assert "Nothing to do." in (told := statedb("heal", chats.parent).stdout) and "--merge" in told
     preview = as_printed(statedb("probe", "home", "--quick", cwd=chats.parent.parent).stdout)
     assert preview.returncode == 1 and "Added by the merge: " in preview.stdout and said(chats) != both, preview
     merged = as_printed(preview.stdout)

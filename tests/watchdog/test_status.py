@@ -93,6 +93,7 @@ def test_an_alert_names_the_playbook_and_status_the_command(jobs, status, is_of_
             del sign["operation"], sign["steps"]
     assert alert["command"] == "ansible-playbook hermes_ops.statedb.recover --limit one"
     assert f"Run: python3 -I {jobs.folder}/statedb.pyz heal {profile}  # on the host" in status()[2]
+    assert f"To check again: python3 -I {jobs.folder}/statedb.pyz run  #" in status()[2]
 
 
 def test_each_reader_words_the_steps_of_a_failure(jobs, status, monkeypatch):

@@ -230,7 +230,7 @@ class StoreRun:
 def _advice(trouble: Trouble) -> str:
     what = trouble.message.rstrip(".")
     if trouble.kind == verification.SERVICE:
-        return f"Hermes did not start: {what}. Read its log, and start it by hand."
+        return f"Hermes did not start: {what}. Read Hermes' log, and start it by hand."
     if trouble.kind == verification.HANDLES:
         return f"{what}. Find what deletes the sidecars, and do not restart that process: run this again."
     return f"it could not be proven to work: {what}. " + advice("Run {health}.")
