@@ -124,8 +124,6 @@ def all_is_back() -> None:
 
 def only_old_copies_are_gone() -> None:
     assert json.loads(NOTE.read_text())["first"] not in snapshots()
-    drilled = as_hermes(PROGRAM, "drill", state.HOME)
-    assert not drilled.returncode and "(offsite, " in drilled.stdout, drilled
 
 
 def rest() -> dict[str, Any]:

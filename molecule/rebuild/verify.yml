@@ -89,8 +89,14 @@
         name: hermes_ops.statedb.offsite
         tasks_from: expire
 
-- name: Prove that they are gone, and that what is left still works
+- name: Prove that they are gone
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
     testbed_script: lost_host
     testbed_steps: {mortal: [only_old_copies_are_gone]}
+
+- name: Prove that what is left still works, through sudo
+  ansible.builtin.import_playbook: hermes_ops.statedb.drill
+  vars:
+    statedb_hosts: mortal
+    statedb_profiles: default

@@ -1,6 +1,7 @@
 """A survey that skips unchanged leaves says what a full one says."""
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import progress
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Unreadable
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile import resurvey
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile.database import Database
@@ -62,3 +63,11 @@ def test_only_the_changed_leaves_are_parsed(inline, store, monkeypatch):
     quick, full = both_ways(inline.newest, store)
     assert quick == full
     assert 0 < parsed.count((resurvey.Resurvey, "messages")) < len(full[0]["messages"][0]) / 5
+
+
+@pytest.mark.slow
+def test_a_long_survey_reports_its_progress(incident_home, monkeypatch):
+    stages = []
+    monkeypatch.setattr(progress, "_listeners", [lambda stage, *_: stages.append(stage)])
+    with PageFile(str(incident_home / "state.db")) as pages:
+        assert Database(pages).survey.trees and "reading pages" in stages

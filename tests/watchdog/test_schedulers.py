@@ -12,6 +12,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import (
     cron,
     hermes_cron,
+    install,
     systemd_timers,
 )
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy.changes import HostChanges
@@ -132,3 +133,19 @@ def test_hermes_is_not_kept_waiting_by_a_run(config, tmp_path, monkeypatch):
     finally:
         gate.write_text("")
     wait_for(lambda: (tmp_path / "ran").exists() and (tmp_path / "ran").read_text() == "run --due\n")
+
+
+def test_without_increments_cron_wakes_every_five_minutes():
+    assert cron.schedule(parse({"increment_every": "never"}, home="/h", user="u", host="one")) == "*/5 * * * *"
+
+
+def test_a_move_to_cron_takes_the_job_out_of_hermes(config, tmp_path, monkeypatch):
+    _, in_hermes, _ = with_hermes(config, tmp_path, monkeypatch)
+    made(hermes_cron.install, config)
+    assert in_hermes()
+    _, in_cron, wanted = with_cron(config, tmp_path, monkeypatch)
+    spared = (install, "_install_program"), (install, "_first_watch"), (cron, "require"), (systemd_timers, "remove")
+    for module, name in spared:
+        monkeypatch.setattr(module, name, lambda *_: None)
+    install.install(config, "", False, False, None, False)
+    assert in_hermes() == [] and in_cron() == wanted
