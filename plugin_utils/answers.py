@@ -8,6 +8,7 @@ from ..module_utils.findings import Advisory, Finding
 from ..module_utils.next_step import WordedStep
 from ..module_utils.recovery.formats import JournalFields
 from ..module_utils.salvage.formats import Report
+from ..module_utils.watchdog.job_status import JobStatus
 
 
 class CheckedVariables(TypedDict, total=False):
@@ -87,13 +88,6 @@ class LoopItem(TypedDict, total=False):
     _statedb_store: LoopItem  # if the loop went over the results of another
 
 
-class WatchdogStanding(TypedDict):
-    status: str
-    problems: list[str]
-    release: str | None
-    outdated: bool
-
-
 class FoundStore(TypedDict, total=False):
     path: str
     home: str
@@ -121,7 +115,7 @@ class FoundStore(TypedDict, total=False):
     restorable_age_seconds: int | None
     offsite_age_seconds: int | None
     maintenance_due: str | None
-    watchdog: WatchdogStanding
+    watchdog: JobStatus
 
 
 class DiscoveredHome(TypedDict, total=False):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from .. import next_step
 from ..errors import StatedbError
-from ..hermes import discovery, homes
+from ..hermes import homes
 from ..hermes.store import Store
 from ..host import accounts
 from ..recovery import consent, outcome, prepare, store_probe
@@ -30,7 +30,6 @@ def operate(name: str, arguments: argparse.Namespace) -> Answer:
     config = copies.config_for(store, arguments)
     if config and not any(settings.controls) and _is_ours_alone(config.path):
         settings.controls = config.controls
-    discovery.work_folder(arguments.work_dir, store.account)
     if settings.kind.discards_all and store.path != os.path.realpath(os.path.join(store.folder, homes.STORE)):
         raise StatedbError(f"{store.path} is not the session store. Name a Hermes home.", code="bad_path")
     if given.get("all_profiles"):

@@ -115,13 +115,13 @@ def _status(config: Config, remarks: list[str]) -> Answer:
     state = config.memory.read()
     stopped = job_status.stopped(config, state)
     standing = [problems.summary(each, config.for_command) for each in problems.open_in(state)]
-    lines, listed = list(remarks), []
+    lines, listed, by_hand = list(remarks), [], config.on_host(*config.argv("run")).command
     if stopped:
         lines.append(f"unknown: jobs have stopped running, so a problem in {config.home} may go unseen")
         for job, last in stopped.items():
             lines.append(f"  The {job} job last ran at {stamp(last)}." if last else f"  No run of {job} is on record.")
         lines.append(f"  Check their scheduler, which is set to {config.scheduler}.")
-        lines.append(f"  Run: {config.on_host(*config.argv('run')).command}")
+        lines.append(f"  Run: {by_hand}")
     for profiles, sign in standing:
         command = _command(config, sign)
         lines.append(f"{sign.severity}: profile {profiles}: {sign.headline}")
@@ -129,7 +129,7 @@ def _status(config: Config, remarks: list[str]) -> Answer:
         told = {"severity": sign.severity, "headline": sign.headline, "evidence": sign.evidence, "command": command}
         listed.append({"profile": profiles, **told})
     if standing:
-        lines.append(f"That is what the jobs last found. To check again: {config.on_host(*config.argv('run')).command}")
+        lines.append(f"That is what the jobs last found. To check again: {by_hand}")
     waiting = [
         (each["channel"], each["failure"]["reason"] if "failure" in each else "not tried yet")
         for each in state["outbox"]

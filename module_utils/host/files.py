@@ -173,6 +173,13 @@ def try_rename(source: str, target: str) -> bool:
     return True
 
 
+def copy_into_place(source: str, target: str) -> None:
+    """The copy gets its name only once it is whole and flushed."""
+    copy(source, target + ".partial")
+    sync(target + ".partial")
+    rename(target + ".partial", target)
+
+
 def publish(source: str, target: str) -> None:
     """Moves a finished file to its final name atomically. Refuses to overwrite an existing file."""
     sync(source)

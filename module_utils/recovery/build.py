@@ -68,8 +68,6 @@ def _bring(source: str, target: str) -> str:
     """Move a file, by copying if need be: the work folder may be on another filesystem."""
     if not files.try_rename(source, target):
         disk.require(os.path.dirname(target), files.size(source), "the new store")
-        files.copy(source, target + ".partial")
-        files.sync(target + ".partial")
-        files.rename(target + ".partial", target)
+        files.copy_into_place(source, target)
         files.remove(source)
     return target

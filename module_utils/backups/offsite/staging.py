@@ -210,6 +210,4 @@ def _stamp(path: str) -> str:
 def _bring(source: str, target: str) -> None:
     files.make_folder(os.path.dirname(target))
     disk.require(os.path.dirname(target), files.size(source), "a copy to send off the host")
-    files.copy(source, target + ".partial")
-    files.sync(target + ".partial")
-    files.rename(target + ".partial", target)
+    files.copy_into_place(source, target)
