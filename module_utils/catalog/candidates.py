@@ -7,7 +7,6 @@ import glob
 import os
 
 from ..hermes import homes
-from ..hermes.homes import INCIDENTS, SNAPSHOTS
 from ..hermes.store import Store
 from ..host import disk, holders
 from . import archives
@@ -26,8 +25,6 @@ _BESIDE = (
     "{store}.*/{store}",
     ".retired-wal-*/{store}",
     "state-snapshots/*/{store}",
-    SNAPSHOTS + "/{store}*",
-    INCIDENTS + "/*/*/{store}",
 )
 _BACKUPS = ("backups/*.zip",)
 _NO_COPY = (
@@ -45,7 +42,7 @@ _NO_COPY = (
 
 
 def of(store: Store) -> list[str]:
-    found = find(store.path, store.folder, store.account.home, store.snapshots)
+    found = find(store)
     last_snapshot = max(map(manifests.taken_at, manifests.of_store(store)), default=0)
     for chain in _chains(store):
         numbers = reversed(chain.head["before_alterations"]) if chain.head else ()
@@ -72,16 +69,16 @@ def modified_at(name: str) -> float:
     return found[0].ends_at if found else os.path.getmtime(archives.split(name)[0])
 
 
-def find(path: str, folder: str, user_home: str, snapshots: str | None = None) -> list[str]:
+def find(store: Store) -> list[str]:
     """Returns the copies, our newest snapshots first. The order only breaks ties: salvage ranks by content."""
-    places = filter(None, {snapshots, os.path.join(folder, SNAPSHOTS)})
-    ours = sorted((each for place in places for each in manifests.read_all(place, path)), key=manifests.taken_at)
+    path, folder, ours = store.path, store.folder, manifests.of_store(store)
     name = os.path.basename(path)
     patterns = [pattern.format(store=glob.escape(name)) for pattern in _BESIDE]
     found = [each["snapshot"] for each in reversed(ours)]
     found += [match for place in dict.fromkeys((folder, os.path.dirname(path))) for match in _matches(place, *patterns)]
-    if name == homes.STORE:
-        found += _matches(folder, SNAPSHOTS + "/*.gz")
+    for place in (each for each in store.snapshot_folders if os.path.basename(each) == homes.SNAPSHOTS):
+        found += _matches(place, f"{glob.escape(name)}*", *(["*.gz"] if name == homes.STORE else []))
+    found += [match for place in store.incident_folders for match in _matches(place, f"*/*/{glob.escape(name)}")]
     live = holders.identity(path)
     copies = [
         match
@@ -89,14 +86,12 @@ def find(path: str, folder: str, user_home: str, snapshots: str | None = None) -
         if holders.identity(match) != live
         and not any(fnmatch.fnmatch(os.path.relpath(match, folder), pattern) for pattern in _NO_COPY)
     ]
-    return copies + _in_backups(name, folder, user_home)
+    return copies + _in_backups(name, folder, store.account.home)
 
 
 def origins(store: Store, names: list[str]) -> dict[str, Origin]:
     """Returns an Origin for each of the named copies that we or Hermes took of this same store."""
-    incidents = os.path.join(os.path.dirname(store.path), INCIDENTS, "")
-    # Skip hidden folders there: they hold uploads from the workstation.
-    set_aside = [path for path in names if path.startswith(incidents) and "/." not in path[len(incidents) :]]
+    set_aside = [path for path in names if is_of_an_incident(store, path)]
     found = {
         path: Origin(highest_id=0, has_search=True, is_spare=False)
         for path in (*homes.own_copies(store.path), *set_aside)
@@ -121,6 +116,12 @@ def origins(store: Store, names: list[str]) -> dict[str, Origin]:
             highest_id=manifests.highest_id(each), has_search=each.get("search") != "none", is_spare=each not in needed
         )
     return found
+
+
+def is_of_an_incident(store: Store, path: str) -> bool:
+    """Hidden folders there do not count: they hold uploads from the workstation."""
+    tops = (os.path.join(each, "") for each in store.incident_folders)
+    return any(path.startswith(top) and "/." not in path[len(top) :] for top in tops)
 
 
 def _needed(ours: list[Manifest]) -> list[Manifest]:

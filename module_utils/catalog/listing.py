@@ -66,7 +66,7 @@ def of(store: Store) -> Catalog:
             except (StatedbError, OSError) as error:
                 unread.append(f"The increments in {folder} cannot be listed: {explain(error)}")
         known = {each["snapshot"] for each in ours}
-        found = candidates.find(store.path, store.folder, store.account.home, store.snapshots)
+        found = candidates.find(store)
         copies += [_other(store, name) for name in found if name not in known]
     try:
         copies += _off_the_host(store) if store.offsite else []
@@ -141,7 +141,7 @@ def _off_the_host(store: Store) -> list[ListedCopy]:
 def _other(store: Store, name: str) -> ListedCopy:
     path, member = archives.split(name)
     kind = OTHER
-    if name.startswith(os.path.join(os.path.dirname(store.path), homes.INCIDENTS, "")):
+    if candidates.is_of_an_incident(store, name):
         kind = INCIDENT
     elif member or name in homes.own_copies(store.path) or ".retired-wal-" in name:
         kind = HERMES

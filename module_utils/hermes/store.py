@@ -74,6 +74,16 @@ class Store:
     def profile(self) -> str:
         return homes.split_profile(self.folder)[1]
 
+    @property
+    def snapshot_folders(self) -> list[str]:
+        """Returns the folder for new snapshots, and then those that may have some from before."""
+        return list(dict.fromkeys((self.snapshots, os.path.join(self.folder, homes.SNAPSHOTS))))
+
+    @property
+    def incident_folders(self) -> list[str]:
+        """Returns the folder for new incidents, and then those that may have some from before."""
+        return [os.path.join(os.path.dirname(self.path), homes.INCIDENTS)]
+
     def sibling(self, folder: str) -> Store:
         """Returns the store of a profile of the same home."""
         return self if folder == self.folder else make(folder, self.account, self.wanted._replace(dest=None))

@@ -18,7 +18,7 @@ LAYERS = (
     "alerts",
     "rebuild",
     *("recovery.cutover", "recovery", "recovery.operations", "recovery.diff"),
-    *("backups", "backups.offsite", "backups.increments", "backups.snapshots"),
+    *("backups", "backups.offsite", "backups.increments", "backups.snapshots", "backups.moving"),
     *(
         "salvage.request",
         "salvage.recover",

@@ -9,6 +9,8 @@ import zipfile
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import archives, candidates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, Unreadable
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted, make
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 
 from testbed import judge
@@ -65,13 +67,12 @@ def test_every_place_that_hermes_and_operators_leave_copies(store, tmp_path):
     both = {"state.db": "", "profiles/work/state.db": ""}
     zips = [zipped(home / "backups" / "pre-update-1.zip", both), zipped(tmp_path / "hermes-backup-1.zip", both)]
     zipped(home / "backups" / "pre-migration-1.zip", {"config.yaml": ""})
+    account = accounts.current()._replace(home=str(tmp_path))
 
-    assert sorted(candidates.find(str(store), str(home), str(tmp_path))) == sorted(
+    assert sorted(candidates.find(make(str(home), account, Wanted()))) == sorted(
         [*(str(home / name) for name in PLACES), *(f"{each}!state.db" for each in zips)]
     )
-    assert candidates.find(str(work / "state.db"), str(work), str(tmp_path)) == [
-        f"{each}!profiles/work/state.db" for each in zips
-    ]
+    assert candidates.find(make(str(work), account, Wanted())) == [f"{each}!profiles/work/state.db" for each in zips]
 
 
 @pytest.mark.parametrize("form", ["gz", "zip", "zip member", "zip with its WAL"])

@@ -25,6 +25,7 @@ from ...host import disk, files, holders
 from ...next_step import step
 from ...quantities import size_text
 from ...text import counted, first_of
+from .. import moving
 from ..snapshots import take as snapshots
 from . import extend, folding
 from .extend import Addition, Seen
@@ -71,7 +72,7 @@ def increment(
         if not files.size(store.path):
             run.found += probe.examine(store.path, probe.QUICK)["findings"]
             return run.result()
-        snapshots.require_folder(run.folder)
+    moving.make_ready(store)
     # What goes to a deleted WAL is invisible here, so the file would seem to have stood still.
     if not any(each["verdict"] == STALE_HANDLES for each in run.found):
         try:

@@ -28,6 +28,7 @@ from ...host.restic_settings import REPOSITORY
 from ...next_step import advice, name_of, step
 from ...quantities import size_text
 from ...text import counted, first_of, printable
+from .. import moving
 from . import outside, rules, selection, staging
 
 _NAMES_SHOWN, _OMISSIONS_SHOWN = 5, 12
@@ -281,6 +282,7 @@ def _locked(home: Store, there: Place, patience: float) -> Iterator[None]:
         if not files.is_folder(home.folder):
             by_hand = step("Check that its disk is mounted, or bring its files back with restic restore.")
             raise StatedbError(f"{home.folder} is gone.", step("Run {rebuild}.", otherwise=by_hand), code="no_home")
+    moving.make_ready(home)
     with home.locked(folder, patience, f"Another run is sending {home.folder} off the host. Try again later.") as fd:
         with home.account.acting():
             disk.sweep(folder)

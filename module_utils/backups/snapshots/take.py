@@ -20,6 +20,7 @@ from ...host import disk, files, holders, locks
 from ...next_step import advice, step
 from ...quantities import size_text
 from ...text import counted
+from .. import moving
 from . import retention
 from .image import Image
 
@@ -44,6 +45,8 @@ class Summarised(Saved):
 def snapshot(store: Store, *, lean: bool = False, dry_run: bool = False, label: str | None = None) -> Summarised:
     dest, kind = store.snapshots, LEAN if lean else FULL
     label = None if label is None else labels.checked(label)
+    if not dry_run and disk.file_size(store.path):
+        moving.make_ready(store)
     history, stale = manifests.history(store), stale_handles(store)
     result = store.runtime.call(take, store.path, dest, dry_run, kind, history, stale, label=label)
     result.pop("landmarks", None)
@@ -78,18 +81,13 @@ def take(
             step("Check the path, or run {health}."),
             code="store_missing",
         )
-    require_folder(dest, create=not dry_run)
+    moving.require_no_file(dest)
+    if not dry_run:
+        files.make_folder(dest)
     with disk.scratch(disk.work_folder(path) if dry_run else dest) as scratch:
         image = Image(path, scratch, history, lean_only=kind == LEAN)
         series = Series(image, dest, kind, stale or [], dry_run, after_operation=after_operation, label=label)
         return series.prepare() or series.save()
-
-
-def require_folder(dest: str, *, create: bool = True) -> None:
-    if os.path.lexists(dest) and not os.path.isdir(dest):
-        raise StatedbError(f"{dest} is a file. Name a folder for the snapshots.", code="bad_path")
-    if create:
-        files.make_folder(dest)
 
 
 @dataclass

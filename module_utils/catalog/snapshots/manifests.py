@@ -9,7 +9,8 @@ from contextlib import suppress
 from datetime import datetime
 
 from ...findings import UNKNOWN, Finding, finding
-from ...hermes.homes import SNAPSHOTS, STORE
+from ...hermes import places
+from ...hermes.homes import STORE
 from ...hermes.store import Store
 from ...host import disk, files, records
 from ...host.records import BadRecord
@@ -26,8 +27,7 @@ CLOCK_SLACK = 3600
 
 
 def folders_of(store: Store) -> list[str]:
-    """Returns the configured folder and the default one, which may hold snapshots from before the setting."""
-    return list(dict.fromkeys((store.snapshots, os.path.join(store.folder, SNAPSHOTS))))
+    return store.snapshot_folders
 
 
 def of_store(store: Store) -> list[Manifest]:
@@ -94,10 +94,7 @@ def _read_folder(folder: str) -> tuple[list[Manifest], list[BadRecord]]:
 
 def is_of(recorded: str, store: str | None, folder: str) -> bool:
     """Whether a recorded path means this store, also after its profile was renamed or its home moved."""
-    if store is None or recorded == store:
-        return True
-    (was_in, was_named), (is_in, name) = os.path.split(recorded), os.path.split(store)
-    return was_named == name and folder == os.path.join(is_in, SNAPSHOTS) and not os.path.lexists(was_in)
+    return store is None or places.is_of(recorded, store, folder)
 
 
 def is_valid(manifest: ManifestFields) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from ... import findings
 from ...alerts.message import WARNING
-from ...backups import rotation
+from ...backups import moving, rotation
 from ...backups.snapshots import take
 from ...catalog.snapshots import manifests
 from ...errors import NoSpace, StatedbError, explain
@@ -88,8 +88,7 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
     wanted = [job for job in jobs if job in _KINDS]
     try:
         if wanted:
-            with store.account.acting():
-                take.require_folder(dest)
+            moving.make_ready(store)
         if wanted and not store.account.may_write(dest):
             raise StatedbError(
                 f"{store.account.name} cannot write {dest}. Give it back to that user.", code="permission_denied"
