@@ -14,6 +14,7 @@ from benchmarks import baselines
 from benchmarks.increments import add_messages
 from benchmarks.measuring import best, compare, megabytes, row, statedb
 from benchmarks.stores import Stores
+from testbed.host_state import snapshots_of
 from tests.support.increments import increment
 from tests.support.offsite import Offsite, put
 from tests.support.stores import run_sql
@@ -28,7 +29,7 @@ def a_day_and_a_rebuild(stores: Stores) -> None:
             offsite = Offsite(home)
             put(home, {"config.yaml": "model: none\n"})
             statedb("snapshot", home)
-            (snapshot,) = home.glob("state-db-snapshots/*.gz")
+            (snapshot,) = snapshots_of(home).glob("*.gz")
             gzipped = snapshot.stat().st_size
             offsite.back_up()
             stored = _a_day(offsite)

@@ -87,8 +87,8 @@ options:
 options:
   snapshot_dir:
     description:
-      - A folder that has the store's snapshots in C(USER/PROFILE). By default they are beside the store.
-      - Any that lie beside the store still count.
+      - A folder that has the store's snapshots in C(USER/PROFILE). By default they are in C(.statedb) beside the home.
+      - Any that lie in the default place still count.
     type: str
   work_dir:
     description:

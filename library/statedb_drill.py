@@ -22,7 +22,7 @@ extends_documentation_fragment:
 options:
   src:
     description:
-      - The folder of the snapshots. By default C(state-db-snapshots) beside the store.
+      - The folder of the snapshots. By default a folder in C(.statedb) beside the home.
     type: str
 """
 

@@ -32,7 +32,7 @@ options:
     version_added: 0.2.0
   src:
     description:
-      - The folder of the snapshots on the host. By default C(state-db-snapshots) beside the store.
+      - The folder of the snapshots on the host. By default a folder in C(.statedb) beside the home.
     type: str
   keep:
     description:

@@ -50,7 +50,7 @@ EXAMPLES = r"""
   hermes_ops.statedb.statedb_recover:
     sources:
       - ~/.hermes/state.db
-      - ~/.hermes/state-db-snapshots/state.db-20260301.gz
+      - ~/.statedb/hermes/default/state-db-snapshots/state.db-20260301.gz
     output: ~/recovered.db
 """
 

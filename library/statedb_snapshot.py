@@ -21,7 +21,7 @@ options:
   dest:
     description:
       - The folder for snapshots, which the Hermes user must be able to write. It is created if need be.
-      - By default C(state-db-snapshots) beside the store, where a recovery looks for them.
+      - By default a folder in C(.statedb) beside the home, where a recovery looks for them.
     type: str
   lean:
     description:
@@ -52,7 +52,7 @@ snapshot:
   description: The new snapshot, or the latest one if nothing changed.
   returned: success
   type: str
-  sample: /home/agent/.hermes/state-db-snapshots/state.db-20260301.gz
+  sample: /home/agent/.statedb/hermes/default/state-db-snapshots/state.db-20260301.gz
 sha256:
   description: The checksum of that file.
   returned: success

@@ -87,7 +87,7 @@ def replaced(host: Host) -> Problems:
             yield f"{profile}: the store was not replaced"
         if now["access"] != before["access"]:
             yield f"{profile}: owner and mode were {before['access']} and are {now['access']}"
-        kept = list(state.home(profile).glob("state-db-incidents/*/replaced/state.db"))
+        kept = list(state.incidents_of(state.home(profile)).glob("*/replaced/state.db"))
         if len(kept) != 1:
             yield f"{profile}: {len(kept)} replaced stores were kept, not one"
     yield from intact(host)
@@ -137,7 +137,7 @@ def stores_a_turn(host: Host) -> Problems:
 def snapshot_taken(host: Host) -> Problems:
     """Each store has a sound snapshot with every original row."""
     for profile in host.profiles:
-        snapshots = sorted(state.home(profile).glob("state-db-snapshots/state.db-*.gz"))
+        snapshots = sorted(state.snapshots_of(state.home(profile)).glob("state.db-*.gz"))
         if not snapshots:
             yield f"{profile}: no snapshot"
             continue

@@ -35,6 +35,20 @@ class Host:
         return time.time() - time.monotonic() + since_boot
 
 
+def kept_for(home: Path) -> Path:
+    """Give the folder beside a home in which statedb keeps what belongs to it, or to one of its profiles."""
+    root, profile = (home.parents[1], home.name) if home.parent.name == "profiles" else (home, "default")
+    return root.parent / ".statedb" / ("hermes" if root.name == ".hermes" else f"home-{root.name}") / profile
+
+
+def snapshots_of(home: Path) -> Path:
+    return kept_for(home) / "state-db-snapshots"
+
+
+def incidents_of(home: Path) -> Path:
+    return kept_for(home) / "state-db-incidents"
+
+
 def home(profile: str) -> Path:
     return HOME if profile == "default" else HOME / "profiles" / profile
 

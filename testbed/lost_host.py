@@ -21,7 +21,7 @@ from testbed import host_state as state
 from testbed.hermes import TESTBED
 
 NOTE = state.RECORDS / "sent.json"
-SENT = state.HOME / "state-db-snapshots" / "offsite" / "sent.json"
+SENT = state.snapshots_of(state.HOME) / "offsite" / "sent.json"
 MEMORY = Path("/home/agent/.local/state/statedb/agent/memory.json")
 PROGRAM = MEMORY.with_name("statedb.pyz")
 PROFILES = ("default", "work")

@@ -11,6 +11,7 @@ import subprocess
 import sys
 
 HOME, STOPPING = "/home/agent/.hermes", "/var/lib/testbed/stopping"
+INCIDENTS = "/home/agent/.statedb/hermes/default/state-db-incidents"
 
 
 class Outage:
@@ -31,7 +32,7 @@ class Outage:
         self.on_host("pkill -KILL -f '^sshd: (ops|agent)'")
         self.wait_until("! systemctl list-units --state=running --no-legend 'session-*.scope' | grep .")
         self.on_host(f"rm {STOPPING}")
-        self.wait_until(f"""grep -q '"outcome": "recovered"' {HOME}/state-db-incidents/*/journal.json""")
+        self.wait_until(f"""grep -q '"outcome": "recovered"' {INCIDENTS}/*/journal.json""")
         return self.again()
 
     def connection_drops(self) -> int:

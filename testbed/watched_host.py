@@ -102,7 +102,7 @@ def break_things() -> None:
         for suffix in ("-wal", "-shm"):
             os.unlink(f"{state.store('sidecars')}{suffix}")
         state.store("wiped").write_bytes(b"")
-        for path in state.home("stale").glob("state-db-snapshots/*.json"):
+        for path in state.snapshots_of(state.home("stale")).glob("*.json"):
             manifest = json.loads(path.read_text())
             taken = datetime.fromisoformat(manifest["taken_at"]) - timedelta(days=3)
             path.write_text(json.dumps({**manifest, "taken_at": taken.isoformat()}))
@@ -116,7 +116,7 @@ def break_things() -> None:
 def mend_by_hand() -> None:
     """What the playbooks do not mend."""
     run("systemctl", "kill", "--signal=KILL", "holder")
-    (snapshot,) = state.home("wiped").glob("state-db-snapshots/state.db-*.gz")
+    (snapshot,) = state.snapshots_of(state.home("wiped")).glob("state.db-*.gz")
     state.store("wiped").write_bytes(gzip.decompress(snapshot.read_bytes()))
 
 
@@ -139,7 +139,7 @@ def one_alert_and_one_all_clear_each() -> None:
 def scheduler_runs_every_job() -> None:
     """The rollout itself runs only the watch job, so the scheduler has run the others."""
     wait_for(lambda: all(job(name).get("succeeded") for name in JOBS), "a run of each job")
-    (snapshot,) = state.HOME.glob("state-db-snapshots/state.db-*.gz")
+    (snapshot,) = state.snapshots_of(state.HOME).glob("state.db-*.gz")
     assert snapshot.owner() == "agent" and memory()["problems"].keys() <= {"store/default"}, memory()
     copy = Path("/var/tmp/unpacked.db")
     copy.write_bytes(gzip.decompress(snapshot.read_bytes()))
@@ -192,8 +192,8 @@ def talk_and_zero_the_store() -> None:
     with between_ticks():
         PROMISED.write_text(json.dumps(promised))
         # Only the increments may have these rows: no lean snapshot, and not the WAL.
-        for lean in state.HOME.glob("state-db-snapshots/state.db.lean-*"):
-            if not list(state.HOME.glob(f"state-db-snapshots/increments/*-{lean.name.partition('.gz')[0]}")):
+        for lean in state.snapshots_of(state.HOME).glob("state.db.lean-*"):
+            if not list(state.snapshots_of(state.HOME).glob(f"increments/*-{lean.name.partition('.gz')[0]}")):
                 lean.unlink()
         as_hermes("db._conn.execute('PRAGMA wal_checkpoint(TRUNCATE)')")
         with open(store, "r+b") as file:
@@ -204,7 +204,7 @@ def every_message_up_to_the_last_tick_is_back() -> None:
     promised = json.loads(PROMISED.read_text())
     assert len(promised) > 400 and set(promised) <= set(messages("1"))
     assert not messages("session_id = 'unwanted'")
-    (report,) = (json.loads(each.read_text()) for each in state.HOME.glob("state-db-incidents/*/report.json"))
+    (report,) = (json.loads(each.read_text()) for each in state.incidents_of(state.HOME).glob("*/report.json"))
     assert report["certain_until"] and any(each["rows_used"] for each in report["sources"] if "chain" in each["path"])
     assert "beacon" in fake_services.say("Remember beacon")
 
@@ -244,7 +244,7 @@ def scheduled_by(scheduler: str) -> None:
     }
     assert table[0] == THEIR_JOB and found == {name: int(name == scheduler) for name in found}, found
     assert FOLDER.exists() == METRICS.exists() == (scheduler != "none")
-    assert list(state.HOME.glob("state-db-snapshots/state.db-*.gz"))
+    assert list(state.snapshots_of(state.HOME).glob("state.db-*.gz"))
 
 
 def stop_cron() -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from .. import next_step
 from ..errors import StatedbError
-from ..hermes import homes
+from ..hermes import homes, places
 from ..hermes.store import Store
 from ..host import accounts
 from ..recovery import consent, outcome, prepare, store_probe
@@ -38,8 +38,7 @@ def operate(name: str, arguments: argparse.Namespace) -> Answer:
     if not store.offsite:
         store_probe.require_a_store(store)
     (result,) = _carry_out([store], settings, arguments)
-    with store.account.acting():
-        others = ", ".join(sorted(homes.profiles(store.folder).keys() - {store.profile}))
+    others = ", ".join(sorted(places.profiles(store.folder, store.account).keys() - {store.profile}))
     if others and settings.kind.repairs:
         result["summary"].append(f"Not looked at: the profiles {others}. Name the folder of each to heal it.")
     return _answer([result], result)
@@ -51,8 +50,7 @@ def _is_ours_alone(path: str) -> bool:
 
 
 def _all_profiles(store: Store) -> list[Store]:
-    with store.account.acting():
-        folders = homes.profiles(homes.split_profile(store.folder)[0]).values()
+    folders = places.profiles(homes.split_profile(store.folder)[0], store.account).values()
     found = {each.path: each for each in map(store.sibling, map(os.path.realpath, folders))}
     if stores := list(filter(store_probe.ever_had_a_store, found.values())):
         return stores

@@ -140,7 +140,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     command("fd-check", probing.fd_check, "list the processes that hold a store or its sidecars")
     snapshot = command("snapshot", copies.snapshot, "take a consistent, checked snapshot")
     add = snapshot.add_argument
-    add("--dest", metavar="DIR", help="where it goes (default: state-db-snapshots beside the store)")
+    add("--dest", metavar="DIR", help="where it goes (default: in .statedb beside the home)")
     add("--lean", action="store_true", help="leave out the search indexes")
     add = snapshot.add_mutually_exclusive_group().add_argument
     add("--label", metavar="NAME", help="always take one, and keep it under this name until it is unpinned")
@@ -188,7 +188,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
         add("--start-command", metavar="COMMAND", help="and one that starts it")
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
     for add in (each.add_argument for each in (increment, catalog, restore, drill, recover, heal, rollback, reset)):
-        add("--dest", metavar="DIR", help="where the snapshots are (default: state-db-snapshots beside the store)")
+        add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)
     run.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")
     run.add_argument("--due", action="store_true", help="only what is due, and in silence, as for a scheduler")

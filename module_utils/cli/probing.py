@@ -11,7 +11,7 @@ from ..errors import StatedbError, explain
 from ..findings import EXIT_STATUS, HEALTHY, UNKNOWN, Advisory, Finding, finding
 from ..health import handles, probe
 from ..health.result import Probe
-from ..hermes import discovery, homes
+from ..hermes import discovery, homes, places
 from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from ..text import counted
@@ -65,7 +65,7 @@ def _of_home(store: Store, arguments: argparse.Namespace) -> Answer:
     if os.path.basename(store.path) != homes.STORE and not os.path.lexists(os.path.join(home, homes.STORE)):
         raise StatedbError(f"{home} is no Hermes home. Name one, or leave out --all-profiles.", code="bad_usage")
     with store.account.acting():
-        profiles, is_hidden = homes.profiles(home), homes.hides_profiles(home)
+        profiles, is_hidden = places.profiles(home, store.account), homes.hides_profiles(home)
     results: dict[str | None, Probe | _Unprobed] = {}
     lines = []
     for name, folder in profiles.items():

@@ -9,12 +9,12 @@ from collections.abc import Collection, Sequence
 
 from ..host import hard_links
 from ..sqlitefile.header import MAGIC
-from .homes import INCIDENTS, REBUILT, SNAPSHOTS, STORE
+from .homes import BESIDE, INCIDENTS, REBUILT, SNAPSHOTS, STORE
 
 # Profiles are homes of their own. The other folders hold copies, programs or other programs' files.
 _OURS = (SNAPSHOTS, INCIDENTS, REBUILT)
 _OTHERS_AT_THE_TOP = (*_OURS, "profiles", "state-snapshots", "backups", "hermes-agent", "sandboxes")
-_OTHER_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__", "*.retired-wal-*", ".statedb-scratch-*")
+_OTHER_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__", "*.retired-wal-*", BESIDE + "*")
 # Copies are skipped: a damaged file that was set aside would raise an alert forever.
 _COPIES = (STORE + "*", "*.bak*", "*corrupt*", "*backup*", "*.old", "*.partial", "*.incomplete*", "*.quarantine.db")
 _HERMES_OWN = (

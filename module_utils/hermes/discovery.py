@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from ..errors import BadSetting, StatedbError
-from ..host import accounts, containers, routes
+from ..host import accounts, containers, files, routes
 from ..host.accounts import Account
 from ..host.systemd import Manager
 from ..next_step import name_of, step
-from . import homes, in_container, launches, service_discovery
+from . import homes, in_container, launches, places, service_discovery
 from .homes import UNIT_PATTERN
 from .store import Store, Wanted, make
 
@@ -34,9 +34,9 @@ def file_at(path: str, wanted: Wanted = _ANY) -> Store:
         raise StatedbError("The path is empty. Name a database, such as ~/.hermes/state.db.", code="bad_path")
     named = accounts.by_name(wanted.user) if wanted.user else None
     path = os.path.abspath((named or accounts.current()).expand(path))
-    if os.path.isdir(path):
+    if os.path.isdir(path) or _is_deleted_home(path):
         path = os.path.join(path, homes.STORE)
-    if not os.path.isdir(os.path.dirname(path)):
+    if not (os.path.isdir(os.path.dirname(path)) or _is_deleted_home(os.path.dirname(path))):
         message = f"{os.path.dirname(path)} is no folder that {accounts.current().name} can enter. Check the path."
         raise StatedbError(message, code="bad_path")
     # Choose the account to work as before following a symlink to the store.
@@ -46,6 +46,10 @@ def file_at(path: str, wanted: Wanted = _ANY) -> Store:
     account = as_in_its_container(worker, homes.split_profile(folder)[0])
     work_folder(wanted.work_dir, account)
     return make(folder, account, wanted, path=os.path.realpath(path))
+
+
+def _is_deleted_home(folder: str) -> bool:
+    return not files.may_exist(os.path.realpath(folder)) and places.was_home(os.path.realpath(folder))
 
 
 def require_fit_for_root(folder: str, account: Account) -> None:
@@ -144,7 +148,8 @@ def find_homes(user: str | None, home: str | None) -> list[tuple[str, Account]]:
         # A home on a named volume may have no container, as after `compose down`.
         folders += [*runs_as, *filter(in_container.was_used, containers.volumes())]
     found: dict[str, Account] = {}
-    ways = {folder: routes.to(folder) for folder in filter(homes.is_home, map(os.path.normpath, folders))}
+    paths = map(os.path.normpath, folders)
+    ways = {each: routes.to(each) for each in paths if homes.is_home(each) or places.was_home(os.path.realpath(each))}
     owners = {folder: _user_of(folder, route, runs_as) for folder, route in ways.items()}
     # A link to somebody else's home must not take that home from its own user.
     for folder in sorted(ways, key=lambda each: _is_borrowed(ways[each], owners[each])):
@@ -219,7 +224,7 @@ def _owner(path: str) -> Account:
             status = os.lstat(place)
             if status.st_uid:
                 return accounts.by_uid(status.st_uid, status.st_gid)
-    return accounts.by_uid(0)
+    return (None if os.path.lexists(root) else places.keeper(root)) or accounts.by_uid(0)
 
 
 def _folders_in_use() -> Iterator[tuple[str, int]]:

@@ -1,6 +1,6 @@
-"""The services that were running, as an incident's journal stores them."""
+"""The services that were running, as an incident's journal stores them, and the files that identify a profile."""
 
-from typing import TypedDict
+from typing import Optional, TypedDict
 
 
 class StoredContainer(TypedDict, total=False):
@@ -16,3 +16,22 @@ class StoredServices(TypedDict, total=False):
     containers: list[StoredContainer]
     command_homes: list[str]
     has_gateway: bool
+
+
+class ProfileMarker(TypedDict):
+    format: int
+    id: str
+    folder: str  # the name of the folder that has its backups
+    names: list[str]  # all that it has had, the present one last
+    inode: Optional[list[Optional[int]]]  # the number and the generation of the profile's folder
+
+
+class ProfileRecord(ProfileMarker):
+    paths: list[str]  # where the profile has been
+    home: Optional[str]  # the token of the home that it was last seen in
+    deleted: bool
+
+
+class HomeToken(TypedDict):
+    format: int
+    token: str

@@ -14,6 +14,7 @@ from ..host.accounts import Account
 
 STORE = "state.db"
 DEFAULT_PROFILE = "default"
+BESIDE = ".statedb"
 SNAPSHOTS = "state-db-snapshots"
 INCIDENTS = "state-db-incidents"
 REBUILT = "state-db-rebuild"

@@ -13,7 +13,7 @@ from ..host.containers import Container
 from ..host.mounts import is_within
 from ..host.processes import Process
 from ..host.systemd import Manager
-from . import homes, launches
+from . import homes, launches, places
 
 _IMAGE_HOME, _IMAGE_UID = "/opt/data", 10000
 _IMAGE_PYTHONS = (
@@ -58,8 +58,8 @@ def may_use(root: str) -> bool:
     home = holders.identity(root)
     for process in _inside():
         environment = process.environment()
-        places = (environment.get("HERMES_HOME", _IMAGE_HOME), os.path.join(environment.get("HOME", "/"), ".hermes"))
-        if any(holders.identity(f"/proc/{process.pid}/root{homes.split_profile(each)[0]}") == home for each in places):
+        inner = (environment.get("HERMES_HOME", _IMAGE_HOME), os.path.join(environment.get("HOME", "/"), ".hermes"))
+        if any(holders.identity(f"/proc/{process.pid}/root{homes.split_profile(each)[0]}") == home for each in inner):
             return True
     return False
 
@@ -92,7 +92,7 @@ def has_home(container: Container, root: str) -> bool:
 
 def was_used(volume: str) -> bool:
     marks = ("gateway_state.json", homes.SNAPSHOTS, homes.INCIDENTS)
-    return any(os.path.exists(os.path.join(volume, name)) for name in marks)
+    return any(os.path.exists(os.path.join(volume, name)) for name in marks) or places.was_home(volume)
 
 
 def _has_signs(about: Sequence[str]) -> bool:
@@ -129,19 +129,19 @@ def _installation(container: Container, running: list[Process], empty_too: bool)
     """Trusts only the container's own settings. Anyone inside it can start a process with another environment."""
     environment = container.environment
     if "HERMES_HOME" in environment:
-        places = [environment["HERMES_HOME"]]
+        inner = [environment["HERMES_HOME"]]
     else:
-        places = [_IMAGE_HOME, os.path.join(environment.get("HOME", "/root"), ".hermes")]
-        places += [each for each in container.mounts if each.endswith("/.hermes")]
-    folder = next(filter(None, map(container.host_path, places)), None)
+        inner = [_IMAGE_HOME, os.path.join(environment.get("HOME", "/root"), ".hermes")]
+        inner += [each for each in container.mounts if each.endswith("/.hermes")]
+    folder = next(filter(None, map(container.host_path, inner)), None)
     if folder and _is_redirected(container, folder):
         return None
-    if folder and homes.is_home(folder):
+    if folder and os.path.isdir(folder) and (homes.is_home(folder) or places.was_home(folder)):
         return Installation(container, folder, _account(container, running, os.stat(folder)), running)
     if not (folder and empty_too and "HERMES_HOME" in environment):
         return None
     # The official image's entry point would give the home to this user at its first start.
-    usual = accounts.by_uid(_IMAGE_UID)._replace(gid=_IMAGE_UID) if places == [_IMAGE_HOME] else None
+    usual = accounts.by_uid(_IMAGE_UID)._replace(gid=_IMAGE_UID) if inner == [_IMAGE_HOME] else None
     owner = os.stat(folder if os.path.isdir(folder) else "/")
     return Installation(container, folder, _account(container, running, owner) or usual, running)
 

@@ -52,6 +52,7 @@ class Runtime(NamedTuple):
     import_path: str | None = None
     launcher: str | None = None
     home: str | None = None  # HERMES_HOME, for work that runs Hermes' own code
+    folders: tuple[str, ...] = ()  # those of the backups, in which one file leads to another
 
     @property
     def hermes_python(self) -> str | None:
@@ -62,7 +63,8 @@ class Runtime(NamedTuple):
         return self._replace(home=home)
 
     def call(self, function: Callable[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
-        return worker.call(self.python, self.account, self._variables(), partial(function, *arguments, **named))
+        work = partial(function, *arguments, **named)
+        return worker.call(self.python, self.account, self._variables(), work, self.folders)
 
     def tried(self, home: str) -> Runtime:
         # In an image, the mount of the home could cover the interpreter.

@@ -16,7 +16,7 @@ from ..host import containers, disk, files, holders, locks, restic
 from ..host.accounts import Account
 from ..host.processes import Process
 from ..host.systemd import Manager
-from . import homes, in_container, launches, runtime
+from . import homes, in_container, launches, places, runtime
 from .in_container import Installation
 from .runtime import Runtime
 
@@ -43,16 +43,13 @@ def make(
     folder: str, account: Account, wanted: Wanted, *, path: str | None = None, container: Installation | None = None
 ) -> Store:
     """Makes every `Store`. `path` is for a database of another name, and `container` for a home that is still empty."""
-    home, profile = homes.split_profile(folder)
-    work_dir, parent = (account.expand((each or "").strip()) for each in (wanted.work_dir, wanted.snapshot_dir))
-    named = account.expand(wanted.dest) if wanted.dest else parent and os.path.join(parent, account.name, profile)
+    home, work_dir = homes.split_profile(folder)[0], account.expand((wanted.work_dir or "").strip())
     offsite, complete = wanted.offsite, wanted.with_held_keys
     return Store(
         path=path or os.path.realpath(os.path.join(folder, homes.STORE)),
         folder=folder,
         account=account,
         work_dir=os.path.realpath(work_dir) if work_dir else None,
-        snapshots=os.path.abspath(named) if named else os.path.join(folder, homes.SNAPSHOTS),
         offsite=complete(offsite, home, account) if offsite and complete else offsite,
         wanted=wanted,
         container=container,
@@ -65,7 +62,6 @@ class Store:
     folder: str  # the Hermes home or profile that it belongs to
     account: Account
     work_dir: str | None  # the folder for copies; None means beside the store
-    snapshots: str  # the folder for new snapshots
     offsite: restic.ResticSettings | None  # where the home has copies off the host
     wanted: Wanted = field(repr=False)
     container: Installation | None
@@ -74,15 +70,55 @@ class Store:
     def profile(self) -> str:
         return homes.split_profile(self.folder)[1]
 
+    @cached_property
+    def location(self) -> places.Location:
+        return places.locate(self.folder, self.path, self.account)
+
+    def locate_again(self) -> None:
+        vars(self).pop("location", None)
+
+    @property
+    def named_snapshots(self) -> str | None:
+        """The folder for new snapshots, if the operator has chosen it."""
+        dest = self.wanted.dest
+        return os.path.abspath(self.account.expand(dest)) if dest else self._in_snapshot_dir(self.location.name)
+
+    @property
+    def snapshots(self) -> str:
+        """The folder for new snapshots."""
+        return self.named_snapshots or self._usual(homes.SNAPSHOTS)[0]
+
     @property
     def snapshot_folders(self) -> list[str]:
         """Returns the folder for new snapshots, and then those that may have some from before."""
-        return list(dict.fromkeys((self.snapshots, os.path.join(self.folder, homes.SNAPSHOTS))))
+        usual = self._usual(homes.SNAPSHOTS)
+        # Earlier releases gave profiles/default the same folder as the home.
+        by_name = self._in_snapshot_dir(self.profile) if self.profile == homes.DEFAULT_PROFILE else None
+        with self.account.acting():
+            found = [each for folder in usual for each in (folder, *places.moved_into(folder))]
+        return list(dict.fromkeys(filter(None, (self.snapshots, None if self.wanted.dest else by_name, *found))))
 
     @property
     def incident_folders(self) -> list[str]:
-        """Returns the folder for new incidents, and then those that may have some from before."""
-        return [os.path.join(os.path.dirname(self.path), homes.INCIDENTS)]
+        """Returns the folder in which incidents are kept, and then the others that may have some."""
+        return self._usual(homes.INCIDENTS)
+
+    def in_the_home(self, kind: str) -> str:
+        """Incidents lie beside the real store file there, since hard links and renames cannot cross filesystems."""
+        return os.path.join(os.path.dirname(self.path) if kind == homes.INCIDENTS else self.folder, kind)
+
+    def folders_of_profile(self, name: str) -> list[str]:
+        """Returns the folders outside the home that another of its profiles has under this name."""
+        found = (self.location.top and os.path.join(self.location.top, name), self._in_snapshot_dir(name))
+        with self.account.acting():
+            return [each for each in found if each and files.may_exist(each)]
+
+    def _usual(self, kind: str) -> list[str]:
+        return [*self.location.folders(kind), self.in_the_home(kind)]
+
+    def _in_snapshot_dir(self, name: str) -> str | None:
+        parent = self.account.expand((self.wanted.snapshot_dir or "").strip())
+        return os.path.abspath(os.path.join(parent, self.account.name, name)) if parent else None
 
     def sibling(self, folder: str) -> Store:
         """Returns the store of a profile of the same home."""
@@ -109,7 +145,8 @@ class Store:
             if not found.is_hermes and containers.searches.passed_over and containers.insist():
                 vars(self).pop("installation", None)  # the cached answer
                 found = self._find_runtime()
-        return found._replace(work_dir=self.work_dir)
+        kept_in = map(os.path.dirname, self.location.folders(homes.SNAPSHOTS))
+        return found._replace(work_dir=self.work_dir, folders=(*kept_in, self.snapshots))
 
     def _find_runtime(self) -> Runtime:
         images = list(self.installation.interpreters()) if self.installation else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import pwd
+import stat
 import termios
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from typing import NamedTuple, TypedDict
 
 from ..errors import BadSetting, StatedbError
 from ..next_step import step
-from . import mounts, routes
+from . import files, mounts, routes
 
 BECOME_ROOT = step(
     "Log in as a user with sudo, and add {ask_become_pass} if it asks for a password.",
@@ -81,6 +82,18 @@ class Account(NamedTuple):
             os.umask(mask)
         os.chown(folder, self.uid, self.gid)
         return True
+
+    def take_over(self, folder: str) -> None:
+        """Has root give this account what the folder's owner has in it. No link is followed, and the folder itself
+        comes last, so that the next run finishes one that was killed."""
+        former = os.lstat(folder).st_uid
+        for _, folders, names, above in os.fwalk(folder, topdown=False):
+            for name in (*names, *folders):
+                with files.closing(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=above)) as fd:
+                    status = os.fstat(fd)
+                    if status.st_uid == former and not stat.S_ISLNK(status.st_mode):
+                        os.chown(f"/proc/self/fd/{fd}", self.uid, self.gid)
+        os.chown(folder, self.uid, self.gid, follow_symlinks=False)
 
     def reaching(self, folder: str) -> Account:
         """Returns this account, with a passage to `folder` if a parent folder blocks it. Only root can add one."""

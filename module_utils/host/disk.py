@@ -61,21 +61,28 @@ def recovery_needs(path: str, work_dir: str | None = None) -> dict[str, int]:
     """Returns the bytes needed in each folder. The work folder holds the capture, the new store and a copy to verify.
     The store's folder holds the new store, its rows for a rollback, and briefly the old store with its WAL applied."""
     size, folder = database_size(path), os.path.dirname(path)
-    if not work_dir or os.stat(work_dir).st_dev == os.stat(folder).st_dev:
+    if not work_dir or os.stat(work_dir).st_dev == os.stat(nearest(folder)).st_dev:
         return {folder: 4 * size}
     return {work_dir: 4 * size, folder: 2 * size}
 
 
+def nearest(folder: str) -> str:
+    """Returns the folder or, if it is missing, the one above in which it would be made."""
+    while not files.may_exist(folder) and os.path.dirname(folder) not in ("", folder):
+        folder = os.path.dirname(folder)
+    return folder
+
+
 def free_bytes(folder: str) -> int:
-    return shutil.disk_usage(folder).free
+    return shutil.disk_usage(nearest(folder)).free
 
 
 def total_bytes(folder: str) -> int:
-    return shutil.disk_usage(folder).total
+    return shutil.disk_usage(nearest(folder)).total
 
 
 def has_inodes(folder: str) -> bool:
-    status = os.statvfs(folder)
+    status = os.statvfs(nearest(folder))
     return not status.f_files or status.f_favail >= _INODES_NEEDED
 
 
@@ -105,6 +112,15 @@ def has_hard_links(folder: str) -> bool:
                 raise
             return False
     return True
+
+
+def can_link(folder: str, into: str) -> bool:
+    """Only a trial shows it: two mounts of one filesystem do not allow it, nor do two subvolumes."""
+    with suppress(OSError), scratch(folder) as one, scratch(into) as other:
+        files.create(os.path.join(one, "trial")).close()
+        os.link(os.path.join(one, "trial"), os.path.join(other, "trial"))
+        return True
+    return False
 
 
 def work_folder(beside: str) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
 import stat
+import struct
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -19,6 +21,7 @@ from ..sqlitefile.pages import open_regular
 
 CHUNK = 1 << 20
 _COMPARED = 1 << 17
+_FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
 NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
 
@@ -124,6 +127,17 @@ def size(path: str) -> int:
 def identity(path: str) -> tuple[int, int] | None:
     status = status_of(path)
     return (status.st_dev, status.st_ino) if status else None
+
+
+def lasting_identity(folder: str) -> list[int | None] | None:
+    """Returns a folder's inode number, and its generation if the filesystem has one. A reboot can change the device
+    number, and a new folder often gets the inode number of one that was just deleted."""
+    with suppress(OSError), opened_folder(folder) as fd:
+        generation = None
+        with suppress(OSError):
+            generation = struct.unpack_from("I", fcntl.ioctl(fd, _FS_IOC_GETVERSION, bytes(8)))[0] or None
+        return [os.fstat(fd).st_ino, generation]
+    return None
 
 
 def is_folder(path: str) -> bool:

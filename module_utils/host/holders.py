@@ -206,6 +206,9 @@ class _Search:
         # Resolve the path from the process's own root, since a container sees the folder under another path.
         if name not in self.files or identity(f"/proc/{pid}/root{folder}") != self.folder:
             return None
+        # Of a folder that is gone, only the path is left to tell it from others that are.
+        if not self.folder and folder != os.path.dirname(self.path):
+            return None
         # On overlayfs and btrfs a mapping names another device than stat does.
         try:
             now = files.identity(f"/proc/{pid}/root{folder}/{name}")

@@ -21,6 +21,7 @@ class Mount(NamedTuple):
     device: int  # as in /proc/locks. On btrfs and overlayfs, `stat` reports a different device.
     kind: str
     options: list[str]
+    point: str = "/"
 
 
 class Passage(NamedTuple):
@@ -38,8 +39,15 @@ def of(path: str) -> Mount | None:
             point = re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), point)
             if len(point) >= len(best) and is_within(path, point):
                 kind, *_, options = source.split(" ")
-                best, found = point, Mount(os.makedev(*map(int, device.split(":"))), kind, options.split(","))
+                best, found = point, Mount(os.makedev(*map(int, device.split(":"))), kind, options.split(","), point)
     return found
+
+
+def is_passing(path: str) -> bool:
+    """True if what is at the path ends with a reboot, or with the container that we run in."""
+    mount = of(path)
+    is_in_a_container = any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv")))
+    return bool(mount and (mount.kind in ("tmpfs", "ramfs", "overlay") or (mount.point == "/" and is_in_a_container)))
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -31,6 +31,8 @@ T = TypeVar("T")
 PROGRAM = "statedb.pyz"
 
 _LONGEST_START = 300
+# The way up from a folder that is yet to be made can end at one of these.
+_THE_IMAGES_OWN = ("/", "/var", "/var/lib")
 
 # Every release's bootstrap ends with this line, so `is_ours` recognises the workers of other releases too.
 _SERVE = 'importlib.import_module(job["worker"]).serve(job)'
@@ -64,8 +66,9 @@ class Job(TypedDict):
     niceness: int
 
 
-def call(python: str, account: Account, variables: dict[str, str], work: partial[T]) -> T:
-    """`work` is a module-level function of the engine, with its arguments."""
+def call(python: str, account: Account, variables: dict[str, str], work: partial[T], folders: Iterable[str] = ()) -> T:
+    """`work` is a module-level function of the engine, with its arguments. A container gets the folders of those, and
+    such of `folders` as exist."""
     job: Job = {
         "sources": engine_source.sources(),
         "bytecode": _bytecode.setdefault((python, account.uid), {}),
@@ -76,7 +79,7 @@ def call(python: str, account: Account, variables: dict[str, str], work: partial
         "work": pickle.dumps((work, next_step.in_use()), protocol=5),
         "niceness": os.getpriority(os.PRIO_PROCESS, 0),
     }
-    paths = _paths([work.args, work.keywords, variables])
+    paths = _paths([work.args, work.keywords, variables, list(filter(os.path.isdir, folders))])
     with tempfile.TemporaryFile() as stderr:
         with _started(python, account, variables, _BOOTSTRAP, paths, stderr) as child:
             answer = _exchange(child, job)
@@ -149,7 +152,8 @@ def _paths(given: Any) -> Iterator[str]:
     elif isinstance(given, str) and given.startswith("/"):
         while not os.path.isdir(given):
             given = os.path.dirname(given)
-        yield given
+        if given not in _THE_IMAGES_OWN:
+            yield given
 
 
 def _exchange(child: subprocess.Popen[bytes], job: Job) -> Any:

@@ -27,7 +27,7 @@ from ..errors import StatedbError
 from ..health import probe
 from ..hermes import homes
 from ..hermes.store import Store, Wanted, make
-from ..host import disk, files, records
+from ..host import disk, files, mounts, records
 from ..next_step import step
 from ..sqlitefile.pages import SIDECARS
 from ..text import counted, first_of, printable
@@ -79,7 +79,6 @@ def require_unused(home: Store) -> None:
             raise _in_use(home, "its profiles cannot be listed")
         folders = homes.profiles(home.folder).values() if files.is_folder(home.folder) else []
     for folder in folders:
-        # Snapshots on another disk have outlived the home, and do not stand in the way.
         store = make(folder, home.account, Wanted())
         with home.account.acting():
             has_rows = any(files.size(store.path + suffix) for suffix in ("", "-wal"))
@@ -88,7 +87,9 @@ def require_unused(home: Store) -> None:
             raise _in_use(home, f"{store.path} has conversations")
         if seen and findings.verdict(seen["findings"]) not in (findings.HEALTHY, findings.NOT_WRITABLE):
             raise _in_use(home, f"{store.path} may have conversations ({seen['findings'][0]['message']})")
-        if highest_id(manifests.history(store)):
+        # Snapshots outside the home have outlived it, and do not stand in the way.
+        history = manifests.history(store)
+        if history and highest_id(history) and mounts.is_within(history["copy"], home.folder):
             raise _in_use(home, f"{folder} has snapshots with conversations")
 
 

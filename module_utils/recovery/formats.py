@@ -27,6 +27,7 @@ class FailedWrites(TypedDict):
 class JournalFields(TypedDict, total=False):
     format: int
     id: str
+    sequence: int  # 0.1.0 and 0.2.0 wrote none
     store: str
     state: str
     steps: list[BegunStep]
@@ -59,6 +60,10 @@ class JournalFields(TypedDict, total=False):
     next_steps: list[WordedStep]
     installed: bool
     imported_turns: ImportedTurns
+    kept_from: float  # retention counts from here, if the steps' times cannot be right
+    due_at: Optional[float]  # when a job first found it old enough to go
+    expired: bool  # only the journal and the report are left
+    told: bool  # that it must stay
 
 
 class Begun(TypedDict):

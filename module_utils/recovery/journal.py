@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 import shutil
 import stat
@@ -12,16 +13,20 @@ import typing
 from contextlib import suppress
 from datetime import datetime, timezone
 
+from ..backups import moving
 from ..errors import NotBegun
 from ..findings import DAMAGED, STALE_HANDLES, UNKNOWN, Finding, finding
+from ..hermes import places
 from ..hermes.homes import INCIDENTS, STORE
 from ..hermes.store import Store
-from ..host import files, holders, processes, records
+from ..host import containers, disk, files, holders, processes, records
 from ..host.records import BadRecord, TooNew
 from ..next_step import step
 from ..salvage.formats import REPORT_FORMAT, Report
 from .formats import Begun, JournalFields
 from .operations.request import RECOVER, Operation, operation_named
+
+T = typing.TypeVar("T")
 
 FORMAT = 1
 JOURNAL, REPORT = "journal.json", "report.json"
@@ -44,9 +49,19 @@ def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
-def root_of(store: Store) -> str:
-    """Incidents are kept beside the real store file, since hard links and renames cannot cross filesystems."""
-    return os.path.join(os.path.dirname(store.path), INCIDENTS)
+def _root_for_a_run(store: Store) -> str:
+    """A swap links and renames, which works only within one mount, and a container has a mount for each folder. In
+    such a case, or if the usual place cannot be written, the incident lies beside the store until its run has ended."""
+    usual, beside = store.incident_folders[0], store.in_the_home(INCIDENTS)
+    may_do = usual != beside and not containers.IN_IMAGE.fullmatch(store.runtime.python)
+    with store.account.acting():
+        with suppress(OSError):
+            if may_do:
+                files.make_folder(usual)
+                if disk.can_link(os.path.dirname(store.path), usual):
+                    return usual
+        files.make_folder(beside)
+    return beside
 
 
 def read_report(folder: str) -> Report | None:
@@ -60,15 +75,17 @@ class Journal:
         self.store, self.folder = store, folder
         with store.account.acting():
             self.data = records.read(self.path(JOURNAL), JournalFields, FORMAT, required=Begun) or JournalFields()
+        self.data = self._as_moved(self.data)
 
     @classmethod
     def begin(cls, store: Store, /, **facts: typing.Unpack[JournalFields]) -> Journal:
+        root, last = _root_for_a_run(store), max((each.sequence for each in cls.all(store)), default=0)
         with store.account.acting():
-            folder = tempfile.mkdtemp(prefix=f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-", dir=root_of(store))
+            folder = tempfile.mkdtemp(prefix=f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-", dir=root)
             files.drop_acls(folder)
-            files.sync(root_of(store))
+            files.sync(root)
         journal = cls(store, folder)
-        journal.data = {"format": FORMAT, "id": journal.id, "store": store.path, **facts}
+        journal.data = {"format": FORMAT, "id": journal.id, "sequence": last + 1, "store": store.path, **facts}
         journal.step(CAPTURING)
         return journal
 
@@ -86,8 +103,21 @@ class Journal:
     @classmethod
     def all(cls, store: Store) -> list[Journal]:
         """Returns the readable journals, oldest first. A caller that needs all of them must check `doubts` too."""
-        ours = [each for each in cls._read_all(store)[0] if each.data["store"] == store.path]
-        return sorted(ours, key=lambda journal: str(journal.data["steps"][:1]))
+        found = cls._read_all(store)[0]
+        with store.account.acting():
+            ours = [
+                each for each in found if places.is_of(each.data["store"], store.path, os.path.dirname(each.folder))
+            ]
+        return sorted(ours, key=lambda journal: (journal.sequence, str(journal.data["steps"][:1])))
+
+    @classmethod
+    def has_installed(cls, store: Store) -> bool:
+        """Whether the file that is in place is the one that the last operation to install a store put there."""
+        for journal in [each for each in cls.all(store) if each.data.get("installed")][-1:]:
+            with suppress(BadRecord):
+                report = journal.report()
+                return bool(report and report.get("new_file") and journal.is_in_place(report["new_file"]))
+        return False
 
     @classmethod
     def installed_since(cls, store: Store, moment: float) -> bool:
@@ -98,7 +128,7 @@ class Journal:
     def doubts(cls, store: Store) -> list[Finding]:
         if os.path.basename(store.path) != STORE:
             return []
-        advice = "If Hermes runs and lacks no conversation, move that incident's folder out of the home"
+        advice = "If Hermes runs and lacks no conversation, move that incident's folder elsewhere"
         return [
             finding(UNKNOWN, "format", f"{error}; use that release", code=error.code)
             if isinstance(error, TooNew)
@@ -108,28 +138,29 @@ class Journal:
 
     @classmethod
     def _read_all(cls, store: Store) -> tuple[list[Journal], list[BadRecord]]:
-        journals, errors = [], []
+        journals, errors = dict[str, Journal](), []
         with store.account.acting():
-            try:
-                names = sorted(os.listdir(root_of(store)))
-            except FileNotFoundError:
-                return [], []
-            except OSError as error:
-                return [], [BadRecord(f"{root_of(store)} cannot be read ({error.strerror})")]
-            for folder in (os.path.join(root_of(store), name) for name in names):
+            # The home comes first, so that an incident that is being moved out of it is not missed.
+            for root in reversed(store.incident_folders):
                 try:
-                    if not files.is_folder(folder):
-                        continue
-                    journal = cls(store, folder)
-                    if journal.data:
-                        journals.append(journal)
-                    elif journal.has(REPLACED) or journal.has(DELETED):
-                        errors.append(BadRecord(f"{journal.path(JOURNAL)} is missing"))
-                except BadRecord as error:
-                    errors.append(error)
+                    names = [name for name in files.names_in(root) if not name.startswith(".")]
                 except OSError as error:
-                    errors.append(BadRecord(f"{folder} cannot be read ({error.strerror})"))
-        return journals, errors
+                    names = []
+                    errors.append(BadRecord(f"{root} cannot be read ({error.strerror})"))
+                for folder in (os.path.join(root, name) for name in names):
+                    try:
+                        if not files.is_folder(folder):
+                            continue
+                        journal = cls(store, folder)
+                        if journal.data:
+                            journals[journal.id] = journal
+                        elif journal.has(REPLACED) or journal.has(DELETED):
+                            errors.append(BadRecord(f"{journal.path(JOURNAL)} is missing"))
+                    except BadRecord as error:
+                        errors.append(error)
+                    except OSError as error:
+                        errors.append(BadRecord(f"{folder} cannot be read ({error.strerror})"))
+        return list(journals.values()), errors
 
     @classmethod
     def unfinished(cls, store: Store) -> list[Finding]:
@@ -147,7 +178,8 @@ class Journal:
     def sweep(cls, store: Store) -> None:
         """Remove the folders of runs that died before they had a journal."""
         with store.account.acting():
-            for folder in glob.glob(os.path.join(glob.escape(root_of(store)), "[0-9]*-*", "")):
+            patterns = (os.path.join(glob.escape(root), "[0-9]*-*", "") for root in store.incident_folders)
+            for folder in (match for pattern in patterns for match in glob.glob(pattern)):
                 if all(name.endswith(".partial") for name in os.listdir(folder)):
                     shutil.rmtree(folder, ignore_errors=True)
 
@@ -155,6 +187,10 @@ class Journal:
     def id(self) -> str:
         """The folder's name. It becomes a file name on the workstation, so the journal's text is not trusted."""
         return os.path.basename(self.folder)
+
+    @property
+    def sequence(self) -> int:
+        return self.data.get("sequence", 0)
 
     @property
     def kind(self) -> Operation:
@@ -210,7 +246,21 @@ class Journal:
             report = read_report(self.folder)
         if not report and self.data.get("installed"):
             raise BadRecord(f"{self.path(REPORT)} is missing")
-        return report
+        return self._as_moved(report)
+
+    def put_away(self) -> Journal:
+        """Moves an incident that has ended out of the home, if it is there. The caller has the store's lock."""
+        if self.state != END or os.path.dirname(self.folder) == self.store.incident_folders[0]:
+            return self
+        moving.move_out(self.store, is_locked=True, only=INCIDENTS)
+        return next((each for each in Journal.all(self.store) if each.id == self.id), self)
+
+    def _as_moved(self, content: T) -> T:
+        """Paths into the incident's own folder were written while that was in the home."""
+        former = os.path.join(os.path.dirname(self.data.get("store", "")), INCIDENTS, self.id)
+        old, new = (json.dumps(each + "/")[1:-1] for each in (former, self.folder))
+        text = json.dumps(content)
+        return typing.cast(T, json.loads(text.replace(old, new))) if old != new and old in text else content
 
     def has(self, name: str) -> bool:
         with self.store.account.acting():

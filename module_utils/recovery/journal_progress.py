@@ -38,10 +38,9 @@ class StepStates(TypedDict):
 
 def wait(incidents: Sequence[tuple[Store, str]], step: str | None, seconds: float) -> list[StepStates]:
     """Wait until each incident is past the step or will never reach it, at most `seconds`. Returns their states."""
-    folders = [(store, Journal.named(store, incident).folder) for store, incident in incidents]
     deadline = time.monotonic() + seconds
     while True:
-        found = [_standing(store, folder) for store, folder in folders]
+        found = [_standing(store, incident) for store, incident in incidents]
         if not step or not is_pending(found, step) or time.monotonic() >= deadline:
             return found
         time.sleep(_BETWEEN_LOOKS)
@@ -55,10 +54,10 @@ def has_begun(store: Store, incident: str) -> bool:
     return any(journal.id == incident and journal.began(states.STOP) for journal in Journal.all(store))
 
 
-def _standing(store: Store, folder: str) -> StepStates:
+def _standing(store: Store, incident: str) -> StepStates:
     # Check the lock first: a journal that is read after the lock's release is final.
     is_at_work = locking.is_taken(store)
-    journal = Journal(store, folder)
+    journal = Journal.named(store, incident)  # its folder may have left the home by now
     has_ended = journal.state == states.END
     return {
         "path": store.path,

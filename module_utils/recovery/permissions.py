@@ -49,7 +49,10 @@ def _concerned(store: Store, named_home: str | None, stack: ExitStack) -> Iterat
     if os.path.commonpath([home, folder]) != home:
         raise _by_hand(store, f"{store.path} is reached through a link that leaves the Hermes home")
     is_theirs, path, fd = _is_vouched_for(home, store, named_home), "/", enter(None, "/")
+    pending = []
     for part in folder.split("/")[1:]:
+        if path == os.path.dirname(home) and os.fstat(fd).st_uid == store.account.uid:
+            pending.append((path, fd, homes.BESIDE))
         path, fd = os.path.join(path, part), enter(fd, part)
         status = os.fstat(fd)
         is_theirs |= status.st_uid == store.account.uid
@@ -64,7 +67,7 @@ def _concerned(store: Store, named_home: str | None, stack: ExitStack) -> Iterat
             if not stat.S_ISREG(status.st_mode) or (status.st_nlink > 1 and status.st_uid != store.account.uid):
                 raise _by_hand(store, f"{os.path.join(folder, entry)} is a link")
             yield os.path.join(folder, entry), file
-    pending = [(folder, fd, each) for each in (homes.INCIDENTS, homes.SNAPSHOTS)]
+    pending += [(folder, fd, each) for each in (homes.INCIDENTS, homes.SNAPSHOTS)]
     while pending:
         above, parent, entry = pending.pop()
         with suppress(FileNotFoundError, PermissionError):

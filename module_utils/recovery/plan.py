@@ -200,7 +200,7 @@ def _import_step(store: Store, *, is_sound: bool) -> list[str]:
 
 
 def _refusals(store: Store, settings: Settings, result: Probe) -> Iterator[StatedbError]:
-    scan, folder, owner = holders.scan(store.path), os.path.dirname(store.path), result["owner"]
+    scan, folder, owner = holders.scan(store.path), disk.nearest(os.path.dirname(store.path)), result["owner"]
     yield from stop_refusals(service_discovery.running(store, settings.controls, scan), scan, settings)
     if NOT_WRITABLE in faults(result):
         return
@@ -221,7 +221,8 @@ def _refusals(store: Store, settings: Settings, result: Probe) -> Iterator[State
                 code="wrong_user",
             )
         for place in filter(None, (folder, store.work_dir)):
-            if not disk.has_hard_links(place):
+            # Above a deleted home, the user may not be able to try it.
+            if store.account.may_write(place) and not disk.has_hard_links(place):
                 yield StatedbError(
                     f"{place} is on {disk.filesystem_type(place)}, which has no hard links, and a safe swap "
                     "needs them. Move that folder to a Linux filesystem, then run this again. Meanwhile, "

@@ -5,20 +5,24 @@ from __future__ import annotations
 import os
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
+from ..backups import moving
 from ..backups.snapshots import take
 from ..catalog import choice
 from ..catalog.sources import Origin
 from ..errors import StatedbError, explain, reason_of
 from ..findings import NOT_WRITABLE
+from ..hermes import places
+from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES
-from ..host import files
+from ..host import files, mounts
 from ..salvage.formats import Report
 from . import build, captures, consent, inputs, late_rows, locking, outcome, permissions, plan, retention, timeline
 from .formats import JournalFields
-from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal, root_of
+from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal
 from .operations import deleted_files
 from .operations.request import BuildRequest
 from .outcome import ABANDONED, HEALTHY, INTERRUPTED, READY, RECOVERED, REFUSED, Result
@@ -41,6 +45,9 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
     # An incident may have failed to remove its scratch files.
     for ended in (each for each in Journal.all(store) if each.state == END):
         ended.discard_work()
+    # A run may have been killed before its incident had left the home.
+    if not _names_a_copy_in_the_home(store, settings):
+        moving.move_out(store, only=INCIDENTS)
     planned, mended = plan.make(store, settings), []
     if planned["action"] == "recover" and NOT_WRITABLE in plan.faults(planned):
         verdict, mended = planned["verdict"], permissions.mend(store, settings.named_home, dry_run=False)
@@ -53,6 +60,7 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
     elif consent.lacks_confirmation(settings):
         result = _predict(store, settings, planned)
     else:
+        places.make_home(store.folder, store.account)
         with locking.as_operator(store):
             result = _prepare(store, settings, planned, mended)
             if settings.kind.is_upkeep and result["outcome"] == HEALTHY:
@@ -64,8 +72,8 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
 
 def unattended(store: Store, settings: Settings, planned: Plan) -> Result:
     """The caller holds a job's lock and not an operator's, so that a person's run can end this one."""
-    with store.account.acting():
-        files.make_folder(root_of(store))
+    with suppress(StatedbError, OSError):
+        moving.make_place(store)
     return _prepare(store, settings, planned, [])
 
 
@@ -92,6 +100,8 @@ def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
 
 def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str]) -> Result:
     take_over(store)
+    if not _names_a_copy_in_the_home(store, settings):
+        moving.move_out(store, is_locked=True, insist=True)
     journal = Journal.begin(
         store,
         verdict=planned["verdict"],
@@ -135,7 +145,14 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
     else:
         message = "The new store is built and verified." if report else "The store can stay; its users are restarted."
         journal.step(PREPARED, outcome=READY, message=message)
-    return outcome.of(journal, changed=not refusal or bool(mended))
+    return outcome.of(journal.put_away(), changed=not refusal or bool(mended))
+
+
+def _names_a_copy_in_the_home(store: Store, settings: Settings) -> bool:
+    """Such a path has to stay valid for this run."""
+    named = (store.account.expand(each) for each in (settings.restore_from, *settings.extra_sources) if each)
+    folders = moving.left_in_the_home(store)
+    return any(mounts.is_within(os.path.realpath(path), folder) for path in named for folder in folders)
 
 
 def _build(store: Store, request: BuildRequest, folder: str, attempt: Callable[[], Report | None]) -> Report | None:
@@ -194,6 +211,8 @@ def _give_up(journal: Journal, result: Result) -> Result:
         _end(journal, outcome=REFUSED, message=result["msg"], code=result["code"])
     else:
         journal.discard()
+    if os.path.dirname(journal.folder) != journal.store.incident_folders[0]:
+        moving.move_out(journal.store, is_locked=True, only=INCIDENTS)
     return result
 
 

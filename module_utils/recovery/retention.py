@@ -1,13 +1,16 @@
-"""Removes incident folders and captures whose rows are all in the store or in a later capture."""
+"""Removes incident folders and captures whose rows are all in the store or in a later capture, and names the rest."""
 
 from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..errors import Unreadable
-from ..hermes import transcripts
+from ..hermes import identity, transcripts
+from ..hermes.homes import DEFAULT_PROFILE
 from ..hermes.store import Store
 from ..hermes.tables import LEASES, MESSAGES
 from ..host import files
@@ -16,41 +19,143 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from . import inputs
 from .diff import by_page
-from .journal import CAPTURE, END, Journal
+from .journal import CAPTURE, END, JOURNAL, REPORT, Journal
 from .outcome import ABANDONED, INTERRUPTED, RECOVERED, REFUSED, Result
 
-YOUNGEST = 7 * 86400
+DAY = 86400
+YOUNGEST = 7 * DAY
+LONGEST = 30 * DAY  # for the newest incident, and for the last that installed a store, which a rollback needs
+
+
+class _Standing(NamedTuple):
+    journal: Journal
+    age: float
+    is_last: bool
+    obstacle: str | None  # why it never expires
+
+    @property
+    def limit(self) -> int:
+        return LONGEST if self.is_last else YOUNGEST
+
+    @property
+    def is_due(self) -> bool:
+        return not self.obstacle and (self.age > self.limit or bool(self.journal.data.get("expired")))
+
+    def __str__(self) -> str:
+        holds = f"{self.journal.folder} holds conversations, also any that were erased since"
+        if self.obstacle:
+            return f"{holds}. It stays until you remove it, because {self.obstacle}."
+        return f"{holds}. It expires when it is {self.limit // DAY} days old."
 
 
 def prune(store: Store, result: Result, *, dry_run: bool) -> None:
-    """Remove old incidents, except the newest and the last one that installed a store, which a rollback needs."""
-    journals = Journal.all(store)
-    kept = journals[-1:] + [each for each in journals if each.data.get("installed")][-1:]
-    going = [each for each in journals if each not in kept and _is_spent(each)]
-    for journal in going:
-        if not dry_run:
-            journal.discard()
-        result["summary"].append(f"{'Would remove' if dry_run else 'Removed'}: {journal.folder}")
-    result.update({"pruned": [journal.folder for journal in going], "changed": result["changed"] or bool(going)})
+    """For a run that a person has started, whose clock is trusted."""
+    going = []
+    for each in _standings(store, dry_run=dry_run):
+        if not each.is_due:
+            result["summary"] += [f"Kept: {each}"] if _contents(each.journal) else []
+        elif _contents(each.journal) or not _is_a_record(each):
+            going.append(each.journal.folder)
+            if not dry_run:
+                _expire(each)
+            result["summary"].append(f"{'Would remove' if dry_run else 'Removed'}: {each.journal.folder}")
+    result["summary"] += _of_deleted_profiles(store)
+    result.update({"pruned": going, "changed": result["changed"] or bool(going)})
 
 
-def _is_spent(journal: Journal) -> bool:
+def expire(store: Store, last_run: tuple[float, int] | None) -> list[tuple[Journal, str]]:
+    """For the jobs. One run with a wrong clock removes nothing: it marks an incident, and a run a day later has to
+    agree. `last_run` is the time of the run before, and the highest sequence number then. Returns the old incidents
+    that must stay and have not been told of, each with a sentence for the operator."""
+    now, untold = time.time(), []
+    for journal in Journal.all(store) if last_run else ():
+        is_new = last_run and journal.sequence > last_run[1] and journal.state == END
+        if is_new and last_run and journal.ended_at < min(last_run[0], now) - DAY:
+            journal.record(kept_from=now)
+    for each in _standings(store, dry_run=False):
+        journal, marked = each.journal, each.journal.data.get("due_at")
+        if not each.is_due:
+            if marked:
+                journal.record(due_at=None)
+            if each.age > LONGEST and not journal.data.get("told") and _contents(journal):
+                untold.append((journal, str(each)))
+        elif journal.data.get("expired") or (marked and now - marked >= DAY):
+            _expire(each)
+        elif not marked or marked > now:
+            journal.record(due_at=now)
+    return untold
+
+
+def _standings(store: Store, *, dry_run: bool) -> Iterator[_Standing]:
+    journals, now = Journal.all(store), time.time()
+    last = journals[-1:] + [each for each in journals if each.data.get("installed")][-1:]
+    for before, journal in zip([None, *journals], journals):
+        age = now - journal.data.get("kept_from", journal.ended_at)
+        # One of the two had a wrong clock, so its time counts from the first run that would have removed it.
+        is_misdated = before and journal.ended_at < before.ended_at - DAY and "kept_from" not in journal.data
+        if is_misdated and age > YOUNGEST and journal.state == END:
+            age = 0
+            if not dry_run:
+                journal.record(kept_from=now)
+        yield _Standing(journal, age, journal in last, _obstacle(journal))
+
+
+def _obstacle(journal: Journal) -> str | None:
     try:
         report = journal.report()
     except BadRecord:
-        return False
-    whole = not report or (report.get("complete") and not report.get("quarantine"))
-    ended_well = journal.state == END and journal.data.get("outcome") in (RECOVERED, REFUSED, ABANDONED, INTERRUPTED)
-    # Keep the journal while its retired WALs exist: it is the only record that they were merged.
+        return "its report cannot be read"
+    if journal.state != END:
+        return "its run did not end"
+    if journal.data.get("unsaved_views"):
+        return "it has rows that are not in the store yet"
+    if journal.data.get("outcome") not in (RECOVERED, REFUSED, ABANDONED, INTERRUPTED):
+        return "its run failed"
+    if report and report.get("quarantine"):
+        return "it has quarantined rows"
+    return "it may have rows that the store lacks" if report and not report.get("complete") else None
+
+
+def _is_a_record(each: _Standing) -> bool:
+    """Whether the journal has to outlive the copies. It has ids and counts only."""
+    journal = each.journal
+    # A rollback must not take an earlier incident for the last, and a sequence number must not be used twice.
+    if each.is_last:
+        return True
+    # Nothing else shows that these retired WALs were merged, or that these turns were imported once.
     beside = os.path.dirname(journal.store.path)
     if any(files.may_exist(os.path.join(beside, name)) for name in journal.data.get("retired", ())):
-        return False
-    # Likewise, it is the only record that these turns were imported once.
+        return True
     imported = journal.data.get("imported_turns")
-    if imported and any(transcripts.is_there(journal.store.folder, each) for each in imported["progress"]):
-        return False
-    is_old = time.time() - journal.ended_at > YOUNGEST
-    return bool(whole) and ended_well and is_old and not journal.data.get("unsaved_views")
+    return bool(imported and any(transcripts.is_there(journal.store.folder, name) for name in imported["progress"]))
+
+
+def _contents(journal: Journal) -> list[str]:
+    with journal.store.account.acting():
+        return [name for name in files.names_in(journal.folder) if name not in (JOURNAL, REPORT)]
+
+
+def _expire(each: _Standing) -> None:
+    journal = each.journal
+    # A full disk must not keep us from freeing it.
+    with suppress(OSError):
+        if not journal.data.get("expired"):
+            journal.record(expired=True)
+    for name in _contents(journal):
+        journal.discard(name)
+    if not _is_a_record(each):
+        journal.discard()
+
+
+def _of_deleted_profiles(store: Store) -> list[str]:
+    top = store.location.top
+    with store.account.acting():
+        gone = identity.deleted(store.folder, top) if top and store.location.name == DEFAULT_PROFILE else {}
+    return [
+        f"Kept: the backups of the deleted profile {record['names'][-1]} hold conversations, and stay until you remove "
+        f"{' and '.join(store.folders_of_profile(name))}."
+        for name, record in gone.items()
+    ]
 
 
 def drop_captures_within(later: Journal) -> None:

@@ -55,6 +55,8 @@ class _Begun(TypedDict):
 class Notes(_Begun, total=False):
     """The saved state of one profile."""
 
+    kept_as: str  # the name of its backups' folder, which a rename does not change
+    incidents_seen: tuple[float, int]  # when they were last looked through, and the highest sequence number then
     had_store: bool
     logs: dict[str, list[Cursor]]
     artefacts: list[str]

@@ -14,12 +14,12 @@ from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..backups.snapshots.retention import Policy
 from ..catalog.snapshots import manifests
 from ..errors import NoSpace, StatedbError
-from ..hermes import discovery, homes
+from ..hermes import discovery, homes, places
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
 from ..next_step import Step
 from . import problems
-from .config import FRESHNESS, HEAL, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
+from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
 from .formats import JobRecord, Notes, State
 from .problems import AGE, CAP, DISK, JOBS, MAINTENANCE, MOMENT, SNAPSHOTS, STORE, Problems, Sign
 
@@ -73,6 +73,7 @@ class Profile:
 
     def _within(self, state: State) -> tuple[Notes, Problems]:
         notes = state["profiles"].setdefault(self.name, {"first_seen": time.time(), "jobs": {}})
+        notes.setdefault("kept_as", self.store.location.name)
         return notes, Problems(state, self.name)
 
     def expects_store(self, notes: Notes) -> bool:
@@ -133,22 +134,26 @@ class Profile:
 def find(config: Config, account: accounts.Account | None = None) -> list[Profile]:
     """Returns the profiles to watch. When root runs the jobs, it accesses the home with the Hermes user's rights."""
     account = account or (discovery.account_of(config.home) if _is_for_another(config) else accounts.current())
+    wanted = _wanted(config)
+    found: dict[str, Profile] = {}
+    with account.acting():
+        for name, folder in places.profiles(config.home, account).items():
+            if not config.profiles or name in config.profiles:
+                store = make(os.path.realpath(folder), account, wanted)
+                found.setdefault(store.path, Profile(name, store, config, is_first=not found))
+    return list(found.values())
+
+
+def _wanted(config: Config) -> Wanted:
     # An upgrade of Hermes can move its interpreter, which is then looked for again.
     python = config.hermes_python if os.path.exists(config.hermes_python or "") else None
-    wanted = Wanted(
+    return Wanted(
         python=python,
         last_python=config.hermes_python,
         work_dir=config.work_dir,
         snapshot_dir=config.snapshot_dir,
         offsite=config.repository,
     )
-    found: dict[str, Profile] = {}
-    with account.acting():
-        for name, folder in homes.profiles(config.home).items():
-            if not config.profiles or name in config.profiles:
-                store = make(os.path.realpath(folder), account, wanted)
-                found.setdefault(store.path, Profile(name, store, config, is_first=not found))
-    return list(found.values())
 
 
 def _is_for_another(config: Config) -> bool:
@@ -158,16 +163,47 @@ def _is_for_another(config: Config) -> bool:
     return bool(is_in_image or (os.path.isdir(home) and (os.stat(home).st_uid or routes.to(home).links)))
 
 
+def follow_renames(config: Config, present: list[Profile]) -> None:
+    """What is known of a profile goes with it to its new name, and is not held against another that takes the old."""
+
+    def outdated(state: State) -> list[str]:
+        known = ((name, notes.get("kept_as")) for name, notes in state["profiles"].items())
+        return [name for name, its in known if its and names.get(its, None if name in names.values() else name) != name]
+
+    # A profile that is a link is a home of its own, whose folder has the default profile's name.
+    own = (each for each in present if homes.split_profile(each.store.folder) == (config.home, each.name))
+    names = {each.store.location.name: each.name for each in own if each.store.folder != config.home}
+    if not names or not outdated(config.memory.read()):
+        return
+    with config.memory.edit() as state:
+        taken = {name: state["profiles"].pop(name) for name in outdated(state)}
+        for name, notes in taken.items():
+            Problems(state, name).drop_all()
+            if notes["kept_as"] in names:
+                notes["jobs"].pop(HEALTH, None)  # it finds again what was wrong
+                state["profiles"][names[notes["kept_as"]]] = notes
+            else:
+                _tell_gone(config, state, name, notes, present)
+
+
 def forget_the_gone(config: Config, state: State, present: list[Profile]) -> None:
     """Stop watching deleted profiles, and send one notice each: only a person can say whether it was intended."""
     for name in state["profiles"].keys() - {each.name for each in present}:
-        if homes.hides_profiles(config.home):
-            continue
-        Problems(state, name).drop_all()
-        if state["profiles"].pop(name).get("had_store") and (not config.profiles or name in config.profiles):
-            evidence = "It was renamed, or removed with its store and its snapshots. It is no longer watched."
-            sign = Sign(CRITICAL, "the profile is gone", [evidence], config.remedy("health"))
-            problems.post(state["outbox"], config, NOTICE, f"{STORE}/{name}", name, sign, time.time())
+        if not homes.hides_profiles(config.home):
+            Problems(state, name).drop_all()
+            _tell_gone(config, state, name, state["profiles"].pop(name), present)
+
+
+def _tell_gone(config: Config, state: State, name: str, notes: Notes, present: list[Profile]) -> None:
+    if not notes.get("had_store") or (config.profiles and name not in config.profiles):
+        return
+    how = "deleted, or has a name now that is not among those to watch" if config.profiles else "deleted"
+    evidence, kept_as = [f"It was {how}. It is no longer watched."], notes.get("kept_as", name)
+    if kept_as != homes.DEFAULT_PROFILE:
+        home = present[0].store if present else make(config.home, accounts.current(), _wanted(config))
+        evidence += [f"Its backups stay in {each} until you remove them." for each in home.folders_of_profile(kept_as)]
+    sign = Sign(CRITICAL, "the profile is gone", evidence, config.remedy("health"))
+    problems.post(state["outbox"], config, NOTICE, f"{STORE}/{name}", name, sign, time.time())
 
 
 def forget_jobs_that_are_off(config: Config, state: State) -> None:

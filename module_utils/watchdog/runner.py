@@ -17,7 +17,7 @@ from ..process import deadline, failures
 from ..quantities import duration_text
 from ..recovery import locking
 from ..recovery.journal import END, Journal
-from . import metrics, notify, profiles
+from . import incident_expiry, metrics, notify, profiles
 from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, WATCH, Config
 from .jobs import copy_jobs, freshness, increment_job, journald, offsite_job, quick_check
 from .jobs.log_files import Hits
@@ -135,6 +135,7 @@ def run(config: Config, jobs: Collection[str], *, only_due: bool) -> list[str]:
 class _Lanes:
     def __init__(self, config: Config, only_due: bool) -> None:
         self.config, self._only_due, self.profiles = config, only_due, profiles.find(config)
+        profiles.follow_renames(config, self.profiles)
         self.remarks: list[str] = []
         self.worked = self.watched = False
 
@@ -176,6 +177,7 @@ class _Lanes:
             else:
                 asked = copy_jobs.wants_probe(profile, *profile.recall())
                 self._attempt(profile, wanted, partial(copy_jobs.run, profile, wanted, by_hand=by_hand, asked=asked))
+                self.remarks += incident_expiry.run(profile)
                 # Send alerts now, since the next profile may take hours.
                 notify.send_alerts(self.config)
 

@@ -16,6 +16,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 
 from testbed import incident
 from testbed.hermes import hermes_python
+from testbed.host_state import incidents_of
 from tests.support.holders import holding
 from tests.support.stores import destroy, digests, statedb, tree
 
@@ -52,8 +53,8 @@ def test_a_fault_ends_with_the_command_that_repairs_it(store, capsys, command):
 
 
 def test_an_unknown_verdict_does_not_call_for_a_repair(store, capsys):
-    (store.parent / "state-db-incidents" / "1-a").mkdir(parents=True)
-    (store.parent / "state-db-incidents" / "1-a" / "journal.json").write_text("{")
+    (incidents_of(store.parent) / "1-a").mkdir(parents=True)
+    (incidents_of(store.parent) / "1-a" / "journal.json").write_text("{")
     assert here("probe", store, "--quick") == 3 and "statedb heal" not in capsys.readouterr().out
 
 

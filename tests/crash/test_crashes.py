@@ -10,6 +10,7 @@ from tests.crash.rig import soak
 from tests.crash.rig.harness import FAULTS, OPERATIONS, Harness
 
 DURABLE = ("state.db", "journal.json", "report.json", ".gz", ".manifest.json", "deleted-files", "chain.json")
+DURABLE += ("/state-db-snapshots",)
 
 
 def unsynced(steps):
@@ -61,7 +62,7 @@ def test_a_sample_of_steps_fails(plain, tmp_path, operation):
         naming = [
             at
             for at, (call, path, _) in enumerate(whole["steps"], 1)
-            if call in ("rename", "link") and path.endswith(("/state.db", ".gz"))
+            if call in ("rename", "link") and path.endswith(("/state.db", ".gz", "/state-db-snapshots"))
         ]
         assert naming
         rng = random.Random(f"{operation} {os.environ.get('STATEDB_SEEDS', '')}")

@@ -13,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store im
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import plan, store_probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
+from testbed.host_state import snapshots_of
 from tests.health.test_other_sqlite import INDEXED_OTHERWISE, ZEROED
 from tests.support.oddities import contents, small_store
 from tests.support.stores import STATEDB, run_sql
@@ -65,12 +66,12 @@ def test_the_watchdogs_warn_of_a_doubt_and_go_on_saving(store, receiver):
     (alert,) = watchdog.run("health", "snapshot")
     assert (alert["severity"], alert["headline"]) == ("warning", "the store may have a fault")
     assert "Name the interpreter" in alert["evidence"][0]
-    assert len(list((store.parent / "state-db-snapshots").glob("*.gz"))) == 1
+    assert len(list(snapshots_of(store.parent).glob("*.gz"))) == 1
     assert watchdog.run("watch", "health") == []
 
 
 def test_increments_that_cannot_be_read_are_not_healthy(store):
-    (store.parent / "state-db-snapshots").mkdir()
-    (store.parent / "state-db-snapshots" / "increments").symlink_to("increments")
+    snapshots_of(store.parent).mkdir(parents=True)
+    (snapshots_of(store.parent) / "increments").symlink_to("increments")
     result = store_probe.examine(without_hermes(store), "quick")
     assert [(each["verdict"], each["check"]) for each in result["findings"]] == [("unknown", "increments")]

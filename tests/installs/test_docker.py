@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.root, pytest.mark.xdist_group("docker")]
 
 COMPOSE = "docker compose --project-directory /srv/hermes"
 VOLUME = "/var/lib/docker/volumes/hermes_data/_data"
+SNAPSHOTS = "/var/lib/statedb/*/default/state-db-snapshots"
 JOBS = "python3 /root/.local/state/statedb/*/statedb.pyz"
 UNIT = """[Service]
 WorkingDirectory=/srv/hermes
@@ -135,6 +136,7 @@ def test_from_health_to_recovery(docker, tmp_path, home, data, ids, owner):
     assert docker.started_at("hermes") < docker.started_at("hermes-dashboard")
     assert docker.sh(f"find {home}/state* -printf '%U:%G\\n' | sort -u") == owner
     assert docker.sh(modes) == closed
+    assert not docker.sh(f"find {home}/ -name 'state-db-*' -o -name '.statedb*'")
 
 
 def test_cron_heals_it(docker):
@@ -142,7 +144,7 @@ def test_cron_heals_it(docker):
     docker.up()
     docker.play("watchdogs", alerts=WEBHOOK, heal="lossless")
     docker.sh("systemctl stop cron; while pgrep -f 'statedb[.]pyz'; do sleep 0.2; done")
-    docker.sh(f"{JOBS} run increment; ls {VOLUME}/state-db-snapshots/increments/*/chain.json")
+    docker.sh(f"{JOBS} run increment; ls {SNAPSHOTS}/increments/*/chain.json")
     before = docker.messages(docker.store)
     docker.sh(f"{COMPOSE} stop")
     docker.damage(docker.store)
@@ -165,14 +167,14 @@ def test_a_volume_whose_containers_are_stopped_replaced_or_gone(docker):
     assert image != docker.python("sqlite3.sqlite_version")
 
     for change in ("true", f"{COMPOSE} create --force-recreate", f"{COMPOSE} down"):
-        docker.sh(f"{change}; rm -rf {VOLUME}/state-db-snapshots; {JOBS} run")
-        manifests = f"Path('{VOLUME}/state-db-snapshots').glob('*.json')"
+        docker.sh(f"{change}; rm -rf {SNAPSHOTS}; {JOBS} run")
+        manifests = f"Path('/').glob('{SNAPSHOTS[1:]}/*.json')"
         assert docker.python(f"[json.loads(each.read_text())['sqlite_version'] for each in {manifests}]") == [image] * 2
     assert not docker.alerts()
     assert docker.health()["verdict"] == "healthy"
 
     # A link of the Hermes user's leads root nowhere.
-    snapshots = f"{VOLUME}/state-db-snapshots"
+    snapshots = docker.sh(f"echo {SNAPSHOTS}")
     docker.sh(f"mv {snapshots} {VOLUME}/kept; mkdir -m 755 /srv/hermes/roots; ln -s /srv/hermes/roots {snapshots}")
     assert "10000 cannot write" in docker.attempt(f"{JOBS} run snapshot").stdout
     docker.sh(f"rmdir /srv/hermes/roots; rm {snapshots}; mv {VOLUME}/kept {snapshots}")

@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 
 from testbed.hermes import hermes_python
+from testbed.host_state import snapshots_of
 from tests.support import releases
 from tests.support.host import wait_for
 from tests.support.snapshots import names
@@ -47,7 +48,7 @@ def test_one_rollout_upgrades_the_watchdogs_and_they_keep_their_memory(
     assert [alert["event"] for alert in receiver.accepted] == ["alert"]
     assert after["problems"]["store/default"]["since"] == before["problems"]["store/default"]["since"]
     assert after["profiles"]["default"]["first_seen"] == before["profiles"]["default"]["first_seen"]
-    assert len(snapshots) == 2 and names(host.home / "state-db-snapshots") == snapshots
+    assert len(snapshots) == 2 and names(snapshots_of(host.home)) == snapshots
     assert statedb("drill", host.home, "--hermes-python", hermes_python()).returncode == 0
 
 

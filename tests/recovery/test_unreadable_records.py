@@ -10,6 +10,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store im
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import retention, store_probe
 
 from testbed import judge
+from testbed.host_state import snapshots_of
 from tests.support.host import Host
 from tests.support.snapshots import snapshot
 from tests.support.stores import statedb
@@ -117,7 +118,7 @@ def test_a_report_that_is_lost_after_the_swap_fails_the_resumed_run(recovered, s
 
 
 def test_manifests(store):
-    path = store.parent / "state-db-snapshots" / (snapshot(store)["snapshot"].rpartition("/")[2] + ".manifest.json")
+    path = snapshots_of(store.parent) / (snapshot(store)["snapshot"].rpartition("/")[2] + ".manifest.json")
     sound, where = path.read_text(), at(store.parent)
     for field in ("format", "kind", "taken_at", "counts", "newest_message_at", "first_message", "highest_message_id"):
         edit(**{field: ["x"]})(path)

@@ -19,6 +19,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settin
 
 from testbed import incident
 from testbed.hermes import REPO, TESTBED, hermes_python
+from testbed.host_state import incidents_of
 from tests.support.stores import column
 
 # Nothing listens on port 1 of this machine.
@@ -97,7 +98,9 @@ class Host:
 
     @property
     def incidents(self):
-        journals = self.home.glob("state-db-incidents/*/journal.json")
+        # An earlier release kept them in the home, as does a run that cannot link to the usual place.
+        roots = (incidents_of(self.home), self.home / "state-db-incidents")
+        journals = [path for root in roots for path in root.glob("*/journal.json")]
         return [
             path.parent for path in sorted(journals, key=lambda path: json.loads(path.read_text())["steps"][0]["at"])
         ]

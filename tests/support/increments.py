@@ -11,6 +11,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increme
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 
+from testbed.host_state import snapshots_of
 from tests.support.snapshots import store_at
 
 _NO_DATA = ("messages_fts", "sqlite_stat", "compression_locks", "session_turn_leases", "gateway_heartbeats")
@@ -47,8 +48,8 @@ def restored(store, at, sessions=()):
 
 
 def files_of(store):
-    return sorted(store.parent.glob("state-db-snapshots/increments/*/*.gz"))
+    return sorted(snapshots_of(store.parent).glob("increments/*/*.gz"))
 
 
 def chains_of(store):
-    return sorted(store.parent.glob("state-db-snapshots/increments/[0-9]*"))
+    return sorted(snapshots_of(store.parent).glob("increments/[0-9]*"))

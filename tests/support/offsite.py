@@ -22,6 +22,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settin
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
 from testbed.hermes import hermes_python
+from testbed.host_state import snapshots_of
 from tests.support import quick_key
 
 PASSWORD = "s3cr3t pass'word$"
@@ -65,10 +66,11 @@ class Offsite:
 
     def lose_the_home(self):
         """Returns where it went, for comparisons."""
+        shutil.rmtree(self.home.with_name(".statedb"), ignore_errors=True)  # as with a lost host
         return self.home.rename(self.home.with_name("lost"))
 
     def lose_the_copies(self):
-        shutil.rmtree(self.home / "state-db-snapshots")
+        shutil.rmtree(snapshots_of(self.home))
 
     def request(self, at=None, origin=None, confirm=()):
         wanted = Wanted(accounts.current().name, str(self.home), str(hermes_python()))

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import shutil
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import d
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 
 from testbed.hermes import hermes_python
+from testbed.host_state import kept_for
 
 
 def store_at(path):
@@ -19,6 +21,13 @@ def store_at(path):
 
 def snapshot(store, **options):
     return take.snapshot(store_at(store), **options)
+
+
+def into_the_home(home):
+    """Puts the backups and the incidents where 0.1.0 and 0.2.0 kept them."""
+    for folder in kept_for(home).glob("state-db-*"):
+        shutil.move(folder, home)
+    shutil.rmtree(kept_for(home))
 
 
 def unpacked(result, folder):
@@ -36,7 +45,7 @@ def backdate(snapshot, **by):
 
 def plant(folder, name, *, hours, store="/state.db", content=None, **fields):
     """A snapshot of ours that is so many hours old. Retention and transfer never look inside one."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     content = content or name.encode().ljust(100)
     manifest = {
         "format": 1,

@@ -14,6 +14,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs i
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.state_file import Memory
 
 from testbed.hermes import hermes_python
+from testbed.host_state import snapshots_of
 
 
 def log_line(text, level="WARNING", logger="run_agent", at=None):
@@ -31,7 +32,7 @@ class Watchdog:
 
     def __init__(self, home, receiver, **settings):
         self.home, self.receiver = home, receiver
-        self.snapshots = home / "state-db-snapshots"
+        self.snapshots = snapshots_of(home)
         self.folder = home.with_name(f"{home.name}-jobs")
         self.folder.mkdir(exist_ok=True)
         self.memory = Memory(str(self.folder))

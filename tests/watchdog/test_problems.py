@@ -14,6 +14,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import
 
 from testbed import incident
 from testbed.hermes import fill
+from testbed.host_state import snapshots_of
 from testbed.receiver import Reply
 from tests.support.holders import holding
 from tests.support.snapshots import backdate, names, plant, snapshot, store_at
@@ -28,7 +29,7 @@ def test_a_healthy_home_is_silent_and_its_store_untouched(watchdog, store):
     before = store.read_bytes()
     assert watchdog.run() == watchdog.run() == watchdog.remarks == []
     assert len(names(watchdog.snapshots)) == 2 and store.read_bytes() == before
-    assert sorted(os.listdir(watchdog.home)) == ["state-db-snapshots", "state.db"]
+    assert sorted(os.listdir(watchdog.home)) == ["state.db"]
 
 
 @pytest.fixture
@@ -186,7 +187,7 @@ def test_profiles_that_come_and_go(watchdog, store):
     later.mkdir(parents=True)
     assert watchdog.run(due=True) == watchdog.run(due=True) == [] and not os.listdir(later)
     shutil.copy(store, later)
-    assert watchdog.run("freshness") == watchdog.run(due=True) == [] and names(later / "state-db-snapshots")
+    assert watchdog.run("freshness") == watchdog.run(due=True) == [] and names(snapshots_of(later))
     destroy(later / "state.db", [1])
     assert [each["profile"] for each in watchdog.run("watch")] == ["later"]
     shutil.rmtree(later)
@@ -239,6 +240,7 @@ def test_a_gateway_without_its_store_is_no_all_clear_until_it_has_gone(watchdog)
 
 
 def test_a_job_that_is_turned_off_takes_its_alert_along(watchdog):
+    watchdog.snapshots.parent.mkdir(parents=True, exist_ok=True)
     watchdog.snapshots.write_text("in the way")
     assert [watchdog.events("lean"), watchdog.events("lean")] == [[], [("alert", "jobs")]]
     watchdog.configure(lean_every="never")

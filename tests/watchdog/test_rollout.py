@@ -11,6 +11,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import loc
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import deploy
 
 from testbed.hermes import hermes_python
+from testbed.host_state import snapshots_of
 from tests.support.host import wait_for
 from tests.support.snapshots import names
 
@@ -70,5 +71,5 @@ def test_a_removal_waits_for_a_run_and_keeps_the_snapshots(roll_out, store, tmp_
     status = run.wait()
     removal.join()
 
-    assert was_kept and status == 0 and len(names(store.with_name("state-db-snapshots"))) == 1
+    assert was_kept and status == 0 and len(names(snapshots_of(store.parent))) == 1
     assert not os.path.exists(folder) and not os.listdir(metrics)

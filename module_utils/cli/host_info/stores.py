@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TypedDict, cast
 
 from ...errors import BadSetting, StatedbError
-from ...hermes import discovery, homes, launches
+from ...hermes import discovery, homes, launches, places
 from ...hermes.store import Store, Wanted, make
 from ...host import accounts, containers, files, holders, mounts, processes
 from ...host.accounts import Account, NeedsRoot
@@ -108,8 +108,7 @@ def _stores(found: list[tuple[str, Account]], wanted: Wanted, unseen: list[str])
     stores = []
     known: set[str] = set()
     for home, account in found:
-        with account.acting():
-            profiles = homes.profiles(home)
+        profiles = places.profiles(home, account)
         known.update(profiles)
         discovery.work_folder(wanted.work_dir, account)
         for name, folder in profiles.items():

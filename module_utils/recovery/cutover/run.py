@@ -10,7 +10,7 @@ from functools import partial
 
 from ...errors import Busy, NotBegun, StatedbError, explain, reason_of
 from ...findings import STALE_HANDLES
-from ...hermes import homes, service_discovery, services
+from ...hermes import homes, places, service_discovery, services
 from ...hermes.store import Store
 from ...host import container_units, disk, files, holders
 from ...next_step import step
@@ -53,11 +53,11 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
         cause = detach.run(partial(_run_all, groups, settings))
         for journal in journals:
             _finish_interrupted(journal.store, settings, cause)
-        ended = [Journal(each.store, each.folder) for each in journals]
-        begun = {one.journal.folder for group in groups for one in group}
+        ended = [Journal.named(each.store, each.id).put_away() for each in journals]
+        begun = {(one.store.path, one.journal.id) for group in groups for one in group}
         if cause and any(each.state == PREPARED for each in ended):
             raise NotBegun(f"{cause.cause} Nothing was stopped.", *cause.steps, code=cause.code)
-        results = [outcome.of(each, changed=each.folder in begun, cause=cause) for each in ended]
+        results = [outcome.of(each, changed=(each.store.path, each.id) in begun, cause=cause) for each in ended]
         for journal, result in zip(ended, results):
             if journal.kind.is_upkeep and result["outcome"] == RECOVERED:
                 retention.prune(journal.store, result, dry_run=False)
@@ -80,7 +80,7 @@ def withdraw(prepared: Sequence[tuple[Store, str]], reason: str) -> list[Result]
             journal = Journal.named(store, incident)
             if journal.state == PREPARED:
                 _refuse(journal, StatedbError(reason, code="withdrawn"))
-            results.append(outcome.of(journal, changed=False))
+            results.append(outcome.of(journal.put_away(), changed=False))
     return results
 
 
@@ -89,19 +89,22 @@ def resume(store: Store, settings: Settings) -> Result | None:
     if not any(journal.interrupted for journal in Journal.all(store)):
         return None
     plan.require_resumable(store, settings)
+    if not settings.unattended:
+        places.make_home(store.folder, store.account)
     with locking.as_operator(store, settings.operator):
         return _finish_interrupted(store, settings)
 
 
 def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | None = None) -> Result | None:
     result = None
-    for journal in (each for each in Journal.all(store) if each.interrupted):
+    for incident in [each.id for each in Journal.all(store) if each.interrupted]:
+        journal = Journal.named(store, incident)
         _let_it_start(journal)
         running = service_discovery.recorded(store, settings.controls, journal.data.get("services", {}))
         cause = cause or StatedbError("An earlier recovery was interrupted.", code="process_died")
         one = StoreRun(journal, running, settings, INTERRUPTED, cause)
         cause = detach.run(partial(_conclude, [one], Downtime([journal], running, settings), settings))
-        result = outcome.of(Journal(store, journal.folder), changed=True, cause=cause)
+        result = outcome.of(Journal(store, journal.folder).put_away(), changed=True, cause=cause)
     return result
 
 

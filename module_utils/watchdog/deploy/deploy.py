@@ -17,7 +17,7 @@ from ...process import worker
 from ...quantities import duration_text
 from ..config import CONFIG, HEAL, SNAPSHOT, Config, JobsFolder, folder_of, roots_folder_of
 from ..state_file import Memory
-from . import heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
+from . import backup_place, heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
 from .changes import HostChanges
 from .install import INTERPRETER, Installed
 from .settings import Variables
@@ -90,6 +90,7 @@ def _install(
                 inherited = Memory(former[0].path).read()
         work = partial(install.install, config, main, options["test_alert"], own.dry_run, inherited, is_apart)
         result = worker.call(config.python, runner, {}, work)
+    backup_place.apply(store, config, own)
     if not config.alerting.channels:
         unheard = "No alert channel is set, so findings go to syslog only, where nobody may look."
         own.warnings.append(f"{unheard} {advice('Set {alerts}.')}")

@@ -41,8 +41,8 @@ argument_specs:
       statedb_snapshot_dir:
         type: str
         description: >-
-          A folder on the host for the snapshots, which go in C(USER/PROFILE) below it. Those beside the store still count.
-          By default, C(state-db-snapshots) beside each store.
+          A folder on the host for the snapshots, which go in C(USER/PROFILE) below it. Those in the default place still count.
+          By default they are in C(.statedb) beside the home, or else below C(/var/lib/statedb).
       statedb_watchdog_dir:
         type: str
         default: ~/.local/state/statedb

@@ -13,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapsho
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increments import parts
 
 from testbed.hermes import REPO, hermes_python
+from testbed.host_state import snapshots_of
 from tests.support.conversations import hold, save
 from tests.support.increments import chains_of, files_of, increment, restored, rows
 from tests.support.snapshots import backdate, names
@@ -30,7 +31,7 @@ def several(store, count):
 
 
 def rotate(store, policy, **options):
-    rotation.rotate(str(store.parent / "state-db-snapshots"), str(store), policy, **options)
+    rotation.rotate(str(snapshots_of(store.parent)), str(store), policy, **options)
 
 
 @pytest.mark.slow
@@ -78,7 +79,7 @@ def test_a_snapshot_stays_as_long_as_its_increments_do(chats, three_days):
 
 
 def test_increments_count_toward_the_cap_and_the_newest_chain_stays(chats, three_days):
-    folder = str(chats.parent / "state-db-snapshots")
+    folder = str(snapshots_of(chats.parent))
     total = rotation.total_size(folder, str(chats))
     assert total > sum(each.stat().st_size for each in (*three_days, *files_of(chats)))
     rotate(chats, Policy(7, 24, total - three_days[0].stat().st_size))

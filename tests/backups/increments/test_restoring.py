@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
+from testbed.host_state import snapshots_of
 from tests.support.conversations import delete, hold, leaves_with, said, salvage_with_copies, save
 from tests.support.increments import chains_of, files_of, increment, restored, rows
 from tests.support.stores import column, destroy, digests, indexes_of, run_sql, statedb, tree
@@ -81,7 +82,7 @@ def test_the_command_says_that_it_stopped_early(chats, moments, tmp_path):
 
 @pytest.mark.parametrize("which", ["an increment", "the snapshot"])
 def test_the_next_increment_begins_a_new_chain_after_a_bad_file(chats, moments, which):
-    bad = files_of(chats)[0] if which == "an increment" else next(chats.parent.glob("state-db-snapshots/*.gz"))
+    bad = files_of(chats)[0] if which == "an increment" else next(snapshots_of(chats.parent).glob("*.gz"))
     spoil(bad, "altered")
     assert bad.name in increment(chats)["broken"] and len(chains_of(chats)) == 2
     output, chosen = restored(chats, "latest")
@@ -140,7 +141,7 @@ def test_rows_in_a_gap_are_not_taken_for_deleted(chats, moments):
 
 @pytest.mark.parametrize("bad", ["increment", "snapshot"])
 def test_a_lean_snapshot_from_after_a_gap_closes_it(chats, moments, bad):
-    (first,) = chats.parent.glob("state-db-snapshots/*.gz")
+    (first,) = snapshots_of(chats.parent).glob("*.gz")
     save(chats, "lean")
     hold(chats, "fourth")
     increment(chats)

@@ -15,6 +15,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increme
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import capture
 
+from testbed.host_state import snapshots_of
 from tests.support.conversations import begin_anew, delete, hold, leaves_with, said, salvage_with_copies, save
 from tests.support.increments import chains_of, files_of, increment, restored, rows
 from tests.support.puppets import Puppet, delete_sidecars
@@ -43,8 +44,8 @@ def test_the_first_takes_a_snapshot_to_begin_at_and_leaves_the_store_alone(chats
     result = increment(chats)
     assert ".lean-" in result["snapshot"] and result["written"] == 0
     assert {name: digests(chats.parent)[name] for name in before} == before
-    assert sorted(each.name for each in chats.parent.iterdir() if each.name not in before) == ["state-db-snapshots"]
-    modes = {stat.S_IMODE(each.stat().st_mode) for each in (chats.parent / "state-db-snapshots").rglob("*")}
+    assert sorted(each.name for each in chats.parent.iterdir() if each.name not in before) == []
+    modes = {stat.S_IMODE(each.stat().st_mode) for each in snapshots_of(chats.parent).rglob("*")}
     assert modes == {0o600, 0o700}
 
 

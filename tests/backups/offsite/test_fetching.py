@@ -16,6 +16,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutove
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import ANY_LOSS, Settings
 
 from testbed import incident
+from testbed.host_state import incidents_of
 from tests.support.conversations import delete, hold, leaves_with, said
 from tests.support.increments import increment
 from tests.support.offsite import Offsite
@@ -44,11 +45,11 @@ def test_a_recovery_fetches_only_when_it_would_lose_messages(offsite, chats, dow
     assert operate(offsite)["outcome"] == "recovered"
 
     offsite.lose_the_copies()
-    shutil.rmtree(offsite.home / "state-db-incidents")
+    shutil.rmtree(incidents_of(offsite.home))
     incident.damage(chats, tables=[])
     assert operate(offsite)["outcome"] == "recovered" and not downloads.called
 
-    shutil.rmtree(offsite.home / "state-db-incidents")
+    shutil.rmtree(incidents_of(offsite.home))
     destroy(chats, leaves_with(chats, "old-4 turn"))
     incident.damage(chats, tables=["sessions"])
     result = operate(offsite)

@@ -12,6 +12,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import S
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import install, steps
 
 from testbed.hermes import fill
+from testbed.host_state import snapshots_of
 from tests.support.conversations import begin_anew, delete, hold, leaves_with, said, save
 from tests.support.increments import increment, rows
 from tests.support.offsite import Offsite, files_in, make_database, put
@@ -172,7 +173,7 @@ def test_an_empty_hermes_under_the_old_name_does_not_become_the_copy_to_rebuild_
     work.mkdir(parents=True)
     shutil.copy(chats, work)
     offsite.back_up()
-    for path in (offsite.home / "state-db-snapshots").iterdir():
+    for path in snapshots_of(offsite.home).iterdir():
         if path.name != "offsite":
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     begin_anew(chats)

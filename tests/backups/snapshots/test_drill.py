@@ -7,6 +7,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import image
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
+from testbed.host_state import snapshots_of
 from tests.support.snapshots import plant, snapshot, store_at
 from tests.support.stores import digests, run_sql, statedb
 
@@ -33,7 +34,7 @@ def test_a_drill_fails_a_snapshot_in_which_hermes_finds_nothing(store, tmp_path)
     run_sql(store, "DELETE FROM messages_fts; DELETE FROM messages_fts_trigram")
     image.pack(str(store), str(tmp_path / "packed"))
     plant(
-        store.parent / "state-db-snapshots",
+        snapshots_of(store.parent),
         "x",
         hours=0,
         store=store,

@@ -10,6 +10,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import labels
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
+from testbed.host_state import snapshots_of
 from tests.support.conversations import hold, save
 from tests.support.snapshots import backdate, snapshot, store_at
 from tests.support.stores import statedb
@@ -48,4 +49,4 @@ def test_a_label_that_is_used_again_means_the_new_snapshot_and_keeps_both(chats,
 def test_labels_that_could_not_be_restored_by_are_refused(chats, label):
     with pytest.raises(StatedbError) as raised:
         snapshot(chats, label=label)
-    assert raised.value.code == "bad_setting" and not (chats.parent / "state-db-snapshots").exists()
+    assert raised.value.code == "bad_setting" and not snapshots_of(chats.parent).exists()

@@ -10,6 +10,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
 from testbed import compare, incident, judge
+from testbed.host_state import snapshots_of
 from tests.support.snapshots import plant, snapshot, store_at, unpacked
 from tests.support.stores import column, destroy, query, run_sql, salvage, tree
 
@@ -66,7 +67,7 @@ def test_damaged_data_stops_it(store, in_process):
     destroy(store, tree(store, "messages").leaves[3:4])
     with pytest.raises(StatedbError, match="is damaged"):
         snapshot(store, lean=True)
-    assert not list(store.parent.glob("state-db-snapshots/*"))
+    assert not list(snapshots_of(store.parent).glob("*"))
 
 
 @pytest.mark.slow
@@ -88,7 +89,7 @@ def test_alone_it_makes_a_store_in_the_layout_of_the_full_one(any_store):
 
 
 def test_a_recovery_spares_the_snapshots_that_a_later_one_stands_for(store):
-    folder = store.parent / "state-db-snapshots"
+    folder = snapshots_of(store.parent)
     ages = {"full-old": 50, "full-furthest": 40, "full-new": 9, "lean-old": 8, "lean-new": 3, "lean-spoiled": 2}
     for name, hours in ages.items():
         plant(folder, name, hours=hours, store=store, highest_message_id=9 if "furthest" in name else 5)

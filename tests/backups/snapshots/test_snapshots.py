@@ -15,6 +15,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import 
 
 from testbed import compare, incident, judge
 from testbed.hermes import fill
+from testbed.host_state import snapshots_of
 from tests.support.snapshots import backdate, snapshot, unpacked
 from tests.support.stores import digests, run_sql
 
@@ -62,7 +63,7 @@ def test_damaged_search_does_not_stop_the_snapshot(store, inline, tmp_path):
 
 
 def test_another_jobs_file_keeps_its_name(store, in_process):
-    theirs = store.parent / "state-db-snapshots" / time.strftime("state.db-%Y%m%d.gz", time.gmtime())
+    theirs = snapshots_of(store.parent) / time.strftime("state.db-%Y%m%d.gz", time.gmtime())
     theirs.parent.mkdir()
     theirs.write_bytes(b"theirs")
     assert snapshot(store)["snapshot"] != str(theirs)

@@ -7,12 +7,16 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from testbed.hermes import REPO, fill
 
-OPERATIONS = ("snapshot", "recover", "rollback", "deleted-wal", "increment", "first-increment")
+OPERATIONS = (
+    *("snapshot", "recover", "rollback", "deleted-wal", "increment", "first-increment"),
+    *("move", "move-across", "recover-across"),
+)
 FAULTS = ("kill", "ENOSPC", "EIO")
 
 
@@ -33,11 +37,14 @@ class Harness:
             ["cc", "-shared", "-fPIC", "-O1", "-o", shim, Path(__file__).with_name("shim.c"), "-ldl"], check=True
         )
         (folder / "state").write_bytes(bytes(1024))
+        self._across = tempfile.TemporaryDirectory(dir="/dev/shm")
         variables = {
             "LD_PRELOAD": shim,
             "CRASH_STATE": folder / "state",
             "CRASH_STEPS": folder / "steps",
             "CRASH_BELOW": self.home,
+            "CRASH_BESIDE": folder / ".statedb",
+            "CRASH_ACROSS": Path(self._across.name, "place"),
         }
         if not with_hermes:
             variables["STATEDB_TEST_HERMES_PYTHON"] = Path(sys.executable).resolve()
@@ -55,6 +62,7 @@ class Harness:
 
     def __exit__(self, *_: object) -> None:
         self._process.communicate()
+        self._across.cleanup()
 
     def trial(self, operation: str, step: int = 0, fault: str = "kill") -> dict[str, Any]:
         """The `steps` that were begun, as call, path and source, and the `problem` or None."""

@@ -33,11 +33,13 @@ struct state {
 };
 
 static struct state *shared;
-static const char *below;
+static const char *below, *beside, *across;
 
 __attribute__((constructor)) static void attach(void) {
     const char *path = getenv("CRASH_STATE");
     below = getenv("CRASH_BELOW");
+    beside = getenv("CRASH_BESIDE");
+    across = getenv("CRASH_ACROSS");
     int fd = path && below ? syscall(SYS_openat, AT_FDCWD, path, O_RDWR) : -1;
     if (fd >= 0) {
         shared = mmap(0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -55,7 +57,12 @@ static const char *resolve(int fd, const char *name, char *full) {
     return full;
 }
 
-static int is_below(const char *path) { return !strncmp(path, below, strlen(below)) && path[strlen(below)] != '-'; }
+static int is_in(const char *path, const char *top) {
+    return top && !strncmp(path, top, strlen(top)) && path[strlen(top)] != '-';
+}
+
+/* In the home, in the place of its backups, or on the other filesystem that this may be a link to. */
+static int is_below(const char *path) { return is_in(path, below) || is_in(path, beside) || is_in(path, across); }
 
 /* Whether the call is to fail. */
 static int step(const char *call, int fd, const char *name, const char *other) {

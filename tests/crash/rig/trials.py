@@ -22,13 +22,16 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import moving
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import folding, take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, explain
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import disk
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 
+from testbed.host_state import incidents_of, kept_for, snapshots_of
 from tests.support.host import Host
 from tests.support.increments import files_of, restored
-from tests.support.snapshots import snapshot, store_at
+from tests.support.snapshots import into_the_home, snapshot, store_at
 from tests.support.stores import column
 
 
@@ -91,6 +94,37 @@ def increment(host: Host) -> dict[str, Any]:
     return dict(result)
 
 
+def across(set_up: Callable[[Host], None]) -> Callable[[Host], None]:
+    """Has the place of the backups on another filesystem than the home."""
+
+    def both(host: Host) -> None:
+        os.mkdir(os.environ["CRASH_ACROSS"])
+        os.symlink(os.environ["CRASH_ACROSS"], os.environ["CRASH_BESIDE"])
+        set_up(host)
+
+    return both
+
+
+def before_move(host: Host) -> None:
+    """Leaves a snapshot, a chain and an incident in the home, where earlier releases kept them."""
+    host.damage_unseen()
+    assert run_to_the_end(host)["outcome"] == "recovered"
+    snapshot(host.store)
+    before_increment(host)
+    into_the_home(host.home)
+    host.to_move = _files_in(host.home)
+
+
+def move(host: Host) -> dict[str, Any]:
+    moving.make_ready(store_at(host.store))
+    return {}
+
+
+def _files_in(top: Path) -> dict[Path, bytes]:
+    found = (path for path in top.glob("state-db-*/**/*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(top): path.read_bytes() for path in found}
+
+
 OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "snapshot": (Host.start, lambda host: snapshot(host.store)),
     "recover": (before_recover, run_to_the_end),
@@ -98,6 +132,9 @@ OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "deleted-wal": (before_deleted_wal, run_to_the_end),
     "increment": (before_increment, increment),
     "first-increment": (Host.start, increment),
+    "move": (before_move, move),
+    "move-across": (across(before_move), move),
+    "recover-across": (across(before_recover), run_to_the_end),
 }
 
 
@@ -125,7 +162,10 @@ class Bench:
     @contextmanager
     def _host(self) -> Iterator[Host]:
         home = Path(os.environ["CRASH_BELOW"])
-        for each in (home, home.with_name(f"{home.name}-outside")):
+        beside, elsewhere = Path(os.environ["CRASH_BESIDE"]), os.environ["CRASH_ACROSS"]
+        if beside.is_symlink():
+            beside.unlink()
+        for each in (home, home.with_name(f"{home.name}-outside"), beside, elsewhere):
             shutil.rmtree(each, ignore_errors=True)
         home.mkdir()
         shutil.copy(self.folder / "original.db", home / "state.db")
@@ -165,7 +205,9 @@ class Bench:
             time.sleep(0.01)
         self.answer, self.counted = json.loads(answer.read_text()), State.from_buffer_copy(self.shared).count
         self.shared[:] = bytes(State())
-        return [line.split("\t") for line in self.steps.read_text().splitlines()]
+        # A call on a descriptor shows the real path, and one on a name the link.
+        steps = self.steps.read_text().replace(os.environ["CRASH_ACROSS"], os.environ["CRASH_BESIDE"])
+        return [line.split("\t") for line in steps.splitlines()]
 
     def _check_what_is_left(self, host: Host, operation: str, fault: str) -> None:
         assert not self.crashed, "the operation ended in an exception that nobody would understand"
@@ -173,22 +215,24 @@ class Bench:
         committed = set(host.acked)
         if fault != "kill":
             host.wait_for_commits()  # Hermes was not left stopped
+        if hasattr(host, "to_move"):
+            found = {**_files_in(host.home), **_files_in(kept_for(host.home))}
+            assert found == host.to_move, "a file is under neither of its names"
+            assert len(Journal.all(store_at(host.store))) == 1
         if operation == "deleted-wal":
             return  # its commits may be in a deleted file, and only the second run can show
-        copies = [host.store, *host.home.glob("state-db-incidents/*/replaced/state.db")][
-            : 1 + (operation == "rollback") * 9
-        ]
+        copies = [host.store, *incidents_of(host.home).glob("*/replaced/state.db")][: 1 + (operation == "rollback") * 9]
         found = {row for copy in copies for row in _read(copy, _MESSAGES)}
         tokens = {bytes.fromhex(row.partition(":")[2]).decode(errors="replace") for row in found}
         assert self.original <= found and committed <= tokens, "a committed message is gone"
-        for packed in host.home.glob("state-db-snapshots/*.gz"):
+        for packed in snapshots_of(host.home).glob("*.gz"):
             (self.folder / "unpacked.db").write_bytes(gzip.decompress(packed.read_bytes()))
             assert self.original <= set(_read(self.folder / "unpacked.db", _MESSAGES)), "a snapshot is not whole"
         self._check_the_increments(host)
 
     def _check_the_increments(self, host: Host) -> None:
         """Whatever happened later, what an increment has promised can be restored."""
-        if files_of(host.store):
+        if files_of(host.store) or hasattr(host, "to_move"):
             output, chosen = restored(host.store, "latest")
             assert not chosen.gaps, chosen.gaps
             assert self.original <= set(column(output, _MESSAGES))
@@ -197,7 +241,8 @@ class Bench:
                 each.unlink()
 
     def _check_a_second_run(self, host: Host, operation: str, operate: Callable[[Host], Any]) -> None:
-        for scratch in host.home.rglob(f"{disk.SCRATCH_PREFIX}*"):
+        tops = (host.home, kept_for(host.home))
+        for scratch in (each for top in tops for each in top.rglob(f"{disk.SCRATCH_PREFIX}*")):
             os.utime(scratch, (0, 0))  # one that has only just been made is left alone
         result = operate(host)
         assert result.get("outcome", "healthy") in ("healthy", "recovered"), result["summary"]
@@ -210,9 +255,13 @@ class Bench:
         litter = [
             path
             for pattern in (f"{disk.SCRATCH_PREFIX}*", ".work", ".new.db*", "*.partial")
-            for path in host.home.rglob(pattern)
+            for top in tops
+            for path in top.rglob(pattern)
         ]
         assert not litter, litter
+        assert not list(host.home.glob("state-db-*")), "copies are left in the home"
+        if hasattr(host, "to_move"):
+            assert _files_in(kept_for(host.home)) == host.to_move, "the files did not arrive as they were"
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutove
 
 from testbed import incident, judge
 from testbed.hermes import REPO, TESTBED, fill, hermes_python
+from testbed.host_state import incidents_of
 from tests.support.holders import holding
 from tests.support.host import Host, wait_for
 from tests.support.stores import column, destroy, digests, run_sql, tree
@@ -237,7 +238,7 @@ def test_repeated_refusals_keep_one_capture_and_no_scratch(host):
 def test_what_a_recovery_keeps_is_private_and_its_report_holds_no_conversation(host, inline):
     destroy(host.store, tree(host.store, "messages").leaves[:2])
     result = host.recover(accept_loss=100)
-    root = host.home / "state-db-incidents"
+    root = incidents_of(host.home)
     assert root.stat().st_mode & 0o777 == 0o700
     assert not [path for path in root.rglob("*") if path.stat().st_mode & 0o077 and "replaced/" not in str(path)]
     said = json.dumps(result) + "".join(path.read_text() for path in root.rglob("*.json"))

@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import verification
 
 from testbed import incident
+from testbed.host_state import incidents_of
 from tests.support.stores import column, query, tree
 
 REFUSE_SESSIONS = (
@@ -90,7 +91,7 @@ def test_a_handle_fault_is_cured_by_one_more_restart(host, signal):
 
     assert result["outcome"] == "recovered" and "restarted once more" in result["msg"], result["msg"]
     assert len(host.pids) == 3
-    assert list(host.home.glob("state-db-incidents/*/deleted-files/held-*/state.db-wal"))
+    assert list(incidents_of(host.home).glob("*/deleted-files/held-*/state.db-wal"))
     host.wait_for_commits()
     host.assert_no_commit_lost()
 

@@ -13,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report 
 
 from testbed import incident, judge, later_hermes
 from testbed.hermes import fill
+from testbed.host_state import incidents_of
 from tests.support.puppets import Puppet, delete_sidecars, say, written
 from tests.support.snapshots import backdate, snapshot
 from tests.support.stores import column, destroy, digests, query, run_sql, tree
@@ -30,10 +31,7 @@ def done(host, operation, **options):
 def changes_nothing(host, operation, **options):
     before = digests(host.home)
     result = host.prepare(operation=operation, **options)
-    assert {name for name, _ in digests(host.home).items() ^ before.items()} <= {
-        "state-db-incidents",
-        "state-db-incidents/.lock",
-    }
+    assert digests(host.home) == before
     assert not result["changed"]
     return result
 
@@ -255,7 +253,7 @@ def test_compaction_through_a_stand_in_for_optimize_storage(host, tmp_path, beha
 
 
 def test_old_incidents_are_pruned_but_not_the_newest_a_young_one_or_one_with_loss(host):
-    root = host.home / "state-db-incidents"
+    root = incidents_of(host.home)
     ages = {"1-old": 40, "2-lossy": 39, "3-quarantine": 38, "4-failed": 37, "5-unsaved": 36, "6-old": 8, "7-young": 6}
     for newest_is_old in (False, True):
         for name, days in {
