@@ -74,7 +74,7 @@ def the_rest_goes_to_a_person() -> None:
     assert {each["profile"] for each in alerts() if each["event"] == "alert"} == reasons.keys(), alerts()
     assert before == {profile: state.identity(profile) for profile in reasons}
     assert all(state.starts(unit) == 4 for unit in state.Host().units)
-    assert len(list(state.HOME.rglob("journal.json"))) == 1
+    assert len(list(state.incidents_of(state.HOME).glob("*/journal.json"))) == 1
 
 
 def _told(profile: str) -> str:

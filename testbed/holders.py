@@ -21,6 +21,7 @@ def open_store_files(home: Path) -> dict[int, set[str]]:
             for descriptor in (process / "fd").iterdir():
                 with contextlib.suppress(FileNotFoundError):
                     names.add(os.readlink(descriptor))
+        tops = (f"{home}/", f"{Path(home).parent}/.statedb/")
         ours = {name for name in names if name.startswith(tops) and "/state.db" in name}
         if ours:
             held[int(process.name)] = ours

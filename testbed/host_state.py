@@ -84,4 +84,5 @@ def acknowledged() -> list[str]:
 
 
 def files() -> list[str]:
-    return sorted(str(path.relative_to(HOME)) for path in HOME.rglob("*"))
+    kept = kept_for(HOME).parent
+    return sorted(str(path.relative_to(top)) for top in (HOME, kept) for path in top.rglob("*"))

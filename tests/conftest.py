@@ -1,8 +1,10 @@
 import fcntl
+import json
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -26,6 +28,16 @@ def pytest_configure(config):
     run = ExitStack()
     run.enter_context(shared_builds.for_this_run())
     config.add_cleanup(run.close)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_backups_are_left_on_this_machine(tmp_path_factory):
+    """As root, a test whose user cannot write beside its home gets a folder in /var/lib/statedb."""
+    yield
+    for record in Path("/var/lib/statedb").glob("*/*/profile.json"):
+        with suppress(OSError):
+            if Path(json.loads(record.read_text())["paths"][0]).is_relative_to(tmp_path_factory.getbasetemp()):
+                shutil.rmtree(record.parents[1])
 
 
 def pytest_itemcollected(item):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import re
@@ -183,11 +184,12 @@ def _digest(text: str) -> str:
 
 def _is_own(entry: str, account: Account) -> bool:
     """In the user's own folder, one of root's is a mistake to be mended, and no reason to begin anew elsewhere."""
-    with suppress(OSError):
+    try:
         status, above = os.lstat(entry), os.lstat(os.path.dirname(entry))
-        is_theirs = status.st_uid == account.uid or (not status.st_uid and above.st_uid == account.uid)
-        return is_theirs and not stat.S_ISREG(status.st_mode) and bool(account.uid or _is_safe_for_root(above))
-    return False
+    except OSError as error:
+        return error.errno == errno.EIO  # whoever reads the backups then says so
+    is_theirs = status.st_uid == account.uid or (not status.st_uid and above.st_uid == account.uid)
+    return is_theirs and not stat.S_ISREG(status.st_mode) and bool(account.uid or _is_safe_for_root(above))
 
 
 def _is_free(entry: str, account: Account) -> bool:

@@ -24,7 +24,7 @@ def without_workers(request, monkeypatch):
         return
     call, can_import, hermes = worker.call, worker.can_import, str(hermes_python())
 
-    def here(python, account, variables, work):
+    def here(python, account, variables, work, folders=()):
         if python != hermes:
             return call(python, account, variables, work)
         return json.loads(json.dumps(work()))

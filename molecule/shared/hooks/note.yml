@@ -5,6 +5,6 @@
     cmd: >-
       echo "{{ testbed_moment }}, {{ statedb_results | map(attribute='outcome') | join(' and ') }},
       starts $(grep -cx hermes-gateway.service starts),
-      swaps $(find /home/agent/.hermes -path '*/replaced/state.db' -printf x | wc -c)" >> hooks
+      swaps $(find /home/agent/.statedb -path '*/replaced/state.db' -printf x 2>/dev/null | wc -c)" >> hooks
     chdir: /var/lib/testbed
   changed_when: true

@@ -64,7 +64,7 @@ def test_damaged_search_does_not_stop_the_snapshot(store, inline, tmp_path):
 
 def test_another_jobs_file_keeps_its_name(store, in_process):
     theirs = snapshots_of(store.parent) / time.strftime("state.db-%Y%m%d.gz", time.gmtime())
-    theirs.parent.mkdir()
+    theirs.parent.mkdir(parents=True)
     theirs.write_bytes(b"theirs")
     assert snapshot(store)["snapshot"] != str(theirs)
     assert theirs.read_bytes() == b"theirs" and not Path(f"{theirs}.manifest.json").exists()

@@ -91,7 +91,9 @@ class ReadBench(Bench):
         set_up, operate = OPERATIONS[operation]
         state = State(looking=FAIL if call else LIST, call=call.encode(), target=nth, lasts=lasts)
         with self._host() as host:
-            state.error, state.pattern = getattr(errno, error), f"{host.home}{pattern}".encode()
+            # A pattern outside the home is a whole path.
+            whole = pattern if pattern.startswith(str(self.folder)) else f"{host.home}{pattern}"
+            state.error, state.pattern = getattr(errno, error), whole.encode()
             set_up(host)
             steps = self._fail(lambda: operate(host), state)
             of_the_store = pattern in STORE_FILES
