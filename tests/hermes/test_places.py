@@ -207,10 +207,11 @@ def test_a_deleted_home_is_wiped_until_a_person_brings_it_back(chats, receiver, 
 
     assert {each["profile"] for each in jobs.run() if "wiped" in each["headline"]} == {"default", "guest"}
     named = [str(home), "--all-profiles", "--hermes-python", str(hermes_python())]
+    heal = ["heal", *named, "--accept-loss", "true"]  # nothing shows what was written after the last backup
     assert main.main(["probe", *named]) and capsys.readouterr().out.count("wiped: /") == 2
-    assert main.main(["heal", *named, "--check"]) == 0 and not home.exists()
+    assert main.main([*heal, "--check"]) == 0 and not home.exists()
 
-    assert main.main(["heal", *named]) == 0
+    assert main.main(heal) == 0
     assert [column(each, "SELECT content FROM messages") for each in stores] == [before] * 2
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
 
