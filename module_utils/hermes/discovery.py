@@ -86,8 +86,11 @@ def _not_as_root(cause: str, uid: int) -> StatedbError:
 def as_in_its_container(account: Account, home: str) -> Account:
     """Gives the account the group and the access to the home that it has in its container. A native Hermes' account is
     returned unchanged: there, a wrong group or an unreachable home is a fault that must not be hidden."""
-    if not account.needs_switch or not os.path.isdir(home):
+    if not account.needs_switch:
         return account
+    if not os.path.isdir(home):
+        keeper = places.keeper(home)
+        return account.reaching(home) if keeper and keeper.uid == account.uid else account
     reaching, status = account.reaching(home), os.stat(home)
     is_owner = status.st_uid == account.uid
     if reaching == account and not (is_owner and status.st_gid != account.gid):

@@ -97,10 +97,10 @@ class Account(NamedTuple):
 
     def reaching(self, folder: str) -> Account:
         """Returns this account, with a passage to `folder` if a parent folder blocks it. Only root can add one."""
-        if not (self.needs_switch and os.path.isdir(folder)):
+        if not self.needs_switch or (os.path.lexists(folder) and not os.path.isdir(folder)):
             return self
+        above = [str(each) for each in reversed(Path(folder).parents) if os.path.isdir(each)]
         with self._replace(passages=()).acting():
-            above = map(str, reversed(Path(folder).parents))
             closed = next((each for each in above if not os.access(each, os.X_OK, effective_ids=True)), None)
         return self._replace(passages=(*self.passages, mounts.Passage(closed, folder))) if closed else self
 

@@ -62,16 +62,17 @@ def through(passages: Sequence[Passage]) -> Iterator[None]:
         yield
         return
     with _returning():
-        _enter(_namespace(tuple(passages)))
+        _enter(_namespace(tuple(passages), tuple(each.folder for each in passages if os.path.lexists(each.folder))))
         yield
 
 
 @cache
-def _namespace(passages: tuple[Passage, ...]) -> int:
+def _namespace(passages: tuple[Passage, ...], present: tuple[str, ...]) -> int:
+    """A folder that is not `present` is then seen to be missing."""
     with _returning(), ExitStack() as stack:
         _call("unshare", _CLONE_NEWNS)
         _mount("none", "/", None, _MS_REC | _MS_SLAVE)
-        ends = {each.folder: stack.enter_context(routes.pinned(each.folder)) for each in passages}
+        ends = {folder: stack.enter_context(routes.pinned(folder)) for folder in present}
         stack.callback(os.umask, os.umask(0o022))
         for closed in {each.closed for each in passages}:
             _mount("statedb", closed, b"tmpfs", 0, b"mode=0755")

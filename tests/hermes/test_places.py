@@ -114,8 +114,12 @@ def test_root_makes_the_place_where_the_user_cannot_and_it_follows_the_homes_own
 
     home.rmdir()
     os.chown(home.parent, 0, 0)
-    assert discovery.find_homes(None, str(home)) == [(str(home), DAEMON)]
-    places.make_home(str(home), DAEMON)
+    home.parent.chmod(0o700)
+    ((_, account),) = discovery.find_homes(None, str(home))
+    with account.acting():
+        assert account.uid == DAEMON.uid and not files.exists(str(home))
+    places.make_home(str(home), account)
+    assert account.may_write(str(home))
     assert (home.stat().st_uid, stat.S_IMODE(home.stat().st_mode)) == (DAEMON.uid, 0o700)
 
 

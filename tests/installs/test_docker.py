@@ -81,7 +81,7 @@ class DockerHost(SshHost):
         self.sh(
             "crontab -r || true; crontab -u agent -r || true; while pgrep -f 'statedb[.]pyz'; do sleep 0.2; done;"
             "systemctl stop agents || true; docker ps -aq | xargs -r docker rm -f; docker volume prune -af; : >/alerts;"
-            "rm -rf /srv/hermes /{root,home/agent}/.{hermes,local}"
+            "rm -rf /srv/hermes /var/lib/statedb /{root,home/agent}/.{hermes,local,statedb}"
         )
 
 
