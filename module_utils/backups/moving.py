@@ -202,7 +202,7 @@ def _copy_across(source: str, target: str, parent: str, insist: bool) -> None:
     disk.require(parent, sum(each.st_size for each in tree.values()), "the move out of the home")
     sums = _read_whole(source, tree, os.path.join(parent, _UNREADABLE), insist)
     try:
-        os.mkdir(draft, 0o700)
+        files.make_folder(draft)
         copy = os.path.join(draft, "copy")
         for name, status in tree.items():
             _copy_entry(source + name, copy + name, status)

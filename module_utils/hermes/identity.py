@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 MARKER, TOKEN, RECORD = ".statedb-profile.json", ".statedb-home.json", "profile.json"
+_DRAFT = ".statedb-draft."
 
 
 def resolve(folder: str, top: str | None) -> ProfileMarker:
@@ -147,5 +148,8 @@ def _write(path: str, content: Mapping[str, object]) -> bool:
         return False
     except BadRecord:
         pass
-    files.write_json(path, content)
+    folder = os.path.dirname(path)
+    for name in (each for each in files.names_in(folder) if each.startswith(_DRAFT)):
+        files.remove(os.path.join(folder, name))  # of a run that was killed
+    files.write(path, files.json_bytes(content), prefix=_DRAFT)
     return True

@@ -211,9 +211,9 @@ def publish(source: str, target: str) -> None:
     sync(os.path.dirname(target))
 
 
-def write(path: str, content: bytes, mode: int = 0o600) -> None:
-    """Replaces a file atomically."""
-    fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".", suffix=".partial")
+def write(path: str, content: bytes, mode: int = 0o600, prefix: str = ".") -> None:
+    """Replaces a file atomically. `prefix` begins the name of its draft."""
+    fd, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=prefix, suffix=".partial")
     try:
         with open(fd, "wb") as file:
             file.write(content)

@@ -86,7 +86,7 @@ def store_of(home: str, account: Account, wanted: Wanted) -> Store:
                 step("Name its user with {hermes_user}, or another place with {hermes_home}."),
             )
         account = account._replace(gid=inside.account.gid) if inside.account else account
-        account = account.reaching(home)
+        account = account.reaching(home) if os.path.isdir(home) else account
     discovery.work_folder(wanted.work_dir, account)
     return make(home, account, wanted, path=os.path.join(home, homes.STORE), container=inside)
 

@@ -49,7 +49,7 @@ def access(top):
     return {
         path: (path.lstat().st_uid, path.lstat().st_mode & 0o7777)
         for path in top.rglob("*")
-        if "incidents" not in str(path)
+        if ".statedb" not in path.parts
     }
 
 

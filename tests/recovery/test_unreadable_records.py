@@ -34,23 +34,23 @@ def at(home):
 
 @pytest.fixture(scope="module")
 def twice_recovered(inline, tmp_path_factory):
-    home = tmp_path_factory.mktemp("records") / "home"
-    home.mkdir()
+    home = tmp_path_factory.mktemp("records") / "user" / "home"
+    home.mkdir(parents=True)
     shutil.copy(inline.newest, home / "state.db")
     host = Host(home)
     for _ in range(2):
         host.damage_unseen()
         assert host.recover(python=sys.executable)["outcome"] == "recovered"
-    shutil.copytree(home, home.with_name("kept"))
+    shutil.copytree(home.parent, home.parent.with_name("kept"))
     return host
 
 
 @pytest.fixture
 def recovered(twice_recovered):
     """A journal names its store by its path, so each test gets the same one."""
-    home = twice_recovered.home
-    shutil.rmtree(home)
-    shutil.copytree(home.with_name("kept"), home)
+    top = twice_recovered.home.parent
+    shutil.rmtree(top)
+    shutil.copytree(top.with_name("kept"), top)
     return twice_recovered
 
 

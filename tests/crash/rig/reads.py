@@ -24,7 +24,7 @@ SECTOR, BLOCK = 512, 4096
 _SCRATCH = re.compile(r"/\.statedb-scratch-|/\.work")
 # The parts of a path that differ from run to run.
 _RANDOM = re.compile(
-    r"(?<=\.statedb-scratch-)\w+|(?<=/)tmp\w+|\d{8}(-\d{6}-\w+)?|(?<=held-wal-)[\w-]+|(?<=/\.)\w+(?=\.partial)"
+    r"(?<=\.statedb-scratch-)\w+|(?<=/)tmp\w+|\d{8}(-\d{6}-\w+)?|(?<=held-wal-)[\w-]+|(?<=\.)\w+(?=\.partial)"
 )
 
 

@@ -232,7 +232,7 @@ def test_a_second_recovery_is_told_who_has_the_store(host, monkeypatch):
 def test_repeated_refusals_keep_one_capture_and_no_scratch(host):
     destroy(host.store, tree(host.store, "messages").leaves[:1])
     assert [itemgetter("outcome", "code")(host.prepare()) for _ in range(3)] == [("refused", "needs_consent")] * 3
-    assert len([name for name in digests(host.home) if name.endswith(".db")]) == 2
+    assert len([name for name in digests(host.home.parent) if name.endswith(".db")]) == 2
 
 
 def test_what_a_recovery_keeps_is_private_and_its_report_holds_no_conversation(host, inline):
