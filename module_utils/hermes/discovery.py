@@ -227,7 +227,8 @@ def _owner(path: str) -> Account:
             status = os.lstat(place)
             if status.st_uid:
                 return accounts.by_uid(status.st_uid, status.st_gid)
-    return (None if os.path.lexists(root) else places.keeper(root)) or accounts.by_uid(0)
+    is_lost = not os.path.lexists(root) or (containers.is_on_a_volume(root) and not homes.is_home(root))
+    return (places.keeper(root) if is_lost else None) or accounts.by_uid(0)
 
 
 def _folders_in_use() -> Iterator[tuple[str, int]]:

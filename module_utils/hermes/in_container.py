@@ -136,8 +136,11 @@ def _installation(container: Container, running: list[Process], empty_too: bool)
     folder = next(filter(None, map(container.host_path, inner)), None)
     if folder and _is_redirected(container, folder):
         return None
-    if folder and os.path.isdir(folder) and (homes.is_home(folder) or places.was_home(folder)):
+    if folder and homes.is_home(folder):
         return Installation(container, folder, _account(container, running, os.stat(folder)), running)
+    # A volume that was made anew is root's until the container first starts.
+    if folder and not empty_too and os.path.isdir(folder) and (keeper := places.keeper(folder)):
+        return Installation(container, folder, _account(container, running, os.stat(folder)) or keeper, running)
     if not (folder and empty_too and "HERMES_HOME" in environment):
         return None
     # The official image's entry point would give the home to this user at its first start.
