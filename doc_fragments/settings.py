@@ -13,10 +13,6 @@ options:
     description: How often every database in the home is checked.
     type: raw
     default: 1h
-  lean_every:
-    description: How often a lean snapshot is taken if anything changed, or C(never).
-    type: raw
-    default: 1h
   increment_every:
     description: How often the rows that have changed are stored as an increment, or C(never).
     type: raw
@@ -58,10 +54,6 @@ options:
     description: How many days of full snapshots are kept. Days without a good one do not count.
     type: raw
     default: 7
-  lean_keep:
-    description: How many lean snapshots are kept.
-    type: raw
-    default: 24
   increment_keep:
     description: How long increments are kept, together with the snapshot that they follow.
     type: raw

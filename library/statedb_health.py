@@ -75,15 +75,16 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info i
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 
 
-def check(parameters: options.Parameters) -> options.Outgoing:
+def check(parameters: options.Parameters, dry_run: bool) -> options.Outgoing:
     given = {name: parameters[name] for name in ("depth", "watchdog_dir")}
-    return health.survey(options.wanted(parameters), options.controls(parameters), **given)
+    return health.survey(options.wanted(parameters), options.controls(parameters), **given, dry_run=dry_run)
 
 
 def main() -> None:
     depth = {"type": "str", "choices": list(probe.DEPTHS), "default": probe.FULL}
     spec = {"depth": depth, "watchdog_dir": {"type": "str"}, **options.DISCOVERY, **options.LONG_WORK}
-    options.answer(AnsibleModule(spec, supports_check_mode=True), check)
+    module = AnsibleModule(spec, supports_check_mode=True)
+    options.answer(module, lambda parameters: check(parameters, module.check_mode))
 
 
 if __name__ == "__main__":

@@ -86,10 +86,9 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import opti
 
 def serve(parameters: options.Parameters) -> options.Outgoing:
     store = options.store(parameters, dest=parameters["src"])
-    folder = store.snapshots
     if parameters["piece_of"]:
-        return {"piece": transfer.read_piece(store, folder, parameters["piece_of"], parameters["piece_at"] or 0)}
-    return {"offered": transfer.offer(store, folder), "keep": parameters["keep"]}
+        return {"piece": transfer.read_piece(store, parameters["piece_of"], parameters["piece_at"] or 0)}
+    return {"offered": transfer.offer(store), "keep": parameters["keep"]}
 
 
 def main() -> None:

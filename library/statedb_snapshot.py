@@ -33,6 +33,11 @@ options:
       - A name for the snapshot. One is then always taken, can be restored by this name, and is kept until O(unpin).
     type: str
     version_added: 0.2.0
+  accept:
+    description:
+      - Takes the store for true as it is. What it has lost since its backups, even in a wipe, is no longer reported.
+    type: bool
+    default: false
   unpin:
     description:
       - A label. No snapshot is taken, and those with this label are left to rotation.
@@ -88,7 +93,7 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import labels
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import labels
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
@@ -99,7 +104,7 @@ def main() -> None:
         **options.FOLDERS,
         **options.LONG_WORK,
         **{name: {"type": "str"} for name in ("dest", "label", "unpin")},
-        "lean": {"type": "bool", "default": False},
+        **{name: {"type": "bool", "default": False} for name in ("lean", "accept")},
     }
     module = AnsibleModule(spec, supports_check_mode=True)
 
@@ -109,7 +114,9 @@ def main() -> None:
             raise StatedbError("Both a label and one to unpin are set. Do one, and then the other.", code="bad_setting")
         if parameters["unpin"]:
             return labels.unpin(store, parameters["unpin"], dry_run=module.check_mode)
-        return take.snapshot(store, lean=parameters["lean"], dry_run=module.check_mode, label=label)
+        return take.snapshot(
+            store, lean=parameters["lean"], dry_run=module.check_mode, label=label, accept=parameters["accept"]
+        )
 
     options.answer(module, work)
 

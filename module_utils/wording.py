@@ -23,9 +23,9 @@ OPERATIONS: dict[str, str | None] = {
     **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset")},
     **dict.fromkeys(("backup", "maintenance", "rebuild", "watchdogs")),
 }
-_RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest"}
+_RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
 _LISTS = ("services", "sessions", "extra_sources")  # a flag takes one value, and is repeated
-_SWITCHES = ("merge", "end_foreign_holders", "import_unsaved")
+_SWITCHES = ("merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
 _OF_COMMAND = (*_RENAMED, *_LISTS, *_SWITCHES, *_VALUES)
 _OF_RESTORE = ("restore_from", "sessions", "merge", "confirm")

@@ -10,7 +10,8 @@ import time
 from collections.abc import Callable
 from typing import TypedDict
 
-from ..module_utils.backups.snapshots import retention
+from ..module_utils.backups import retention
+from ..module_utils.catalog.points import Backup, Points, in_folders, of_snapshot
 from ..module_utils.catalog.snapshots import manifests
 from ..module_utils.catalog.snapshots.formats import Manifest
 from ..module_utils.errors import StatedbError
@@ -32,7 +33,7 @@ class Pulled(TypedDict, total=False):
 
 def pull(offered: list[Manifest], dest: str, days: int, read: Callable[[str, int], str], *, dry_run: bool) -> Pulled:
     """`read` calls `transfer.read_piece` on the host. Nothing from the host is trusted."""
-    policy = retention.Policy(days, lean=1)
+    policy = retention.Policy(days)
     for manifest in offered:
         name = os.path.basename(str(manifest.get("snapshot")))
         if not (manifests.is_valid(manifest) and _FILE_NAME.fullmatch(name) and manifest["sha256"].isalnum()):
@@ -40,18 +41,14 @@ def pull(offered: list[Manifest], dest: str, days: int, read: Callable[[str, int
                 f"The host offers {name!r}, which is no snapshot of ours. Remove its manifest there.",
                 code="unusable_copy",
             )
-    held = manifests.read_all(dest, None)
-    # Skip snapshots that retention would remove at once, or they would be pulled again on every run.
-    too_old = retention.beyond(sorted([*held, *offered], key=manifests.taken_at), policy)
-    pulled, problems = [], []
+    held = in_folders([dest], None)
+    # The workstation has a sequence of its own, since that of a rebuilt host begins again.
+    first = held.next_position()[2]
+    offered = [{**each, "position": (0, 0, first + index)} for index, each in enumerate(offered)]
+    too_old, pulled, problems = _expired(held, offered, policy), [], []
     for manifest in reversed(offered):
-        copies = [
-            each for each in held if (each["sha256"], each["taken_at"]) == (manifest["sha256"], manifest["taken_at"])
-        ]
-        for copy in copies:
-            if not dry_run and copy.get("pinned") and not manifest.get("pinned"):
-                manifests.write({**copy, "pinned": False})
-        if (manifest in too_old and not manifest.get("pinned")) or any(map(manifests.is_intact, copies)):
+        copies = [each for each in held.manifests if _is_same(each, manifest)]
+        if any(map(manifests.is_intact, copies)) or manifest in too_old:
             continue
         target = copies[0]["snapshot"] if copies else _free_name(dest, manifest)
         try:
@@ -61,14 +58,45 @@ def pull(offered: list[Manifest], dest: str, days: int, read: Callable[[str, int
         except StatedbError as error:
             problems.append(str(error))
     removed = []
-    if not dry_run and any(manifests.is_good(manifest) for _, manifest in pulled):
-        removed = retention.rotate(dest, None, policy)
+    if not dry_run:
+        for copy, manifest in ((one, other) for one in held.manifests for other in offered if _is_same(one, other)):
+            _update(copy, manifest, is_reordered=bool(pulled))
+    if not dry_run and any(not manifest.get("suspect") for _, manifest in pulled):
+        removed = retention.remove(retention.expired(in_folders([dest], None), policy))
+        retention.sweep(dest)
         _drop_old_drafts(dest)
     summary = f"{'would pull' if dry_run else 'pulled'} {len(pulled)} of {counted(len(offered), 'snapshots')} to {dest}"
     if removed:
         summary += f", and removed {len(removed)} old ones there"
     result = Pulled(changed=bool(pulled), pulled=[target for target, _ in pulled], removed=removed, summary=summary)
     return {**result, "failed": True, "msg": " ".join(problems)} if problems else result
+
+
+def _is_same(one: Manifest, other: Manifest) -> bool:
+    return (one["sha256"], one["taken_at"]) == (other["sha256"], other["taken_at"])
+
+
+def _expired(held: Points, offered: list[Manifest], policy: retention.Policy) -> list[Manifest | None]:
+    """Returns the snapshots that retention would remove at once. They would be pulled again on every run."""
+    others = [
+        each for each in held.snapshots() if not any(each.snapshot and _is_same(each.snapshot, one) for one in offered)
+    ]
+    theirs = [of_snapshot(Backup(each)) for each in offered]
+    for each in theirs:
+        each.backup.is_intact = True  # until the transfer shows otherwise
+    row = others + theirs
+    return [each.manifest for each in retention.expired(Points(row, [each.backup for each in row], []), policy)]
+
+
+def _update(copy: Manifest, offered: Manifest, *, is_reordered: bool) -> None:
+    """Follows the host when it unpins a snapshot or learns more of it."""
+    updated: Manifest = {**copy, "pinned": bool(offered.get("pinned"))} if "pinned" in copy else {**copy}
+    if "known" in offered:
+        updated["known"] = offered["known"]
+    if is_reordered:
+        updated["position"] = offered["position"]
+    if updated != copy:
+        manifests.write(updated)
 
 
 def _free_name(dest: str, manifest: Manifest) -> str:

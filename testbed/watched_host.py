@@ -29,7 +29,7 @@ METRICS = Path("/var/lib/node-exporter/statedb-agent.prom")
 PROMISED = state.RECORDS / "promised.json"
 SECRET = "s3cr3t-path"
 THEIR_JOB = "17 3 * * * gzip -c ~/.hermes/state.db > /tmp/mine.gz"
-JOBS = ("watch", "health", "lean", "snapshot", "increment", "freshness")
+JOBS = ("watch", "health", "snapshot", "increment", "freshness")
 # For each profile, what its alert must say.
 FAULTS = {
     "search": "has damaged search",

@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import TypedDict
 
-from ..catalog import archives
-from ..catalog.increments import chains, replay
+from ..catalog.increments import replay
 from ..catalog.offsite import fetch, place
+from ..catalog.points import Point, in_folders, points
 from ..catalog.snapshots import manifests
-from ..catalog.snapshots.formats import Manifest
 from ..catalog.sources import INCREMENTS, OFFSITE
+from ..catalog.unpack import unpack
 from ..errors import StatedbError, explain
 from ..hermes import runtime, selftest
 from ..hermes.store import Store
@@ -22,7 +21,6 @@ from ..host import disk
 from ..next_step import step
 from ..quantities import duration_text
 from ..salvage import recover
-from ..salvage.options import Options
 from ..text import counted
 from .offsite import whole_home
 
@@ -48,8 +46,10 @@ def drill(store: Store) -> Drills:
     """Test the newest good snapshot of each kind, the newest increments, and the newest copy off the host. No files
     are left behind."""
     with store.account.acting():
-        present = manifests.read_all(store.snapshots, store.path) if store.wanted.dest else manifests.of_store(store)
-    newest = {each["kind"]: each for each in present if manifests.is_good(each)}
+        present = (
+            in_folders([store.snapshots], store.path, store.account.acting) if store.wanted.dest else points(store)
+        )
+    newest = {each.kind: each for each in present.good}
     if not (newest or store.offsite):
         raise StatedbError(
             f"{store.snapshots} holds no good snapshot of {store.path}.",
@@ -62,8 +62,7 @@ def drill(store: Store) -> Drills:
             step("Name it with {hermes_python}."),
             code="no_interpreter",
         )
-    drills = [_of_snapshot(store, newest[kind]) for kind in (manifests.FULL, manifests.LEAN) if kind in newest]
-    drills += _of_increments(store)
+    drills = [_of_point(store, newest[kind]) for kind in (manifests.FULL, manifests.LEAN, INCREMENTS) if kind in newest]
     if store.offsite:
         drills.append(_off_the_host(store))
     return {
@@ -73,28 +72,21 @@ def drill(store: Store) -> Drills:
     }
 
 
-def _of_snapshot(store: Store, manifest: Manifest) -> Drill:
-    name, counts = manifest["snapshot"], manifest["counts"]
-    work = partial(store.runtime.call, restore_and_try, manifest=manifest)
-    return _drill(work, name, manifest["kind"], counts, manifests.taken_at(manifest))
-
-
-def _of_increments(store: Store) -> list[Drill]:
-    with store.account.acting(), chains.reading(store.snapshots):
-        # A chain that was only just begun, or whose beginning was interrupted, has nothing to test.
-        begun = [each for each in chains.of(store.path, store.snapshots) if each.ends_at]
-        if not begun:
-            return []
-        chain, links = begun[-1], begun[-1].links()
-        last, certain_until = chain.last_sound(links.whole), chain.certain_until(links)
+def _of_point(store: Store, point: Point) -> Drill:
+    counts = {} if point.chain and point.gap else point.counts
 
     def work() -> None:
-        if links.gaps or not (last and chain.manifest):
-            reason = links.gaps[0].reason if links.gaps else "each was taken of a damaged store"
-            raise replay.BrokenChain("The chain", reason)
-        store.runtime.call(restore_and_try, chain.manifest, chain.source(last["number"]), last["counts"])
+        if point.gap and point.chain:
+            raise replay.BrokenChain("The chain", point.gap.reason)
+        if point.gap:
+            retake = step("Run {snapshot}, and check this host's disk.")
+            raise StatedbError("It does not match its checksum.", retake, code="bad_checksum")
+        is_a_store = point.snapshot and point.backup.has_search
+        store.runtime.call(
+            restore_and_try, point.source, counts, os.path.dirname(point.backup.path), must_be_built=not is_a_store
+        )
 
-    return [_drill(work, chain.source(), INCREMENTS, last["counts"] if last else {}, certain_until or chain.ends_at)]
+    return _drill(work, point.backup.source, point.kind, counts, point.until)
 
 
 def _off_the_host(store: Store) -> Drill:
@@ -140,15 +132,11 @@ def _drill(work: Callable[[], None], name: str, kind: str, counts: dict[str, int
     }
 
 
-def restore_and_try(manifest: Manifest, increment: str | None = None, counts: dict[str, int] | None = None) -> None:
-    """Runs as the Hermes user, under Hermes' interpreter. An `increment` follows the snapshot, and has its `counts`."""
-    if not manifests.is_intact(manifest):
-        raise StatedbError(
-            "It does not match its checksum.", step("Run {snapshot}, and check this host's disk."), code="bad_checksum"
-        )
-    with disk.scratch(disk.work_folder(manifest["snapshot"])) as scratch:
-        if increment or manifest.get("search") == "none":
-            report = recover.build([increment or manifest["snapshot"]], [], scratch, options=Options(make=replay.make))
+def restore_and_try(source: str, counts: dict[str, int], folder: str, *, must_be_built: bool) -> None:
+    """Runs as the Hermes user, under Hermes' interpreter. By default it works in `folder`."""
+    with disk.scratch(disk.work_folder(os.path.join(folder, ""))) as scratch:
+        if must_be_built:
+            report = recover.build([source], [], scratch)
             # The checksum matches, so an odd value is not damage and `complete` is ignored. Hermes counts the rows.
             if not report["verified"]:
                 raise StatedbError(
@@ -158,9 +146,9 @@ def restore_and_try(manifest: Manifest, increment: str | None = None, counts: di
                 )
             path = os.path.join(scratch, recover.BUILT)
         else:
-            path, _ = archives.fetch(manifest["snapshot"], scratch)
+            path = unpack(source, scratch).path
         hermes = runtime.here()
-        problem = hermes.in_home(scratch).call(selftest.read_and_search, path=path, counts=counts or manifest["counts"])
+        problem = hermes.in_home(scratch).call(selftest.read_and_search, path=path, counts=counts)
         problem = problem or hermes.in_home(scratch).call(selftest.write_and_search, path=path)["problem"]
     if problem:
         raise StatedbError(f"{problem}.", _TAKE_ANOTHER, code="not_verified")

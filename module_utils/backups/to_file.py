@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import TypedDict
 
-from ..catalog import choice, conversations
-from ..catalog.increments import chains, replay
+from ..catalog import candidates, choice
+from ..catalog.points import points
 from ..catalog.snapshots import manifests
-from ..catalog.sources import Maker
+from ..catalog.sources import Origin
 from ..hermes.store import Store
 from ..salvage import recover
 from ..salvage.formats import Report
+from ..salvage.options import Options
 from ..salvage.report import summary
 
 
@@ -31,34 +31,34 @@ def restore(store: Store, wanted: str, output: str, sessions: Sequence[str] = ()
     with store.account.acting():
         recover.require_free(output)
     chosen = choice.choose(store, wanted)
-    donors = search_donors(store, chosen.source)
     with store.scratch(os.path.dirname(output)) as scratch:
-        source = chosen.path(store, scratch)
+        source, chosen = chosen.fetched(store, scratch)
+        found, options = sources_for(store, source, sessions)
         # A copy of ours has passed its checksum, so an odd value in it is what Hermes stored, and no reason to refuse.
-        report = store.runtime.call(
-            recover.recover, [source], donors, output, True, None, maker(source, sessions), only_first=True
-        )
-    lines = [summary.headline(report, ""), f"Restored from: {chosen}", *chosen.gaps, *summary.describe(report)[1:]]
+        report = store.runtime.call(recover.recover, [source], found, output, True, options, only_first=True)
+    lines = [summary.headline(report, ""), f"Restored from: {chosen}", *chosen.gaps, *chosen.notes]
     return {
         "output": report["output"],
         "source": chosen.source,
         "taken_at": chosen.taken_at,
-        "gaps": list(chosen.gaps),
+        "gaps": [*chosen.gaps, *report.get("in_doubt", ())],
         "report": report,
-        "summary": lines,
+        "summary": lines + summary.describe(report)[1:],
     }
 
 
-def maker(source: str, sessions: Sequence[str]) -> Maker:
-    return partial(conversations.make_only, list(sessions), source) if sessions else replay.make
-
-
-def search_donors(store: Store, source: str) -> list[str]:
-    """A lean snapshot has no search. The newest full one shows which kind of search the store had."""
-    ours = manifests.of_store(store)
+def sources_for(store: Store, source: str, sessions: Sequence[str]) -> tuple[list[str], Options]:
+    """Returns the other copies that a restore may need. A lean snapshot has no search, and the newest full one shows
+    which kind the store had. A chain may have the earlier text of a message that is in doubt."""
+    present = points(store)
+    is_lean = any(each.source == source.partition("!")[0] and not each.has_search for each in present.backups)
+    full = present.newest(manifests.FULL) if is_lean else None
+    lenders = [
+        each.source
+        for each in present.backups
+        if any(one["rows"] and one["after"] >= 0 for one in each.known["doubts"])
+    ]
     with store.account.acting():
-        found = chains.named(source)
-        start = found[0].snapshot if found else source
-        is_lean = any(each["snapshot"] == start and each.get("search") == "none" for each in ours)
-        full = manifests.newest(ours, manifests.FULL) if is_lean else None
-    return [full["snapshot"]] if full else []
+        origins = candidates.origins(store, [source, *lenders])
+    spares: dict[str, Origin] = {name: {**origin, "is_spare": True} for name, origin in origins.items()}
+    return [*([full.source] if full else []), *lenders], Options(origins=spares, only={source: sessions})

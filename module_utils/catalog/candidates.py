@@ -9,13 +9,13 @@ import os
 from ..hermes import homes
 from ..hermes.store import Store
 from ..host import disk, holders
-from . import archives
+from . import archives, checks
 from .increments import chains
 from .past import landmarks
-from .past.history import highest_id
 from .past.lineage import SAME_LINE
+from .past.losses import highest_id
+from .points import Backup, Point, Points, points
 from .snapshots import manifests
-from .snapshots.formats import Manifest
 from .sources import Origin
 
 # `{store}` is the database's file name. A wide net is safe: a copy of another store is never used.
@@ -42,48 +42,42 @@ _NO_COPY = (
 
 
 def of(store: Store) -> list[str]:
-    found = find(store)
-    last_snapshot = max(map(manifests.taken_at, manifests.of_store(store)), default=0)
-    for chain in _chains(store):
-        numbers = reversed(chain.head["before_alterations"]) if chain.head else ()
-        found.insert(0 if chain.ends_at >= last_snapshot else len(found), chain.source())
-        # If a message was altered, its earlier text may be only in the increments before that.
-        found += [chain.source(number) for number in numbers if number]
-    return found
+    """Returns the copies, our newest first. The order only breaks ties: salvage ranks by content."""
+    present = points(store)
+    ends = [each.backup for each in reversed(present.all) if each.is_last]
+    wanted = {*_needed(present), *checks.with_earlier_text(present), *[each for each in ends if each.chain][:1]}
+    return [each.source for each in ends if each in wanted or not each.chain] + others(store, present)
 
 
-def _chains(store: Store) -> list[chains.Chain]:
-    """Returns the newest chain, after those before it as far back as one that is whole."""
-    found: list[chains.Chain] = []
-    for chain in reversed(chains.of_store(store)):
-        links = chain.links()
-        if links.whole or links.beyond:
-            found.insert(0, chain)
-            if not links.gaps:
-                break
-    return found
+def since_a_new_start(store: Store, found: list[str], at: float) -> list[str]:
+    """Drops the copies from before the operator last chose another store, which an incident says was `at` that time."""
+    row = points(store).all
+    start = next((each for each in reversed(row) if each.snapshot and each.snapshot.get("starts_over")), None)
+    is_later = {each.backup.source: index >= row.index(start) for index, each in enumerate(row)} if start else {}
+    # Only their times can place the copies of others.
+    return [each for each in found if is_later.get(each, _modified_at(each) > max(at, start.at if start else 0))]
 
 
-def modified_at(name: str) -> float:
+def _modified_at(name: str) -> float:
     found = chains.named(name)
     return found[0].ends_at if found else os.path.getmtime(archives.split(name)[0])
 
 
-def find(store: Store) -> list[str]:
-    """Returns the copies, our newest snapshots first. The order only breaks ties: salvage ranks by content."""
-    path, folder, ours = store.path, store.folder, manifests.of_store(store)
+def others(store: Store, present: Points) -> list[str]:
+    """Returns the copies that are not among our backups: those of incidents, of Hermes and of anyone else."""
+    path, folder, ours = store.path, store.folder, {each.path for each in present.backups}
     name = os.path.basename(path)
     patterns = [pattern.format(store=glob.escape(name)) for pattern in _BESIDE]
-    found = [each["snapshot"] for each in reversed(ours)]
-    found += [match for place in dict.fromkeys((folder, os.path.dirname(path))) for match in _matches(place, *patterns)]
-    for place in (each for each in store.snapshot_folders if os.path.basename(each) == homes.SNAPSHOTS):
+    found = [match for place in dict.fromkeys((folder, os.path.dirname(path))) for match in _matches(place, *patterns)]
+    for place in (each for each in store.snapshot_folders if homes.SNAPSHOTS in each.split("/")[-2:]):
         found += _matches(place, f"{glob.escape(name)}*", *(["*.gz"] if name == homes.STORE else []))
     found += [match for place in store.incident_folders for match in _matches(place, f"*/*/{glob.escape(name)}")]
     live = holders.identity(path)
     copies = [
         match
         for match in dict.fromkeys(found)
-        if holders.identity(match) != live
+        if match not in ours
+        and holders.identity(match) != live
         and not any(fnmatch.fnmatch(os.path.relpath(match, folder), pattern) for pattern in _NO_COPY)
     ]
     return copies + _in_backups(name, folder, store.account.home)
@@ -97,24 +91,22 @@ def origins(store: Store, names: list[str]) -> dict[str, Origin]:
         for path in (*homes.own_copies(store.path), *set_aside)
         if path in names
     }
-    # If the size differs from the manifest's, another job wrote the file under our name.
-    ours = [
-        each
-        for each in manifests.of_store(store)
-        if each["snapshot"] in names and disk.file_size(each["snapshot"]) == each["size"]
-    ]
-    needed = _needed(ours)
-    for name in names:
-        chain, number = chains.named(name) or (None, None)
-        if chain and chain.store and manifests.is_of(chain.store, store.path, chain.snapshots):
-            highest = highest_id(chain.head["landmarks"]) if chain.head else 0
-            found[name] = Origin(highest_id=highest, has_search=False, is_spare=number is not None)
-            if number is None:
-                needed = _beside_a_chain(needed, chain, ours)
-    for each in ours:
-        found[each["snapshot"]] = Origin(
-            highest_id=manifests.highest_id(each), has_search=each.get("search") != "none", is_spare=each not in needed
-        )
+    present = points(store)
+    needed = _needed(present)
+    # The newest full snapshot shows which kind of search the store had.
+    if needed and not needed[0].has_search and (full := present.newest(manifests.FULL)):
+        needed.append(full.backup)
+    for point in (each for each in present.all if each.is_last):
+        backup = point.backup
+        for name in (each for each in names if each.partition("!")[0] == backup.source or each == backup.source):
+            # If the size differs from the manifest's, another job wrote the file under our name.
+            if (backup.chain and backup.chain.store) or disk.file_size(name) == backup.size:
+                found[name] = Origin(
+                    highest_id=highest_id(point.landmarks),
+                    has_search=backup.has_search and not backup.chain,
+                    is_spare=backup not in needed or name != backup.source,
+                    altered=[each for each in backup.known["doubts"] if each["rows"]],
+                )
     return found
 
 
@@ -124,42 +116,23 @@ def is_of_an_incident(store: Store, path: str) -> bool:
     return any(path.startswith(top) and "/." not in path[len(top) :] for top in tops)
 
 
-def _needed(ours: list[Manifest]) -> list[Manifest]:
-    """Returns the last intact snapshot of each lineage. It was checked in full, so it holds every live row of the
-    earlier ones. Unpacking them all would cost a recovery many times the time and disk space."""
-    needed: list[Manifest] = []
-    for each in reversed(ours):
-        if not any(_continues(later, each) for later in needed) and manifests.is_intact(each):
-            needed.append(each)
-    # The newest full snapshot is also needed, for its search schema.
-    full = manifests.newest(ours, manifests.FULL)
-    return needed + manifests.kept_for_setbacks(ours) + ([full] if full else [])
+def _needed(present: Points) -> list[Backup]:
+    """Returns the last whole backup of each line of descent, the newest first. It holds every live row of the earlier
+    ones, and unpacking them all would cost a recovery many times the time and disk space."""
+    needed: list[Point] = []
+    for point in (each for each in reversed(present.all) if each.is_last):
+        if not any(_continues(later, point) for later in needed) and (point.chain or not point.gap):
+            needed.append(point)
+    return [each.backup for each in needed]
 
 
-def _beside_a_chain(needed: list[Manifest], chain: chains.Chain, ours: list[Manifest]) -> list[Manifest]:
-    """A whole chain has every live row of the snapshots that it continues, so they need not be unpacked."""
-    links, head = chain.links(), chain.head
-    if not head or not chain.manifest or links.gaps or not links.whole:
-        return needed
-    kept = manifests.kept_for_setbacks(ours)
-    if chain.manifest.get("search") == "none":
-        kept += [each for each in needed if each["kind"] == manifests.FULL]
-    return [
-        each
-        for each in needed
-        if each in kept
-        or manifests.taken_at(each) > head["certain_until"]
-        or landmarks.relate(head["landmarks"], manifests.landmarks(each)).kind != SAME_LINE
-    ]
-
-
-def _continues(later: Manifest, earlier: Manifest) -> bool:
-    """Whether `later` makes `earlier` redundant. Only a good snapshot can replace a good one."""
-    if manifests.is_good(earlier) and not manifests.is_good(later):
+def _continues(later: Point, earlier: Point) -> bool:
+    """Whether `later` makes `earlier` redundant. Only a good point can replace a good one."""
+    if later.gap or not later.landmarks or (earlier.is_good and not later.is_good):
         return False
-    if manifests.highest_id(later) < manifests.highest_id(earlier):
+    if not earlier.landmarks or highest_id(later.landmarks) < highest_id(earlier.landmarks):
         return False
-    return landmarks.relate(manifests.landmarks(later), manifests.landmarks(earlier)).kind == SAME_LINE
+    return landmarks.relate(later.landmarks, earlier.landmarks).kind == SAME_LINE
 
 
 def _in_backups(name: str, folder: str, user_home: str) -> list[str]:

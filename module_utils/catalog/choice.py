@@ -1,8 +1,9 @@
-"""Picks the copy that an operator means by a name, a label, a path or a time."""
+"""Which point does a name, a label, a path, a time or `latest` mean?"""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ from .. import dates
 from ..errors import BadSetting, StatedbError, explain
 from ..hermes.store import Store
 from ..next_step import name_of, step
-from . import archives
+from . import archives, labels, timeline
 from .increments import chains
-from .offsite.fetch import FOREVER, Remote, better_than
-from .snapshots import labels, manifests
-from .snapshots.formats import Manifest
+from .offsite import fetch, place
+from .offsite.fetch import FOREVER, Remote
+from .offsite.tags import StoreSpan
+from .points import Point, Points, newest, points
+from .snapshots import manifests
 
 _LISTED = 8
 
@@ -23,33 +26,48 @@ class Choice(NamedTuple):
     source: str
     taken_at: float | None = None
     reason: str = ""  # why it was chosen, so that a misread date shows before anything is done
-    gaps: Sequence[str] = ()  # a sentence for each broken link that kept a later moment from being chosen
+    gaps: Sequence[str] = ()  # a sentence for each fault that may have kept the right point from being chosen
+    notes: Sequence[str] = ()  # how else it differs from what was asked for
     remote: Remote | None = None  # set if the copy is off the host; `source` then only describes it
+    reach: float = 0  # up to when the store is known to have had just its rows
 
-    def path(self, store: Store, folder: str) -> str:
-        """Returns a name that salvage takes. A copy that is off the host is fetched into `folder`."""
-        return self.remote.fetch(store, folder) if self.remote else self.source
+    def fetched(self, store: Store, folder: str) -> tuple[str, Choice]:
+        """Returns a name to unpack. A copy that is off the host is fetched into `folder`, and then known exactly."""
+        if not self.remote:
+            return self.source, self
+        found = self.remote.fetch(store, folder)
+        gaps, notes = (
+            list(dict.fromkeys([*self.gaps, *found["gaps"]])),
+            list(dict.fromkeys([*self.notes, *found["notes"]])),
+        )
+        return found["path"], self._replace(
+            taken_at=found["moment"], reason=off_the_host(found["moment"]), gaps=gaps, notes=notes
+        )
 
     def __str__(self) -> str:
         return f"{self.source} ({self.reason})" if self.reason else self.source
 
 
 def choose(store: Store, wanted: str) -> Choice:
-    wanted, setting = wanted.strip(), name_of("restore_from")
+    wanted, setting, present = wanted.strip(), name_of("restore_from"), points(store)
     with store.account.acting():
-        ours = manifests.of_store(store)
-        chosen = _by_name(store, wanted, ours)
-        if chosen:
-            return chosen
-        until = FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting)
-        chosen, gaps = _by_time(store, wanted, until, ours) if until else (None, [])
+        chosen = _by_name(store, wanted, present)
+    if chosen:
+        return chosen
+    until = FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting)
+    chosen, gaps = _by_time(present, wanted, until) if until else (None, [])
+    gaps += [f"A nearer copy may have been overlooked: {each.rstrip('.')}." for each in present.unread]
     if until:
         try:
-            remote = better_than(store, _reach(store, chosen, until), until)
+            remote = _better_off_the_host(store, present, chosen, until)
         except (StatedbError, OSError) as error:
             gaps, remote = [*gaps, f"The copies off the host were not looked at. {explain(error)}"], None
         if remote:
-            return Choice(str(remote), remote.offer.moment, remote.reason, remote=remote)
+            moment = remote.offer.moment
+            # What is missing on the host still counts, unless this copy goes past it.
+            ends = max((each.until for each in present.good if each.gap and each.at <= until), default=0)
+            lacking = gaps if moment < min(until, ends) - 1e-3 else []
+            return Choice(str(remote), moment, off_the_host(moment), [*lacking, *remote.offer.gaps], remote=remote)
     if chosen:
         return chosen._replace(gaps=gaps)
     if until:
@@ -57,7 +75,7 @@ def choose(store: Store, wanted: str) -> Choice:
         cause = f"{store.snapshots} has no good snapshot from {wanted!r}{understood} or before"
     else:
         cause = f"{setting} is {wanted!r}, which is no file on the host, no label and no date such as 2026-03-01 14:00"
-    full = [each for each in ours if each["kind"] == manifests.FULL][-_LISTED:]
+    full = [each.snapshot for each in present.snapshots(manifests.FULL) if each.snapshot][-_LISTED:]
     names = [each.get("label") or os.path.basename(each["snapshot"]) for each in full]
     offer = f"Its full snapshots are {', '.join(names)}." if names else "It has no full snapshot."
     elsewhere = step(
@@ -69,78 +87,116 @@ def choose(store: Store, wanted: str) -> Choice:
 
 def later_off_the_host(store: Store) -> Remote | None:
     """Returns a copy off the host that is newer than every intact one on it."""
-    with store.account.acting():
-        chosen, _ = _by_time(store, labels.LATEST[0], FOREVER, manifests.of_store(store))
-    return better_than(store, _reach(store, chosen, FOREVER), FOREVER)
+    present = points(store)
+    return _better_off_the_host(store, present, _by_time(present, labels.LATEST[0], FOREVER)[0], FOREVER)
 
 
-def _reach(store: Store, chosen: Choice | None, until: float) -> float:
-    """Returns how near a copy on the host comes to `until`. An increment holds until the next, if nothing is lost."""
-    reached = (chosen.taken_at or 0) if chosen else 0
-    if not store.offsite:
-        return reached
-    with store.account.acting():
-        found = chains.named(chosen.source) if chosen else None
-        reaching = [found[0]] if found else []
-        # `latest` passes over the copies from right after an operation, and those were sent off the host too.
-        if until == FOREVER:
-            reaching, newest = chains.of_store(store)[-1:] + reaching, manifests.newest(manifests.of_store(store))
-            reached = max(reached, manifests.taken_at(newest) if newest else 0)
-        for chain in reaching:
-            reached = max(reached, min(until, chain.certain_until(chain.links()) or 0))
-    return reached
+def off_the_host(moment: float) -> str:
+    return f"off the host, with the rows of {dates.text_of(moment)}"
 
 
-def _by_name(store: Store, wanted: str, ours: list[Manifest]) -> Choice | None:
-    path = store.account.expand(wanted)
-    places = [""] if os.path.isabs(path) else [*manifests.folders_of(store), store.folder]
-    labelled = [each["snapshot"] for each in labels.named(ours, wanted)[-1:]]
-    namesakes = {each["sha256"]: each["snapshot"] for each in ours if os.path.basename(each["snapshot"]) == wanted}
+def _better_off_the_host(store: Store, present: Points, chosen: Choice | None, until: float) -> Remote | None:
+    """Nothing is fetched."""
+    reach = chosen.reach if chosen else 0
+    if not store.offsite or (chosen and reach >= min(until, time.time()) - timeline.SLACK and not chosen.gaps):
+        return None
+    there, copies = place.listed(store)
+    key = place.key_of(store)
+    best = fetch.offer(copies, key, until)
+    if not best or (chosen and (best.moment <= reach + 1e-3 or _is_on_the_host(best.copy.stores[key], present))):
+        return None
+    return Remote(there, best, until)
+
+
+def _is_on_the_host(span: StoreSpan, present: Points) -> bool:
+    """Whether the host still has the very points that were sent, whatever their times say."""
+    ours = (
+        each
+        for each in present.all
+        if each.backup.manifest and abs(manifests.taken_at(each.backup.manifest) - span.since) < 1e-5
+    )
+    return bool(span.folder) and any(
+        each.number >= span.last and each.backup.sent_as == span.folder and not each.gap for each in ours
+    )
+
+
+def _by_name(store: Store, wanted: str, present: Points) -> Choice | None:
+    path, ours = store.account.expand(wanted), {each.source: each for each in present.snapshots()}
+    places = [""] if os.path.isabs(path) else [*store.snapshot_folders, store.folder]
+    labelled = [each["snapshot"] for each in labels.named(present.manifests, wanted)[-1:]]
+    namesakes = {
+        each["sha256"]: each["snapshot"] for each in present.manifests if os.path.basename(each["snapshot"]) == wanted
+    }
     if len(namesakes) > 1 and not labelled:
         raise BadSetting(
             f"Two different snapshots are named {wanted}: {' and '.join(namesakes.values())}. Give the whole path."
         )
-    for candidate in (*labelled, *(os.path.join(place, path) for place in places)):
-        known = next((each for each in ours if each["snapshot"] == candidate), None)
-        if known and not manifests.is_intact(known):
-            raise StatedbError(f"{candidate} does not match its checksum. Choose another copy.", code="bad_checksum")
+    for candidate in (*labelled, *(os.path.join(each, path) for each in places)):
+        point = ours.get(candidate)
+        if point and point.gap:
+            raise StatedbError(f"{point.gap.reason}. Choose another copy.", code="bad_checksum")
         if os.path.isfile(archives.split(candidate)[0]) or chains.named(candidate):
-            reason = f"labelled {wanted!r}" if candidate in labelled else ""
-            return Choice(candidate, manifests.taken_at(known) if known else None, reason)
+            return Choice(
+                candidate, point.at if point else None, f"labelled {wanted!r}" if candidate in labelled else ""
+            )
     return None
 
 
-def _by_time(store: Store, wanted: str, until: float, ours: list[Manifest]) -> tuple[Choice | None, list[str]]:
+def _by_time(present: Points, wanted: str, until: float) -> tuple[Choice | None, list[str]]:
+    """Also returns a sentence for each fault that may have kept the right point from being chosen."""
+    row, gaps = present.good, []
+    before, after = len(row) - 1, None
+    # A time that has not ended yet, such as `today`, means the last point, whatever that is dated.
+    if until < time.time():
+        # All the increments in a file are of one hour.
+        row = [one for each in row for one in (each.unfolded() if each.at // 3600 == until // 3600 else [each])]
+        weighed = [index for index, each in enumerate(row) for _ in range(each.stands_for)]
+        found = timeline.nearest([row[index].at for index in weighed], until)
+        before, after = (
+            -1 if found.before is None else weighed[found.before],
+            None if found.after is None else weighed[found.after],
+        )
+        if found.rival is not None:
+            gaps.append(timeline.on_a_wrong_clock(row[weighed[found.rival]].source, row[weighed[found.rival]].at))
+    last = newest(row[: before + 1])
+    passed_over = row[row.index(last) + 1 if last else 0 : None if after is None else after + 1]
+    broken = [each.gap for each in passed_over if each.gap and (each.gap.since <= until or until >= time.time())]
+    if last and last.at < until - 1e-6:
+        gaps += [
+            f"The backups cannot be followed past {dates.text_of(last.at)}, because {each.reason}."
+            for each in broken[:1]
+        ]
+    elif not last:
+        gaps += [f"A backup cannot be used, because {each.reason}." for each in broken[:1]]
+        return None, gaps
+    reach = _reach(last, passed_over[0] if passed_over else None)
+    notes = timeline.on_a_pause(reach, until) if until != FOREVER and not gaps else []
+    point = _before_an_operation(row[: row.index(last) + 1]) if until == FOREVER else last
     when = "" if until == FOREVER else f" from {wanted!r}, which is {dates.text_of(until)}, or before"
-    in_time = [each for each in ours if manifests.taken_at(each) <= until]
-    # Prefer snapshots not taken right after a reset or a merge: the operator wants the store from before it.
-    preferred = (each for each in in_time if not each.get("after_operation"))
-    snapshot = manifests.newest(preferred) or manifests.newest(in_time)
-    chosen, gaps = None, list[chains.Gap]()
-    if snapshot:
-        chosen = Choice(snapshot["snapshot"], manifests.taken_at(snapshot), f"the newest good snapshot{when}")
-    for chain in reversed(chains.of_store(store)):
-        began = chain.head["started_at"] if chain.head else 0
-        # Whatever the clock said, increments are later than their own snapshot.
-        to_beat = (chosen.taken_at or 0) if chosen and chosen.source != chain.snapshot else 0
-        if began > until or chain.ends_at <= to_beat:
-            continue
-        with chains.reading(chain.snapshots):
-            links = chain.links()
-            header = chain.last_sound(links.whole, until)
-        gaps += [each._replace(until=chain.ends_at) for each in links.gaps[:1] if each.since <= until]
-        is_an_operations = chain.manifest and chain.manifest.get("after_operation") and until == FOREVER
-        if not header or (chosen and is_an_operations and header["number"] == 1):
-            continue
-        if header["taken_at"] > to_beat:
-            reason = f"the increment of {dates.text_of(header['taken_at'])}, the last one{when}"
-            chosen = Choice(chain.source(header["number"]), header["taken_at"], reason)
-    reached = (chosen.taken_at or 0) if chosen else 0
-    said = [
-        f"The increments cannot be followed past {dates.text_of(reached)}, because {each.reason}."
-        if chosen
-        else f"The increments cannot be used, because {each.reason}."
-        for each in gaps
-        if reached < min(each.until, until - 1e-6)
-    ]
-    return chosen, said
+    reason = f"the increment of {dates.text_of(point.at)}, the last one" if point.chain else "the newest good snapshot"
+    reason += when if point is last else " before the store was last replaced"
+    return Choice(point.source, point.at, reason, gaps, notes, reach=min(reach, until, time.time())), gaps
+
+
+def _reach(point: Point, following: Point | None) -> float:
+    """An increment's rows hold until the last look before the next one. Format 1 does not say when that was."""
+    if not (following and following.backup is point.backup and not following.gap):
+        return point.until
+    first = following.unfolded()[0]
+    return max(point.at, first.header.get("since", first.at) if first.header else 0)
+
+
+def _before_an_operation(row: list[Point]) -> Point:
+    """Right after a reset or a merge, the operator wants the store from before it."""
+
+    def is_its_result(point: Point) -> bool:
+        manifest = point.backup.manifest
+        is_unchanged = point.snapshot or (
+            point.number == 1 and manifest and not point.gap and point.counts == manifest["counts"]
+        )
+        return bool(manifest and manifest.get("after_operation") and is_unchanged)
+
+    end = len(row)
+    while end and is_its_result(row[end - 1]):
+        end -= 1
+    return newest(row[:end]) or row[-1]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from ..errors import StatedbError
 from ..hermes import tables
 from ..hermes.tables import DERIVED_ID_COLUMN, MESSAGES, PROMPT_COLUMN, PROMPTS, SESSIONS
-from ..host import capture, disk
+from ..host import capture, disk, files
 from ..sqlitefile.record import Named
 from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Table, quote
@@ -20,24 +20,22 @@ from ..writer.changes import Changes
 from ..writer.connection import REFUSALS
 from ..writer.edits import Edit
 from ..writer.table_writer import Key, TableWriter
-from . import archives
-from .increments import replay
-from .sources import Made
+from .past import earlier
+from .sources import Unpacked
 
 Rows = dict[str, dict[Key, Row]]  # by table, parents first
 
 _OF_THE_STORE = (tables.VERSION, tables.META, tables.GENERATIONS)
 
 
-def make_only(ids: Sequence[str], source: str, name: str, scratch: str) -> Made | None:
-    """Like `replay.make`, but the file for `source` has only these conversations, with what they refer to."""
-    made = replay.make(name, scratch)
-    if name != source:
-        return made
-    made = made or Made(*archives.fetch(name, scratch))
+def cut_down(made: Unpacked, ids: Sequence[str], name: str, scratch: str) -> Unpacked:
+    """Leaves only these conversations in the copy `name`, with what they refer to."""
     if not made.path.startswith(os.path.join(scratch, "")):
         disk.require(scratch, disk.database_size(made.path), f"a copy of {name}")
-        made = made._replace(path=capture.whole_copy(made.path, os.path.join(tempfile.mkdtemp(dir=scratch), "copy.db")))
+        path = capture.whole_copy(made.path, os.path.join(tempfile.mkdtemp(dir=scratch), "copy.db"))
+        if files.exists(made.path + earlier.SUFFIX):
+            files.copy(made.path + earlier.SUFFIX, path + earlier.SUFFIX)
+        made = made._replace(path=path)
     try:
         with apply.editing(made.path) as copy:
             kept = _with_parents(_owned(copy, ids), copy)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import heapq
 import os
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import TypedDict
 
 from .. import dates
@@ -17,17 +19,25 @@ from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..text import aligned
-from . import archives, candidates
-from .increments import chains
+from . import archives, candidates, timeline
 from .offsite import place
+from .past import doubts
+from .past.formats import Doubt
+from .points import Point, points
 from .snapshots import manifests
-from .snapshots.formats import Manifest
 from .sources import INCREMENTS, OFFSITE
 
 FORMAT = 1
 INCIDENT, HERMES, OTHER = "incident", "hermes", "other"
 
-_HEADINGS = ("KIND", "TIME (UTC)", "SESSIONS", "MESSAGES", "SIZE", "CHECKED", "COPY")
+_HEADINGS = ("KIND", "TIME (UTC)", "SESSIONS", "MESSAGES", "SIZE", "CHECKED", "STATE", "COPY")
+
+
+class ListedDoubt(TypedDict):
+    table: str | None
+    keys: list[int] | None
+    since: float
+    message: str
 
 
 class ListedCopy(TypedDict):
@@ -38,6 +48,9 @@ class ListedCopy(TypedDict):
     counts: dict[str, int]
     size: int
     checked: bool
+    state: str | None  # of its last point; None for what is no backup of ours, or cannot be restored
+    sound_until: float | None
+    doubts: list[ListedDoubt]
     increments: int | None
     label: str | None
     pinned: bool
@@ -55,25 +68,29 @@ class Catalog(TypedDict):
 
 def of(store: Store) -> Catalog:
     """Oldest first. Our own copies are compared with their checksums."""
+    present = points(store)
+    unread, ours = list(present.unread), list[ListedCopy]()
+    ends = {each.backup: each for each in present.all}
+    for last in (each for each in present.all if each is ends[each.backup]):
+        try:
+            ours += (
+                _spans([each for each in present.all if each.backup is last.backup])
+                if last.chain
+                else [_snapshot(last)]
+            )
+        except (StatedbError, OSError) as error:
+            unread.append(f"{last.backup.path} cannot be listed: {explain(error)}")
     with store.account.acting():
-        ours = manifests.of_store(store)
-        copies = list(map(_snapshot, ours))
-        unread = [str(error) for folder in manifests.folders_of(store) for error in manifests.unreadable_in(folder)]
-        for folder in manifests.folders_of(store):
-            try:
-                with chains.reading(folder):
-                    copies += [each for chain in chains.of(store.path, folder) for each in _spans(chain)]
-            except (StatedbError, OSError) as error:
-                unread.append(f"The increments in {folder} cannot be listed: {explain(error)}")
-        known = {each["snapshot"] for each in ours}
-        found = candidates.find(store)
-        copies += [_other(store, name) for name in found if name not in known]
+        others = [_other(store, name) for name in candidates.others(store, present)]
     try:
-        copies += _off_the_host(store) if store.offsite else []
+        others += _off_the_host(store) if store.offsite else []
     except (StatedbError, OSError) as error:
         unread.append(f"The copies off the host cannot be listed. {explain(error)}")
-    copies.sort(key=lambda each: each["at"] or 0)
-    restorable_at = max((each["at"] or 0 for each in copies if each["checked"]), default=None)
+    # Ours stay in the order in which they were taken, whatever the clock said.
+    dated = zip(timeline.at_least([each["since"] or each["at"] or 0 for each in ours]), ours)
+    rest = sorted(((each["at"] or 0, each) for each in others), key=itemgetter(0))
+    copies = [each for _, each in heapq.merge(rest, dated, key=itemgetter(0))]
+    restorable_at = present.newest_time()
     return {
         "format": FORMAT,
         "path": store.path,
@@ -93,6 +110,9 @@ def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: 
         "counts": counts,
         "size": size,
         "checked": kind in (manifests.FULL, manifests.LEAN, INCREMENTS) and not problem,
+        "state": None,
+        "sound_until": None,
+        "doubts": [],
         "increments": None,
         "label": None,
         "pinned": False,
@@ -100,41 +120,52 @@ def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: 
     }
 
 
-def _snapshot(manifest: Manifest) -> ListedCopy:
-    problem = manifest.get("suspect") if manifests.is_intact(manifest) else "it does not match its checksum"
-    if not problem and not manifests.is_good(manifest):
-        problem = "its time is in the future"
-    at, counts = manifests.taken_at(manifest), manifest["counts"]
-    copy = _copy(manifest["kind"], manifest["snapshot"], at, counts, manifest["size"], problem)
-    return {**copy, "label": manifest.get("label"), "pinned": bool(manifest.get("pinned"))}
+def _of_point(point: Point, size: int) -> ListedCopy:
+    problem = point.snapshot.get("suspect") if point.snapshot else None
+    copy = _copy(point.kind, point.backup.path, point.until, point.counts, size, problem)
+    sound_until = point.until if point.state == doubts.SOUND else point.backup.known["passed_at"] or None
+    return {**copy, "state": point.state, "sound_until": sound_until, "doubts": list(map(_listed, point.doubts))}
 
 
-def _spans(chain: chains.Chain) -> Iterator[ListedCopy]:
+def _listed(doubt: Doubt) -> ListedDoubt:
+    keys = sorted(map(int, doubt["rows"])) or None
+    return ListedDoubt(table=doubt["table"] or None, keys=keys, since=doubt["since"], message=doubts.in_words(doubt))
+
+
+def _snapshot(point: Point) -> ListedCopy:
+    assert point.snapshot
+    spoiled = _copy(
+        point.kind, point.source, point.at, point.counts, point.backup.size, "it does not match its checksum"
+    )
+    copy = spoiled if point.gap else _of_point(point, point.backup.size)
+    return {**copy, "label": point.snapshot.get("label"), "pinned": bool(point.snapshot.get("pinned"))}
+
+
+def _spans(chain: list[Point]) -> Iterator[ListedCopy]:
     """Yields the span that can be restored, and then the one after a gap, which only a recovery can draw on."""
-    links = chain.links()
-    last, until = chain.last_sound(links.whole), chain.certain_until(links)
-    if last:
-        first, _ = next(links.whole[0].increments())
-        size = sum(disk.file_size(each.path) for each in links.whole)
-        copy = _copy(INCREMENTS, chain.folder, until, last["counts"], size, None)
-        yield {**copy, "since": first["taken_at"], "increments": last["number"]}
-    if links.gaps:
-        size = sum(disk.file_size(each.path) for each in links.beyond)
-        copy = _copy(INCREMENTS, chain.folder, chain.ends_at, {}, size, "; ".join(each.reason for each in links.gaps))
-        count = sum(each.last - each.first + 1 for each in links.beyond)
-        yield {**copy, "since": until or links.gaps[0].since or None, "increments": count}
+    backup, whole = chain[0].backup, [each for each in chain if not each.gap]
+    with backup.acting():
+        sizes = [
+            sum(disk.file_size(each.path) for each in parts) for parts in (backup.links.whole, backup.links.beyond)
+        ]
+    if whole:
+        yield {**_of_point(whole[-1], sizes[0]), "since": whole[0].unfolded()[0].at, "increments": whole[-1].number}
+    if gaps := backup.links.gaps:
+        copy = _copy(INCREMENTS, backup.path, chain[-1].until, {}, sizes[1], "; ".join(each.reason for each in gaps))
+        count = sum(each.last - each.first + 1 for each in backup.links.beyond)
+        yield {**copy, "since": whole[-1].at if whole else gaps[0].since or None, "increments": count}
 
 
 def _off_the_host(store: Store) -> list[ListedCopy]:
     """One entry stands for all the uploads that begin at the same snapshot. They are not fetched, so not checked."""
     (there, sent), key = place.listed(store), place.key_of(store)
-    spans = {each.stores[key].since: each for each in sent if key in each.stores}
+    spans = {(each.stores[key].since, each.stores[key].folder): each for each in sent if key in each.stores}
     found: list[ListedCopy] = []
-    for since, last in spans.items():
+    for (since, _), last in spans.items():
         span = last.stores[key]
         counts = {SESSIONS: span.sessions, MESSAGES: span.messages}
         copy = _copy(OFFSITE, f"{there} {last.id[:8]}", span.until, counts, 0, None)
-        found.append({**copy, "since": since if since < span.until else None})
+        found.append({**copy, "since": since if since < span.until else None, "state": span.state or None})
     return found
 
 
@@ -170,17 +201,21 @@ def _lines(store: Store, copies: list[ListedCopy], restorable_at: float | None) 
     for each in copies:
         times = [dates.text_of(at).removesuffix(" UTC") for at in (each["since"], each["at"]) if at]
         counts = [f"{each['counts'][name]:,}" if name in each["counts"] else "-" for name in (SESSIONS, MESSAGES)]
-        name = each["path"].removeprefix(os.path.join(store.folder, ""))
+        name = each["path"].removeprefix(os.path.join(store.snapshots, ""))
         if each["label"]:
             name += f", {'pinned as' if each['pinned'] else 'labelled'} {each['label']!r}"
         if each["problem"]:
             name += f": {each['problem']}"
         size = "-" if each["kind"] == OFFSITE else size_text(each["size"])
         checked = "yes" if each["checked"] else "no"
-        table.append([each["kind"], " to ".join(times), *counts, size, checked, name])
+        table.append(
+            [each["kind"], " to ".join(times), *counts, size, checked, (each["state"] or "-").replace("_", " "), name]
+        )
     newest = "No copy was checked."
     if restorable_at:
         newest = f"The newest moment that can be restored is {dates.text_of(restorable_at)}."
     if sent := max((each["at"] or 0 for each in copies if each["kind"] == OFFSITE), default=0):
         newest += f" Off the host, the newest is {dates.text_of(sent)}; {advice('{drill} checks it.')}"
-    return [f"The copies of {store.path}:", *aligned(table, to_the_right=range(2, 5)), newest]
+    said = dict.fromkeys(f"In doubt: {one['message']}" for each in copies for one in each["doubts"])
+    heading = f"The copies of {store.path}, whose backups are in {store.snapshots}:"
+    return [heading, *aligned(table, to_the_right=range(2, 5)), *said, newest]

@@ -10,8 +10,8 @@ from typing import TypedDict
 from .. import findings
 from ..backups.increments import take
 from ..backups.offsite import repository, send, upkeep
+from ..catalog.history import history
 from ..catalog.offsite import place
-from ..catalog.snapshots import manifests
 from ..errors import StatedbError, explain
 from ..hermes import homes
 from ..hermes.store import Store
@@ -76,10 +76,10 @@ def _remove_old_copies(home: Store, there: place.Place, keep: int) -> list[str]:
 def _take_increment(store: Store, problems: list[str], notes: list[str]) -> None:
     """A store with a fault is sent as it last was, and everything else as it is."""
     with store.account.acting():
-        if not (files.size(store.path) or manifests.history(store)):
+        if not (files.size(store.path) or history(store)):
             return
     try:
-        taken = take.increment(store, was_replaced=partial(Journal.installed_since, store))
+        taken = take.increment(store, was_installed=partial(Journal.has_installed, store))
     except (StatedbError, OSError) as error:
         problems.append(f"The newest rows of {store.path} were not sent. {explain(error)}")
         return

@@ -11,8 +11,7 @@ from ..backups import drill as drills
 from ..backups import to_file
 from ..backups.increments import take as increments
 from ..backups.snapshots import take
-from ..catalog import listing
-from ..catalog.snapshots import labels
+from ..catalog import labels, listing
 from ..errors import StatedbError
 from ..findings import EXIT_STATUS
 from ..hermes import discovery, homes
@@ -36,14 +35,14 @@ def snapshot(arguments: argparse.Namespace) -> Answer:
     if arguments.unpin is not None:
         unpinned = labels.unpin(store_of(arguments), arguments.unpin)
         return 0, unpinned, [unpinned["summary"]]
-    result = take.snapshot(store_of(arguments), lean=arguments.lean, label=arguments.label)
+    result = take.snapshot(store_of(arguments), lean=arguments.lean, label=arguments.label, accept=arguments.accept)
     return 0, result, [result["summary"]]
 
 
 def increment(arguments: argparse.Namespace) -> Answer:
     store = store_of(arguments)
     store_probe.require_a_store(store)
-    result = increments.increment(store, was_replaced=partial(Journal.installed_since, store))
+    result = increments.increment(store, was_installed=partial(Journal.has_installed, store))
     lines = [result["summary"], *(f"  {each['verdict']}: {each['message']}" for each in result["findings"])]
     lines += [f"  warning: {each}" for each in (result["went_back"], result["postponed"]) if each]
     if result["broken"]:

@@ -144,6 +144,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     add("--lean", action="store_true", help="leave out the search indexes")
     add = snapshot.add_mutually_exclusive_group().add_argument
     add("--label", metavar="NAME", help="always take one, and keep it under this name until it is unpinned")
+    add("--accept", action="store_true", help="what the store has lost since its backups was meant: stop reporting it")
     add("--unpin", metavar="NAME", help="take none, but leave the snapshots with this label to rotation")
     increment = command("increment", copies.increment, "store the rows that have changed since the last increment")
     catalog = command("catalog", copies.catalog, "list every copy of a store")

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from typing import Optional
 
 from .. import findings
-from ..catalog.past import history as past
-from ..catalog.past import landmarks
+from ..catalog.past import landmarks, losses
 from ..catalog.past.formats import Landmarks
-from ..catalog.past.history import History
+from ..catalog.past.losses import History
 from ..errors import NoSpace, StatedbError, Unreadable, explain
 from ..findings import DAMAGED, NOT_WRITABLE, UNKNOWN, WIPED, Finding, finding
 from ..hermes import runtime, selftest, service_discovery
@@ -102,9 +101,9 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
     except (StatedbError, OSError) as error:
         failure = explain(error)
         result["findings"].append(finding(UNKNOWN, "read", str(failure), code=failure.code))
-    judged = past.judge(result["landmarks"], history, result["findings"])
+    judged = losses.judge(result["landmarks"], history, result["findings"])
     result["findings"] += judged.findings
-    result["advisories"] += map(past.advisory, judged.setbacks)
+    result["advisories"] += map(losses.advisory, judged.setbacks)
     wal_mode = result["journal_mode"] == "wal"
     result["advisories"] += environment.advisories(path, wal_mode=wal_mode, is_hermes=selftest.has_hermes())
     return result

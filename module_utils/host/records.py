@@ -27,7 +27,8 @@ class TooNew(BadRecord):
 
 
 def read(path: str, shape: type[T], version: int, required: type = object) -> T | None:
-    """Returns None only if the file does not exist. `shape` is a TypedDict; fields that it does not name are kept."""
+    """Returns None only if the file does not exist. `shape` is a TypedDict that fits every version up to
+    this one. Fields that it does not name are kept."""
     try:
         with open(open_regular(path), "rb") as file:
             content = json.load(file)
@@ -40,7 +41,7 @@ def read(path: str, shape: type[T], version: int, required: type = object) -> T 
     found = content.get("format") if isinstance(content, dict) else None
     if isinstance(found, int) and found > version:
         raise TooNew(f"{path} was written by a later release of statedb")
-    if found != version or not (fits(content, shape) and fits(content, required)):
+    if found not in range(1, version + 1) or not (fits(content, shape) and fits(content, required)):
         raise BadRecord(f"{path} lacks a field, or has a value of the wrong kind")
     return cast(T, content)
 

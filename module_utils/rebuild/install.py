@@ -17,12 +17,12 @@ from typing import TypedDict
 
 from .. import dates, findings, progress
 from ..backups.offsite import rules, whole_home
+from ..catalog.history import history
 from ..catalog.offsite import formats, place
 from ..catalog.offsite.formats import SERIES, OwnSeries
 from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import SentCopy
-from ..catalog.past.history import highest_id
-from ..catalog.snapshots import manifests
+from ..catalog.past.losses import highest_id
 from ..errors import StatedbError
 from ..health import probe
 from ..hermes import homes
@@ -88,8 +88,8 @@ def require_unused(home: Store) -> None:
         if seen and findings.verdict(seen["findings"]) not in (findings.HEALTHY, findings.NOT_WRITABLE):
             raise _in_use(home, f"{store.path} may have conversations ({seen['findings'][0]['message']})")
         # Snapshots outside the home have outlived it, and do not stand in the way.
-        history = manifests.history(store)
-        if history and highest_id(history) and mounts.is_within(history["copy"], home.folder):
+        past = history(store)
+        if past and highest_id(past) and mounts.is_within(past["copy"], home.folder):
             raise _in_use(home, f"{folder} has snapshots with conversations")
 
 
@@ -123,7 +123,7 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
                 "repository": str(there),
                 "id": last.source.series,
                 "machine": "",
-                "until": last.at,
+                "until": last.order,
                 "continues": dict(last.source.continues),
             },
         }

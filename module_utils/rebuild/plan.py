@@ -9,10 +9,10 @@ from typing import NamedTuple, TypedDict
 
 from .. import dates
 from ..backups.offsite import whole_home
+from ..catalog import labels
 from ..catalog.offsite import fetch, place, series, tags
 from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import SentCopy
-from ..catalog.snapshots import labels
 from ..errors import BadSetting, StatedbError
 from ..hermes.services import Controls
 from ..hermes.store import Store, Wanted

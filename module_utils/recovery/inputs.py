@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ..catalog import candidates, choice
-from ..catalog.past.history import highest_id
-from ..catalog.snapshots import manifests
+from ..catalog import candidates, choice, history
+from ..catalog.past import landmarks
+from ..catalog.past.losses import highest_id
 from ..errors import BadSetting, StatedbError
 from ..findings import STALE_HANDLES, WIPED
 from ..health.result import Probe
@@ -23,17 +23,19 @@ from .settings import Settings
 
 def request(store: Store, settings: Settings, planned: Probe, folder: str) -> BuildRequest:
     """Build the operation's request. A copy from the workstation or from off the host is put into `folder`."""
-    found, history = {each["verdict"] for each in planned["findings"]}, manifests.history(store)
+    found, past = {each["verdict"] for each in planned["findings"]}, history.history(store)
     chosen = chosen_copy(store, settings)
+    source, chosen = chosen.fetched(store, folder) if chosen else (None, None)
     made = BuildRequest(
         settings.operation,
-        [chosen.path(store, folder)] if chosen else named(store, settings),
+        [source] if source else named(store, settings),
         earlier_views=earlier_views(store) if settings.kind.repairs else [],
         is_sound=found <= {STALE_HANDLES},
         is_wiped=WIPED in found,
-        highest_id=highest_id(history),
+        highest_id=highest_id(past),
+        remembered=landmarks.remembered(past) if past else [],
         sessions=list(settings.sessions),
-        notes=[f"It is made from {chosen}.", *chosen.gaps] if chosen else [],
+        notes=[f"It is made from {chosen}.", *chosen.gaps, *chosen.notes] if chosen else [],
         home=store.folder,
         turns_done=turns_done(store),
     )
@@ -100,9 +102,9 @@ def _since_the_last_choice(store: Store, found: list[str]) -> list[str]:
     """Drop copies from before the last restore or reset, so that a wipe does not bring back what it discarded."""
     installed = [each for each in Journal.all(store) if each.data.get("installed")]
     chosen = [each for each in installed if each.kind.starts_over]
-    if not chosen or any(each.kind.undoes and each.ended_at > chosen[-1].ended_at for each in installed):
-        return found
-    later = [path for path in found if candidates.modified_at(path) > chosen[-1].ended_at]
+    if not chosen or any(each.kind.undoes for each in installed[installed.index(chosen[-1]) :]):
+        return candidates.since_a_new_start(store, found, 0)
+    later = candidates.since_a_new_start(store, found, chosen[-1].ended_at)
     return later + [path for path in [chosen[-1].path(AS_BUILT)] if files.exists(path)]
 
 
@@ -117,10 +119,11 @@ def _to_undo(store: Store) -> list[str]:
     if last.kind.undoes:
         return []
     old, as_built = last.path(REPLACED, os.path.basename(store.path)), last.path(AS_BUILT)
+    fate = "has expired" if last.data.get("expired") else "was missing, or has been removed"
     with store.account.acting():
         if not (files.size(old) and files.size(as_built)):
             raise StatedbError(
-                f"Incident {last.id} has no old store: it was missing, or has been removed.",
+                f"Incident {last.id} has no old store: it {fate}.",
                 step("Run {restore}."),
                 code="nothing_to_roll_back",
             )

@@ -120,11 +120,6 @@ class Journal:
         return False
 
     @classmethod
-    def installed_since(cls, store: Store, moment: float) -> bool:
-        """Whether an operator has put another store in place, and so knows that it changed."""
-        return any(each.data.get("installed") and each.ended_at > moment for each in cls.all(store))
-
-    @classmethod
     def doubts(cls, store: Store) -> list[Finding]:
         if os.path.basename(store.path) != STORE:
             return []

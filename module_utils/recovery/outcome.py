@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import TypedDict
 
-from ..catalog.past.history import HEADLINES
+from ..catalog.past.losses import HEADLINES
 from ..errors import StatedbError, reason_of
 from ..hermes import homes, services, transcripts
 from ..hermes.store import Store

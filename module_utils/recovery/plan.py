@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ..catalog.snapshots import manifests
+from ..catalog import history
 from ..errors import NoSpace, StatedbError, reason_of
 from ..findings import BLIND, DAMAGED, NOT_WRITABLE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN, WIPED, ranked, settled
 from ..health import probe
@@ -35,12 +35,12 @@ _REMEDIES = {
 
 def make(store: Store, settings: Settings) -> Plan:
     interrupted = any(journal.interrupted for journal in Journal.all(store))
-    also = (Journal.unfinished(store) if interrupted else Journal.doubts(store)) + manifests.doubts(store)
+    also = (Journal.unfinished(store) if interrupted else Journal.doubts(store)) + history.doubts(store)
     also += retired_wal.findings(store)
     file = files.identity(store.path)
     known = settings.damage if settings.damage and file and settings.damage["inode"] == file[1] else None
     depth = probe.QUICK if known else probe.FULL
-    result = probe.probe(store, depth, manifests.history(store), settings.controls, insist=True, also=also)
+    result = probe.probe(store, depth, history.history(store), settings.controls, insist=True, also=also)
     if known:
         result = _with_damage(result, known)
     own = (each for each in result["findings"] if each not in also)

@@ -10,7 +10,7 @@ from functools import partial
 
 from ..backups import moving
 from ..backups.snapshots import take
-from ..catalog import choice
+from ..catalog import checks, choice
 from ..catalog.sources import Origin
 from ..errors import StatedbError, explain, reason_of
 from ..findings import NOT_WRITABLE
@@ -102,6 +102,8 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
     take_over(store)
     if not _names_a_copy_in_the_home(store, settings):
         moving.move_out(store, is_locked=True, insist=True)
+    if planned["findings"]:
+        checks.note(store, checks.last_increment(store), planned["findings"])
     journal = Journal.begin(
         store,
         verdict=planned["verdict"],
@@ -182,15 +184,16 @@ def _build(store: Store, request: BuildRequest, folder: str, attempt: Callable[[
 def _add_a_copy(store: Store, request: BuildRequest, folder: str) -> tuple[bool, str | None]:
     try:
         remote = choice.later_off_the_host(store)
-        path = remote.fetch(store, folder) if remote else None
+        fetched = remote.fetch(store, folder) if remote else None
     except (StatedbError, OSError) as error:
         return False, f"The copies off the host may have more, but could not be used. {explain(error)}"
-    if remote and path:
+    if remote and fetched:
+        path = fetched["path"]
         request.found.insert(0, path)
         request.labels[path] = str(remote)
         request.origins[path] = Origin(highest_id=0, has_search=False, is_spare=False)
-        request.notes.append(f"It drew on {remote} ({remote.reason}).")
-    return bool(path), None
+        request.notes.append(f"It drew on {remote} ({choice.off_the_host(fetched['moment'])}).")
+    return bool(fetched), None
 
 
 def take_over(store: Store) -> None:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 
-from ..catalog import candidates
-from ..catalog.increments import chains
+from ..catalog import candidates, checks, history
 from ..catalog.offsite import place
-from ..catalog.snapshots import manifests
-from ..errors import StatedbError, explain
-from ..findings import UNKNOWN, Finding, finding
+from ..errors import StatedbError
+from ..findings import Finding
 from ..health import probe
 from ..health.result import Probe
 from ..hermes import homes
@@ -21,21 +19,18 @@ from . import retired_wal
 from .journal import Journal
 
 
-def examine(store: Store, depth: str, controls: Controls | None = None) -> Probe:
-    also, setbacks = around(store), []
-    try:
-        setbacks = chains.setbacks(store)
-    except OSError as error:
-        message = f"The increments cannot be read, so a store that went back would not be seen. {explain(error)}"
-        also.append(finding(UNKNOWN, "increments", message, code="record_unreadable"))
-    result = probe.probe(store, depth, manifests.history(store), controls, also=also)
-    result["advisories"] += setbacks
+def examine(store: Store, depth: str, controls: Controls | None = None, *, dry_run: bool = False) -> Probe:
+    """Unless it is a `dry_run`, the store's increments learn what was found."""
+    last = None if dry_run else checks.last_increment(store)
+    result = probe.probe(store, depth, history.history(store), controls, also=around(store))
+    if result["findings"] or result["depth"] == probe.FULL:
+        checks.note(store, last, result["findings"])
     return result
 
 
 def around(store: Store) -> list[Finding]:
     """Returns the findings that come from incidents, snapshots and retired WALs, not from the store file."""
-    return Journal.unfinished(store) + manifests.doubts(store) + retired_wal.findings(store)
+    return Journal.unfinished(store) + history.doubts(store) + retired_wal.findings(store)
 
 
 def examine_named(store: Store, depth: str) -> Probe:
@@ -76,7 +71,7 @@ def require_a_store(store: Store) -> None:
     # An empty folder can be a home that has lost everything.
     if name == homes.STORE and (homes.is_home(store.folder) or not os.listdir(folder)):
         return
-    if not (manifests.history(store) or holders.scan(store.path).holders):
+    if not (history.history(store) or holders.scan(store.path).holders):
         raise StatedbError(
             f"There is no {store.path}, and nothing shows that there was. Name a database, or a Hermes home.",
             code="bad_path",

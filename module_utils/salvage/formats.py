@@ -79,6 +79,7 @@ class Report(_Always, total=False):
     loss_span: dict[str, Optional[float]]
     loss_sessions: list[str]
     history_lost: bool
+    in_doubt: list[str]
     certain_until: Optional[float]
     turns_to_import: int
     page_map: PageMap

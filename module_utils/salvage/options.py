@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..catalog.sources import Maker, Origins, no_maker
+from ..catalog.past.formats import StoredMark
+from ..catalog.sources import Origins
+
+_NONE: Mapping[str, Any] = {}
 
 
 class Options(NamedTuple):
@@ -20,11 +22,14 @@ class Options(NamedTuple):
     merge: bool = False
     # The named sources that are this store as other processes saw it, through a deleted file. Each maps to a message id
     # up to which it is known to match the store.
-    generations: Mapping[str, int] = MappingProxyType({})
+    generations: Mapping[str, int] = _NONE
     # More such files, whose pages no longer fit together. The first source may be a copy of one: `mixed_base`.
     mixed: Sequence[str] = ()
     mixed_base: str | None = None
     # Make the result as small as possible.
     compact: bool = False
-    origins: Origins = MappingProxyType({})
-    make: Maker = no_maker
+    origins: Origins = _NONE
+    # The only conversations to take from a source, by its name.
+    only: Mapping[str, Sequence[str]] = _NONE
+    # Messages that the store is known to have had, also those that are pruned. They tell its copies from another's.
+    remembered: Sequence[StoredMark] = ()

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from ..catalog import archives
-from ..catalog.sources import Maker, Origins, no_maker
 from ..errors import StatedbError
 from ..host import capture, disk, files
 from ..sqlitefile.header import FileHeader
@@ -76,12 +75,10 @@ def build(
         return compile_report(sources, merged, verification, blueprint.notes)
 
 
-def inspect(
-    named: list[str], found: list[str], beside: str, origins: Origins | None = None, make: Maker = no_maker
-) -> Report:
+def inspect(named: list[str], found: list[str], beside: str, options: Options | None = None) -> Report:
     """Predict a recovery's report. Scratch files go next to the path `beside`, and are removed."""
     with disk.scratch(disk.work_folder(beside)) as scratch:
-        return build(named, found, scratch, options=Options(origins=origins or {}, make=make), predict=True)
+        return build(named, found, scratch, options=options, predict=True)
 
 
 def recover(
@@ -89,8 +86,7 @@ def recover(
     found: list[str],
     output: str,
     allow_partial: bool,
-    origins: Origins | None = None,
-    make: Maker = no_maker,
+    options: Options | None = None,
     *,
     only_first: bool = False,
 ) -> Report:
@@ -99,7 +95,7 @@ def recover(
     require_free(output)
     inputs = stamps(named)
     with disk.scratch(os.path.dirname(output)) as scratch:
-        report = build(named, found, scratch, options=Options(origins=origins or {}, make=make))
+        report = build(named, found, scratch, options=options)
         if only_first and report["sources"][0]["problem"]:
             raise StatedbError(f"{report['sources'][0]['problem']} Choose another copy.", code="unusable_copy")
         if report["verified"] and (report["complete"] or allow_partial):

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..catalog import archives, candidates
-from ..catalog.increments import replay
 from ..errors import StatedbError
 from ..hermes import discovery
 from ..hermes.store import Store, Wanted
 from ..host import files, records
 from . import recover
 from .formats import REPORT_FORMAT, Report
+from .options import Options
 from .report.report import SUFFIX
 
 
@@ -32,18 +32,16 @@ class SalvageRequest:
         self.output = self._absolute(output) if output else None
         with self.store.account.acting():
             self.found = candidates.of(self.store) if find_copies else []
-            self.origins = candidates.origins(self.store, [*self.named, *self.found])
+            self.options = Options(origins=candidates.origins(self.store, [*self.named, *self.found]))
 
     def inspect(self) -> Report:
         beside = self.output or self.store.path
-        return self.store.runtime.call(recover.inspect, self.named, self.found, beside, self.origins, replay.make)
+        return self.store.runtime.call(recover.inspect, self.named, self.found, beside, self.options)
 
     def recover(self, *, allow_partial: bool) -> Report:
         output = self._output()
         discovery.require_fit_for_root(os.path.dirname(output), self.store.account)
-        return self.store.runtime.call(
-            recover.recover, self.named, self.found, output, allow_partial, self.origins, replay.make
-        )
+        return self.store.runtime.call(recover.recover, self.named, self.found, output, allow_partial, self.options)
 
     def predict(self) -> Report:
         """Returns the report that `recover` would give, or raises the same refusal."""

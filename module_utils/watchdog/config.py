@@ -26,12 +26,12 @@ DEFAULT_PARENT = "~/.local/state/statedb"
 CONFIG = "config.json"
 FORMAT = 1
 
-JOBS = ("watch", "health", "lean", "snapshot", "increment", "offsite", "freshness", "heal")
-WATCH, HEALTH, LEAN, SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL = JOBS
+JOBS = ("watch", "health", "snapshot", "increment", "offsite", "freshness", "heal")
+WATCH, HEALTH, SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL = JOBS
 # A lane is a group of jobs run by one process. No lane waits for another, so freshness can see the others stop.
 LANES = {
     "watch": (WATCH,),
-    "copies": (HEALTH, LEAN, SNAPSHOT),
+    "copies": (HEALTH, SNAPSHOT),
     "increment": (INCREMENT,),
     "offsite": (OFFSITE,),
     "freshness": (FRESHNESS,),
@@ -43,7 +43,7 @@ NEVER, LOSSLESS = "never", "lossless"
 DAY = 86400
 
 # The defaults from which a Schedule's `every` and `snapshot_at` are made. The others are declared in their records.
-INTERVALS = {WATCH: "5m", HEALTH: "1h", LEAN: "1h", INCREMENT: "1m", OFFSITE: "5m", FRESHNESS: "6h"}
+INTERVALS = {WATCH: "5m", HEALTH: "1h", INCREMENT: "1m", OFFSITE: "5m", FRESHNESS: "6h"}
 TIMES = {**{f"{job}_every": every for job, every in INTERVALS.items()}, "snapshot_at": "02:00"}
 
 
@@ -114,7 +114,6 @@ class Checking:
 @dataclass(frozen=True)
 class SnapshotLimits:
     snapshot_keep: int = declare(7, quantities.count)
-    lean_keep: int = declare(24, quantities.count)
     increment_keep: int = declare("7d", quantities.retention)
     snapshot_max_age: int = declare("48h", quantities.duration)
     snapshot_max_size: str = declare("25%", _cap)
@@ -260,7 +259,10 @@ def of(settings: Mapping[str, object]) -> Config:
 def read(path: str) -> Config | None:
     """Returns None if the file is missing. Raises BadRecord if it cannot be read."""
     content = records.read(path, ConfigFields, FORMAT)
-    return None if content is None else of({**content, "folder": os.path.dirname(os.path.abspath(path))})
+    if content is None:
+        return None
+    every = {job: seconds for job, seconds in content["every"].items() if job in JOBS}  # 0.2.0 had the job `lean`
+    return of({**content, "every": every, "folder": os.path.dirname(os.path.abspath(path))})
 
 
 class JobsFolder(NamedTuple):

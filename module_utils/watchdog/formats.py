@@ -25,7 +25,6 @@ class ConfigFields(TypedDict):
     channels: list[dict[str, str]]
     snapshot_at: int
     snapshot_keep: int
-    lean_keep: int
     snapshot_max_size: str
 
 
@@ -67,6 +66,7 @@ class Notes(_Begun, total=False):
     highest_id: int
     highest_id_at: float
     landmarks: Landmarks
+    looked_at: tuple[str, int]  # the last point and the inode of the store, when those were noted
     setbacks: list[str]
     no_chain: FailedChain
     left_out: list[str]  # what the copies off the host lack, as far as that has been told

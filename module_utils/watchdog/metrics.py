@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..alerts.message import WARNING
-from ..backups.snapshots import retention
-from ..catalog.increments import chains
 from ..catalog.offsite import place
+from ..catalog.points import points
 from ..catalog.snapshots import manifests
 from ..host import disk, files
 from .config import Config
@@ -77,15 +76,12 @@ def _of(profile: Profile, state: State) -> Iterator[Sample]:
         yield "statedb_job_duration_seconds", labels, record.get("seconds", 0)
     if not profile.expects_store(notes):
         return
-    ours = manifests.of_store(store)
+    present = points(store, trusting=True)
     for kind in (manifests.FULL, manifests.LEAN):
-        times = [manifests.taken_at(each) for each in ours if each["kind"] == kind and manifests.is_good(each)]
-        yield "statedb_snapshot_last_success_timestamp_seconds", {"kind": kind}, max(times, default=0)
-    yield "statedb_snapshots_size_bytes", {}, retention.total_size(ours)
-    with store.account.acting():
-        size = sum(each.size for each in chains.of_store(store))
-    yield "statedb_increments_size_bytes", {}, size
-    yield "statedb_restorable_timestamp_seconds", {}, chains.newest_moment(store) or 0
+        yield "statedb_snapshot_last_success_timestamp_seconds", {"kind": kind}, present.newest_time(kind) or 0
+    yield "statedb_snapshots_size_bytes", {}, sum(each.size for each in present.backups if not each.chain)
+    yield "statedb_increments_size_bytes", {}, sum(each.size for each in present.backups if each.chain)
+    yield "statedb_restorable_timestamp_seconds", {}, present.newest_time() or 0
     if store.offsite:
         yield "statedb_offsite_timestamp_seconds", {}, place.sent_until(store) or 0
     yield "statedb_store_size_bytes", {}, disk.database_size(store.path)

@@ -11,15 +11,15 @@ from typing import TypedDict
 
 from .. import quantities
 from ..alerts.message import CRITICAL, NOTICE, WARNING
-from ..backups.snapshots.retention import Policy
-from ..catalog.snapshots import manifests
+from ..backups.retention import Policy
+from ..catalog.history import history
 from ..errors import NoSpace, StatedbError
 from ..hermes import discovery, homes, places
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
 from ..next_step import Step
 from . import problems
-from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LEAN, OFFSITE, SNAPSHOT, Config
+from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, OFFSITE, SNAPSHOT, Config
 from .formats import JobRecord, Notes, State
 from .problems import AGE, CAP, DISK, JOBS, MAINTENANCE, MOMENT, SNAPSHOTS, STORE, Problems, Sign
 
@@ -79,7 +79,7 @@ class Profile:
     def expects_store(self, notes: Notes) -> bool:
         """Whether the profile has or ever had a store. If not, a missing store is no fault."""
         path = self.store.path
-        return bool(notes.get("had_store") or disk.file_size(path) or manifests.history(self.store))
+        return bool(notes.get("had_store") or disk.file_size(path) or history(self.store))
 
     def reserve(self) -> int:
         return self._size(self.config.checks.disk_reserve, "disk_reserve")
@@ -89,7 +89,7 @@ class Profile:
 
     def policy(self) -> Policy:
         limits = self.config.snapshots
-        return Policy(limits.snapshot_keep, limits.lean_keep, self.cap(), limits.increment_keep)
+        return Policy(limits.snapshot_keep, self.cap(), limits.increment_keep)
 
     def _size(self, value: str, setting: str) -> int:
         return quantities.size(value, setting, disk.total_bytes(os.path.dirname(self.store.path)))
@@ -208,12 +208,12 @@ def _tell_gone(config: Config, state: State, name: str, notes: Notes, present: l
 
 def forget_jobs_that_are_off(config: Config, state: State) -> None:
     """Clear the problems that disabled jobs reported, since nothing else would."""
-    off = {LEAN, SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL} - config.schedule.every.keys()
+    # The state of 0.2.0 can have problems of its job `lean`.
+    off = {"lean", SNAPSHOT, INCREMENT, OFFSITE, FRESHNESS, HEAL} - config.schedule.every.keys()
     signs = [(topic, job) for job in off for topic in (DISK, JOBS)]
     needs = {AGE: {SNAPSHOT, FRESHNESS}, MOMENT: {INCREMENT, FRESHNESS}, OFFSITE: {OFFSITE}, MAINTENANCE: {OFFSITE}}
+    needs[CAP] = {SNAPSHOT}
     signs += [(SNAPSHOTS, check) for check, jobs in needs.items() if off & jobs]
-    if off >= {LEAN, SNAPSHOT}:
-        signs.append((SNAPSHOTS, CAP))
     for name in state["profiles"]:
         for topic, check in signs:
             Problems(state, name).note(topic, check, None)

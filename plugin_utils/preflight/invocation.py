@@ -58,6 +58,7 @@ _NEVER = (
     "tolerate",
     "snapshot_label",
     "snapshot_unpin",
+    "snapshot_accept",
     "rebuild_from",
 )
 _SHELL_COMMANDS = ("stop_command", "start_command")

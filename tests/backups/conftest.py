@@ -1,4 +1,6 @@
 import json
+import time
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -17,6 +19,14 @@ _NEED_ONLY_SQLITE = (take.take, extend.hash_all, staging.make_base, fetch.as_of)
 def _without_containers(monkeypatch):
     """Docker and podman would be asked about each store, and none is in a container."""
     monkeypatch.setattr(containers, "installed", list)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time of day in this process, which is `shift` seconds off."""
+    real, clock = time.time, SimpleNamespace(shift=0)
+    monkeypatch.setattr(time, "time", lambda: real() + clock.shift)
+    return clock
 
 
 @pytest.fixture

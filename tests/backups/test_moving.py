@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import moving
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import disk, locks
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import END, PREPARED, Journal
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import backup_place
@@ -42,7 +42,7 @@ def old(store):
 
 
 def listed(store):
-    return sorted(Path(each["snapshot"]).stem for each in manifests.of_store(store_at(store)))
+    return sorted(Path(each["snapshot"]).stem for each in points(store_at(store)).manifests)
 
 
 def test_the_folder_moves_whole_with_other_peoples_files_and_their_times(mounts, store, old):

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import retention
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.history import history
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 
 from testbed.hermes import hermes_python
@@ -20,7 +20,7 @@ DAY = 86400
 
 
 def remarks(store, depth="quick"):
-    result = probe.examine(str(store), depth, manifests.history(store_at(store)))
+    result = probe.examine(str(store), depth, history(store_at(store)))
     setbacks = [each["check"] for each in result["advisories"] if each["check"] in ("went_back", "emptied")]
     return [each["code"] for each in result["findings"]] + setbacks
 
@@ -47,13 +47,23 @@ def go_back(store):
     [
         (lambda store: hold(store, "new", hours_ago=9000), []),
         (lambda store: delete(store, "old-19"), []),
-        (lambda store: delete(store, "old-1*"), []),
+        (lambda store: delete(store, "old-1[89]"), []),
+        (lambda store: delete(store, "old-1*"), ["emptied"]),
         (lambda store: delete(store, "*"), ["emptied"]),
         (lambda store: run_sql(store, "DELETE FROM messages") or hold(store, "new"), ["emptied"]),
         (lambda store: begin_anew(store) or hold(store, "new"), ["ids_fell"]),
         (lambda store: begin_anew(store) or hold(store, "new", 21, 20, hours_ago=3), ["history_replaced"]),
     ],
-    ids=["slow clock", "newest deleted", "half deleted", "emptied", "emptied and used", "wiped", "wiped and outgrown"],
+    ids=[
+        "slow clock",
+        "newest deleted",
+        "two deleted",
+        "half deleted",
+        "emptied",
+        "emptied and used",
+        "wiped",
+        "wiped and outgrown",
+    ],
 )
 def test_each_change_is_judged_by_content(chats, change, expected, early_manifest):
     run_sql(chats, "UPDATE messages SET timestamp = timestamp + 3 * 3600 WHERE session_id = 'old-0'")
@@ -62,7 +72,9 @@ def test_each_change_is_judged_by_content(chats, change, expected, early_manifes
         as_of_0_1_0(snapshot)
     assert remarks(chats) == []
     change(chats)
-    assert remarks(chats) == expected
+    # A manifest of 0.1.0 knows only the first message, which is still there.
+    is_unseen = early_manifest and expected == ["emptied"] and column(chats, "SELECT 1 FROM messages WHERE id = 1")
+    assert remarks(chats) == ([] if is_unseen else expected)
 
 
 def test_all_but_the_newest_conversation_deleted(chats):
@@ -91,11 +103,11 @@ def test_hermes_own_pruning_is_no_alarm_and_a_wipe_is_seen_after_it(chats, recei
     )
     hold(chats, "young", young)
     jobs = Watchdog(chats.parent, receiver)
-    assert jobs.run("watch", "lean") == []
+    assert jobs.run("watch", "snapshot") == []
     prune = "import hermes_state; db = hermes_state.SessionDB(); db.prune_sessions(90); db.close()"
     subprocess.run([hermes_python(), "-c", prune], env={"HERMES_HOME": str(chats.parent)}, check=True)
     assert column(chats, "SELECT count(*) FROM messages") == [10 * young]
-    assert remarks(chats) == [] and jobs.run("watch", "lean") == []
+    assert remarks(chats) == [] and jobs.run("watch", "snapshot") == []
     begin_anew(chats)
     hold(chats, "new", 21, 20 * young)
     assert remarks(chats) == ["history_replaced" if young else "ids_fell"]
@@ -110,7 +122,7 @@ def test_a_store_that_went_back_keeps_its_snapshot_until_someone_decides(chats):
     for _ in range(2):
         hold(chats, "more")
         save(chats)
-        retention.rotate(str(furthest.parent), str(chats), retention.Policy(1, 1))
+        retention.rotate(store_at(chats), retention.Policy(1))
     assert furthest.exists() and remarks(chats) == ["went_back"]
     furthest.unlink()
     assert remarks(chats) == []
@@ -138,7 +150,7 @@ def test_another_identity_shows_a_wipe_when_no_id_is_shared(chats):
 
 
 @pytest.mark.parametrize("with_snapshot", [True, False])
-@pytest.mark.parametrize("headline", ["the store has gone back", "most messages have been deleted"])
+@pytest.mark.parametrize("headline", ["the store has gone back", "many recent messages have been deleted"])
 def test_the_jobs_tell_of_a_setback_once(chats, receiver, headline, with_snapshot):
     jobs, earlier = Watchdog(chats.parent, receiver), chats.read_bytes()
     hold(chats, "lost")

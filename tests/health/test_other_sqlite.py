@@ -19,7 +19,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile impo
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer.blueprint import Unbuildable
 
 from tests.support.oddities import NEW_MESSAGE, contents, examined, found, redefine, small_store
-from tests.support.snapshots import unpacked
+from tests.support.snapshots import taken, unpacked
 from tests.support.stores import column, destroy, run_sql, salvage, tree
 
 # As by a SQLite whose trigram tokenizer reads on past a NUL, where this one stops, or the other way round.
@@ -39,7 +39,7 @@ def limits(result):
 
 
 def saved(store, kind="full"):
-    return take.take(str(store), str(store.parent / "kept"), False, kind)
+    return taken(store, store.parent / "kept", kind)
 
 
 DOUBT = {("unknown", "release")}

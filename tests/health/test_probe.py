@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.history import history
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import environment, probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
@@ -21,7 +21,7 @@ from tests.support.users import SYSTEM_PYTHON, home_of_nobody
 
 def probed(path, depth="full", python=None):
     store = discovery.store_at(str(path), Wanted(python=python or str(hermes_python())))
-    return probe.probe(store, depth, manifests.history(store))
+    return probe.probe(store, depth, history(store))
 
 
 def checks(result):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import moving
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, identity, places
@@ -39,7 +39,7 @@ def backed_up(folder, name="one", **wanted):
 
 
 def backups(folder, **wanted):
-    return [Path(each["snapshot"]).stem for each in manifests.of_store(at(folder, **wanted))]
+    return [Path(each["snapshot"]).stem for each in points(at(folder, **wanted)).manifests]
 
 
 @pytest.fixture(params=[False, True], ids=["by default", "with snapshot_dir"])

@@ -65,9 +65,12 @@ def test_rollout_repeat_upgrade_and_removal(roll_out, host, receiver, tmp_path):
         old = program.read_bytes()
         # The old secret is no option of this run, so Ansible would not hide it.
         other = {"type": "webhook", "url": f"{receiver.url}/0th3r"}
-        upgrade = roll_out("--diff", statedb_alerts=other, statedb_lean_keep=5)
+        upgrade = roll_out("--diff", statedb_alerts=other, statedb_snapshot_keep=5)
         assert changed(upgrade) and "0th3r" not in upgrade.stdout
-        assert "-lean_keep: 24\n+lean_keep: 5\n" in upgrade.stdout and "url: (hidden, and changed)" in upgrade.stdout
+        assert (
+            "-snapshot_keep: 7\n+snapshot_keep: 5\n" in upgrade.stdout
+            and "url: (hidden, and changed)" in upgrade.stdout
+        )
         assert in_use.read() == old != program.read_bytes()
     assert digests(program.parent)["memory.json"] == before["memory.json"]
     status = json.loads(subprocess.run([program, "run", "watch", "--json"], capture_output=True).stdout)

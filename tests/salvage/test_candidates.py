@@ -69,10 +69,10 @@ def test_every_place_that_hermes_and_operators_leave_copies(store, tmp_path):
     zipped(home / "backups" / "pre-migration-1.zip", {"config.yaml": ""})
     account = accounts.current()._replace(home=str(tmp_path))
 
-    assert sorted(candidates.find(make(str(home), account, Wanted()))) == sorted(
+    assert sorted(candidates.of(make(str(home), account, Wanted()))) == sorted(
         [*(str(home / name) for name in PLACES), *(f"{each}!state.db" for each in zips)]
     )
-    assert candidates.find(make(str(work), account, Wanted())) == [f"{each}!profiles/work/state.db" for each in zips]
+    assert candidates.of(make(str(work), account, Wanted())) == [f"{each}!profiles/work/state.db" for each in zips]
 
 
 @pytest.mark.parametrize("form", ["gz", "zip", "zip member", "zip with its WAL"])

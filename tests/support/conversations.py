@@ -8,10 +8,9 @@ from unittest import mock
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import candidates
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increments import replay
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import manifests
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import selftest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.options import Options
 
 from testbed.hermes import fill
 from tests.support.snapshots import store_at
@@ -62,7 +61,7 @@ def save(store, kind="full"):
     """This SQLite is Hermes' own, unless a later Hermes is being tried."""
     where = store_at(store)
     with mock.patch.object(selftest, "has_hermes", return_value=True):
-        result = take.take(where.path, where.snapshots, False, kind, manifests.history(where))
+        result = take.take(where.path, where.snapshots, kind, take.before(where))
     return Path(result["snapshot"])
 
 
@@ -70,6 +69,6 @@ def salvage_with_copies(store, first=None):
     """As `statedb recover --find-copies`, in this process."""
     where, named = store_at(store), [str(first or store)]
     found, output = candidates.of(where), store.parent.parent / f"output-{time.monotonic_ns()}.db"
-    report = recover.recover(named, found, str(output), True, candidates.origins(where, named + found), replay.make)
+    report = recover.recover(named, found, str(output), True, Options(origins=candidates.origins(where, named + found)))
     assert report["verified"], report["problems"]
     return output, report

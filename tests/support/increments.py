@@ -41,8 +41,8 @@ def restored(store, at, sessions=()):
     """As `statedb restore`, in this process. Returns the new file, and what was chosen."""
     where, output = store_at(store), store.parent.parent / f"restored-{time.monotonic_ns()}.db"
     chosen = choice.choose(where, at if isinstance(at, str) else dates.exactly(at))
-    donors, make = to_file.search_donors(where, chosen.source), to_file.maker(chosen.source, sessions)
-    report = recover.recover([chosen.source], donors, str(output), True, None, make, only_first=True)
+    found, options = to_file.sources_for(where, chosen.source, sessions)
+    report = recover.recover([chosen.source], found, str(output), True, options, only_first=True)
     assert report["verified"], report["problems"]
     return output, chosen
 

@@ -30,6 +30,11 @@ def into_the_home(home):
     shutil.rmtree(kept_for(home))
 
 
+def taken(store, folder, kind="full"):
+    """In this process, as if the store had no other backup."""
+    return take.take(str(store), str(folder), kind, take.Before(None, (0, 0, 1), [], []))
+
+
 def unpacked(result, folder):
     path = folder / f"{Path(result['snapshot']).name}.db"
     path.write_bytes(gzip.decompress(Path(result["snapshot"]).read_bytes()))

@@ -80,7 +80,7 @@ def test_healing_as_people_type_it(given, every):
         ("snapshot_at", "25:00"),
         ("snapshot_at", 2),
         ("snapshot_keep", 0),
-        ("lean_keep", -1),
+        ("snapshot_keep", -1),
         ("snapshot_max_age", "12h"),
         ("heal", True),
         ("heal", "always"),
@@ -112,7 +112,7 @@ def test_one_heartbeat_url_gives_each_host_and_home_its_own():
 
 # The fields that release 0.1.0 stored, and those that have been added.
 FIRST = (
-    *("format", "home", "user", "host", "every", "snapshot_at", "snapshot_keep", "lean_keep", "snapshot_max_age"),
+    *("format", "home", "user", "host", "every", "snapshot_at", "snapshot_keep", "snapshot_max_age"),
     *("snapshot_max_size", "disk_reserve", "quick_above", "watch_deadline", "job_deadline", "remind_every"),
     *("quiet_period", "playbook_command", "profiles", "units", "ignored", "channels", "heartbeat_url", "metrics_file"),
     *("hermes_python", "python"),
@@ -125,7 +125,7 @@ LATER = (
 
 
 def test_the_file_is_flat_and_opens_without_the_later_settings(tmp_path):
-    parsed = parse(lean_keep=5).changed(folder=str(tmp_path))
+    parsed = parse(snapshot_keep=5).changed(folder=str(tmp_path))
     stored = parsed.as_stored()
     assert stored.keys() == {*FIRST, *LATER} and stored["format"] == 1
     (tmp_path / "config.json").write_text(json.dumps({name: stored[name] for name in FIRST}))

@@ -93,7 +93,7 @@ def test_the_first_increment_and_the_first_snapshots_may_start_together(store, r
     """As they do when a profile appears between two ticks."""
     watchdog = Watchdog(store.parent, receiver)
     assert statedb("run", "--due", "--config", watchdog.save()).returncode == 0
-    assert all(watchdog.job(job).get("succeeded") for job in ("increment", "health", "lean", "snapshot"))
+    assert all(watchdog.job(job).get("succeeded") for job in ("increment", "health", "snapshot"))
     assert watchdog.run() == watchdog.remarks == []
 
 

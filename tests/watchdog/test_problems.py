@@ -67,7 +67,7 @@ def test_a_fault_of_the_store(watchdog, store, young, fault, seen_by, words):
 
 @pytest.mark.parametrize("fault", ["damaged", "wiped", "deleted WAL", "search"])
 def test_only_a_good_snapshot_rotates_others_out(watchdog, store, young, fault):
-    watchdog.configure(snapshot_keep=1, lean_keep=1)
+    watchdog.configure(snapshot_keep=1)
     for name in ("old", "older", "old-lean", "older-lean"):
         plant(watchdog.snapshots, name, hours=99 if "older" in name else 30, store=store, highest_message_id=100)
     before = digests(watchdog.snapshots)
@@ -210,14 +210,14 @@ def test_a_store_that_is_put_back_by_hand(store, receiver, inline):
 
 
 def test_when_most_messages_are_deleted_one_snapshot_of_them_stays(chats, receiver):
-    watchdog = Watchdog(chats.parent, receiver, snapshot_keep=1, lean_keep=1)
-    watchdog.run("watch", "lean")
+    watchdog = Watchdog(chats.parent, receiver, snapshot_keep=1)
+    watchdog.run("watch", "snapshot")
     (before,) = names(watchdog.snapshots)
     run_sql(chats, "DELETE FROM messages WHERE id > 5")
-    (alert,) = watchdog.run("watch", "lean")
+    (alert,) = watchdog.run("watch", "snapshot")
     assert alert["event"] == "notice" and before in alert["text"]
     run_sql(chats, "DELETE FROM messages WHERE id > 4")
-    assert watchdog.run("watch", "lean") == [] and names(watchdog.snapshots)[:-1] == [before]
+    assert watchdog.run("watch", "snapshot") == [] and names(watchdog.snapshots)[:-1] == [before]
 
 
 def test_a_renamed_profile_keeps_its_snapshots(watchdog, store):
@@ -242,8 +242,8 @@ def test_a_gateway_without_its_store_is_no_all_clear_until_it_has_gone(watchdog)
 def test_a_job_that_is_turned_off_takes_its_alert_along(watchdog):
     watchdog.snapshots.parent.mkdir(parents=True, exist_ok=True)
     watchdog.snapshots.write_text("in the way")
-    assert [watchdog.events("lean"), watchdog.events("lean")] == [[], [("alert", "jobs")]]
-    watchdog.configure(lean_every="never")
+    assert [watchdog.events("snapshot"), watchdog.events("snapshot")] == [[], [("alert", "jobs")]]
+    watchdog.configure(snapshot_at="never")
     assert watchdog.events("watch") == [("all_clear", "jobs")]
 
 

@@ -25,10 +25,10 @@ def test_three_days_of_ticks_across_a_change_of_the_clocks(watchdog, monkeypatch
             copy_jobs, "run", lambda _, jobs, **__: runs.append((time.strftime("%H:%M", time.gmtime(now[0])), jobs))
         )
         for _ in range(3 * 288):
-            watchdog.run("health", "lean", "snapshot", due=True)
+            watchdog.run("health", "snapshot", due=True)
             now[0] += 300
     time.tzset()
-    day = [(f"{hour % 24:02}:00", ["health", "lean"] + ["snapshot"] * (hour == 2)) for hour in range(2, 26)]
+    day = [(f"{hour % 24:02}:00", ["health"] + ["snapshot"] * (hour == 2)) for hour in range(2, 26)]
     assert runs == day * 3
 
 
@@ -37,7 +37,7 @@ def test_a_job_does_not_overlap_itself_and_holds_up_no_other(watchdog):
         watchdog.log("file is not a database")
         assert watchdog.events() == [("alert", "store")]
     assert "still at work: health, lean, snapshot" in watchdog.remarks[0]
-    assert [job for job in ("health", "lean", "snapshot", "increment") if watchdog.job(job)] == ["increment"]
+    assert [job for job in ("health", "snapshot", "increment") if watchdog.job(job)] == ["increment"]
 
 
 def test_a_job_is_ended_at_its_deadline_and_the_second_failure_alerts(watchdog, tmp_path):
@@ -59,7 +59,7 @@ def test_a_large_store_gets_its_full_check_once_a_day(watchdog, store):
     watchdog.configure(quick_above="1kB", snapshot_at=f"{(time.gmtime().tm_hour + 12) % 24}:00")
     assert watchdog.run(due=True) == [] and len(names(watchdog.snapshots)) == 1
     incident.damage(store, tables=[])
-    watchdog.age(3600, "health", "lean")
+    watchdog.age(3600, "health")
     assert watchdog.run(due=True) == [] and watchdog.job("health")["succeeded"] > time.time() - 600
     watchdog.age(86400, "health", "snapshot")
     assert watchdog.events(due=True) == [("alert", "store")]

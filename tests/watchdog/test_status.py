@@ -48,13 +48,13 @@ def test_a_scheduler_that_has_stopped(jobs, status):
 
 
 def test_one_lane_that_has_stopped_unless_it_is_at_work(jobs, status):
-    jobs.age(3 * 3600, "health", "lean", "snapshot", "freshness")
-    assert status()[:2] == (3, ["health", "lean"])
+    jobs.age(3 * 3600, "health", "snapshot", "freshness")
+    assert status()[:2] == (3, ["health"])
     with locks.held(jobs.memory.lock("copies")):
         assert status()[:2] == (0, [])
     jobs.log("file is not a database")
     jobs.run("watch")
-    assert status()[:2] == (2, ["health", "lean"])
+    assert status()[:2] == (2, ["health"])
 
 
 def test_a_memory_that_cannot_be_read_is_no_all_clear(jobs, status):

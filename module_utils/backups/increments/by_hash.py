@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from ...hermes.tables import FIXED_COLUMNS, LEASES, MESSAGE_IDENTITY, MESSAGES, is_store
+from ...catalog.past.doubts import ALTERED, REWRITTEN
+from ...hermes.tables import FIXED_COLUMNS, LEASES, MESSAGES, WHAT_WAS_SAID, is_store
 from ...host import disk
 from ...sqlitefile.btree import Node
 from ...sqlitefile.database import Database, fits_table
@@ -19,10 +20,9 @@ from ...writer.blueprint import data_tables
 from . import hashes
 from .hashes import Hashes, KnownLeaf, RowHash
 
-# How an old message has changed. Damage keeps the length of a value, which an edit rarely does.
-EDITED, SAME_LENGTH = "edited", "same length"
+# An old message has changed in length. Damage keeps the length of a value, which an edit rarely does.
+EDITED = "edited"
 
-_WHAT_WAS_SAID = (*MESSAGE_IDENTITY, *FIXED_COLUMNS, "content", "tool_calls", "tool_name")
 _PAGES_BETWEEN_PAUSES = 128
 _BYTES_BETWEEN_DISK_CHECKS = 4 << 20
 
@@ -31,7 +31,17 @@ class Sweep:
     """Reads the data tables of a store in use, and never its search. If `run` is interrupted, the next call goes on
     where it stopped. The result is then no single commit: a change to an old row meanwhile waits for the next sweep."""
 
-    def __init__(self, known: Hashes, scratch: str, *, keep_edits: bool = True) -> None:
+    def __init__(
+        self,
+        known: Hashes,
+        scratch: str,
+        counters: Mapping[str, int] | None = None,
+        held: Iterable[str] = (),
+        *,
+        keep_edits: bool = True,
+    ) -> None:
+        """`counters` are the highest ids that had been given out at the last sweep, and `held` its damaged tables."""
+        self._counters, self.held = counters or {}, set(held)
         self._known, self._scratch, self._keep_edits = known, scratch, keep_edits
         self._places = array("q")  # by page: where in which tree it was, if its rows are accounted for
         self._compared_to = self._unchecked_bytes = 0
@@ -58,29 +68,34 @@ class Sweep:
         self.counts = {**dict.fromkeys(walk.tables, 0), **self._known.counts()}
         if SEQUENCE in database.schema.tables and database.counters() is None:
             self.faults.append(Fault(database.schema.tables[SEQUENCE].root, SEQUENCE, "damaged cells"))
-        if not self.faults and self.is_one_commit:
-            shrunk = {name for name, _ in self._known.gone()} & walk.tables.keys()
-            for name in sorted(shrunk):
-                self.faults += _still_indexed(database, walk.tables[name], self.counts[name], pause)
+        if self.is_one_commit:
+            # A page from an earlier state looks sound. It lacks rows that were added, or has some that were deleted.
+            suspect = {name for name, _ in self._known.gone()}
+            suspect.update(
+                name for name, count in self._counters.items() if self._known.has_new_rows_up_to(name, count)
+            )
+            for name in sorted(suspect & walk.tables.keys() - self.held - {each.owner for each in self.faults}):
+                self.faults += _against_an_index(database, walk.tables[name], self.counts[name], pause)
+        self.held |= walk.tables.keys() & {each.owner for each in self.faults}
         self._is_under_way = False
 
     def lines(self, tally: Counter[str]) -> Iterator[bytes]:
-        """Yields the edits, and counts them in `tally`. Damage can look like any change but a new row, so with a fault
-        only the new rows are given."""
-        if not self.faults:
-            for name, key in self._known.gone():
+        """Yields the edits, and counts them in `tally`. Damage can look like any change but a new row, so of a damaged
+        table only the new rows are given."""
+        for name, key in self._known.gone():
+            if name not in self.held:
                 tally["deleted"] += 1
                 yield edits.to_line(edits.Edit(name, (key,) if isinstance(key, int) else edits.key_of(key), None))
-        for line in self._known.lines(only_new=bool(self.faults)):
+        for line in self._known.lines(self.held):
             tally["written"] += 1
             yield line
 
     def alterations(self) -> dict[int, str]:
         """Returns the old messages whose text, author or time has changed, by id."""
-        return {} if self.faults else dict(self._known.alterations())
+        return {} if MESSAGES in self.held else dict(self._known.alterations())
 
     def adopt(self) -> None:
-        self._known.adopt(only_new=bool(self.faults))
+        self._known.adopt(self.held)
 
     def is_accounted_for(self, number: int, name: str, span: tuple[int, int]) -> bool:
         # New rows go to a table's last leaf, which may have changed since an interrupted run compared it.
@@ -121,7 +136,7 @@ class Sweep:
         was = self._known.row(table.name, stored_key) if self._keep_edits else now
         line = alteration = None
         if now != was:
-            same, alteration = _compare_values(was, now, watched) if was else (set(), None)
+            same, alteration = _compare_values(was, now, watched, table) if was else (set(), None)
             values = {name: row.values[at] for name, at in table.position.items() if at not in same}
             line = edits.to_line(edits.Edit(table.name, key, values, is_patch=bool(same)))
         self._known.see_row(leaf, stored_key, now, was is None, alteration, line)
@@ -151,7 +166,7 @@ class _Walk(_Pausing):
         wanted = (each for each in data_tables(database.schema) if each.name not in left_out)
         self.tables = {each.name: edits.keyed_by_place(each) for each in wanted}
         columns = self.tables[MESSAGES].position if is_store(database.schema) else {}
-        self._watched = frozenset(at for name, at in columns.items() if name in _WHAT_WAS_SAID)
+        self._watched = frozenset(at for name, at in columns.items() if name in WHAT_WAS_SAID)
         self.in_use = bytearray(database.pages.count + 1)
 
     def visit(self, tree: Tree, number: int, span: tuple[int, int], around: tuple[int, int], depth: int) -> None:
@@ -174,20 +189,24 @@ def _place(name: str, low: int, high: int) -> int:
     return hash((name, low, high)) or 1
 
 
-def _compare_values(was: RowHash, now: RowHash, watched: frozenset[int]) -> tuple[set[int], str | None]:
+def _compare_values(was: RowHash, now: RowHash, watched: frozenset[int], table: Table) -> tuple[set[int], str | None]:
     """Returns the columns that are known to be unchanged, and how the watched ones have changed, if at all."""
     old, new = was.by_column(), now.by_column()
     same = {at for at in old if old[at] == new.get(at)}
     changed = (old.keys() & watched) - same
     if not changed:
         return same, None
-    return same, SAME_LENGTH if all(hashes.same_length(old[at], new.get(at, b"")) for at in changed) else EDITED
+    if not all(hashes.same_length(old[at], new.get(at, b"")) for at in changed):
+        return same, EDITED
+    return same, ALTERED if any(table.columns[at].name in FIXED_COLUMNS for at in changed) else REWRITTEN
 
 
-def _still_indexed(database: Database, table: Table, rows: int, pause: Callable[[], None]) -> list[Fault]:
-    """A leaf from an earlier state looks sound, and its missing rows look deleted. But an index still counts them."""
-    for index in [each for each in table.indexes if each.root and not each.partial][:1]:
+def _against_an_index(database: Database, table: Table, rows: int, pause: Callable[[], None]) -> list[Fault]:
+    """Compares the number of rows with that in the first index that can be read."""
+    indexes = [each for each in table.indexes if each.root and not each.partial]
+    for index in indexes:
         tree = _Pausing(database, pause).walk(index.name, index.root, False, lambda _: True)
-        if tree.intact and tree.cell_count > rows:
-            return [Fault(table.root, table.name, "rows are gone, but not from its index")]
-    return []
+        if tree.intact:
+            reason = "rows are gone, but not from its index" if tree.cell_count > rows else "its index lacks some rows"
+            return [] if tree.cell_count == rows else [Fault(table.root, table.name, reason)]
+    return [Fault(table.root, table.name, "rows are gone, and no index can confirm that")] if indexes else []

@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain as concatenate
@@ -14,10 +14,11 @@ from itertools import chain as concatenate
 from ...catalog import archives
 from ...catalog.increments import chains, parts, replay
 from ...catalog.increments.formats import FORMAT, Head, IncrementHeader
-from ...catalog.past import history as past
-from ...catalog.past import landmarks
-from ...catalog.past.formats import Landmarks
+from ...catalog.past import doubts, landmarks, losses
+from ...catalog.past.formats import Doubt, Landmarks, Setback
 from ...catalog.past.lineage import SAME_LINE
+from ...catalog.past.losses import History
+from ...catalog.snapshots import manifests
 from ...errors import Unreadable
 from ...findings import DAMAGED, WIPED, Finding
 from ...health import probe, structure
@@ -27,12 +28,13 @@ from ...host import capture, disk, files
 from ...sqlitefile import wal
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import CONTENT, PageFile
-from .by_hash import SAME_LENGTH, Sweep
+from .by_hash import EDITED, Sweep
 from .hashes import Hashes
 
 # A write this soon after the last can leave the file's times as they were.
 _TIME_GRAIN = 2.0
-_ALTERATIONS_REMEMBERED = 8
+# If more messages change at once, the whole table is in doubt until its next check.
+_MOST_NAMED = 1000
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Seen:
     landmarks: Landmarks = field(default_factory=lambda: Landmarks(identity=None, highest_id=None, marks=[]))
     sequences: dict[str, int] = field(default_factory=dict)
     was_swept: bool = False
+    setback: Setback | None = None  # since the last point
 
     def follows(self, earlier: Landmarks) -> bool:
         return landmarks.relate(self.landmarks, earlier).kind == SAME_LINE
@@ -63,6 +66,10 @@ class Addition:
     path: str | None = None  # the new increment, if any row had changed
     rows: Counter[str] = field(default_factory=Counter)
     altered: list[int] = field(default_factory=list)  # the ids of old messages that have changed
+    doubts: list[Doubt] = field(default_factory=list)
+
+
+OnRecord = Callable[[Addition], None]
 
 
 def stamp(path: str) -> str | None:
@@ -80,8 +87,8 @@ def stamp(path: str) -> str | None:
 
 def look(
     path: str,
-    history: past.History | None,
-    asked: list[Landmarks],
+    history: History | None,
+    asked: Sequence[Landmarks | None],
     then: Callable[[Seen, Database, Callable[[], None]], None] = lambda *_: None,
 ) -> Seen:
     """Checks the store's outline and its past. If both are sound, `then` reads on under the same locks."""
@@ -97,7 +104,8 @@ def look(
             seen.at, database = parts.now(), Database(pages)
             seen.findings += [each for each in structure.outline(database) if each["verdict"] in (DAMAGED, WIPED)]
             seen.landmarks = sampled = landmarks.look(database, [history, *asked])
-            seen.findings += past.judge(sampled, history, seen.findings).findings
+            wiped, _, seen.setback = losses.judge(sampled, history, seen.findings)
+            seen.findings += wiped
             seen.inode, seen.definitions = os.stat(path).st_ino, definitions(database)
             seen.sequences = database.counters() or {}
             if not seen.findings:
@@ -108,41 +116,45 @@ def look(
     return capture.yielding(path, read)
 
 
-def extend(chain: chains.Chain, head: Head, path: str, history: past.History | None) -> Addition:
-    """The chain's hashes must be those of its last increment. The order of the writes lets a crash cost only those."""
-    root, hashes = os.path.dirname(chain.folder), chain.path(chains.HASHES)
+def extend(chain: chains.Chain, path: str, history: History | None, on_record: OnRecord, *, insist: bool) -> Addition:
+    """The chain's hashes must be those of its last increment. The order of the writes lets a crash cost only those.
+    `on_record` is called before anything is published. With `insist`, even an empty increment is."""
+    assert chain.head
+    root, hashes, head, last = os.path.dirname(chain.folder), chain.path(chains.HASHES), chain.head, _last_header(chain)
     disk.require(root, 0, "an increment")
     with disk.scratch(root) as scratch, closing(Hashes(hashes, os.path.join(scratch, "seen.db"))) as known:
-        sweep = Sweep(known, scratch)
+        sweep, checksums = Sweep(known, scratch, last and last["sequences"], last.get("held", ()) if last else ()), {}
 
         def sweep_if_it_fits(seen: Seen, database: Database, pause: Callable[[], None]) -> None:
             if seen.continues(head):
                 sweep.run(database, pause)
                 seen.findings += structure.of_faults(sweep.faults, database.schema)
-                seen.was_swept = True
+                suspect = [each for each, how in sweep.alterations().items() if how != EDITED]
+                checksums.update(doubts.checksums(database, suspect[: _MOST_NAMED + 1]))
+                # Rows that were saved beside damage may not fit the others, so a mended store needs a new chain.
+                seen.was_swept = bool(sweep.faults or not sweep.held)
 
         done = Addition(look(path, history, [head["landmarks"]], sweep_if_it_fits))
-        last = _last_header(chain) if done.seen.was_swept else None
-        # Rows that were saved beside damage may not fit the others, so a store that is sound again needs a new chain.
-        if last and last["state"] == parts.DAMAGED and not sweep.faults:
-            done.seen.was_swept = False
         if not done.seen.was_swept:
             return done
-        header, draft = _header(head, done.seen, sweep), os.path.join(scratch, "increment.gz")
+        header, draft = _header(chain, done.seen, sweep, last), os.path.join(scratch, "increment.gz")
         parts.write(draft, concatenate([parts.header_line(header)], sweep.lines(done.rows)))
-        if done.rows or not (sweep.faults or (last and last["sequences"] == header["sequences"])):
+        done.altered = list(sweep.alterations())
+        done.doubts = _doubts(sweep.alterations(), checksums, head["last"], header["since"])
+        on_record(done)
+        is_as_before = last and (last["sequences"], last.get("held")) == (header["sequences"], header.get("held"))
+        if done.rows or not (sweep.held or (is_as_before and not insist)):
             done.path = parts.publish(draft, chain.folder, header["number"], header["number"], done.seen.at)
-        alterations = sweep.alterations()
         sweep.adopt()
-    done.altered = list(alterations)
     new: Head = {**head, "swept_at": done.seen.at, "stamp": None, "hashes_sha256": files.sha256(hashes)}
     if done.path:
         new["last"] = header["number"]
-    if SAME_LENGTH in alterations.values():
-        new["before_alterations"] = [*head["before_alterations"], head["last"]][-_ALTERATIONS_REMEMBERED:]
-    if not done.seen.findings:
-        new.update({"certain_until": done.seen.at, "landmarks": landmarks.kept(done.seen.landmarks)})
-        new["stamp"] = done.seen.stamp if sweep.is_one_commit else None
+    if MESSAGES not in sweep.held:
+        new["landmarks"] = landmarks.kept(done.seen.landmarks, head["landmarks"])
+    if not sweep.held:
+        new["certain_until"] = done.seen.at
+    if not done.seen.findings and sweep.is_one_commit:
+        new["stamp"] = done.seen.stamp
     chain.save(new)
     return done
 
@@ -181,19 +193,40 @@ def definitions(database: Database) -> str:
     return " ".join(hashlib.sha256(ascii(each).encode()).hexdigest()[:16] for each in groups)
 
 
-def _header(head: Head, seen: Seen, sweep: Sweep) -> IncrementHeader:
-    state = parts.DAMAGED if sweep.faults else parts.EXACT if sweep.is_one_commit else parts.MIXED
-    damaged = {fault.owner for fault in sweep.faults}
-    counts = {name: sweep.counts[name] for name in (SESSIONS, MESSAGES) if name in sweep.counts}
-    return {
+def _header(chain: chains.Chain, seen: Seen, sweep: Sweep, last: IncrementHeader | None) -> IncrementHeader:
+    assert chain.head and chain.manifest
+    since = chain.head["certain_until"] or manifests.taken_at(chain.manifest)
+    is_counted = sweep.is_one_commit or not sweep.held
+    header: IncrementHeader = {
         "format": FORMAT,
-        "number": head["last"] + 1,
+        "number": chain.head["last"] + 1,
         "taken_at": seen.at,
-        "snapshot": head["snapshot_sha256"][:16],
-        "counts": {} if damaged else counts,
-        "sequences": {name: value for name, value in seen.sequences.items() if name not in damaged},
-        "state": state,
+        "since": since,
+        "snapshot": chain.head["snapshot_sha256"][:16],
+        "counts": {
+            name: sweep.counts[name]
+            for name in (SESSIONS, MESSAGES)
+            if is_counted and name in sweep.counts.keys() - sweep.held
+        },
+        "sequences": {name: value for name, value in seen.sequences.items() if name not in sweep.held},
+        "state": parts.DAMAGED if sweep.held else parts.EXACT if sweep.is_one_commit else parts.MIXED,
     }
+    if sweep.held:
+        before = last.get("held", {}) if last else {}
+        header["held"] = {
+            name: before.get(name, last["taken_at"] if last and before else since) for name in sorted(sweep.held)
+        }
+    return header
+
+
+def _doubts(alterations: dict[int, str], checksums: dict[str, str], after: int, since: float) -> list[Doubt]:
+    if len(checksums) > _MOST_NAMED:
+        return [doubts.new(doubts.CONTRADICTED, MESSAGES, after, since)]
+    kinds = {
+        kind: {key: checksums[key] for key in checksums if alterations.get(int(key)) == kind}
+        for kind in (doubts.ALTERED, doubts.REWRITTEN)
+    }
+    return [doubts.new(kind, MESSAGES, after, since, rows) for kind, rows in kinds.items() if rows]
 
 
 def _last_header(chain: chains.Chain) -> IncrementHeader | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...host import files
@@ -154,21 +154,29 @@ class Hashes:
             "AND NOT EXISTS (SELECT 1 FROM seen.rows AS new WHERE new.name = old.name AND new.key = old.key)"
         )
 
-    def lines(self, *, only_new: bool) -> Iterator[bytes]:
-        query = "SELECT line FROM seen.rows WHERE line NOTNULL AND is_new >= ? ORDER BY rowid"
-        return (line for (line,) in self._db.execute(query, (only_new,)))
+    def lines(self, held: Collection[str]) -> Iterator[bytes]:
+        """Of the `held` tables, only the new rows are given."""
+        query = "SELECT name, is_new, line FROM seen.rows WHERE line NOTNULL ORDER BY rowid"
+        return (line for name, is_new, line in self._db.execute(query) if is_new or name not in held)
+
+    def has_new_rows_up_to(self, name: str, rowid: int) -> bool:
+        query = "SELECT 1 FROM seen.rows WHERE name = ? AND key <= ? AND is_new"
+        return bool(self._db.execute(query, (name, rowid)).fetchone())
 
     def alterations(self) -> Iterable[tuple[int, str]]:
         return self._db.execute("SELECT key, alteration FROM seen.rows WHERE alteration NOTNULL ORDER BY rowid")
 
-    def adopt(self, *, only_new: bool) -> None:
-        """Make what was seen the earlier state. With `only_new`, every other change stays to be found again."""
-        execute = self._db.execute
-        if only_new:
-            execute(f"REPLACE INTO main.rows SELECT name, key, {_NO_PAGE}, digest, parts FROM seen.rows WHERE is_new")
-        else:
-            execute("DELETE FROM main.rows WHERE page IN seen.stale")
-            execute("DELETE FROM main.leaves WHERE page IN seen.stale")
-            execute("REPLACE INTO main.rows SELECT name, key, page, digest, parts FROM seen.rows")
-            execute("REPLACE INTO main.leaves SELECT * FROM seen.leaves")
+    def adopt(self, held: Collection[str]) -> None:
+        """Makes what was seen the earlier state. In a `held` table, only new rows are taken over."""
+        execute, names = self._db.execute, tuple(held)
+        is_held = f"name IN ({', '.join('?' * len(names))})"
+        execute(f"DELETE FROM main.rows WHERE page IN seen.stale AND NOT {is_held}", names)
+        execute(f"DELETE FROM main.leaves WHERE page IN seen.stale AND NOT {is_held}", names)
+        execute(
+            f"REPLACE INTO main.rows SELECT name, key, page, digest, parts FROM seen.rows WHERE NOT {is_held}", names
+        )
+        execute(f"REPLACE INTO main.leaves SELECT * FROM seen.leaves WHERE NOT {is_held}", names)
+        if names:
+            new = f"SELECT name, key, {_NO_PAGE}, digest, parts FROM seen.rows WHERE is_new AND {is_held}"
+            execute(f"REPLACE INTO main.rows {new}", names)
         execute("COMMIT")

@@ -6,15 +6,17 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypedDict
 
 from ... import dates, findings
+from ...catalog import checks, history, known
 from ...catalog.increments import chains, parts
 from ...catalog.increments.chains import Chain
-from ...catalog.increments.formats import FORMAT, Head
+from ...catalog.increments.formats import FORMAT
 from ...catalog.increments.replay import BrokenChain
-from ...catalog.past import landmarks
+from ...catalog.past import doubts, landmarks, losses
+from ...catalog.past.losses import History
+from ...catalog.points import Point, Points, newest, points
 from ...catalog.snapshots import manifests
 from ...catalog.snapshots.formats import Manifest
 from ...errors import StatedbError, explain
@@ -51,7 +53,7 @@ class Increment(TypedDict):
     certain_until: float | None
     altered: list[int]
     unaltered_at: str | None  # the time to restore, to get the earlier text of the `altered` messages
-    went_back: str | None  # set once, if the store has lost rows that the last chain has
+    went_back: str | None  # set once, if the store has lost many rows that the last point has
     broken: str | None  # why the last chain could not be followed, if a new one was begun for that reason
     postponed: str | None  # why upkeep that was due has to wait
     summary: str
@@ -61,12 +63,10 @@ class NoChain(StatedbError):
     """A chain could not be begun. That may have cost a snapshot's work, so a job does not try it every minute."""
 
 
-def increment(
-    store: Store, *, may_begin: bool = True, was_replaced: Callable[[float], bool] = lambda _: False
-) -> Increment:
-    """`may_begin` allows a new chain, for which a lean snapshot may have to be taken. `was_replaced` says whether an
-    operator has put another store in place since some time, and so knows what it lacks."""
-    run = _Tick(store, may_begin, was_replaced)
+def increment(store: Store, *, may_begin: bool = True, was_installed: Callable[[], bool] = bool) -> Increment:
+    """`may_begin` allows a new chain, for which a lean snapshot may have to be taken. `was_installed` says whether an
+    operator has put the store's file in place, and so knows what it lacks."""
+    run = _Tick(store, may_begin, was_installed)
     run.found += handles.judge(holders.scan(store.path))
     with store.account.acting():
         if not files.size(store.path):
@@ -97,10 +97,11 @@ def to_get_earlier_text(store: Store, result: Increment) -> list[str]:
 
 
 class _Tick:
-    def __init__(self, store: Store, may_begin: bool, was_replaced: Callable[[float], bool]) -> None:
-        self._was_replaced = was_replaced
+    def __init__(self, store: Store, may_begin: bool, was_installed: Callable[[], bool]) -> None:
+        self._was_installed = was_installed
         self._store, self._may_begin, self.folder = store, may_begin, store.snapshots
         self.found: list[Finding] = []
+        self._present = Points([], [], [])
         self._went_back: str | None = None
         self._done: list[Addition] = []
         self._chain: Chain | None = None
@@ -110,11 +111,16 @@ class _Tick:
         self._broken: str | None = None
 
     def take(self) -> None:
-        with self._store.account.acting():
-            known = [each for each in chains.of(self._store.path, self.folder) if each.store or each.is_too_new]
-        previous = known[-1] if known else None
+        self._present = points(self._store)
+        ours = [
+            each.chain for each in self._present.backups if each.chain and (each.chain.store or each.chain.is_too_new)
+        ]
+        ours.sort(key=lambda each: (each.is_in_sequence or each.is_too_new, each.number))
+        previous = ours[-1] if ours else None
         if previous and previous.is_too_new:
             raise StatedbError(f"{previous.folder} is of a later release of statedb. Use that.", code="record_too_new")
+        if self._present.hides_chains:
+            raise StatedbError(self._present.unread[-1], code="record_unreadable")
         goes_on = bool(previous and self._go_on(previous))
         if not goes_on:
             self._begin(previous)
@@ -122,8 +128,10 @@ class _Tick:
             if previous and goes_on and self._may_begin and not self._is_damaged and self._is_due_to_end(previous):
                 self._begin(previous)
             with self._store.account.acting():
-                for chain in known[-2:]:
+                for chain in (each for each in ours[-2:] if each.snapshots == self.folder):
                     folding.fold(chain)
+            if any(each.path for each in self._done) and history.open_setbacks(self._present):
+                history.settle(self._store)
         except (StatedbError, OSError) as error:
             # The increment is stored, and what it found must be told.
             self._postponed = f"The increments could not be folded or given a new chain. {explain(error)}"
@@ -157,15 +165,16 @@ class _Tick:
     def _is_damaged(self) -> bool:
         return any(each["verdict"] != findings.UNKNOWN for each in self.found)
 
-    @cached_property
-    def _snapshots(self) -> list[Manifest]:
-        with self._store.account.acting():
-            return list(filter(manifests.is_good, manifests.read_all(self.folder, self._store.path)))
+    def _snapshots_since(self, chain: Chain | None) -> list[Point]:
+        """Returns the good ones in this folder that were taken after the chain began."""
+        row = self._present.good
+        began = next((at for at, each in enumerate(row) if chain and each.chain is chain), 0)
+        return [each for each in row[began:] if each.snapshot and os.path.dirname(each.source) == self.folder]
 
     def _go_on(self, chain: Chain) -> bool:
         """Returns False if the chain is at its end."""
         head, now = chain.head, parts.now()
-        if not head:
+        if not (head and chain.is_in_sequence and chain.snapshots == self.folder):
             return False
         is_fresh = 0 <= now - head["swept_at"] < _TRUST and now // _TRUST == head["verified_at"] // _TRUST
         with self._store.account.acting():
@@ -174,7 +183,8 @@ class _Tick:
                 self._broken = links.gaps[0].reason
                 return False
             head["verified_at"], last = now, links.whole[-1].last if links.whole else 0
-            if is_fresh and last == head["last"] and head["stamp"] and head["stamp"] == extend.stamp(self._store.path):
+            is_unwritten = head["stamp"] and head["stamp"] == extend.stamp(self._store.path)
+            if is_fresh and last == head["last"] and is_unwritten and not self._is_overtaken(chain):
                 chain.save({**head, "certain_until": now})
                 self._chain = chain
                 return True
@@ -200,9 +210,16 @@ class _Tick:
 
     def _extend(self, chain: Chain, *, tell: bool) -> bool:
         assert chain.head
-        before, history = chain.head["certain_until"], manifests.history(self._store)
+        before, past = chain.head["certain_until"], history.history(self._store)
+
+        def on_record(done: Addition) -> None:
+            self._note_setback(done.seen, past)
+            if tell and done.doubts:
+                with known.editing(chain.source()) as record:
+                    record["doubts"] += [each for each in done.doubts if each not in record["doubts"]]
+
         with self._store.account.acting():
-            done = extend.extend(chain, chain.head, self._store.path, history)
+            done = extend.extend(chain, self._store.path, past, on_record, insist=self._is_overtaken(chain))
         if not (done.seen.was_swept or done.seen.findings):
             return False
         self._chain = chain
@@ -213,32 +230,28 @@ class _Tick:
             self._unaltered_at = before or (manifests.taken_at(chain.manifest) if chain.manifest else None)
         return True
 
+    def _is_overtaken(self, chain: Chain) -> bool:
+        """After a snapshot, the chain needs an increment to be the last word again, even if no row has changed."""
+        return any(each.chain is not chain for each in self._present.all[-1:])
+
     def _is_due_to_end(self, chain: Chain) -> bool:
-        assert chain.head and chain.manifest
-        started_at, highest = _start_of(chain), chain.head["landmarks"]["highest_id"]
-        newer = (each for each in self._snapshots if manifests.taken_at(each) > started_at)
-        # A wipe is noticed by comparing the store with a snapshot, which takes one that has messages.
-        is_too_early = bool(highest) and not manifests.highest_id(chain.manifest)
-        is_old = time.time() - started_at > _LONGEST_CHAIN
-        return is_too_early or is_old or any(each["kind"] == manifests.FULL for each in newer)
+        assert chain.head
+        is_old = abs(time.time() - chain.head["started_at"]) > _LONGEST_CHAIN
+        return is_old or any(each.kind == manifests.FULL for each in self._snapshots_since(chain))
 
     def _begin(self, previous: Chain | None) -> None:
-        store, head = self._store, previous.head if previous else None
-        since = _start_of(previous) if previous else 0
-        fresh = [each for each in self._snapshots if manifests.taken_at(each) > since]
+        store, fresh, past = self._store, self._snapshots_since(previous), history.history(self._store)
         with store.account.acting():
-            asked = [*map(manifests.landmarks, fresh), *([head["landmarks"]] if head else [])]
-            seen = extend.look(store.path, manifests.history(store), asked)
-            start = _best_start(fresh, seen)
+            seen = extend.look(store.path, past, [each.landmarks for each in fresh])
+        start = _best_start(fresh, seen)
         self.found += seen.findings
         if seen.findings:
             return
-        if previous and head and not seen.follows(head["landmarks"]) and not self._was_replaced(head["certain_until"]):
-            self._note_setback(previous, head)
+        self._note_setback(seen, past)
         if not self._may_begin:
             raise NoChain("No chain of increments could be begun a short while ago. Try again later.", code="no_copy")
         try:
-            chain = (start and self._chain_on(start, seen)) or self._chain_on_a_new_snapshot(seen)
+            chain = (start and self._chain_on(start, seen, past)) or self._chain_on_a_new_snapshot(seen, past)
         except (StatedbError, OSError) as error:
             failure = explain(error)
             if failure.code != snapshots.Unsound.code:
@@ -252,24 +265,30 @@ class _Tick:
             if previous:
                 files.remove(previous.path(chains.HASHES))
 
-    def _note_setback(self, chain: Chain, head: Head) -> None:
-        """The chain may be the only copy of what the store has lost, so it is kept out of rotation."""
-        with self._store.account.acting():
-            if head["certain_until"]:
-                chain.save({**head, "went_back": True})
-                self._went_back = chains.setback(chain)["message"]
+    def _note_setback(self, seen: Seen, past: History | None) -> None:
+        """This comes before the next point, which will no longer show the loss."""
+        if seen.setback and past and not self._is_meant(seen, past):
+            with self._store.account.acting():
+                if history.record(seen.setback):
+                    self._went_back = losses.advisory(seen.setback)["message"]
 
-    def _chain_on_a_new_snapshot(self, seen: Seen) -> Chain:
-        store = self._store
-        history, stale = manifests.history(store), snapshots.stale_handles(store)
-        taken = store.runtime.call(snapshots.take, store.path, self.folder, False, manifests.LEAN, history, stale)
+    def _is_meant(self, seen: Seen, past: History) -> bool:
+        return past["inode"] != seen.inode and self._was_installed()
+
+    def _chain_on_a_new_snapshot(self, seen: Seen, past: History | None) -> Chain:
+        store, before = self._store, snapshots.before(self._store)
+        if seen.setback and past and self._is_meant(seen, past):
+            before = before._replace(history=None)
+        taken = store.runtime.call(snapshots.take, store.path, self.folder, manifests.LEAN, before)
         if taken.get("suspect"):
             raise StatedbError(f"{taken['suspect']}.", step("Run {recover}."), code="recover_first")
-        chain = self._chain_on(taken, seen, is_ours=True, owns_it=taken["changed"])
+        chain = self._chain_on(taken, seen, past, is_ours=True, owns_it=taken["changed"])
         assert chain
         return chain
 
-    def _chain_on(self, start: Manifest, seen: Seen, *, is_ours: bool = False, owns_it: bool = False) -> Chain | None:
+    def _chain_on(
+        self, start: Manifest, seen: Seen, past: History | None, *, is_ours: bool = False, owns_it: bool = False
+    ) -> Chain | None:
         """Returns None if the snapshot has other definitions than the store. One that `is_ours` was taken just now."""
         store = self._store
         with store.scratch(store.work_dir or os.path.join(self.folder, chains.FOLDER)) as scratch:
@@ -277,9 +296,16 @@ class _Tick:
             compared = 1 if start.get("search") == "none" else 2
             if not is_ours and definitions.split()[:compared] != seen.definitions.split()[:compared]:
                 return None
+            present = points(store)
+            altered = checks.still_in(store, checks.altered(present))
+            inherited = doubts.inherited(
+                altered, {key: value for each in altered for key, value in each["rows"].items()}
+            )
             with store.account.acting():
-                chain, now = Chain(chains.new_folder(start["snapshot"])), parts.now()
+                chain, now = Chain(chains.new_folder(start["snapshot"], present.next_chain())), parts.now()
                 files.make_folder(chain.folder)
+                record = {**known.nothing(), "passed_at": manifests.taken_at(start), "doubts": inherited}
+                files.write_json(chain.path(chains.KNOWN), record)
                 chain.save(
                     {
                         "format": FORMAT,
@@ -289,36 +315,29 @@ class _Tick:
                         "started_at": now,
                         "inode": seen.inode,
                         "definitions": seen.definitions,
-                        "landmarks": landmarks.kept(seen.landmarks),
+                        "landmarks": landmarks.kept(seen.landmarks, past),
                         "last": 0,
                         "certain_until": 0,
                         "stamp": None,
                         "swept_at": 0,
                         "verified_at": now,
                         "hashes_sha256": _keep(hashed, chain),
-                        "before_alterations": [],
-                        "went_back": False,
                     }
                 )
         return chain
 
 
-def _start_of(chain: Chain) -> float:
-    """After the clock was set back, a chain's own snapshot must not seem newer than the chain."""
-    taken_at = manifests.taken_at(chain.manifest) if chain.manifest else 0
-    return max(chain.head["started_at"], taken_at) if chain.head else 0
-
-
-def _best_start(among: list[Manifest], seen: Seen) -> Manifest | None:
+def _best_start(among: list[Point], seen: Seen) -> Manifest | None:
     """Prefers a full snapshot of the last days, which is kept for a week anyway."""
     has_messages = bool(seen.landmarks["highest_id"])
     fitting = [
         each
         for each in among
-        if seen.follows(manifests.landmarks(each)) and bool(manifests.highest_id(each)) == has_messages
+        if each.landmarks and seen.follows(each.landmarks) and bool(each.landmarks["highest_id"]) == has_messages
     ]
-    recent = [each for each in fitting if time.time() - manifests.taken_at(each) < _LONGEST_CHAIN]
-    return manifests.newest(recent, manifests.FULL) or manifests.newest(fitting)
+    recent = (each for each in fitting if each.kind == manifests.FULL and time.time() - each.at < _LONGEST_CHAIN)
+    best = newest(recent) or newest(fitting)
+    return best.snapshot if best else None
 
 
 def _keep(hashed: str, chain: Chain) -> str:

@@ -32,7 +32,7 @@ _RETIRED = Omission("what Hermes saved of a deleted WAL", True)
 
 ANYWHERE = (
     *("node_modules", "site-packages", "__pycache__", ".cache", "*.pyc", "gateway.pid", "cron.pid"),
-    disk.SCRATCH_PREFIX + "*",
+    *(disk.SCRATCH_PREFIX + "*", homes.BESIDE, homes.BESIDE + "-[0-9]*"),
 )
 # At the top of a profile. These can appear while restic is at work.
 VOLATILE = (*(homes.STORE + suffix for suffix in SIDECARS), homes.INCIDENTS, homes.SNAPSHOTS)

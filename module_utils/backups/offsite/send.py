@@ -17,7 +17,7 @@ from ...catalog.offsite import fetch, formats, place, series, tags
 from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, STORES, OwnSeries, PackingList, Sent
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import DATABASES, FILES, SentBy, SentCopy
-from ...catalog.snapshots import manifests
+from ...catalog.points import points
 from ...errors import BadSetting, StatedbError, explain
 from ...hermes import homes
 from ...hermes.store import Store
@@ -32,6 +32,7 @@ from .. import moving
 from . import outside, rules, selection, staging
 
 _NAMES_SHOWN, _OMISSIONS_SHOWN = 5, 12
+_STEP = 0.001  # between the orders of two copies, while the clock is behind them
 
 
 class Uploaded(TypedDict):
@@ -78,6 +79,7 @@ class _Upload:
         self._stores = {key: each for key, each in stores.items() if not rules.is_in_excluded(key, self._excluded)}
         self._top, self._name = os.path.join(self._folder, DATABASES), place.short_path(home.folder, home.account)
         self._added, self._waiting, self._failures, self._warnings = 0, list[str](), list[str](), list[str]()
+        self._highest_order = 0.0
         self._contents: PackingList = {"format": FORMAT, "stores": {}, "databases": {}, "problems": [], "links_out": []}
         with home.account.acting():
             try:
@@ -100,7 +102,10 @@ class _Upload:
             files_id, files_at, sent = self._send_files(), now, None
         self._save()
         # Where Hermes is idle only `until` moves on, which is not worth a snapshot every few minutes.
-        state = {key: (each["folder"], each["last"]) for key, each in self._contents["stores"].items()}
+        stores = self._contents["stores"].items()
+        state = {
+            key: (each["folder"], each["last"], "known" in each and each["known"]["doubts"]) for key, each in stores
+        }
         digest = hashlib.sha256(files.json_bytes(state)).hexdigest()
         if sent and sent["digest"] == digest:
             return self._result(None)
@@ -193,12 +198,14 @@ class _Upload:
         progress.report(f"sending the {kind}")
         at, record = time.time(), self._series
         # Before the upload, so that a copy of ours is known as ours even if we are killed.
-        record["until"] = max(record["until"], round(at, 6))  # as its tag has it
+        record["until"] = order = round(
+            max(record["until"] + _STEP, self._highest_order + _STEP, at), 6
+        )  # as its tag has it
         place.save_record(self._home, formats.SERIES, record)
         machine = record["machine"], series.this_boot(), os.uname().nodename
         job = series.digest(self._place.settings.password) if self._home.offsite.opens == REPOSITORY else ""
         source = SentBy(record["id"], record["continues"], *machine, self._identity, job, self._every)
-        its_tags = [*tags.of_snapshot(kind, self._name, at), *more_tags, *tags.of_source(source)]
+        its_tags = [*tags.of_snapshot(kind, self._name, at, order), *more_tags, *tags.of_source(source)]
         snapshot, added, unread = self._place.upload(folder, its_tags, *options)
         self._added += added
         return snapshot, at, unread
@@ -207,11 +214,12 @@ class _Upload:
     def _series(self) -> OwnSeries:
         there, present = self._place, self._place.copies()
         self._trim_cache(present)
+        self._highest_order = max((each.order for each in present if each.home == self._name), default=0)
         copies = place.usable(present, self._name)
         record = place.read_record(self._home, formats.SERIES, OwnSeries, there.settings)
         continues = dict(place.own_limits(self._home, there, copies))
         if record and record["machine"] == series.this_machine():
-            is_shared = any(each.source.series == record["id"] and each.at > record["until"] for each in copies)
+            is_shared = any(each.source.series == record["id"] and each.order > record["until"] for each in copies)
             if not is_shared:
                 del continues[record["id"]]
                 return {**record, "continues": continues}
@@ -231,7 +239,8 @@ class _Upload:
 
     @cached_property
     def _identity(self) -> str:
-        good = manifests.good_of(self._stores[homes.STORE]) if homes.STORE in self._stores else []
+        present = points(self._stores[homes.STORE]).manifests if homes.STORE in self._stores else []
+        good = [each for each in present if not each.get("suspect")]
         first = good[-1].get("first_message") if good else None
         return series.digest(first["id"], first["at"]) if first else ""
 

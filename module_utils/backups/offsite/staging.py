@@ -7,12 +7,11 @@ the list of all of them again with each upload.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 import time
 from collections.abc import Mapping
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from ... import findings, progress
 from ...catalog import archives
@@ -20,6 +19,8 @@ from ...catalog.increments import chains
 from ...catalog.increments.parts import ChainFile
 from ...catalog.offsite import fetch, place
 from ...catalog.offsite.formats import BASE, StagedDatabase, StagedStore
+from ...catalog.past.doubts import HELD
+from ...catalog.points import points
 from ...catalog.snapshots import manifests
 from ...catalog.snapshots.formats import Manifest
 from ...errors import Busy, StatedbError, explain
@@ -45,29 +46,20 @@ class Copied(TypedDict):
     left_out: list[str]
 
 
-class _Newest(NamedTuple):
-    manifest: Manifest
-    chain: chains.Chain | None
-    until: float
-
-    @property
-    def name(self) -> str:
-        """Two chains can begin at one snapshot, and each numbers its increments from 1."""
-        began = self.chain.head["started_at"] if self.chain and self.chain.head else 0
-        return hashlib.sha256(f"{self.manifest['store']} {self.manifest['sha256']} {began}".encode()).hexdigest()[:16]
-
-
 def stage_store(store: Store, top: str, before: StagedStore | None, *, verify: bool) -> StagedStore | None:
     """Brings the store's folder in `top` up to date. If the host has nothing newer that is good, `before` stays."""
     with store.account.acting():
-        source, status = _newest(store), files.status_of(store.path)
+        status = files.status_of(store.path)
         if before and verify and not fetch.is_intact(os.path.join(top, before["folder"]), before):
             shutil.rmtree(os.path.join(top, before["folder"]), ignore_errors=True)
             before = None
-    if not source or (before and source.until < before["until"] < time.time() + manifests.CLOCK_SLACK):
+    present = points(store, trusting=True)
+    point = present.newest()
+    if not (point and point.backup.manifest) or (before and point is not present.good[-1]):
         return before
-    folder, manifest = os.path.join(top, source.name), source.manifest
-    if not before or before["folder"] != source.name:
+    backup, manifest = point.backup, point.backup.manifest
+    folder = os.path.join(top, backup.sent_as)
+    if not before or before["folder"] != backup.sent_as:
         with store.scratch(store.work_dir or os.path.dirname(os.path.dirname(top))) as scratch:
             base = store.runtime.call(make_base, manifest, scratch)
             with store.account.acting():
@@ -76,26 +68,28 @@ def stage_store(store: Store, top: str, before: StagedStore | None, *, verify: b
                 checksum = files.sha256(os.path.join(folder, BASE))
     else:
         checksum = before["sha256"]
-    staged: StagedStore = {
-        "folder": source.name,
+    held = [each["since"] for each in point.doubts if each["kind"] == HELD]
+    first = next(each for each in present.all if each.backup is backup).unfolded()[0]
+    if backup.chain:
+        with store.account.acting(), chains.reading(backup.chain.snapshots):
+            whole = backup.chain.links(backup.verified_at).whole
+            if not whole or whole[-1].last < point.number:
+                raise StatedbError(f"{backup.path} changed just now. Try again.", code="broken_chain")
+            _copy_increments([each for each in whole if each.first <= point.number], folder)
+    return {
+        "folder": backup.sent_as,
         "sha256": checksum,
         "follows": manifest["sha256"],
         "since": manifests.taken_at(manifest),
-        "until": source.until,
-        "last": 0,
-        "counts": manifest["counts"],
+        "until": min([point.until, *held]),
+        "last": point.number,
+        "counts": {**(before or manifest)["counts"], **point.counts},
         "mode": status.st_mode & 0o777 if status else before["mode"] if before else 0o600,
+        "began": first.at,
+        "ended": point.at,
+        "state": point.state,
+        "known": {**backup.known, "setbacks": []},
     }
-    if source.chain:
-        with store.account.acting(), chains.reading(source.chain.snapshots):
-            whole, gaps, _ = source.chain.links_as_verified()
-            if gaps:
-                raise StatedbError(f"{gaps[0].reason}. Try again.", code="broken_chain")
-            _copy_increments(whole, folder)
-            sound = source.chain.last_sound(whole)
-        staged["last"] = whole[-1].last if whole else 0
-        staged["counts"] = sound["counts"] if sound else staged["counts"]
-    return staged
 
 
 def make_base(manifest: Manifest, scratch: str) -> str:
@@ -112,20 +106,6 @@ def make_base(manifest: Manifest, scratch: str) -> str:
     except Unbuildable:
         return path
     return os.path.join(scratch, BASE)
-
-
-def _newest(store: Store) -> _Newest | None:
-    """A chain counts before the lean snapshots that were taken during it, since each would be a new base."""
-    good = manifests.good_of(store)
-    snapshot = _Newest(good[-1], None, manifests.taken_at(good[-1])) if good else None
-    for chain in chains.of_store(store)[-1:]:
-        with chains.reading(chain.snapshots):
-            links = chain.links_as_verified()
-            until = chain.certain_until(links)
-        is_overtaken = until and snapshot and snapshot.until > until + manifests.CLOCK_SLACK
-        if until and chain.manifest and not links.gaps and not is_overtaken:
-            return _Newest(chain.manifest, chain, until)
-    return snapshot
 
 
 def _copy_increments(whole: list[ChainFile], folder: str) -> None:

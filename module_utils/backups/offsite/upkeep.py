@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ... import dates, progress
+from ...catalog import timeline
 from ...catalog.offsite import place, series
 from ...catalog.offsite.formats import FORMAT, UPKEEP, Upkeep
 from ...catalog.offsite.tags import SentCopy
@@ -96,10 +97,12 @@ def expired(present: Sequence[SentCopy], keep: int, now: float, *, trusts_the_cl
         snapshots, copies = [each for each in present if each.home == home], place.usable(present, home)
         heads = series.heads(copies)
         for head in heads:
-            line = series.line(copies, head)
+            line = _dated(series.line(copies, head), now)
             last_good = _last_good(line, now)
             since = last_good - keep if trusts_the_clock else _counting_back(line, last_good, keep)
-            kept += [each for each in snapshots if each.source.series in head.source.limits and each.at >= since]
+            # From the first copy that is young enough, all stay. Their times do not order them.
+            first = min((each.order for each in line if each.at >= since), default=head.order)
+            kept += [each for each in snapshots if each.source.series in head.source.limits and each.order >= first]
             kept += [each for each, _ in place.collapses(line)]
         # A series whose first upload has not ended yet.
         known = {name for each in heads for name in each.source.limits}
@@ -108,9 +111,14 @@ def expired(present: Sequence[SentCopy], keep: int, now: float, *, trusts_the_cl
     return [each for each in present if each.id[:8] not in needed]
 
 
+def _dated(line: Sequence[SentCopy], now: float) -> list[SentCopy]:
+    """A copy with a wrong time is taken to be as young as it may be."""
+    times = timeline.at_most([each.at for each in line])
+    return [each._replace(at=at if each.at > now else max(at, each.at)) for each, at in zip(line, times)]
+
+
 def _last_good(line: Sequence[SentCopy], now: float) -> float:
-    # A copy with a time in the future would otherwise count as the last one for ever.
-    complete = [each for each in line if each.at <= now + _DAY and each.is_complete]
+    complete = [each for each in line if each.is_complete]
     if not complete:
         return 0
     # The time counts back from the rows of the store that is furthest behind, as one that is damaged or wiped.

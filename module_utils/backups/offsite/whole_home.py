@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, TypedDict
 
 from ... import progress
+from ...catalog import timeline
 from ...catalog.offsite import fetch
 from ...catalog.offsite.formats import CONTENTS, OTHERS, OUTSIDE, STORES, PackingList, StagedStore
 from ...catalog.offsite.place import Place
@@ -42,11 +44,11 @@ class BuiltStore(TypedDict):
 
 def choose(copies: Sequence[SentCopy], until: float) -> Chosen | None:
     """Returns None if the copies begin after `until`."""
-    before = [each for each in copies if each.at <= until]
-    after = [each for each in copies if each.at > until][:1]
-    keys = dict.fromkeys(key for each in (*before[-1:], *after) for key in each.stores)
+    places = timeline.nearest([each.at for each in copies], until)[:2] if until < time.time() else (-1, None)
+    before, after = ([] if each is None or not copies else [copies[each]] for each in places)
+    keys = dict.fromkeys(key for each in (*before, *after) for key in each.stores)
     offers = {key: found for key in keys if (found := fetch.offer(copies, key, until))}
-    return Chosen((before[-1:] or after)[0], offers, until) if before or offers else None
+    return Chosen((before or after)[0], offers, until) if before or offers else None
 
 
 def require_hermes(home: Store) -> None:
@@ -83,6 +85,7 @@ def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> tuple[Packi
         with home.account.acting():
             staged = fetch.contents_in(folder)["stores"][key]
         built[key] = home.runtime.call(build_store, scratch, folder, staged, chosen.until, key)
+        built[key]["notes"] += [f"WARNING: {each}" for each in offer.gaps]
     return contents, built
 
 
@@ -128,8 +131,7 @@ def build_store(scratch: str, folder: str, staged: StagedStore, until: float, ke
             _put(os.path.join(work, QUARANTINED), top, f"{key}.quarantine.db", 0o600)
     files.remove(fetched["path"])
     notes = [f"Not checked: {each}" for each in report["not_checked"]]
-    if fetched["has_more"]:
-        notes.append("It was damaged after that time. Its later messages are here as far as they could be read.")
+    notes += [*fetched["notes"], *(f"WARNING: {each}" for each in (*fetched["gaps"], *report.get("in_doubt", ())))]
     return {"moment": fetched["moment"], "counts": counts, "notes": notes}
 
 

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import sqlite3
+import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,8 +15,8 @@ from datetime import datetime, timezone
 from functools import cached_property
 
 from ... import findings, progress
-from ...catalog.past import history as past
-from ...catalog.past import landmarks
+from ...catalog.past import doubts, landmarks, losses
+from ...catalog.past.formats import Doubt
 from ...errors import NoSpace, StatedbError, Unreadable, explain
 from ...findings import DAMAGED, SEARCH_DAMAGED, Finding, finding
 from ...health import foreign_wal, probe, structure
@@ -34,14 +35,23 @@ from ...writer.blueprint import Unbuildable, unbuildable_families
 class Image:
     """The checks write to the file that they check, so call `prepare_full` and `prepare_lean` before `checked`."""
 
-    def __init__(self, path: str, scratch: str, history: past.History | None, *, lean_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: str,
+        scratch: str,
+        history: losses.History | None,
+        altered: Sequence[Doubt] = (),
+        *,
+        lean_only: bool = False,
+    ) -> None:
         self.path, self._scratch, self._lean_only = path, scratch, lean_only
         self._copy, self._lean, self._packed = (
             os.path.join(scratch, name) for name in ("copy.db", "lean.db", "all.gz")
         )
         self._size = disk.database_size(path)
         self._require(1, "a full check")
-        self.taken_at = datetime.now(timezone.utc)
+        self.inode, self.altered = os.stat(path).st_ino, list(altered)
+        self.taken_at = datetime.fromtimestamp(time.time(), timezone.utc)
         self._unread = capture.capture(path, self._copy)
         self._history = history
         self.landmarks: landmarks.Look | None = None
@@ -86,8 +96,8 @@ class Image:
         """The findings that bear on a snapshot, the worst first. What only Hermes' SQLite can judge is saved as is."""
         return findings.settled(_without_orphans(self.checked["findings"]))
 
-    def against_history(self, found: Sequence[Finding] = ()) -> past.Judgement:
-        return past.judge(self.landmarks, self._history, found)
+    def against_history(self, found: Sequence[Finding] = ()) -> losses.Judgement:
+        return losses.judge(self.landmarks, self._history, found)
 
     def full(self) -> tuple[str, str]:
         """Returns the compressed file, and the state of its search indexes: kept, rebuilt or none."""
@@ -159,6 +169,8 @@ class Image:
                 if pages.log.damaged_frames or pages.foreign_sidecar or foreign_wal.judge(Database(pages)):
                     return False
                 self.landmarks = landmarks.look(Database(pages), [self._history])
+                ids = {key for each in self.altered for key in each["rows"]}
+                self.altered = doubts.inherited(self.altered, doubts.checksums(Database(pages), ids))
                 capture.fold(pages, self._copy)
         except Unreadable:
             return False

@@ -5,12 +5,17 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from ... import findings
-from ...catalog.past import history as past
-from ...catalog.past import landmarks
-from ...catalog.snapshots import labels, manifests
-from ...catalog.snapshots.formats import Manifest, ManifestFields
+from ...catalog import checks, history, known, labels
+from ...catalog.past import landmarks, losses
+from ...catalog.past.doubts import REWRITTEN
+from ...catalog.past.formats import Doubt
+from ...catalog.past.losses import History
+from ...catalog.points import Points, in_folders, points
+from ...catalog.snapshots import manifests
+from ...catalog.snapshots.formats import Manifest, ManifestFields, Position
 from ...catalog.snapshots.manifests import FULL, LEAN
 from ...errors import Busy, NoSpace, StatedbError
 from ...findings import HEALTHY, RELEASE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN
@@ -21,7 +26,6 @@ from ...next_step import advice, step
 from ...quantities import size_text
 from ...text import counted
 from .. import moving
-from . import retention
 from .image import Image
 
 _PATIENCE = 60
@@ -35,6 +39,7 @@ class Unsound(StatedbError):
 
 class Saved(Manifest):
     changed: bool
+    has_passed: bool  # a full check was made for it, and found nothing
     warnings: list[str]
 
 
@@ -42,13 +47,39 @@ class Summarised(Saved):
     summary: str
 
 
-def snapshot(store: Store, *, lean: bool = False, dry_run: bool = False, label: str | None = None) -> Summarised:
-    dest, kind = store.snapshots, LEAN if lean else FULL
+class Before(NamedTuple):
+    """What a snapshot needs to know of the store's backups. It is read before the store is."""
+
+    history: History | None
+    position: Position
+    altered: list[Doubt]
+    stale: list[str]  # a message for each process that writes to deleted files, which the file alone cannot show
+    after_operation: bool = False
+    starts_over: bool = False
+
+
+def before(store: Store) -> Before:
+    present, found = points(store), handles.judge(holders.scan(store.path))
+    stale = [each["message"] for each in found if each["verdict"] == STALE_HANDLES]
+    return Before(history.history(store, present), present.next_position(), checks.altered(present), stale)
+
+
+def snapshot(
+    store: Store, *, lean: bool = False, dry_run: bool = False, label: str | None = None, accept: bool = False
+) -> Summarised:
+    """With `accept`, the store is taken for true as it is: what it has lost, and what has changed in it, was meant."""
     label = None if label is None else labels.checked(label)
     if not dry_run and disk.file_size(store.path):
         moving.make_ready(store)
-    history, stale = manifests.history(store), stale_handles(store)
-    result = store.runtime.call(take, store.path, dest, dry_run, kind, history, stale, label=label)
+    past, last = before(store), checks.last_increment(store)
+    if accept:
+        past = past._replace(history=None, altered=[], starts_over=True)
+    result = store.runtime.call(take, store.path, store.snapshots, LEAN if lean else FULL, past, label, dry_run=dry_run)
+    if not (dry_run or result.get("suspect")):
+        result["warnings"] += [f"accepted: {each}" for each in history.accept(store)] if accept else []
+        history.settle(store)
+        if result["changed"] and result["has_passed"]:
+            checks.note(store, last, [])
     result.pop("landmarks", None)
     verb = "unchanged since" if not result["changed"] else "would write" if dry_run else "wrote"
     line = f"{verb} {result['snapshot']}"
@@ -59,21 +90,14 @@ def snapshot(store: Store, *, lean: bool = False, dry_run: bool = False, label: 
     return {**result, "summary": "; ".join([line, *result["warnings"]])}
 
 
-def stale_handles(store: Store) -> list[str]:
-    """Returns a message for each process that writes to deleted files, which the store file alone cannot show."""
-    return [each["message"] for each in handles.judge(holders.scan(store.path)) if each["verdict"] == STALE_HANDLES]
+def after_an_operation(store: Store, *, starts_over: bool) -> None:
+    """Begins a new history, since the operator knows what the new store lacks."""
+    moving.make_ready(store)
+    past = before(store)._replace(history=None, stale=[], after_operation=True, starts_over=starts_over)
+    store.runtime.call(take, store.path, store.snapshots, FULL, past)
 
 
-def take(
-    path: str,
-    dest: str,
-    dry_run: bool,
-    kind: str = FULL,
-    history: past.History | None = None,
-    stale: list[str] | None = None,
-    after_operation: bool = False,
-    label: str | None = None,
-) -> Saved:
+def take(path: str, dest: str, kind: str, past: Before, label: str | None = None, *, dry_run: bool = False) -> Saved:
     """The part of `snapshot` that runs as the Hermes user, under Hermes' interpreter."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         raise StatedbError(
@@ -85,8 +109,8 @@ def take(
     if not dry_run:
         files.make_folder(dest)
     with disk.scratch(disk.work_folder(path) if dry_run else dest) as scratch:
-        image = Image(path, scratch, history, lean_only=kind == LEAN)
-        series = Series(image, dest, kind, stale or [], dry_run, after_operation=after_operation, label=label)
+        image = Image(path, scratch, past.history, past.altered, lean_only=kind == LEAN)
+        series = Series(image, dest, kind, past, dry_run, label=label)
         return series.prepare() or series.save()
 
 
@@ -97,10 +121,9 @@ class Series:
     image: Image
     dest: str
     kind: str
-    stale: list[str]
+    past: Before
     dry_run: bool = False
     max_bytes: int | None = None
-    after_operation: bool = False
     label: str | None = None
 
     def prepare(self) -> Saved | None:
@@ -133,9 +156,13 @@ class Series:
             packed, search = image.pack_lean(), "none"
         manifest = self._describe(packed, state, search)
         self._require_room(manifest)
-        namesakes = labels.named(self._present(), self.label) if self.label else []
+        namesakes = labels.named(self._present().manifests, self.label) if self.label else []
+        _, setbacks, new = image.against_history()
+        # Once this is the last point, nothing else shows the loss. One of Hermes' copies cannot keep the record.
+        if new and not (self.dry_run or manifest["suspect"] or history.record(new)):
+            manifest["known"]["setbacks"].append(new)
         target = _free_name(self.dest, manifest) if self.dry_run else publish(packed, self.dest, manifest)
-        warnings = _doubts(manifest["suspect"]) + [past.advisory(each)["message"] for each in manifest["setbacks"]]
+        warnings = _doubts(manifest["suspect"]) + [losses.advisory(each)["message"] for each in setbacks]
         if namesakes:
             warnings.append(f"{namesakes[-1]['snapshot']} has the same label, which now means the new snapshot")
         if found:
@@ -147,23 +174,31 @@ class Series:
             for each in image.checked["findings"]
             if each not in found
         ]
-        return {**manifest, "snapshot": target, "changed": True, "warnings": warnings}
+        return {**manifest, "snapshot": target, "changed": True, "has_passed": self._has_passed, "warnings": warnings}
 
     def _same(self, state: str) -> Saved | None:
         """Returns the latest snapshot if nothing changed. Each day still gets a full one, as its age is monitored."""
-        if self.label:
+        if self.label or self.past.starts_over or self.past.after_operation:
             return None
-        for latest in [each for each in self._present() if each["kind"] == self.kind][-1:]:
-            current = self.kind == LEAN or latest["taken_at"][:10] == self.image.taken_at.date().isoformat()
-            # The reason why it was suspect may have gone away although the file is unchanged.
-            cleared = latest.get("suspect") and not self.stale and not self._wiped()
-            # Only a new manifest can record a setback, or that the operator has settled one.
-            noted = [each["evidence"] for each in latest.get("setbacks", ())]
-            cleared = cleared or noted != [each["evidence"] for each in self.image.against_history().setbacks]
-            if current and not cleared and latest.get("state_sha256") == state and manifests.is_intact(latest):
-                warnings = _doubts(latest.get("suspect") or "".join(self.stale[:1]))
-                return {**latest, "changed": False, "warnings": warnings}
+        latest = next(reversed(self._present().snapshots(self.kind)), None)
+        if not (latest and latest.snapshot) or self.image.against_history().new:
+            return None
+        manifest = latest.snapshot
+        # If the store is back at that state after other points, this one has to follow them.
+        reached = self.past.history["highest_id"] if self.past.history and not manifest.get("suspect") else None
+        if reached not in (None, manifests.highest_id(manifest)):
+            return None
+        current = self.kind == LEAN or manifest["taken_at"][:10] == self.image.taken_at.date().isoformat()
+        # The reason why it was suspect may have gone away although the file is unchanged.
+        cleared = manifest.get("suspect") and not self.past.stale and not self._wiped()
+        if current and not cleared and manifest.get("state_sha256") == state and not latest.gap:
+            warnings = _doubts(manifest.get("suspect") or "".join(self.past.stale[:1]))
+            return {**manifest, "changed": False, "has_passed": False, "warnings": warnings}
         return None
+
+    @property
+    def _has_passed(self) -> bool:
+        return self.kind == FULL and not self.image.checked["findings"]
 
     def _wiped(self) -> list[str]:
         return [each["message"] for each in self.image.against_history().findings]
@@ -185,18 +220,24 @@ class Series:
             "first_message": checked["first_message"],
             "sqlite_version": checked["sqlite_version"],
             "not_checked": checked["not_checked"],
-            "setbacks": self.image.against_history().setbacks,
-            "after_operation": self.after_operation,
+            "known": {
+                **known.nothing(),
+                "doubts": [each for each in self.image.altered if each["kind"] != REWRITTEN or not self._has_passed],
+            },
+            "position": self.past.position,
+            "inode": self.image.inode,
+            "after_operation": self.past.after_operation,
+            "starts_over": self.past.starts_over,
         }
         if self.label:
             manifest.update({"label": self.label, "pinned": True})
         if self.image.landmarks:
-            manifest["landmarks"] = landmarks.kept(self.image.landmarks)
-        return {**manifest, "suspect": next(iter(self._wiped() + self.stale), None)}
+            manifest["landmarks"] = landmarks.kept(self.image.landmarks, self.past.history)
+        return {**manifest, "suspect": next(iter(self._wiped() + self.past.stale), None)}
 
     def _require_room(self, manifest: ManifestFields) -> None:
         """A good snapshot makes its own room, by rotation. A suspect one may push nothing out."""
-        total = retention.total_size(self._present()) + manifest["size"]
+        total = sum(each["size"] for each in self._present().manifests) + manifest["size"]
         if manifest["suspect"] and self.max_bytes is not None and total > self.max_bytes:
             raise NoSpace(
                 f"The snapshots have reached their cap of {size_text(self.max_bytes)}, and none is rotated out "
@@ -205,8 +246,8 @@ class Series:
                 code="snapshot_cap",
             )
 
-    def _present(self) -> list[Manifest]:
-        return manifests.read_all(self.dest, self.image.path)
+    def _present(self) -> Points:
+        return in_folders([self.dest], self.image.path)
 
 
 def _free_name(dest: str, manifest: ManifestFields) -> str:

@@ -5,29 +5,25 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from ... import dates
-from ...findings import Advisory
 from ...hermes.store import Store
 from ...host import disk, files, locks, records
-from ...next_step import advice
-from ..past.history import HEADLINES
-from ..past.lineage import WENT_BACK
 from ..snapshots import manifests
 from ..snapshots.formats import Manifest
 from . import parts
-from .formats import FORMAT, Head, IncrementHeader
+from .formats import FORMAT, Head
 from .parts import ChainFile
 
 FOLDER = "increments"
-HEAD, HASHES = "chain.json", ".hashes.db"
+HEAD, KNOWN, HASHES = "chain.json", "known.json", ".hashes.db"
 
 _NAME = re.compile(r"(\d+)-(.+)")
 _SOURCE = re.compile(rf"(.*/\d+-[^/]+)/{re.escape(HEAD)}(?:!(\d+))?")
+_being_written: set[str] = set()  # by this process, which must not wait for its own lock
 
 
 class Gap(NamedTuple):
@@ -83,6 +79,11 @@ class Chain:
         known = self.head or self.manifest
         return known["store"] if known else None
 
+    @cached_property
+    def is_in_sequence(self) -> bool:
+        """Whether its number places it among the snapshots too. That of a chain of 0.2.0 does not."""
+        return self.head["format"] > 1 if self.head else files.may_exist(self.path(KNOWN))
+
     @property
     def ends_at(self) -> float:
         """The last time at which the store was seen, whether or not the chain can still give its rows."""
@@ -93,12 +94,12 @@ class Chain:
     def size(self) -> int:
         return sum(disk.file_size(self.path(name)) for name in files.names_in(self.folder))
 
-    def links(self, verified_at: float = 0) -> Links:
+    def links(self, verified_at: float = 0, is_intact: Callable[[Manifest], bool] = manifests.is_intact) -> Links:
         """Finds what is missing or spoiled. A file that has not changed since `verified_at` is not read."""
         found, reached, at = Links([], [], []), 0, manifests.taken_at(self.manifest) if self.manifest else 0.0
-        problem = self._problem_at_the_start(verified_at)
+        problem = self._problem_at_the_start(verified_at, is_intact)
         if problem:
-            found.gaps.append(Gap(0, at, at, problem))
+            found.gaps.append(Gap(0, self.head["started_at"] if self.head else at, at, problem))
         spoiled: dict[int, tuple[ChainFile, str]] = {}
 
         def note_gap(last: int, until: float) -> None:
@@ -110,7 +111,7 @@ class Chain:
         for part in parts.in_folder(self.folder):
             if part.first <= reached:
                 continue  # left by a fold that was interrupted
-            problem = None if _is_unchanged_since(verified_at, part.path) else part.problem()
+            problem = None if is_unchanged_since(verified_at, part.path) else part.problem()
             if problem:
                 spoiled.setdefault(part.first, (part, problem))
                 continue
@@ -123,35 +124,14 @@ class Chain:
             note_gap(last, self.ends_at)
         return found
 
-    def links_as_verified(self) -> Links:
-        """Reads no file that the job has checked already."""
-        return self.links(self.head["verified_at"] if self.head else 0)
-
-    def last_sound(self, whole: list[ChainFile], until: float = float("inf")) -> IncrementHeader | None:
-        """Returns the last increment at or before a time that was taken of an undamaged store."""
-        # Go by the order of the chain, since the clock may have been wrong for a while.
-        for part in (each for each in reversed(whole) if each.taken_at <= until or each.first < each.last):
-            headers = [each for each, _ in part.increments()]
-            fitting = [each for each in headers if each["taken_at"] <= until and each["state"] != parts.DAMAGED]
-            if fitting:
-                return fitting[-1]
-        return None
-
-    def certain_until(self, links: Links) -> float | None:
-        """Returns the last time at which the store is known to have had just the rows that the chain restores."""
-        if self.head and links.whole and not links.gaps:
-            return self.head["certain_until"] or None
-        last = self.last_sound(links.whole)
-        return last["taken_at"] if last else None
-
-    def _problem_at_the_start(self, verified_at: float) -> str | None:
+    def _problem_at_the_start(self, verified_at: float, is_intact: Callable[[Manifest], bool]) -> str | None:
         manifest = self.manifest
         if self.is_too_new:
             return f"{self.path(HEAD)} was written by a later release of statedb"
         if not manifest or not files.may_exist(self.snapshot):
             return f"the snapshot {self.snapshot} or its manifest is missing"
         is_another = self.head and self.head["snapshot_sha256"] != manifest["sha256"]
-        if is_another or not (_is_unchanged_since(verified_at, self.snapshot) or manifests.is_intact(manifest)):
+        if is_another or not (is_unchanged_since(verified_at, self.snapshot) or is_intact(manifest)):
             return f"the snapshot {self.snapshot} does not match its checksum"
         return None
 
@@ -163,39 +143,20 @@ def in_folder(snapshots: str) -> list[Chain]:
     return sorted(found, key=lambda chain: chain.number)
 
 
-def of(store: str, snapshots: str) -> list[Chain]:
+def of(store: str | None, snapshots: str) -> list[Chain]:
     """A chain whose store is unknown is included, so that its problem is seen."""
     return [each for each in in_folder(snapshots) if not each.store or manifests.is_of(each.store, store, snapshots)]
 
 
-def of_store(store: Store) -> list[Chain]:
-    """Oldest first, also across the default folder and one that was named later."""
-    return [each for folder in reversed(manifests.folders_of(store)) for each in of(store.path, folder)]
-
-
-def setback(chain: Chain) -> Advisory:
-    assert chain.head
-    remedy = advice("To bring them back, run {restore}.", merge=True, restore_from=chain.source())
-    message = (
-        f"{HEADLINES[WENT_BACK]}: it lacks messages that it had at {dates.text_of(chain.head['certain_until'])}. "
-        f"{remedy} That folder is kept out of rotation until you remove it"
-    )
-    return {"check": WENT_BACK, "message": message}
-
-
-def setbacks(store: Store) -> list[Advisory]:
-    with store.account.acting():
-        return [setback(each) for each in of_store(store) if each.head and each.head["went_back"]]
-
-
-def _is_unchanged_since(moment: float, path: str) -> bool:
+def is_unchanged_since(moment: float, path: str) -> bool:
     status = files.status_of(path) if moment else None
     return bool(status and status.st_ctime < moment)
 
 
-def new_folder(snapshot: str) -> str:
+def new_folder(snapshot: str, number: int) -> str:
+    """Another store may have its chains in the same folder, and have used that number."""
     snapshots, name = os.path.split(snapshot)
-    number = max((each.number for each in in_folder(snapshots)), default=0) + 1
+    number = max([number, *(each.number + 1 for each in in_folder(snapshots))])
     return os.path.join(snapshots, FOLDER, f"{number:06}-{name.removesuffix('.gz')}")
 
 
@@ -212,7 +173,8 @@ def reading(snapshots: str) -> Iterator[None]:
     """Keeps the job from folding or removing increments meanwhile."""
     with ExitStack() as stack:
         with suppress(FileNotFoundError, NotADirectoryError):
-            stack.enter_context(locks.on_folder(os.path.join(snapshots, FOLDER)))
+            if snapshots not in _being_written:
+                stack.enter_context(locks.on_folder(os.path.join(snapshots, FOLDER)))
         yield
 
 
@@ -226,14 +188,8 @@ def writing(store: Store, snapshots: str, patience: float) -> Iterator[None]:
             disk.sweep(root)
             for draft in glob.glob(os.path.join(glob.escape(root), "*", ".*.partial")):
                 files.remove(draft)
-        yield
-
-
-def newest_moment(store: Store) -> float | None:
-    """Returns the last time whose rows can be restored."""
-    times = list(map(manifests.taken_at, manifests.good_of(store)))
-    with store.account.acting():
-        for chain in reversed(of_store(store)):
-            if certain := chain.certain_until(chain.links_as_verified()):
-                return max([*times, certain])
-    return max(times, default=None)
+        _being_written.add(snapshots)
+        try:
+            yield
+        finally:
+            _being_written.discard(snapshots)

@@ -4,10 +4,15 @@ from typing import Optional, TypedDict
 
 from ..past.formats import Landmarks
 
-FORMAT = 1
+FORMAT = 2
 
 
-class IncrementHeader(TypedDict):
+class _SinceFormat2(TypedDict, total=False):
+    since: float  # the last time at which the store was seen without these changes
+    held: dict[str, float]  # the damaged tables, of which it has only new rows, each with when it was last sound
+
+
+class IncrementHeader(_SinceFormat2):
     """The first line of an increment."""
 
     format: int
@@ -19,7 +24,12 @@ class IncrementHeader(TypedDict):
     state: str
 
 
-class Head(TypedDict):
+class _OnlyInFormat1(TypedDict, total=False):
+    before_alterations: list[int]
+    went_back: bool
+
+
+class Head(_OnlyInFormat1):
     """A chain's chain.json: what the next increment needs to know. A restore can do without it."""
 
     format: int
@@ -36,5 +46,3 @@ class Head(TypedDict):
     swept_at: float
     verified_at: float
     hashes_sha256: str
-    before_alterations: list[int]
-    went_back: bool  # the store has lost rows that this chain has

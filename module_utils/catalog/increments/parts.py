@@ -6,6 +6,7 @@ import gzip
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from itertools import groupby, islice
@@ -13,12 +14,14 @@ from typing import NamedTuple, cast
 
 from ...host import disk, files, records
 from ...sqlitefile import sectors
+from ..past import doubts
+from ..past.formats import Doubt
 from .formats import FORMAT, IncrementHeader
 
 # What an increment's `state` says of the rows that it leads to.
 EXACT = "exact"  # they are those of one commit
 MIXED = "mixed"  # the sweep had to give way to a writer, so a change to an old row may follow in the next increment
-DAMAGED = "damaged"  # the store was damaged, so the increment has only its new rows
+DAMAGED = "damaged"  # the store was damaged, so the increment has only the new rows of some tables
 
 _TIME = "%Y%m%d-%H%M%S.%f"
 _CHECKSUM = 32
@@ -66,7 +69,7 @@ class ChainFile(NamedTuple):
 
 def now() -> float:
     """The time, exactly as it reads back from a file's name."""
-    return datetime.now(timezone.utc).timestamp()
+    return datetime.fromtimestamp(time.time(), timezone.utc).timestamp()
 
 
 def in_folder(folder: str) -> list[ChainFile]:
@@ -76,6 +79,12 @@ def in_folder(folder: str) -> list[ChainFile]:
         taken_at = datetime.strptime(match[3], _TIME).replace(tzinfo=timezone.utc).timestamp()
         found.append(ChainFile(int(match[1]), int(match[2]), taken_at, match[4], os.path.join(folder, match[0])))
     return sorted(found, key=lambda part: (part.first, -part.last))
+
+
+def doubts_of(header: IncrementHeader) -> list[Doubt]:
+    """In format 1, damage in one table held back all."""
+    held = header.get("held", {"": header["taken_at"]}) if header["state"] == DAMAGED else {}
+    return [doubts.new(doubts.HELD, table, header["number"] - 1, since) for table, since in held.items()]
 
 
 def header_line(header: IncrementHeader) -> bytes:

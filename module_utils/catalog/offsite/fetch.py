@@ -8,11 +8,12 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
-from ... import dates, progress
+from ... import progress
 from ...errors import StatedbError
 from ...hermes.store import Store
 from ...host import disk, files, records
 from ...next_step import step
+from .. import known, timeline
 from ..increments import parts, replay
 from . import place
 from .formats import BASE, CONTENTS, FORMAT, STORES, PackingList, StagedDatabase, StagedStore
@@ -21,20 +22,20 @@ from .tags import SentCopy
 FOREVER = float("inf")
 
 _UNPACKED = 10  # about how many times its size an increment adds to a store, with SQLite's journal
-# A copy on the host that comes so near to the wanted time is as good as any that was sent.
-_NEAR = 60
 
 
 class Offer(NamedTuple):
     copy: SentCopy
-    moment: float  # the time of the rows that it gives
+    moment: float  # the time of the rows that it gives, as far as its tags can tell
+    gaps: Sequence[str] = ()
 
 
 class Fetched(TypedDict):
     path: str  # a database without search, for salvage to make a store of
     moment: float
     counts: dict[str, int]
-    has_more: bool  # it also has the new rows that could be read while the store was damaged
+    gaps: list[str]
+    notes: list[str]
 
 
 class Remote(NamedTuple):
@@ -45,37 +46,41 @@ class Remote(NamedTuple):
     def __str__(self) -> str:
         return f"the copy {self.offer.copy.id[:8]} in {self.there}"
 
-    @property
-    def reason(self) -> str:
-        return f"off the host, with the rows of {dates.text_of(self.offer.moment)}"
-
-    def fetch(self, store: Store, folder: str) -> str:
-        """Returns a database in `folder` that has the store's rows."""
+    def fetch(self, store: Store, folder: str) -> Fetched:
+        """Leaves a database in `folder` that has the store's rows."""
         with store.account.acting():
             files.make_folder(folder)
             top = os.path.realpath(tempfile.mkdtemp(dir=folder))
         staged = one_store(store, self.there, self.offer.copy, top)
-        return store.runtime.call(as_of, top, staged, self.until)["path"]
-
-
-def better_than(store: Store, local: float, until: float) -> Remote | None:
-    """`local` is the nearest time to `until` that the host's own copies reach. Nothing is fetched."""
-    if not store.offsite or local >= min(until, time.time()) - _NEAR:
-        return None
-    there, copies = place.listed(store)
-    best = offer(copies, place.key_of(store), until)
-    return Remote(there, best, until) if best and best.moment > local + 1e-3 else None
+        return store.runtime.call(as_of, top, staged, self.until)
 
 
 def offer(copies: Sequence[SentCopy], key: str, until: float) -> Offer | None:
     """Returns the copy that comes nearest to `until` for a store. One that was sent later has the minutes before it."""
-    having = [each for each in copies if key in each.stores and each.stores[key].since <= until]
-    past = [each for each in having if each.stores[key].until <= until]
-    reaching = next((each for each in having if each.stores[key].until > until), None)
-    if reaching:
-        return Offer(reaching, until)
-    # The newest, and not the one with the latest rows: after a rebuild from an earlier time, they differ.
-    return Offer(past[-1], past[-1].stores[key].until) if past else None
+    having = [each for each in copies if key in each.stores]
+    spans = [each.stores[key] for each in having]
+    ends = [max(each.until, each.ended) for each in spans]
+    if until >= time.time():
+        return Offer(having[-1], ends[-1]) if having else None
+    before, after, rival = timeline.nearest(ends, until)
+    index, moment = before, 0 if before is None else ends[before]
+    if after is not None:
+        span = spans[after]
+        # Until its first increment, a chain has only its snapshot, which may be older than the chain before it.
+        is_begun = span.began <= until if span.folder else before is None or spans[before].since == span.since
+        if span.since <= until and (is_begun or moment < span.since + 1e-5):
+            index, moment = after, until if is_begun else span.since
+    if index is None:
+        return None
+    # The last copy of a chain has all its increments, and the latest word on them.
+    same = [each for each, span in zip(having, spans) if span.folder and span.folder == spans[index].folder]
+    is_elsewhere = rival is not None and having[rival] not in same
+    gaps = (
+        [timeline.on_a_wrong_clock(f"the copy {having[rival].id[:8]}", ends[rival])]
+        if is_elsewhere and rival is not None
+        else []
+    )
+    return Offer((same or [having[index]])[-1], moment, gaps)
 
 
 def one_store(store: Store, there: place.Place, copy: SentCopy, folder: str) -> StagedStore:
@@ -105,23 +110,31 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
     base, whole = os.path.join(folder, BASE), increments_in(folder)
     if not is_intact(folder, staged):
         raise spoiled("its snapshot or one of its increments is missing or altered")
-    last, is_the_end = staged["last"], until >= staged["until"]
-    if not is_the_end:
-        headers = (header for part in whole for header, _ in part.increments())
-        in_time = (each for each in headers if each["taken_at"] <= until and each["state"] != parts.DAMAGED)
-        last = max((each["number"] for each in in_time), default=0)
+    headers = (
+        [header for part in whole for header, _ in part.increments()][: staged["last"]] if until < time.time() else []
+    )
+    times, gaps = [staged["since"], *(each["taken_at"] for each in headers)], []
+    last, _, rival = timeline.nearest(times, until) if until < time.time() else (None, None, None)
+    if rival is not None:
+        gaps.append(timeline.on_a_wrong_clock(f"its increment {rival}", times[rival]))
+    last, record = None if until >= time.time() else last or 0, staged.get("known", known.nothing())
     disk.require(folder, _UNPACKED * sum(files.size(part.path) for part in whole), "the increments")
     try:
-        applied = replay.onto(base, staged["follows"], whole, last)
+        applied = replay.onto(
+            base, staged["follows"], [each for each in whole if each.first <= staged["last"]], last, record
+        )
     except replay.BrokenChain as error:
         raise spoiled(error.reason) from None
-    sound = [each for each in applied if each["state"] != parts.DAMAGED]
-    if is_the_end:
-        has_more = bool(applied) and applied[-1]["state"] == parts.DAMAGED
-        return {"path": base, "moment": staged["until"], "counts": staged["counts"], "has_more": has_more}
-    if sound:
-        return {"path": base, "moment": sound[-1]["taken_at"], "counts": sound[-1]["counts"], "has_more": False}
-    return {"path": base, "moment": staged["since"], "counts": {}, "has_more": False}
+    moment, following = applied[-1]["taken_at"] if applied else staged["since"], headers[len(applied) :]
+    if len(applied) >= staged["last"]:
+        moment = reach = max(moment, min(until, staged["until"]))
+    else:
+        reach = max(moment, following[0].get("since", following[0]["taken_at"]) if applied else 0)
+    notes = replay.on_checks(record, applied) + (
+        timeline.on_a_pause(reach, until) if until != FOREVER and not gaps else []
+    )
+    counts = applied[-1]["counts"] if applied else {} if staged["last"] else staged["counts"]
+    return {"path": base, "moment": moment, "counts": counts, "gaps": gaps, "notes": notes}
 
 
 def increments_in(folder: str) -> list[parts.ChainFile]:

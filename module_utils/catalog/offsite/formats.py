@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from ...hermes import homes
+from ..past.formats import Known
 
 FORMAT = 1
 CONTENTS, SENT, BASE = "contents.json", "sent.json", "base.db"
@@ -12,11 +13,15 @@ STORES, OTHERS, OUTSIDE = "stores", "others", "outside"
 USER_HOME = f"{homes.REBUILT}/user-home"
 
 
-class _Sized(TypedDict, total=False):
+class _Added(TypedDict, total=False):
     size: int  # of the store with its search, which is about what a rebuild makes of the base
+    began: float  # the times of the first increment and of the last
+    ended: float
+    state: str  # of the last point
+    known: Known
 
 
-class StagedStore(_Sized):
+class StagedStore(_Added):
     folder: str  # below STORES. It has the BASE, and the increments in a folder for each hour.
     sha256: str  # of the base
     follows: str  # the checksum of the snapshot that the base was made from
@@ -72,8 +77,8 @@ class OwnSeries(HostRecord):
 
     id: str
     machine: str
-    until: float  # no copy that this home has sent or begun is later
-    continues: dict[str, float]  # the series that it follows on, each with the time of the last copy that counts
+    until: float  # no copy that this home has sent or begun has a higher order
+    continues: dict[str, float]  # the series that it follows on, each with the order of the last copy that counts
 
 
 class Upkeep(HostRecord):

@@ -124,7 +124,7 @@ class Place:
         if re.search(r"(could not|failed to) load snapshot|Ignoring ", listed.errors):
             raise Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
         found = [tags.parse(each["id"], each["tags"], str(self)) for each in json.loads(listed.output) or ()]
-        self._listed = sorted(found, key=lambda each: each.at)
+        self._listed = sorted(found, key=lambda each: each.order)
         return self._listed
 
     def upload(self, folder: str, its_tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:

@@ -37,7 +37,7 @@ def digest(*parts: object) -> str:
 
 
 def within(copies: Sequence[SentCopy], limits: Limits) -> list[SentCopy]:
-    return [each for each in copies if each.at <= limits.get(each.source.series, -math.inf)]
+    return [each for each in copies if each.order <= limits.get(each.source.series, -math.inf)]
 
 
 def line(copies: Sequence[SentCopy], head: SentCopy) -> list[SentCopy]:
@@ -48,12 +48,12 @@ def heads(copies: Sequence[SentCopy]) -> list[SentCopy]:
     """Returns the last copy of each line. `copies` are those of one home, oldest first."""
     last = list({each.source.series: each for each in copies}.values())
     continued = {each.id for later in last for each in within(last, later.source.continues)}
-    return sorted((each for each in last if each.id not in continued), key=lambda each: each.at)
+    return sorted((each for each in last if each.id not in continued), key=lambda each: each.order)
 
 
 def limits_after(copy: SentCopy) -> dict[str, float]:
     """Returns what a series continues if it follows on this copy."""
-    return {**copy.source.continues, copy.source.series: copy.at}
+    return {**copy.source.continues, copy.source.series: copy.order}
 
 
 def choose(copies: Sequence[SentCopy], named: str | None, place: str) -> list[SentCopy]:
@@ -71,8 +71,8 @@ def of_this_home(copies: Sequence[SentCopy], own: Limits) -> list[SentCopy]:
     """Returns the home's own line, and those that ended on this machine before it began: a home that was deleted has
     lost its record too."""
     mine = within(copies, own)
-    began = min((each.at for each in mine), default=math.inf)
-    earlier = [each for each in heads(copies) if each.at < began and each.source.machine in ("", this_machine())]
+    began = min((each.order for each in mine), default=math.inf)
+    earlier = [each for each in heads(copies) if each.order < began and each.source.machine in ("", this_machine())]
     ids = {each.id for head in earlier for each in line(copies, head)} | {each.id for each in mine}
     return [each for each in copies if each.id in ids]
 

@@ -19,7 +19,7 @@ FILES, DATABASES = "files", "databases"
 # The series of the copies that release 0.2.0 sent, which do not say who sent them.
 UNNAMED = "0.2.0"
 
-Limits = Mapping[str, float]  # the series of a line, each with the time of its last copy that counts
+Limits = Mapping[str, float]  # the series of a line, each with the order of its last copy that counts
 
 
 class SentBy(NamedTuple):
@@ -46,6 +46,12 @@ class StoreSpan(NamedTuple):
     until: float
     sessions: int
     messages: int
+    # The copies of 0.2.0 lack these.
+    folder: str = ""  # the same in every copy of one chain
+    last: int = 0
+    began: float = 0  # the time of the first increment
+    ended: float = 0  # that of the last, which is after `until` if the store was damaged
+    state: str = ""
 
 
 class SentCopy(NamedTuple):
@@ -59,13 +65,20 @@ class SentCopy(NamedTuple):
     unwatched: Sequence[str] = ()  # the stores that it has as plain databases
     files_at: float = 0
     source: SentBy = SentBy()
+    order: float = 0  # it rises with each copy, whatever the clock does. In 0.2.0 it was the time.
 
     def messages_of(self, key: str) -> int:
         return self.stores[key].messages if key in self.stores else 0
 
 
-def of_snapshot(kind: str, home: str, at: float) -> list[str]:
-    return [f"format={FORMAT}", f"kind={kind}", f"home={quote(os.fsencode(home))}", f"at={at:.6f}"]
+def of_snapshot(kind: str, home: str, at: float, order: float) -> list[str]:
+    return [
+        f"format={FORMAT}",
+        f"kind={kind}",
+        f"home={quote(os.fsencode(home))}",
+        f"at={at:.6f}",
+        f"order={order:.6f}",
+    ]
 
 
 def of_source(source: SentBy) -> Iterator[str]:
@@ -91,6 +104,9 @@ def of_contents(contents: PackingList) -> Iterator[str]:
     for key, each in contents["stores"].items():
         counts = ":".join(str(each["counts"].get(name, 0)) for name in (SESSIONS, MESSAGES))
         yield f"store={quote(os.fsencode(key))}:{each['since']:.6f}:{each['until']:.6f}:{counts}"
+        if "state" in each:
+            times = f"{each['began']:.6f}:{each['ended']:.6f}"
+            yield f"chain={quote(os.fsencode(key))}:{each['folder']}:{each['last']}:{times}:{each['state']}"
 
 
 def parse(snapshot: str, tags: list[str], place: str) -> SentCopy:
@@ -99,12 +115,17 @@ def parse(snapshot: str, tags: list[str], place: str) -> SentCopy:
     if facts.get("format") != str(FORMAT):
         raise StatedbError(f"{place} has copies of a later release of statedb. Use that.", code="record_too_new")
     try:
-        for key, since, until, *counts in (value.split(":") for name, value in pairs if name == "store"):
-            stores[unquote(key)] = StoreSpan(float(since), float(until), *map(int, counts))
+        for key, since, until, sessions, messages in (value.split(":") for name, value in pairs if name == "store"):
+            stores[unquote(key)] = StoreSpan(float(since), float(until), int(sessions), int(messages))
+        for key, folder, last, began, ended, state in (value.split(":") for name, value in pairs if name == "chain"):
+            stores[unquote(key)] = StoreSpan(
+                *stores[unquote(key)][:4], folder, int(last), float(began), float(ended), state
+            )
         home, at = unquote(facts["home"]), float(facts["at"])
         files, is_complete = facts.get(FILES, ""), "incomplete" not in facts
         unwatched = [unquote(key) for name, key in pairs if name == "unwatched"]
-        return SentCopy(snapshot, facts["kind"], home, at, files, stores, is_complete, unwatched, source=_source(pairs))
+        found = SentCopy(snapshot, facts["kind"], home, at, files, stores, is_complete, unwatched)
+        return found._replace(source=_source(pairs), order=float(facts.get("order", at)))
     except (KeyError, TypeError, ValueError):
         raise StatedbError(
             f"The snapshot {snapshot[:8]} in {place} has the tag {MARK}, but its other tags are not ours. Remove "

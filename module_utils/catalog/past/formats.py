@@ -1,6 +1,8 @@
-"""The history that manifests and the watchdog's state file keep. docs/reference/formats.md has the fields."""
+"""What backups record of a store's past and of their own soundness. docs/reference/formats.md has the fields."""
 
 from typing import Optional, TypedDict
+
+KNOWN_FORMAT = 1
 
 # A lineage.Mark, as it comes back from JSON.
 StoredMark = tuple[int, Optional[int], Optional[float], Optional[int]]
@@ -11,16 +13,44 @@ class Message(TypedDict):
     at: float
 
 
-class Landmarks(TypedDict):
+class _Remembered(TypedDict, total=False):
+    earlier: list[StoredMark]  # a few from every stage of the store's life, which outlast pruning
+
+
+class Landmarks(_Remembered):
     identity: Optional[str]
     highest_id: Optional[int]
     marks: list[StoredMark]  # the highest id first
 
 
-class Setback(TypedDict):
+class _Lost(TypedDict, total=False):
+    marks: list[StoredMark]  # some of those messages; the setback is over when they are back
+
+
+class Setback(_Lost):
     """Messages that the store lost, possibly on purpose, and the copy that still has them."""
 
     kind: str
     evidence: str
     copy: str
-    sha256: Optional[str]  # set only if the copy is a statedb snapshot
+
+
+class Doubt(TypedDict):
+    """Rows of a backup that may not be what Hermes stored."""
+
+    kind: str
+    table: str  # empty if it may be any
+    after: int  # the last increment that it does not concern; -1 if it concerns the snapshot too
+    until: Optional[int]  # the last one whose changes are suspect, if a check has passed since
+    since: float  # the time of the last point that it does not concern
+    rows: dict[str, str]  # for altered messages: each id, with a checksum of what the message has become
+
+
+class Known(TypedDict):
+    """What has been learnt about a snapshot or a chain since it was written."""
+
+    format: int
+    passed: int  # a full check has passed after this increment
+    passed_at: float
+    doubts: list[Doubt]
+    setbacks: list[Setback]

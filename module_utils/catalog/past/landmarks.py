@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import cast
 
 from ...hermes import tables
-from ...hermes.tables import IDENTITY_KEY, MESSAGES, META
+from ...hermes.tables import IDENTITY_KEY, MESSAGES, META, SESSIONS
 from ...sqlitefile.database import Database
 from . import lineage
 from .formats import Landmarks, StoredMark
@@ -16,26 +16,46 @@ _SPREAD = 16
 
 class Look(Landmarks):
     found: list[StoredMark]  # the store's marks for the ids that were asked for
+    ended: list[int]  # of the marks that it lacks, the conversations that it lacks too
 
 
 def look(database: Database, asked: Iterable[Landmarks | None] = ()) -> Look:
     """Samples the store, and looks up the marks in `asked`. Reads a few pages per mark, however large the store."""
     if not tables.is_store(database.schema):
         is_blank = database.schema_intact and not database.schema.entries
-        return {"identity": None, "highest_id": 0 if is_blank else None, "marks": [], "found": []}
+        return {"identity": None, "highest_id": 0 if is_blank else None, "marks": [], "found": [], "ended": []}
     identity = (database.pairs(META) or {}).get(IDENTITY_KEY)
-    wanted = {mark[0] for each in asked if each for mark in each["marks"]}
+    wanted = {mark[0]: mark[1] for each in asked if each for mark in each["marks"]}
+    found = [mark for mark in _near(database, wanted) if mark.id in wanted]
+    missed = {wanted[rowid] for rowid in wanted.keys() - {mark.id for mark in found}}
     return {
         "identity": identity if isinstance(identity, str) else None,
         "highest_id": database.sequence(MESSAGES),
         "marks": list(_near(database, _sample_ids(database))),
-        "found": [mark for mark in _near(database, wanted) if mark.id in wanted],
+        "found": list(found),
+        "ended": _not_among_sessions(database, missed) if len(missed) > 1 else [],
     }
 
 
-def kept(seen: Landmarks) -> Landmarks:
-    """Returns the part of a `Look` that is stored."""
-    return {"identity": seen["identity"], "highest_id": seen["highest_id"], "marks": seen["marks"]}
+def kept(seen: Landmarks, before: Landmarks | None = None) -> Landmarks:
+    """Returns the part of a `Look` that is stored. Of the marks `before`, it remembers one for each doubling of ids."""
+    found: Landmarks = {"identity": seen["identity"], "highest_id": seen["highest_id"], "marks": seen["marks"]}
+    if before:
+        found["earlier"] = list({mark[0].bit_length(): mark for mark in remembered(before)}.values())
+    return found
+
+
+def remembered(seen: Landmarks) -> list[StoredMark]:
+    """Returns all the marks, the highest id first."""
+    return sorted([*seen["marks"], *seen.get("earlier", ())], key=lambda mark: -mark[0])
+
+
+def are_in(database: Database, marks: Iterable[StoredMark], moved: Mapping[int, int]) -> bool:
+    """Whether the store has all these messages, under their own ids or those that they were `moved` to."""
+    if not tables.is_store(database.schema):
+        return False
+    places = ((mark, _near(database, {mark.id, moved.get(mark.id, mark.id)})) for mark in marks_of(marks))
+    return all(any((each.session, each.at) == (mark.session, mark.at) for each in near) for mark, near in places)
 
 
 def marks_of(fields: Iterable[StoredMark]) -> list[lineage.Mark]:
@@ -50,6 +70,15 @@ def relate(store: Landmarks, copy: Landmarks) -> lineage.Relation:
         lineage.Later(store["identity"], store["highest_id"], known.get),
         lineage.Earlier(copy["identity"], copy["highest_id"], marks_of(copy["marks"])),
     )
+
+
+def _not_among_sessions(database: Database, wanted: set[int | None]) -> list[int]:
+    rows = database.small_table(SESSIONS)
+    if rows is None:
+        return []
+    at = database.schema.tables[SESSIONS].position.get("id", 0)
+    there = {lineage.mark_of(0, {"session_id": row.values[at]}).session for row in rows}
+    return [each for each in wanted - there if each is not None]
 
 
 def _sample_ids(database: Database) -> set[int]:

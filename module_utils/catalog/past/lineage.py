@@ -49,16 +49,17 @@ def relate(store: Later, copy: Earlier, is_own: Callable[[], bool] = lambda: Tru
     """`is_own` says whether the copy was ever at this store's path. It is called only if they share no message."""
     strayed = False
     for mark in copy.marks:
-        same = _is_same(store.find(mark.id), mark)
+        same = is_same(store.find(mark.id), mark)
         if same:
             return Relation(WENT_BACK if strayed else SAME_LINE, mark.id)
         strayed |= same is False or (store.counter is not None and mark.id > store.counter)
     strayed |= store.counter is not None and store.counter < (copy.counter or 0)
     if store.identity is not None and store.identity == copy.identity:
         return Relation(WENT_BACK if strayed else SAME_LINE)
-    if not strayed and None in (store.identity, copy.identity):
-        return Relation(SAME_LINE)  # all the messages that they shared have been pruned
-    return Relation(WIPED if is_own() else ANOTHER_STORE)
+    if not is_own():
+        return Relation(ANOTHER_STORE)
+    is_pruned = not strayed and None in (store.identity, copy.identity)  # of all the messages that they shared
+    return Relation(SAME_LINE if is_pruned else WIPED)
 
 
 def mark_of(rowid: int, message: Mapping[str, Any]) -> Mark:
@@ -76,7 +77,7 @@ def _checksum(value: object) -> int:
     return zlib.crc32(ascii(value).encode())
 
 
-def _is_same(ours: Mark | None, theirs: Mark) -> bool | None:
+def is_same(ours: Mark | None, theirs: Mark) -> bool | None:
     if not ours:
         return None
     pairs = ((ours.session, theirs.session), (ours.at, theirs.at))

@@ -1,1 +1,1 @@
-"""Snapshots as they are stored: their manifests and labels."""
+"""Snapshots as they are stored: their manifests."""

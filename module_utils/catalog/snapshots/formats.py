@@ -2,7 +2,19 @@
 
 from typing import Optional, TypedDict
 
-from ..past.formats import Landmarks, Message, Setback
+from ..past.formats import Known, Landmarks, Message
+
+# A place in a store's sequence of points: the chain and the increment before it, and a count of the snapshots since.
+Position = tuple[int, int, int]
+
+
+class ListedSetback(TypedDict):
+    """As 0.2.0 wrote it."""
+
+    kind: str
+    evidence: str
+    copy: str
+    sha256: Optional[str]  # set only if the copy is a snapshot of ours
 
 
 class _Required(TypedDict):
@@ -23,8 +35,12 @@ class ManifestFields(_Required, total=False):
     first_message: Optional[Message]
     newest_message_at: Optional[float]
     landmarks: Landmarks
-    setbacks: list[Setback]
+    setbacks: list[ListedSetback]
+    known: Known
+    position: Position
+    inode: int
     after_operation: bool
+    starts_over: bool
     label: str
     pinned: bool
     sqlite_version: str

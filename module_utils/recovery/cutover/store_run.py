@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from ...backups.snapshots import take
-from ...catalog.past.history import HEADLINES
-from ...catalog.snapshots import manifests
+from ...catalog import history
+from ...catalog.past import landmarks, losses
 from ...errors import StatedbError, explain
 from ...findings import WIPED, settled
 from ...health import probe
 from ...hermes.services import Services
 from ...hermes.store import Store
+from ...hermes.tables import MESSAGES
 from ...host.records import BadRecord
 from ...next_step import advice, worded
 from .. import consent, inputs, timeline
@@ -186,22 +188,26 @@ class StoreRun:
         return FAILED, f"{self._in_place}{' and was kept' if self.swapped else ''}, but {_advice(trouble)}{remark}"
 
     def _begin_a_new_history(self) -> None:
-        """Take a snapshot now if the earlier ones would make the probe misjudge the new store. That can happen when the
+        """Takes a snapshot now if the last point would make the probe misjudge the new store. That can happen when the
         operator chose the store, or when its messages were renumbered."""
         store, kind, report = self.store, self.journal.kind, self.journal.report()
-        is_renewed = report and (report.get("history_lost") or report.get("united"))
-        if not (self.swapped and (is_renewed or kind.starts_over or kind.undoes)):
+        if not (self.swapped and report):
             return
-        with suppress(StatedbError):
-            history = manifests.history(store)
-            result = probe.probe(store, probe.QUICK, history)
-            remarks = {each["check"] for each in result["findings"]} | {each["check"] for each in result["advisories"]}
+        with suppress(StatedbError, OSError):
+            renumbered = report["tables"][MESSAGES]["renumbered"] if MESSAGES in report["tables"] else []
+            history.settle(store, {each["from"]: each["to"] for each in renumbered})
+            past = history.history(store)
+            judged = losses.judge(history.in_store(store, partial(landmarks.look, asked=[past])), past)
             # After a merge, old snapshots show restored rows as deleted. After a wipe, they have another identity.
-            adds_rows = kind.from_a_copy and not kind.starts_over
-            is_outdated = history and (adds_rows or self.journal.data.get("verdict") == WIPED)
-            if is_outdated or remarks & {"history", *HEADLINES}:
-                dest = store.snapshots
-                store.runtime.call(take.take, path=store.path, dest=dest, dry_run=False, after_operation=True)
+            is_chosen = kind.starts_over or kind.undoes
+            if past and (
+                is_chosen
+                or kind.from_a_copy
+                or judged.findings
+                or judged.new
+                or self.journal.data.get("verdict") == WIPED
+            ):
+                take.after_an_operation(store, starts_over=is_chosen)
 
     def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:
         return self.store.runtime.call(catch_up.roll_back, self.store.path, self.journal.folder, all_seen)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ...catalog.increments import replay
 from ...errors import StatedbError, Unreadable
 from ...hermes.tables import MESSAGES
 from ...host import disk
@@ -33,7 +32,7 @@ def mend(states: list[str], seen: list[str], request: BuildRequest, work: str, p
         if request.is_wiped:
             held = any(deleted_files.name_of(view).startswith(deleted_files.OWN_FILE) for view in seen)
             options = options._replace(after_wipe=True, reached=request.highest_id, holds_the_past=held)
-        labels, options = {**request.labels, **labels}, options._replace(origins=request.origins, make=replay.make)
+        labels, options = {**request.labels, **labels}, options._replace(origins=request.origins)
         named = [*named, *request.named]
         try:
             report = recover.build(named, found, work, labels=labels, options=options, predict=predict)
@@ -51,7 +50,7 @@ def mend(states: list[str], seen: list[str], request: BuildRequest, work: str, p
 
 def merge(state: str, request: BuildRequest, work: str) -> Report:
     """Add the other file's rows. What that file has lost was never in the store, so it does not count as loss."""
-    options = restore.options(request)._replace(merge=True)
+    options = restore.options(request)._replace(merge=True, remembered=request.remembered)
     report = recover.build([state, *request.named], request.found, work, labels=request.labels, options=options)
     theirs = report["sources"][1 : 1 + len(request.named)]
     for source in theirs:

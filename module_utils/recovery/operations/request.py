@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Optional, TypedDict
 
+from ...catalog.past.formats import StoredMark
 from ...catalog.sources import Origin
 from ...errors import StatedbError
 from ...findings import DAMAGED, SEARCH_DAMAGED, STALE_HANDLES, WIPED
@@ -132,6 +133,7 @@ class BuildRequest:
     is_sound: bool = False  # the store's own file has no fault
     is_wiped: bool = False
     highest_id: int = 0  # the highest message id that the store is known to have used
+    remembered: list[StoredMark] = field(default_factory=list)  # some messages that it is known to have had
     labels: dict[str, str] = field(default_factory=dict)  # what the report calls some of the sources
     sessions: list[str] = field(default_factory=list)  # the only conversations to take from the named copy
     notes: list[str] = field(default_factory=list)  # for the report

@@ -7,7 +7,6 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from functools import partial
 
-from ...backups import to_file
 from ...catalog import conversations
 from ...errors import StatedbError, Unreadable
 from ...health import probe
@@ -29,32 +28,32 @@ from .request import BuildRequest, NothingToDo
 
 
 def options(request: BuildRequest) -> Options:
-    make = to_file.maker(request.named[0] if request.sessions else "", request.sessions)
-    return Options(origins=request.origins, make=make)
+    return Options(origins=request.origins, only=dict.fromkeys(request.named[:1], request.sessions))
 
 
 def restore(state: str, request: BuildRequest, work: str) -> Report:
-    report = recover.build(request.named, request.found, work, labels=request.labels, options=options(request))
-    source = report["sources"][0]
-    # Otherwise salvage would silently use another copy that it found, in place of the requested one.
-    if source["problem"]:
-        raise StatedbError(source["problem"], step("Name another copy in {restore_from}."), code="unusable_copy")
-    done_already = f"The store has the conversations of {source['path']}, and no others."
+    report = _from_the_copy(request, work)
+    done_already = f"The store has the conversations of {report['sources'][0]['path']}, and no others."
     return _succeed(state, report, request, work, done_already)
 
 
 def restore_sessions(state: str, request: BuildRequest, work: str) -> Report:
     """The store stays as it is, but for the conversations that are named."""
     with disk.scratch(work) as scratch:
-        copy = options(request).make(request.named[0], scratch)
-        assert copy
+        copy = _from_the_copy(request, scratch)
         present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
-        with apply.editing(copy.path) as theirs, apply.editing(present) as ours:
+        with apply.editing(os.path.join(scratch, recover.BUILT)) as theirs, apply.editing(present) as ours:
             if not conversations.put_back(request.sessions, theirs, ours):
                 raise NothingToDo("The store has those conversations just as that copy has them.")
         report = recover.build([present], [], work, labels={present: request.labels[state]})
-    source = request.labels.get(request.named[0], request.named[0])
-    report["notes"] += [f"These conversations are from {source}: {', '.join(request.sessions)}.", *copy.notes]
+    source, doubted = copy["sources"][0], copy.get("in_doubt", [])
+    report["notes"] += [
+        f"These conversations are from {source['path']}: {', '.join(request.sessions)}.",
+        *source["notes"],
+        *doubted,
+    ]
+    if doubted:
+        report.update({"complete": False, "in_doubt": doubted, "message_loss": copy["message_loss"]})
     return {**left_behind.account_for(report, state, os.path.join(work, recover.BUILT)), "united": True}
 
 
@@ -94,6 +93,14 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
     report = reports.of_copy(old, rows, verified=not checked["findings"])
     report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
     return {**left_behind.account_for(report, state, new), "united": True, "carried": changes.counts()}
+
+
+def _from_the_copy(request: BuildRequest, work: str) -> Report:
+    report = recover.build(request.named, request.found, work, labels=request.labels, options=options(request))
+    # Otherwise salvage would silently use another copy that it found, in place of the requested one.
+    if problem := report["sources"][0]["problem"]:
+        raise StatedbError(problem, step("Name another copy in {restore_from}."), code="unusable_copy")
+    return report
 
 
 def _succeed(state: str, report: Report, request: BuildRequest, work: str, done_already: str) -> Report:

@@ -35,8 +35,7 @@ OLDER_DIFFERS = "the older version of a message that differs in a way that no ed
 def against_older_copies(messages: TableOutput, sources: SourceSet) -> None:
     """Mark a message as partial if an older copy has a different value of the same length. Damage keeps a value's
     length, which an edit rarely does. There is no way to tell which of the two copies is the altered one."""
-    base, account = sources.base, messages.account
-    searched = search.is_current(base.schema, base.meta) and _intact(base, search.BASE)
+    account, searched = messages.account, is_searched(sources.base)
     for source in sources.opened_ancestors():
         _compare(messages, source, [*FIXED_COLUMNS, *search.TEXT_COLUMNS], searched, account.from_older)
     # A lean snapshot may have been taken after the damage, and has no search index that would reveal it.
@@ -44,6 +43,10 @@ def against_older_copies(messages: TableOutput, sources: SourceSet) -> None:
         is_unchecked = account.rows_by_source[snapshot.label] and (not searched or sources.is_past(snapshot))
         if is_unchecked and (searched_copy := sources.searched_before(snapshot)):
             _compare(messages, searched_copy, search.TEXT_COLUMNS, False, RowidSet())
+
+
+def is_searched(source: Source) -> bool:
+    return source.is_store and search.is_current(source.schema, source.meta) and _intact(source, search.BASE)
 
 
 def _compare(messages: TableOutput, source: Source, names: Sequence[str], searched: bool, skipped: RowidSet) -> None:
@@ -168,6 +171,8 @@ def _twins(
     for rowid in rowids:
         row = reader.find(rowid) if reader and (lineage.relation == ANCESTOR or rowid <= lineage.fork) else None
         values = messages.writer.get((rowid,))
+        if reader and row and values:
+            row = _before_a_change(source, row, messages.named(values))
         if reader and row and values and row.flaw in (None, ZEROS, INVALID_TEXT):
             ours, theirs = messages.named(values), messages.named(messages.table.laid_out(row.values, reader.table))
             text = {name: theirs[name] for name in search.TEXT_COLUMNS}
@@ -175,6 +180,17 @@ def _twins(
             is_usable = same_size and (not row.flaw or text.items() <= ours.items())
             if is_usable and all(ours[name] == theirs[name] for name in MESSAGE_IDENTITY):
                 yield rowid, values, text
+
+
+def _before_a_change(source: Source, row: Row, ours: Named) -> Row:
+    """If an increment has saved the text that is in doubt, returns the message as it was before."""
+    for version in (
+        dict(zip(source.schema.tables[MESSAGES].position, row.values)),
+        *source.earlier.of(source.schema, MESSAGES, (row.rowid,)),
+    ):
+        if any(version.get(name) != ours.get(name) for name in search.TEXT_COLUMNS):
+            return Row(row.rowid, list(version.values()), b"", row.flaw)
+    return row
 
 
 def _index_of(source: Source, family: Family, path: str) -> sqlite3.Connection:

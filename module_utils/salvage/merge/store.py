@@ -16,7 +16,7 @@ from ...writer.builder import Builder
 from ...writer.verify import Inherited
 from ..read.table_reader import TableReader
 from ..sources.source_set import SourceSet
-from . import altered_rows, loss_span, upgrades, wal_carving
+from . import altered_rows, known_doubts, loss_span, upgrades, wal_carving
 from .branch import SourceBranch
 from .references import References
 from .sound_tables import SoundTables
@@ -42,6 +42,7 @@ class StoreMerge:
         self.outputs = {name: TableOutput(writer, quarantine) for name, writer in builder.writers.items()}
         self.sequences = dict(sources.base.sequences or {})
         self.history_lost = False
+        self.in_doubt: list[str] = []  # what the backups know to be in doubt
         self.has_taken_ids = False  # the source would give the id of a saved message to its next one
         self.inherited = Inherited(layouts=set(sources.base.database.schema.tables))
         self.loss_span = loss_span.TimeSpan()
@@ -75,6 +76,11 @@ class StoreMerge:
         self.inherited.dangling = references.inherited
         if in_store:
             upgrades.apply(self.outputs, self._sources)
+        self.in_doubt = known_doubts.settle(
+            self.outputs, self._sources, is_searched=altered_rows.is_searched(self._sources.base)
+        )
+        self.doubts += self.in_doubt
+        if in_store:
             altered_rows.against_older_copies(self.outputs[MESSAGES], self._sources)
             if not sound.search_agrees or self.outputs[MESSAGES].account.from_older:
                 altered_rows.against_search(self.outputs[MESSAGES], self._sources, self._builder)

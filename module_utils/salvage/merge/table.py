@@ -175,6 +175,16 @@ class TableMerge:
                 self._arbitrate(key, source, row)
             elif self._output.writer.get(key) is None and key not in self._account.withheld:
                 self._offer(key, source.label, row, self._readers)
+        for row in self._versions(source, reader) if lineage.relation == ANCESTOR else ():
+            key = self._table.key_of(row.rowid, row.values)
+            if held := self._doubtful.get(key):
+                # One index against one row: either may be the stale one.
+                is_unsure = held.row.flaw == DISPUTED and SEARCH not in held.row.disputed
+                if row.values != held.row.values:
+                    self._arbitrate(key, source, row)
+                self._account.outdated.update([key] if is_unsure and key not in self._doubtful else [])
+            elif not self._is_settled(key) and self._readers[0].had(key, row.rowid, self._output.named(row.values)):
+                self._offer(key, source.label, row, self._readers[:1])
         # Only an ancestor can show that a row was deleted.
         if lineage.relation == ANCESTOR:
             self._readers.append(reader)
@@ -186,6 +196,18 @@ class TableMerge:
         is_held = any(each.source == source.label for each in self._doubtful.values())
         has_lent = self._account.rows_by_source[source.label] != 0
         self._sources.put_back(source, was_used=is_held or has_lent or source is self._whole)
+
+    def _versions(self, source: Source, reader: TableReader) -> Iterator[Row]:
+        """Yields what the wanted rows were before each change that no check has confirmed, the newest first. An
+        increment may have saved the damage."""
+        for rowid in [
+            *(each.row.rowid for each in self._doubtful.values()),
+            *(rowid for rowid, _ in self._unanswered()),
+        ]:
+            for version in source.earlier.of(source.schema, self._table.name, (rowid,)):
+                row = Row(rowid, list(version.values()), b"")
+                self._output.adapt(row, reader.table)
+                yield row
 
     def _offer(self, key: Key, source: str, row: Row, newer: list[TableReader]) -> None:
         """Consider an older row that the new store lacks. Add it if it may be lost, but not if it was deleted."""
@@ -224,7 +246,8 @@ class TableMerge:
         """Replace a flawed row with an intact older one. An identical older row can prove that it was not damaged."""
         held = self._doubtful[key]
         if older.values == held.row.values:
-            if _confirms(older, source, held.row):
+            is_unchecked = source.earlier.of(source.schema, self._table.name, (older.rowid,))
+            if _confirms(older, source, held.row) and not is_unchecked:
                 del self._doubtful[key]
                 self._add_older(key, held.source, held.row, self._readers[0].evidence.known(held.row.rowid))
         elif not older.flaw and self._gives_way(held.row, self._output.named(older.values)):

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable
 from functools import cached_property
 
+from ...catalog.past.earlier import EarlierRows
 from ...health import foreign_wal
 from ...hermes import search, tables
 from ...sqlitefile.database import Database
@@ -33,7 +34,7 @@ class Source:
             pages.close()
             self.pages = pages = PageFile(path, log="none")
             self.database = Database(pages)
-        self.schema = self.database.schema
+        self.schema, self.earlier = self.database.schema, EarlierRows(path)
         self.notes: list[str] = []
         self.doubts: list[str] = []  # reasons why commits may be missing without a trace in any table
         self.guessed: set[str] = set()  # trees whose root page number comes from a donor
@@ -62,6 +63,7 @@ class Source:
             self.notes.append("The WAL or journal beside it belongs to another database or state, and was not applied.")
 
     def close(self) -> None:
+        self.earlier.close()
         self._scratch.close()
         os.unlink(self._evidence_path)
         self.pages.close()

@@ -43,13 +43,15 @@ def compile_report(
         "history_lost": merged.history_lost,
         "certain_until": max(filter(None, certain), default=None),
         "page_map": _page_map(sources.base),
-        "sources": [each.as_dict(used[each.label]) for each in sources.candidates],
+        "sources": [each.as_dict(used[each.label]) for each in sources.described()],
         "tables": {name: account.as_dict() for name, account in accounts.items()},
         "checks_passed": checked.passed,
         "problems": checked.problems,
         "not_checked": checked.not_checked,
         "notes": [*merged.doubts, *_unread(sources.base), *notes, *_oddities(accounts), *checked.notes],
     }
+    if merged.in_doubt:
+        report["in_doubt"] = merged.in_doubt
     if merged.has_taken_ids:
         report["united"] = True  # so that the catch-up renumbers a later message, and does not write over a saved one
     return report

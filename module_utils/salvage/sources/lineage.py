@@ -3,7 +3,7 @@ does a missing row prove a deletion."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from ...catalog.past import landmarks
 from ...catalog.past import lineage as past
-from ...catalog.past.formats import Landmarks
-from ...catalog.past.history import highest_id
+from ...catalog.past.formats import Landmarks, StoredMark
+from ...catalog.past.losses import highest_id
 from ...catalog.sources import Origin
 from ...hermes.tables import IDENTITY_KEY, MESSAGES, SESSIONS
 from ...sqlitefile.rows import Row
@@ -37,8 +37,9 @@ class Lineage(NamedTuple):
     fork: int = 0  # the last message id that both have in common
 
 
-def relate(newest: Source, older: Source, *, is_own: bool = False) -> Lineage:
-    """Pass `is_own` if the copy is known to have been taken of the file at this store's path."""
+def relate(newest: Source, older: Source, *, is_own: bool = False, remembered: Sequence[StoredMark] = ()) -> Lineage:
+    """Pass `is_own` if the copy is known to have been taken of the file at this store's path. `remembered` are
+    messages that the store has had."""
     ours, theirs = newest.reader(MESSAGES), older.reader(MESSAGES)
     if not (newest.is_store and older.is_store and ours and theirs):
         shared = any(name in older.schema.tables and not name.startswith("sqlite_") for name in newest.schema.tables)
@@ -48,7 +49,7 @@ def relate(newest: Source, older: Source, *, is_own: bool = False) -> Lineage:
     found = past.relate(
         past.Later((newest.meta or {}).get(IDENTITY_KEY), ours.sequence, partial(_find, ours)),
         past.Earlier((older.meta or {}).get(IDENTITY_KEY), None, marks),
-        lambda: is_own or _ends_before(theirs, ours) or _share_a_session(newest, older),
+        lambda: is_own or _share_a_session(newest, older) or _is_its_past(theirs, ours, remembered),
     )
     return Lineage(_WORDS[found.kind], found.fork)
 
@@ -60,9 +61,16 @@ def _find(messages: TableReader, rowid: int) -> past.Mark:
     return past.mark_of(rowid, known)
 
 
-def _ends_before(copy: TableReader, store: TableReader) -> bool:
-    """Whether the copy ends before the store begins: the only hint that an unknown file is the store's past."""
-    first, last = _first_time(store), next(copy.in_order(newest_first=True), None)
+def _is_its_past(copy: TableReader, store: TableReader, remembered: Sequence[StoredMark]) -> bool:
+    """Judges a copy that shares no message with the store. Without a mark to go by, the only hint is that it ends
+    before the store begins."""
+    marks = landmarks.marks_of(remembered)
+    alike = {past.is_same(_find(copy, mark.id), mark) for mark in marks}
+    if True in alike:
+        return True
+    # If it has other messages under the ids of pruned ones, it can only be from before the store's very first.
+    times = [_first_time(store), *(mark.at for mark in marks if False in alike)]
+    first, last = min(filter(None, times), default=None), next(copy.in_order(newest_first=True), None)
     return first is None or not last or _value(copy, last, "timestamp") <= first
 
 

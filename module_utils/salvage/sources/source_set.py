@@ -11,7 +11,9 @@ from itertools import chain
 
 from ...catalog import archives
 from ...catalog.past import landmarks
-from ...catalog.sources import Made, Origin
+from ...catalog.past.lineage import SAME_LINE
+from ...catalog.sources import Origin
+from ...catalog.unpack import unpack
 from ...errors import NoSpace, StatedbError, Unreadable, explain
 from ...hermes import runtime, search, selftest
 from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
@@ -145,7 +147,6 @@ class SourceSet:
             if not source or not lineage or lineage.relation != DIVERGED or (lineage.fork and self.authority_lost):
                 continue
             if all(each.source and relate(each.source, source, is_own=True).relation == DIVERGED for each in found):
-                candidate.notes = [note for note in candidate.notes if note != _NOT_UNITED]
                 found.append(candidate)
                 if max(source.counter(MESSAGES), source.highest_rowid(MESSAGES)) >= self.options.reached:
                     break
@@ -156,6 +157,27 @@ class SourceSet:
         for source, _ in self.older():
             if source is not branch and source.is_store and relate(branch, source).relation == ANCESTOR:
                 yield source
+
+    def is_branch(self, source: Source) -> bool:
+        return any(each is source for each, _ in self.branches())
+
+    def opened(self) -> list[Source]:
+        """Returns the sources of this store that are open, in the order in which they were given."""
+        return [
+            each.source for each in self.candidates if each.source and each.lineage and each.lineage.relation != FOREIGN
+        ]
+
+    def described(self) -> list[Candidate]:
+        """Returns every candidate. One that leads to a past that was united has nothing that the store never had."""
+        pasts = [each.source for each in self.pasts if each.source]
+        for each in (each for each in self.candidates if _NOT_UNITED in each.notes and each.landmarks):
+            assert each.landmarks
+            relations = (
+                landmarks.relate(landmarks.look(past.database, [each.landmarks]), each.landmarks) for past in pasts
+            )
+            if each in self.pasts or any(relation.kind == SAME_LINE for relation in relations):
+                each.notes.remove(_NOT_UNITED)
+        return self.candidates
 
     def opened_ancestors(self) -> list[Source]:
         ancestors = (each for each in self.candidates if each.lineage and each.lineage.relation == ANCESTOR)
@@ -234,7 +256,9 @@ class SourceSet:
         source = self._open(candidate)
         if source and not candidate.lineage:
             source.complete_schema([self.base.schema])
-            candidate.lineage = relate(self.base, source, is_own=bool(candidate.origin))
+            candidate.lineage = relate(
+                self.base, source, is_own=bool(candidate.origin), remembered=self.options.remembered
+            )
             self._look_at(candidate)
             relation, fork = candidate.lineage
             if candidate.name in self.options.generations:
@@ -258,8 +282,7 @@ class SourceSet:
     def _open(self, candidate: Candidate) -> Source | None:
         if not candidate.source and not candidate.problem:
             try:
-                made = self.options.make(candidate.name, self.scratch)
-                made = made or Made(*archives.fetch(candidate.name, self.scratch))
+                made = unpack(candidate.name, self.scratch, self.options.only.get(candidate.name, ()))
                 candidate.path, candidate.notes, candidate.certain_until = made
                 candidate.fingerprint = capture.fingerprint(candidate.path)
                 candidate.source = Source(candidate.label, candidate.path, self.scratch)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...backups import rotation
 from ...backups.snapshots import take
 from ...backups.snapshots.image import Image
-from ...backups.snapshots.retention import Policy
-from ...catalog.past.history import History
+from ...catalog.snapshots.manifests import FULL
 from ...errors import StatedbError, explain
 from ...findings import Finding
 from ...health import environment, probe
@@ -17,30 +15,15 @@ from ..profiles import Outcome, failed_or_full
 
 
 def check_and_save(
-    path: str,
-    scratch: str,
-    dest: str,
-    kinds: list[str],
-    policy: Policy,
-    reserve: int,
-    history: History | None,
-    stale: list[str],
-) -> tuple[list[Finding], dict[str, Outcome]]:
-    """Returns the store's findings, and the outcome for each snapshot kind in `kinds`. A snapshot that fails does not
-    prevent the other snapshot or the check."""
+    path: str, scratch: str, dest: str | None, max_bytes: int, reserve: int, past: take.Before
+) -> tuple[list[Finding], Outcome | None]:
+    """Returns the store's findings and, with a `dest`, the outcome of its snapshot."""
     with disk.keeping_free(reserve):
-        image = Image(path, scratch, history)
-        series = {kind: take.Series(image, dest, kind, stale, max_bytes=policy.max_bytes) for kind in kinds}
-        taken: list[take.Saved] = []
-        early = {kind: _attempt(each.prepare, taken) for kind, each in series.items()}
+        image = Image(path, scratch, past.history, past.altered)
+        series = take.Series(image, dest, FULL, past, max_bytes=max_bytes) if dest else None
+        outcome = _attempt(series.prepare) if series else None
         found = image.checked["findings"] + image.against_history().findings + environment.permissions(path)
-        outcomes = {kind: done for kind, done in early.items() if done is not None}
-        outcomes.update(
-            {kind: _attempt(each.save, taken) or {} for kind, each in series.items() if kind not in outcomes}
-        )
-        if any(each["changed"] and not each["suspect"] for each in taken):
-            rotation.rotate(dest, path, policy)
-    return found, outcomes
+        return found, _attempt(series.save) if series and outcome is None else outcome
 
 
 def check_database(path: str, depth: str, reserve: int) -> list[Finding]:
@@ -50,7 +33,7 @@ def check_database(path: str, depth: str, reserve: int) -> list[Finding]:
     return [each for each in found if each["check"] != "permissions" and files.may_exist(path)]
 
 
-def _attempt(step: Callable[[], take.Saved | None], taken: list[take.Saved]) -> Outcome | None:
+def _attempt(step: Callable[[], take.Saved | None]) -> Outcome | None:
     """Returns None if the snapshot has yet to be saved."""
     try:
         snapshot = step()
@@ -60,5 +43,4 @@ def _attempt(step: Callable[[], take.Saved | None], taken: list[take.Saved]) -> 
         return failed_or_full(explain(error))
     if not snapshot:
         return None
-    taken.append(snapshot)
     return {"skipped": True} if snapshot.get("suspect") else {}

@@ -1,4 +1,4 @@
-"""The health, lean and snapshot jobs. All three need a copy of the store, so they share one."""
+"""The health and snapshot jobs. Both need a copy of the store, so they share one."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Collection
 
 from ... import findings
 from ...alerts.message import WARNING
-from ...backups import moving, rotation
+from ...backups import moving, retention
 from ...backups.snapshots import take
-from ...catalog.snapshots import manifests
+from ...catalog import checks, history
+from ...catalog.points import points
 from ...errors import NoSpace, StatedbError, explain
 from ...health import probe
 from ...hermes import databases
@@ -18,14 +19,13 @@ from ...host import disk, files, holders
 from ...next_step import step
 from ...quantities import size_text
 from .. import problems
-from ..config import HEALTH, INCREMENT, LEAN, SNAPSHOT
+from ..config import HEALTH, INCREMENT, SNAPSHOT
 from ..formats import Notes
 from ..problems import CAP, DATABASE, SNAPSHOTS, STORE, Problems, Sign
 from ..profiles import Outcome, Profile, as_before, failed, failed_or_full
 from . import copy_checks, quick_check
 
 FULL = "full"
-_KINDS = {LEAN: manifests.LEAN, SNAPSHOT: manifests.FULL}
 _LARGE_RETRY = 6 * 3600
 _DONE: Outcome = {}
 _SKIPPED: Outcome = {"skipped": True}
@@ -74,35 +74,33 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
         # A quick check that passes says nothing of a full one that keeps failing.
         outcomes.update(dict.fromkeys({HEALTH} & set(jobs), as_before(notes["jobs"].get(HEALTH, {}))))
     else:
-        outcomes.update(_copy(profile, [job for job in jobs if job != LEAN or by_hand or not large]))
+        outcomes.update(_copy(profile, jobs))
     if HEALTH in jobs and os.path.isdir(store.folder):
         outcomes[HEALTH] = _check_others(profile, in_full) or outcomes[HEALTH]
     profile.note_room(outcomes)
     return outcomes
 
 
-def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
+def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
     store = profile.store
     began, file, dest = time.time(), _file(profile), store.snapshots
     outcomes = dict.fromkeys(jobs, _DONE)
-    wanted = [job for job in jobs if job in _KINDS]
+    is_wanted = SNAPSHOT in jobs
     try:
-        if wanted:
+        if is_wanted:
             moving.make_ready(store)
-        if wanted and not store.account.may_write(dest):
+        if is_wanted and not store.account.may_write(dest):
             raise StatedbError(
                 f"{store.account.name} cannot write {dest}. Give it back to that user.", code="permission_denied"
             )
     except (StatedbError, OSError) as error:
-        outcomes.update(dict.fromkeys(wanted, failed(explain(error))))
-        wanted = []
+        outcomes[SNAPSHOT], is_wanted = failed(explain(error)), False
     try:
         # Create the scratch folder here, so that it is removed even if the worker is killed at the deadline.
-        with store.scratch(dest if wanted else None) as scratch:
-            kinds, reserve = [_KINDS[job] for job in wanted], profile.reserve()
-            policy, history, stale = profile.policy(), manifests.history(store), take.stale_handles(store)
+        with store.scratch(dest if is_wanted else None) as scratch:
+            past, last, limits = take.before(store), checks.last_increment(store), (profile.cap(), profile.reserve())
             seen, saved = store.runtime.call(
-                copy_checks.check_and_save, store.path, scratch, dest, kinds, policy, reserve, history, stale
+                copy_checks.check_and_save, store.path, scratch, dest if is_wanted else None, *limits, past
             )
     except (NoSpace, OSError) as error:
         if not isinstance(explain(error), NoSpace):
@@ -110,9 +108,13 @@ def _copy(profile: Profile, jobs: list[str]) -> dict[str, Outcome]:
         return dict.fromkeys(jobs, failed_or_full(explain(error)))
     # Discard the findings if a recovery has replaced the file meanwhile.
     if _file(profile) == file:
+        checks.note(store, last, seen)
         _note_check(profile, seen, began)
-    outcomes.update({job: saved[_KINDS[job]] for job in wanted})
-    if wanted:
+    if saved is not None:
+        outcomes[SNAPSHOT] = saved
+        if not saved:
+            history.settle(store)
+            retention.rotate(store, profile.policy())
         _note_cap(profile)
     return outcomes
 
@@ -170,8 +172,7 @@ def _check_others(profile: Profile, in_full: bool) -> Outcome:
 
 
 def _note_cap(profile: Profile) -> None:
-    with profile.store.account.acting():
-        size = rotation.total_size(profile.store.snapshots, profile.store.path)
+    size = sum(each.size for each in points(profile.store).backups)
     cap, remedy = profile.cap(), profile.config.remedy("watchdogs")
     evidence = f"Those that must stay take {size_text(size)}, and the cap is {size_text(cap)}."
     sign = Sign(

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from ...alerts.message import CRITICAL, WARNING, stamp
-from ...catalog.increments import chains
+from ...catalog.points import points
 from ...catalog.snapshots import manifests
 from ...host import locks
 from ...quantities import duration_text
@@ -87,7 +87,7 @@ def check(profile: Profile) -> None:
 
 
 def _judge_increments(profile: Profile, since: float) -> Sign | None:
-    config, newest = profile.config, chains.newest_moment(profile.store)
+    config, newest = profile.config, points(profile.store, trusting=True).newest_time()
     if time.time() - max(newest or 0, since) <= 2 * config.schedule.every[INCREMENT] + _SLACK:
         return None
     evidence = f"It is {duration_text(time.time() - newest)} old." if newest else "There is none."
@@ -97,18 +97,13 @@ def _judge_increments(profile: Profile, since: float) -> Sign | None:
 
 def _judge_snapshots(profile: Profile) -> Sign | None:
     config, folder = profile.config, profile.store.snapshots
-    full = [each for each in manifests.of_store(profile.store) if each["kind"] == manifests.FULL]
-    with profile.store.account.acting():
-        newest, remedy = manifests.newest(full), config.remedy("snapshot")
-    spoiled = [
-        f"{each['snapshot']} does not match its checksum"
-        for each in filter(manifests.is_good, full)
-        if not newest or manifests.taken_at(each) > manifests.taken_at(newest)
-    ]
+    present, remedy = points(profile.store), config.remedy("snapshot")
+    newest, full = present.newest(manifests.FULL), present.snapshots(manifests.FULL)
+    spoiled = [each.gap.reason for each in full[full.index(newest) if newest else 0 :] if each.is_good and each.gap]
     if not newest:
         return Sign(CRITICAL, "there is no good snapshot", spoiled or [f"{folder} holds none"], remedy)
-    age, limit = time.time() - manifests.taken_at(newest), config.snapshots.snapshot_max_age
+    age, limit = time.time() - (present.newest_time(manifests.FULL) or 0), config.snapshots.snapshot_max_age
     if age > limit:
-        evidence = f"{newest['snapshot']} is {duration_text(age)} old; the limit is {duration_text(limit)}"
+        evidence = f"{newest.source} is {duration_text(age)} old; the limit is {duration_text(limit)}"
         return Sign(CRITICAL, "the newest good snapshot is stale", [evidence, *spoiled], remedy)
     return Sign(WARNING, "the newest snapshot is spoiled", spoiled, remedy) if spoiled else None

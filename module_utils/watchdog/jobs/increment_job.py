@@ -8,19 +8,17 @@ from functools import partial
 
 from ... import findings
 from ...alerts.message import WARNING
-from ...backups import rotation
+from ...backups import retention
 from ...backups.increments import take
-from ...catalog.increments import chains
-from ...catalog.past.history import HEADLINES
-from ...catalog.past.lineage import WENT_BACK
+from ...catalog.history import history
 from ...errors import NoSpace, StatedbError, explain
 from ...host import disk, files
-from ...next_step import worded_by
 from ...recovery.journal import Journal
 from .. import problems
 from ..config import INCREMENT
 from ..problems import SNAPSHOTS, Sign
 from ..profiles import Outcome, Profile, as_before, failed_or_full
+from . import setbacks
 
 # Beginning a chain can cost a snapshot's work, so after a failure it is not tried every minute.
 _PAUSE = 900
@@ -41,9 +39,7 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
     is_paused = bool(failed and failed["inode"] == inode and 0 <= time.time() - failed["at"] < _PAUSE and not by_hand)
     try:
         with disk.keeping_free(profile.reserve() if status else 0):
-            result = take.increment(
-                store, may_begin=not is_paused, was_replaced=partial(Journal.installed_since, store)
-            )
+            result = take.increment(store, may_begin=not is_paused, was_installed=partial(Journal.has_installed, store))
     except (StatedbError, OSError) as error:
         failure = explain(error)
         if isinstance(failure, take.NoChain) and is_paused:
@@ -62,9 +58,7 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
     if result["verdict"] not in (findings.HEALTHY, findings.UNKNOWN):
         return {INCREMENT: {"skipped": True}}
     if by_hand or time.time() // _ROTATE_EVERY != record.get("succeeded", 0) // _ROTATE_EVERY:
-        policy = profile.policy()
-        with store.account.acting():
-            rotation.rotate(store.snapshots, store.path, policy, snapshots_too=False)
+        retention.rotate(store, profile.policy(), snapshots_too=False)
     return {}
 
 
@@ -81,10 +75,8 @@ def _tell(profile: Profile, result: take.Increment) -> None:
         remedy = config.on_host(*config.argv(*take.to_get_earlier_text(profile.store, result)))
         advice = "The command below writes a copy of the store that has the earlier text. It changes nothing else."
         profile.send_notice(Sign(WARNING, "an old message has changed", [take.on_alterations(result), advice], remedy))
-    if result["went_back"]:
-        with worded_by(config.at_workstation()):
-            message = next((each["message"] for each in reversed(chains.setbacks(profile.store))), result["went_back"])
-        profile.notify(HEADLINES[WENT_BACK], message)
+    if result["went_back"] and (past := history(profile.store)):
+        setbacks.tell(profile, past["setbacks"])
     if result["broken"]:
         evidence = [f"{result['broken']}.", "The times after that cannot be restored. A new chain has been begun."]
         profile.send_notice(

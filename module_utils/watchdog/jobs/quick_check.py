@@ -8,29 +8,23 @@ from contextlib import suppress
 
 from ... import findings
 from ...alerts.message import CRITICAL, WARNING
-from ...catalog.past import history as past
+from ...catalog.history import history
 from ...catalog.past import landmarks
-from ...catalog.past.formats import Landmarks
-from ...catalog.past.history import HEADLINES, History
-from ...catalog.past.lineage import WENT_BACK
-from ...catalog.snapshots import manifests
+from ...catalog.past.losses import History
 from ...errors import StatedbError
 from ...findings import UNKNOWN, WIPED, Finding, finding
 from ...health import handles, probe, services
 from ...health.services import GATEWAY
 from ...hermes import gateway, signatures
 from ...host import disk, holders
-from ...next_step import worded_by
 from ...quantities import size_text
 from ...recovery import store_probe
-from ...recovery.journal import Journal
 from ...text import counted
 from .. import problems
 from ..config import Remedy
-from ..formats import Notes
 from ..problems import DISK, STORE, Problems, Sign
 from ..profiles import Profile
-from . import log_files
+from . import log_files, setbacks
 
 QUICK = "quick"
 # Free space has to rise this far above the reserve to end the alert, so that it does not flap.
@@ -102,32 +96,32 @@ def check(profile: Profile) -> None:
     if os.path.isdir(os.path.dirname(store.path)):
         _check_disk(profile)
         scan = holders.scan(store.path)
-        history = manifests.history(store)
-        seen, now = _examine(profile, scan, history, _last_look(notes))
+        past = history(store)
+        seen, now = _examine(profile, scan, past, setbacks.last_look(notes))
         _note_gateway(profile, scan)
     else:
         seen = [finding(WIPED, "exists", f"{os.path.dirname(store.path)} is gone", code="store_missing")]
-        now, history = None, None
+        now, past = None, None
     sign = problems.sign_of(seen, "the store", config.remedy("recover"))
     unread = next((each for each in seen if each["verdict"] == UNKNOWN and each["check"] != "handles"), None)
     if unread and not sign:
         raise StatedbError(unread["message"], code=unread["code"])
     if now and not sign:
-        _tell_setbacks(profile, now, history)
+        setbacks.watch(profile, now, past)
     with profile.edit() as (notes, found):
         found.note_until_checked(QUICK, sign)
         notes["had_store"] = True
 
 
 def _examine(
-    profile: Profile, scan: holders.Scan, history: History | None, last_look: History | None
+    profile: Profile, scan: holders.Scan, past: History | None, last_look: History | None
 ) -> tuple[list[Finding], landmarks.Look | None]:
     store = profile.store
     with store.account.acting():
-        result = probe.examine(store.path, probe.QUICK, history, asked=[last_look])
+        result = probe.examine(store.path, probe.QUICK, past, asked=[last_look])
     # Only Hermes' SQLite can confirm search damage. Starting it costs more than all the rest, so do it only then.
     if findings.verdict(result["findings"]) == findings.SEARCH_DAMAGED:
-        result = store.runtime.call(probe.examine, store.path, probe.QUICK, history, asked=[last_look])
+        result = store.runtime.call(probe.examine, store.path, probe.QUICK, past, asked=[last_look])
     seen = result["findings"] + handles.judge(scan) + store_probe.around(store)
     return seen, result["landmarks"]
 
@@ -145,32 +139,3 @@ def _check_disk(profile: Profile) -> None:
         if sign and (free < min(reserve, disk.RESERVE) or not disk.has_inodes(folder)):
             sign = sign._replace(severity=CRITICAL, headline="the disk is full, and Hermes' writes will fail")
         found.note(DISK, "free", sign)
-
-
-def _last_look(notes: Notes) -> History | None:
-    """Returns the store's history as the job last saw it. A state file from 0.1.0 has only the highest id."""
-    if "highest_id" not in notes:
-        return None
-    early: Landmarks = {"identity": None, "highest_id": notes["highest_id"], "marks": []}
-    return past.of_landmarks(notes.get("landmarks", early), "")
-
-
-def _tell_setbacks(profile: Profile, now: landmarks.Look, history: History | None) -> None:
-    """Sends one notice when a store has gone back or was emptied. Only a person can say whether that was intended."""
-    notes, _ = profile.recall()
-    known = past.judge(now, history).setbacks
-    with worded_by(profile.config.at_workstation()):
-        new = [(each["kind"], past.explain(each)) for each in known if each["copy"] not in notes.get("setbacks", ())]
-    # Only the job's own state knows about messages written since the last snapshot.
-    recent = past.judge(now, _last_look(notes))
-    lost = [(WENT_BACK, each["message"]) for each in recent.findings]
-    lost += [(each["kind"], each["evidence"]) for each in recent.setbacks]
-    if lost and not new and not Journal.installed_since(profile.store, notes.get("highest_id_at", 0)):
-        new = lost
-    for kind, evidence in new:
-        profile.notify(HEADLINES[kind], evidence)
-    with profile.edit() as (notes, _):
-        notes["setbacks"] = [each["copy"] for each in known]
-        if now["highest_id"] is not None:
-            notes["highest_id"], notes["highest_id_at"] = now["highest_id"], time.time()
-            notes["landmarks"] = landmarks.kept(now)

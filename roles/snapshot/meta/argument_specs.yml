@@ -8,6 +8,10 @@ argument_specs:
       statedb_snapshot_label:
         type: str
         description: A name, such as C(before-upgrade). A snapshot is then always taken, and is kept until it is unpinned.
+      statedb_snapshot_accept:
+        type: bool
+        default: false
+        description: Takes the store for true as it is. What it has lost since its backups, even in a wipe, is no longer reported.
       statedb_snapshot_unpin:
         type: str
         description: A label whose snapshots no longer have to be kept. No new snapshot is taken.

@@ -8,6 +8,7 @@
     snapshot_dir: "{{ statedb_snapshot_dir }}"
     work_dir: "{{ statedb_work_dir }}"
     label: "{{ statedb_snapshot_label }}"
+    accept: "{{ statedb_snapshot_accept }}"
     unpin: "{{ statedb_snapshot_unpin }}"
     show_progress: true
   loop: "{{ _statedb_stores }}"

@@ -7,7 +7,6 @@ statedb_heal_every: "24h"
 statedb_health_ignore: []
 statedb_watch_every: "5m"
 statedb_health_every: "1h"
-statedb_lean_every: "1h"
 statedb_increment_every: "1m"
 statedb_offsite_every: "5m"
 statedb_offsite_home_every: "1h"
@@ -15,7 +14,6 @@ statedb_offsite_max_age: "3h"
 statedb_snapshot_at: "02:00"
 statedb_freshness_every: "6h"
 statedb_snapshot_keep: 7
-statedb_lean_keep: 24
 statedb_increment_keep: "7d"
 statedb_snapshot_max_age: "48h"
 statedb_snapshot_max_size: "25%"

@@ -35,10 +35,6 @@ argument_specs:
         type: raw
         default: 1h
         description: How often every database in the home is checked.
-      statedb_lean_every:
-        type: raw
-        default: 1h
-        description: How often a lean snapshot is taken if anything changed, or C(never).
       statedb_increment_every:
         type: raw
         default: 1m
@@ -67,10 +63,6 @@ argument_specs:
         type: raw
         default: 7
         description: How many days of full snapshots are kept. Days without a good one do not count.
-      statedb_lean_keep:
-        type: raw
-        default: 24
-        description: How many lean snapshots are kept.
       statedb_increment_keep:
         type: raw
         default: 7d

@@ -7,16 +7,16 @@ import subprocess
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import rotation
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import folding
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots.retention import Policy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.retention import Policy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increments import parts
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 
 from testbed.hermes import REPO, hermes_python
-from testbed.host_state import snapshots_of
 from tests.support.conversations import hold, save
 from tests.support.increments import chains_of, files_of, increment, restored, rows
-from tests.support.snapshots import backdate, names
+from tests.support.snapshots import names, store_at
 from tests.support.stores import STATEDB, run_sql
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -31,7 +31,7 @@ def several(store, count):
 
 
 def rotate(store, policy, **options):
-    rotation.rotate(str(snapshots_of(store.parent)), str(store), policy, **options)
+    retention.rotate(store_at(store), policy, **options)
 
 
 @pytest.mark.slow
@@ -58,39 +58,37 @@ def test_a_week_of_minutes_is_a_file_for_each_hour():
 
 
 @pytest.fixture
-def three_days(chats):
+def three_days(chats, clock):
     """Three chains, each from a full snapshot, of which the first two have ended."""
     snapshots = []
-    for _ in range(3):
+    for days in (2, 1, 0):
+        clock.shift = -days * 86400
         hold(chats, f"day-{len(snapshots)}")
         snapshots.append(save(chats))
         several(chats, 1)
-    for days, snapshot in zip((20, 10), snapshots):
-        backdate(snapshot, days=days)
     return snapshots
 
 
 def test_a_snapshot_stays_as_long_as_its_increments_do(chats, three_days):
-    rotate(chats, Policy(1, 1))
+    rotate(chats, Policy(1))
     assert all(each.exists() for each in three_days) and len(chains_of(chats)) == 3
-    rotate(chats, Policy(1, 1, increments=0))
+    rotate(chats, Policy(1, increments=0))
     assert [each.exists() for each in three_days] == [False, False, True] and len(chains_of(chats)) == 1
     assert rows(restored(chats, "latest")[0]) == rows(chats)
 
 
 def test_increments_count_toward_the_cap_and_the_newest_chain_stays(chats, three_days):
-    folder = str(snapshots_of(chats.parent))
-    total = rotation.total_size(folder, str(chats))
+    total = sum(each.size for each in points(store_at(chats)).backups)
     assert total > sum(each.stat().st_size for each in (*three_days, *files_of(chats)))
-    rotate(chats, Policy(7, 24, total - three_days[0].stat().st_size))
+    rotate(chats, Policy(7, total - three_days[0].stat().st_size))
     assert [each.exists() for each in three_days] == [False, True, True] and len(chains_of(chats)) == 2
-    rotate(chats, Policy(7, 24, 1))
+    rotate(chats, Policy(7, 1))
     assert [each.exists() for each in three_days] == [False, False, True] and len(chains_of(chats)) == 1
 
 
 def test_a_chain_whose_record_cannot_be_read_keeps_its_snapshot_and_its_rows(chats, three_days):
     (chains_of(chats)[1] / "chain.json").write_text("{")
-    rotate(chats, Policy(1, 1))
+    rotate(chats, Policy(1))
     assert three_days[1].exists()
     (chains_of(chats)[2] / "chain.json").write_text("{")
     assert rows(restored(chats, "latest")[0]) == rows(chats)
@@ -98,8 +96,8 @@ def test_a_chain_whose_record_cannot_be_read_keeps_its_snapshot_and_its_rows(cha
 
 def test_a_chain_of_a_later_release_is_left_alone(chats, three_days):
     head = chains_of(chats)[0] / "chain.json"
-    head.write_text(json.dumps({"format": 2}))
-    rotate(chats, Policy(1, 1, increments=0))
+    head.write_text(json.dumps({"format": 99}))
+    rotate(chats, Policy(1, increments=0))
     assert head.exists() and three_days[0].exists()
 
 
@@ -110,7 +108,7 @@ def test_without_snapshot_jobs_only_the_chains_own_snapshots_are_removed(chats):
         run_sql(chats, f"ALTER TABLE sessions ADD {column}")
         newest = increment(chats)["snapshot"]
     assert len(names(by_hand.parent)) == 3
-    rotate(chats, Policy(1, 1, increments=0), snapshots_too=False)
+    rotate(chats, Policy(1, increments=0), snapshots_too=False)
     assert sorted(map(str, by_hand.parent.glob("*.gz"))) == sorted([str(by_hand), newest])
 
 

@@ -8,9 +8,9 @@ import stat
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import rotation
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import by_hash, extend
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots.retention import Policy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.retention import Policy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increments import parts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import capture
@@ -19,7 +19,7 @@ from testbed.host_state import snapshots_of
 from tests.support.conversations import begin_anew, delete, hold, leaves_with, said, salvage_with_copies, save
 from tests.support.increments import chains_of, files_of, increment, restored, rows
 from tests.support.puppets import Puppet, delete_sidecars
-from tests.support.snapshots import backdate
+from tests.support.snapshots import backdate, store_at
 from tests.support.stores import destroy, digests, page_size, query, run_sql, statedb, tree
 
 
@@ -117,7 +117,7 @@ def test_losing_the_hashes_costs_no_row(begun, fault):
 
 
 def test_damage_is_no_deletion_and_new_rows_are_still_kept(begun):
-    truth, then = rows(begun), increment(begun)["certain_until"]
+    then = increment(begun)["certain_until"]
     hold(begun, "new", 1, 3)
     everything = said(begun)
     destroy(begun, leaves_with(begun, "old-3 turn"))
@@ -125,7 +125,7 @@ def test_damage_is_no_deletion_and_new_rows_are_still_kept(begun):
     result = json.loads(done.stdout)
     assert (done.returncode, result["verdict"], result["findings"][0]["table"]) == (2, "damaged", "messages")
     assert {verb for verb, *_ in edits(result["increment"])} == {"put"} and result["certain_until"] == then
-    assert rows(restored(begun, "latest")[0]) == truth
+    assert said(restored(begun, "latest")[0]) == everything
     begun.write_bytes(bytes(begun.stat().st_size))
     assert said(salvage_with_copies(begun)[0]) == everything
 
@@ -201,7 +201,7 @@ def test_a_store_that_went_back_begins_a_new_chain_and_the_old_one_keeps_its_row
     assert "gone back" in increment(begun)["went_back"] and len(chains_of(begun)) == 2
     assert not increment(begun)["went_back"] and "gone back" in statedb("probe", begun, "--quick").stdout
     save(begun)
-    rotation.rotate(str(chains_of(begun)[0].parents[1]), str(begun), Policy(1, 1, 1, increments=0))
+    retention.rotate(store_at(begun), Policy(1, 1, increments=0))
     assert rows(restored(begun, then)[0]) == truth != rows(begun) == rows(restored(begun, "latest")[0])
 
 

@@ -133,7 +133,7 @@ def history(*copies):
         stores = {"state.db": StoreSpan(NOW - rows_age * DAY - 1, NOW - rows_age * DAY, 1, messages)}
         found.append(SentCopy(f"f{age}", tags.FILES, "~/.hermes", at - 1, "", {}, True))
         found.append(SentCopy(f"d{age}", tags.DATABASES, "~/.hermes", at, f"f{age}", stores, is_complete))
-    return found
+    return [each._replace(order=each.at) for each in found]
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import retention
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots.retention import Policy
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.snapshots import labels
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.retention import Policy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice, labels
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
 from testbed.host_state import snapshots_of
@@ -27,7 +26,7 @@ def test_from_the_label_to_its_release(chats):
         backdate(each, days=30)
 
     def rotated():
-        return retention.rotate(str(plain.parent), str(chats), Policy(1, 1, max_bytes=1))
+        return retention.rotate(store_at(chats), Policy(1, max_bytes=1))
 
     assert rotated() == [str(plain)]
     assert choice.choose(store_at(chats), "before the upgrade").source == str(labelled)

@@ -74,7 +74,7 @@ def test_damaged_data_stops_it(store, in_process):
 def test_a_recovery_fills_its_holes_from_it(any_store, either):
     snapshot(any_store, lean=True)
     destroy(any_store, tree(any_store, "messages").leaves[-3:] + tree(any_store, "sessions").pages)
-    output, report = salvage(any_store, found=candidates.find(store_at(any_store)))
+    output, report = salvage(any_store, found=candidates.of(store_at(any_store)))
     assert report["complete"]
     with closing(sqlite3.connect(output)) as db:
         assert list(compare.problems(either.newest, db)) == []

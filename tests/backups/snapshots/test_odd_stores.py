@@ -8,14 +8,13 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import archives
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.oddities import ODDITIES, contents, examined, found, small_store
-from tests.support.snapshots import snapshot, store_at
+from tests.support.snapshots import snapshot, store_at, taken
 from tests.support.stores import column, destroy, run_sql, salvage
 
 NOT_UTF_8 = os.fsdecode(b"h\xf6me ?#%41")
@@ -43,10 +42,10 @@ def test_snapshots_and_recoveries_give_the_store_as_it_is(built_once, names, res
         store = odd_store(built_once, Path(scratch, folder), names, reserved)
         truth = contents(store)
         assert examined(store, as_hermes=True)["findings"] == []
-        taken = [take.take(str(store), str(store.parent / "kept"), False, kind) for kind in ("full", "lean")]
-        assert [(each["suspect"], each["warnings"]) for each in taken] == [(None, [])] * 2
+        saved = [taken(store, store.parent / "kept", kind) for kind in ("full", "lean")]
+        assert [(each["suspect"], each["warnings"]) for each in saved] == [(None, [])] * 2
         destroy(store, column(store, "SELECT rootpage FROM sqlite_master WHERE name = 'messages'"))
-        full, lean = (Path(each["snapshot"]) for each in taken)
+        full, lean = (Path(each["snapshot"]) for each in saved)
         for source in (full, lean, store):
             output, report = salvage(source, found=[full])
             assert contents(output) == truth
@@ -82,8 +81,8 @@ def test_messages_without_their_session_are_a_finding_and_are_still_saved(built_
     (session,) = column(store, "SELECT session_id FROM messages WHERE id = 1")
     run_sql(store, f"DELETE FROM sessions WHERE id = '{session}'")
     assert found(examined(store, as_hermes=True)) == {("damaged", "foreign_keys")}
-    taken = take.take(str(store), str(tmp_path / "kept"), False, kind)
-    assert not taken["suspect"] and "a row of sessions is missing" in taken["warnings"][0]
-    output, report = salvage(Path(taken["snapshot"]))
+    saved = taken(store, tmp_path / "kept", kind)
+    assert not saved["suspect"] and "a row of sessions is missing" in saved["warnings"][0]
+    output, report = salvage(Path(saved["snapshot"]))
     assert report["tables"]["sessions"]["placeholder_keys"] == [session]
     assert contents(output)["messages"] == contents(store)["messages"]

@@ -16,7 +16,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import 
 from testbed import compare, incident, judge
 from testbed.hermes import fill
 from testbed.host_state import snapshots_of
-from tests.support.snapshots import backdate, snapshot, unpacked
+from tests.support.snapshots import backdate, snapshot, taken, unpacked
 from tests.support.stores import digests, run_sql
 
 
@@ -78,7 +78,7 @@ def test_an_unchanged_store_gets_a_snapshot_on_a_new_day(store, in_process):
 def test_search_that_cannot_be_rebuilt_is_left_out(store, inline, tmp_path, monkeypatch):
     incident.damage(store, tables=[])
     monkeypatch.setattr(recover, "build", lambda *_: {"verified": False})
-    result = take.take(str(store), str(tmp_path / "snapshots"), False)
+    result = taken(store, tmp_path / "snapshots")
     assert result["search"] == "none" and "left out of the snapshot" in result["warnings"][0]
     assert judge.read_rows(unpacked(result, tmp_path))["messages"] == judge.read_rows(inline.newest)["messages"]
 
@@ -94,8 +94,8 @@ def test_a_snapshot_of_a_wiped_store_is_taken_and_marked(store, in_process):
 
 @pytest.mark.parametrize("kind", ["full", "lean"])
 def test_two_jobs_that_publish_in_the_same_second_each_get_a_name(store, tmp_path, monkeypatch, kind):
-    """The lean job and the increment job start together on a host that has no snapshot yet."""
-    manifest, dest = take.take(str(store), str(tmp_path / "first"), False, kind), tmp_path / "snapshots"
+    """The snapshot job and the increment job start together on a host that has no snapshot yet."""
+    manifest, dest = taken(store, tmp_path / "first", kind), tmp_path / "snapshots"
     dest.mkdir()
     link = files.publish
     monkeypatch.setattr(files, "publish", lambda *paths: link(*paths) or time.sleep(0.1))
@@ -108,4 +108,4 @@ def test_two_jobs_that_publish_in_the_same_second_each_get_a_name(store, tmp_pat
     with ThreadPoolExecutor() as pool:
         names = set(pool.map(publish, range(2)))
     assert len(names) == 2
-    assert {each["snapshot"] for each in manifests.read_all(str(dest), None) if manifests.is_intact(each)} == names
+    assert {each["snapshot"] for each in manifests.in_folder(str(dest), None)[0] if manifests.is_intact(each)} == names

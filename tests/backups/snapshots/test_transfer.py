@@ -9,6 +9,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapsho
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pull
 
+from testbed.host_state import snapshots_of
 from tests.support.snapshots import names, plant, store_at
 
 
@@ -16,7 +17,7 @@ class Link:
     """A host's snapshots, and a workstation that pulls them."""
 
     def __init__(self, store, tmp_path):
-        self.store, self.there, self.here = store_at(store), store.parent / "snapshots", tmp_path / "pulled"
+        self.store, self.there, self.here = store_at(store), snapshots_of(store.parent), tmp_path / "pulled"
         self.offsets, self.breaks_at = [], None
 
     def plant(self, name, **options):
@@ -26,11 +27,11 @@ class Link:
         if offset == self.breaks_at:
             raise ConnectionError
         self.offsets.append(offset)
-        return transfer.read_piece(self.store, str(self.there), name, offset)
+        return transfer.read_piece(self.store, name, offset)
 
     def pull(self, days=30, dry_run=False):
         self.offsets = []
-        return pull(transfer.offer(self.store, str(self.there)), str(self.here), days, self.read, dry_run=dry_run)
+        return pull(transfer.offer(self.store), str(self.here), days, self.read, dry_run=dry_run)
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_a_host_that_starts_again_overwrites_and_removes_nothing(link):
 
 def test_a_hosts_names_stay_inside_the_folder(link):
     link.plant("x", hours=0, content=b"x")
-    (offered,) = transfer.offer(link.store, str(link.there))
+    (offered,) = transfer.offer(link.store)
     arguments = (str(link.here), 1, lambda *_: base64.b64encode(b"x"))
     with pytest.raises(StatedbError, match="no snapshot of ours"):
         pull([{**offered, "sha256": "/../../x"}], *arguments, dry_run=False)

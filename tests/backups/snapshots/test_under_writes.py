@@ -3,7 +3,6 @@
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import Busy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import handles, probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import selftest
@@ -12,7 +11,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.sqlitefile impo
 
 from testbed.hermes import fill
 from tests.support.holders import holding
-from tests.support.snapshots import unpacked
+from tests.support.snapshots import taken, unpacked
 from tests.support.stores import column, query, run_sql
 
 pytestmark = pytest.mark.slow
@@ -49,7 +48,7 @@ def test_100_snapshots_and_probes_under_continuous_writes(tmp_path, mode, monkey
         sidecars = {path: path.stat().st_ino for path in store.parent.glob("state.db-[ws]??")}
         assert len(sidecars) == 2 * (mode == "WAL")
         for round in range(100):
-            result = take.take(str(store), str(tmp_path / "snapshots"), False, ("full", "lean")[round % 2])
+            result = taken(store, tmp_path / "snapshots", ("full", "lean")[round % 2])
             copy = unpacked(result, tmp_path)
             ((stored, counted),) = query(copy, TOTALS)
             assert stored == counted and not result["warnings"]

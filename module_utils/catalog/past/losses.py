@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,29 +14,32 @@ from ...next_step import advice
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from . import landmarks, lineage
-from .formats import Landmarks, Setback
+from .formats import Landmarks, Setback, StoredMark
 
 EMPTIED = "emptied"
-HEADLINES = {lineage.WENT_BACK: "the store has gone back", EMPTIED: "most messages have been deleted"}
+HEADLINES = {lineage.WENT_BACK: "the store has gone back", EMPTIED: "many recent messages have been deleted"}
 
 _COPIES_READ = 3
 # Hermes prunes conversations that have been idle for 90 days, or for the period that it is configured with.
 _TOO_YOUNG_TO_PRUNE = 28 * 86400
 _NEARLY_ALL = 0.9
+_SEVERAL = 3
 
 
 class History(Landmarks):
-    """The landmarks of the copy of a store that has the highest message id."""
+    """The landmarks of a store's last point."""
 
     copy: str
-    sha256: str | None
+    at: float
+    inode: int | None
     newest_at: float | None  # set only from a manifest that has no landmarks
-    setbacks: list[Setback]  # setbacks that happened before that copy was made
+    setbacks: list[Setback]  # those that are on record and still open
 
 
 class Judgement(NamedTuple):
     findings: list[Finding]
     setbacks: list[Setback]
+    new: Setback | None = None  # the last of them, if it has happened since the last point
 
 
 def of_hermes_copies(path: str) -> History | None:
@@ -49,12 +51,12 @@ def of_hermes_copies(path: str) -> History | None:
             seen = landmarks.look(Database(pages)) if pages.node(1) else None
             if seen and seen["marks"]:
                 seen["highest_id"] = max(seen["highest_id"] or 0, seen["marks"][0][0])
-                found.append(of_landmarks(seen, copy))
+                found.append(of_landmarks(seen, copy, os.path.getmtime(copy)))
     return max(found, key=highest_id, default=None)
 
 
-def of_landmarks(seen: Landmarks, copy: str) -> History:
-    return {**landmarks.kept(seen), "copy": copy, "sha256": None, "newest_at": None, "setbacks": []}
+def of_landmarks(seen: Landmarks, copy: str, at: float) -> History:
+    return {**landmarks.kept(seen), "copy": copy, "at": at, "inode": None, "newest_at": None, "setbacks": []}
 
 
 def highest_id(history: Landmarks | None) -> int:
@@ -80,12 +82,15 @@ def judge(seen: landmarks.Look | None, history: History | None, found: Sequence[
     kind = relation.kind
     # In a damaged store, a message that cannot be found may still be there.
     is_damaged = any(each["verdict"] in (DAMAGED, WIPED) for each in found)
-    if kind == lineage.SAME_LINE and not is_damaged and _was_emptied(seen, history):
-        kind, evidence = EMPTIED, f"nearly all messages up to id {theirs} are gone, and Hermes prunes only old ones"
-    if kind == lineage.SAME_LINE:
+    if kind == lineage.SAME_LINE and not is_damaged and (deleted := _deleted_in_bulk(seen, history)):
+        kind, evidence = EMPTIED, f"{deleted}, and Hermes prunes only old ones"
+    if kind == lineage.SAME_LINE or any(each["copy"] == history["copy"] for each in history["setbacks"]):
         return Judgement([], history["setbacks"])
-    new = Setback(kind=kind, evidence=evidence, copy=history["copy"], sha256=history["sha256"])
-    return Judgement([], [*history["setbacks"], new])
+    there = set(landmarks.marks_of(seen["found"]))
+    lost = [each for each in landmarks.marks_of(history["marks"]) if each not in there]
+    marks: list[StoredMark] = [each for each in lost if kind == EMPTIED or each.id > relation.fork]
+    new = Setback(kind=kind, evidence=evidence, copy=history["copy"], marks=marks)
+    return Judgement([], [*history["setbacks"], new], new)
 
 
 def advisory(setback: Setback) -> Advisory:
@@ -93,24 +98,27 @@ def advisory(setback: Setback) -> Advisory:
 
 
 def explain(setback: Setback) -> str:
-    copy = setback["copy"]
-    kept, name = (" and is kept out of rotation", os.path.basename(copy)) if setback["sha256"] else ("", copy)
-    remedy = advice("To bring them back, run {restore}.", merge=True, restore_from=name)
-    return f"{setback['evidence']}. {copy} has them{kept}. {remedy} If this was meant, remove that file"
+    merge = advice("To bring them back, run {restore}.", merge=True, restore_from=setback["copy"])
+    accept = advice("If this was meant, run {snapshot}", snapshot_accept=True)
+    return f"{setback['evidence']}. {setback['copy']} has them, and is kept. {merge} {accept}"
 
 
-def _was_emptied(seen: landmarks.Look, history: History) -> bool:
-    """True if nearly all messages are gone, recent ones too. Pruning or deleting one conversation does not count."""
+def _deleted_in_bulk(seen: landmarks.Look, history: History) -> str | None:
+    """Says what is gone, if that includes several recent conversations. Pruning or deleting one does not count."""
     if seen["highest_id"] is None:
-        return False
+        return None
     ours, theirs = landmarks.marks_of([*seen["marks"], *seen["found"]]), landmarks.marks_of(history["marks"])
-    young_since = time.time() - _TOO_YOUNG_TO_PRUNE
+    young_since, reached = history["at"] - _TOO_YOUNG_TO_PRUNE, highest_id(history)
+    nearly_all = f"nearly all messages up to id {reached} are gone"
     if history["newest_at"] is not None:
-        return history["newest_at"] > young_since and all(mark.id > highest_id(history) for mark in ours)
+        return nearly_all if history["newest_at"] > young_since and all(mark.id > reached for mark in ours) else None
     # Compare conversations, not ids, since Hermes can store a conversation again under new ids.
     left = {mark.session for mark in ours}
     # Each mark stands for all the ids between it and the next lower mark.
     shares = {mark: mark.id - below.id for mark, below in zip(theirs, theirs[1:])}
     gone = [mark for mark in shares if mark.session not in left]
     young = {mark.session for mark in gone if (mark.at or 0) > young_since}
-    return len(young) > 1 and sum(shares[mark] for mark in gone) >= _NEARLY_ALL * sum(shares.values())
+    if len(young) > 1 and sum(shares[mark] for mark in gone) >= _NEARLY_ALL * sum(shares.values()):
+        return nearly_all
+    ended = young.intersection(seen["ended"])
+    return f"at least {len(ended)} recent conversations are gone" if len(ended) >= _SEVERAL else None

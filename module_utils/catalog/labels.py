@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from ... import dates
-from ...errors import BadSetting, StatedbError
-from ...hermes.store import Store
-from ...next_step import step
-from ...text import counted
-from . import manifests
-from .formats import Manifest
+from .. import dates
+from ..errors import BadSetting, StatedbError
+from ..hermes.store import Store
+from ..next_step import step
+from ..text import counted
+from .points import points
+from .snapshots import manifests
+from .snapshots.formats import Manifest
 
 LATEST = ("latest", "newest", "now")
 
@@ -40,7 +41,7 @@ def named(among: list[Manifest], label: str) -> list[Manifest]:
 
 def unpin(store: Store, label: str, *, dry_run: bool = False) -> Unpinned:
     """Leaves the snapshots to rotation, which may have removed them already."""
-    present = manifests.of_store(store)
+    present = points(store).manifests
     pinned = [each for each in named(present, label) if each.get("pinned")]
     if not named(present, label):
         known = sorted({each["label"] for each in present if each.get("pinned")})

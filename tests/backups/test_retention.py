@@ -1,12 +1,13 @@
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import retention
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots.retention import Policy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.retention import Policy
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import in_folders
 
 from tests.support.snapshots import names, plant
 
 
-def rotate(folder, days=3, lean=2, cap=None):
-    retention.rotate(str(folder), "/state.db", Policy(days, lean, cap))
+def rotate(folder, days=3, cap=None, hours=168):
+    retention.remove(retention.expired(in_folders([str(folder)], "/state.db"), Policy(days, cap, hours * 3600)))
     return names(folder)
 
 
@@ -16,7 +17,8 @@ def test_it_counts_days_that_have_a_snapshot_and_lean_ones_apart(tmp_path):
     plant(tmp_path, "day41-again", hours=24 * 41)
     for hour in range(4):
         plant(tmp_path, f"lean{hour}", hours=hour)
-    assert rotate(tmp_path) == ["day0", "day40", "day41", "day41-again", "lean0", "lean1"]
+    plant(tmp_path, "lean-of-yesterday", hours=25)
+    assert rotate(tmp_path, hours=1.5) == ["day0", "day40", "day41", "day41-again", "lean0", "lean1"]
     assert len(list(tmp_path.iterdir())) == 12
 
 
@@ -55,8 +57,8 @@ def test_the_one_that_got_furthest_stays(tmp_path):
 
 def test_the_cap_takes_old_lean_ones_first_and_never_the_newest(tmp_path):
     for age in range(3):
-        plant(tmp_path, f"day{age}", hours=24 * age)
+        plant(tmp_path, f"day{age}", hours=24 * age + 1)
         plant(tmp_path, f"lean{age}", hours=age)
-    assert rotate(tmp_path, lean=9, cap=500) == ["day0", "day1", "day2", "lean0", "lean1"]
-    assert rotate(tmp_path, lean=9, cap=300) == ["day0", "day1", "lean0"]
-    assert rotate(tmp_path, lean=9, cap=1) == ["day0", "lean0"]
+    assert rotate(tmp_path, cap=500) == ["day0", "day1", "day2", "lean0", "lean1"]
+    assert rotate(tmp_path, cap=300) == ["day0", "day1", "lean0"]
+    assert rotate(tmp_path, cap=1) == ["day0", "lean0"]

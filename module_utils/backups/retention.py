@@ -1,0 +1,161 @@
+"""Decides which backups on the host or the workstation go, and removes them. Their order is that of the catalog, and
+only days that have a good backup count, so that neither a pause nor a wrong clock expires any."""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+from ..catalog import checks, history, timeline
+from ..catalog.increments import chains
+from ..catalog.past.doubts import UNREAD
+from ..catalog.points import Backup, Point, Points, newest, points
+from ..catalog.snapshots import manifests
+from ..catalog.snapshots.manifests import FULL, LEAN
+from ..catalog.timeline import DAY
+from ..errors import Busy
+from ..hermes.store import Store
+from ..hermes.tables import MESSAGES
+from ..host import disk, files
+from ..host.records import BadRecord
+
+_PATIENCE = 60
+
+
+class Policy(NamedTuple):
+    days: int  # keep all full snapshots from this many of the latest days that have a good one
+    max_bytes: int | None = None
+    increments: int = 7 * DAY  # keep the increments and lean snapshots of so many seconds
+
+
+def rotate(store: Store, policy: Policy, *, snapshots_too: bool = True) -> list[str]:
+    """Without `snapshots_too`, only a snapshot that was taken for a chain goes with it. Returns what was removed."""
+    with ExitStack() as stack, suppress(Busy):  # a restore is reading them, and the next rotation will do
+        for folder in store.snapshot_folders:
+            with store.account.acting():
+                has_chains = files.is_folder(os.path.join(folder, chains.FOLDER))
+            if has_chains:
+                stack.enter_context(chains.writing(store, folder, _PATIENCE))
+        present = points(store, trusting=not snapshots_too)
+        with store.account.acting():
+            removed = remove(expired(present, policy, snapshots_too=snapshots_too))
+            for folder in store.snapshot_folders if snapshots_too else ():
+                sweep(folder)
+        return removed
+    return []
+
+
+def expired(present: Points, policy: Policy, *, snapshots_too: bool = True) -> list[Backup]:
+    """Returns the chains first. Nothing goes that is later than the last snapshot that can be restored."""
+    anchor = newest(present.snapshots())
+    if not anchor or present.hides_chains:
+        return []
+    needed, ages = _needed(present), _ages(present)
+    ends = {each.backup: index for index, each in enumerate(present.all)}
+    last = ends[(present.newest() or anchor).backup]
+    links = [each for each in present.backups if each.chain]
+    # A chain whose beginning was interrupted has no point.
+    unused = [each for each in links[:-1] if each not in ends and each.chain and each.chain.head]
+    replaced = sorted(
+        (each for each in links if ends.get(each, last) < last and each not in needed), key=ends.__getitem__
+    )
+    owned = {each.base for each in links if each.chain and each.chain.head and each.chain.head["owns_snapshot"]}
+    older = [
+        each for each in present.snapshots() if ends[each.backup] < ends[anchor.backup] and each.backup not in needed
+    ]
+    spare = [
+        each.backup
+        for kind in (LEAN, FULL)
+        for each in older
+        if each.kind == kind and (snapshots_too or each.backup in owned)
+    ]
+    aged = {
+        *_past_the_days(present, policy.days),
+        *(
+            each.backup
+            for each in present.all
+            if each.kind != FULL and each.is_last and ages[each] >= policy.increments
+        ),
+    }
+    going = unused + [each for each in replaced if each in aged]
+    while True:
+        begun_at = {each.base for each in links if each not in going}
+        free = [each for each in spare if each not in going and each not in begun_at]
+        going += [each for each in free if each in aged]
+        size = sum(each.size for each in present.backups if each not in going)
+        more = [each for each in (*free, *replaced) if each not in going and each not in links[-1:]]
+        if policy.max_bytes is None or size <= policy.max_bytes or not more:
+            return sorted(going, key=lambda each: not each.chain)
+        going.append(more[0])
+
+
+def remove(going: list[Backup]) -> list[str]:
+    """A snapshot that does not match its checksum may not be ours, and stays."""
+    removed = [each for each in going if each.chain or each.is_intact]
+    for backup in removed:
+        if backup.chain:
+            # The folder loses its name first, so that a crash leaves no chain that seems to lack increments.
+            with disk.scratch(os.path.dirname(backup.path)) as scratch:
+                files.rename(backup.path, os.path.join(scratch, "expired"))
+                files.sync(os.path.dirname(backup.path))
+        else:
+            files.remove(backup.path)
+            files.remove(backup.path + manifests.SUFFIX)
+    return [each.path for each in removed]
+
+
+def sweep(folder: str) -> None:
+    """Removes manifests without a snapshot, left by a crash or by someone who deleted the snapshot."""
+    for path in glob.glob(os.path.join(glob.escape(folder), "*" + manifests.SUFFIX)):
+        alone = not files.may_exist(path.removesuffix(manifests.SUFFIX))
+        with suppress(BadRecord):  # an unreadable manifest may not be ours
+            if alone and manifests.read(path) and time.time() - os.path.getmtime(path) > 3600:
+                files.remove(path)
+
+
+def _needed(present: Points) -> set[Backup]:
+    """Returns the backups that stay, however old they are and whatever room they take."""
+    snapshots = [(each, each.snapshot) for each in present.snapshots() if each.snapshot]
+    found = {each.backup for each, manifest in snapshots if manifest.get("pinned")}
+    found.update(each.backup for each in [present.newest(FULL)] if each)
+    found.update(checks.with_earlier_text(present))
+    for backup in present.backups:
+        if (backup.chain and backup.chain.is_too_new) or any(each["kind"] == UNREAD for each in backup.known["doubts"]):
+            found.add(backup)
+    for backup, setback in history.open_setbacks(present):
+        found.update([backup], (each.backup for each, _ in snapshots if each.source == setback["copy"]))
+    # These two catch a loss that is not on record, as on the workstation. An operator can accept it.
+    accepted = [
+        at for at, (_, each) in enumerate(snapshots) if each.get("starts_over") and not each.get("after_operation")
+    ]
+    good = [pair for pair in reversed(snapshots[max(accepted, default=0) :]) if pair[0].is_good]
+    if good:
+        found.add(max(good, key=lambda pair: manifests.highest_id(pair[1]))[0].backup)
+        left = max(good[0][0].counts.get(MESSAGES, 0), 1)
+        found.update([each.backup for each, _ in good if each.counts.get(MESSAGES, 0) > 10 * left][:1])
+    return found
+
+
+def _times(present: Points) -> dict[Point, float]:
+    return dict(zip(present.all, timeline.for_expiry([each.until for each in present.all])))
+
+
+def _ages(present: Points) -> dict[Point, float]:
+    """Counts back from the last point. A long gap counts only as far as it is like any other."""
+    ages, age, later = {}, 0.0, None
+    for point, at in reversed(_times(present).items()):
+        age += min((later or at) - at, timeline.LONG_GAP)
+        ages[point], later = age, at
+    return ages
+
+
+def _past_the_days(present: Points, days: int) -> list[Backup]:
+    dated = [(each, at // DAY) for each, at in _times(present).items() if each.kind == FULL]
+    counted: set[float] = set()
+    for point, day in reversed(dated):
+        if len(counted) < days and day not in counted and point.is_good and not point.gap:
+            counted.add(day)
+    return [each.backup for each, day in dated if len(counted) >= days and day < min(counted)]

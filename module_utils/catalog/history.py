@@ -1,0 +1,125 @@
+"""What has the store lost since its last point? A loss that may be meant is a setback, which stays on record until the
+messages are back or the operator accepts it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from ..errors import StatedbError
+from ..findings import UNKNOWN, Finding, finding
+from ..hermes.homes import STORE
+from ..hermes.store import Store
+from ..host import capture, files
+from ..next_step import advice
+from ..sqlitefile.database import Database
+from . import known
+from .increments import chains
+from .past import landmarks, losses
+from .past.doubts import UNREAD
+from .past.formats import Setback
+from .past.losses import History
+from .points import Backup, Points, points
+from .snapshots import manifests
+
+T = TypeVar("T")
+
+_MARKS_OF_A_COPY = 3
+
+
+def history(store: Store, present: Points | None = None) -> History | None:
+    """Returns the store as of its last good point or, without any, as Hermes' own copies have it."""
+    present = present or points(store)
+    last = next((each for each in reversed(present.good) if each.landmarks), None)
+    with store.account.acting():
+        if not (last and last.landmarks):
+            return losses.of_hermes_copies(store.path)
+        setbacks = [each for _, each in open_setbacks(present)]
+    head, manifest = last.chain and last.chain.head, last.snapshot
+    return {
+        **last.landmarks,
+        "copy": last.source,
+        "at": last.until,
+        "inode": head["inode"] if head else manifest.get("inode") if manifest else None,
+        "newest_at": manifest.get("newest_message_at") if manifest and "landmarks" not in manifest else None,
+        "setbacks": setbacks,
+    }
+
+
+def doubts(store: Store) -> list[Finding]:
+    """Returns a finding if a loss would not be seen, because the backups cannot be read."""
+    present = points(store)
+    if not present.unread or os.path.basename(store.path) != STORE or (present.all and not present.hides_chains):
+        return []
+    remedy = advice("If the store has its conversations, run {snapshot}")
+    message = f"{present.unread[-1].rstrip('.')}, so a wipe would not be seen. {remedy}"
+    return [finding(UNKNOWN, "snapshots", message, code="record_unreadable")]
+
+
+def open_setbacks(present: Points) -> list[tuple[Backup, Setback]]:
+    """Returns each with the backup that has it on record. Removing its copy accepts a setback too."""
+    # Each manifest of 0.2.0 repeats those before it, and only the one with the highest id counts.
+    earlier = [each.backup for each in present.snapshots() if each.is_good and not each.position]
+    furthest = max(reversed(earlier), key=lambda each: manifests.highest_id(each.manifest), default=None)  # type: ignore[arg-type]
+    found = {
+        each["copy"]: (backup, each)
+        for backup in present.backups
+        for each in (
+            backup.setbacks if backup not in earlier or backup is furthest or "known" in (backup.manifest or ()) else ()
+        )
+    }
+    return [pair for copy, pair in found.items() if chains.named(copy) or files.may_exist(copy)]
+
+
+def record(setback: Setback) -> bool:
+    """Notes a setback in the backup that has the messages. Returns False if that copy is not one of ours."""
+    copy = setback["copy"]
+    if not (chains.named(copy) or files.exists(copy + manifests.SUFFIX)):
+        return False
+    with known.editing(copy) as record:
+        if all(each["copy"] != os.path.basename(copy) for each in record["setbacks"]):
+            record["setbacks"].append({**setback, "copy": os.path.basename(copy)})
+    return True
+
+
+def settle(store: Store, moved: Mapping[int, int] | None = None) -> None:
+    """Ends the setbacks whose messages are in the store again. `moved` has the ids that a merge has changed."""
+    present = points(store)
+    with store.account.acting():
+        for backup, setback in open_setbacks(present):
+            copy = next((each.landmarks for each in present.all if each.source == setback["copy"]), None)
+            marks = setback.get("marks") or (copy["marks"][:_MARKS_OF_A_COPY] if copy else [])
+            is_back = in_store(store, partial(landmarks.are_in, marks=marks, moved=moved or {}))
+            if marks and is_back:
+                with known.editing(backup.source) as record:
+                    ended = os.path.basename(setback["copy"])
+                    record["setbacks"] = [
+                        each for each in record["setbacks"] if os.path.basename(each["copy"]) != ended
+                    ]
+
+
+def accept(store: Store) -> list[str]:
+    """Takes the store for true as it is. Returns what was open."""
+    present = points(store)
+    with store.account.acting():
+        found = [each["evidence"] for _, each in open_setbacks(present)]
+        for backup in present.backups:
+            with known.editing(backup.source) as record:
+                record["setbacks"] = []
+                record["doubts"] = [each for each in record["doubts"] if not each["rows"] and each["kind"] != UNREAD]
+    return found
+
+
+def in_store(store: Store, read: Callable[[Database], T]) -> T | None:
+    """Reads a few rows of the live store, under a reader's locks. Returns None if that fails."""
+
+    def opened() -> T:
+        with capture.open_live(store.path) as pages:
+            return read(Database(pages))
+
+    with store.account.acting(), suppress(StatedbError, OSError):
+        return capture.frozen(store.path, opened)
+    return None
