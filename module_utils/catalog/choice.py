@@ -173,7 +173,11 @@ def _by_time(present: Points, wanted: str, until: float) -> tuple[Choice | None,
     notes = timeline.on_a_pause(reach, until) if until != FOREVER and not gaps else []
     point = _before_an_operation(row[: row.index(last) + 1]) if until == FOREVER else last
     when = "" if until == FOREVER else f" from {wanted!r}, which is {dates.text_of(until)}, or before"
-    reason = f"the increment of {dates.text_of(point.at)}, the last one" if point.chain else "the newest good snapshot"
+    reason = (
+        f"the increment of {dates.text_of(point.at)}, the last one"
+        if point.chain
+        else f"the snapshot of {dates.text_of(point.at)}, the last good one"
+    )
     reason += when if point is last else " before the store was last replaced"
     return Choice(point.source, point.at, reason, gaps, notes, reach=min(reach, until, time.time())), gaps
 
@@ -183,7 +187,7 @@ def _reach(point: Point, following: Point | None) -> float:
     if not (following and following.backup is point.backup and not following.gap):
         return point.until
     first = following.unfolded()[0]
-    return max(point.at, first.header.get("since", first.at) if first.header else 0)
+    return timeline.held_until(point.at, first.header.get("since", first.at) if first.header else 0, first.at)
 
 
 def _before_an_operation(row: list[Point]) -> Point:

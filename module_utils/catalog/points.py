@@ -81,7 +81,7 @@ class Backup:
 
     @property
     def has_search(self) -> bool:
-        return bool(self.manifest and self.manifest.get("search") != "none")
+        return bool(self.manifest and self.manifest["kind"] == manifests.FULL and self.manifest.get("search") != "none")
 
     @property
     def sent_as(self) -> str:

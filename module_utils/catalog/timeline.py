@@ -17,6 +17,7 @@ SLACK = 60
 DAY = 86400
 # A longer step between two times is a pause, or a clock that has jumped. Nothing on the host can tell which.
 LONG_GAP = 2 * DAY
+_FEW = 5
 
 
 class Nearest(NamedTuple):
@@ -26,22 +27,23 @@ class Nearest(NamedTuple):
 
 
 def trusted(times: Sequence[float]) -> list[float | None]:
-    """Returns None for each time that is in the future, or outside the longest run of times that never goes back."""
+    """Returns None for each time that is in the future, or outside the longest run of times that never goes back. Of
+    two such runs the earlier wins, so that a doubt errs toward the past."""
     latest = time.time() + SLACK
     level: list[float] = []
     for at in times:
         level.append(level[-1] if level and 0 < level[-1] - at <= SLACK else at)
-    ends: list[float] = []  # for each length, the lowest time on which a run of that length can end
+    starts: list[float] = []  # for each length, the latest time at which a run of that length can begin, negated
     lengths = [0] * len(level)
-    for index, at in enumerate(level):
+    for index, at in reversed(list(enumerate(level))):
         if at <= latest:
-            length = bisect_right(ends, at)
-            ends[length : length + 1], lengths[index] = [at], length + 1
-    found: list[float | None] = [None] * len(level)
-    wanted = len(ends)
-    for index in reversed(range(len(level))):
-        if wanted and lengths[index] == wanted:
-            found[index], wanted = level[index], wanted - 1
+            length = bisect_right(starts, -at)
+            starts[length : length + 1], lengths[index] = [-at], length + 1
+    found: list[float | None] = []
+    wanted = len(starts)
+    for at, length in zip(level, lengths):
+        found.append(at if wanted and length == wanted else None)
+        wanted -= found[-1] is not None
     return found
 
 
@@ -71,9 +73,16 @@ def nearest(times: Sequence[float], until: float) -> Nearest:
     after = next((index for index, at in known if at > until), None)
     between = range(0 if before is None else before + 1, len(times) if after is None else after)
     wrong = sorted(set(range(len(times))) - {index for index, _ in known}, reverse=True)
-    return Nearest(
-        before, after, next((each for each in wrong if each in between or reached < times[each] <= until), None)
-    )
+    rivals = [each for each in wrong if each in between or reached < times[each] <= until]
+    # So few points do not prove that it was the one before them whose clock was ahead.
+    outvoted = range(between.start - 1 - _FEW, between.start)
+    rivals += [each for each in wrong if each in outvoted and until < times[each] <= time.time()]
+    return Nearest(before, after, next(iter(rivals), None))
+
+
+def held_until(at: float, last_look: float, changed_at: float) -> float:
+    """Returns up to when a point's rows are known to have held, given the last look before the next one."""
+    return last_look if at <= last_look <= changed_at else at
 
 
 def on_a_wrong_clock(name: str, at: float) -> str:
@@ -85,7 +94,7 @@ def on_a_wrong_clock(name: str, at: float) -> str:
 
 def on_a_pause(since: float, until: float) -> list[str]:
     """The jobs look every minute, so a restore to a time is that near to it unless they did not."""
-    pause = f"Nothing was saved from {dates.text_of(since)} to that time, so it lacks what Hermes wrote in between."
+    pause = f"No backup has the time from {dates.text_of(since)} until then, so it lacks what Hermes wrote in between."
     return [pause] if min(until, time.time()) - since > 3 * SLACK else []
 
 

@@ -23,7 +23,7 @@ def increment(store, verdict="healthy"):
     return result
 
 
-def rows(path):
+def rows(path, but=""):
     """Every row of every data table, with the type of each value."""
     with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True)) as db:
         db.text_factory = lambda raw: ("text", raw)
@@ -31,7 +31,7 @@ def rows(path):
         found = {
             name: sorted(map(repr, db.execute(f"SELECT * FROM [{name}]")))
             for name in names
-            if not name.startswith(_NO_DATA)
+            if not name.startswith(_NO_DATA) and name != but
         }
     found["state_meta"] = [each for each in found.get("state_meta", ()) if "b'fts_" not in each]
     return found
@@ -39,12 +39,20 @@ def rows(path):
 
 def restored(store, at, sessions=()):
     """As `statedb restore`, in this process. Returns the new file, and what was chosen."""
+    return _restore(store, at, sessions)[:2]
+
+
+def restored_with_report(store, at):
+    return _restore(store, at, ())[::2]
+
+
+def _restore(store, at, sessions):
     where, output = store_at(store), store.parent.parent / f"restored-{time.monotonic_ns()}.db"
     chosen = choice.choose(where, at if isinstance(at, str) else dates.exactly(at))
     found, options = to_file.sources_for(where, chosen.source, sessions)
     report = recover.recover([chosen.source], found, str(output), True, options, only_first=True)
     assert report["verified"], report["problems"]
-    return output, chosen
+    return output, chosen, report
 
 
 def files_of(store):

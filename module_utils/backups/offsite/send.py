@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TypedDict
 
@@ -91,6 +91,7 @@ class _Upload:
 
     def run(self) -> Uploaded:
         sent, now, every = place.last_sent(self._home, self._place), time.time(), self._every
+        sent = sent and self._finish_chains(sent)
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
         # A store that is no longer watched has to go as a plain database from now on.
         has_all = self._contents["stores"].keys() <= self._stores.keys()
@@ -101,14 +102,36 @@ class _Upload:
             self._stage_stores(verify=True)
             files_id, files_at, sent = self._send_files(), now, None
         self._save()
-        # Where Hermes is idle only `until` moves on, which is not worth a snapshot every few minutes.
+        if sent and sent["digest"] == self._digest():
+            return self._result(None)
+        return self._result(self._send_databases(files_id, files_at, waiting_since)[0])
+
+    def _finish_chains(self, sent: Sent) -> Sent:
+        """A chain ends with each repair, and the repair may have put its last increments in doubt. They go first."""
+        staged, before = self._contents["stores"], self._digest()
+        for key in staged.keys() & self._stores.keys() if before == sent["digest"] else ():
+            with suppress(StatedbError, OSError):  # the newest rows matter more
+                staged[key] = {
+                    **staged[key],
+                    **staging.finish_chain(self._stores[key], os.path.join(self._top, STORES), staged[key]),
+                }
+        if self._digest() == before:
+            return sent
+        self._save()
+        self._waiting = sent["waiting"]
+        _, record = self._send_databases(sent["files"], sent["files_at"], sent["waiting_since"])
+        self._waiting = []
+        return record
+
+    def _digest(self) -> str:
+        """Where Hermes is idle only `until` moves on, which is not worth a snapshot every few minutes."""
         stores = self._contents["stores"].items()
         state = {
             key: (each["folder"], each["last"], "known" in each and each["known"]["doubts"]) for key, each in stores
         }
-        digest = hashlib.sha256(files.json_bytes(state)).hexdigest()
-        if sent and sent["digest"] == digest:
-            return self._result(None)
+        return hashlib.sha256(files.json_bytes(state)).hexdigest()
+
+    def _send_databases(self, files_id: str, files_at: float, waiting_since: float) -> tuple[str, Sent]:
         its_tags = [f"{FILES}={files_id}", *tags.of_contents(self._contents)]
         if self._waiting or self._failures or self._contents["problems"]:
             its_tags.append("incomplete")
@@ -121,13 +144,13 @@ class _Upload:
             "at": at,
             "files": files_id,
             "files_at": files_at,
-            "digest": digest,
+            "digest": self._digest(),
             "stores": self._untils(),
             "waiting": self._waiting,
             "waiting_since": waiting_since,
         }
         place.save_record(self._home, formats.SENT, record)
-        return self._result(snapshot)
+        return snapshot, record
 
     def _stage_stores(self, *, verify: bool) -> None:
         """One store's trouble must not keep the others on the host."""

@@ -20,7 +20,7 @@ from ...catalog.increments.parts import ChainFile
 from ...catalog.offsite import fetch, place
 from ...catalog.offsite.formats import BASE, StagedDatabase, StagedStore
 from ...catalog.past.doubts import HELD
-from ...catalog.points import points
+from ...catalog.points import Point, Points, points
 from ...catalog.snapshots import manifests
 from ...catalog.snapshots.formats import Manifest
 from ...errors import Busy, StatedbError, explain
@@ -49,15 +49,30 @@ class Copied(TypedDict):
 def stage_store(store: Store, top: str, before: StagedStore | None, *, verify: bool) -> StagedStore | None:
     """Brings the store's folder in `top` up to date. If the host has nothing newer that is good, `before` stays."""
     with store.account.acting():
-        status = files.status_of(store.path)
         if before and verify and not fetch.is_intact(os.path.join(top, before["folder"]), before):
             shutil.rmtree(os.path.join(top, before["folder"]), ignore_errors=True)
             before = None
     present = points(store, trusting=True)
     point = present.newest()
-    if not (point and point.backup.manifest) or (before and point is not present.good[-1]):
+    if not point or (before and point is not present.good[-1]):
         return before
+    return _stage(store, top, before, present, point)
+
+
+def finish_chain(store: Store, top: str, before: StagedStore) -> StagedStore:
+    """If the chain that was being sent has ended, adds its last increments and what has been learnt of it since."""
+    present = points(store, trusting=True)
+    end = next((each for each in reversed(present.all) if each.chain and each.backup.sent_as == before["folder"]), None)
+    if not end or end is present.all[-1] or end.gap:
+        return before
+    return _stage(store, top, before, present, end)
+
+
+def _stage(store: Store, top: str, before: StagedStore | None, present: Points, point: Point) -> StagedStore:
     backup, manifest = point.backup, point.backup.manifest
+    assert manifest
+    with store.account.acting():
+        status = files.status_of(store.path)
     folder = os.path.join(top, backup.sent_as)
     if not before or before["folder"] != backup.sent_as:
         with store.scratch(store.work_dir or os.path.dirname(os.path.dirname(top))) as scratch:

@@ -129,7 +129,8 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
     if len(applied) >= staged["last"]:
         moment = reach = max(moment, min(until, staged["until"]))
     else:
-        reach = max(moment, following[0].get("since", following[0]["taken_at"]) if applied else 0)
+        changed_at = following[0]["taken_at"]
+        reach = timeline.held_until(moment, following[0].get("since", changed_at), changed_at) if applied else moment
     notes = replay.on_checks(record, applied) + (
         timeline.on_a_pause(reach, until) if until != FOREVER and not gaps else []
     )

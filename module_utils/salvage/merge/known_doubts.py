@@ -49,11 +49,10 @@ def _settle_changes(output: TableOutput, source: Source, doubt: Doubt, *, is_aut
         versions = [_laid_out(output, each) for each in _versions(source, name, place)]
         key = output.table.key_of(rowid, versions[-1])
         current = output.writer.get(key)
-        others = [each for each in versions if output.table.key_of(rowid, each) == key]
-        while others and others[0] == current:
-            del others[0]
-        if current and current in others:
-            _replace(output, source, Row(rowid, current, b""), others[0])
+        own = [each for each in versions if output.table.key_of(rowid, each) == key]
+        best = own[1] if own[0] in own[2:] else own[0]
+        if current and current != best and current in own:
+            _replace(output, source, Row(rowid, current, b""), best)
             account.partial.discard(key)
         elif not is_authority:
             continue

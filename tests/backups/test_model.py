@@ -1,0 +1,301 @@
+"""A store's random life: Hermes' own writes, damage, wrong clocks, pauses, uploads, restores, retention, a deleted home
+and a lost host. Afterwards every point must restore to the truth of its time, or say how it differs."""
+
+import os
+import random
+import shutil
+import subprocess
+import time
+from typing import NamedTuple
+
+import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention, to_file
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import send, upkeep
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take as snapshots
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
+
+from testbed.hermes import TESTBED, hermes_python
+from tests.support.conversations import leaves_with
+from tests.support.host import Host
+from tests.support.increments import rows
+from tests.support.offsite import Offsite
+from tests.support.snapshots import store_at
+from tests.support.stores import column, destroy, page_size, run_sql, tree
+
+pytestmark = [pytest.mark.slow, pytest.mark.root, pytest.mark.faces_hermes]
+
+TICK, DAY = 300, 86400
+KEPT = retention.Policy(days=2, increments=2 * DAY)
+USES = ("append", "rewrite", "rename", "delete", "prune", "vacuum", "plugin", "new_column")
+ROUTINE = ("snapshot", "check", "upload", "wrong_clock", "pause", "next_day")
+# Each life has two of these, in turn, since a repair takes as long as all the rest.
+ACCIDENTS = (
+    *("zeroed_page", "lost_host", "lost_write", "restore"),
+    *("flipped_letter", "deleted_home", "damage_elsewhere", "wipe"),
+)
+FIRST, SEEDS = (int(os.environ.get(name, usual)) for name, usual in (("STATEDB_FIRST_SEED", 0), ("STATEDB_SEEDS", 4)))
+
+
+class Moment(NamedTuple):
+    step: str
+    at: float
+    rows: dict
+    is_saved: bool  # a job with the right time saw the sound store just then
+
+
+class Life:
+    def __init__(self, host, clock, rng):
+        self.host, self.store, self.clock, self.rng = host, host.store, clock, rng
+        self.offsite = Offsite(host.home).make_repository()
+        self.moments, self.step, self._actor = [], "start", None
+        self.host_lost_at, self.muddled = 0, []
+        self.sent = None
+        clock.shift = -40 * DAY
+
+    def use(self, *actions):
+        if not self._actor:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            environment = {"HERMES_HOME": str(self.host.home), "HOME": str(self.host.outside)}
+            self._actor = subprocess.Popen([hermes_python(), TESTBED / "actor.py"], env=environment, **pipes)
+            self._actor.stdout.readline()
+        for action in actions:
+            print(action, self.rng.random(), file=self._actor.stdin, flush=True)
+            assert self._actor.stdout.readline().strip() == action
+
+    def close(self):
+        if self._actor:
+            self._actor.communicate()
+        self._actor = None
+
+    def note(self, *, is_saved, truth=None):
+        self.moments.append(Moment(self.step, time.time(), truth or rows(self.store), is_saved))
+        self.clock.shift += TICK
+
+    def increment(self, verdict="healthy"):
+        where = store_at(self.store)
+        result = take.increment(where, was_installed=lambda: Journal.has_installed(where))
+        assert result["verdict"] == verdict and not result["broken"], result
+        return result
+
+    def tick(self):
+        self.increment()
+        self.note(is_saved=True)
+
+    def operate(self, **options):
+        result = self.host.recover(settle_seconds=0, accept_loss=-1, **options)
+        assert result["outcome"] == "recovered", result["summary"]
+
+    def assert_has(self, truth):
+        found = rows(self.store)
+        assert all(found[name] == truth[name] for name in ("sessions", "messages"))
+
+    # What happens every day.
+
+    def snapshot(self):
+        snapshots.snapshot(store_at(self.store))
+        retention.rotate(store_at(self.store), KEPT)
+
+    def check(self):
+        assert store_probe.examine(store_at(self.store), "full")["verdict"] == "healthy"
+
+    def upload(self, verdict="healthy"):
+        self.increment(verdict)
+        home = self.offsite.store()
+        assert not send.send(home, {"state.db": home}, [], every=10**10)["problems"]
+        if verdict == "healthy":
+            self.sent = rows(self.store)
+            self.clock.shift += TICK
+
+    def wrong_clock(self):
+        error = self.rng.choice((-20 * 365 * DAY, -DAY, -900, 900, DAY, 30 * DAY))
+        self.use("append")
+        self.tick()
+        self.use("append", "delete")
+        if abs(error) <= DAY:
+            self.muddled.append((time.time() - abs(error) - 2 * TICK, time.time() + abs(error) + 2 * TICK))
+        self.clock.shift += error
+        self.increment()
+        for job in self.rng.sample((self.snapshot, self.upload, self.expire_off_the_host), self.rng.randint(0, 2)):
+            job()
+        self.clock.shift -= error
+        self.note(is_saved=False)
+        self.use("append")
+
+    def expire_off_the_host(self):
+        if self.sent:
+            upkeep.run(self.offsite.store(), 30 * DAY, at_once=True)
+
+    def pause(self):
+        self.use("append")
+        self.note(is_saved=False)
+        self.clock.shift += self.rng.choice((3600, DAY, 5 * DAY))
+        self.use("append")
+
+    def next_day(self):
+        self.clock.shift += DAY
+        self.tick()
+        self.snapshot()
+
+    # What goes wrong.
+
+    def damaged(self, harm, verdict):
+        """The jobs run on for a while before anyone repairs it."""
+        self.close()
+        truth = rows(self.store)
+        harm()
+        self.upload(verdict) if self.rng.random() < 0.5 else self.increment(verdict)
+        self.note(is_saved=False, truth=truth)
+        self.operate()
+        self.assert_has(truth)
+        if self.sent:
+            self.upload()
+
+    def zeroed_page(self):
+        self.close()
+        leaves = tree(self.store, self.rng.choice(("sessions", "messages"))).leaves
+        self.damaged(lambda: destroy(self.store, [self.rng.choice(leaves)]), "damaged")
+
+    def flipped_letter(self):
+        text = f"pay {self.rng.getrandbits(40)} euros"
+        session = self.rng.choice(column(self.store, "SELECT id FROM sessions ORDER BY id"))
+        self.close()
+        run_sql(
+            self.store,
+            f"INSERT INTO messages (session_id, role, content, timestamp) VALUES ('{session}', 'user', '{text}', {time.time()})",
+        )
+        self.tick()
+        flip = f"user{text}".encode(), f"user{text}".replace("pay", "say").encode()
+        self.damaged(lambda: self.store.write_bytes(self.store.read_bytes().replace(*flip)), "healthy")
+
+    def lost_write(self):
+        self.close()
+        session = self.rng.choice(column(self.store, "SELECT id FROM sessions WHERE system_prompt IS NULL ORDER BY id"))
+        titles = [f"title {self.rng.getrandbits(40):013}" for _ in range(2)]
+        run_sql(self.store, f"UPDATE sessions SET title = '{titles[0]}' WHERE id = '{session}'")
+        self.tick()
+        size, (page, *_) = page_size(self.store), leaves_with(self.store, titles[0], "sessions")
+        earlier = self.store.read_bytes()[(page - 1) * size : page * size]
+        run_sql(self.store, f"UPDATE sessions SET title = '{titles[1]}' WHERE id = '{session}'")
+        self.tick()
+
+        def fall_back():
+            with open(self.store, "r+b") as file:
+                os.pwrite(file.fileno(), earlier, (page - 1) * size)
+
+        self.damaged(fall_back, "healthy")
+
+    def damage_elsewhere(self):
+        """Hermes goes on, and what it deletes meanwhile stays deleted after a wipe."""
+        self.close()
+        destroy(self.store, tree(self.store, "async_delegations").leaves)
+        self.use("delete", "rewrite", "append")
+        self.close()
+        self.increment("damaged")
+        truth = rows(self.store, but="async_delegations")
+        self.note(is_saved=False, truth={**self.moments[-1].rows, **truth})
+        self.wipe(truth)
+
+    def wipe(self, truth=None):
+        self.close()
+        self.store.write_bytes(b"")
+        self.increment("wiped")
+        self.operate()
+        self.assert_has(truth or self.moments[-1].rows)
+
+    def deleted_home(self):
+        self.close()
+        shutil.rmtree(self.host.home)
+        self.host.home.mkdir()
+        self.use("append")
+        self.close()
+        self.increment("wiped")
+        new = column(self.store, "SELECT content FROM messages")
+        self.operate()
+        before = self.moments[-1].rows["messages"]
+        assert set(before) <= set(rows(self.store)["messages"])
+        assert column(self.store, "SELECT count(*) FROM messages") == [len(before) + len(new)]
+
+    def restore(self):
+        self.use("append")
+        self.tick()
+        self.close()
+        then = self.rng.choice(
+            [each for each in self.moments[:-1] if self.must_be_exact(each) and not self.is_muddled(each)] or [None]
+        )
+        if then:
+            self.operate(operation="restore", restore_from=dates.exactly(then.at))
+            self.assert_has(then.rows)
+
+    def lost_host(self):
+        self.upload()
+        self.use("append")
+        self.tick()
+        self.close()
+        shutil.rmtree(self.offsite.lose_the_home())
+        self.host_lost_at = time.time()
+        self.offsite.rebuild(confirm=["one"])
+        self.assert_has(self.sent)
+
+    # The judge.
+
+    def must_be_exact(self, moment):
+        return moment.is_saved and moment.at > max(self.host_lost_at, time.time() - KEPT.increments + TICK)
+
+    def is_muddled(self, moment):
+        """Among so few points, it may not show which of two had the wrong time."""
+        return any(since <= moment.at <= until for since, until in self.muddled)
+
+    def judge(self, moment, scratch):
+        is_far = moment.at < self.host_lost_at
+        where = self.offsite.store() if is_far else store_at(self.store)
+        try:
+            source, chosen = choice.choose(where, dates.exactly(moment.at)).fetched(where, str(scratch))
+        except StatedbError as error:
+            assert error.code == "no_copy" and not self.must_be_exact(moment), error
+            return "gone"
+        found, options = to_file.sources_for(where, source, ())
+        report = recover.build([source], found, str(scratch), options=options)
+        assert report["verified"], report["problems"]
+        # The id counter may be higher, since a restore never lets an id be given out twice.
+        got, truth = rows(scratch / recover.BUILT), moment.rows
+        differing = [name for name in {*got, *truth} - {"sqlite_sequence"} if got.get(name) != truth.get(name)]
+        if not differing:
+            return "exact"
+        said = [*chosen.gaps, *report.get("in_doubt", ()), *(each for each in chosen.notes if "No backup has" in each)]
+        is_excused = not self.must_be_exact(moment) or (self.is_muddled(moment) and "clock was wrong" in str(said))
+        assert said and is_excused, f"{moment.step}: {differing} in {chosen}: {said}"
+        return "differs"
+
+
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + SEEDS))
+def test_each_point_restores_to_the_truth_of_its_time_or_says_how_it_differs(chats, in_process, clock, tmp_path, seed):
+    rng = random.Random(seed)
+    accidents = [ACCIDENTS[2 * seed % len(ACCIDENTS)], ACCIDENTS[(2 * seed + 1) % len(ACCIDENTS)]]
+    accidents[1] = accidents[1] if seed < len(ACCIDENTS) // 2 else rng.choice(ACCIDENTS)
+    steps = [*rng.sample(USES, 4), *ROUTINE, rng.choice(ROUTINE[3:]), *accidents]
+    rng.shuffle(steps)
+    with Host(chats.parent) as host:
+        life = Life(host, clock, rng)
+        try:
+            life.tick()
+            for life.step in steps:
+                print(life.step)
+                life.use(life.step, rng.choice(USES[:4])) if life.step in USES else getattr(life, life.step)()
+                life.tick()
+        finally:
+            life.close()
+    far = [each for each in life.moments if each.at < life.host_lost_at]
+    # Each of those takes restic several calls.
+    asked = [*rng.sample(far, min(3, len(far))), *life.moments[len(far) :]]
+    verdicts = []
+    for number, moment in enumerate(asked):
+        (tmp_path / f"judged-{number}").mkdir()
+        verdicts.append(life.judge(moment, tmp_path / f"judged-{number}"))
+        shutil.rmtree(tmp_path / f"judged-{number}")
+    assert verdicts[-1] == "exact"
