@@ -11,10 +11,13 @@ from ..catalog.points import points
 from ..catalog.snapshots import manifests
 from ..catalog.sources import Origin
 from ..hermes.store import Store
+from ..host import files
 from ..salvage import recover
 from ..salvage.formats import Report
 from ..salvage.options import Options
 from ..salvage.report import summary
+from ..salvage.report.report import SUFFIX
+from ..writer import owed_work
 
 
 class Restored(TypedDict):
@@ -34,8 +37,7 @@ def restore(store: Store, wanted: str, output: str, sessions: Sequence[str] = ()
     with store.scratch(os.path.dirname(output)) as scratch:
         source, chosen = chosen.fetched(store, scratch)
         found, options = sources_for(store, source, sessions)
-        # A copy of ours has passed its checksum, so an odd value in it is what Hermes stored, and no reason to refuse.
-        report = store.runtime.call(recover.recover, [source], found, output, True, options, only_first=True)
+        report = store.runtime.call(write, source, found, output, options)
     lines = [summary.headline(report, ""), f"Restored from: {chosen}", *chosen.gaps, *chosen.notes]
     return {
         "output": report["output"],
@@ -45,6 +47,16 @@ def restore(store: Store, wanted: str, output: str, sessions: Sequence[str] = ()
         "report": report,
         "summary": lines + summary.describe(report)[1:],
     }
+
+
+def write(source: str, found: list[str], output: str, options: Options) -> Report:
+    """Runs under Hermes' interpreter. The file is exactly the past, with all the work that was owed then."""
+    # A copy of ours has passed its checksum, so an odd value in it is what Hermes stored, and no reason to refuse.
+    report = recover.recover([source], found, output, True, options, only_first=True)
+    if report["output"] and (owed := owed_work.find(output)):
+        report["may_repeat"] = owed_work.ids(owed)
+        files.write_json(output + SUFFIX, report)
+    return report
 
 
 def sources_for(store: Store, source: str, sessions: Sequence[str]) -> tuple[list[str], Options]:

@@ -245,6 +245,10 @@ def _describe(chosen: whole_home.Chosen) -> Iterator[str]:
         span = offer.copy.stores[key]
         about = "" if offer.moment == span.until else "up to "
         yield f"{key}: {about}{counted(span.messages, 'messages')}, as of {dates.text_of(offer.moment)}"
+    yield (
+        "what the lost host did after that may happen twice: Hermes sends the replies and reports the delegations "
+        "that were unfinished then, and runs the cron jobs that are due"
+    )
     if not chosen.copy.is_complete:
         yield "WARNING: the host could not put everything into this copy."
 

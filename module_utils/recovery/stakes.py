@@ -17,7 +17,8 @@ def describe(report: Report) -> str:
 
 
 def beyond_lossless(report: Report) -> str | None:
-    """Returns everything that is lost, partial, uncertain or unchecked, in any table. None if there is nothing."""
+    """Returns everything that is lost, partial, uncertain or unchecked, in any table, and what may happen twice: a
+    rollback cannot take back a message that was sent. None if there is nothing."""
     parts = [describe(report)] if report["message_loss"]["at_most"] != 0 else []
     for name, table in report["tables"].items():
         quarantined = [f"{table['quarantined']:,} quarantined"] if table["quarantined"] else []
@@ -26,6 +27,7 @@ def beyond_lossless(report: Report) -> str | None:
     if report.get("history_lost") or not (report["complete"] or parts):
         parts.append(" ".join(report["notes"][:2]) or "Nothing proves that every row would be saved.")
     parts += [f"{each.rstrip('.')}." for each in report["not_checked"]]
+    parts += summary.may_repeat(report.get("may_repeat", {}))
     if parts and report["message_loss"]["at_most"] == 0:
         parts.insert(0, "No message is known to be lost.")
     return " ".join(parts) or None

@@ -95,3 +95,5 @@ class Report(_Always, total=False):
     added: dict[str, int]
     carried: ChangeCounts
     sizes: dict[str, int]
+    already_done: dict[str, list[str]]  # by table, work that older rows held as owed, and that has been finished since
+    may_repeat: dict[str, list[str]]  # by table, work that they hold as owed, and of which nothing newer knows

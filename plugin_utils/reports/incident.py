@@ -12,7 +12,7 @@ from ...module_utils.recovery import stakes
 from ...module_utils.recovery.formats import JournalFields
 from ...module_utils.recovery.outcome import never_stored
 from ...module_utils.salvage.formats import Report
-from ...module_utils.salvage.report.summary import describe_loss, standing
+from ...module_utils.salvage.report.summary import describe_loss, of_work, standing
 from ..answers import IncidentAnswer
 from . import page_map
 from .rendering import Code, moment, number
@@ -56,7 +56,7 @@ class IncidentPage(TypedDict):
 def page_facts(result: IncidentAnswer, host: str, rollback: str) -> IncidentPage:
     report, journal = result["report"], result["report"]["incident"]
     built = "tables" in report
-    sections = [_findings(journal), _loss(report, journal) if built else None, _timeline(journal)]
+    sections = [_findings(journal), _loss(report, journal) if built else None, _work(report), _timeline(journal)]
     sections += [_candidates(report), _rows(report), _checks(report)] if built else []
     sections += [_files(result), _rollback(journal, rollback)]
     whole = not built or report["complete"]
@@ -118,6 +118,11 @@ def _loss(report: Report, journal: JournalFields) -> Section:
         if table["more_may_be_lost"]:
             rows.append([name, table["dropped"] or "more may be lost", "", ""])
     return Section(title, text, report["notes"], ("Table", "Rows that are", "Count", "Keys"), rows, [2])
+
+
+def _work(report: Report) -> Section | None:
+    lines = of_work(report)
+    return Section("Work that was unfinished in the copy", lines) if lines else None
 
 
 def _timeline(journal: JournalFields) -> Section:

@@ -22,7 +22,9 @@ from ...host import disk, files
 from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import QUARANTINED
+from ...salvage.report import summary
 from ...sqlitefile.pages import SIDECARS
+from ...writer import owed_work
 from . import outside, rules
 
 HOME = "home"
@@ -126,13 +128,14 @@ def build_store(scratch: str, folder: str, staged: StagedStore, until: float, ke
                 step("If it is not, name an earlier time in {restore_from}."),
                 code="not_verified",
             )
+        owed = owed_work.ids(owed_work.find(os.path.join(work, recover.BUILT)))
         _put(os.path.join(work, recover.BUILT), top, key, staged["mode"])
         if files.exists(os.path.join(work, QUARANTINED)):
             _put(os.path.join(work, QUARANTINED), top, f"{key}.quarantine.db", 0o600)
     files.remove(fetched["path"])
     notes = [f"Not checked: {each}" for each in report["not_checked"]]
     notes += [*fetched["notes"], *(f"WARNING: {each}" for each in (*fetched["gaps"], *report.get("in_doubt", ())))]
-    return {"moment": fetched["moment"], "counts": counts, "notes": notes}
+    return {"moment": fetched["moment"], "counts": counts, "notes": [*notes, *summary.may_repeat(owed)]}
 
 
 def _size_with_search(staged: StagedStore, rows: int) -> int:

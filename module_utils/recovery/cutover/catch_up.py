@@ -24,7 +24,7 @@ from .. import build, captures, late_rows
 from ..consent import Consent, objection
 from ..diff import by_page, rebase
 from ..journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK, read_report
-from ..operations import deleted_files, left_behind
+from ..operations import deleted_files, finished_work, left_behind
 from ..operations.request import BuildRequest, NothingToDo
 from .swap import swap
 
@@ -127,6 +127,7 @@ class _Installation:
             added = changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys()
             report = left_behind.add_loss(report, len(added))
             self._ask_again(report, "Hermes stored more messages after the capture.")
+            finished_work.catch_up(report, changes, self._new)
             with ExitStack() as stack:
                 left_behind.pass_on(by_page.opened(self.path, lease, stack), self._new)
         elif changes.doubts:

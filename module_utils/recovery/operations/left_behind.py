@@ -7,13 +7,13 @@ import sqlite3
 from contextlib import closing, suppress
 
 from ...errors import Unreadable
-from ...hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_later_generation, is_plausible_time
+from ...hermes.tables import GENERATIONS, MESSAGES, SAME_MESSAGE, is_later_generation, is_plausible_time, is_store
 from ...host import files
 from ...next_step import advice
 from ...salvage.formats import LeftBehind, Report
 from ...salvage.merge.loss_span import session_ids
 from ...salvage.read.source import Source
-from ...sqlitefile.database import Database
+from ...sqlitefile.database import Database, schema_of
 from ...sqlitefile.pages import CONTENT, PageFile
 from ...sqlitefile.record import Named
 from ...sqlitefile.schema import create
@@ -58,6 +58,17 @@ def add_loss(report: Report, count: int) -> Report:
         "left_behind": {**left, "messages": left["messages"] + count},
         "message_loss": {**loss, "lost": loss["lost"] + count, "at_most": at_most},
     }
+
+
+def shares_history(state: str, new: str) -> bool:
+    """Whether the old store begins with messages that the new one has. One that was wiped or reset since does not."""
+    table = schema_of(new).tables[MESSAGES]
+    with suppress(Unreadable, FileNotFoundError), PageFile(state) as pages, closing(connect(new)) as kept:
+        old = Database(pages)
+        first = (row for row in old.edge_rows(MESSAGES) or () if not row.flaw)
+        messages = (dict(zip(old.schema.tables[MESSAGES].position, row.values)) for row in first)
+        return is_store(old.schema) and any(_has(TableWriter(kept, table), each) for each in messages)
+    return False
 
 
 def pass_on(old: Database | None, new: str, highest_id: int = 0) -> None:

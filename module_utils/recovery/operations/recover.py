@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ...errors import StatedbError, Unreadable
 from ...hermes.tables import MESSAGES
 from ...host import disk
@@ -9,8 +11,8 @@ from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...salvage.options import Options
-from ...salvage.sources.lineage import DIVERGED, FOREIGN
-from . import deleted_files, restore
+from ...salvage.sources.lineage import ANCESTOR, DIVERGED, FOREIGN
+from . import deleted_files, finished_work, restore
 from .request import BuildRequest, NothingToDo
 
 OVERWRITTEN = (
@@ -41,6 +43,7 @@ def mend(states: list[str], seen: list[str], request: BuildRequest, work: str, p
             upload = step("For one on the workstation, run {restore} with {restore_upload}.", otherwise=by_hand)
             reset = step("With none at all, run {reset}.")
             raise StatedbError(error.cause, *error.steps, upload, reset, code="no_copy") from None
+    finished_work.carry_over(report, [*states, *seen], os.path.join(work, recover.BUILT))
     if report["complete"] and any(deleted_files.name_of(view).startswith(deleted_files.OWN_WAL) for view in seen):
         report.update({"complete": False, "notes": [*report["notes"], OVERWRITTEN]})
     diverged = any(each["relation"] == DIVERGED and each["rows_used"] for each in report["sources"])
@@ -59,6 +62,8 @@ def merge(state: str, request: BuildRequest, work: str) -> Report:
             raise StatedbError(reason, step("Name another file in {restore_from}."), code="unusable_copy")
     if not any(source["rows_used"] for source in theirs):
         raise NothingToDo("The store has every row that this file holds.")
+    is_continued = all(source["relation"] == ANCESTOR for source in theirs)
+    finished_work.carry_over(report, [state], os.path.join(work, recover.BUILT), is_continued=is_continued)
     own = report["sources"][0]["path"]
     added = {name: table["rows"] - table["rows_by_source"].get(own, 0) for name, table in report["tables"].items()}
     report["message_loss"]["at_most"] = 0

@@ -21,9 +21,9 @@ from ...salvage.report import report as reports
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...writer import apply
-from ...writer.connection import connect
+from ...writer.connection import REFUSALS, connect
 from ..diff import by_page, by_row, rebase
-from . import left_behind
+from . import finished_work, left_behind
 from .request import BuildRequest, NothingToDo
 
 
@@ -42,6 +42,7 @@ def restore_sessions(state: str, request: BuildRequest, work: str) -> Report:
     with disk.scratch(work) as scratch:
         copy = _from_the_copy(request, scratch)
         present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
+        finished_work.carry_over(copy, [present], os.path.join(scratch, recover.BUILT))
         with apply.editing(os.path.join(scratch, recover.BUILT)) as theirs, apply.editing(present) as ours:
             if not conversations.put_back(request.sessions, theirs, ours):
                 raise NothingToDo("The store has those conversations just as that copy has them.")
@@ -52,6 +53,10 @@ def restore_sessions(state: str, request: BuildRequest, work: str) -> Report:
         *source["notes"],
         *doubted,
     ]
+    if "already_done" in copy:
+        report["already_done"] = copy["already_done"]
+    if "may_repeat" in copy:
+        report["may_repeat"] = copy["may_repeat"]
     if doubted:
         report.update({"complete": False, "in_doubt": doubted, "message_loss": copy["message_loss"]})
     return {**left_behind.account_for(report, state, os.path.join(work, recover.BUILT)), "united": True}
@@ -91,6 +96,11 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
         raise _cannot_go_back("Hermes could not write to it", old)
     rows = {name: Counter({old: count}) for name, count in {**_readable(new), **checked["counts"]}.items()}
     report = reports.of_copy(old, rows, verified=not checked["findings"])
+    try:
+        # Work that only the old store has was out of Hermes' reach meanwhile, and so is still owed.
+        finished_work.carry_over(report, [state, old], new)
+    except REFUSALS:
+        raise _cannot_go_back("it cannot record what Hermes has finished since", old) from None
     report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
     return {**left_behind.account_for(report, state, new), "united": True, "carried": changes.counts()}
 
@@ -108,6 +118,8 @@ def _succeed(state: str, report: Report, request: BuildRequest, work: str, done_
     if MESSAGES not in report["tables"]:
         return report
     report = left_behind.account_for(report, state, new)
+    is_continued = not request.is_wiped and left_behind.shares_history(state, new)
+    finished_work.carry_over(report, [state], new, is_continued=is_continued)
     if request.is_sound and not report["left_behind"]["messages"]:
         with disk.scratch(work) as scratch:
             present = capture.whole_copy(state, os.path.join(scratch, "present.db"))

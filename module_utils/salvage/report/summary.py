@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 
 from ... import dates
+from ...hermes.ledgers import LEDGERS
 from ...hermes.tables import MESSAGES
 from ...text import counted
 from ..formats import Report, SourceEntry, TableEntry
@@ -58,9 +60,23 @@ def describe(report: Report, *, made: bool | None = None, saved: str = "Recovere
     for name, table in tables.items():
         if parts := of_table(table):
             lines.append(f"  {name}: {'; '.join(parts)}")
+    lines += of_work(report)
     lines += [f"Not used: {each['problem']}" for each in report["sources"] if each["problem"]]
     lines += [f"Note: {each['path']}: {note}" for each in report["sources"] for note in each["notes"]]
     return lines + [f"Note: {note}" for note in (*report["notes"], *report["not_checked"])]
+
+
+def of_work(report: Report) -> list[str]:
+    """Returns what became of the work that older rows hold as owed."""
+    done = _work(report.get("already_done", {}))
+    lines = [f"Finished since the copy, and not done again: {done}."] if done else []
+    return lines + may_repeat(report.get("may_repeat", {}))
+
+
+def may_repeat(ids: Mapping[str, Sequence[str]]) -> list[str]:
+    work = _work(ids)
+    why = "The copy holds that work as unfinished, so Hermes takes it up when it starts on this store."
+    return [f"May happen twice: {work}. {why}"] if work else []
 
 
 def of_table(table: TableEntry) -> list[str]:
@@ -100,6 +116,11 @@ def _candidate(source: SourceEntry) -> str:
     return f"Candidate: {source['path']} ({', '.join(facts)})"
 
 
-def _some(keys: list[object]) -> str:
+def _work(ids: Mapping[str, Sequence[str]]) -> str:
+    listed = ((each.what, ids[each.table]) for each in LEDGERS if ids.get(each.table))
+    return ", ".join(f"{counted(len(keys), what)} ({_some(keys)})" for what, keys in listed)
+
+
+def _some(keys: Sequence[object]) -> str:
     shown = ", ".join(str(key) if isinstance(key, int) else ascii(key) for key in keys[:_KEYS_SHOWN])
     return f"{shown}, ..." if len(keys) > _KEYS_SHOWN else shown
