@@ -4,7 +4,7 @@ messages are back or the operator accepts it."""
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -16,11 +16,13 @@ from ..hermes.store import Store
 from ..host import capture, files
 from ..next_step import advice
 from ..sqlitefile.database import Database
+from ..sqlitefile.pages import PageFile
 from . import known
 from .increments import chains
 from .past import landmarks, losses
 from .past.doubts import UNREAD
-from .past.formats import Setback
+from .past.formats import Setback, StoredMark
+from .past.lineage import WENT_BACK
 from .past.losses import History
 from .points import Backup, Points, points
 from .snapshots import manifests
@@ -85,20 +87,27 @@ def record(setback: Setback) -> bool:
     return True
 
 
-def settle(store: Store, moved: Mapping[int, int] | None = None) -> None:
-    """Ends the setbacks whose messages are in the store again. `moved` has the ids that a merge has changed."""
+def settle(store: Store, built: str | None = None) -> None:
+    """Ends the setbacks whose messages are in the store again. `built` is a copy of the store that an operation has
+    just installed, and may have given them other ids."""
     present = points(store)
     with store.account.acting():
         for backup, setback in open_setbacks(present):
             copy = next((each.landmarks for each in present.all if each.source == setback["copy"]), None)
             marks = setback.get("marks") or (copy["marks"][:_MARKS_OF_A_COPY] if copy else [])
-            is_back = in_store(store, partial(landmarks.are_in, marks=marks, moved=moved or {}))
-            if marks and is_back:
+            if marks and _are_back(store, marks, built if setback["kind"] == WENT_BACK else None):
                 with known.editing(backup.source) as record:
                     ended = os.path.basename(setback["copy"])
                     record["setbacks"] = [
                         each for each in record["setbacks"] if os.path.basename(each["copy"]) != ended
                     ]
+
+
+def _are_back(store: Store, marks: list[StoredMark], built: str | None) -> bool:
+    if not (built and files.exists(built)):
+        return bool(in_store(store, partial(landmarks.are_in, marks=marks)))
+    with PageFile(built) as pages:
+        return landmarks.are_in(Database(pages), marks, renumbered=True)
 
 
 def accept(store: Store) -> list[str]:

@@ -178,6 +178,12 @@ class _Replay:
                 self._require_counts(applied[-1])
         except (NotApplicable, BadRecord, *REFUSALS) as error:
             misfit = f"its increments do not fit together ({checks.said(error)})"
+        if orphans is not None and not self.is_for_a_repair:
+            counters = {
+                name: max(count, self._writers[name].next_rowid() - 1)
+                for name, count in counters.items()
+                if name in self._writers
+            }
         if has_counters:
             connection.execute(f"DELETE FROM {SEQUENCE}")
             connection.executemany(f"INSERT INTO {SEQUENCE} VALUES (?, ?)", counters.items())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import cast
 
 from ...hermes import tables
@@ -50,12 +50,22 @@ def remembered(seen: Landmarks) -> list[StoredMark]:
     return sorted([*seen["marks"], *seen.get("earlier", ())], key=lambda mark: -mark[0])
 
 
-def are_in(database: Database, marks: Iterable[StoredMark], moved: Mapping[int, int]) -> bool:
-    """Whether the store has all these messages, under their own ids or those that they were `moved` to."""
+def are_in(database: Database, marks: Iterable[StoredMark], *, renumbered: bool = False) -> bool:
+    """Whether the store has all these messages. If they may be `renumbered`, all those with higher ids are read."""
     if not tables.is_store(database.schema):
         return False
-    places = ((mark, _near(database, {mark.id, moved.get(mark.id, mark.id)})) for mark in marks_of(marks))
-    return all(any((each.session, each.at) == (mark.session, mark.at) for each in near) for mark, near in places)
+    wanted = marks_of(marks)
+    missing = {(each.session, each.at) for each in wanted}
+    missing -= {(each.session, each.at) for each in _near(database, {each.id for each in wanted})}
+    if missing and renumbered:
+        names, lowest = database.schema.tables[MESSAGES].position, min(each.id for each in wanted)
+        leaves = database.survey_with(database.schema, only={MESSAGES}).trees[MESSAGES].leaves
+        for node in database.pages.nodes(leaf.page for leaf in leaves if leaf.last >= lowest):
+            found = (
+                lineage.mark_of(row.rowid, dict(zip(names, row.values))) for row in database.rows_on(node, MESSAGES)
+            )
+            missing -= {(each.session, each.at) for each in found}
+    return not missing
 
 
 def marks_of(fields: Iterable[StoredMark]) -> list[lineage.Mark]:

@@ -14,7 +14,6 @@ from ...findings import WIPED, settled
 from ...health import probe
 from ...hermes.services import Services
 from ...hermes.store import Store
-from ...hermes.tables import MESSAGES
 from ...host.records import BadRecord
 from ...next_step import advice, worded
 from .. import consent, inputs, timeline
@@ -194,8 +193,7 @@ class StoreRun:
         if not (self.swapped and report):
             return
         with suppress(StatedbError, OSError):
-            renumbered = report["tables"][MESSAGES]["renumbered"] if MESSAGES in report["tables"] else []
-            history.settle(store, {each["from"]: each["to"] for each in renumbered})
+            history.settle(store, self.journal.path(steps.AS_BUILT))
             past = history.history(store)
             judged = losses.judge(history.in_store(store, partial(landmarks.look, asked=[past])), past)
             # After a merge, old snapshots show restored rows as deleted. After a wipe, they have another identity.
