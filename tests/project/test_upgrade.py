@@ -71,6 +71,8 @@ def test_an_incident_that_it_left_unfinished_is_finished(released_module, host, 
     result = host.commit(result) if killed_at == "stop" else result
 
     assert result["outcome"] == "recovered", result["msg"]
+    # Once it has ended, it may leave the home.
+    (journal,) = (each / "journal.json" for each in host.incidents if each.name == journal.parent.name)
     assert json.loads(journal.read_text())["outcome"] == ("interrupted" if killed_at == "stop" else "recovered")
     host.wait_for_commits()
     host.assert_no_commit_lost()
