@@ -33,8 +33,10 @@ def run(scratch: Path, operations: Sequence[str]) -> bool:
     totals = Counter[str]()
     print("| Operation | Steps | Trials | Passed | Step not reached | Failed |\n|---|--:|--:|--:|--:|--:|")
     with ExitStack() as stack, ThreadPoolExecutor(_AT_ONCE) as pool:
-        for number in range(_AT_ONCE):
-            idle.put(stack.enter_context(Harness(scratch / f"crash-{number}", with_hermes=False)))
+        first = stack.enter_context(Harness(scratch / "crash-0", with_hermes=False))
+        idle.put(first)
+        for number in range(1, _AT_ONCE):
+            idle.put(stack.enter_context(Harness(scratch / f"crash-{number}", with_hermes=False, like=first)))
         for operation in operations:
             undisturbed = idle.queue[0].trial(operation)
             steps = len(undisturbed["steps"])

@@ -5,12 +5,17 @@ import random
 from contextlib import nullcontext
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 
 from tests.crash.rig import soak
 from tests.crash.rig.harness import FAULTS, OPERATIONS, Harness
+from tests.support.increments import chains_of, files_of, increment
+from tests.support.snapshots import snapshot, store_at
 
 DURABLE = ("state.db", "journal.json", "report.json", ".gz", ".manifest.json", "deleted-files", "chain.json")
-DURABLE += ("/state-db-snapshots",)
+DURABLE += ("known.json", "/state-db-snapshots")
+# Of these, only the first rename to this name is tried.
+BRIEFLY = {"increment-setback": "/known.json", "increment-altered": "/known.json", "retention": "/expired"}
 
 
 def unsynced(steps):
@@ -31,6 +36,10 @@ def unsynced(steps):
             if call == "rename":
                 yield from (f"{path} was replaced before {each} was synced" for each in folders)
             folders.add(os.path.dirname(path))
+        elif call == "rename" and path.endswith("/expired"):
+            folders.add(os.path.dirname(source))
+        elif call == "unlink" and os.path.dirname(path).endswith("/state-db-snapshots"):
+            yield from (f"{path} was removed before {each} was synced" for each in folders if "/increments" in each)
         elif call == "unlink" and path.endswith(("/home/state.db-wal", "/home/state.db-shm")):
             yield from (f"{path} was removed before {each} was synced" for each in folders - {os.path.dirname(path)})
             folders.add(os.path.dirname(path))
@@ -45,6 +54,12 @@ def test_the_judge_of_syncs_sees_each_omission():
         ("rename", "/a/state.db", "/a/y"),
     ]
     assert [len(list(unsynced(steps[:at] + steps[at + 1 :]))) for at in (9, 1, 3)] == [0, 1, 1]
+    steps = [
+        ("rename", "/a/expired", "/state-db-snapshots/increments/1-a"),
+        ("sync", "/state-db-snapshots/increments", ""),
+        ("unlink", "/state-db-snapshots/a.gz", ""),
+    ]
+    assert [len(list(unsynced(each))) for each in (steps, steps[::2])] == [0, 1]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +68,7 @@ def plain(tmp_path_factory):
         yield harness
 
 
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", [each for each in OPERATIONS if each not in BRIEFLY])
 def test_a_sample_of_steps_fails(plain, tmp_path, operation):
     # The others swap and start as a recovery does, so that one alone pays for Hermes' start-up.
     with Harness(tmp_path, like=plain) if operation == "recover" else nullcontext(plain) as harness:
@@ -72,6 +87,27 @@ def test_a_sample_of_steps_fails(plain, tmp_path, operation):
             assert result["problem"] is None, (step, fault, result["steps"][step - 1 : step], result["problem"])
             # The number of steps varies a little with the writer's timing.
             assert len(result["steps"]) >= min(step, naming[-1] // 2)
+
+
+@pytest.mark.parametrize("operation", BRIEFLY)
+def test_the_step_that_matters_fails(plain, operation):
+    whole = plain.trial(operation)
+    assert whole["problem"] is None and list(unsynced(whole["steps"])) == []
+    renamed = [path if call == "rename" else "" for call, path, _ in whole["steps"]]
+    first = next(at for at, path in enumerate(renamed, 1) if path.endswith(BRIEFLY[operation]))
+    for step, fault in ((first, "EIO"), (first + 1, "kill")):
+        result = plain.trial(operation, step, fault)
+        assert result["problem"] is None and len(result["steps"]) >= step, (step, fault, result["problem"])
+
+
+def test_a_chain_that_was_killed_before_it_had_a_head_expires_with_its_snapshot(chats):
+    first = increment(chats)["snapshot"]
+    (chain,) = chains_of(chats)
+    for each in (*files_of(chats), chain / "chain.json"):
+        each.unlink()
+    snapshot(chats)
+    increment(chats)
+    assert retention.rotate(store_at(chats), retention.Policy(days=1, increments=0)) == [str(chain), first]
 
 
 def test_caught_up_rows_that_cannot_reach_the_new_file_call_the_swap_off(plain):

@@ -15,6 +15,7 @@ from testbed.hermes import REPO, fill
 
 OPERATIONS = (
     *("snapshot", "recover", "rollback", "deleted-wal", "increment", "first-increment"),
+    *("increment-setback", "increment-altered", "retention"),
     *("move", "move-across", "recover-across"),
 )
 FAULTS = ("kill", "ENOSPC", "EIO")

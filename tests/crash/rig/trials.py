@@ -29,6 +29,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import dis
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 
 from testbed.host_state import incidents_of, kept_for, snapshots_of
+from tests.crash.rig import backups
 from tests.support.host import Host
 from tests.support.increments import files_of, restored
 from tests.support.snapshots import into_the_home, snapshot, store_at
@@ -105,12 +106,45 @@ def across(set_up: Callable[[Host], None]) -> Callable[[Host], None]:
     return both
 
 
+def once(set_up: Callable[[Host], None]) -> Callable[[Host], None]:
+    """Runs a costly set-up for the first trial, and gives the others a copy of what it left. Then Hermes starts."""
+    noted: dict[str, Any] = {}
+
+    def from_the_copy(host: Host) -> None:
+        copy = host.home.with_name(set_up.__name__)
+        folders = {host.home: copy / "home", kept_for(host.home): copy / "kept"}
+        if not noted:
+            usual = set(vars(host))
+            set_up(host)
+            noted.update({name: value for name, value in vars(host).items() if name not in usual})
+            for folder in filter(Path.exists, folders):
+                shutil.copytree(folder, folders[folder])
+        for folder in (each for each in folders if folders[each].exists()):
+            shutil.copytree(folders[folder], folder, dirs_exist_ok=True)
+        vars(host).update(noted)
+        host.start()
+
+    return from_the_copy
+
+
+def then_start(set_up: Callable[[Host], None]) -> Callable[[Host], None]:
+    """For a chain that is to go on, which it would not on a copy of the store."""
+
+    def both(host: Host) -> None:
+        set_up(host)
+        host.start()
+
+    return both
+
+
+@once
 def before_move(host: Host) -> None:
     """Leaves a snapshot, a chain and an incident in the home, where earlier releases kept them."""
     host.damage_unseen()
     assert run_to_the_end(host)["outcome"] == "recovered"
     snapshot(host.store)
     before_increment(host)
+    host.stop()
     into_the_home(host.home)
     host.to_move = _files_in(host.home)
 
@@ -122,7 +156,7 @@ def move(host: Host) -> dict[str, Any]:
 
 def _files_in(top: Path) -> dict[Path, bytes]:
     found = (path for path in top.glob("state-db-*/**/*") if path.is_file() and path.name != ".lock")
-    return {path.relative_to(top): path.read_bytes() for path in found}
+    return {path.relative_to(top): path.read_bytes() for path in found if moving._DRAFT not in path.parts}
 
 
 OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
@@ -132,6 +166,9 @@ OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "deleted-wal": (before_deleted_wal, run_to_the_end),
     "increment": (before_increment, increment),
     "first-increment": (Host.start, increment),
+    "increment-setback": (once(backups.before_a_setback), increment),
+    "increment-altered": (then_start(backups.before_an_alteration), increment),
+    "retention": (once(backups.before_retention), backups.rotate),
     "move": (before_move, move),
     "move-across": (across(before_move), move),
     "recover-across": (across(before_recover), run_to_the_end),
@@ -229,6 +266,8 @@ class Bench:
             (self.folder / "unpacked.db").write_bytes(gzip.decompress(packed.read_bytes()))
             assert self.original <= set(_read(self.folder / "unpacked.db", _MESSAGES)), "a snapshot is not whole"
         self._check_the_increments(host)
+        if operation in backups.CHECKS:
+            backups.CHECKS[operation](host, is_finished=False)
 
     def _check_the_increments(self, host: Host) -> None:
         """Whatever happened later, what an increment has promised can be restored."""
@@ -251,6 +290,8 @@ class Bench:
         assert self.original <= set(column(host.store, _MESSAGES)), "the history is not whole"
         assert column(host.store, "PRAGMA integrity_check") == ["ok"]
         self._check_the_increments(host)
+        if operation in backups.CHECKS:
+            backups.CHECKS[operation](host, is_finished=True)
         assert sum(map(host._is_writer, host.pids)) == 1, "Hermes runs twice"
         litter = [
             path
