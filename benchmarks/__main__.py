@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import crashes, fleet, increments, jobs, measuring, memory, offsite, recovery, rivals, salvage
+from benchmarks import crashes, fleet, increments, jobs, measuring, memory, offsite, recovery, rivals, salvage, week
 from benchmarks.stores import Stores
 from tests.crash.rig.harness import OPERATIONS
 from tests.crash.rig.reads import GROUPS
@@ -24,6 +24,7 @@ SPEED = {
     "increments": increments.ticks,
     "increments-hour": increments.an_hour,
     "increments-restore": increments.restore,
+    "increments-week": week.listing_and_restore,
     "offsite": offsite.a_day_and_a_rebuild,
     "fleet": fleet.sweep,
 }
