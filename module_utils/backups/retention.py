@@ -9,10 +9,9 @@ import time
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from ..catalog import checks, history, timeline
+from ..catalog import checks, history, known, timeline
 from ..catalog.increments import chains
-from ..catalog.past.doubts import UNREAD
-from ..catalog.points import Backup, Point, Points, newest, points
+from ..catalog.points import Backup, Points, newest, points
 from ..catalog.snapshots import manifests
 from ..catalog.snapshots.manifests import FULL, LEAN
 from ..catalog.timeline import DAY
@@ -53,34 +52,17 @@ def expired(present: Points, policy: Policy, *, snapshots_too: bool = True) -> l
     anchor = newest(present.snapshots())
     if not anchor or present.hides_chains:
         return []
-    needed, ages = _needed(present), _ages(present)
+    needed, aged = _needed(present), _aged(present, policy)
     ends = {each.backup: index for index, each in enumerate(present.all)}
-    last = ends[(present.newest() or anchor).backup]
-    links = [each for each in present.backups if each.chain]
+    links = present.chains
     # A chain whose beginning was interrupted has no point.
-    unused = [each for each in links[:-1] if each not in ends and each.chain and each.chain.head]
-    replaced = sorted(
-        (each for each in links if ends.get(each, last) < last and each not in needed), key=ends.__getitem__
-    )
+    going = [each for each in links[:-1] if each not in ends and each not in needed and each.chain and each.chain.store]
+    last = present.all.index(present.newest() or anchor)
+    replaced = [each.backup for each in present.all[:last] if each.chain and each.is_last and each.backup not in needed]
+    going += [each for each in replaced if each in aged]
     owned = {each.base for each in links if each.chain and each.chain.head and each.chain.head["owns_snapshot"]}
-    older = [
-        each for each in present.snapshots() if ends[each.backup] < ends[anchor.backup] and each.backup not in needed
-    ]
-    spare = [
-        each.backup
-        for kind in (LEAN, FULL)
-        for each in older
-        if each.kind == kind and (snapshots_too or each.backup in owned)
-    ]
-    aged = {
-        *_past_the_days(present, policy.days),
-        *(
-            each.backup
-            for each in present.all
-            if each.kind != FULL and each.is_last and ages[each] >= policy.increments
-        ),
-    }
-    going = unused + [each for each in replaced if each in aged]
+    older = [each for each in present.all[: ends[anchor.backup]] if snapshots_too or each.backup in owned]
+    spare = [each.backup for kind in (LEAN, FULL) for each in older if each.kind == kind and each.backup not in needed]
     while True:
         begun_at = {each.base for each in links if each not in going}
         free = [each for each in spare if each not in going and each not in begun_at]
@@ -123,7 +105,7 @@ def _needed(present: Points) -> set[Backup]:
     found.update(each.backup for each in [present.newest(FULL)] if each)
     found.update(checks.with_earlier_text(present))
     for backup in present.backups:
-        if (backup.chain and backup.chain.is_too_new) or any(each["kind"] == UNREAD for each in backup.known["doubts"]):
+        if (backup.chain and backup.chain.is_too_new) or known.is_unread(backup.known):
             found.add(backup)
     for backup, setback in history.open_setbacks(present):
         found.update([backup], (each.backup for each, _ in snapshots if each.source == setback["copy"]))
@@ -139,23 +121,16 @@ def _needed(present: Points) -> set[Backup]:
     return found
 
 
-def _times(present: Points) -> dict[Point, float]:
-    return dict(zip(present.all, timeline.for_expiry([each.until for each in present.all])))
-
-
-def _ages(present: Points) -> dict[Point, float]:
-    """Counts back from the last point. A long gap counts only as far as it is like any other."""
-    ages, age, later = {}, 0.0, None
-    for point, at in reversed(_times(present).items()):
-        age += min((later or at) - at, timeline.LONG_GAP)
-        ages[point], later = age, at
-    return ages
-
-
-def _past_the_days(present: Points, days: int) -> list[Backup]:
-    dated = [(each, at // DAY) for each, at in _times(present).items() if each.kind == FULL]
-    counted: set[float] = set()
-    for point, day in reversed(dated):
-        if len(counted) < days and day not in counted and point.is_good and not point.gap:
-            counted.add(day)
-    return [each.backup for each, day in dated if len(counted) >= days and day < min(counted)]
+def _aged(present: Points, policy: Policy) -> set[Backup]:
+    """Returns those that are past their time. It counts back from the last point, and a long gap counts as a short one."""
+    dated = list(zip(present.all, timeline.for_expiry([each.until for each in present.all])))
+    found, age, later, days = set(), 0.0, dated[-1][1], set[float]()
+    for point, at in reversed(dated):
+        age, later = age + min(later - at, timeline.LONG_GAP), at
+        if point.kind != FULL:
+            found.update([point.backup] if point.is_last and age >= policy.increments else [])
+        elif len(days) >= policy.days and at // DAY not in days:
+            found.add(point.backup)
+        elif point.is_good and not point.gap:
+            days.add(at // DAY)
+    return found

@@ -58,21 +58,19 @@ def doubts(store: Store) -> list[Finding]:
         return []
     remedy = advice("If the store has its conversations, run {snapshot}")
     message = f"{present.unread[-1].rstrip('.')}, so a wipe would not be seen. {remedy}"
-    return [finding(UNKNOWN, "snapshots", message, code="record_unreadable")]
+    return [finding(UNKNOWN, "increments" if present.hides_chains else "snapshots", message, code="record_unreadable")]
 
 
 def open_setbacks(present: Points) -> list[tuple[Backup, Setback]]:
     """Returns each with the backup that has it on record. Removing its copy accepts a setback too."""
-    # Each manifest of 0.2.0 repeats those before it, and only the one with the highest id counts.
+    # Each manifest of 0.2.0 repeats those before it, so only the last in its folder counts.
     earlier = [each.backup for each in present.snapshots() if each.is_good and not each.position]
-    furthest = max(reversed(earlier), key=lambda each: manifests.highest_id(each.manifest), default=None)  # type: ignore[arg-type]
-    found = {
-        each["copy"]: (backup, each)
-        for backup in present.backups
-        for each in (
-            backup.setbacks if backup not in earlier or backup is furthest or "known" in (backup.manifest or ()) else ()
-        )
-    }
+    outdated = set(earlier) - set({os.path.dirname(each.path): each for each in earlier}.values())
+    paths, found = {each["sha256"]: each["snapshot"] for each in present.manifests}, {}
+    for backup in (each for each in present.backups if each not in outdated or "known" in (each.manifest or ())):
+        for setback in backup.setbacks:
+            setback["copy"] = paths.get(setback.get("sha256") or "", setback["copy"])
+            found[setback["copy"]] = backup, setback
     return [pair for copy, pair in found.items() if chains.named(copy) or files.may_exist(copy)]
 
 

@@ -26,13 +26,8 @@ def nothing() -> Known:
 
 
 def of_snapshot(manifest: ManifestFields) -> Known:
-    """In 0.2.0, each manifest listed the setbacks so far, with their copies' paths and checksums."""
-    earlier = [
-        Setback(kind=each["kind"], evidence=each["evidence"], copy=os.path.basename(each["copy"]))
-        if each["sha256"]
-        else Setback(kind=each["kind"], evidence=each["evidence"], copy=each["copy"])
-        for each in manifest.get("setbacks", ())
-    ]
+    """In 0.2.0, each manifest listed the setbacks so far."""
+    earlier = list(manifest.get("setbacks", ()))
     return manifest["known"] if "known" in manifest else {**nothing(), "setbacks": earlier}
 
 
@@ -40,8 +35,11 @@ def of_chain(chain: Chain) -> Known:
     """A chain of 0.2.0 has what little it knew in its head."""
     try:
         stored = records.read(chain.path(chains.KNOWN), Known, KNOWN_FORMAT)
-    except records.BadRecord:
-        return {**nothing(), "doubts": [doubts.new(doubts.UNREAD, "", 0, 0)]}
+        if not stored and chain.head and chain.is_in_sequence:  # it is written before the head
+            raise records.BadRecord(f"{chain.path(chains.KNOWN)} is missing")
+    except records.BadRecord as error:
+        unseen = Setback(kind=doubts.UNREAD, evidence=str(error), copy=chains.HEAD)
+        return {**nothing(), "doubts": [doubts.new(doubts.UNREAD, "", 0, 0)], "setbacks": [unseen]}
     found, head = stored or nothing(), chain.head
     if head and not stored:
         found["passed_at"] = manifests.taken_at(chain.manifest) if chain.manifest else head["started_at"]
@@ -53,9 +51,14 @@ def of_chain(chain: Chain) -> Known:
     return found
 
 
+def is_unread(found: Known) -> bool:
+    return any(each["kind"] == doubts.UNREAD for each in found["doubts"])
+
+
 @contextmanager
 def editing(source: str) -> Iterator[Known]:
-    """Saves the changes that are made within, to the backup that has this point."""
+    """Saves the changes that are made within, to the backup that has this point. A record that cannot be read is
+    replaced only if that doubt is taken out of it."""
     chain, _ = chains.named(source) or (None, None)
     folder = chain.folder if chain else os.path.dirname(source)
     with locks.on_folder(folder, _PATIENCE) as is_alone:
@@ -65,7 +68,7 @@ def editing(source: str) -> Iterator[Known]:
         before = of_chain(chain) if chain else of_snapshot(manifest) if manifest else nothing()
         found = deepcopy(before)
         yield found
-        if found != before and chain:
+        if found != before and chain and not is_unread(found):
             files.write_json(chain.path(chains.KNOWN), found)
         elif found != before and manifest:
             manifests.write({**manifest, "known": found, "snapshot": source})

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from typing import TypedDict
 
 from .. import dates
 from ..errors import BadSetting, StatedbError
 from ..hermes.store import Store
+from ..host import locks
 from ..next_step import step
 from ..text import counted
 from .points import points
@@ -16,6 +18,7 @@ from .snapshots.formats import Manifest
 LATEST = ("latest", "newest", "now")
 
 _LONGEST = 100
+_PATIENCE = 60
 
 
 class Unpinned(TypedDict):
@@ -53,8 +56,11 @@ def unpin(store: Store, label: str, *, dry_run: bool = False) -> Unpinned:
         )
     if not dry_run:
         with store.account.acting():
-            for each in pinned:
-                manifests.write({**each, "pinned": False})
+            for path in (each["snapshot"] for each in pinned):
+                # A job may be noting a setback in it.
+                with locks.on_folder(os.path.dirname(path), _PATIENCE):
+                    if manifest := manifests.read(path + manifests.SUFFIX):
+                        manifests.write({**manifest, "snapshot": path, "pinned": False})
     verb = "would unpin" if dry_run else "unpinned"
     line = f"{verb} {counted(len(pinned), 'snapshots')} labelled {label!r}, for rotation to remove in its turn"
     return {

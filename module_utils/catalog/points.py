@@ -213,6 +213,13 @@ class Points:
     def manifests(self) -> list[Manifest]:
         return [each.snapshot for each in self.all if each.snapshot]
 
+    @property
+    def chains(self) -> list[Backup]:
+        """The one that is being extended comes last."""
+        found = [(each, each.chain) for each in self.backups if each.chain]
+        found.sort(key=lambda pair: (pair[1].is_in_sequence or pair[1].is_too_new, pair[1].number))
+        return [each for each, _ in found]
+
     def snapshots(self, kind: str | None = None) -> list[Point]:
         return [each for each in self.all if each.snapshot and kind in (None, each.kind)]
 
@@ -265,8 +272,8 @@ def in_folders(
         except OSError as error:
             found.unread.append(f"The increments in {folder} cannot be listed: {explain(error)}")
             found.hides_chains = True
-        runs.append(increments)
-    found.all = _in_order([of_snapshot(each) for each in found.backups if not each.chain], runs)
+        runs.append([*map(of_snapshot, snapshots.values()), *increments])
+    found.all = _in_order(runs)
     return found
 
 
@@ -279,11 +286,13 @@ def of_snapshot(backup: Backup) -> Point:
     return Point(backup, manifests.taken_at(backup.manifest))
 
 
-def _in_order(snapshots: list[Point], increments: list[list[Point]]) -> list[Point]:
-    """`increments` has those of each folder. Only the points without a position are placed by their times."""
-    placed = [each for run in (snapshots, *increments) for each in run if each.position]
-    placed.sort(key=lambda each: (each.position, each.at))
-    runs = [*([each for each in run if not each.position] for run in increments), placed]
+def _in_order(folders: list[list[Point]]) -> list[Point]:
+    """Within a folder, the points go by their positions. Those of different folders, and those that have no position,
+    may have been written without knowledge of each other, so only their times can interleave them."""
+    snapshots = [each for folder in folders for each in folder if each.snapshot]
+    runs = [[each for each in folder if each.chain and not each.position] for folder in folders]
+    for folder in reversed(folders):
+        runs.append(sorted((each for each in folder if each.position), key=lambda each: (each.position, each.at)))
     dated = [list(zip(timeline.at_least([each.at for each in run]), run)) for run in runs]
     began = {each.backup.base: at for run in dated for at, each in reversed(run) if each.chain}
 

@@ -26,10 +26,10 @@ class Nearest(NamedTuple):
     rival: int | None  # a point with a wrong time, which may be the one that is meant
 
 
-def trusted(times: Sequence[float]) -> list[float | None]:
+def trusted(times: Sequence[float], now: float | None = None) -> list[float | None]:
     """Returns None for each time that is in the future, or outside the longest run of times that never goes back. Of
     two such runs the earlier wins, so that a doubt errs toward the past."""
-    latest = time.time() + SLACK
+    latest = (now or time.time()) + SLACK
     level: list[float] = []
     for at in times:
         level.append(level[-1] if level and 0 < level[-1] - at <= SLACK else at)
@@ -52,9 +52,9 @@ def at_least(times: Sequence[float]) -> list[float]:
     return _filled(trusted(times))
 
 
-def at_most(times: Sequence[float]) -> list[float]:
+def at_most(times: Sequence[float], now: float | None = None) -> list[float]:
     """Gives a point with a wrong time that of the point after it, so that it never seems older than it is."""
-    return _filled(trusted(times)[::-1])[::-1]
+    return _filled(trusted(times, now)[::-1])[::-1]
 
 
 def for_expiry(times: Sequence[float]) -> list[float]:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention, to_file
@@ -13,7 +14,8 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import
 
 from tests.support.conversations import delete, hold, leaves_with, said, salvage_with_copies, save
 from tests.support.host import Host
-from tests.support.increments import chains_of, increment, restored_with_report, rows
+from tests.support.increments import chains_of, files_of, increment, restored_with_report, rows
+from tests.support.offsite import Offsite
 from tests.support.snapshots import store_at
 from tests.support.stores import column, destroy, indexes_of, page_size, query, run_sql, tree
 
@@ -215,12 +217,38 @@ def test_a_single_conversation_is_not_put_back_altered(begun):
     assert said(begun) == truth
 
 
-@pytest.mark.parametrize("content", ["{", json.dumps({"format": 99})])
+@pytest.mark.parametrize("content", ["{", json.dumps({"format": 99}), None])
 def test_a_record_of_checks_that_cannot_be_read_vouches_for_nothing_and_keeps_its_chain(begun, content):
     check(begun)
-    (chains_of(begun)[0] / "known.json").write_text(content)
+    record = chains_of(begun)[0] / "known.json"
+    record.write_text(content) if content else record.unlink()
+    assert "unread" in [each["check"] for each in store_probe.examine(store_at(begun), "full")["advisories"]]
+    assert not content or record.read_text() == content
     assert states(begun)[-1] == "in_doubt" and not restored_with_report(begun, "latest")[1]["complete"]
     hold(begun, "new")
     save(begun)
     increment(begun)
     assert not retention.rotate(store_at(begun), retention.Policy(1, 1, 0))
+    take.snapshot(store_at(begun), accept=True)
+    assert str(record.parent) in retention.rotate(store_at(begun), retention.Policy(1, 1, 0))
+
+
+def test_an_alteration_is_seen_when_a_chain_begins_after_a_broken_one(begun):
+    hold(begun, "new")
+    save(begun)
+    files_of(begun)[0].unlink()
+    flip(begun, b"userold-1 turn 4:", b"userold-1 burn 4:")
+    assert increment(begun)["altered"] == [25] and states(begun)[-1] == "in_doubt"
+
+
+@pytest.mark.root
+def test_a_doubt_that_a_repair_raises_follows_its_chain_off_the_host(begun):
+    offsite = Offsite(begun.parent).make_repository()
+    truth, at = lose_a_write(begun, "later title"), time.time()
+    offsite.back_up()
+    with Host(begun.parent) as host:
+        assert host.recover()["outcome"] == "recovered"
+    offsite.back_up()
+    offsite.lose_the_home()
+    assert "WARNING: A check has found damage in sessions" in offsite.rebuild(at=repr(at))
+    assert rows(begun)["sessions"] == truth["sessions"]

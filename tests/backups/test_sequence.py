@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.retention import Policy
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take, transfer
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import in_folders, points
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pull
@@ -30,15 +30,15 @@ def minute(store, clock, name):
 
 
 @WRONG
-@pytest.mark.parametrize("take", [increment, save])
-def test_one_run_with_a_wrong_clock_hides_no_point(chats, clock, error, take):
+@pytest.mark.parametrize("job", [increment, save])
+def test_one_run_with_a_wrong_clock_hides_no_point(chats, clock, error, job):
     clock.shift = -3600
     moments = [minute(chats, clock, name) for name in "abc"]
     delete(chats, "b-0")
     minute(chats, clock, "d")
     hold(chats, "wrong")
     clock.shift += error
-    take(chats)
+    job(chats)
     clock.shift -= error - 60
     assert said(restored(chats, "latest")[0]) == said(chats)
     assert time.time() - 200 < points(store_at(chats)).newest_time() <= time.time()
@@ -148,3 +148,13 @@ def test_the_workstation_keeps_its_own_order_when_the_hosts_begins_again(chats, 
         path.unlink()
     names.append(pulled(0))
     assert [each.source.rpartition("/")[2] for each in in_folders([str(tmp_path / "here")], None).all] == names[2:]
+
+
+def test_a_snapshot_by_hand_is_the_latest_beside_a_named_folder(chats, tmp_path):
+    named = store_at(chats).given(store_at(chats).wanted._replace(dest=str(tmp_path / "named")))
+    for name in "ab":
+        hold(chats, name)
+        take.snapshot(named)
+    hold(chats, "by hand")
+    by_hand = save(chats)
+    assert choice.choose(named, "latest").source == str(by_hand)

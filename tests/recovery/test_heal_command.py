@@ -20,8 +20,8 @@ from tests.support.watchdog import Healer
 
 
 def as_printed(output, *more):
-    """Runs the one command that the output names, on a line of its own or within a sentence."""
-    (line,) = re.findall(r"^ {6}(\S.*)", output, re.MULTILINE) or re.findall(r"`(statedb \S+ .*?)`", output)
+    """Runs the first command that the output names, on a line of its own or within a sentence."""
+    line, *_ = re.findall(r"^ {6}(\S.*)", output, re.MULTILINE) or re.findall(r"`(statedb \S+ .*?)`", output)
     environment = {**os.environ, "PATH": f"{STATEDB.parent}:{os.environ['PATH']}"}
     command = f"{line} {shlex.join(more)}"
     return subprocess.run(command, shell=True, capture_output=True, text=True, env=environment, cwd="/")

@@ -50,7 +50,7 @@ def test_the_last_one_stays_longer_and_then_a_rollback_says_why_it_cannot(watchd
     assert not first.parent.exists() and last.exists()
     run_on(watchdog, 32.1)
     assert not last.exists()
-    with pytest.raises(StatedbError, match="has been removed"):
+    with pytest.raises(StatedbError, match="has expired"):
         inputs.named(store_at(store), Settings(operation="rollback"))
 
 

@@ -6,7 +6,7 @@ import shutil
 import time
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import freshness
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import Points
 
 from tests.support.conversations import hold, leaves_with, save
 from tests.support.increments import chains_of, files_of
@@ -81,7 +81,7 @@ def test_freshness_and_the_metrics_show_the_newest_restorable_moment(chats, jobs
     assert before <= float(line.split()[-1]) <= time.time()
     jobs.age(0)
     with monkeypatch.context() as patched:
-        patched.setattr(freshness.chains, "newest_moment", lambda _: before - 3600)
+        patched.setattr(Points, "newest_time", lambda _, kind=None: before if kind else before - 3600)
         (alert,) = jobs.run("freshness")
     assert alert["headline"] == "the newest restorable moment is old" and "60 min" in alert["text"]
     jobs.run("increment")

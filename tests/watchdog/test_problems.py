@@ -28,7 +28,7 @@ ALERT, OVER = [("alert", "store")], [("all_clear", "store")]
 def test_a_healthy_home_is_silent_and_its_store_untouched(watchdog, store):
     before = store.read_bytes()
     assert watchdog.run() == watchdog.run() == watchdog.remarks == []
-    assert len(names(watchdog.snapshots)) == 2 and store.read_bytes() == before
+    assert len(names(watchdog.snapshots)) == 1 and store.read_bytes() == before
     assert sorted(os.listdir(watchdog.home)) == ["state.db"]
 
 
@@ -68,7 +68,7 @@ def test_a_fault_of_the_store(watchdog, store, young, fault, seen_by, words):
 @pytest.mark.parametrize("fault", ["damaged", "wiped", "deleted WAL", "search"])
 def test_only_a_good_snapshot_rotates_others_out(watchdog, store, young, fault):
     watchdog.configure(snapshot_keep=1)
-    for name in ("old", "older", "old-lean", "older-lean"):
+    for name in ("old", "older"):
         plant(watchdog.snapshots, name, hours=99 if "older" in name else 30, store=store, highest_message_id=100)
     before = digests(watchdog.snapshots)
     if fault == "wiped":
@@ -82,7 +82,7 @@ def test_only_a_good_snapshot_rotates_others_out(watchdog, store, young, fault):
     after = digests(watchdog.snapshots)
     assert not before.keys() & after.keys() if fault == "search" else before.items() <= after.items()
     new = after.keys() - before.keys()
-    assert len([name for name in new if not name.startswith("increments")]) == (0 if fault == "damaged" else 4)
+    assert len([name for name in new if not name.startswith("increments")]) == (0 if fault == "damaged" else 2)
     assert any(name.endswith("chain.json") for name in new) == (fault == "search")
 
 
@@ -213,11 +213,13 @@ def test_when_most_messages_are_deleted_one_snapshot_of_them_stays(chats, receiv
     watchdog = Watchdog(chats.parent, receiver, snapshot_keep=1)
     watchdog.run("watch", "snapshot")
     (before,) = names(watchdog.snapshots)
+    watchdog.configure(snapshot_max_size="1kB")
     run_sql(chats, "DELETE FROM messages WHERE id > 5")
-    (alert,) = watchdog.run("watch", "snapshot")
+    alert, _ = watchdog.run("watch", "snapshot")
     assert alert["event"] == "notice" and before in alert["text"]
     run_sql(chats, "DELETE FROM messages WHERE id > 4")
-    assert watchdog.run("watch", "snapshot") == [] and names(watchdog.snapshots)[:-1] == [before]
+    assert watchdog.run("watch", "snapshot") == [] and len(names(watchdog.snapshots)) == 2
+    assert before in names(watchdog.snapshots)
 
 
 def test_a_renamed_profile_keeps_its_snapshots(watchdog, store):
@@ -289,7 +291,7 @@ def test_over_the_cap_the_newest_stay_and_it_is_told(watchdog, store):
     watchdog.configure(snapshot_max_size="1kB")
     plant(watchdog.snapshots, "old", hours=30, store=store)
     assert watchdog.events() == [("alert", "snapshots")]
-    assert [name[:9] for name in names(watchdog.snapshots)] == ["state.db-", "state.db."]
+    assert [name[:9] for name in names(watchdog.snapshots)] == ["state.db-"]
 
 
 def test_no_job_takes_the_reserve(store, receiver, small_disk):
@@ -301,7 +303,7 @@ def test_no_job_takes_the_reserve(store, receiver, small_disk):
     assert "succeeded" in watchdog.job("health")
     watchdog.configure(disk_reserve="40%")
     watchdog.age(3600, "health")
-    assert watchdog.events(due=True) == [("all_clear", "disk")] and len(names(watchdog.snapshots)) == 2
+    assert watchdog.events(due=True) == [("all_clear", "disk")] and len(names(watchdog.snapshots)) == 1
 
 
 def test_on_a_full_disk_an_alert_is_still_sent_once(store, receiver, small_disk, tmp_path, monkeypatch):

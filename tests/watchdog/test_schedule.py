@@ -36,7 +36,7 @@ def test_a_job_does_not_overlap_itself_and_holds_up_no_other(watchdog):
     with locks.held(watchdog.memory.lock("copies")):
         watchdog.log("file is not a database")
         assert watchdog.events() == [("alert", "store")]
-    assert "still at work: health, lean, snapshot" in watchdog.remarks[0]
+    assert "still at work: health, snapshot" in watchdog.remarks[0]
     assert [job for job in ("health", "snapshot", "increment") if watchdog.job(job)] == ["increment"]
 
 

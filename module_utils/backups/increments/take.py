@@ -113,9 +113,8 @@ class _Tick:
     def take(self) -> None:
         self._present = points(self._store)
         ours = [
-            each.chain for each in self._present.backups if each.chain and (each.chain.store or each.chain.is_too_new)
+            each.chain for each in self._present.chains if each.chain and (each.chain.store or each.chain.is_too_new)
         ]
-        ours.sort(key=lambda each: (each.is_in_sequence or each.is_too_new, each.number))
         previous = ours[-1] if ours else None
         if previous and previous.is_too_new:
             raise StatedbError(f"{previous.folder} is of a later release of statedb. Use that.", code="record_too_new")
@@ -175,6 +174,8 @@ class _Tick:
         """Returns False if the chain is at its end."""
         head, now = chain.head, parts.now()
         if not (head and chain.is_in_sequence and chain.snapshots == self.folder):
+            return False
+        if any(known.is_unread(each.known) for each in self._present.backups if each.chain is chain):
             return False
         is_fresh = 0 <= now - head["swept_at"] < _TRUST and now // _TRUST == head["verified_at"] // _TRUST
         with self._store.account.acting():
@@ -258,8 +259,9 @@ class _Tick:
                 raise NoChain(failure.cause, *failure.steps, code=failure.code) from None
             self.found.append(finding(DAMAGED, "snapshot", str(failure).rstrip("."), code=failure.code))
             return
-        # After an operation, a message under an old id may rightly be another.
-        if not self._extend(chain, tell=not previous):
+        # In another file, as after an operation, a message under an old id may rightly be another.
+        is_the_same = bool(start and start.get("inode", 0 if previous else seen.inode) == seen.inode)
+        if not self._extend(chain, tell=is_the_same and not self._chain):
             raise StatedbError(f"{store.path} was replaced or migrated just now. Try again.", code="store_changed")
         with store.account.acting():
             if previous:

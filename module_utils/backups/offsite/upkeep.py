@@ -113,7 +113,7 @@ def expired(present: Sequence[SentCopy], keep: int, now: float, *, trusts_the_cl
 
 def _dated(line: Sequence[SentCopy], now: float) -> list[SentCopy]:
     """A copy with a wrong time is taken to be as young as it may be."""
-    times = timeline.at_most([each.at for each in line])
+    times = timeline.at_most([each.at for each in line], now)
     return [each._replace(at=at if each.at > now else max(at, each.at)) for each, at in zip(line, times)]
 
 

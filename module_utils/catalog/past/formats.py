@@ -25,6 +25,7 @@ class Landmarks(_Remembered):
 
 class _Lost(TypedDict, total=False):
     marks: list[StoredMark]  # some of those messages; the setback is over when they are back
+    sha256: Optional[str]  # 0.2.0 knew a snapshot by this, and gave its path of that time
 
 
 class Setback(_Lost):

@@ -13,11 +13,15 @@ from ...hermes import homes
 from ...next_step import advice
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
-from . import landmarks, lineage
+from . import doubts, landmarks, lineage
 from .formats import Landmarks, Setback, StoredMark
 
 EMPTIED = "emptied"
-HEADLINES = {lineage.WENT_BACK: "the store has gone back", EMPTIED: "many recent messages have been deleted"}
+HEADLINES = {
+    doubts.UNREAD: "a loss may have gone unreported",
+    lineage.WENT_BACK: "the store has gone back",
+    EMPTIED: "many recent messages have been deleted",
+}
 
 _COPIES_READ = 3
 # Hermes prunes conversations that have been idle for 90 days, or for the period that it is configured with.
@@ -100,6 +104,10 @@ def advisory(setback: Setback) -> Advisory:
 def explain(setback: Setback) -> str:
     merge = advice("To bring them back, run {restore}.", merge=True, restore_from=setback["copy"])
     accept = advice("If this was meant, run {snapshot}", snapshot_accept=True)
+    if setback["kind"] == doubts.UNREAD:
+        return f"{setback['evidence']}, so its increments are kept. " + advice(
+            "If the store lacks nothing, run {snapshot}", snapshot_accept=True
+        )
     return f"{setback['evidence']}. {setback['copy']} has them, and is kept. {merge} {accept}"
 
 

@@ -2,19 +2,10 @@
 
 from typing import Optional, TypedDict
 
-from ..past.formats import Known, Landmarks, Message
+from ..past.formats import Known, Landmarks, Message, Setback
 
 # A place in a store's sequence of points: the chain and the increment before it, and a count of the snapshots since.
 Position = tuple[int, int, int]
-
-
-class ListedSetback(TypedDict):
-    """As 0.2.0 wrote it."""
-
-    kind: str
-    evidence: str
-    copy: str
-    sha256: Optional[str]  # set only if the copy is a snapshot of ours
 
 
 class _Required(TypedDict):
@@ -35,7 +26,7 @@ class ManifestFields(_Required, total=False):
     first_message: Optional[Message]
     newest_message_at: Optional[float]
     landmarks: Landmarks
-    setbacks: list[ListedSetback]
+    setbacks: list[Setback]  # only in 0.2.0
     known: Known
     position: Position
     inode: int

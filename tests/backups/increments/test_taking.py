@@ -273,7 +273,7 @@ def test_under_a_live_writer_each_increment_is_one_commit(host, mode, in_process
 
 
 def test_a_full_disk_leaves_the_chain_valid(chats, small_disk):
-    store = shutil.copy(chats, small_disk / "state.db")
+    store = shutil.copytree(chats.parent, small_disk / "home") / "state.db"
     increment(store)
     hold(store, "new")
     with open(small_disk / "filler", "wb") as file, pytest.raises(OSError):

@@ -8,7 +8,6 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill, to_file
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import send
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice, listing
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import fetch
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import stores
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare
@@ -108,7 +107,7 @@ def test_latest_after_a_reset_is_not_the_empty_store_that_was_sent(offsite, chat
     increment(chats)
     send.send(offsite.store(), {"state.db": offsite.store()}, [])
     assert offsite.place.copies()[-1].stores["state.db"].messages == 0
-    monkeypatch.setattr(fetch, "_NEAR", 0)
+    monkeypatch.setattr(choice.timeline, "SLACK", 0)
 
     assert not choice.choose(offsite.store(), "latest").remote
 

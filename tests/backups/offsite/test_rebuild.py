@@ -16,6 +16,7 @@ from testbed.host_state import snapshots_of
 from tests.support.conversations import begin_anew, delete, hold, leaves_with, said, save
 from tests.support.increments import increment, rows
 from tests.support.offsite import Offsite, files_in, make_database, put
+from tests.support.snapshots import into_the_home
 from tests.support.stores import column, destroy, digests, run_sql
 
 pytestmark = pytest.mark.root
@@ -51,8 +52,9 @@ def test_the_whole_home_comes_back(offsite, chats):
     told = offsite.rebuild()
 
     assert "/config.yaml" in listed and "kanban.db" not in listed and "\n/state" not in listed
+    markers = ("profiles/.statedb-home.json", "profiles/work/.statedb-profile.json")
     wanted, back = files_in(lost), files_in(home)
-    assert sorted(back) == sorted((*KEPT, *others, "SOUL.md"))
+    assert sorted(back) == sorted((*KEPT, *others, "SOUL.md", *markers))
     assert [name for name in back if back[name] != wanted[name] and name not in others] == []
     assert [column(home / name, "SELECT count(*) FROM cards") for name in others] == [[50], [7]]
     assert (rows(chats), rows(work)) == (rows(lost / "state.db"), rows(lost / "profiles/work/state.db"))
@@ -104,6 +106,7 @@ def test_a_new_install_is_set_aside_and_conversations_are_refused(offsite, chats
     home = offsite.home
     put(home, {"config.yaml": "mine", "bin/mine": "mine", "skills/a": "a file"})
     offsite.back_up()
+    into_the_home(home)
     before = digests(home)
     assert offsite.plan()["code"] == "home_in_use"
     chats.rename(home / "away")
@@ -231,7 +234,7 @@ def test_messages_from_after_damage_come_back_too(offsite, chats):
     offsite.back_up(complete=False)
     offsite.lose_the_home()
 
-    assert "It was damaged after that time" in offsite.rebuild() and said(chats) == wanted
+    assert ", messages was damaged, so only" in offsite.rebuild() and said(chats) == wanted
 
 
 def test_a_profile_that_is_not_watched_is_still_sent_and_one_that_is_excluded_is_not(offsite, chats):
@@ -244,7 +247,7 @@ def test_a_profile_that_is_not_watched_is_still_sent_and_one_that_is_excluded_is
     offsite.lose_the_home()
     offsite.rebuild()
 
-    assert os.listdir(offsite.home / "profiles") == ["work"]
+    assert [each.name for each in offsite.home.glob("profiles/[!.]*")] == ["work"]
     assert said(offsite.home / "profiles" / "work" / "state.db") == said(chats)
 
 

@@ -59,9 +59,11 @@ def test_two_hosts_of_one_name_are_kept_apart_and_a_rebuild_asks_which(offsite, 
 def test_a_clone_that_has_all_the_records_gets_a_series_of_its_own(offsite, chats, tmp_path):
     offsite.back_up()
     clone = shutil.copytree(offsite.home, tmp_path / "clone")
+    records = shutil.copytree(tmp_path / ".statedb", tmp_path / "its-records")
     offsite.back_up()
     offsite.lose_the_home()
     clone.rename(offsite.home)
+    records.rename(tmp_path / ".statedb")
     hold(chats, "clone")
 
     assert "another home of this name" in offsite.back_up()["summary"][-1]
