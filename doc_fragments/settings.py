@@ -43,7 +43,7 @@ options:
     type: raw
     default: 500MB
   quick_above:
-    description: A larger database gets a quick check hourly, the full one daily, and no lean snapshots.
+    description: A larger database gets a quick check hourly, and the full one daily.
     type: raw
     default: 1GB
   quiet_period:

@@ -122,7 +122,7 @@ def _needed(present: Points) -> set[Backup]:
 
 
 def _aged(present: Points, policy: Policy) -> set[Backup]:
-    """Returns those that are past their time. It counts back from the last point, and a long gap counts as a short one."""
+    """Returns those that are past their time, counting back from the last point."""
     dated = list(zip(present.all, timeline.for_expiry([each.until for each in present.all])))
     found, age, later, days = set(), 0.0, dated[-1][1], set[float]()
     for point, at in reversed(dated):

@@ -1,4 +1,4 @@
-"""What is known of each point: sound, unchecked or in doubt, by table and row. Damage is never passed off as an edit."""
+"""What is known of each point: sound, unchecked or in doubt, by table and row. Damage must not pass as an edit."""
 
 import json
 import shutil

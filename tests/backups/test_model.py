@@ -165,10 +165,8 @@ class Life:
         text = f"pay {self.rng.getrandbits(40)} euros"
         session = self.rng.choice(column(self.store, "SELECT id FROM sessions ORDER BY id"))
         self.close()
-        run_sql(
-            self.store,
-            f"INSERT INTO messages (session_id, role, content, timestamp) VALUES ('{session}', 'user', '{text}', {time.time()})",
-        )
+        values = f"'{session}', 'user', '{text}', {time.time()}"
+        run_sql(self.store, f"INSERT INTO messages (session_id, role, content, timestamp) VALUES ({values})")
         self.tick()
         flip = f"user{text}".encode(), f"user{text}".replace("pay", "say").encode()
         self.damaged(lambda: self.store.write_bytes(self.store.read_bytes().replace(*flip)), "healthy")

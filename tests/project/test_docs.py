@@ -19,7 +19,7 @@ MANUAL = sorted((REPO / "docs").rglob("*.md"))
 PAGES = [*MANUAL, REPO / "README.md", REPO / "CHANGELOG.md", *sorted((REPO / "roles").glob("*/README.md"))]
 MODULES = [each.stem for each in (REPO / "library").glob("statedb_*.py")]
 # The changelog says what became of them.
-REMOVED = {"statedb_step"}
+REMOVED = {"statedb_step", "statedb_lean_every", "statedb_lean_keep"}
 
 
 def page(name):

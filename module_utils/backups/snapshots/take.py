@@ -39,7 +39,6 @@ class Unsound(StatedbError):
 
 class Saved(Manifest):
     changed: bool
-    has_passed: bool  # a full check was made for it, and found nothing
     warnings: list[str]
 
 
@@ -78,7 +77,8 @@ def snapshot(
     if not (dry_run or result.get("suspect")):
         result["warnings"] += [f"accepted: {each}" for each in history.accept(store)] if accept else []
         history.settle(store)
-        if result["changed"] and result["has_passed"]:
+        # A full snapshot is made from a copy that has had every check.
+        if result["changed"] and not (lean or result["warnings"]):
             checks.note(store, last, [])
     result.pop("landmarks", None)
     verb = "unchanged since" if not result["changed"] else "would write" if dry_run else "wrote"
@@ -174,7 +174,7 @@ class Series:
             for each in image.checked["findings"]
             if each not in found
         ]
-        return {**manifest, "snapshot": target, "changed": True, "has_passed": self._has_passed, "warnings": warnings}
+        return {**manifest, "snapshot": target, "changed": True, "warnings": warnings}
 
     def _same(self, state: str) -> Saved | None:
         """Returns the latest snapshot if nothing changed. Each day still gets a full one, as its age is monitored."""
@@ -193,7 +193,7 @@ class Series:
         cleared = manifest.get("suspect") and not self.past.stale and not self._wiped()
         if current and not cleared and manifest.get("state_sha256") == state and not latest.gap:
             warnings = _doubts(manifest.get("suspect") or "".join(self.past.stale[:1]))
-            return {**manifest, "changed": False, "has_passed": False, "warnings": warnings}
+            return {**manifest, "changed": False, "warnings": warnings}
         return None
 
     @property

@@ -82,7 +82,7 @@ argument_specs:
       statedb_quick_above:
         type: raw
         default: 1GB
-        description: A larger database gets a quick check hourly, the full one daily, and no lean snapshots.
+        description: A larger database gets a quick check hourly, and the full one daily.
       statedb_watch_deadline:
         type: raw
         default: 2m
