@@ -30,6 +30,7 @@ copies:
   description:
     - The copies, oldest first. Each has its C(kind), C(path), C(counts) and C(size), its time C(at) in Unix seconds,
       whether it was C(checked), and its C(problem) or null.
+    - A backup has the C(state) of its last point, which is C(sound), C(unchecked) or C(in_doubt), and its C(doubts).
     - Increments also have the start of their span in C(since), and snapshots their C(label) and C(pinned).
   returned: if the store was found
   type: list

@@ -36,13 +36,8 @@ class Choice(NamedTuple):
         if not self.remote:
             return self.source, self
         found = self.remote.fetch(store, folder)
-        gaps, notes = (
-            list(dict.fromkeys([*self.gaps, *found["gaps"]])),
-            list(dict.fromkeys([*self.notes, *found["notes"]])),
-        )
-        return found["path"], self._replace(
-            taken_at=found["moment"], reason=off_the_host(found["moment"]), gaps=gaps, notes=notes
-        )
+        gaps, moment = [*self.gaps, *found["gaps"]], found["moment"]
+        return found["path"], Choice(self.source, moment, off_the_host(moment), gaps, found["notes"], self.remote)
 
     def __str__(self) -> str:
         return f"{self.source} ({self.reason})" if self.reason else self.source
@@ -110,14 +105,8 @@ def _better_off_the_host(store: Store, present: Points, chosen: Choice | None, u
 
 def _is_on_the_host(span: StoreSpan, present: Points) -> bool:
     """Whether the host still has the very points that were sent, whatever their times say."""
-    ours = (
-        each
-        for each in present.all
-        if each.backup.manifest and abs(manifests.taken_at(each.backup.manifest) - span.since) < 1e-5
-    )
-    return bool(span.folder) and any(
-        each.number >= span.last and each.backup.sent_as == span.folder and not each.gap for each in ours
-    )
+    sent = (each for each in present.all if each.number >= span.last and each.backup.sent_as == span.folder)
+    return any(not each.gap for each in sent)
 
 
 def _by_name(store: Store, wanted: str, present: Points) -> Choice | None:
@@ -144,20 +133,7 @@ def _by_name(store: Store, wanted: str, present: Points) -> Choice | None:
 
 def _by_time(present: Points, wanted: str, until: float) -> tuple[Choice | None, list[str]]:
     """Also returns a sentence for each fault that may have kept the right point from being chosen."""
-    row, gaps = present.good, []
-    before, after = len(row) - 1, None
-    # A time that has not ended yet, such as `today`, means the last point, whatever that is dated.
-    if until < time.time():
-        # All the increments in a file are of one hour.
-        row = [one for each in row for one in (each.unfolded() if each.at // 3600 == until // 3600 else [each])]
-        weighed = [index for index, each in enumerate(row) for _ in range(each.stands_for)]
-        found = timeline.nearest([row[index].at for index in weighed], until)
-        before, after = (
-            -1 if found.before is None else weighed[found.before],
-            None if found.after is None else weighed[found.after],
-        )
-        if found.rival is not None:
-            gaps.append(timeline.on_a_wrong_clock(row[weighed[found.rival]].source, row[weighed[found.rival]].at))
+    row, before, after, gaps = _around(present.good, until)
     last = newest(row[: before + 1])
     passed_over = row[row.index(last) + 1 if last else 0 : None if after is None else after + 1]
     broken = [each.gap for each in passed_over if each.gap and (each.gap.since <= until or until >= time.time())]
@@ -180,6 +156,20 @@ def _by_time(present: Points, wanted: str, until: float) -> tuple[Choice | None,
     )
     reason += when if point is last else " before the store was last replaced"
     return Choice(point.source, point.at, reason, gaps, notes, reach=min(reach, until, time.time())), gaps
+
+
+def _around(row: list[Point], until: float) -> tuple[list[Point], int, int | None, list[str]]:
+    """Returns the points, the places of those just before and just after a time, and any doubt about the clock."""
+    # A time that has not ended yet, such as `today`, means the last point, whatever that is dated.
+    if until >= time.time():
+        return row, len(row) - 1, None, []
+    # All the increments in a file are of one hour.
+    row = [one for each in row for one in (each.unfolded() if each.at // 3600 == until // 3600 else [each])]
+    weighed = [index for index, each in enumerate(row) for _ in range(each.stands_for)]
+    found = timeline.nearest([row[index].at for index in weighed], until)
+    before, after, rival = (None if each is None else weighed[each] for each in found)
+    gaps = [] if rival is None else [timeline.on_a_wrong_clock(row[rival].source, row[rival].at)]
+    return row, -1 if before is None else before, after, gaps
 
 
 def _reach(point: Point, following: Point | None) -> float:

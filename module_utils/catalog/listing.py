@@ -23,12 +23,12 @@ from . import archives, candidates, timeline
 from .offsite import place
 from .past import doubts
 from .past.formats import Doubt
-from .points import Point, points
+from .points import Point, in_folders, points
 from .snapshots import manifests
 from .sources import INCREMENTS, OFFSITE
 
 FORMAT = 1
-INCIDENT, HERMES, OTHER = "incident", "hermes", "other"
+INCIDENT, HERMES, OTHER, PULLED = "incident", "hermes", "other", "pulled"
 
 _HEADINGS = ("KIND", "TIME (UTC)", "SESSIONS", "MESSAGES", "SIZE", "CHECKED", "STATE", "COPY")
 
@@ -70,14 +70,10 @@ def of(store: Store) -> Catalog:
     """Oldest first. Our own copies are compared with their checksums."""
     present = points(store)
     unread, ours = list(present.unread), list[ListedCopy]()
-    ends = {each.backup: each for each in present.all}
-    for last in (each for each in present.all if each is ends[each.backup]):
+    for last in (each for each in present.all if each.is_last):
+        row = [each for each in present.all if each.backup is last.backup]
         try:
-            ours += (
-                _spans([each for each in present.all if each.backup is last.backup])
-                if last.chain
-                else [_snapshot(last)]
-            )
+            ours += _spans(row) if last.chain else [_snapshot(last)]
         except (StatedbError, OSError) as error:
             unread.append(f"{last.backup.path} cannot be listed: {explain(error)}")
     with store.account.acting():
@@ -99,6 +95,14 @@ def of(store: Store) -> Catalog:
         "not_checked": unread,
         "summary": [*_lines(store, copies, restorable_at), *(f"Not checked: {each}" for each in unread)],
     }
+
+
+def pulled(folder: str) -> tuple[list[ListedCopy], list[str]]:
+    """Lists the snapshots in a folder on the workstation, as data and as lines."""
+    present = in_folders([folder], None)
+    copies: list[ListedCopy] = [{**_snapshot(each), "kind": PULLED} for each in present.snapshots()]
+    lines = [f"On the workstation, in {folder}:", *_table(copies, folder)] if copies else []
+    return copies, [*lines, *(f"Not checked: {each}" for each in present.unread)]
 
 
 def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: int, problem: str | None) -> ListedCopy:
@@ -194,28 +198,31 @@ def _counts(path: str) -> dict[str, int]:
     return {name: trees[name].cell_count for name in (SESSIONS, MESSAGES) if name in trees and not trees[name].holes}
 
 
-def _lines(store: Store, copies: list[ListedCopy], restorable_at: float | None) -> list[str]:
-    if not copies:
-        return [f"{store.path} has no copy. {advice('To take one, run {snapshot}.')}"]
+def _table(copies: list[ListedCopy], folder: str) -> list[str]:
     table = [list(_HEADINGS)]
     for each in copies:
         times = [dates.text_of(at).removesuffix(" UTC") for at in (each["since"], each["at"]) if at]
         counts = [f"{each['counts'][name]:,}" if name in each["counts"] else "-" for name in (SESSIONS, MESSAGES)]
-        name = each["path"].removeprefix(os.path.join(store.snapshots, ""))
+        name = each["path"].removeprefix(os.path.join(folder, ""))
         if each["label"]:
             name += f", {'pinned as' if each['pinned'] else 'labelled'} {each['label']!r}"
         if each["problem"]:
             name += f": {each['problem']}"
         size = "-" if each["kind"] == OFFSITE else size_text(each["size"])
         checked = "yes" if each["checked"] else "no"
-        table.append(
-            [each["kind"], " to ".join(times), *counts, size, checked, (each["state"] or "-").replace("_", " "), name]
-        )
+        state = (each["state"] or "-").replace("_", " ")
+        table.append([each["kind"], " to ".join(times), *counts, size, checked, state, name])
+    said = dict.fromkeys(f"In doubt: {one['message']}" for each in copies for one in each["doubts"])
+    return [*aligned(table, to_the_right=range(2, 5)), *said]
+
+
+def _lines(store: Store, copies: list[ListedCopy], restorable_at: float | None) -> list[str]:
+    if not copies:
+        return [f"{store.path} has no copy. {advice('To take one, run {snapshot}.')}"]
     newest = "No copy was checked."
     if restorable_at:
         newest = f"The newest moment that can be restored is {dates.text_of(restorable_at)}."
     if sent := max((each["at"] or 0 for each in copies if each["kind"] == OFFSITE), default=0):
         newest += f" Off the host, the newest is {dates.text_of(sent)}; {advice('{drill} checks it.')}"
-    said = dict.fromkeys(f"In doubt: {one['message']}" for each in copies for one in each["doubts"])
     heading = f"The copies of {store.path}, whose backups are in {store.snapshots}:"
-    return [heading, *aligned(table, to_the_right=range(2, 5)), *said, newest]
+    return [heading, *_table(copies, store.snapshots), newest]

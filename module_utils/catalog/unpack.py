@@ -24,7 +24,7 @@ def unpack(name: str, scratch: str, only: Sequence[str] = ()) -> Unpacked:
 def _of_file(name: str, scratch: str) -> Unpacked:
     path, notes = archives.fetch(name, scratch)
     with suppress(BadRecord):
-        manifest = manifests.read(name + manifests.SUFFIX) if name.endswith(".gz") else None
+        manifest = manifests.read(name + manifests.SUFFIX)
         if manifest and path.startswith(scratch):
             with closing(EarlierRows(path)) as earlier:
                 earlier.add_doubts(known.of_snapshot(manifest)["doubts"])

@@ -7,6 +7,7 @@ import os
 from ..catalog import candidates, choice, history
 from ..catalog.past import landmarks
 from ..catalog.past.losses import highest_id
+from ..catalog.snapshots import manifests
 from ..errors import BadSetting, StatedbError
 from ..findings import STALE_HANDLES, WIPED
 from ..health.result import Probe
@@ -133,7 +134,7 @@ def _to_undo(store: Store) -> list[str]:
 def _receive(store: Store, uploaded: str, folder: str) -> str:
     """Copy the upload out of the login user's temporary folder, which the Hermes user cannot read."""
     target = os.path.join(folder, "uploaded.db")
-    for suffix in (each for each in CONTENT if files.exists(uploaded + each)):
+    for suffix in (each for each in (*CONTENT, manifests.SUFFIX) if files.exists(uploaded + each)):
         with open(open_regular(uploaded + suffix), "rb") as source, store.account.acting():
             files.make_folder(folder)
             disk.require(folder, os.fstat(source.fileno()).st_size, "the copy from the workstation")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from ...module_utils.catalog import listing
 from ...module_utils.findings import UNKNOWN
 from ..answers import FoundStore, LoopItem, WorkAnswer
+from ..paths import from_here
 from . import recovery
 from .told import NO_STORE, Discovered, Given, RoleReport, entry, sentences
 
@@ -38,6 +41,12 @@ def catalogs(given: Given) -> RoleReport:
     listed: Passes = list(given.items("listed"))
     told = _tell(given, given.found(), listed, _is_the_store)
     copies = {store["path"]: result.get("copies") for store, result in listed}
+    folder = given.result("pulled").get("to")
+    for store, result in listed if folder else ():
+        names = (os.path.basename(str(store.get(each))) for each in ("label", "profile"))
+        pulled, lines = listing.pulled(os.path.join(from_here(folder), given.host, *names))
+        copies[store["path"]] = [*result.get("copies", ()), *pulled]
+        told.lines += lines
     for each in told.stores:
         each["copies"] = copies.get(each["path"] or "")
     return told

@@ -17,7 +17,7 @@ argument_specs:
         description: A label whose snapshots no longer have to be kept. No new snapshot is taken.
       statedb_pull_dir:
         type: str
-        description: A folder on the workstation, to which each store's full snapshots are copied. By default none are.
+        description: A folder on the workstation, to which each store's full snapshots are copied, and which C(catalog) lists. By default none are.
       statedb_pull_keep:
         type: int
         default: 30

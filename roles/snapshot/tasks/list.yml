@@ -23,6 +23,8 @@
       as_login: "{{ _statedb_as_login }}"
       as_root: "{{ _statedb_as_root }}"
       listed: "{{ _statedb_listed }}"
+      pulled:
+        to: "{{ statedb_pull_dir }}"
   register: _statedb_report
 
 - name: list | Leave statedb_results
