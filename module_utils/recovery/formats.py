@@ -61,6 +61,7 @@ class JournalFields(TypedDict, total=False):
     installed: bool
     imported_turns: ImportedTurns
     kept_from: float  # retention counts from here, if the steps' times cannot be right
+    ahead_at: float  # or from here, for as long as they lie in the future
     due_at: Optional[float]  # when a job first found it old enough to go
     expired: bool  # only the journal and the report are left
     told: bool  # that it must stay

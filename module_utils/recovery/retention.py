@@ -49,11 +49,13 @@ class _Standing(NamedTuple):
 
 
 def prune(store: Store, result: Result, *, dry_run: bool) -> None:
-    """For a run that a person has started, whose clock is trusted."""
-    going = []
+    """For a run that a person has started. As a rollback needs the last incident, two runs must agree on its age."""
+    going, now = [], time.time()
     for each in _standings(store, dry_run=dry_run):
         if not each.is_due:
             result["summary"] += [f"Kept: {each}"] if _contents(each.journal) else []
+        elif each.is_last and _contents(each.journal) and not _is_agreed(each.journal, now, dry_run=dry_run):
+            result["summary"].append(f"Kept: {each} It is that old now, and goes when a run a day later agrees.")
         elif _contents(each.journal) or not _is_a_record(each):
             going.append(each.journal.folder)
             if not dry_run:
@@ -79,11 +81,19 @@ def expire(store: Store, last_run: tuple[float, int] | None) -> list[tuple[Journ
                 journal.record(due_at=None)
             if each.age > LONGEST and not journal.data.get("told") and _contents(journal):
                 untold.append((journal, str(each)))
-        elif journal.data.get("expired") or (marked and now - marked >= DAY):
+        elif _is_agreed(journal, now):
             _expire(each)
-        elif not marked or marked > now:
-            journal.record(due_at=now)
     return untold
+
+
+def _is_agreed(journal: Journal, now: float, *, dry_run: bool = False) -> bool:
+    """Whether a run at least a day ago found it due too. If not, this run's finding is noted."""
+    marked = journal.data.get("due_at")
+    if journal.data.get("expired") or (marked and now - marked >= DAY):
+        return True
+    if not dry_run and (not marked or marked > now):
+        journal.record(due_at=now)
+    return False
 
 
 def _standings(store: Store, *, dry_run: bool) -> Iterator[_Standing]:
@@ -91,6 +101,11 @@ def _standings(store: Store, *, dry_run: bool) -> Iterator[_Standing]:
     last = journals[-1:] + [each for each in journals if each.data.get("installed")][-1:]
     for before, journal in zip([None, *journals], journals):
         age = now - journal.data.get("kept_from", journal.ended_at)
+        # It is dated in the future. The note stops counting if it was this clock that was wrong.
+        if age < -DAY and journal.state == END:
+            age = now - journal.data.get("ahead_at", now)
+            if not dry_run and ("ahead_at" not in journal.data or age < 0):
+                journal.record(ahead_at=now)
         # One of the two had a wrong clock, so its time counts from the first run that would have removed it.
         is_misdated = before and journal.ended_at < before.ended_at - DAY and "kept_from" not in journal.data
         if is_misdated and age > YOUNGEST and journal.state == END:

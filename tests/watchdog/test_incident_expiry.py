@@ -75,3 +75,18 @@ def test_one_that_must_stay_is_named_by_maintenance_and_once_by_the_jobs(watchdo
     run_on(watchdog, 1.1, 2.2)
     notify.send_alerts(watchdog.loaded)
     assert said in notice["text"] and len(watchdog.receiver.accepted) == 1 and failed.exists()
+
+
+def test_one_that_is_dated_in_the_future_expires_too(watchdog, store):
+    folder = incident(store, 4000)
+    run_on(watchdog, 0, 29, 31)
+    assert folder.exists()
+    run_on(watchdog, 32.1)
+    assert not folder.exists()
+
+
+def test_maintenance_with_a_wrong_clock_leaves_what_a_rollback_needs(store):
+    folder = incident(store, -40)
+    assert "goes when a run a day later agrees" in maintenance(store) and folder.exists()
+    with mock.patch.object(time, "time", lambda: TODAY + 2 * 86400):
+        assert "Removed" in maintenance(store) and not folder.exists()
