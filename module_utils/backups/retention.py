@@ -3,7 +3,6 @@ only days that have a good backup count, so that neither a pause nor a wrong clo
 
 from __future__ import annotations
 
-import glob
 import os
 import time
 from contextlib import ExitStack, suppress
@@ -19,9 +18,9 @@ from ..errors import Busy
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES
 from ..host import disk, files
-from ..host.records import BadRecord
 
 _PATIENCE = 60
+_QUIET = 3 * 3600  # for increments, a step of this length may already be a clock that has jumped
 
 
 class Policy(NamedTuple):
@@ -50,25 +49,27 @@ def rotate(store: Store, policy: Policy, *, snapshots_too: bool = True) -> list[
 def expired(present: Points, policy: Policy, *, snapshots_too: bool = True) -> list[Backup]:
     """Returns the chains first. Nothing goes that is later than the last snapshot that can be restored."""
     anchor = newest(present.snapshots())
-    if not anchor or present.hides_chains:
+    if not anchor or present.hides_chains or checks.is_contradicted(present):
         return []
     needed, aged = _needed(present), _aged(present, policy)
     ends = {each.backup: index for index, each in enumerate(present.all)}
-    links = present.chains
+    all_chains = present.chains
     # A chain whose beginning was interrupted has no point.
-    going = [each for each in links[:-1] if each not in ends and each not in needed and each.chain and each.chain.store]
+    going = [
+        each for each in all_chains[:-1] if each not in ends and each not in needed and each.chain and each.chain.store
+    ]
     last = present.all.index(present.newest() or anchor)
     replaced = [each.backup for each in present.all[:last] if each.chain and each.is_last and each.backup not in needed]
     going += [each for each in replaced if each in aged]
-    owned = {each.base for each in links if each.chain and each.chain.head and each.chain.head["owns_snapshot"]}
+    owned = {each.base for each in all_chains if each.chain and each.chain.head and each.chain.head["owns_snapshot"]}
     older = [each for each in present.all[: ends[anchor.backup]] if snapshots_too or each.backup in owned]
     spare = [each.backup for kind in (LEAN, FULL) for each in older if each.kind == kind and each.backup not in needed]
     while True:
-        begun_at = {each.base for each in links if each not in going}
+        begun_at = {each.base for each in all_chains if each not in going}
         free = [each for each in spare if each not in going and each not in begun_at]
         going += [each for each in free if each in aged]
         size = sum(each.size for each in present.backups if each not in going)
-        more = [each for each in (*free, *replaced) if each not in going and each not in links[-1:]]
+        more = [each for each in (*free, *replaced) if each not in going and each not in all_chains[-1:]]
         if policy.max_bytes is None or size <= policy.max_bytes or not more:
             return sorted(going, key=lambda each: not each.chain)
         going.append(more[0])
@@ -90,12 +91,10 @@ def remove(going: list[Backup]) -> list[str]:
 
 
 def sweep(folder: str) -> None:
-    """Removes manifests without a snapshot, left by a crash or by someone who deleted the snapshot."""
-    for path in glob.glob(os.path.join(glob.escape(folder), "*" + manifests.SUFFIX)):
-        alone = not files.may_exist(path.removesuffix(manifests.SUFFIX))
-        with suppress(BadRecord):  # an unreadable manifest may not be ours
-            if alone and manifests.read(path) and time.time() - os.path.getmtime(path) > 3600:
-                files.remove(path)
+    """Removes manifests without a snapshot, unless that may be about to get its name."""
+    for path in (each["snapshot"] + manifests.SUFFIX for each in manifests.without_a_snapshot(folder)):
+        if time.time() - os.path.getmtime(path) > 3600:
+            files.remove(path)
 
 
 def _needed(present: Points) -> set[Backup]:
@@ -123,10 +122,11 @@ def _needed(present: Points) -> set[Backup]:
 
 def _aged(present: Points, policy: Policy) -> set[Backup]:
     """Returns those that are past their time, counting back from the last point."""
-    dated = list(zip(present.all, timeline.for_expiry([each.until for each in present.all])))
-    found, age, later, days = set(), 0.0, dated[-1][1], set[float]()
-    for point, at in reversed(dated):
-        age, later = age + min(later - at, timeline.LONG_GAP), at
+    times = [each.until for each in present.all]
+    dated = list(zip(present.all, timeline.for_expiry(times), timeline.for_expiry(times, _QUIET)))
+    found, age, later, days = set(), 0.0, dated[-1][2], set[float]()
+    for point, at, surely_at in reversed(dated):
+        age, later = age + min(later - surely_at, timeline.LONG_GAP), surely_at
         if point.kind != FULL:
             found.update([point.backup] if point.is_last and age >= policy.increments else [])
         elif len(days) >= policy.days and at // DAY not in days:

@@ -57,13 +57,12 @@ def at_most(times: Sequence[float], now: float | None = None) -> list[float]:
     return _filled(trusted(times, now)[::-1])[::-1]
 
 
-def for_expiry(times: Sequence[float]) -> list[float]:
-    """Like `at_most`, but a long gap counts only once a day has passed since, so that one wrong run ages nothing."""
+def for_expiry(times: Sequence[float], gap: float = LONG_GAP) -> list[float]:
+    """Like `at_most`, but the last gap counts only once a day has passed since, so that one wrong run ages nothing."""
     found = at_most(times)
-    while jumps := [index for index in range(1, len(found)) if found[index] - found[index - 1] > LONG_GAP]:
-        if found[-1] - found[jumps[-1]] >= DAY:
-            break
-        found[jumps[-1] :] = [found[jumps[-1] - 1]] * (len(found) - jumps[-1])
+    jump = next((index for index in reversed(range(1, len(found))) if found[index] - found[index - 1] > gap), None)
+    if jump and found[-1] - found[jump] < DAY:
+        found[jump:] = [found[jump - 1] + (at - found[jump]) for at in found[jump:]]
     return found
 
 

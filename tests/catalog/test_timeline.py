@@ -50,5 +50,5 @@ def test_a_wrong_time_is_bounded_by_its_neighbours():
 
 
 def test_a_jump_ages_nothing_until_a_day_has_followed_it():
-    assert timeline.for_expiry(hours(0, 1, 720, 721)) == hours(0, 1, 1, 1)
+    assert timeline.for_expiry(hours(0, 1, 720, 721)) == hours(0, 1, 1, 2)
     assert timeline.for_expiry(hours(0, 1, 720, 745)) == hours(0, 1, 720, 745)
