@@ -15,12 +15,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 
+from ..catalog.increments import chains
+from ..catalog.snapshots import manifests
 from ..errors import Busy, StatedbError, explain
 from ..hermes import homes, identity, places
 from ..hermes.store import Store
 from ..host import disk, files, locks
 
-_INCREMENTS, _OFFSITE, _MANIFEST = "increments", "offsite", ".manifest.json"
+_OFFSITE = "offsite"
 _JOURNAL, _LOCK, _ENDED = "journal.json", ".lock", "end"
 _DRAFT, _UNREADABLE = ".moving.partial", ".unreadable"
 _SPENT = disk.SCRATCH_PREFIX + "moved"
@@ -100,7 +102,7 @@ def _is_anothers(folder: str) -> bool:
     """Another job that goes on writing there must be able to rotate its files, or they would pile up."""
     with suppress(OSError):
         names = os.listdir(folder)
-        is_ours = (name in (_INCREMENTS, _OFFSITE) or name.endswith(_MANIFEST) for name in names)
+        is_ours = (name in (chains.FOLDER, _OFFSITE) or name.endswith(manifests.SUFFIX) for name in names)
         return bool(names) and not any(is_ours)
     return False
 
@@ -131,7 +133,7 @@ def _state(incident: str) -> object:
 def _move_snapshots(source: str, target: str, stack: ExitStack, move: Callable[[str, str], None]) -> None:
     names = os.listdir(source)
     scratch = [name for name in names if name.startswith(disk.SCRATCH_PREFIX)]
-    for name in (_INCREMENTS, _OFFSITE, *scratch):
+    for name in (chains.FOLDER, _OFFSITE, *scratch):
         _lock(os.path.join(source, name), stack)
     # The target has its own account of what was sent off the host.
     for name in (*scratch, *([_OFFSITE] if files.names_in(target) else [])):

@@ -53,9 +53,10 @@ def since_a_new_start(store: Store, found: list[str], at: float) -> list[str]:
     """Drops the copies from before the operator last chose another store, which an incident says was `at` that time."""
     row = points(store).all
     start = next((each for each in reversed(row) if each.snapshot and each.snapshot.get("starts_over")), None)
-    is_later = {each.backup.source: index >= row.index(start) for index, each in enumerate(row)} if start else {}
+    first, since = (row.index(start), max(at, start.at)) if start else (0, at)
+    is_later = {each.backup.source: index >= first for index, each in enumerate(row) if start}
     # Only their times can place the copies of others.
-    return [each for each in found if is_later.get(each, _modified_at(each) > max(at, start.at if start else 0))]
+    return [each for each in found if (is_later[each] if each in is_later else _modified_at(each) > since)]
 
 
 def _modified_at(name: str) -> float:

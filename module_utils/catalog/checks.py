@@ -10,6 +10,7 @@ from ..findings import DAMAGED, Finding
 from ..hermes.store import Store
 from ..host import files
 from . import history, known
+from .increments.chains import Chain
 from .past import doubts, landmarks
 from .past.formats import Doubt
 from .past.lineage import SAME_LINE
@@ -58,6 +59,22 @@ def still_in(store: Store, found: Iterable[Doubt]) -> list[Doubt]:
     ids = {each for doubt in found for each in doubt["rows"]}
     there = history.in_store(store, lambda database: doubts.checksums(database, ids)) if ids else {}
     return doubts.only(found, (there or {}).items())
+
+
+def hand_back(chain: Chain, but: Iterable[int]) -> None:
+    """A snapshot can be taken between an alteration and the increment that sees it. It has what a chain on it has
+    inherited, `but` for the messages that differ from it."""
+    inherited = [each for each in known.of_chain(chain)["doubts"] if each["after"] < 0]
+    differing = set(map(str, but))
+    with known.editing(chain.snapshot) as record:
+        differing.update(key for each in record["doubts"] for key in each["rows"])
+        rows = (row for each in inherited for row in each["rows"].items() if row[0] not in differing)
+        record["doubts"] += doubts.only((each for each in inherited if each["kind"] != doubts.REWRITTEN), rows)
+
+
+def is_contradicted(present: Points) -> bool:
+    """Whether damage has been found that the last point may have, and no check has passed since."""
+    return any(_is_open(doubt) for last in present.all[-1:] for doubt in last.backup.known["doubts"])
 
 
 def _note_damage(last: Point, found: Sequence[Finding]) -> None:

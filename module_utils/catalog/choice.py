@@ -16,7 +16,7 @@ from .increments import chains
 from .offsite import fetch, place
 from .offsite.fetch import FOREVER, Remote
 from .offsite.tags import StoreSpan
-from .points import Point, Points, newest, points
+from .points import Point, Points, missing, newest, points
 from .snapshots import manifests
 
 _LISTED = 8
@@ -51,7 +51,8 @@ def choose(store: Store, wanted: str) -> Choice:
         return chosen
     until = FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting)
     chosen, gaps = _by_time(present, wanted, until) if until else (None, [])
-    gaps += [f"A nearer copy may have been overlooked: {each.rstrip('.')}." for each in present.unread]
+    lost = [text for at, text in missing(store) if (chosen.reach if chosen else 0) < at <= (until or 0)]
+    gaps += [f"A nearer copy may have been overlooked: {each.rstrip('.')}." for each in (*present.unread, *lost)]
     if until:
         try:
             remote = _better_off_the_host(store, present, chosen, until)

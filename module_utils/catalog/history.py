@@ -4,6 +4,7 @@ messages are back or the operator accepts it."""
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,10 +19,11 @@ from ..next_step import advice
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from . import known
-from .increments import chains
+from .increments import chains, parts
+from .increments.chains import Chain
 from .past import landmarks, losses
 from .past.doubts import UNREAD
-from .past.formats import Setback, StoredMark
+from .past.formats import Landmarks, Setback, StoredMark
 from .past.lineage import WENT_BACK
 from .past.losses import History
 from .points import Backup, Points, points
@@ -40,15 +42,25 @@ def history(store: Store, present: Points | None = None) -> History | None:
         if not (last and last.landmarks):
             return losses.of_hermes_copies(store.path)
         setbacks = [each for _, each in open_setbacks(present)]
+        end = present.good[-1]
+        seen = past_the_head(last.landmarks, end.chain) if end.chain else last.landmarks
+        last = last if seen == last.landmarks else end
     head, manifest = last.chain and last.chain.head, last.snapshot
     return {
-        **last.landmarks,
+        **seen,
         "copy": last.source,
-        "at": last.until,
+        "at": min(last.until, time.time()),
         "inode": head["inode"] if head else manifest.get("inode") if manifest else None,
         "newest_at": manifest.get("newest_message_at") if manifest and "landmarks" not in manifest else None,
         "setbacks": setbacks,
     }
+
+
+def past_the_head(seen: Landmarks, chain: Chain) -> Landmarks:
+    """Where a chain's head is spoiled or outdated, its increments show how far the store had come."""
+    mark = parts.last_message(chain.folder, after=chain.head["last"] if chain.head else 0)
+    is_further = mark and mark.id > losses.highest_id(seen)
+    return {**seen, "highest_id": mark.id, "marks": [mark, *seen["marks"]]} if mark and is_further else seen
 
 
 def doubts(store: Store) -> list[Finding]:
@@ -79,9 +91,9 @@ def record(setback: Setback) -> bool:
     copy = setback["copy"]
     if not (chains.named(copy) or files.exists(copy + manifests.SUFFIX)):
         return False
-    with known.editing(copy) as record:
-        if all(each["copy"] != os.path.basename(copy) for each in record["setbacks"]):
-            record["setbacks"].append({**setback, "copy": os.path.basename(copy)})
+    with known.editing(copy) as noted:
+        if all(each["copy"] != os.path.basename(copy) for each in noted["setbacks"]):
+            noted["setbacks"].append({**setback, "copy": os.path.basename(copy)})
     return True
 
 
@@ -94,11 +106,9 @@ def settle(store: Store, built: str | None = None) -> None:
             copy = next((each.landmarks for each in present.all if each.source == setback["copy"]), None)
             marks = setback.get("marks") or (copy["marks"][:_MARKS_OF_A_COPY] if copy else [])
             if marks and _are_back(store, marks, built if setback["kind"] == WENT_BACK else None):
-                with known.editing(backup.source) as record:
+                with known.editing(backup.source) as noted:
                     ended = os.path.basename(setback["copy"])
-                    record["setbacks"] = [
-                        each for each in record["setbacks"] if os.path.basename(each["copy"]) != ended
-                    ]
+                    noted["setbacks"] = [each for each in noted["setbacks"] if os.path.basename(each["copy"]) != ended]
 
 
 def _are_back(store: Store, marks: list[StoredMark], built: str | None) -> bool:
@@ -114,9 +124,9 @@ def accept(store: Store) -> list[str]:
     with store.account.acting():
         found = [each["evidence"] for _, each in open_setbacks(present)]
         for backup in present.backups:
-            with known.editing(backup.source) as record:
-                record["setbacks"] = []
-                record["doubts"] = [each for each in record["doubts"] if not each["rows"] and each["kind"] != UNREAD]
+            with known.editing(backup.source) as noted:
+                noted["setbacks"] = []
+                noted["doubts"] = [each for each in noted["doubts"] if not each["rows"] and each["kind"] != UNREAD]
     return found
 
 

@@ -23,7 +23,7 @@ from . import archives, candidates, timeline
 from .offsite import place
 from .past import doubts
 from .past.formats import Doubt
-from .points import Point, in_folders, points
+from .points import Point, in_folders, missing, points
 from .snapshots import manifests
 from .sources import INCREMENTS, OFFSITE
 
@@ -69,7 +69,8 @@ class Catalog(TypedDict):
 def of(store: Store) -> Catalog:
     """Oldest first. Our own copies are compared with their checksums."""
     present = points(store)
-    unread, ours = list(present.unread), list[ListedCopy]()
+    unread, ours = [*present.unread, *(text for _, text in missing(store))], list[ListedCopy]()
+    unread += [f"{each.source} cannot be read" for each in present.backups if each.chain and not each.chain.head]
     for last in (each for each in present.all if each.is_last):
         row = [each for each in present.all if each.backup is last.backup]
         try:

@@ -46,8 +46,10 @@ class Backup:
 
     @property
     def path(self) -> str:
-        assert self.chain or self.manifest
-        return self.chain.folder if self.chain else self.manifest["snapshot"]  # type: ignore[index]
+        if self.chain:
+            return self.chain.folder
+        assert self.manifest
+        return self.manifest["snapshot"]
 
     @property
     def source(self) -> str:
@@ -61,8 +63,11 @@ class Backup:
 
     @cached_property
     def known(self) -> Known:
-        with self.acting():
-            return known.of_chain(self.chain) if self.chain else known.of_snapshot(self.manifest)  # type: ignore[arg-type]
+        if self.chain:
+            with self.acting():
+                return known.of_chain(self.chain)
+        assert self.manifest
+        return known.of_snapshot(self.manifest)
 
     @cached_property
     def is_intact(self) -> bool:
@@ -248,6 +253,13 @@ def points(store: Store, *, trusting: bool = False) -> Points:
     """Lists the store's backups on the host. `trusting` skips the checksums that the job has compared just now."""
     with store.account.acting():
         return in_folders(store.snapshot_folders, store.path, store.account.acting, trusting=trusting)
+
+
+def missing(store: Store) -> list[tuple[float, str]]:
+    """Returns the time of each snapshot of which only the manifest is left, with a sentence about it."""
+    with store.account.acting():
+        found = [each for folder in store.snapshot_folders for each in manifests.without_a_snapshot(folder, store.path)]
+    return [(manifests.taken_at(each), f"the snapshot {each['snapshot']} is missing") for each in found]
 
 
 def in_folders(

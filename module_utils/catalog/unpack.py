@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from ..host.records import BadRecord
 from . import archives, conversations, known
 from .increments import chains, replay
+from .past import doubts
 from .past.earlier import EarlierRows
 from .snapshots import manifests
 from .sources import Unpacked
@@ -26,6 +27,9 @@ def _of_file(name: str, scratch: str) -> Unpacked:
     with suppress(BadRecord):
         manifest = manifests.read(name + manifests.SUFFIX)
         if manifest and path.startswith(scratch):
+            is_intact = manifests.is_intact({**manifest, "snapshot": name})
             with closing(EarlierRows(path)) as earlier:
                 earlier.add_doubts(known.of_snapshot(manifest)["doubts"])
+                # Of an archive that is only cut short, the notes tell.
+                earlier.add_doubts([] if is_intact or notes else [doubts.new(doubts.MISMATCHED, "", -1, 0)])
     return Unpacked(path, notes)

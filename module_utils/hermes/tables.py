@@ -44,7 +44,9 @@ MESSAGE_IDENTITY = ("session_id", "timestamp")
 SAME_MESSAGE = (*MESSAGE_IDENTITY, "role", "content", "tool_call_id", "tool_calls")
 # Hermes writes these columns only once, so a difference between two copies of a message is damage.
 FIXED_COLUMNS = ("role", "tool_call_id", "finish_reason", "reasoning", "reasoning_content", "reasoning_details")
-WHAT_WAS_SAID = (*MESSAGE_IDENTITY, *FIXED_COLUMNS, "content", "tool_calls", "tool_name")
+# What is sent to the model in place of the text. Hermes sets and drops these as it goes.
+SENT_COLUMNS = ("api_content", "codex_reasoning_items", "codex_message_items")
+WHAT_WAS_SAID = (*MESSAGE_IDENTITY, *FIXED_COLUMNS, *SENT_COLUMNS, "content", "tool_calls", "tool_name")
 # Rewinding or compacting a transcript hides messages through this column.
 VISIBILITY_COLUMN = "active"
 # Holds a message id, and is filled in again by Hermes where it is NULL.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..sqlitefile.record import Named, RawText
@@ -56,6 +57,13 @@ def from_line(line: bytes, schema: Schema) -> Edit | None:
     if verb == _PUT:
         values = {**dict.fromkeys(table.position), **values}
     return Edit(name, key, values, None if table.without_rowid else key[0], verb == _PATCH)
+
+
+def put_rows(lines: Iterable[bytes], table: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields the rowid and the values of each row that these lines write whole to a table."""
+    start = _ENCODER.encode([_PUT, table]).encode()[:-1]
+    for _, _, (rowid,), values in (json.loads(line) for line in lines if line.startswith(start)):
+        yield rowid, {column: _value(value) for column, value in values.items()}
 
 
 def bytes_as_json(value: bytes) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What is known of each point: sound, unchecked or in doubt, by table and row. Damage must not pass as an edit."""
 
+import gzip
 import json
 import shutil
 import time
@@ -12,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
 
+from testbed.external_layout import convert_search
 from tests.support.conversations import delete, hold, leaves_with, said, salvage_with_copies, save
 from tests.support.host import Host
 from tests.support.increments import chains_of, files_of, increment, restored_with_report, rows
@@ -252,3 +254,72 @@ def test_a_doubt_that_a_repair_raises_follows_its_chain_off_the_host(begun):
     offsite.lose_the_home()
     assert "WARNING: A check has found damage in sessions" in offsite.rebuild(at=repr(at))
     assert rows(begun)["sessions"] == truth["sessions"]
+
+
+def test_a_message_that_is_altered_again_and_again_comes_back_as_it_first_was(begun):
+    for before, after in zip(
+        steps := [b"is 100 eu", b"is 900 eu", b"is 990 eu", b"is 999 eu", b"is 999 xu"], steps[1:]
+    ):
+        flip(begun, before, after)
+        increment(begun)
+    output, report = restored_with_report(begun, "latest")
+    assert reasoning(output) == "the limit is 100 euros" and report["complete"]
+
+
+def test_no_check_vouches_for_the_text_that_is_sent_to_the_model(begun):
+    for text in ("pay", "pay 100 euros"):
+        run_sql(begun, f"UPDATE messages SET api_content = '{text}' WHERE id = 7")
+        assert not increment(begun)["altered"]
+    flip(begun, b"pay 100", b"pay 900")
+    assert increment(begun)["altered"] == [7] and not check(begun) and states(begun)[-1] == "in_doubt"
+    output, report = salvage_with_copies(begun)
+    assert column(output, "SELECT api_content FROM messages WHERE id = 7") == ["pay 100 euros"]
+    assert report["tables"]["messages"]["outdated_keys"] == [7]
+
+
+def test_an_index_of_words_vouches_for_an_edit_but_not_for_a_change_of_case(chats):
+    convert_search(chats)
+    increment(chats)
+    run_sql(chats, "UPDATE messages SET content = replace(content, 'turn', 'burn') WHERE id = 26")
+    truth = said(chats)
+    flip(chats, b"userold-1 turn 4:", b"userold-1 TURN 4:")
+    assert increment(chats)["altered"] == [25, 26] and not check(chats) and states(chats)[-1] == "in_doubt"
+    output, report = salvage_with_copies(chats)
+    assert said(output) == truth and report["tables"]["messages"]["outdated_keys"] == [25]
+
+
+def test_zeros_in_a_system_prompt_are_not_saved_as_an_edit(begun):
+    run_sql(begun, f"UPDATE sessions SET system_prompt = '{'You are Hermes. ' * 9}' WHERE id = 'old-7'")
+    increment(begun)
+    truth = rows(begun)["sessions"]
+    flip(begun, b"Hermes. You are Hermes. ", bytes(24))
+    increment(begun)
+    assert states(begun)[-1] == "in_doubt"
+    assert not retention.rotate(store_at(begun), retention.Policy(1, 1, 0))
+    for output, _ in (salvage_with_copies(begun), restored_with_report(begun, "latest")):
+        assert rows(output)["sessions"] == truth
+
+
+def test_a_snapshot_between_an_alteration_and_its_increment_is_in_doubt_too(begun):
+    flip(begun, b"limit is 100", b"limit is 900")
+    save(begun)
+    increment(begun)
+    assert [each.state for each in points(store_at(begun)).snapshots()] == ["sound", "in_doubt"]
+
+
+def test_a_snapshot_just_before_an_alteration_is_sound(begun):
+    hold(begun, "new")
+    save(begun)
+    flip(begun, b"limit is 100", b"limit is 900")
+    increment(begun)
+    assert [each.state for each in points(store_at(begun)).snapshots()] == ["sound", "sound"]
+
+
+def test_rows_from_a_snapshot_that_does_not_match_its_manifest_are_in_doubt(chats):
+    snapshot = save(chats)
+    snapshot.write_bytes(gzip.compress(gzip.decompress(snapshot.read_bytes()).replace(b"3 turn 5:", b"3 turn X:")))
+    destroy(chats, leaves_with(chats, "old-3 turn 5:"))
+    destroy(chats, leaves_with(chats, "old-3 turn 5:", "messages_fts_content"))
+    destroy(chats, leaves_with(chats, "old-3 turn 5:", "messages_fts_trigram_content"))
+    _, report = salvage_with_copies(chats)
+    assert not report["complete"] and f"{snapshot} does not match the checksum" in report["in_doubt"][0]

@@ -7,7 +7,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.retention import Policy
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take, transfer
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice, listing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import in_folders, points
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pull
 
@@ -86,7 +86,7 @@ def test_one_run_with_a_wrong_clock_expires_nothing(chats, clock, error):
     assert day(-DAY + 600 + error) == [] and day(-DAY + 1200) == []
     first = str(min(snapshots_of(chats.parent).glob("*.gz"), key=lambda path: path.stat().st_mtime_ns))
     oldest_chain = str(chains_of(chats)[0])
-    assert day(0) == [] and day(DAY)[:2] == [oldest_chain, first]
+    assert day(0) == day(DAY) == [] and day(2 * DAY)[:2] == [oldest_chain, first]
 
 
 def test_a_pause_expires_nothing(chats, clock):
@@ -158,3 +158,33 @@ def test_a_snapshot_by_hand_is_the_latest_beside_a_named_folder(chats, tmp_path)
     hold(chats, "by hand")
     by_hand = save(chats)
     assert choice.choose(named, "latest").source == str(by_hand)
+
+
+def test_a_snapshot_of_which_only_the_manifest_is_left_is_named(chats):
+    first = save(chats)
+    hold(chats, "new")
+    gone = save(chats)
+    gone.unlink()
+    chosen = choice.choose(store_at(chats), "latest")
+    assert chosen.source == str(first) and f"{gone} is missing" in chosen.gaps[0]
+    assert listing.of(store_at(chats))["not_checked"] == [f"the snapshot {gone} is missing"]
+    increment(chats)
+    assert not choice.choose(store_at(chats), "latest").gaps
+
+
+def test_weekly_snapshots_expire(chats, clock):
+    for week in range(-5, 1):
+        clock.shift = week * 7 * DAY
+        hold(chats, f"week{week}")
+        save(chats)
+        retention.rotate(store_at(chats), Policy(2))
+    assert len(points(store_at(chats)).all) == 3
+
+
+def test_a_clock_that_is_a_day_ahead_expires_no_increments(chats, clock):
+    for hours in (-2, -1, 0, 30):
+        clock.shift = hours * 3600
+        hold(chats, f"hour{hours}")
+        save(chats)
+        increment(chats)
+        assert retention.rotate(store_at(chats), Policy(7, increments=DAY)) == []

@@ -6,12 +6,13 @@ import shutil
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import listing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.history import history
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 
 from tests.support.conversations import begin_anew, delete, hold, said, save
 from tests.support.host import Host
-from tests.support.increments import increment, restored
+from tests.support.increments import chains_of, increment, restored
 from tests.support.snapshots import store_at
 from tests.support.stores import statedb
 from tests.support.watchdog import Watchdog
@@ -120,23 +121,46 @@ def test_a_wipe_that_was_accepted_is_over_and_a_later_one_does_not_undo_it(chats
 @pytest.mark.slow
 @pytest.mark.parametrize("with_backups", [True, False])
 def test_another_stores_copy_is_refused_for_a_merge_after_pruning(chats, tmp_path, with_backups):
-    """The other store is older than all that is left of this one, if our backups are there to tell them apart."""
+    """The other store is older than this one, if our backups are there to tell them apart."""
     own, other = shutil.copy(chats, tmp_path / "own.db"), tmp_path / "other" / "state.db"
     other.parent.mkdir()
     other.touch()
     begin_anew(other)
     if with_backups:
         first = save(chats)
-        hold(other, "theirs", 2)
+        hold(other, "theirs", 2, hours_ago=9000)
     hold(chats, "later", 2)
     if not with_backups:
         hold(other, "theirs", 2)
     delete(chats, "old-*")
     if with_backups:
-        save(chats)
+        take.snapshot(store_at(chats), accept=True)
         first.unlink()
     with Host(chats.parent) as host:
         refused = host.prepare(operation="merge", restore_from=str(other), confirm=["one"])
         assert refused["code"] == "unusable_copy" and "another store" in refused["msg"]
         assert host.recover(operation="merge", restore_from=str(own), confirm=["one"])["outcome"] == "recovered"
     assert len(said(chats)) == 420
+
+
+@pytest.mark.parametrize("head", ["spoiled", "outdated"])
+def test_a_loss_is_seen_without_the_chains_head(chats, head):
+    increment(chats)
+    path = chains_of(chats)[0] / "chain.json"
+    outdated, newer = path.read_bytes(), []
+    suffer(chats, overwritten, lambda: newer.append(chats.read_bytes()))
+    path.write_bytes(outdated if head == "outdated" else b"xx")
+    assert (f"{path} cannot be read" in listing.of(store_at(chats))["not_checked"]) == (head == "spoiled")
+    assert remarks(chats) == ["went_back"] and increment(chats)["went_back"]
+    hold(chats, "since", 1, 300)
+    increment(chats)
+    assert remarks(chats) == ["went_back"]
+
+
+def test_a_clock_that_was_ahead_does_not_make_recent_messages_look_old(chats, clock):
+    hold(chats, "new", 6, 20)
+    clock.shift = 40 * 86400
+    increment(chats)
+    clock.shift = 0
+    pruned(chats, None)
+    assert remarks(chats) == ["emptied"]

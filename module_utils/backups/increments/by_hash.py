@@ -6,8 +6,9 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from ...catalog.past.doubts import ALTERED, REWRITTEN
-from ...hermes.tables import FIXED_COLUMNS, LEASES, MESSAGES, WHAT_WAS_SAID, is_store
+from ...catalog.past.doubts import ALTERED, CHANGED, REWRITTEN, has_zeros
+from ...hermes import search
+from ...hermes.tables import FIXED_COLUMNS, LEASES, MESSAGE_IDENTITY, MESSAGES, SENT_COLUMNS, WHAT_WAS_SAID, is_store
 from ...host import disk
 from ...sqlitefile.btree import Node
 from ...sqlitefile.database import Database, fits_table
@@ -49,6 +50,8 @@ class Sweep:
         self.is_one_commit = True
         self.faults: list[Fault] = []
         self.counts: dict[str, int] = {}
+        self.zeroed: set[str] = set()  # the tables in which part of an old row's text has turned into zeros
+        self._indexed: set[str] = set()  # the columns of a message that an index has letter for letter
 
     def run(self, database: Database, pause: Callable[[], None] = lambda: None) -> None:
         """`pause` is called often, and may interrupt the work with an exception."""
@@ -58,6 +61,8 @@ class Sweep:
             self._places, self._compared_to = array("q"), 0
         self._is_under_way = True
         self._places.frombytes(bytes(8 * max(0, database.pages.count + 1 - len(self._places))))
+        has_copies = any(name in database.schema.tables for name in search.INLINE_COPIES)
+        self._indexed = {*MESSAGE_IDENTITY, *(search.TEXT_COLUMNS if has_copies else ())}
         self._compare_leaves(database, pause)
         walk = _Walk(database, self, pause)
         for table in walk.tables.values():
@@ -136,7 +141,10 @@ class Sweep:
         was = self._known.row(table.name, stored_key) if self._keep_edits else now
         line = alteration = None
         if now != was:
-            same, alteration = _compare_values(was, now, watched, table) if was else (set(), None)
+            same, as_long, resized = _compare_values(was, now) if was else (set(), set(), set())
+            alteration = self._alteration(table, as_long & watched, resized & watched)
+            if row.flaw and table.name != MESSAGES and any(has_zeros(row.values[at]) for at in as_long):
+                self.zeroed.add(table.name)
             values = {name: row.values[at] for name, at in table.position.items() if at not in same}
             line = edits.to_line(edits.Edit(table.name, key, values, is_patch=bool(same)))
         self._known.see_row(leaf, stored_key, now, was is None, alteration, line)
@@ -144,6 +152,14 @@ class Sweep:
         if self._unchecked_bytes > _BYTES_BETWEEN_DISK_CHECKS:
             disk.require(self._scratch, 2 * self._unchecked_bytes, "an increment")
             self._unchecked_bytes = 0
+
+    def _alteration(self, table: Table, as_long: set[int], resized: set[int]) -> str | None:
+        if any(table.columns[at].name not in SENT_COLUMNS for at in resized):
+            return EDITED
+        names = {table.columns[at].name for at in as_long}
+        if names.intersection(FIXED_COLUMNS):
+            return ALTERED
+        return CHANGED if names - self._indexed else REWRITTEN if names else None
 
 
 class _Pausing(Survey):
@@ -189,16 +205,12 @@ def _place(name: str, low: int, high: int) -> int:
     return hash((name, low, high)) or 1
 
 
-def _compare_values(was: RowHash, now: RowHash, watched: frozenset[int], table: Table) -> tuple[set[int], str | None]:
-    """Returns the columns that are known to be unchanged, and how the watched ones have changed, if at all."""
+def _compare_values(was: RowHash, now: RowHash) -> tuple[set[int], set[int], set[int]]:
+    """Returns the columns that are known to be unchanged, to have changed at the same length, and to have another."""
     old, new = was.by_column(), now.by_column()
     same = {at for at in old if old[at] == new.get(at)}
-    changed = (old.keys() & watched) - same
-    if not changed:
-        return same, None
-    if not all(hashes.same_length(old[at], new.get(at, b"")) for at in changed):
-        return same, EDITED
-    return same, ALTERED if any(table.columns[at].name in FIXED_COLUMNS for at in changed) else REWRITTEN
+    as_long = {at for at in old.keys() - same if hashes.same_length(old[at], new.get(at, b""))}
+    return same, as_long, old.keys() - same - as_long
 
 
 def _against_an_index(database: Database, table: Table, rows: int, pause: Callable[[], None]) -> list[Fault]:

@@ -141,6 +141,8 @@ def extend(chain: chains.Chain, path: str, history: History | None, on_record: O
         parts.write(draft, concatenate([parts.header_line(header)], sweep.lines(done.rows)))
         done.altered = list(sweep.alterations())
         done.doubts = _doubts(sweep.alterations(), checksums, head["last"], header["since"])
+        zeroed = sorted(sweep.zeroed - sweep.held)
+        done.doubts += [doubts.new(doubts.CONTRADICTED, name, head["last"], header["since"]) for name in zeroed]
         on_record(done)
         is_as_before = last and (last["sequences"], last.get("held")) == (header["sequences"], header.get("held"))
         if done.rows or not (sweep.held or (is_as_before and not insist)):
@@ -224,7 +226,7 @@ def _doubts(alterations: dict[int, str], checksums: dict[str, str], after: int, 
         return [doubts.new(doubts.CONTRADICTED, MESSAGES, after, since)]
     kinds = {
         kind: {key: checksums[key] for key in checksums if alterations.get(int(key)) == kind}
-        for kind in (doubts.ALTERED, doubts.REWRITTEN)
+        for kind in doubts.ABOUT_MESSAGES
     }
     return [doubts.new(kind, MESSAGES, after, since, rows) for kind, rows in kinds.items() if rows]
 

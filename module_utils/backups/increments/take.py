@@ -201,7 +201,8 @@ class _Tick:
             with self._store.scratch(self._store.work_dir or os.path.dirname(chain.folder)) as scratch:
                 hashed, _ = self._store.runtime.call(extend.hash_all, chain.snapshot, chain.folder, scratch)
                 with self._store.account.acting():
-                    chain.save({**chain.head, "last": last, "hashes_sha256": _keep(hashed, chain), "stamp": None})
+                    seen, kept = history.past_the_head(chain.head["landmarks"], chain), _keep(hashed, chain)
+                    chain.save({**chain.head, "last": last, "landmarks": seen, "hashes_sha256": kept, "stamp": None})
         except StatedbError as error:
             if error.code != BrokenChain.code:
                 raise
@@ -264,6 +265,8 @@ class _Tick:
         if not self._extend(chain, tell=is_the_same and not self._chain):
             raise StatedbError(f"{store.path} was replaced or migrated just now. Try again.", code="store_changed")
         with store.account.acting():
+            if previous and self._done[-1].seen.was_swept:
+                checks.hand_back(chain, but=self._done[-1].altered)
             if previous:
                 files.remove(previous.path(chains.HASHES))
 

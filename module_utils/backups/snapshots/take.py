@@ -11,7 +11,7 @@ from ... import findings
 from ...catalog import checks, history, known, labels
 from ...catalog.past import landmarks, losses
 from ...catalog.past.doubts import REWRITTEN
-from ...catalog.past.formats import Doubt
+from ...catalog.past.formats import Doubt, Landmarks
 from ...catalog.past.losses import History
 from ...catalog.points import Points, in_folders, points
 from ...catalog.snapshots import manifests
@@ -53,6 +53,7 @@ class Before(NamedTuple):
     position: Position
     altered: list[Doubt]
     stale: list[str]  # a message for each process that writes to deleted files, which the file alone cannot show
+    remembered: Landmarks | None = None  # the marks of `history`, which outlast a new start
     after_operation: bool = False
     starts_over: bool = False
 
@@ -60,7 +61,8 @@ class Before(NamedTuple):
 def before(store: Store) -> Before:
     present, found = points(store), handles.judge(holders.scan(store.path))
     stale = [each["message"] for each in found if each["verdict"] == STALE_HANDLES]
-    return Before(history.history(store, present), present.next_position(), checks.altered(present), stale)
+    past = history.history(store, present)
+    return Before(past, present.next_position(), checks.altered(present), stale, past and landmarks.kept(past, past))
 
 
 def snapshot(
@@ -232,7 +234,7 @@ class Series:
         if self.label:
             manifest.update({"label": self.label, "pinned": True})
         if self.image.landmarks:
-            manifest["landmarks"] = landmarks.kept(self.image.landmarks, self.past.history)
+            manifest["landmarks"] = landmarks.kept(self.image.landmarks, self.past.remembered)
         return {**manifest, "suspect": next(iter(self._wiped() + self.past.stale), None)}
 
     def _require_room(self, manifest: ManifestFields) -> None:

@@ -8,13 +8,17 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple, cast
 
+from ...hermes.tables import MESSAGES
 from ...host import disk, files, records
 from ...sqlitefile import sectors
-from ..past import doubts
+from ...writer import edits
+from ..past import doubts, lineage
 from ..past.formats import Doubt
 from .formats import FORMAT, IncrementHeader
 
@@ -79,6 +83,16 @@ def in_folder(folder: str) -> list[ChainFile]:
         taken_at = datetime.strptime(match[3], _TIME).replace(tzinfo=timezone.utc).timestamp()
         found.append(ChainFile(int(match[1]), int(match[2]), taken_at, match[4], os.path.join(folder, match[0])))
     return sorted(found, key=lambda part: (part.first, -part.last))
+
+
+def last_message(folder: str, after: int) -> lineage.Mark | None:
+    """Returns the mark of the last message that the increments after this one have added."""
+    for part in (each for each in reversed(in_folder(folder)) if each.last > after):
+        with suppress(OSError):  # it has been folded meanwhile
+            added = () if part.problem() else edits.put_rows(part.lines(), MESSAGES)
+            if found := max(added, key=itemgetter(0), default=None):
+                return lineage.mark_of(*found)
+    return None
 
 
 def doubts_of(header: IncrementHeader) -> list[Doubt]:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from ... import dates
 from ...hermes.tables import MESSAGES, WHAT_WAS_SAID, is_store
 from ...sqlitefile.database import Database
+from ...sqlitefile.record import RawText
 from ...text import first_of
 from .formats import Doubt
 
@@ -19,6 +20,9 @@ CONTRADICTED = "contradicted"  # a later check found that the table's rows do no
 # An old message has changed and kept its length, as it does when a disk alters it.
 ALTERED = "altered"  # in a column that Hermes writes only once
 REWRITTEN = "rewritten"  # only where an index has the value too, so that a check can show that it was an edit
+CHANGED = "changed"  # in a value that Hermes may edit, and that no index has letter for letter
+ABOUT_MESSAGES = (ALTERED, CHANGED, REWRITTEN)
+MISMATCHED = "mismatched"  # the file is not the one that its manifest describes
 UNREAD = "unread"  # the record of what was known cannot be read
 
 _IDS_SHOWN = 10
@@ -38,6 +42,11 @@ def covers(doubt: Doubt, table: str, number: int) -> bool:
     last = doubt["after"] + 1 if doubt["rows"] else doubt["until"]
     is_in_time = doubt["after"] < number and (last is None or number <= last)
     return is_in_time and doubt["kind"] not in (HELD, UNREAD) and doubt["table"] in ("", table)
+
+
+def has_zeros(value: object) -> bool:
+    """Whether a text has a run of zeros, as a write that never reached the disk leaves."""
+    return "\0" * 16 in value if isinstance(value, str) else isinstance(value, RawText) and value.find(bytes(16)) >= 0
 
 
 def checksum(message: Mapping[str, object]) -> str:
@@ -77,6 +86,8 @@ def in_words(doubt: Doubt) -> str:
         return f"After {since}, {table} was damaged, so only those of its new rows that could be read were saved."
     if doubt["kind"] == UNREAD:
         return "The record of its checks cannot be read, so nothing shows that its rows are sound."
+    if doubt["kind"] == MISMATCHED:
+        return "does not match the checksum in its manifest, so the rows that it gave may be altered."
     if not doubt["rows"]:
         return f"A check has found damage in {table}, so any change to it after {since} may be that damage."
     ids = ", ".join(first_of(sorted(doubt["rows"], key=int), _IDS_SHOWN))

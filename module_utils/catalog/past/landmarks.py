@@ -11,6 +11,7 @@ from ...sqlitefile.database import Database
 from . import lineage
 from .formats import Landmarks, StoredMark
 
+SEVERAL = 3  # so many conversations are not deleted one by one
 _SPREAD = 16
 
 
@@ -33,7 +34,7 @@ def look(database: Database, asked: Iterable[Landmarks | None] = ()) -> Look:
         "highest_id": database.sequence(MESSAGES),
         "marks": list(_near(database, _sample_ids(database))),
         "found": list(found),
-        "ended": _not_among_sessions(database, missed) if len(missed) > 1 else [],
+        "ended": _not_among_sessions(database, missed) if len(missed) >= SEVERAL else [],
     }
 
 
@@ -83,11 +84,12 @@ def relate(store: Landmarks, copy: Landmarks) -> lineage.Relation:
 
 
 def _not_among_sessions(database: Database, wanted: set[int | None]) -> list[int]:
-    rows = database.small_table(SESSIONS)
-    if rows is None:
+    tree = database.survey_with(database.schema, only={SESSIONS}).trees.get(SESSIONS)
+    if not (tree and tree.intact):
         return []
     at = database.schema.tables[SESSIONS].position.get("id", 0)
-    there = {lineage.mark_of(0, {"session_id": row.values[at]}).session for row in rows}
+    rows = (row for node in database.pages.nodes(tree.leaves.pages) for row in database.rows_on(node, SESSIONS))
+    there = {lineage.mark_of(0, {"session_id": row.values[at]}).session for row in rows if row.values}
     return [each for each in wanted - there if each is not None]
 
 

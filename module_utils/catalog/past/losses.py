@@ -27,7 +27,6 @@ _COPIES_READ = 3
 # Hermes prunes conversations that have been idle for 90 days, or for the period that it is configured with.
 _TOO_YOUNG_TO_PRUNE = 28 * 86400
 _NEARLY_ALL = 0.9
-_SEVERAL = 3
 
 
 class History(Landmarks):
@@ -129,4 +128,4 @@ def _deleted_in_bulk(seen: landmarks.Look, history: History) -> str | None:
     if len(young) > 1 and sum(shares[mark] for mark in gone) >= _NEARLY_ALL * sum(shares.values()):
         return nearly_all
     ended = young.intersection(seen["ended"])
-    return f"at least {len(ended)} recent conversations are gone" if len(ended) >= _SEVERAL else None
+    return f"at least {len(ended)} recent conversations are gone" if len(ended) >= landmarks.SEVERAL else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from contextlib import suppress
 from datetime import datetime
@@ -49,6 +50,17 @@ def in_folder(folder: str, store: str | None) -> tuple[list[Manifest], list[BadR
             if manifest and is_of(manifest["store"], store, folder):
                 found.append({**manifest, "snapshot": snapshot})
     return found, errors
+
+
+def without_a_snapshot(folder: str, store: str | None = None) -> list[Manifest]:
+    """Returns the manifests that a crash has left, or someone who deleted the snapshot."""
+    found = list[Manifest]()
+    for path in glob.glob(os.path.join(glob.escape(folder), "*" + SUFFIX)):
+        with suppress(BadRecord):  # an unreadable manifest may not be ours
+            manifest = None if files.may_exist(path.removesuffix(SUFFIX)) else read(path)
+            if manifest and is_of(manifest["store"], store, folder):
+                found.append({**manifest, "snapshot": path.removesuffix(SUFFIX)})
+    return found
 
 
 def is_of(recorded: str, store: str | None, folder: str) -> bool:

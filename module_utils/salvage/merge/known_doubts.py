@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from ...catalog.past import doubts
 from ...catalog.past.formats import Doubt
+from ...hermes import search
 from ...hermes.tables import MESSAGES, WHAT_WAS_SAID
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
@@ -22,7 +23,7 @@ SUSPECT = "a backup has an earlier version, and the change to this one looks lik
 
 def settle(outputs: dict[str, TableOutput], sources: SourceSet, *, is_searched: bool) -> list[str]:
     """`is_searched` means that the live store's search vouches for its text. Returns the doubts that remain."""
-    remaining: list[Doubt] = []
+    remaining, said = list[Doubt](), []
     for source in sources.opened():
         is_authority = source is sources.base or sources.is_past(source) or sources.is_branch(source)
         for doubt in (each for each in source.earlier.doubts if not each["rows"]):
@@ -32,13 +33,17 @@ def settle(outputs: dict[str, TableOutput], sources: SourceSet, *, is_searched: 
             if doubt["kind"] == doubts.CONTRADICTED:
                 flagged = [_settle_changes(each, source, doubt, is_authority=is_authority) for each in concerned]
                 remaining += [doubt] if any(flagged) else []
+            elif doubt["kind"] == doubts.MISMATCHED:
+                for each in (each for each in concerned if each.account.rows_by_source[source.label]):
+                    each.account.unnamed = None
+                    said.append(f"{source.label} {doubts.in_words(doubt)}")
             elif is_authority:
                 remaining.append(doubt)
                 for each in concerned:
                     each.account.unnamed = None
     if sources.base.is_store:
         remaining += _settle_altered(outputs[MESSAGES], sources, is_searched)
-    return list(dict.fromkeys(map(doubts.in_words, remaining)))
+    return list(dict.fromkeys([*said, *map(doubts.in_words, remaining)]))
 
 
 def _settle_changes(output: TableOutput, source: Source, doubt: Doubt, *, is_authority: bool) -> bool:
@@ -50,7 +55,8 @@ def _settle_changes(output: TableOutput, source: Source, doubt: Doubt, *, is_aut
         key = output.table.key_of(rowid, versions[-1])
         current = output.writer.get(key)
         own = [each for each in versions if output.table.key_of(rowid, each) == key]
-        best = own[1] if own[0] in own[2:] else own[0]
+        sound = [each for each in own if not any(map(doubts.has_zeros, each))] or own
+        best = sound[1] if sound[0] in sound[2:] else sound[0]
         if current and current != best and current in own:
             _replace(output, source, Row(rowid, current, b""), best)
             account.partial.discard(key)
@@ -65,26 +71,41 @@ def _settle_altered(messages: TableOutput, sources: SourceSet, is_searched: bool
     """Returns the doubts about the messages that are named."""
     origins = (each.origin.get("altered", ()) for each in sources.candidates if each.origin)
     known = [each for found in (*origins, *(source.earlier.doubts for source in sources.opened())) for each in found]
+    kinds = {row: each["kind"] for each in known for row in each["rows"].items()}
     account, named = messages.account, {}
-    for doubt in known:
-        for text, checksum in doubt["rows"].items():
-            rowid = int(text)
-            current = messages.writer.get((rowid,))
-            # Search has judged the live store's text, and a change that search has too was an edit.
-            is_judged = is_searched and doubt["kind"] == doubts.REWRITTEN and rowid not in account.from_older
-            if not current or is_judged or doubts.checksum(messages.named(current)) != checksum:
-                continue
-            source, before = next(_before(sources, rowid, checksum), (None, None))
-            if source and before:
-                said = {
-                    name: before[name] for name in WHAT_WAS_SAID if name in before and name in messages.table.position
-                }
-                _replace(messages, source, Row(rowid, current, b""), list({**messages.named(current), **said}.values()))
-            # Hermes never makes such a change, so the earlier version is then the true one.
-            if not (before and doubt["kind"] == doubts.ALTERED):
-                (account.outdated if before else account.partial).add((rowid,))
-                named[text] = checksum
+    for text in dict.fromkeys(text for text, _ in kinds):
+        rowid = int(text)
+        current = messages.writer.get((rowid,))
+        if not current:
+            continue
+        is_live, version = is_searched and rowid not in account.from_older, messages.named(current)
+        suspect = {checksum: kind for (each, checksum), kind in kinds.items() if each == text}
+        source, is_certain, is_undone = None, True, True
+        while kind := suspect.pop(doubts.checksum(version), None):
+            found, before = next(_before(sources, rowid, doubts.checksum(version)), (None, None))
+            if is_live and _was_an_edit(kind, version, before):
+                break
+            # Hermes never makes a change of this kind, so the earlier version is then the true one.
+            is_certain &= kind == doubts.ALTERED
+            if not before:
+                is_undone = False
+                break
+            said = {name: before[name] for name in WHAT_WAS_SAID if name in before and name in version}
+            source, version = found, {**version, **said}
+        if source:
+            _replace(messages, source, Row(rowid, current, b""), list(version.values()))
+        if not (is_certain and is_undone):
+            (account.outdated if is_undone else account.partial).add((rowid,))
+            named[text] = doubts.checksum(messages.named(current))
     return doubts.only(known, named.items())
+
+
+def _was_an_edit(kind: str, message: Named, before: Named | None) -> bool:
+    """For a message that search vouches for. A change that search has too was made by SQLite."""
+    if kind != doubts.CHANGED or not before:
+        return kind == doubts.REWRITTEN
+    shared = (name for name in search.TEXT_COLUMNS if name in message and name in before)
+    return any(search.indexed_words(message, name) != search.indexed_words(before, name) for name in shared)
 
 
 def _before(sources: SourceSet, rowid: int, checksum: str) -> Iterator[tuple[Source, Named]]:

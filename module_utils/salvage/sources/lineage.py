@@ -65,12 +65,13 @@ def _is_its_past(copy: TableReader, store: TableReader, remembered: Sequence[Sto
     """Judges a copy that shares no message with the store. Without a mark to go by, the only hint is that it ends
     before the store begins."""
     marks = landmarks.marks_of(remembered)
-    alike = {past.is_same(_find(copy, mark.id), mark) for mark in marks}
-    if True in alike:
+    alike = {mark: past.is_same(_find(copy, mark.id), mark) for mark in marks}
+    if any(alike.values()):
         return True
-    # If it has other messages under the ids of pruned ones, it can only be from before the store's very first.
-    times = [_first_time(store), *(mark.at for mark in marks if False in alike)]
-    first, last = min(filter(None, times), default=None), next(copy.in_order(newest_first=True), None)
+    # It has other messages under the ids of pruned ones, so that it ends early says nothing.
+    if any(same is False and not past.is_same(_find(store, mark.id), mark) for mark, same in alike.items()):
+        return False
+    first, last = _first_time(store), next(copy.in_order(newest_first=True), None)
     return first is None or not last or _value(copy, last, "timestamp") <= first
 
 

@@ -36,7 +36,8 @@ def last_look(notes: Notes) -> History | None:
     if "highest_id" not in notes:
         return None
     early: Landmarks = {"identity": None, "highest_id": notes["highest_id"], "marks": []}
-    return losses.of_landmarks(notes.get("landmarks", early), "", notes.get("highest_id_at", time.time()))
+    now = time.time()
+    return losses.of_landmarks(notes.get("landmarks", early), "", min(notes.get("highest_id_at", now), now))
 
 
 def watch(profile: Profile, now: landmarks.Look, past: History | None) -> None:
