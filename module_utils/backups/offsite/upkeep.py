@@ -102,7 +102,9 @@ def expired(present: Sequence[SentCopy], keep: int, now: float, *, trusts_the_cl
             since = last_good - keep if trusts_the_clock else _counting_back(line, last_good, keep)
             # From the first copy that is young enough, all stay. Their times do not order them.
             first = min((each.order for each in line if each.at >= since), default=head.order)
-            kept += [each for each in snapshots if each.source.series in head.source.limits and each.order >= first]
+            own = [each for each in snapshots if each.source.series in head.source.limits]
+            # What an interrupted upload has left is in no line, and goes by its own time.
+            kept += [each for each in own if each.order >= first or (each not in copies and since <= each.at <= now)]
             kept += [each for each, _ in place.collapses(line)]
         # A series whose first upload has not ended yet.
         known = {name for each in heads for name in each.source.limits}
