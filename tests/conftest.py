@@ -40,6 +40,12 @@ def no_backups_are_left_on_this_machine(tmp_path_factory):
                 shutil.rmtree(record.parents[1])
 
 
+@pytest.fixture(autouse=True)
+def _usual_umask():
+    """A job that an earlier test ran in this process has set its own."""
+    os.umask(0o022)
+
+
 def pytest_itemcollected(item):
     if "small_disk" in item.fixturenames:
         item.add_marker("root")

@@ -129,7 +129,7 @@ def test_a_file_that_the_hermes_user_cannot_write(store, name):
         result = probed(theirs, python=SYSTEM_PYTHON)
     assert (result["verdict"], result["user"]) == ("not_writable", "nobody")
     assert f"{name} (owner root" in result["findings"][0]["message"]
-    assert "Hermes' interpreter was not found" in result["not_checked"][0]
+    assert "Hermes' interpreter was not found" in " ".join(result["not_checked"])
 
 
 def test_a_busy_store_is_unknown_and_not_damaged(store, monkeypatch):

@@ -16,6 +16,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import h
 
 from testbed import incident, judge
 from testbed.hermes import REPO, hermes_python
+from testbed.host_state import kept_for
 from tests.support.holders import holding
 from tests.support.snapshots import snapshot
 from tests.support.stores import STATEDB, destroy, tree
@@ -143,13 +144,13 @@ def test_a_default_acl_on_the_home_opens_none_of_our_files(host):
     # user::rwx user:nobody:rwx group::rwx mask::rwx other::r-x
     entries = ((1, 7, -1), (2, 7, NOBODY.uid), (4, 7, -1), (16, 7, -1), (32, 5, -1))
     acl = b"\2\0\0\0" + b"".join(struct.pack("<HHi", *entry) for entry in entries)
-    os.setxattr(host.home, "system.posix_acl_default", acl)
+    for folder in (host.home, host.home.parent):
+        os.setxattr(folder, "system.posix_acl_default", acl)
     snapshot(host.store)
     destroy(host.store, tree(host.store, "messages").leaves[:1])
 
     assert host.recover()["outcome"] == "recovered"
 
-    ours = [path for path in host.home.glob("state-db-*/**/*") if path.parent.name != "replaced"]
-    ours += host.home.glob("state-db-*")
+    ours = [path for path in kept_for(host.home).rglob("*") if path.parent.name != "replaced"]
     assert len(ours) > 6 and not [path for path in ours if has_acl(path) or path.stat().st_mode & 0o077]
     assert not has_acl(host.store) and host.store.stat().st_mode & 0o777 == 0o640

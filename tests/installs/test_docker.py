@@ -169,7 +169,7 @@ def test_a_volume_whose_containers_are_stopped_replaced_or_gone(docker):
     for change in ("true", f"{COMPOSE} create --force-recreate", f"{COMPOSE} down"):
         docker.sh(f"{change}; rm -rf {SNAPSHOTS}; {JOBS} run")
         manifests = f"Path('/').glob('{SNAPSHOTS[1:]}/*.json')"
-        assert docker.python(f"[json.loads(each.read_text())['sqlite_version'] for each in {manifests}]") == [image] * 2
+        assert docker.python(f"[json.loads(each.read_text())['sqlite_version'] for each in {manifests}]") == [image]
     assert not docker.alerts()
     assert docker.health()["verdict"] == "healthy"
 

@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import locking
 
-from testbed.host_state import snapshots_of
+from testbed.host_state import kept_for, snapshots_of
 from tests.support.host import UNREACHABLE, Host, ansible, play
 from tests.support.stores import column, destroy, digests, tree
 
@@ -67,7 +67,7 @@ def test_snapshot_saves_each_sound_profile_and_fails_for_the_damaged_one(host):
     run = host.play("snapshot")
 
     assert run.returncode != 0 and f"{host.store} is damaged" in run.stdout
-    (snapshot,) = host.home.rglob("*.gz")
+    (snapshot,) = kept_for(host.home).parent.rglob("*.gz")
     assert snapshot.parent == snapshots_of(work)
     assert gzip.decompress(snapshot.read_bytes()) == (work / "state.db").read_bytes()
     again = host.play("snapshot", statedb_profiles=["work"])

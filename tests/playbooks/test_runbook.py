@@ -63,7 +63,7 @@ def test_reset_by_the_printed_command_then_merge_by_date_then_rollback(store, in
 
         day = f"{datetime.now(timezone.utc) - timedelta(days=300):%Y-%m-%d}"
         preview = run("restore", "-e", f"{{statedb_restore_from: {day}}}", "-e", "statedb_merge=yes")
-        assert re.search(rf"state\.db-\d+\.gz \(the newest .* which is {day} 23:59:59 UTC", preview.stdout), (
+        assert re.search(rf"state\.db-\d+\.gz \(the snapshot of .* which is {day} 23:59:59 UTC", preview.stdout), (
             preview.stdout
         )
         done = ansible(*printed(preview.stdout)[0])

@@ -8,6 +8,7 @@ import pytest
 
 from testbed import compare, external_layout, gateway, incident, judge
 from testbed.hermes import TESTBED, hermes_python, write_config
+from testbed.host_state import incidents_of
 from tests.support.host import play
 from tests.support.stores import column, digests, query
 
@@ -110,8 +111,8 @@ def test_the_external_layout_with_stale_search_and_no_hermes_running(home):
     assert (store.stat().st_mode & 0o777, column(store, "PRAGMA journal_mode")) == (0o640, ["wal"])
     assert "3 lines in 1 .jsonl file " in output and "1 file in" in output
     after = digests(home)
-    (replaced,) = (name for name in after if name.endswith("replaced/state.db"))
-    assert after[replaced] == before.pop("state.db")
+    (replaced,) = incidents_of(home).glob("*/replaced")
+    assert digests(replaced)["state.db"] == before.pop("state.db")
     assert before.items() <= after.items()
     assert "changed=0" in recover(home)
     assert_hermes_writes_and_searches(home)
