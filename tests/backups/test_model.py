@@ -118,7 +118,7 @@ class Life:
         self.tick()
         self.use("append", "delete")
         if abs(error) <= DAY:
-            self.muddled.append((time.time() - abs(error) - 2 * TICK, time.time() + abs(error) + 2 * TICK))
+            self.muddled.append((time.time() - abs(error) - 2 * TICK, time.time() + abs(error) + 4 * TICK))
         self.clock.shift += error
         self.increment()
         for job in self.rng.sample((self.snapshot, self.upload, self.expire_off_the_host), self.rng.randint(0, 2)):
