@@ -6,15 +6,16 @@ import fnmatch
 import glob
 import os
 
+from ..findings import WIPED
 from ..hermes import homes
 from ..hermes.store import Store
-from ..host import disk, holders
+from ..host import disk, files, holders
 from . import archives, checks
 from .increments import chains
 from .past import landmarks
 from .past.lineage import SAME_LINE
 from .past.losses import highest_id
-from .points import Backup, Point, Points, points
+from .points import Backup, Point, Points, newest, points
 from .snapshots import manifests
 from .sources import Origin
 
@@ -87,12 +88,12 @@ def others(store: Store, present: Points) -> list[str]:
 def origins(store: Store, names: list[str]) -> dict[str, Origin]:
     """Returns an Origin for each of the named copies that we or Hermes took of this same store."""
     set_aside = [path for path in names if is_of_an_incident(store, path)]
+    present = points(store)
     found = {
-        path: Origin(highest_id=0, has_search=True, is_spare=False)
+        path: Origin(highest_id=0, has_search=True, is_spare=path in set_aside and _is_taken_up(path, present))
         for path in (*homes.own_copies(store.path), *set_aside)
         if path in names
     }
-    present = points(store)
     needed = _needed(present)
     # The newest full snapshot shows which kind of search the store had.
     if needed and not needed[0].has_search and (full := present.newest(manifests.FULL)):
@@ -115,6 +116,16 @@ def is_of_an_incident(store: Store, path: str) -> bool:
     """Hidden folders there do not count: they hold uploads from the workstation."""
     tops = (os.path.join(each, "") for each in store.incident_folders)
     return any(path.startswith(top) and "/." not in path[len(top) :] for top in tops)
+
+
+def _is_taken_up(path: str, present: Points) -> bool:
+    """Whether this is the new store of a wipe that was repaired before our last snapshot. The repair gave its messages
+    other ids, so it would pass for one more store whose rows are missing."""
+    journal = files.read_json(os.path.join(os.path.dirname(os.path.dirname(path)), "journal.json"))
+    last = newest(present.snapshots()) if journal.get("installed") and journal.get("verdict") == WIPED else None
+    if not last or os.path.basename(last.source) in map(os.path.basename, journal.get("found", ())):
+        return False
+    return os.path.getmtime(last.source) > os.path.getmtime(path)
 
 
 def _needed(present: Points) -> list[Backup]:

@@ -12,7 +12,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import p
 
 from tests.support.conversations import begin_anew, delete, hold, said, save
 from tests.support.host import Host
-from tests.support.increments import chains_of, increment, restored
+from tests.support.increments import chains_of, increment, restored, rows
 from tests.support.snapshots import store_at
 from tests.support.stores import statedb
 from tests.support.watchdog import Watchdog
@@ -164,3 +164,18 @@ def test_a_clock_that_was_ahead_does_not_make_recent_messages_look_old(chats, cl
     clock.shift = 0
     pruned(chats, None)
     assert remarks(chats) == ["emptied"]
+
+
+@pytest.mark.slow
+def test_a_second_wipe_does_not_merge_the_first_ones_store_again(chats):
+    increment(chats)
+    begin_anew(chats)
+    hold(chats, "anew", 2)
+    with Host(chats.parent) as host:
+        assert host.recover(accept_loss=-1)["outcome"] == "recovered"
+        delete(chats, "anew-0")
+        increment(chats)
+        truth = rows(chats)["messages"]
+        chats.write_bytes(b"")
+        assert host.recover(accept_loss=-1)["outcome"] == "recovered"
+    assert rows(chats)["messages"] == truth
