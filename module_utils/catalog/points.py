@@ -259,6 +259,7 @@ def missing(store: Store) -> list[tuple[float, str]]:
     """Returns the time of each snapshot of which only the manifest is left, with a sentence about it."""
     with store.account.acting():
         found = [each for folder in store.snapshot_folders for each in manifests.without_a_snapshot(folder, store.path)]
+        found = [each for each in found if not manifests.is_unpublished(each)]
     return [(manifests.taken_at(each), f"the snapshot {each['snapshot']} is missing") for each in found]
 
 

@@ -274,11 +274,12 @@ def publish(packed: str, dest: str, manifest: ManifestFields) -> str:
         target = _free_name(dest, manifest)
         if not files.exists(target, follow=False):
             files.remove(target + manifests.SUFFIX)
-        files.publish(packed + manifests.SUFFIX, target + manifests.SUFFIX)
         try:
+            files.publish(packed + manifests.SUFFIX, target + manifests.SUFFIX)
             files.publish(packed, target)
         except (StatedbError, OSError):
-            files.remove(target + manifests.SUFFIX)
+            if not files.exists(target, follow=False):
+                files.remove(target + manifests.SUFFIX)
             raise
     return target
 

@@ -63,6 +63,12 @@ def without_a_snapshot(folder: str, store: str | None = None) -> list[Manifest]:
     return found
 
 
+def is_unpublished(manifest: Manifest) -> bool:
+    """Whether its snapshot has not got its name yet, or never will because the run was killed."""
+    drafts = os.path.join(glob.escape(os.path.dirname(manifest["snapshot"])), disk.SCRATCH_PREFIX + "*", "*.gz")
+    return manifest["size"] in map(disk.file_size, glob.glob(drafts))
+
+
 def is_of(recorded: str, store: str | None, folder: str) -> bool:
     """Whether a recorded path means this store, also after its profile was renamed or its home moved."""
     return store is None or places.is_of(recorded, store, folder)
