@@ -133,4 +133,6 @@ def _aged(present: Points, policy: Policy) -> set[Backup]:
             found.add(point.backup)
         elif point.is_good and not point.gap:
             days.add(at // DAY)
-    return found
+    # A run with a wrong clock can outnumber the points before it, so their own times must agree.
+    recent = (each for each in present.all if 0 <= times[-1] - each.until < policy.increments)
+    return found - {each.backup for each in recent if each.kind != FULL}

@@ -169,6 +169,11 @@ def _around(row: list[Point], until: float) -> tuple[list[Point], int, int | Non
     weighed = [index for index, each in enumerate(row) for _ in range(each.stands_for)]
     found = timeline.nearest([row[index].at for index in weighed], until)
     before, after, rival = (None if each is None else weighed[each] for each in found)
+    # Whichever time is wrong, a later point is the one that is meant if a job has seen its rows again in time.
+    if before is not None and rival is not None and before < rival < (after or len(row)):
+        following = row[rival + 1] if rival + 1 < len(row) else None
+        if row[before].at <= _reach(row[rival], following) <= until:
+            before, rival = rival, None
     gaps = [] if rival is None else [timeline.on_a_wrong_clock(row[rival].source, row[rival].at)]
     return row, -1 if before is None else before, after, gaps
 

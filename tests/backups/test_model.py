@@ -89,11 +89,13 @@ class Life:
 
     def operate(self, **options):
         result = self.host.recover(settle_seconds=0, accept_loss=-1, **options)
+        print(result["summary"])
         assert result["outcome"] == "recovered", result["summary"]
 
     def assert_has(self, truth):
         found = rows(self.store)
-        assert all(found[name] == truth[name] for name in ("sessions", "messages"))
+        for name in ("messages", "sessions"):
+            assert not [each[:200] for each in set(found[name]) ^ set(truth[name])], name
 
     # What happens every day.
 

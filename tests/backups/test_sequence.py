@@ -188,3 +188,29 @@ def test_a_clock_that_is_a_day_ahead_expires_no_increments(chats, clock):
         save(chats)
         increment(chats)
         assert retention.rotate(store_at(chats), Policy(7, increments=DAY)) == []
+
+
+def test_an_idle_look_decides_between_two_points_of_which_one_has_a_wrong_time(chats, clock):
+    clock.shift = -3 * DAY
+    minute(chats, clock, "first")
+    clock.shift += DAY
+    minute(chats, clock, "ahead")
+    clock.shift -= DAY
+    _, truth = minute(chats, clock, "right")
+    clock.shift += DAY + 600
+    increment(chats)
+    at = time.time()
+    clock.shift += 600
+    minute(chats, clock, "later")
+    output, chosen = restored(chats, at)
+    assert said(output) == truth and not chosen.gaps
+
+
+def test_a_wrong_run_that_outnumbers_the_first_points_does_not_age_them(chats, clock):
+    for hours in (-31, -9000, -9000, -9000, -30, -3, -2):
+        clock.shift = hours * 3600
+        hold(chats, f"hour{hours}")
+        save(chats)
+        increment(chats)
+        retention.rotate(store_at(chats), Policy(7, increments=2 * DAY))
+    assert chains_of(chats)[0].name.startswith("000001-")
