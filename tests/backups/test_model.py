@@ -3,6 +3,7 @@ and a lost host. Afterwards every point must restore to the truth of its time, o
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import time
@@ -89,7 +90,6 @@ class Life:
 
     def operate(self, **options):
         result = self.host.recover(settle_seconds=0, accept_loss=-1, **options)
-        print(result["summary"])
         assert result["outcome"] == "recovered", result["summary"]
 
     def assert_has(self, truth):
@@ -259,18 +259,27 @@ class Life:
         except StatedbError as error:
             assert error.code == "no_copy" and not self.must_be_exact(moment), error
             return "gone"
-        found, options = to_file.sources_for(where, source, ())
-        report = recover.build([source], found, str(scratch), options=options)
-        assert report["verified"], report["problems"]
-        # The id counter may be higher, since a restore never lets an id be given out twice.
-        got, truth = rows(scratch / recover.BUILT), moment.rows
-        differing = [name for name in {*got, *truth} - {"sqlite_sequence"} if got.get(name) != truth.get(name)]
+        report, differing = compare(where, source, moment.rows, scratch / "chosen")
         if not differing:
             return "exact"
         said = [*chosen.gaps, *report.get("in_doubt", ()), *(each for each in chosen.notes if "No backup has" in each)]
         is_excused = not self.must_be_exact(moment) or (self.is_muddled(moment) and "clock was wrong" in str(said))
+        # A wrong run can outnumber all the points before it. The other point that is named must then be the truth.
+        if not is_excused and (other := re.search(r"nearer to that time: (/\S+),", str(said))):
+            is_excused = not compare(where, other[1], moment.rows, scratch / "named")[1]
         assert said and is_excused, f"{moment.step}: {differing} in {chosen}: {said}"
         return "differs"
+
+
+def compare(where, source, truth, scratch):
+    """Restores a point. Returns the report, and the tables that differ from the truth."""
+    scratch.mkdir()
+    found, options = to_file.sources_for(where, source, ())
+    report = recover.build([source], found, str(scratch), options=options)
+    assert report["verified"], report["problems"]
+    # The id counter may be higher, since a restore never lets an id be given out twice.
+    got = rows(scratch / recover.BUILT)
+    return report, [name for name in {*got, *truth} - {"sqlite_sequence"} if got.get(name) != truth.get(name)]
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + SEEDS))
