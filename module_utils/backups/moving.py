@@ -214,6 +214,7 @@ def _copy_across(source: str, target: str, parent: str, insist: bool) -> None:
         if not is_unchanged or any(_content(copy + name, status) != sums[name] for name, status in tree.items()):
             raise StatedbError("It changed meanwhile, or its copy differs.", code="bad_write")
         files.rename(copy, target)
+        os.rmdir(draft)  # if this fails, the source stays, and so the next run clears up
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
