@@ -307,4 +307,6 @@ def test_each_point_restores_to_the_truth_of_its_time_or_says_how_it_differs(cha
         (tmp_path / f"judged-{number}").mkdir()
         verdicts.append(life.judge(moment, tmp_path / f"judged-{number}"))
         shutil.rmtree(tmp_path / f"judged-{number}")
-    assert verdicts[-1] == "exact"
+    where = store_at(chats)
+    latest = choice.choose(where, "latest").source
+    assert "exact" in verdicts and not compare(where, latest, life.moments[-1].rows, tmp_path / "latest")[1]
