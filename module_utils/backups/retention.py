@@ -20,7 +20,6 @@ from ..hermes.tables import MESSAGES
 from ..host import disk, files
 
 _PATIENCE = 60
-_QUIET = 3 * 3600  # for increments, a step of this length may already be a clock that has jumped
 
 
 class Policy(NamedTuple):
@@ -123,7 +122,7 @@ def _needed(present: Points) -> set[Backup]:
 def _aged(present: Points, policy: Policy) -> set[Backup]:
     """Returns those that are past their time, counting back from the last point."""
     times = [each.until for each in present.all]
-    dated = list(zip(present.all, timeline.for_expiry(times), timeline.for_expiry(times, _QUIET)))
+    dated = list(zip(present.all, timeline.for_expiry(times), timeline.for_expiry(times, timeline.SHORT_GAP)))
     found, age, later, days = set(), 0.0, dated[-1][2], set[float]()
     for point, at, surely_at in reversed(dated):
         age, later = age + min(later - surely_at, timeline.LONG_GAP), surely_at

@@ -17,6 +17,7 @@ SLACK = 60
 DAY = 86400
 # A longer step between two times is a pause, or a clock that has jumped. Nothing on the host can tell which.
 LONG_GAP = 2 * DAY
+SHORT_GAP = 3 * 3600  # the same, among copies that are taken every few minutes
 _FEW = 5
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..catalog.timeline import DAY
 from ..errors import Unreadable
 from ..hermes import identity, transcripts
 from ..hermes.homes import DEFAULT_PROFILE
@@ -22,7 +23,6 @@ from .diff import by_page
 from .journal import CAPTURE, END, JOURNAL, REPORT, Journal
 from .outcome import ABANDONED, INTERRUPTED, RECOVERED, REFUSED, Result
 
-DAY = 86400
 YOUNGEST = 7 * DAY
 LONGEST = 30 * DAY  # for the newest incident, and for the last that installed a store, which a rollback needs
 

@@ -16,22 +16,21 @@ from ...host.restic_errors import Denied, Locked
 from ...next_step import name_of, step, words
 from ...text import counted
 
-_DAY, _HOUR = 86400, 3600
+_HOUR = 3600
 # Maintenance is meant to run once a week.
-_OVERDUE = 8 * _DAY
+_OVERDUE = 8 * timeline.DAY
 _ANOTHER_LOGIN = step(
     "Give a login that may, in {offsite_maintenance}.",
     otherwise=step("Remove them with restic forget --prune, from a machine whose login may."),
 )
 _AT_ONCE = 2000  # ids on one command line
-_SHORTEST_PAUSE = 3 * _HOUR
 
 
 def run(home: Store, keep: int, *, at_once: bool = False, there: place.Place | None = None) -> list[str]:
     """Returns the lines for the operator. With `at_once`, it does not wait for the next day."""
     there, last = there or place.of(home), place.read_record(home, UPKEEP, Upkeep, home.offsite)
     there.restic.cache = place.cache_of(home)
-    if last and not at_once and abs(time.time() - last["at"]) < (_HOUR if last["due"] else _DAY):
+    if last and not at_once and abs(time.time() - last["at"]) < (_HOUR if last["due"] else timeline.DAY):
         return []
     present, name, now = there.copies(), place.short_path(home.folder, home.account), time.time()
     own = place.own_limits(home, there, place.usable(present, name))
@@ -133,7 +132,7 @@ def _counting_back(line: Sequence[SentCopy], last_good: float, keep: int) -> flo
     since, left = last_good, float(keep)
     for earlier in reversed(times):
         gap = since - earlier
-        if gap <= max(keep / 10, _SHORTEST_PAUSE):
+        if gap <= max(keep / 10, timeline.SHORT_GAP):
             if gap > left:
                 break
             left -= gap
