@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import os
 import stat
 from collections.abc import Collection, Sequence
@@ -30,6 +31,16 @@ _HERMES_OWN = (
 _HERMES_FOLDERS = ("cron", "gateway")
 # A task may put any file in the place of its database.
 _WORKSPACES = ("kanban/workspaces/*", "kanban/boards/*/workspaces/*")
+# What lies there is the agent's work, a browser's or a cache. It may be huge, and comes and goes.
+_UNPROTECTED = (
+    *_WORKSPACES,
+    *(
+        f"{each}/*"
+        for each in ("workspace", "workspaces", "home", "tmp", "logs", "node", "mcp-installs", "checkpoints")
+    ),
+    *(f"{each}/*" for each in ("cache", "*_cache", "*.cache", "browser[-_]*", "chrome-debug", *_OTHERS_AT_THE_TOP)),
+    "kanban/boards/_archived/*",
+)
 _DEEPEST = 6
 
 
@@ -61,6 +72,33 @@ def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]
     paths = {name: os.path.realpath(os.path.join(home, name)) for name in found}
     candidates = [*paths.values(), os.path.join(home, STORE)]
     return sorted(name for name, path in paths.items() if hard_links.name_in_use(path, candidates) == path)
+
+
+def of_hermes(home: str) -> list[str]:
+    """Returns those of Hermes' own that are there, without walking the home."""
+    boards = glob.glob(os.path.join(glob.escape(home), "kanban/boards/*/kanban.db"))
+    names = (*_HERMES_OWN, *(os.path.relpath(each, home) for each in boards))
+    return [name for name in names if is_database(os.path.join(home, name), name, False)]
+
+
+def is_protected(name: str) -> bool:
+    """Whether a database at this path within its profile gets backups and repairs. The others are only checked."""
+    *folders, last = name.split("/")
+    is_aside = is_a_copy(last) or any(_matches(each, _OTHER_FOLDERS) for each in folders)
+    return not (is_aside or _matches(name, _UNPROTECTED)) and len(folders) < _DEEPEST
+
+
+def is_ignored(name: str, patterns: Sequence[str]) -> bool:
+    """A pattern for a folder covers all that is in it."""
+    parts = name.split("/")
+    return any(_matches("/".join(parts[: depth + 1]), patterns) for depth in range(len(parts)))
+
+
+def is_archived(home: str, name: str) -> bool:
+    """Whether this was a board that Hermes' own command has put away."""
+    folder, slug = os.path.split(os.path.dirname(name))
+    pattern = os.path.join(glob.escape(os.path.join(home, folder, "_archived", slug)) + "-[0-9]*", "kanban.db")
+    return folder == "kanban/boards" and bool(glob.glob(pattern))
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -36,16 +36,19 @@ def file_at(path: str, wanted: Wanted = _ANY) -> Store:
     path = os.path.abspath((named or accounts.current()).expand(path))
     if os.path.isdir(path) or _is_deleted_home(path):
         path = os.path.join(path, homes.STORE)
+    given, name = path, homes.STORE
+    if split := places.split_database(path):
+        path, name = os.path.join(split[0], homes.STORE), split[1]
     if not (os.path.isdir(os.path.dirname(path)) or _is_deleted_home(os.path.dirname(path))):
         message = f"{os.path.dirname(path)} is no folder that {accounts.current().name} can enter. Check the path."
         raise StatedbError(message, code="bad_path")
     # Choose the account to work as before following a symlink to the store.
     folder = os.path.realpath(os.path.dirname(path))
     worker = (named or _owner(path)) if accounts.is_root() else accounts.current()
-    _require_no_link_for_root(path, worker)
+    _require_no_link_for_root(given, worker)
     account = as_in_its_container(worker, homes.split_profile(folder)[0])
     work_folder(wanted.work_dir, account)
-    return make(folder, account, wanted, path=os.path.realpath(path))
+    return make(folder, account, wanted, name=name, path=os.path.realpath(path))
 
 
 def _is_deleted_home(folder: str) -> bool:

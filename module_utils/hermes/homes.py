@@ -13,6 +13,7 @@ from ..host import files
 from ..host.accounts import Account
 
 STORE = "state.db"
+FILES = "statedb-files.db"  # our table of Hermes' own files, which lies with the backups
 DEFAULT_PROFILE = "default"
 BESIDE = ".statedb"
 SNAPSHOTS = "state-db-snapshots"

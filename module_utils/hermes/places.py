@@ -10,17 +10,21 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from ..errors import StatedbError
 from ..host import accounts, containers, disk, files, mounts
 from ..host.accounts import Account
-from . import homes, identity
+from . import databases, homes, identity
 from .homes import BESIDE, INCIDENTS, SNAPSHOTS
 
 ON_THE_HOST = "/var/lib/statedb"
 MOVED = "moved-"  # with a number: a folder from the home that found its place taken
 
+DATABASES = "databases"
+
 _USUAL = ".hermes"
+_OF_DATABASES = re.compile(rf"{DATABASES}(-[0-9a-f]{{16}})?")
 _MOVED = re.compile(rf"{MOVED}(\d+)")
 
 
@@ -33,11 +37,11 @@ class Location(NamedTuple):
         return [os.path.join(each, self.name, kind) for each in (self.top, *self.others) if each]
 
 
-def locate(folder: str, path: str, account: Account) -> Location:
+def locate(folder: str, name: str, account: Account) -> Location:
     """Only reads. A place that exists wins over one that could be made, so root and the user agree once either has
     written something."""
     home = homes.split_profile(folder)[0]
-    is_of_hermes = os.path.basename(path) == homes.STORE or _USUAL in Path(folder).parts or homes.is_home(home)
+    is_of_hermes = name == homes.STORE or _USUAL in Path(folder).parts or homes.is_home(home)
     top, *others = (_tops(home, account) if is_of_hermes else []) or [""]
     with account.acting():
         return Location(top or None, others, identity.resolve(folder, top or None)["folder"])
@@ -105,14 +109,47 @@ def moved_into(folder: str) -> list[str]:
     return []
 
 
+def split_database(path: str) -> tuple[str, str] | None:
+    """Returns the profile that has this other database, and its path within that. None if it is no profile's."""
+    if os.path.basename(path) == homes.STORE:
+        return None
+    for folder in map(str, Path(path).parents):
+        name, real = os.path.relpath(path, folder), os.path.realpath(folder)
+        home = homes.split_profile(folder)[0]
+        is_marked = os.path.basename(home) == _USUAL or os.path.lexists(os.path.join(folder, homes.STORE))
+        if is_marked or (home != folder and homes.is_home(home)) or was_home(real):
+            return (folder, name) if databases.is_protected(name) else None
+    # A plugin's folder can have a config.yaml too, so this mark counts only where there is no better one.
+    folder = next((each for each in map(str, Path(path).parents) if os.path.isfile(f"{each}/config.yaml")), None)
+    return (
+        (folder, os.path.relpath(path, folder))
+        if folder and databases.is_protected(os.path.relpath(path, folder))
+        else None
+    )
+
+
+def of_databases(snapshots: str, folder: str, kept_as: str) -> str:
+    """Returns the folder in `snapshots` that has one for each of a profile's other databases. A folder that the
+    operator has named can serve several profiles."""
+    is_its_own = os.path.basename(snapshots) == SNAPSHOTS or _MOVED.fullmatch(os.path.basename(snapshots))
+    suffix = "" if is_its_own else "-" + _digest(f"{homes.split_profile(folder)[0]} {kept_as}")
+    return os.path.join(snapshots, DATABASES + suffix)
+
+
 def is_of(recorded: str, path: str, folder: str) -> bool:
     """Whether the path that a copy in `folder` has recorded means the store that is now at `path`."""
     if recorded == path:
         return True
     (was_in, was_named), (is_in, name) = os.path.split(recorded), os.path.split(path)
-    (old_home, old_profile), (home, profile) = homes.split_profile(was_in), homes.split_profile(is_in)
+    if _OF_DATABASES.fullmatch(os.path.basename(os.path.dirname(folder))):
+        return was_named == name or os.path.basename(unquote(os.path.basename(folder))) in (was_named, name)
     if was_named != name:
         return False
+    if split := split_database(path):
+        if not recorded.endswith("/" + split[1]) or (split_database(recorded) or split)[1] != split[1]:
+            return False
+        was_in, is_in = recorded.removesuffix("/" + split[1]), split[0]
+    (old_home, old_profile), (home, profile) = homes.split_profile(was_in), homes.split_profile(is_in)
     kept_in = os.path.dirname(folder) if _MOVED.fullmatch(os.path.basename(folder)) else folder
     kept_in = os.path.dirname(kept_in) if os.path.basename(kept_in) in (SNAPSHOTS, INCIDENTS) else kept_in
     top, is_in_the_home = os.path.dirname(kept_in), kept_in == is_in

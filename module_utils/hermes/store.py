@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import quote
 
 from ..errors import Busy
 from ..host import containers, disk, files, holders, locks, restic
@@ -40,12 +42,19 @@ class Wanted(NamedTuple):
 
 
 def make(
-    folder: str, account: Account, wanted: Wanted, *, path: str | None = None, container: Installation | None = None
+    folder: str,
+    account: Account,
+    wanted: Wanted,
+    *,
+    name: str = homes.STORE,
+    path: str | None = None,
+    container: Installation | None = None,
 ) -> Store:
-    """Makes every `Store`. `path` is for a database of another name, and `container` for a home that is still empty."""
+    """Makes every `Store`. `name` is for another database of the profile, `path` for a file that is no profile's, and
+    `container` for a home that is still empty."""
     home, work_dir = homes.split_profile(folder)[0], account.expand((wanted.work_dir or "").strip())
     offsite, complete = wanted.offsite, wanted.with_held_keys
-    return Store(
+    store = Store(
         path=path or os.path.realpath(os.path.join(folder, homes.STORE)),
         folder=folder,
         account=account,
@@ -54,6 +63,7 @@ def make(
         wanted=wanted,
         container=container,
     )
+    return store if name == homes.STORE else replace(store.database(name), has_own_dest=bool(wanted.dest))
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,43 @@ class Store:
     offsite: restic.ResticSettings | None  # where the home has copies off the host
     wanted: Wanted = field(repr=False)
     container: Installation | None
+    name: str = homes.STORE  # its path within the profile
+    parent: Store | None = field(default=None, repr=False, compare=False)  # the session store, if this is not it
+    has_own_dest: bool = False  # the operator has named this very database, and a folder for its snapshots
+
+    @property
+    def has_sessions(self) -> bool:
+        """False for the profile's other databases, and for its files."""
+        return not self.parent
+
+    @property
+    def is_files(self) -> bool:
+        return self.name == homes.FILES
+
+    @property
+    def main(self) -> Store:
+        return self.parent or self
+
+    @property
+    def files(self) -> Store:
+        """Hermes' own files, as the table that backups/files/ keeps of them."""
+        return self.database(homes.FILES)
+
+    @property
+    def named_path(self) -> str:
+        """The path that leads to this store again, also if the file is a link to another place."""
+        is_stray = self.has_sessions and self.path != os.path.realpath(os.path.join(self.folder, self.name))
+        return self.path if is_stray else os.path.join(self.folder, self.name)
+
+    def database(self, name: str) -> Store:
+        """Returns another database of the same profile."""
+        main = self.main
+        if name == homes.STORE:
+            return main
+        folder = main._of_database(main.snapshots, name) if name == homes.FILES else main.folder
+        with self.account.acting():
+            path = os.path.realpath(os.path.join(folder, name))
+        return replace(main, path=path, name=name, parent=main)
 
     @property
     def profile(self) -> str:
@@ -72,10 +119,15 @@ class Store:
 
     @cached_property
     def location(self) -> places.Location:
-        return places.locate(self.folder, self.path, self.account)
+        return (
+            self.parent.location
+            if self.parent
+            else places.locate(self.folder, os.path.basename(self.path), self.account)
+        )
 
     def locate_again(self) -> None:
-        vars(self).pop("location", None)
+        for each in (self, self.main):
+            vars(each).pop("location", None)
 
     @property
     def named_snapshots(self) -> str | None:
@@ -86,11 +138,21 @@ class Store:
     @property
     def snapshots(self) -> str:
         """The folder for new snapshots."""
+        if self.parent and (self.is_files or not self.has_own_dest):
+            return self._of_database(self.parent.snapshots, self.name)
         return self.named_snapshots or self._usual(homes.SNAPSHOTS)[0]
 
     @property
     def snapshot_folders(self) -> list[str]:
         """Returns the folder for new snapshots, and then those that may have some from before."""
+        if self.parent:
+            shared = self.parent.snapshot_folders
+            own = [self._of_database(each, self.name) for each in shared]
+            # A database that was named with a folder has its snapshots right there, as all had in earlier releases.
+            with self.account.acting():
+                pattern = f"{glob.escape(os.path.basename(self.path))}*.gz"
+                mixed = [each for each in shared if glob.glob(os.path.join(glob.escape(each), pattern))]
+            return list(dict.fromkeys((self.snapshots, *own, *mixed)))
         usual = self._usual(homes.SNAPSHOTS)
         # Earlier releases gave profiles/default the same folder as the home.
         by_name = self._in_snapshot_dir(self.profile) if self.profile == homes.DEFAULT_PROFILE else None
@@ -105,13 +167,23 @@ class Store:
 
     def in_the_home(self, kind: str) -> str:
         """Incidents lie beside the real store file there, since hard links and renames cannot cross filesystems."""
-        return os.path.join(os.path.dirname(self.path) if kind == homes.INCIDENTS else self.folder, kind)
+        return os.path.join(os.path.dirname(self.main.path) if kind == homes.INCIDENTS else self.folder, kind)
 
     def folders_of_profile(self, name: str) -> list[str]:
         """Returns the folders outside the home that another of its profiles has under this name."""
         found = (self.location.top and os.path.join(self.location.top, name), self._in_snapshot_dir(name))
         with self.account.acting():
             return [each for each in found if each and files.may_exist(each)]
+
+    @property
+    def folders_of_databases(self) -> list[str]:
+        """Returns the folders that have one for the backups of each other database, named for its quoted path."""
+        return [places.of_databases(each, self.folder, self.location.name) for each in self.main.snapshot_folders]
+
+    def _of_database(self, snapshots: str, name: str) -> str:
+        return os.path.join(
+            places.of_databases(snapshots, self.folder, self.location.name), quote(os.fsencode(name), safe="")
+        )
 
     def _usual(self, kind: str) -> list[str]:
         return [*self.location.folders(kind), self.in_the_home(kind)]
@@ -122,19 +194,24 @@ class Store:
 
     def sibling(self, folder: str) -> Store:
         """Returns the store of a profile of the same home."""
-        return self if folder == self.folder else make(folder, self.account, self.wanted._replace(dest=None))
+        return self.main if folder == self.folder else make(folder, self.account, self.wanted._replace(dest=None))
 
     def given(self, wanted: Wanted) -> Store:
         """Returns the same store under other settings."""
-        return make(self.folder, self.account, wanted, path=self.path, container=self.container)
+        main = make(self.folder, self.account, wanted, path=self.main.path, container=self.container)
+        return replace(main.database(self.name), has_own_dest=self.has_own_dest) if self.parent else main
 
     @cached_property
     def installation(self) -> Installation | None:
         """Returns the container installation that uses this store, or None for a native Hermes."""
+        if self.parent:
+            return self.parent.installation
         return self.container or in_container.serving(self.folder)
 
     @cached_property
     def runtime(self) -> Runtime:
+        if self.parent:
+            return self.parent.runtime
         if containers.IN_IMAGE.fullmatch(self.wanted.python or self.wanted.last_python or ""):
             containers.insist()
         if self.wanted.python:
