@@ -57,8 +57,8 @@ def home_of(store: Store) -> Store:
 
 
 def key_of(store: Store) -> str:
-    """Returns the store's path within its home, by which a copy knows it."""
-    return os.path.relpath(os.path.join(store.folder, homes.STORE), homes.split_profile(store.folder)[0])
+    """Returns the database's path within its home, by which a copy knows it."""
+    return os.path.relpath(store.named_path, homes.split_profile(store.folder)[0])
 
 
 def key_for(profile: str) -> str:
