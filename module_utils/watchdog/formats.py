@@ -63,6 +63,7 @@ class Notes(_Begun, total=False):
     checked_at: float
     checked_file: Optional[list[int]]
     put_off: bool
+    mended_at: float  # when its last fault was seen to be over
     highest_id: int
     highest_id_at: float
     landmarks: Landmarks

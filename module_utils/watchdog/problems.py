@@ -118,6 +118,10 @@ class Problems:
         problem = self._all.get(self._key(STORE))
         return problem if problem and problem["signs"] else None
 
+    @property
+    def is_critical(self) -> bool:
+        return any(each["severity"] == CRITICAL for each in self._signs(STORE).values())
+
     def awaiting_probe(self) -> dict[str, float]:
         """Returns `probe_after` for each check whose sign only a full check can clear."""
         signs = self._signs(STORE)
@@ -168,7 +172,7 @@ def announce(state: State, config: Config) -> None:
         if not told and _is_held(problem, config):
             continue
         known = _told_faults(problem)
-        profile, sign = summary(problem, lambda _: config.at_workstation(), known)
+        profile, sign = summary(problem, lambda name: config.about(name).at_workstation(), known)
         faults = list(sign.faults or ())
         worse = not told or SEVERITIES.index(sign.severity) > SEVERITIES.index(told["severity"])
         worse = worse or any(fault not in known for fault in faults)

@@ -139,6 +139,10 @@ def test_from_health_to_recovery(docker, tmp_path, home, data, ids, owner):
     assert not docker.sh(f"find {home}/ -name 'state-db-*' -o -name '.statedb*'")
 
 
+def about_the_store(docker):
+    return [each for each in docker.alerts() if each["topic"] == "store"]
+
+
 def test_cron_heals_it(docker):
     docker.install(VOLUME, "data", owner=10000)
     docker.up()
@@ -152,9 +156,10 @@ def test_cron_heals_it(docker):
     docker.assert_stores(docker.store, "meanwhile")
     docker.sh("systemctl start cron")
 
-    alerts = wait_for(lambda: docker.alerts()[1:], 300)
+    begins, healed = wait_for(lambda: len(found := about_the_store(docker)) > 1 and found[:2], 300)
 
-    assert alerts[0]["headline"] == "the store was healed" and "container hermes" in alerts[0]["text"], alerts
+    assert begins["headline"] == "the store has a fault, and its healing begins", docker.alerts()
+    assert healed["headline"] == "the store was healed" and "container hermes" in healed["text"], docker.alerts()
     docker.assert_stores(docker.store, "after")
     assert before < docker.messages(docker.store) and not docker.sh("find /etc/sudoers.d -name 'statedb*'")
 

@@ -77,6 +77,15 @@ def test_it_heals_without_an_alert_and_leaves_the_second_fault_to_a_person(host,
     assert healer.tick() == [BEGINS, HEALED, "the store passes a full check"]
 
 
+def test_a_snapshot_that_the_fault_has_prevented_is_no_second_alert(host, healer):
+    host.damage_unseen()
+    assert healer.run("watch", "health", "snapshot", "freshness") == []
+    assert healer.tick() == [BEGINS, HEALED]
+    for path in healer.snapshots.glob("state.db-*.gz"):  # the one that follows a recovery may come late, or fail
+        path.unlink()
+    assert healer.run("freshness") == []
+
+
 def test_a_loss_is_told_once_and_nothing_changes(host, receiver):
     lose_messages(host.store)
     host.start()

@@ -261,6 +261,21 @@ def test_a_snapshot_that_is_not_fresh(watchdog, store, fault, words):
     assert watchdog.events("freshness", due=True) == [("all_clear", "snapshots")]
 
 
+def test_a_store_that_is_damaged_before_its_first_snapshot_is_one_alert(watchdog, store):
+    sound = store.read_bytes()
+    watchdog.run("increment")
+    destroy(store, tree(store, "sessions").pages[:1])
+    assert watchdog.events("watch", "health", "snapshot", "freshness") == ALERT
+    watchdog.replace_store(sound)
+    assert watchdog.events("watch", "health", "freshness") == OVER
+    # Once the job has had its turn, a missing snapshot is a fault of its own.
+    watchdog.run("snapshot")
+    next(watchdog.snapshots.glob("state.db-*.gz")).unlink()
+    assert [each["headline"] for each in watchdog.run("freshness")] == ["there is no good snapshot"]
+    destroy(store, [1])
+    assert watchdog.events("watch", "freshness") == ALERT and "snapshots/default" in watchdog.memory.read()["problems"]
+
+
 def test_a_busy_lane_is_no_excuse_for_a_snapshot_that_is_not_due(watchdog):
     watchdog.run()
     backdate(next(watchdog.snapshots.glob("state.db-*.gz")), days=3)

@@ -126,6 +126,8 @@ def _note_check(profile: Profile, seen: list[findings.Finding], began: float) ->
         over = [check for check, after in found.awaiting_probe().items() if after <= began]
         # What the increment job saw before this check was the same fault. If it alone sees one, it alone clears it.
         is_mended = not sign and (over or found.seen(STORE, FULL))
+        if is_mended:
+            notes["mended_at"] = began
         if is_mended and notes["jobs"].get(INCREMENT, {}).get("finished", 0) <= began:
             over.append(INCREMENT)
         found.note(STORE, FULL, sign)

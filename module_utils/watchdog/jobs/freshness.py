@@ -11,9 +11,9 @@ from ...catalog.points import points
 from ...catalog.snapshots import manifests
 from ...host import locks
 from ...quantities import duration_text
-from ..config import FRESHNESS, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, Config
+from ..config import FRESHNESS, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, Config
 from ..formats import Notes
-from ..problems import AGE, JOBS, MOMENT, SNAPSHOTS, STORE, Problems, Sign
+from ..problems import AGE, JOBS, MOMENT, SNAPSHOTS, Problems, Sign
 from ..profiles import Profile
 from . import offsite_job
 
@@ -76,14 +76,24 @@ def check(profile: Profile) -> None:
     sent = offsite_job.judge(profile, since) if OFFSITE in profile.every else None
     with profile.edit() as (notes, found):
         found.note(SNAPSHOTS, OFFSITE, sent)
-        # A store with a fault gets no increments, and has an alert already.
-        found.note(SNAPSHOTS, MOMENT, None if found.severity(STORE) else moment)
+        if not (moment and _is_excused(profile, notes, found, INCREMENT)):
+            found.note(SNAPSHOTS, MOMENT, moment)
+        too_soon = too_soon or (sign and sign.severity == CRITICAL and _is_excused(profile, notes, found, SNAPSHOT))
         for job, evidence in stopped.items():
             found.note(JOBS, job, Sign(WARNING, "a job has stopped running", [evidence], config.remedy("watchdogs")))
         if not (sign and too_soon):
             found.note(SNAPSHOTS, AGE, sign)
         late = {job for job in waiting if now - notes["jobs"].get(job, {}).get("finished", 0) > 2 * schedule.every[job]}
-        notes["put_off"] = bool(late or (sign and too_soon))
+        notes["put_off"] = bool(late or (sign and too_soon and not found.is_critical))
+
+
+def _is_excused(profile: Profile, notes: Notes, found: Problems, job: str) -> bool:
+    """A store with a fault gets no backups, and has an alert already. Afterwards, the job has to get its turn."""
+    record, mended_at = notes["jobs"].get(job, {}), notes.get("mended_at", 0)
+    has_had_its_turn = record.get("finished", 0) >= record.get("started", 0) > mended_at
+    # A missed snapshot is tried again with the next full check.
+    longest_wait = 2 * profile.config.schedule.every[HEALTH if job == SNAPSHOT else job] + _SLACK
+    return found.is_critical or (not has_had_its_turn and 0 <= time.time() - mended_at < longest_wait)
 
 
 def _judge_increments(profile: Profile, since: float) -> Sign | None:

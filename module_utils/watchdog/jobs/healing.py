@@ -174,7 +174,7 @@ def _commit(profile: Profile, prepared: Result) -> Result:
 def _tell(profile: Profile, result: Result, known: Healing) -> None:
     if result["outcome"] == outcome.RECOVERED:
         with profile.edit() as (notes, found):
-            notes["has_old_log_lines"] = True
+            notes.update({"has_old_log_lines": True, "mended_at": time.time()})
             if found.of_store:
                 found.of_store["signs"] = {}
         # A long alert is cut at its end, so the details come last.

@@ -12,7 +12,7 @@ from ...host import restic
 from ...quantities import duration_text
 from ...text import first_of
 from ..config import OFFSITE
-from ..problems import MAINTENANCE, SNAPSHOTS, Sign
+from ..problems import MAINTENANCE, SNAPSHOTS, Problems, Sign
 from ..profiles import Outcome, Profile
 
 _NAMES_SHOWN = 10
@@ -69,10 +69,22 @@ def judge(first: Profile, since: float = 0) -> Sign | None:
     remedy, limit = config.remedy("backup"), config.sending.offsite_max_age
     if time.time() - max(since, sent["at"] if sent else config.written_at) > limit:
         return Sign(WARNING, "the newest copy off the host is old", [_age(first)], remedy)
-    if sent and sent["waiting"] and time.time() - max(since, sent["waiting_since"]) > limit:
+    if (
+        sent
+        and sent["waiting"]
+        and time.time() - max(since, sent["waiting_since"]) > limit
+        and not _is_explained(first)
+    ):
         evidence = [f"{key} has no good snapshot to send." for key in sent["waiting"]]
         return Sign(WARNING, "a store has no copy off the host", evidence, remedy)
     return None
+
+
+def _is_explained(first: Profile) -> bool:
+    """Whether each store that has nothing to send has an alert of its own, and no other has gone out."""
+    state, sent = first.config.memory.read(), place.last_sent(first.store)
+    faulty = {place.key_for(name) for name in state["profiles"] if Problems(state, name).is_critical}
+    return bool(sent and set(sent["waiting"]) <= faulty and not Problems(state, first.name).seen(SNAPSHOTS, OFFSITE))
 
 
 def _age(first: Profile) -> str:
