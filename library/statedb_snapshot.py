@@ -9,6 +9,8 @@ description:
   - Writes a gzip file that plain C(gunzip) turns into a working store, with a manifest beside it.
   - The snapshot is the store as of one commit, whatever is written meanwhile. It passes every check of a full probe
     before it gets its name.
+  - For a session store, the profile's other databases get a snapshot too, and Hermes' own files are saved. If one of
+    those fails, the task warns.
   - A damaged store fails the task. If only search is damaged, the snapshot gets fresh indexes and the task warns.
   - Nothing changes if the store is as today's latest snapshot has it. No file is ever overwritten or removed.
 extends_documentation_fragment:
@@ -78,6 +80,17 @@ suspect:
   description: Why it does not count as a good snapshot, or null. The store was wiped, or a process holds deleted files.
   returned: success
   type: str
+databases:
+  description: The snapshot of each other database, by its path within the profile.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+problems:
+  description: Why another database, or the files, could not be saved.
+  returned: success
+  type: list
+  elements: str
+  version_added: 0.3.0
 unpinned:
   description: The snapshots that are no longer pinned. Only this and RV(summary) are returned then.
   returned: with O(unpin)
@@ -92,8 +105,7 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import labels
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import profile
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
@@ -113,8 +125,8 @@ def main() -> None:
         if parameters["unpin"] and label:
             raise StatedbError("Both a label and one to unpin are set. Do one, and then the other.", code="bad_setting")
         if parameters["unpin"]:
-            return labels.unpin(store, parameters["unpin"], dry_run=module.check_mode)
-        return take.snapshot(
+            return profile.unpin(store, parameters["unpin"], dry_run=module.check_mode)
+        return profile.snapshot(
             store, lean=parameters["lean"], dry_run=module.check_mode, label=label, accept=parameters["accept"]
         )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Union
 
 from .text import printable
 
-Value = Union[str, int, bool]
+Value = Union[str, int, bool, list[str]]
 Options = Mapping[str, Value]
 
 COLLECTION = "hermes_ops.statedb"
@@ -21,31 +21,30 @@ OPERATIONS: dict[str, str | None] = {
     "health": "probe",
     "restore": "restore --in-place",
     **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset")},
-    **dict.fromkeys(("backup", "maintenance", "rebuild", "watchdogs")),
+    "watchdogs": "protect",
+    **dict.fromkeys(("backup", "maintenance", "rebuild")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
-_LISTS = ("services", "sessions", "extra_sources")  # a flag takes one value, and is repeated
+_LISTS = ("services", "sessions", "extra_sources", "files")  # a flag takes one value, and is repeated
 _SWITCHES = ("merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
 _OF_COMMAND = (*_RENAMED, *_LISTS, *_SWITCHES, *_VALUES)
-_OF_RESTORE = ("restore_from", "sessions", "merge", "confirm")
+_OF_RESTORE = ("restore_from", "sessions", "files", "merge", "confirm")
 _IN_PLACE = ("recover", "restore", "rollback", "reset")
-# The settings of the jobs, and their keys in config.json.
-_KEYS = {
-    **{name: name for name in ("offsite", "offsite_keep", "offsite_exclude", "heartbeat_url", "heal_every")},
-    **{name: name for name in ("snapshot_max_size", "watch_deadline", "job_deadline")},
-    "alerts": "channels",
-    "restic_path": "offsite.restic_path",
-    "ca_file": "route.ca_file",
-    "proxy_url": "route.proxy",
-}
+# The settings of the jobs that a message of another command can name.
+_OF_PROTECT = (
+    *("alerts", "heartbeat_url", "proxy_url", "ca_file", "metrics_dir", "scheduler", "watchdog_dir", "jobs_python"),
+    *("offsite", "offsite_keep", "offsite_exclude", "offsite_every", "offsite_home_every", "restic_path"),
+    *("heal", "heal_every", "snapshot_max_size", "watch_deadline", "job_deadline", "health_ignore"),
+)
+_OF_ANSIBLE = {"ask_become_pass": "-K", "jobs_python": "ansible_python_interpreter"}
 
 
 class ForPlaybooks(NamedTuple):
     again: str = f"ansible-playbook {COLLECTION}.recover"
 
     def option(self, name: str) -> str:
-        return "-K" if name == "ask_become_pass" else f"statedb_{name}"
+        return _OF_ANSIBLE.get(name, f"statedb_{name}")
 
     def arguments(self, options: Options) -> str:
         return " ".join(extra_variable(self.option(name), value) for name, value in options.items())
@@ -66,9 +65,12 @@ class ForCommand(NamedTuple):
     in_place: Sequence[str] = ()  # the options for the commands that stop Hermes
 
     def option(self, name: str) -> str | None:
+        flag = "--" + name.replace("_", "-").replace("alerts", "alert")
+        if flag in self.flags:
+            return flag
         if name in _OF_COMMAND:
             return flag_of(name) + self._whose(name)
-        return f'"{_KEYS[name]}" in {self.config}' if self.config and name in _KEYS else None
+        return f"{flag} of `statedb protect`" if name in _OF_PROTECT else None
 
     def arguments(self, options: Options) -> str | None:
         words = _as_flags(options)
@@ -82,7 +84,10 @@ class ForCommand(NamedTuple):
             return shlex.join([*self.again, *flags])
         if not command or flags is None:
             return None
-        carried = [*(() if name == "health" else self.copies), *(self.in_place if name in _IN_PLACE else ())]
+        carried = [
+            *(() if name in ("health", "watchdogs") else self.copies),
+            *(self.in_place if name in _IN_PLACE else ()),
+        ]
         return f"`{shlex.join([*self.program, *command.split(), *(self.store or ['PATH']), *carried, *flags])}`"
 
     def _whose(self, name: str) -> str:
@@ -97,6 +102,8 @@ def flag_of(name: str) -> str:
 def _as_flags(options: Options) -> list[str] | None:
     words = []
     for name, value in options.items():
+        if name in ("hermes_home", "profiles"):
+            continue  # the path of the store says that
         if name not in _OF_COMMAND:
             return None
         text = json.dumps(value) if isinstance(value, bool) else str(value)
@@ -104,7 +111,8 @@ def _as_flags(options: Options) -> list[str] | None:
             words += [flag_of(name)] if value else []
         else:
             # Standing alone, a value that begins with a dash would be read as a flag.
-            words += [f"{flag_of(name)}={text}"] if text.startswith("-") else [flag_of(name), text]
+            for each in value if isinstance(value, list) else [text]:
+                words += [f"{flag_of(name)}={each}"] if each.startswith("-") else [flag_of(name), each]
     return words
 
 
@@ -117,6 +125,8 @@ def playbook(beginning: str, name: str, host: str) -> str:
 
 def extra_variable(name: str, value: object) -> str:
     """Ansible would cut `name=value` at a space. The value may come from a host, so a template in it is marked."""
+    if isinstance(value, list) and len(value) == 1 and re.fullmatch(r"[\w./:@+-]+", str(value[0])):
+        value = value[0]
     if isinstance(value, (bool, int, float)):
         return f"-e {name}={json.dumps(value)}"
     if isinstance(value, str) and re.fullmatch(r"[\w./:@+,-]+", value):

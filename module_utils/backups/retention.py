@@ -30,6 +30,8 @@ class Policy(NamedTuple):
 
 def rotate(store: Store, policy: Policy, *, snapshots_too: bool = True) -> list[str]:
     """Without `snapshots_too`, only a snapshot that was taken for a chain goes with it. Returns what was removed."""
+    if store.is_files:  # it has no daily snapshots, and must reach as far back as those of the databases
+        policy = policy._replace(increments=max(policy.increments, policy.days * DAY))
     with ExitStack() as stack, suppress(Busy):  # a restore is reading them, and the next rotation will do
         for folder in store.snapshot_folders:
             with store.account.acting():

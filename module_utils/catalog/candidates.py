@@ -5,9 +5,10 @@ from __future__ import annotations
 import fnmatch
 import glob
 import os
+from typing import Any
 
 from ..findings import WIPED
-from ..hermes import homes
+from ..hermes import homes, places
 from ..hermes.store import Store
 from ..host import disk, files, holders
 from . import archives, checks
@@ -70,10 +71,18 @@ def others(store: Store, present: Points) -> list[str]:
     path, folder, ours = store.path, store.folder, {each.path for each in present.backups}
     name = os.path.basename(path)
     patterns = [pattern.format(store=glob.escape(name)) for pattern in _BESIDE]
-    found = [match for place in dict.fromkeys((folder, os.path.dirname(path))) for match in _matches(place, *patterns)]
-    for place in (each for each in store.snapshot_folders if homes.SNAPSHOTS in each.split("/")[-2:]):
-        found += _matches(place, f"{glob.escape(name)}*", *(["*.gz"] if name == homes.STORE else []))
-    found += [match for place in store.incident_folders for match in _matches(place, f"*/*/{glob.escape(name)}")]
+    beside = dict.fromkeys((os.path.dirname(store.named_path), os.path.dirname(path)))
+    found = [match for place in beside for match in _matches(place, *patterns)]
+    if store.parent:
+        found += _matches(folder, f"state-snapshots/*/{glob.escape(store.name)}")
+    # Two boards have files of the same name, and nothing in them shows which is which.
+    for place in (
+        each for each in store.snapshot_folders if homes.SNAPSHOTS in each.split("/")[-2:] and not store.parent
+    ):
+        there = _matches(place, f"{glob.escape(name)}*", *(["*.gz"] if name == homes.STORE else []))
+        found += [each for each in there if not _is_of_another_database(each, name)]
+    set_aside = (match for place in store.incident_folders for match in _matches(place, f"*/*/{glob.escape(name)}"))
+    found += [each for each in set_aside if not store.parent or _was_set_aside_of(store, each)]
     live = holders.identity(path)
     copies = [
         match
@@ -82,7 +91,24 @@ def others(store: Store, present: Points) -> list[str]:
         and holders.identity(match) != live
         and not any(fnmatch.fnmatch(os.path.relpath(match, folder), pattern) for pattern in _NO_COPY)
     ]
-    return copies + _in_backups(name, folder, store.account.home)
+    return copies + _in_backups(store.name if store.parent else name, folder, store.account.home)
+
+
+def _is_of_another_database(copy: str, name: str) -> bool:
+    return os.path.basename(files.read_json(copy + manifests.SUFFIX).get("store") or name) != name
+
+
+def _was_set_aside_of(store: Store, copy: str) -> bool:
+    recorded = _journal_of(copy).get("store")
+    return isinstance(recorded, str) and places.is_of(recorded, store.path, os.path.dirname(_incident_of(copy)))
+
+
+def _incident_of(copy: str) -> str:
+    return os.path.dirname(os.path.dirname(copy))
+
+
+def _journal_of(copy: str) -> dict[str, Any]:
+    return files.read_json(os.path.join(_incident_of(copy), "journal.json"))
 
 
 def origins(store: Store, names: list[str]) -> dict[str, Origin]:
@@ -121,7 +147,7 @@ def is_of_an_incident(store: Store, path: str) -> bool:
 def _is_taken_up(path: str, present: Points) -> bool:
     """Whether this is the new store of a wipe that was repaired before our last snapshot. The repair gave its messages
     other ids, so it would pass for one more store whose rows are missing."""
-    journal = files.read_json(os.path.join(os.path.dirname(os.path.dirname(path)), "journal.json"))
+    journal = _journal_of(path)
     last = newest(present.snapshots()) if journal.get("installed") and journal.get("verdict") == WIPED else None
     if not last or os.path.basename(last.source) in map(os.path.basename, journal.get("found", ())):
         return False

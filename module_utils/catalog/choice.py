@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .. import dates
 from ..errors import BadSetting, StatedbError, explain
+from ..hermes import places
 from ..hermes.store import Store
 from ..next_step import name_of, step
 from . import archives, labels, timeline
@@ -45,11 +46,13 @@ class Choice(NamedTuple):
 
 def choose(store: Store, wanted: str) -> Choice:
     wanted, setting, present = wanted.strip(), name_of("restore_from"), points(store)
+    until = _time_of_the_store(store, wanted) if not labels.named(present.manifests, wanted) else None
     with store.account.acting():
-        chosen = _by_name(store, wanted, present)
+        chosen = None if until else _by_name(store, wanted, present)
     if chosen:
+        _require_its_own(store, chosen.source, present)
         return chosen
-    until = FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting)
+    until = until or (FOREVER if wanted.lower() in labels.LATEST else dates.end_in_the_past(wanted, setting))
     chosen, gaps = _by_time(present, wanted, until) if until else (None, [])
     lost = [text for at, text in missing(store) if (chosen.reach if chosen else 0) < at <= (until or 0)]
     gaps += [f"A nearer copy may have been overlooked: {each.rstrip('.')}." for each in (*present.unread, *lost)]
@@ -68,7 +71,8 @@ def choose(store: Store, wanted: str) -> Choice:
         return chosen._replace(gaps=gaps)
     if until:
         understood = "" if until == FOREVER else f", which is {dates.text_of(until)},"
-        cause = f"{store.snapshots} has no good snapshot from {wanted!r}{understood} or before"
+        kind = "backup of the files" if store.is_files else "snapshot"
+        cause = f"{store.snapshots} has no good {kind} from {wanted!r}{understood} or before"
     else:
         cause = f"{setting} is {wanted!r}, which is no file on the host, no label and no date such as 2026-03-01 14:00"
     full = [each.snapshot for each in present.snapshots(manifests.FULL) if each.snapshot][-_LISTED:]
@@ -97,9 +101,10 @@ def _better_off_the_host(store: Store, present: Points, chosen: Choice | None, u
     if not store.offsite or (chosen and reach >= min(until, time.time()) - timeline.SLACK and not chosen.gaps):
         return None
     there, copies = place.listed(store)
-    key = place.key_of(store)
-    best = fetch.offer(copies, key, until)
-    if not best or (chosen and (best.moment <= reach + 1e-3 or _is_on_the_host(best.copy.stores[key], present))):
+    best = fetch.best(store, there, copies, until, reach)
+    if not best or (chosen and best.moment <= reach + 1e-3):
+        return None
+    if chosen and not best.plain and _is_on_the_host(best.copy.stores[place.key_of(store)], present):
         return None
     return Remote(there, best, until)
 
@@ -110,9 +115,38 @@ def _is_on_the_host(span: StoreSpan, present: Points) -> bool:
     return any(not each.gap for each in sent)
 
 
+def _time_of_the_store(store: Store, wanted: str) -> float | None:
+    """A point of the session store also stands for the profile's other databases and files, as they were then."""
+    if not store.parent or wanted.lower() in labels.LATEST or dates.end_of(wanted):
+        return None
+    present = points(store.parent, trusting=True)
+    with store.account.acting():
+        named = _by_name(store.parent, wanted, present)
+    chain, number = (chains.named(named.source) if named else None) or (None, None)
+    if chain:
+        row = [one for each in present.all if each.backup.path == chain.folder for one in each.unfolded()]
+        return next((each.at for each in reversed(row) if number in (None, each.number)), None)
+    return named.taken_at if named else None
+
+
+def _require_its_own(store: Store, source: str, present: Points) -> None:
+    """Two boards have the same tables, so only the place of a backup shows whose it is."""
+    chain, _ = chains.named(source) or (None, None)
+    path = chain.folder if chain else source
+    is_its_own = any(each.path == path for each in present.backups)
+    other = places.database_kept_in(chain.snapshots if chain else os.path.dirname(source))
+    if not is_its_own and (other not in (None, store.name) or (store.is_files and not other)):
+        what = "Hermes' files" if store.is_files else store.name
+        raise StatedbError(
+            f"{source} is no copy of {what}.",
+            step("Name a time, or another copy, in {restore_from}."),
+            code="unusable_copy",
+        )
+
+
 def _by_name(store: Store, wanted: str, present: Points) -> Choice | None:
     path, ours = store.account.expand(wanted), {each.source: each for each in present.snapshots()}
-    places = [""] if os.path.isabs(path) else [*store.snapshot_folders, store.folder]
+    folders = [""] if os.path.isabs(path) else [*store.snapshot_folders, store.folder]
     labelled = [each["snapshot"] for each in labels.named(present.manifests, wanted)[-1:]]
     namesakes = {
         each["sha256"]: each["snapshot"] for each in present.manifests if os.path.basename(each["snapshot"]) == wanted
@@ -121,7 +155,7 @@ def _by_name(store: Store, wanted: str, present: Points) -> Choice | None:
         raise BadSetting(
             f"Two different snapshots are named {wanted}: {' and '.join(namesakes.values())}. Give the whole path."
         )
-    for candidate in (*labelled, *(os.path.join(each, path) for each in places)):
+    for candidate in (*labelled, *(os.path.join(each, path) for each in folders)):
         point = ours.get(candidate)
         if point and point.gap:
             raise StatedbError(f"{point.gap.reason}. Choose another copy.", code="bad_checksum")

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,16 +13,15 @@ from typing import TypeVar
 
 from ..errors import StatedbError
 from ..findings import UNKNOWN, Finding, finding
-from ..hermes.homes import STORE
 from ..hermes.store import Store
-from ..host import capture, files
+from ..host import capture, files, holders
 from ..next_step import advice
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
-from . import known
+from . import known, members
 from .increments import chains, parts
 from .increments.chains import Chain
-from .past import landmarks, losses
+from .past import landmarks, losses, samples
 from .past.doubts import UNREAD
 from .past.formats import Landmarks, Setback, StoredMark
 from .past.lineage import WENT_BACK
@@ -39,14 +39,14 @@ def history(store: Store, present: Points | None = None) -> History | None:
     present = present or points(store)
     last = next((each for each in reversed(present.good) if each.landmarks), None)
     with store.account.acting():
-        if not (last and last.landmarks):
-            return losses.of_hermes_copies(store.path)
+        if not (last and last.landmarks) or (store.parent and members.was_given_up(store)):
+            return losses.of_hermes_copies(store.path) if store.has_sessions else None
         setbacks = [each for _, each in open_setbacks(present)]
         end = present.good[-1]
         seen = past_the_head(last.landmarks, end.chain) if end.chain else last.landmarks
         last = last if seen == last.landmarks else end
     head, manifest = last.chain and last.chain.head, last.snapshot
-    return {
+    found: History = {
         **seen,
         "copy": last.source,
         "at": min(last.until, time.time()),
@@ -54,6 +54,28 @@ def history(store: Store, present: Points | None = None) -> History | None:
         "newest_at": manifest.get("newest_message_at") if manifest and "landmarks" not in manifest else None,
         "setbacks": setbacks,
     }
+    if store.is_files:
+        found.pop("sample", None)  # its table is ours, and may be made anew at any time
+    elif store.parent:
+        with store.account.acting():
+            inode = (holders.identity(store.path) or (0, None))[1]
+            is_noted = files.may_exist(_wipe_note(store, last.source))
+        found["is_replaced"] = is_noted or found["inode"] not in (None, inode)
+        found["setbacks"] = [{**each, "files": [store.name]} for each in setbacks]
+    return found
+
+
+def note_wipe(store: Store, past: History) -> None:
+    """A new file can get the old one's inode, and its counters catch up in time. Then only this note shows the wipe."""
+    with store.account.acting(), suppress(OSError):
+        if store.parent and not files.exists(_wipe_note(store, past["copy"])):
+            files.create(_wipe_note(store, past["copy"])).close()
+
+
+def _wipe_note(store: Store, copy: str) -> str:
+    return os.path.join(
+        store.snapshots, f".wiped-after-{zlib.crc32(os.fsencode(copy.removeprefix(store.snapshots))):08x}"
+    )
 
 
 def past_the_head(seen: Landmarks, chain: Chain) -> Landmarks:
@@ -66,7 +88,11 @@ def past_the_head(seen: Landmarks, chain: Chain) -> Landmarks:
 def doubts(store: Store) -> list[Finding]:
     """Returns a finding if a loss would not be seen, because the backups cannot be read."""
     present = points(store)
-    if not present.unread or os.path.basename(store.path) != STORE or (present.all and not present.hides_chains):
+    if (
+        not present.unread
+        or os.path.basename(store.named_path) != store.name
+        or (present.all and not present.hides_chains)
+    ):
         return []
     remedy = advice("If the store has its conversations, run {snapshot}")
     message = f"{present.unread[-1].rstrip('.')}, so a wipe would not be seen. {remedy}"
@@ -82,8 +108,8 @@ def open_setbacks(present: Points) -> list[tuple[Backup, Setback]]:
     for backup in (each for each in present.backups if each not in outdated or "known" in (each.manifest or ())):
         for setback in backup.setbacks:
             setback["copy"] = paths.get(setback.get("sha256") or "", setback["copy"])
-            found[setback["copy"]] = backup, setback
-    return [pair for copy, pair in found.items() if chains.named(copy) or files.may_exist(copy)]
+            found[(setback["copy"], *setback.get("files", ()))] = backup, setback
+    return [pair for (copy, *_), pair in found.items() if chains.named(copy) or files.may_exist(copy)]
 
 
 def record(setback: Setback) -> bool:
@@ -92,7 +118,8 @@ def record(setback: Setback) -> bool:
     if not (chains.named(copy) or files.exists(copy + manifests.SUFFIX)):
         return False
     with known.editing(copy) as noted:
-        if all(each["copy"] != os.path.basename(copy) for each in noted["setbacks"]):
+        same = (each for each in noted["setbacks"] if each.get("files") == setback.get("files") or "traces" not in each)
+        if all(each["copy"] != os.path.basename(copy) for each in same):
             noted["setbacks"].append({**setback, "copy": os.path.basename(copy)})
     return True
 
@@ -105,7 +132,11 @@ def settle(store: Store, built: str | None = None) -> None:
         for backup, setback in open_setbacks(present):
             copy = next((each.landmarks for each in present.all if each.source == setback["copy"]), None)
             marks = setback.get("marks") or (copy["marks"][:_MARKS_OF_A_COPY] if copy else [])
-            if marks and _are_back(store, marks, built if setback["kind"] == WENT_BACK else None):
+            if "rows" in setback:
+                is_back = in_store(store, partial(samples.lacking, wanted=setback["rows"])) == []
+            else:
+                is_back = bool(marks) and _are_back(store, marks, built if setback["kind"] == WENT_BACK else None)
+            if is_back:
                 with known.editing(backup.source) as noted:
                     ended = os.path.basename(setback["copy"])
                     noted["setbacks"] = [each for each in noted["setbacks"] if os.path.basename(each["copy"]) != ended]

@@ -20,7 +20,7 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..text import aligned
 from . import archives, candidates, timeline
-from .offsite import place
+from .offsite import fetch, place
 from .past import doubts
 from .past.formats import Doubt
 from .points import Point, in_folders, missing, points
@@ -168,9 +168,12 @@ def _off_the_host(store: Store) -> list[ListedCopy]:
     found: list[ListedCopy] = []
     for (since, _), last in spans.items():
         span = last.stores[key]
-        counts = {SESSIONS: span.sessions, MESSAGES: span.messages}
+        counts = {SESSIONS: span.sessions, MESSAGES: span.messages} if store.has_sessions else {}
         copy = _copy(OFFSITE, f"{there} {last.id[:8]}", span.until, counts, 0, None)
         found.append({**copy, "since": since if since < span.until else None, "state": span.state or None})
+    newest = fetch.best(store, there, sent, fetch.FOREVER)
+    if newest and newest.plain:
+        found.append(_copy(OFFSITE, f"{there} {newest.copy.id[:8]}", newest.moment, {}, 0, None))
     return found
 
 

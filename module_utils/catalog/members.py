@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from urllib.parse import unquote_to_bytes
 
 from ..hermes import databases as on_disk
-from ..hermes import homes
+from ..hermes import homes, places
 from ..hermes.store import Store
-from ..host import files, holders
+from ..host import disk, files, holders
 
-# In a database's folder of backups: the operator has accepted that it is gone.
-_GIVEN_UP = "given-up"
+# Empty files in a database's folder of backups.
+_SEEN = ".seen"  # it has been there, whether or not it has a backup
+_GIVEN_UP = ".given-up"  # the operator has accepted that it is gone
+_ARCHIVED = ".archived-"  # with the name of an archived board, after which this one was begun
 
 
 def databases(
@@ -41,32 +42,51 @@ def with_backups(store: Store) -> set[str]:
     for top in store.folders_of_databases:
         with store.account.acting(), suppress(OSError):  # whoever reads the store's own backups there says why
             for entry in files.names_in(top):
-                if any(each.endswith(".gz") for each in files.names_in(os.path.join(top, entry))):
-                    names.add(os.fsdecode(unquote_to_bytes(entry)))
+                if any(each.endswith((".gz", _SEEN)) for each in files.names_in(os.path.join(top, entry))):
+                    names.add(places.database_kept_in(os.path.join(top, entry)) or "")
     return {each for each in names - {homes.FILES} if not {"", ".", ".."} & set(each.split("/"))}
 
 
 def is_given_up(database: Store) -> bool:
     """Whether it is gone, and that was meant."""
     with database.account.acting():
-        if files.may_exist(database.path):
-            return False
-        is_accepted = files.may_exist(os.path.join(database.snapshots, _GIVEN_UP))
-        return is_accepted or on_disk.is_archived(database.folder, database.name)
-
-
-def give_up(database: Store) -> None:
-    with database.account.acting():
-        files.make_folder(database.snapshots)
-        files.write(os.path.join(database.snapshots, _GIVEN_UP), b"")
+        return was_given_up(database) and not disk.file_size(database.path)
 
 
 def was_given_up(database: Store) -> bool:
-    """Whether the file that is there now has come after one whose loss was meant."""
+    """Whether the file that its backups are of went on purpose. One that is there now is a new start."""
+    if not database.parent:
+        return False
     with database.account.acting():
-        return database.parent is not None and files.may_exist(os.path.join(database.snapshots, _GIVEN_UP))
+        has_new_archive = any(not files.may_exist(each) for each in _archive_marks(database))
+        return has_new_archive or files.may_exist(os.path.join(database.snapshots, _GIVEN_UP))
+
+
+def remember(database: Store) -> None:
+    """From now on it is missed if it is deleted, also before its first backup."""
+    _mark(database, os.path.join(database.snapshots, _SEEN))
+
+
+def give_up(database: Store) -> None:
+    _mark(database, os.path.join(database.snapshots, _GIVEN_UP))
 
 
 def take_up(database: Store) -> None:
+    """Call this once the new file has a backup."""
     with database.account.acting():
+        for path in _archive_marks(database):
+            _mark(database, path)
         files.remove(os.path.join(database.snapshots, _GIVEN_UP))
+
+
+def _archive_marks(database: Store) -> list[str]:
+    return [
+        os.path.join(database.snapshots, _ARCHIVED + each) for each in on_disk.archives(database.folder, database.name)
+    ]
+
+
+def _mark(database: Store, path: str) -> None:
+    with database.account.acting():
+        if not files.exists(path):
+            files.make_folder(database.snapshots)
+            files.write(path, b"")

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
-from functools import partial
 
+from .. import findings
 from ..backups import drill as drills
-from ..backups import to_file
+from ..backups import profile, to_file
+from ..backups.files import to_file as files_to_file
 from ..backups.increments import take as increments
-from ..backups.snapshots import take
-from ..catalog import labels, listing
+from ..catalog import listing
+from ..catalog.files import paths, versions
 from ..errors import StatedbError
 from ..findings import EXIT_STATUS
-from ..hermes import discovery, homes
+from ..hermes import discovery
 from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from ..recovery.journal import Journal
 from ..setting import names
 from ..watchdog import config as configs
+from ..watchdog import installed
 from ..wording import flag_of
 from . import probing
 from .invocation import program
@@ -32,17 +33,35 @@ _ONLY_IN_PLACE = (
 
 
 def snapshot(arguments: argparse.Namespace) -> Answer:
+    store = store_of(arguments)
     if arguments.unpin is not None:
-        unpinned = labels.unpin(store_of(arguments), arguments.unpin)
+        unpinned = profile.unpin(store, arguments.unpin)
         return 0, unpinned, [unpinned["summary"]]
-    result = take.snapshot(store_of(arguments), lean=arguments.lean, label=arguments.label, accept=arguments.accept)
-    return 0, result, [result["summary"]]
+    if arguments.accept and profile.is_lost(store):
+        store_probe.require_a_store(store)
+        line = profile.give_up(store)
+        return 0, {"changed": True, "summary": line}, [line]
+    result = profile.snapshot(
+        store, lean=arguments.lean, label=arguments.label, accept=arguments.accept, ignored=_ignored(store, arguments)
+    )
+    return INCOMPLETE if result["problems"] else 0, result, [result["summary"]]
 
 
 def increment(arguments: argparse.Namespace) -> Answer:
     store = store_of(arguments)
     store_probe.require_a_store(store)
-    result = increments.increment(store, was_installed=partial(Journal.has_installed, store))
+    result = profile.increment(store, Journal.has_installed, _ignored(store, arguments))
+    lines, saved = _on_an_increment(store, result), result["files"]
+    for name, each in result["databases"].items():
+        lines += _on_an_increment(store.database(name), each)
+    if saved:
+        lines += [*_on_an_increment(store.files, saved), *(f"  not saved: {each}" for each in saved["left_out"])]
+    parts = [result, *result["databases"].values(), *([saved] if saved else [])]
+    verdict = findings.verdict([one for each in parts for one in each["findings"]])
+    return EXIT_STATUS[verdict], result, lines + probing.remedy(verdict)
+
+
+def _on_an_increment(store: Store, result: increments.Increment) -> list[str]:
     lines = [result["summary"], *(f"  {each['verdict']}: {each['message']}" for each in result["findings"])]
     lines += [f"  warning: {each}" for each in (result["went_back"], result["postponed"]) if each]
     if result["broken"]:
@@ -50,11 +69,14 @@ def increment(arguments: argparse.Namespace) -> Answer:
     if result["altered"]:
         lines.append(f"  notice: {increments.on_alterations(result)} To get the earlier text, run:")
         lines.append(f"    {shlex.join([*program(), *increments.to_get_earlier_text(store, result)])}")
-    return EXIT_STATUS[result["verdict"]], result, lines + probing.remedy(result["verdict"])
+    return lines
 
 
 def catalog(arguments: argparse.Namespace) -> Answer:
-    store = store_of(arguments)
+    store, path = _named(store_of(arguments), arguments)
+    if path:
+        found = versions.listing(store, path)
+        return ERROR if found["not_checked"] else 0, found, found["summary"]
     result = listing.of(store)
     if not (result["copies"] or result["not_checked"]):
         store_probe.require_a_store(store)
@@ -66,9 +88,27 @@ def restore(arguments: argparse.Namespace) -> Answer:
         raise StatedbError(f"{flag_of(name)} only goes with --in-place. Leave it out.", code="bad_usage")
     if arguments.at is None:
         raise StatedbError("--output needs --at. Add a time, or --at latest.", code="bad_usage")
-    result = to_file.restore(store_of(arguments), arguments.at, arguments.output, names(arguments.session))
+    store, path = _named(store_of(arguments), arguments)
+    if arguments.session and (path or not store.has_sessions):
+        raise StatedbError("Only the session store has conversations. Leave out --session.", code="bad_usage")
+    if path:
+        written = files_to_file.restore(store, path, arguments.at, arguments.output)
+        return INCOMPLETE if written["gaps"] else 0, written, written["summary"]
+    result = to_file.restore(store, arguments.at, arguments.output, names(arguments.session))
     status = UNVERIFIED if not result["output"] else INCOMPLETE if result["gaps"] else 0
     return status, result, result["summary"]
+
+
+def _named(store: Store, arguments: argparse.Namespace) -> tuple[Store, str | None]:
+    """Returns the database that is meant, or else the path of a plain file or folder within the profile."""
+    if not arguments.file:
+        is_plain = store.parent and not paths.database_of(store, store.name)
+        return (store.main, store.name) if is_plain else (store, None)
+    if len(arguments.file) > 1:
+        raise StatedbError("This takes one --file. Run it once for each, or name their folder.", code="bad_usage")
+    path = paths.within(store, arguments.file[0])
+    database = paths.database_of(store, path)
+    return (database, None) if database else (store.main, path)
 
 
 def drill(arguments: argparse.Namespace) -> Answer:
@@ -85,6 +125,9 @@ def store_of(arguments: argparse.Namespace) -> Store:
 
 
 def config_for(store: Store, arguments: argparse.Namespace) -> configs.Config | None:
-    """The program that a rollout installed knows where its home's copies are, and how its Hermes is stopped."""
-    config = configs.read(arguments.config) if arguments.config and os.access(arguments.config, os.R_OK) else None
-    return config if config and config.home in (store.folder, homes.split_profile(store.folder)[0]) else None
+    return installed.config_for(store, arguments.config)
+
+
+def _ignored(store: Store, arguments: argparse.Namespace) -> list[str]:
+    config = config_for(store, arguments)
+    return config.checks.ignored if config else []

@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from ..process.worker import PROGRAM
 from ..wording import ForCommand, flag_of
 
-_NO_FLAGS = ("command", "run", "path", "jobs")
+_NO_FLAGS = ("command", "run", "path", "jobs", "words")
 # The command that runs this again is for real, and adds its own consent.
 _NOT_REPEATED = (*_NO_FLAGS, "json", "check", "accept_loss")
 
 
 def wording(arguments: argparse.Namespace, path: str | None = None) -> ForCommand:
     """`path` is for another store than the one that was named."""
-    given = vars(arguments)
+    given = {name: value for name, value in vars(arguments).items() if name != "path" or value is not None}
 
     def typed(names: Iterable[str]) -> list[str]:
         return [word for name in names for word in _words(flag_of(name), given.get(name))]

@@ -25,6 +25,8 @@ from .terminal import ERROR, INCOMPLETE, UNVERIFIED, Answer
 
 _ZIPAPP = "~/.local/state/statedb/$USER/statedb.pyz"
 _EXAMPLES = {
+    "protect": "statedb protect ~/.hermes --alert ntfy=https://ntfy.sh/my-topic --heal lossless",
+    "find": "statedb find ~/.hermes garden ladder",
     "probe": "statedb probe ~/.hermes --all-profiles",
     "fd-check": "statedb fd-check ~/.hermes/state.db",
     "snapshot": "statedb snapshot ~/.hermes --dest ~/snapshots",
@@ -37,14 +39,19 @@ _EXAMPLES = {
     "rollback": "statedb rollback ~/.hermes --check",
     "reset": "statedb reset ~/.hermes --confirm myhost",
     "run": f"{_ZIPAPP} run health",
-    "status": f"{_ZIPAPP} status",
+    "status": "statedb status ~/.hermes",
     "test-alert": f"{_ZIPAPP} test-alert",
 }
 
 
 def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
     """`config` is the path of the config.json beside the zipapp."""
-    arguments, unknown = _parser(config).parse_known_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments, unknown = _parser(config, argv[0] if argv else "").parse_known_args(argv)
+    if arguments.command == "find":  # argparse takes no more words once it has met an option
+        at = unknown.index("--") if "--" in unknown else len(unknown)
+        arguments.words += [each for each in unknown[:at] if not each.startswith("-")] + unknown[at + 1 :]
+        unknown = [each for each in unknown[:at] if each.startswith("-")]
     if unknown:
         _Parser(prog=f"statedb {arguments.command}").error(f"unrecognized arguments: {' '.join(unknown)}")
     with next_step.worded_by(invocation.wording(arguments)):
@@ -99,6 +106,27 @@ def _in_place(operation: str, arguments: argparse.Namespace) -> Answer:
     return healing.operate(operation, arguments)
 
 
+def _find(arguments: argparse.Namespace) -> Answer:
+    from . import finding
+
+    return finding.find(arguments)
+
+
+def _status(arguments: argparse.Namespace) -> Answer:
+    if arguments.path is None:
+        del arguments.path
+        return jobs.status(arguments)
+    from . import status
+
+    return status.status(arguments)
+
+
+def _protect(arguments: argparse.Namespace) -> Answer:
+    from . import protect
+
+    return protect.protect(arguments)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # What the playbook calls recover is the command's heal.
@@ -106,7 +134,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(ERROR, f"{self.prog}: {message}. See {self.prog} --help.{hint}\n")
 
 
-def _parser(config: str | None) -> argparse.ArgumentParser:
+def _parser(config: str | None, wanted: str = "") -> argparse.ArgumentParser:
     parser = _Parser(prog="statedb", description="Check, snapshot and recover the session store of Hermes Agent.")
     parser.add_argument("--version", action="version", version=f"statedb {release.VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -128,6 +156,13 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
         added.add_argument("--json", action="store_true", help="print the result as JSON")
         return added
 
+    protecting = command(
+        "protect", _protect, "schedule checks, backups and alerts for a home, and take the first backup"
+    )
+    if wanted == "protect":
+        from . import protect
+
+        protect.add_options(protecting)
     add = command("probe", probing.check, "give a verdict on a store, with its evidence").add_argument
     add(
         "--depth",
@@ -146,12 +181,22 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     add("--label", metavar="NAME", help="always take one, and keep it under this name until it is unpinned")
     add("--accept", action="store_true", help="what the store has lost since its backups was meant: stop reporting it")
     add("--unpin", metavar="NAME", help="take none, but leave the snapshots with this label to rotation")
-    increment = command("increment", copies.increment, "store the rows that have changed since the last increment")
-    catalog = command("catalog", copies.catalog, "list every copy of a store")
-    restore = command("restore", _restore, "bring back the store as it was at some time, in a new file or in place")
+    increment = command("increment", copies.increment, "save the rows and the files that have changed")
+    catalog = command("catalog", copies.catalog, "list every copy of a store, or the versions of a file")
+    catalog.add_argument("--file", metavar="PATH", action="append", help="a file, folder or database within the home")
+    find = command("find", _find, "search the conversations in the store and in every backup")
+    add = find.add_argument
+    add("words", nargs="*", metavar="WORD", help="all must be in one conversation; put -- before one with a dash")
+    add("--deleted", action="store_true", help="only conversations that a backup has and the store does not")
+    add("--all-profiles", action="store_true", help="search every profile of this Hermes home")
+    add("--limit", metavar="N", type=int, help="show only so many conversations")
+    add(
+        "--work-dir", metavar="DIR", type=absolute, help="a folder for unpacked copies, if the store's disk is too full"
+    )
+    restore = command("restore", _restore, "bring back the store or a file as it was, under a new name or in place")
     add = restore.add_mutually_exclusive_group(required=True).add_argument
-    add("--output", metavar="FILE", help="the new store; it must not exist")
-    add("--in-place", action="store_true", help="replace the live store, and restart Hermes on it")
+    add("--output", metavar="FILE", help="the new store, file or folder; it must not exist")
+    add("--in-place", action="store_true", help="replace what is there now; for a database, Hermes is restarted")
     add = restore.add_argument
     add("--at", metavar="TIME", help="a time in UTC, latest (the default in place), a label or a snapshot's name")
     add("--merge", action="store_true", help="in place, keep the store's rows and add those that only the copy has")
@@ -179,6 +224,7 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
     reset = command("reset", partial(_in_place, RESET), "set the store aside, and restart Hermes on an empty one")
     for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
         add("--accept-loss", metavar="N", help="go ahead if at most so many messages are lost; true for any")
+        add("--file", metavar="PATH", action="append", help="only this file, folder or database; repeat for more")
     for add in (restore.add_argument, reset.add_argument):
         add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")
     for add in (each.add_argument for each in (heal, restore, rollback, reset)):
@@ -188,12 +234,19 @@ def _parser(config: str | None) -> argparse.ArgumentParser:
         add("--stop-command", metavar="COMMAND", help="without systemd, a shell command that stops Hermes")
         add("--start-command", metavar="COMMAND", help="and one that starts it")
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
-    for add in (each.add_argument for each in (increment, catalog, restore, drill, recover, heal, rollback, reset)):
+    for add in (
+        each.add_argument for each in (increment, catalog, find, restore, drill, recover, heal, rollback, reset)
+    ):
         add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)
     run.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")
     run.add_argument("--due", action="store_true", help="only what is due, and in silence, as for a scheduler")
-    status = command("status", jobs.status, "show the problems that the jobs know of", path=False)
+    status = command("status", _status, "show each database, its newest backups and the open problems", path=False)
+    add = status.add_argument
+    add("path", nargs="?", metavar="PATH", help="a Hermes home (default: only what the jobs know)")
+    add("--depth", choices=probe.DEPTHS, help="how far to check each database (default: in full, unless it is large)")
+    add("--watchdog-dir", metavar="DIR", help="where the jobs were installed, if that is not found")
+    add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     test = command("test-alert", jobs.test_alert, "send a test to every alert channel", path=False)
     for each in (run, status, test):
         each.add_argument("--config", metavar="FILE", default=config, help="default: config.json beside the zipapp")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import glob
 import os
+import re
 import stat
 from collections.abc import Collection, Sequence
 
@@ -94,11 +95,15 @@ def is_ignored(name: str, patterns: Sequence[str]) -> bool:
     return any(_matches("/".join(parts[: depth + 1]), patterns) for depth in range(len(parts)))
 
 
-def is_archived(home: str, name: str) -> bool:
-    """Whether this was a board that Hermes' own command has put away."""
+def archives(home: str, name: str) -> list[str]:
+    """If this is a board, returns the names under which Hermes' own command has put away boards of its name."""
     folder, slug = os.path.split(os.path.dirname(name))
     pattern = os.path.join(glob.escape(os.path.join(home, folder, "_archived", slug)) + "-[0-9]*", "kanban.db")
-    return folder == "kanban/boards" and bool(glob.glob(pattern))
+    found = (
+        (os.path.basename(os.path.dirname(each)) for each in glob.glob(pattern)) if folder == "kanban/boards" else ()
+    )
+    # The name ends with the time, and perhaps with a number. Another board's name may begin like this one.
+    return [each for each in found if re.fullmatch(r"-\d{9,}(-\d+)?", each.removeprefix(slug))]
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

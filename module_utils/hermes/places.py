@@ -10,7 +10,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from ..errors import StatedbError
 from ..host import accounts, containers, disk, files, mounts
@@ -136,13 +136,19 @@ def of_databases(snapshots: str, folder: str, kept_as: str) -> str:
     return os.path.join(snapshots, DATABASES + suffix)
 
 
+def database_kept_in(folder: str) -> str | None:
+    """If this is the folder for the backups of one of a profile's other databases, returns that database's name."""
+    above, name = os.path.split(folder)
+    return os.fsdecode(unquote_to_bytes(name)) if _OF_DATABASES.fullmatch(os.path.basename(above)) else None
+
+
 def is_of(recorded: str, path: str, folder: str) -> bool:
     """Whether the path that a copy in `folder` has recorded means the store that is now at `path`."""
     if recorded == path:
         return True
     (was_in, was_named), (is_in, name) = os.path.split(recorded), os.path.split(path)
-    if _OF_DATABASES.fullmatch(os.path.basename(os.path.dirname(folder))):
-        return was_named == name or os.path.basename(unquote(os.path.basename(folder))) in (was_named, name)
+    if kept := database_kept_in(folder):
+        return was_named == name or os.path.basename(kept) in (was_named, name)
     if was_named != name:
         return False
     if split := split_database(path):

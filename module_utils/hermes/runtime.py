@@ -53,6 +53,7 @@ class Runtime(NamedTuple):
     launcher: str | None = None
     home: str | None = None  # HERMES_HOME, for work that runs Hermes' own code
     folders: tuple[str, ...] = ()  # those of the backups, in which one file leads to another
+    in_process: bool = False  # for a database of our own, which any SQLite can work on
 
     @property
     def hermes_python(self) -> str | None:
@@ -60,10 +61,13 @@ class Runtime(NamedTuple):
         return (self.launcher or self.python) if self.is_hermes else None
 
     def in_home(self, home: str) -> Runtime:
-        return self._replace(home=home)
+        return self._replace(home=home, in_process=False)
 
     def call(self, function: Callable[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
         work = partial(function, *arguments, **named)
+        if self.in_process:
+            with self.account.acting():
+                return work()
         return worker.call(self.python, self.account, self._variables(), work, self.folders)
 
     def tried(self, home: str) -> Runtime:

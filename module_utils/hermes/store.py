@@ -211,7 +211,7 @@ class Store:
     @cached_property
     def runtime(self) -> Runtime:
         if self.parent:
-            return self.parent.runtime
+            return self.parent.runtime._replace(in_process=self.is_files)
         if containers.IN_IMAGE.fullmatch(self.wanted.python or self.wanted.last_python or ""):
             containers.insist()
         if self.wanted.python:

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import TypedDict
 
 from ... import dates, findings
-from ...catalog import checks, history, known
+from ...catalog import checks, history, known, members
 from ...catalog.increments import chains, parts
 from ...catalog.increments.chains import Chain
 from ...catalog.increments.formats import FORMAT
 from ...catalog.increments.replay import BrokenChain
 from ...catalog.past import doubts, landmarks, losses
+from ...catalog.past.formats import Setback
 from ...catalog.past.losses import History
 from ...catalog.points import Point, Points, newest, points
 from ...catalog.snapshots import manifests
@@ -36,6 +37,7 @@ from .extend import Addition, Seen
 _TRUST = 3600
 # Without a daily snapshot, a chain is ended after this long, so that its increments can expire.
 _LONGEST_CHAIN = 2 * 86400
+_LONGEST_OF_FILES, _LARGEST_OF_FILES = 7 * 86400, 500_000_000
 _PATIENCE = 30
 _IDS_SHOWN = 10
 
@@ -67,7 +69,7 @@ def increment(store: Store, *, may_begin: bool = True, was_installed: Callable[[
     """`may_begin` allows a new chain, for which a lean snapshot may have to be taken. `was_installed` says whether an
     operator has put the store's file in place, and so knows what it lacks."""
     run = _Tick(store, may_begin, was_installed)
-    run.found += handles.judge(holders.scan(store.path))
+    run.found += [] if store.is_files else handles.judge(holders.scan(store.path))
     with store.account.acting():
         if not files.size(store.path):
             run.found += probe.examine(store.path, probe.QUICK)["findings"]
@@ -80,7 +82,13 @@ def increment(store: Store, *, may_begin: bool = True, was_installed: Callable[[
                 run.take()
         except sqlite3.Error as error:  # from the hashes, as when the disk fills up
             raise explain(error) from None
+    if any(each["code"] == "history_replaced" for each in run.found) and (past := history.history(store)):
+        history.note_wipe(store, past)
     return run.result()
+
+
+def nothing(store: Store, why: str) -> Increment:
+    return {**_Tick(store, False, bool).result(), "summary": why}
 
 
 def on_alterations(result: Increment) -> str:
@@ -120,9 +128,12 @@ class _Tick:
             raise StatedbError(f"{previous.folder} is of a later release of statedb. Use that.", code="record_too_new")
         if self._present.hides_chains:
             raise StatedbError(self._present.unread[-1], code="record_unreadable")
-        goes_on = bool(previous and self._go_on(previous))
+        is_new = members.was_given_up(self._store)
+        goes_on = bool(previous and not is_new and self._go_on(previous))
         if not goes_on:
             self._begin(previous)
+        if is_new and self._chain:
+            members.take_up(self._store)
         try:
             if previous and goes_on and self._may_begin and not self._is_damaged and self._is_due_to_end(previous):
                 self._begin(previous)
@@ -238,7 +249,11 @@ class _Tick:
 
     def _is_due_to_end(self, chain: Chain) -> bool:
         assert chain.head
-        is_old = abs(time.time() - chain.head["started_at"]) > _LONGEST_CHAIN
+        age = abs(time.time() - chain.head["started_at"])
+        is_old = age > _LONGEST_CHAIN
+        if self._store.is_files:  # a new chain stores the unchanged files again
+            with self._store.account.acting():
+                is_old = chain.head["last"] > 1 and (age > _LONGEST_OF_FILES or chain.size > _LARGEST_OF_FILES)
         return is_old or any(each.kind == manifests.FULL for each in self._snapshots_since(chain))
 
     def _begin(self, previous: Chain | None) -> None:
@@ -273,9 +288,10 @@ class _Tick:
     def _note_setback(self, seen: Seen, past: History | None) -> None:
         """This comes before the next point, which will no longer show the loss."""
         if seen.setback and past and not self._is_meant(seen, past):
+            setback: Setback = {**seen.setback, "files": [self._store.name]} if self._store.parent else seen.setback
             with self._store.account.acting():
-                if history.record(seen.setback):
-                    self._went_back = losses.advisory(seen.setback)["message"]
+                if history.record(setback):
+                    self._went_back = losses.advisory(setback)["message"]
 
     def _is_meant(self, seen: Seen, past: History) -> bool:
         return past["inode"] != seen.inode and self._was_installed()

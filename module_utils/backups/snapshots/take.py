@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ... import findings
-from ...catalog import checks, history, known, labels
+from ...catalog import checks, history, known, labels, members
 from ...catalog.past import landmarks, losses
 from ...catalog.past.doubts import REWRITTEN
 from ...catalog.past.formats import Doubt, Landmarks
@@ -79,6 +79,8 @@ def snapshot(
     if not (dry_run or result.get("suspect")):
         result["warnings"] += [f"accepted: {each}" for each in history.accept(store)] if accept else []
         history.settle(store)
+        if result["changed"] and members.was_given_up(store):
+            members.take_up(store)
         # A full snapshot is made from a copy that has had every check.
         if result["changed"] and not (lean or result["warnings"]):
             checks.note(store, last, [])

@@ -13,7 +13,17 @@ class Message(TypedDict):
     at: float
 
 
+SampledRow = tuple[str, int, int]  # its table, its rowid and a checksum
+
+
+class Sample(TypedDict):
+    rows: list[SampledRow]
+    counters: dict[str, int]
+    commits: int  # the file header's count of changes
+
+
 class _Remembered(TypedDict, total=False):
+    sample: Sample  # of a database that has no messages
     earlier: list[StoredMark]  # a few from every stage of the store's life, which outlast pruning
 
 
@@ -25,11 +35,14 @@ class Landmarks(_Remembered):
 
 class _Lost(TypedDict, total=False):
     marks: list[StoredMark]  # some of those messages; the setback is over when they are back
+    rows: list[SampledRow]  # the same for a database without messages
+    files: list[str]  # for Hermes' own files: what to restore
+    traces: list[str]  # and checksums of the lines or the jobs that were lost
     sha256: Optional[str]  # 0.2.0 knew a snapshot by this, and gave its path of that time
 
 
 class Setback(_Lost):
-    """Messages that the store lost, possibly on purpose, and the copy that still has them."""
+    """What the store lost, possibly on purpose, and the copy that still has them."""
 
     kind: str
     evidence: str

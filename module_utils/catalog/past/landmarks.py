@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import cast
+from typing import TypedDict, cast
 
 from ...hermes import tables
 from ...hermes.tables import IDENTITY_KEY, MESSAGES, META, SESSIONS
 from ...sqlitefile.database import Database
-from . import lineage
-from .formats import Landmarks, StoredMark
+from . import lineage, samples
+from .formats import Landmarks, SampledRow, StoredMark
 
 SEVERAL = 3  # so many conversations are not deleted one by one
 _SPREAD = 16
 
 
-class Look(Landmarks):
+class _OfOthers(TypedDict, total=False):
+    lacking: list[SampledRow]  # of the sampled rows that were asked for
+
+
+class Look(Landmarks, _OfOthers):
     found: list[StoredMark]  # the store's marks for the ids that were asked for
     ended: list[int]  # of the marks that it lacks, the conversations that it lacks too
 
@@ -24,7 +28,11 @@ def look(database: Database, asked: Iterable[Landmarks | None] = ()) -> Look:
     """Samples the store, and looks up the marks in `asked`. Reads a few pages per mark, however large the store."""
     if not tables.is_store(database.schema):
         is_blank = database.schema_intact and not database.schema.entries
-        return {"identity": None, "highest_id": 0 if is_blank else None, "marks": [], "found": [], "ended": []}
+        seen = Look(identity=None, highest_id=0 if is_blank else None, marks=[], found=[], ended=[])
+        if database.schema_intact:
+            rows = (row for each in asked if each and "sample" in each for row in each["sample"]["rows"])
+            seen.update({"sample": samples.take(database), "lacking": samples.lacking(database, rows)})
+        return seen
     identity = (database.pairs(META) or {}).get(IDENTITY_KEY)
     wanted = {mark[0]: mark[1] for each in asked if each for mark in each["marks"]}
     found = [mark for mark in _near(database, wanted) if mark.id in wanted]
@@ -41,7 +49,9 @@ def look(database: Database, asked: Iterable[Landmarks | None] = ()) -> Look:
 def kept(seen: Landmarks, before: Landmarks | None = None) -> Landmarks:
     """Returns the part of a `Look` that is stored. Of the marks `before`, it remembers one for each doubling of ids."""
     found: Landmarks = {"identity": seen["identity"], "highest_id": seen["highest_id"], "marks": seen["marks"]}
-    if before:
+    if "sample" in seen:
+        found["sample"] = seen["sample"]
+    elif before:
         found["earlier"] = list({mark[0].bit_length(): mark for mark in remembered(before)}.values())
     return found
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from ...errors import Unreadable
 from ...findings import DAMAGED, WIPED, Advisory, Finding, finding
@@ -13,14 +13,18 @@ from ...hermes import homes
 from ...next_step import advice
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
-from . import doubts, landmarks, lineage
+from . import doubts, landmarks, lineage, samples
 from .formats import Landmarks, Setback, StoredMark
 
 EMPTIED = "emptied"
+MEMORY_EMPTIED, JOBS_VANISHED, HOME_LOST = "memory_emptied", "cron_jobs_vanished", "files_lost"
 HEADLINES = {
     doubts.UNREAD: "a loss may have gone unreported",
     lineage.WENT_BACK: "the store has gone back",
     EMPTIED: "many recent messages have been deleted",
+    MEMORY_EMPTIED: "a memory file has been emptied",
+    JOBS_VANISHED: "cron jobs have vanished",
+    HOME_LOST: "Hermes' files went with the home",
 }
 
 _COPIES_READ = 3
@@ -29,7 +33,11 @@ _TOO_YOUNG_TO_PRUNE = 28 * 86400
 _NEARLY_ALL = 0.9
 
 
-class History(Landmarks):
+class _OfOthers(TypedDict, total=False):
+    is_replaced: bool  # another file has been seen in its place since
+
+
+class History(Landmarks, _OfOthers):
     """The landmarks of a store's last point."""
 
     copy: str
@@ -71,6 +79,8 @@ def judge(seen: landmarks.Look | None, history: History | None, found: Sequence[
     a setback. `found` holds the store's other findings."""
     if not history or not seen:
         return Judgement([], history["setbacks"] if history else [])
+    if "sample" in history:
+        return _judge_another(seen, history, found)
     relation, ours, theirs = landmarks.relate(seen, history), seen["highest_id"], highest_id(history)
     has_fallen = ours is not None and ours < theirs
     if has_fallen:
@@ -96,18 +106,49 @@ def judge(seen: landmarks.Look | None, history: History | None, found: Sequence[
     return Judgement([], [*history["setbacks"], new], new)
 
 
+def _judge_another(seen: landmarks.Look, history: History, found: Sequence[Finding]) -> Judgement:
+    """Any row of another database may be changed or deleted, so a loss also needs a sign of a fresh start."""
+    before, now, is_damaged = history["sample"], seen.get("sample"), any(each["verdict"] == DAMAGED for each in found)
+    lost = [each for each in map(tuple, seen.get("lacking", ())) if each in map(tuple, before["rows"])]
+    if not (now and lost) or is_damaged:
+        return Judgement([], history["setbacks"])
+    fallen = samples.fallen(now, before)
+    has_restarted = fallen or now["commits"] < before["commits"] or history.get("is_replaced")
+    # A new file can have rows that its program always begins with, in tables of their own.
+    bare = {each[0] for each in lost} - {each[0] for each in before["rows"] if tuple(each) not in lost}
+    if has_restarted and 2 * sum(each[0] in bare for each in lost) >= len(set(map(tuple, before["rows"]))):
+        evidence = f"it was made anew, and lacks the rows that it had in {', '.join(sorted(bare))}"
+        return Judgement([finding(WIPED, "history", evidence, code="history_replaced")], history["setbacks"])
+    if not fallen or any(each["copy"] == history["copy"] for each in history["setbacks"]):
+        return Judgement([], history["setbacks"])
+    rows = [each for each in seen.get("lacking", ()) if each[0] in fallen and each[1] > now["counters"].get(each[0], 0)]
+    new = Setback(
+        kind=lineage.WENT_BACK, evidence=f"the ids of {', '.join(fallen)} have fallen", copy=history["copy"], rows=rows
+    )
+    return Judgement([], [*history["setbacks"], new], new) if rows else Judgement([], history["setbacks"])
+
+
 def advisory(setback: Setback) -> Advisory:
     return {"check": setback["kind"], "message": f"{HEADLINES[setback['kind']]}: {explain(setback)}"}
 
 
 def explain(setback: Setback) -> str:
     merge = advice("To bring them back, run {restore}.", merge=True, restore_from=setback["copy"])
+    if setback["kind"] == HOME_LOST:
+        merge = advice("To bring them back, run {recover}.")
+    elif "files" in setback and "traces" in setback:
+        merge = advice("To bring it back, run {restore}.", files=setback["files"], restore_from=setback["copy"])
+    elif "files" in setback:
+        merge = advice(
+            "To bring them back, run {restore}.", merge=True, files=setback["files"], restore_from=setback["copy"]
+        )
     accept = advice("If this was meant, run {snapshot}", snapshot_accept=True)
     if setback["kind"] == doubts.UNREAD:
         return f"{setback['evidence']}, so its increments are kept. " + advice(
             "If the store lacks nothing, run {snapshot}", snapshot_accept=True
         )
-    return f"{setback['evidence']}. {setback['copy']} has them, and is kept. {merge} {accept}"
+    what = "it" if "traces" in setback else "them"
+    return f"{setback['evidence']}. {setback['copy']} has {what}, and is kept. {merge} {accept}"
 
 
 def _deleted_in_bulk(seen: landmarks.Look, history: History) -> str | None:

@@ -1,0 +1,1 @@
+"""Saves Hermes' own files, and writes them out again."""
