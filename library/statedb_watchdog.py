@@ -37,8 +37,9 @@ options:
       - V(cron) is the Hermes user's crontab. V(systemd) is a timer in that user's manager, which is made to linger.
       - V(hermes) is Hermes' own cron, which stops with the gateway.
       - With V(none), start C(statedb.pyz run --due) yourself every minute.
+      - V(auto) is V(cron) if that runs, and else V(systemd).
     type: str
-    choices: [cron, systemd, hermes, none]
+    choices: [cron, systemd, hermes, none, auto]
     default: cron
   profiles:
     description: Look after these profiles only. V(default) is the home's own store.
@@ -159,6 +160,10 @@ test_alert:
   description: For each channel that was tested, and for C(heartbeat), why the test did not arrive, or null.
   returned: success
   type: dict
+scheduler:
+  description: The scheduler that starts the jobs.
+  returned: success
+  type: str
 summary:
   description: All of this and any warnings, as lines for the operator.
   returned: success
@@ -168,19 +173,14 @@ summary:
 
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import (
-    healing,  # noqa: F401 (the zipapp holds only what is imported here)
-    options,
-)
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main as command
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import (
+    options,
+    protect,  # noqa: F401 (it loads all that the zipapp needs)
+)
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.config import DEFAULT_PARENT, OPTIONS
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.deploy import deploy
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import (
-    healing as unattended,  # noqa: F401
-)
 
-LISTS = ("profiles", "services", "health_ignore", "offsite_exclude", "no_proxy")
 CHANNEL = {
     **{name: {"type": "str"} for name in ("type", "chat_id", "message_thread_id", "target")},
     **{name: {"type": "str", "no_log": True} for name in ("url", "token")},
@@ -197,7 +197,7 @@ def main() -> None:
             "hermes_home": {"type": "str", "default": "~/.hermes"},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "scheduler": {"type": "str", "choices": list(deploy.SCHEDULERS), "default": "cron"},
-            **{name: {"type": "list", "elements": "str", "default": []} for name in LISTS},
+            **{name: {"type": "list", "elements": "str", "default": []} for name in deploy.LISTS},
             "alerts": {"type": "list", "elements": "dict", "default": [], "options": CHANNEL},
             "test_alert": {"type": "bool", "default": False},
             "heartbeat_url": {"type": "str", "no_log": True},
@@ -213,8 +213,7 @@ def main() -> None:
     )
 
     def work(parameters: options.Parameters) -> options.Outgoing:
-        lists = {name: setting.names(parameters[name]) for name in LISTS}
-        given = {**parameters, **lists, "offsite": options.offsite(parameters)}
+        given = {**parameters, "offsite": options.offsite(parameters)}
         result, troubles = deploy.deploy(given, command.__name__, dry_run=module.check_mode)
         return {**result, "failed": True, "msg": " ".join(troubles)} if troubles else result
 

@@ -4,29 +4,48 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypedDict
 
 from ..alerts import outbox
 from ..alerts.message import CRITICAL, SEVERITIES, WARNING, stamp
 from ..errors import StatedbError, explain
+from ..findings import UNKNOWN
+from ..hermes import discovery
 from ..host import locks
 from ..host.records import BadRecord
 from ..next_step import advice, worded_by
 from ..process import worker
 from ..watchdog import config as configs
-from ..watchdog import job_status, notify, problems, runner
+from ..watchdog import installed, job_status, notify, problems, runner
 from ..watchdog.config import HEAL, JOBS, OFFSITE, Config
-from ..watchdog.formats import JobRecord
+from ..watchdog.formats import JobRecord, State
 from ..wording import OPERATIONS, Wording
 from .terminal import ERROR, Answer
 
 # A low priority, but not the lowest: a job that holds a lock on the store must not be starved.
 _NICENESS = 10
-# The jobs to run by hand, in place of an operation that the command lacks.
-_JOBS_FOR = {"backup": [OFFSITE], "maintenance": [OFFSITE], "watchdogs": []}
+
+
+class OpenProblem(TypedDict):
+    profile: str  # empty if it concerns the whole home
+    severity: str
+    headline: str
+    evidence: list[str]
+    command: str | None
+
+
+class JobsReport(TypedDict):
+    problems: list[OpenProblem]
+    jobs: dict[str, dict[str, JobRecord]]
+    undelivered: int
+    heartbeat_failure: str | None
+    stopped: list[str]
+    remarks: list[str]
 
 
 def run(arguments: argparse.Namespace) -> Answer:
@@ -92,7 +111,10 @@ def _configured(arguments: argparse.Namespace) -> Iterator[Config]:
 
 
 def _config(arguments: argparse.Namespace) -> Config:
-    path, hint = arguments.config, "Run this as the user of the jobs, or name their config.json with --config."
+    path, hint = (
+        arguments.config or _of_the_usual_home(),
+        "Run this as the user of the jobs, or name their config.json with --config.",
+    )
     if not path:
         message = f"Run the {worker.PROGRAM} that was installed with the jobs, or name its config.json with --config."
         raise StatedbError(message, code="bad_usage")
@@ -111,62 +133,100 @@ def _config(arguments: argparse.Namespace) -> Config:
     return replace(config, hermes_python=arguments.hermes_python or config.hermes_python)
 
 
+def _of_the_usual_home() -> str | None:
+    with suppress(StatedbError, OSError):
+        config = installed.config_for(discovery.store_at(os.environ.get("HERMES_HOME") or "~/.hermes"), None)
+        return config.path if config else None
+    return None
+
+
 def _status(config: Config, remarks: list[str]) -> Answer:
     state = config.memory.read()
-    stopped = job_status.stopped(config, state)
-    standing = [problems.summary(each, config.for_command) for each in problems.open_in(state)]
-    lines, listed, by_hand = list(remarks), [], config.on_host(*config.argv("run")).command
-    if stopped:
-        lines.append(f"unknown: jobs have stopped running, so a problem in {config.home} may go unseen")
-        for job, last in stopped.items():
-            lines.append(f"  The {job} job last ran at {stamp(last)}." if last else f"  No run of {job} is on record.")
-        lines.append(f"  Check their scheduler, which is set to {config.scheduler}.")
-        lines.append(f"  Run: {by_hand}")
-    for profiles, sign in standing:
-        command = _command(config, sign)
-        lines.append(f"{sign.severity}: profile {profiles}: {sign.headline}")
-        lines += [*(f"  {line}" for line in sign.evidence), f"  Run: {command}"]
-        told = {"severity": sign.severity, "headline": sign.headline, "evidence": sign.evidence, "command": command}
-        listed.append({"profile": profiles, **told})
-    if standing:
+    known = report(config, state, remarks)
+    lines, by_hand = list(remarks), config.on_host(*config.argv("run")).command
+    lines += lines_of(_stopped(config, state)) if known["stopped"] else []
+    lines += [line for each in known["problems"] for line in lines_of(each)]
+    if known["problems"]:
         lines.append(f"That is what the jobs last found. To check again: {by_hand}")
-    waiting = [
-        (each["channel"], each["failure"]["reason"] if "failure" in each else "not tried yet")
-        for each in state["outbox"]
-    ]
-    lines += [f"undelivered: an alert for {channel} ({reason})" for channel, reason in dict.fromkeys(waiting)]
-    heartbeat_failure = state.get("heartbeat_failure") if config.alerting.heartbeat_url else None
-    if heartbeat_failure:
-        lines.append(f"undelivered: the heartbeat ({heartbeat_failure}). {advice('Check {heartbeat_url}.')}")
-    result = {
-        "problems": listed,
+    lines += [f"undelivered: {each}" for each in _undelivered(state, known)]
+    worst = max((SEVERITIES.index(each["severity"]) for each in known["problems"]), default=0)
+    if (known["stopped"] and worst < SEVERITIES.index(CRITICAL)) or (remarks and not worst):
+        worst = ERROR
+    elif not worst and _was_refused(state, known):
+        worst = SEVERITIES.index(WARNING)
+    return worst, known, lines or [f"No problem is known in {config.home}."]
+
+
+def report(config: Config, state: State, remarks: Sequence[str] = ()) -> JobsReport:
+    """Returns what the jobs last found."""
+    standing = (problems.summary(each, config.for_command) for each in problems.open_in(state))
+    return {
+        "problems": [
+            open_problem(profiles, sign.severity, sign.headline, sign.evidence, _command(config, sign))
+            for profiles, sign in standing
+        ],
         "jobs": {
             name: {job: _worded(record, config.for_command(name)) for job, record in notes["jobs"].items()}
             for name, notes in state["profiles"].items()
         },
-        "undelivered": len(waiting),
-        "heartbeat_failure": heartbeat_failure,
-        "stopped": list(stopped),
-        "remarks": remarks,
+        "undelivered": len(state["outbox"]),
+        "heartbeat_failure": state.get("heartbeat_failure") if config.alerting.heartbeat_url else None,
+        "stopped": list(job_status.stopped(config, state)),
+        "remarks": list(remarks),
     }
-    worst = max((SEVERITIES.index(sign.severity) for _, sign in standing), default=0)
-    if (stopped and worst < SEVERITIES.index(CRITICAL)) or (remarks and not worst):
-        worst = ERROR
-    elif not worst and (heartbeat_failure or any("failure" in each for each in state["outbox"])):
-        worst = SEVERITIES.index(WARNING)
-    return worst, result, lines or [f"No problem is known in {config.home}."]
+
+
+def troubles(config: Config, state: State, known: JobsReport) -> Iterator[OpenProblem]:
+    """Yields what is wrong with the jobs themselves."""
+    if known["stopped"]:
+        yield _stopped(config, state)
+    if _was_refused(state, known):
+        test = config.on_host(*config.argv("test-alert")).command
+        evidence = [f"Undelivered: {each}" for each in _undelivered(state, known)]
+        yield open_problem("", WARNING, "not all that the watchdogs send gets out", evidence, test)
+
+
+def _stopped(config: Config, state: State) -> OpenProblem:
+    evidence = [
+        f"The {job} job last ran at {stamp(last)}." if last else f"No run of {job} is on record."
+        for job, last in job_status.stopped(config, state).items()
+    ]
+    evidence.append(f"Check their scheduler, which is set to {config.scheduler}.")
+    headline = f"jobs have stopped running, so a problem in {config.home} may go unseen"
+    return open_problem("", UNKNOWN, headline, evidence, config.on_host(*config.argv("run")).command)
+
+
+def _was_refused(state: State, known: JobsReport) -> bool:
+    return bool(known["heartbeat_failure"]) or any("failure" in each for each in state["outbox"])
+
+
+def _undelivered(state: State, known: JobsReport) -> Iterator[str]:
+    yield from dict.fromkeys(
+        f"an alert for {each['channel']} ({each['failure']['reason'] if 'failure' in each else 'not tried yet'})"
+        for each in state["outbox"]
+    )
+    if known["heartbeat_failure"]:
+        yield f"the heartbeat ({known['heartbeat_failure']}). {advice('Check {heartbeat_url}.')}"
+
+
+def open_problem(profile: str, severity: str, headline: str, evidence: Sequence[str], run: str | None) -> OpenProblem:
+    return OpenProblem(profile=profile, severity=severity, headline=headline, evidence=list(evidence), command=run)
+
+
+def lines_of(problem: OpenProblem) -> list[str]:
+    about = f"profile {problem['profile']}: " if problem["profile"] else ""
+    lines = [f"{problem['severity']}: {about}{problem['headline']}", *(f"  {line}" for line in problem["evidence"])]
+    return [*lines, f"  Run: {problem['command']}"] if problem["command"] else lines
 
 
 def _command(config: Config, sign: problems.Sign) -> str:
     """Returns what does on the host what the alert's command does from the workstation."""
-    line, operation = sign.remedy
+    line, operation = sign.remedy[:2]
     # An earlier release kept only the line.
     operation = operation or next((each for each in OPERATIONS if config.remedy(each).command == line), None)
     if not operation:
         return line
-    own = OPERATIONS[operation]
-    words = [*own.split(), *config.for_command(sign.profile).store] if own else ["run", *_JOBS_FOR[operation]]
-    return config.on_host(*config.argv(*words)).command
+    return config.on_host(*shlex.split(config.about(sign.profile).command_line(operation, {}))).command
 
 
 def _worded(record: JobRecord, wording: Wording) -> JobRecord:

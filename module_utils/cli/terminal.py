@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+import os
 import shutil
 import sys
 import threading
@@ -21,6 +23,7 @@ Answer = tuple[int, Mapping[str, object], list[str]]  # exit status, JSON, and t
 
 _CLEAR = "\r\x1b[K"
 _TICK = 0.2
+_LONGEST_STAGE = 200
 
 
 def show(lines: Iterable[str], stream: TextIO) -> None:
@@ -32,17 +35,20 @@ def show(lines: Iterable[str], stream: TextIO) -> None:
 @contextmanager
 def progress_line() -> Iterator[None]:
     """Shows a progress line on stderr, if that is a terminal. Work that ends quickly shows none."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield
         return
-    latest, over, began = ["working"], threading.Event(), time.monotonic()
+    # The work goes on in a forked process while Hermes is stopped, and reports from there.
+    latest, over, began = mmap.mmap(-1, _LONGEST_STAGE), threading.Event(), time.monotonic()
 
     def follow(stage: str, done: int, total: int) -> None:
-        latest[0] = progress.text(stage, done, total)
+        text = progress.text(stage, done, total).encode(errors="replace")
+        latest[:] = text[:_LONGEST_STAGE].ljust(_LONGEST_STAGE)
 
     def draw() -> None:
         while not over.wait(_TICK):
-            line = printable(f"{time.monotonic() - began:4.0f} s  {latest[0]}")
+            stage = latest[:].decode(errors="ignore").strip("\0 ") or "working"
+            line = printable(f"{time.monotonic() - began:4.0f} s  {stage}")
             print(_CLEAR + line[: shutil.get_terminal_size().columns - 1], end="", file=sys.stderr, flush=True)
         print(_CLEAR, end="", file=sys.stderr, flush=True)
 

@@ -142,7 +142,8 @@ class SelfHealing:
 @dataclass(frozen=True)
 class Alerting:
     host: str
-    playbook_command: str = "ansible-playbook"
+    playbook_command: str = "ansible-playbook"  # empty on a host that has no workstation
+    program: str | None = None  # the statedb command that is installed on such a host
     remind_every: int | None = declare("6h", _duration_or_never)
     channels: list[Channel] = field(default_factory=list, repr=False)
     heartbeat_url: str | None = field(default=None, repr=False)
@@ -178,6 +179,7 @@ class Config:
     release: str | None = None
     scheduler: str = "cron"
     folder: str = ""  # holds the program, the config file and the state file
+    profile: str | None = None  # the one that its commands name. It is not stored.
 
     @property
     def name(self) -> str:
@@ -208,25 +210,43 @@ class Config:
     def argv(self, *words: str) -> list[str]:
         return [self.python, "-I", os.path.join(self.folder, PROGRAM), *words]
 
-    def remedy(self, operation: str) -> Remedy:
-        return Remedy(wording.playbook(self.alerting.playbook_command, operation, self.alerting.host), operation)
+    def about(self, profile: str) -> Config:
+        return dataclasses.replace(self, profile=profile)
+
+    def remedy(self, operation: str, **options: wording.Value) -> Remedy:
+        if not self.alerting.playbook_command:
+            return self.on_host(*shlex.split(self.command_line(operation, options)))
+        line = wording.playbook(self.alerting.playbook_command, operation, self.alerting.host)
+        return Remedy(wording.ForPlaybooks(line).operation(wording.AGAIN, options), operation)
+
+    def command_line(self, operation: str, options: wording.Options) -> str:
+        """Returns what does on the host what a playbook does from the workstation."""
+        line = self.for_command().operation("backup" if operation == "maintenance" else operation, options)
+        return line[1:-1] if line else shlex.join(self.argv("run"))
 
     def on_host(self, *argv: str) -> Remedy:
         return Remedy(f"{shlex.join(argv)}  # on the host, as {self.user}")
 
     def at_workstation(self, operation: str = "recover") -> wording.Wording:
         """The wording for alerts."""
-        return wording.ForPlaybooks(again=self.remedy(operation).command)
+        if self.alerting.playbook_command:
+            return wording.ForPlaybooks(again=self.remedy(operation).command)
+        return self.for_command()._replace(again=shlex.split(self.command_line(operation, {})))
 
-    def for_command(self, profile: str = homes.DEFAULT_PROFILE) -> wording.ForCommand:
+    def for_command(self, profile: str | None = None) -> wording.ForCommand:
         """The wording for someone on the host."""
-        is_own = profile == homes.split_profile(self.home)[1]
-        folder = self.home if is_own else os.path.join(self.home, "profiles", os.path.basename(profile))
-        return wording.ForCommand(self.argv(), [folder], self.argv("heal", folder), config=self.path)
+        own = homes.split_profile(self.home)[1]
+        name = profile or self.profile or own
+        folder = self.home if name == own else os.path.join(self.home, "profiles", os.path.basename(name))
+        # The zipapp is still there when the environment that had the command is gone.
+        installed = self.alerting.program
+        program = [installed] if installed and os.access(installed, os.X_OK) else self.argv()
+        return wording.ForCommand(program, [folder], [*program, "heal", folder], config=self.path)
 
     def as_stored(self) -> dict[str, object]:
         flat = {name: value for record in (self, *map(vars(self).get, PARTS)) for name, value in vars(record).items()}
-        return {"format": FORMAT, **{name: value for name, value in flat.items() if name not in (*PARTS, "folder")}}
+        unstored = (*PARTS, "folder", "profile")
+        return {"format": FORMAT, **{name: value for name, value in flat.items() if name not in unstored}}
 
     def changed(self, **settings: object) -> Config:
         return of({**self.as_stored(), "folder": self.folder, **settings})

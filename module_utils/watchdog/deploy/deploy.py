@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from functools import partial
 
 from ... import release
@@ -15,39 +16,60 @@ from ...host import accounts, containers, files, routes
 from ...next_step import advice, name_of, step
 from ...process import worker
 from ...quantities import duration_text
-from ..config import CONFIG, HEAL, SNAPSHOT, Config, JobsFolder, folder_of, roots_folder_of
+from ...setting import names
+from .. import installed
+from ..config import CONFIG, DEFAULT_PARENT, HEAL, SNAPSHOT, Config, JobsFolder, folder_of, roots_folder_of
 from ..state_file import Memory
-from . import backup_place, heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
-from .changes import HostChanges
-from .install import INTERPRETER, Installed
+from . import backup_place, cron, heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
+from .changes import HostChanges, NoScheduler
+from .install import Installed
 from .settings import Variables
 
-SCHEDULERS = (*install.SCHEDULERS, "none")
+AUTO, NONE = "auto", "none"
+SCHEDULERS = (*install.SCHEDULERS, NONE, AUTO)
+LISTS = ("profiles", "services", "health_ignore", "offsite_exclude", "no_proxy")
+
+_DEFAULTS: Variables = {
+    **dict.fromkeys(("hermes_user", "hermes_python", "host_name", "metrics_dir", "snapshot_dir", "work_dir")),
+    **dict.fromkeys(("watchdog_dir", "offsite", "program", "jobs_python")),
+    "state": "present",
+    "test_alert": False,
+    "playbook_command": "",
+    "offsite_must_work": False,
+}
 
 
 class Deployed(Installed):
     changed: bool
     program: str
     similar_jobs: list[str]
+    scheduler: str  # AUTO if that was asked for, and the host has none
     summary: list[str]
 
 
-def deploy(options: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, list[str]]:
+def deploy(given: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, list[str]]:
     """Also returns what fails the host. `main` is the name of the loaded module that has the command's entry point."""
+    options = {**_DEFAULTS, **given, **{name: names(given.get(name)) for name in LISTS}}
     store, own = _store(options), HostChanges(dry_run)
     folder, *former = folders = _folders(store, options["watchdog_dir"])
     results, similar, troubles = [], list[str](), list[str]()
-    headline = f"{store.folder}: no jobs; the snapshots are kept"
-    if options["state"] == "present":
+    headline, scheduler = f"{store.folder}: no jobs; the snapshots are kept", NONE
+    is_wanted = options["state"] == "present"
+    if is_wanted:
         config = _config(options, store, folder, is_wanted=True)
         config, troubles, result = _install(options, config, store, folders, main, own)
         results.append(result)
         similar, headline = other_jobs.find(store.account, config.home), _headline(config)
-    for each in former if options["state"] == "present" else folders:
+        scheduler = config.scheduler
+    for each in former if is_wanted else folders:
         config = _config(options, store, each, is_wanted=False)
-        heal_rights.apply(config.home, each, [], own)
-        work = partial(install.uninstall, config, dry_run, is_apart=each.runner.uid != store.account.uid)
+        has_moved = is_wanted and each.runner.uid == folder.runner.uid
+        if not has_moved:
+            heal_rights.apply(config.home, each, [], own)
+        work = partial(install.uninstall, config, dry_run, each.runner.uid != store.account.uid, has_moved)
         results.append(worker.call(config.python, each.runner, {}, work))
+    if not dry_run:
+        _leave_signpost(store, folder if is_wanted else None, own)
     changes = own.made + [change for each in results for change in each["changes"]]
     warnings = [warning for each in results for warning in each["warnings"]] + own.warnings
     tests = results[0]["test_alert"]
@@ -61,6 +83,7 @@ def deploy(options: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, l
         test_alert=tests,
         program=os.path.join(folder.path, worker.PROGRAM),
         similar_jobs=similar,
+        scheduler=scheduler,
         summary=[
             headline,
             *(f"would {change}" if dry_run else change for change in changes),
@@ -79,24 +102,66 @@ def _install(
     _require_hermes(config, is_apart)
     if is_apart:
         _require_safe_for_root(config.python, config.alerting.metrics_file, store.account)
-    granted = heal_rights.plan(config, store, runner, own)
+    granted = heal_rights.plan(config, store, runner, options.get("vouched", config.units), own)
     heal_rights.apply(config.home, folder, granted, own)
-    if config.scheduler == "systemd":
+    if config.scheduler == AUTO:
+        config = config.changed(scheduler=_first_that_works(config, runner, own))
+    elif config.scheduler == "systemd":
         systemd_timers.linger(runner, own)
-    config, inherited = config.changed(granted=granted), None
-    with offsite_settings.tried(options["offsite"], config, store, folders, own) as (config, troubles):
+    config, inherited, must_work = config.changed(granted=granted), None, options["offsite_must_work"]
+    tried = offsite_settings.tried(options["offsite"], config, store, folders, own, must_work=must_work)
+    with tried as (config, troubles):
         if former:
             with former[0].runner.acting():
                 inherited = Memory(former[0].path).read()
         work = partial(install.install, config, main, options["test_alert"], own.dry_run, inherited, is_apart)
         result = worker.call(config.python, runner, {}, work)
     backup_place.apply(store, config, own)
+    if config.scheduler == AUTO:
+        none = "This host has no scheduler that would start the jobs, so they do not run."
+        troubles = [*troubles, f"{none} {advice('Install and start cron, or set {scheduler} to hermes.')}"]
     if not config.alerting.channels:
-        unheard = "No alert channel is set, so findings go to syslog only, where nobody may look."
-        own.warnings.append(f"{unheard} {advice('Set {alerts}.')}")
+        own.warnings.append(unheard())
     if not config.hermes_python:
         own.warnings.append(f"{runtime.NOT_HERMES}. {advice('Set {hermes_python}.')}")
     return config, troubles, result
+
+
+def unheard() -> str:
+    return f"No alert channel is set, so findings go to syslog only, where nobody may look. {advice('Set {alerts}.')}"
+
+
+def _first_that_works(config: Config, runner: accounts.Account, own: HostChanges) -> str:
+    """Hermes' own cron is never chosen unasked, since it stops with the gateway that it would watch."""
+    reasons = []
+    for name, require in (
+        ("cron", partial(worker.call, config.python, runner, {}, partial(cron.require, config))),
+        ("systemd", partial(systemd_timers.linger, runner, own)),
+    ):
+        try:
+            require()
+        except StatedbError as error:
+            if error.code != NoScheduler.code:
+                raise
+            reasons.append(error.cause)
+        else:
+            return name
+    own.warnings.append(" ".join(reasons))
+    return AUTO
+
+
+def _leave_signpost(store: Store, folder: JobsFolder | None, own: HostChanges) -> None:
+    path, parent = installed.signpost(store), folder and os.path.dirname(folder.path)
+    if not folder or parent == folder.runner.expand(DEFAULT_PARENT):
+        with store.account.acting(), suppress(OSError):
+            files.remove(path)
+    elif parent != installed.last_parent(store):
+        try:
+            with store.account.acting():
+                files.make_folder(os.path.dirname(path))
+                files.write_json(path, {"format": installed.FORMAT, "watchdog_dir": parent})
+        except OSError as error:
+            own.warnings.append(f"{path} cannot be written ({error.strerror}), so commands will not find the jobs.")
 
 
 def _store(options: Variables) -> Store:
@@ -121,16 +186,29 @@ def _store(options: Variables) -> Store:
 
 
 def _folders(store: Store, parent: str | None) -> list[JobsFolder]:
-    """Returns the folder for the jobs, then that of the other runner (root or the Hermes user) if it has jobs."""
+    """Returns the folder for the jobs, then those that have had them: the other runner's (root's or the Hermes
+    user's), and those below another parent."""
+    home, account = store.folder, store.account
+    wanted = roots_folder_of(home, parent) if takes_root(store) else folder_of(home, account, parent)
+    found = {os.path.realpath(wanted.path): wanted}
+    for above in (parent, installed.last_parent(store), None):
+        roots = [roots_folder_of(home, above)] if account.needs_switch else []
+        for each in (*roots, folder_of(home, account, above)):
+            if os.path.exists(os.path.join(each.path, CONFIG)):
+                found.setdefault(os.path.realpath(each.path), each)
+    return list(found.values())
+
+
+def takes_root(store: Store) -> bool:
+    """Whether root runs the jobs for another user. Only root can use a container, whose user may have no access on the
+    host."""
     account = store.account
-    own = folder_of(store.folder, account, parent)
-    if not account.needs_switch:
-        return [own]
-    roots, is_in_image = roots_folder_of(store.folder, parent), containers.IN_IMAGE.fullmatch(store.runtime.python)
-    # Only root can use a container, whose user may have no access on the host.
-    takes_root = is_in_image or store.installation or account.passages or not account.has_entry
-    wanted, other = (roots, own) if takes_root else (own, roots)
-    return [wanted, other] if os.path.exists(os.path.join(other.path, CONFIG)) else [wanted]
+    return account.needs_switch and bool(
+        containers.IN_IMAGE.fullmatch(store.runtime.python)
+        or store.installation
+        or account.passages
+        or not account.has_entry
+    )
 
 
 def _config(options: Variables, store: Store, folder: JobsFolder, *, is_wanted: bool) -> Config:
@@ -140,7 +218,7 @@ def _config(options: Variables, store: Store, folder: JobsFolder, *, is_wanted: 
         "user": folder.runner.name,
         "host": options["host_name"] or os.uname().nodename,
         "hermes_python": _lasting_name(store),
-        "python": _python(store, folder.runner),
+        "python": (is_wanted and options["jobs_python"]) or _python(store, folder.runner),
         "folder": folder.path,
     }
     if not is_wanted:
@@ -151,6 +229,7 @@ def _config(options: Variables, store: Store, folder: JobsFolder, *, is_wanted: 
         options,
         **facts,
         playbook_command=options["playbook_command"].strip(),
+        program=options["program"],
         profiles=options["profiles"],
         units=options["services"],
         ignored=options["health_ignore"],
@@ -193,7 +272,8 @@ def _require_safe_for_root(python: str, metrics_file: str | None, hermes: accoun
     """Root will run this Python, and write to this folder, every minute."""
     if not accounts.is_roots_alone(python):
         raise BadSetting(
-            f"The jobs run as root, but another user can change {python}. Set {INTERPRETER} to the system's Python."
+            f"The jobs run as root, but another user can change {python}.",
+            step("Set {jobs_python} to the system's Python."),
         )
     # The folder itself may be open to the Hermes user: root only renames a new file into it.
     metrics = os.path.dirname(metrics_file or "")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import zlib
+from collections.abc import Collection
 
 from ...errors import BadSetting
 from ...hermes import homes, service_discovery
-from ...hermes.services import Services
+from ...hermes.services import Controls, Services
 from ...hermes.store import Store
 from ...host import accounts, files, holders, sudo, systemd
 from ...host.accounts import Account, NeedsRoot
@@ -22,8 +23,11 @@ FOLDER = "/etc/sudoers.d"
 _PLAIN_NAME = re.compile(r"\w[\w.@-]*", re.ASCII)
 
 
-def plan(config: Config, store: Store, runner: Account, changes: HostChanges) -> list[str]:
-    """Returns the system units that the jobs need a right to. Raises if healing could not work on this host."""
+def plan(config: Config, store: Store, runner: Account, vouched: Collection[str], changes: HostChanges) -> list[str]:
+    """Returns the system units that the jobs need a right to. Raises if healing could not work on this host. `vouched`
+    are the units that the operator has named."""
+    if bool(config.healing.stop_command) != bool(config.healing.start_command):
+        raise BadSetting(advice("Only one of {stop_command} and {start_command} is set. Set both, or neither."))
     if HEAL not in config.schedule.every:
         return []
     if config.scheduler == "hermes":
@@ -31,8 +35,6 @@ def plan(config: Config, store: Store, runner: Account, changes: HostChanges) ->
             "Hermes' cron stops with Hermes, so it could not finish a healing.",
             _or_never(f"Set {name_of('scheduler')} to cron or systemd"),
         )
-    if bool(config.healing.stop_command) != bool(config.healing.start_command):
-        raise BadSetting(advice("Only one of {stop_command} and {start_command} is set. Set both, or neither."))
     stores = [each.store for each in profiles.find(config, store.account)]
     running = [service_discovery.running(each, config.controls, holders.scan(each.path)) for each in stores]
     changes.warnings += [
@@ -41,7 +43,7 @@ def plan(config: Config, store: Store, runner: Account, changes: HostChanges) ->
         for each in running
         if each.gateway and not each.ends(each.gateway.process)
     ]
-    return [_grantable(each, config, runner) for each in _system_units(config, running)] if runner.uid else []
+    return [_grantable(each, vouched, runner) for each in _system_units(config, running)] if runner.uid else []
 
 
 def apply(home: str, folder: JobsFolder, granted: list[str], changes: HostChanges) -> None:
@@ -76,10 +78,10 @@ def _system_units(config: Config, running: list[Services]) -> list[systemd.Statu
     return sorted({each.unit: each for each in found}.values(), key=lambda each: each.unit.name)
 
 
-def _grantable(status: systemd.Status, config: Config, runner: Account) -> str:
-    """The Hermes user can make a unit look like Hermes', so only the inventory can vouch for another user's unit."""
+def _grantable(status: systemd.Status, vouched: Collection[str], runner: Account) -> str:
+    """The Hermes user can make a unit look like Hermes', so only the operator can vouch for another user's unit."""
     name = status.unit.name
-    if status.user not in (runner.name, str(runner.uid)) and name not in config.controls.unit_names:
+    if status.user not in (runner.name, str(runner.uid)) and name not in Controls(list(vouched)).unit_names:
         raise BadSetting(
             f"{name} uses the store, but runs as {status.user}.",
             _or_never(f"To let {runner.name} stop and start it, name it in {name_of('services')}"),

@@ -26,7 +26,6 @@ from . import cron, hermes_cron, systemd_timers
 from .changes import HostChanges, RolloutFailed
 
 SCHEDULERS = {"cron": cron, "systemd": systemd_timers, "hermes": hermes_cron}
-INTERPRETER = "ansible_python_interpreter"  # the variable that chooses the Python of the jobs
 
 _LOCKS = (*LANES, "memory", "outbox")
 _LAST_RUN_PATIENCE = 120
@@ -86,10 +85,10 @@ def install(
     return {"changes": changes.made, "warnings": changes.warnings, "diff": changes.diff, "test_alert": tests}
 
 
-def uninstall(config: Config, dry_run: bool, is_apart: bool) -> Installed:
-    """Remove the jobs and their files, but keep the snapshots."""
+def uninstall(config: Config, dry_run: bool, is_apart: bool, has_moved: bool) -> Installed:
+    """Remove the jobs and their files, but keep the snapshots. If they have moved, the schedule is the new ones'."""
     changes = HostChanges(dry_run)
-    for scheduler in _usable(is_apart):
+    for scheduler in () if has_moved else _usable(is_apart):
         scheduler.remove(config, changes)
     with ExitStack() as stack:
         if os.path.isdir(config.folder) and not dry_run:
@@ -140,8 +139,8 @@ def _install_program(config: Config, main: str, changes: HostChanges) -> None:
         tried = programs.run([config.python, "-I", draft, "--help"], 120)
         if tried.status:
             said = tried.errors.strip().rpartition("\n")[2]
-            message = f"{config.python} cannot run the jobs ({said}). Set {INTERPRETER} to another."
-            raise StatedbError(message, code="no_interpreter")
+            another = step("Set {jobs_python} to another.")
+            raise StatedbError(f"{config.python} cannot run the jobs ({said}).", another, code="no_interpreter")
         files.rename(draft, path)
 
 

@@ -23,10 +23,17 @@ def for_the_jobs(given: ResticSettings, store: Store) -> StoredRepository:
 
 @contextmanager
 def tried(
-    given: ResticSettings | None, config: Config, store: Store, folders: list[JobsFolder], changes: HostChanges
+    given: ResticSettings | None,
+    config: Config,
+    store: Store,
+    folders: list[JobsFolder],
+    changes: HostChanges,
+    *,
+    must_work: bool,
 ) -> Iterator[tuple[Config, list[str]]]:
-    """Yields the config for the jobs in the first of the folders, and any trouble. That is not raised, since the jobs
-    on the host must not wait for the repository. Old keys are retired once the block has installed the jobs."""
+    """Yields the config for the jobs in the first of the folders, and any trouble. Unless it `must_work`, that is not
+    raised, since the jobs on the host must not wait for the repository. Old keys are retired once the block has
+    installed the jobs."""
     if not given:
         yield config, []
         return
@@ -38,6 +45,8 @@ def tried(
     try:
         ready = repository.ready(home, dry_run=changes.dry_run)
     except (StatedbError, OSError) as error:
+        if must_work:
+            raise
         trouble = f"{explain(error)} Then run this again."
         if changes.dry_run and explain(error).code == "no_restic" and not given.restic_path:
             yield config, []  # a real run installs it first

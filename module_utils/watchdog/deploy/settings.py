@@ -1,4 +1,5 @@
-"""Makes the jobs' config from the inventory's variables. Every value is checked here, before any change."""
+"""Makes the jobs' config from the operator's variables, and those from a config.
+Every value is checked here, before any change."""
 
 from __future__ import annotations
 
@@ -11,9 +12,9 @@ from ... import quantities
 from ...alerts import channels, heartbeat
 from ...errors import BadSetting
 from ...next_step import name_of, step
-from ...setting import values_for
+from ...setting import options_of, values_for
 from .. import config as configs
-from ..config import DAY, HEAL, HEALTH, INTERVALS, LOSSLESS, OFFSITE, SNAPSHOT, TIMES, WATCH, Config
+from ..config import DAY, HEAL, HEALTH, INTERVALS, LOSSLESS, NEVER, OFFSITE, SNAPSHOT, TIMES, WATCH, Config
 
 Variables = Mapping[str, Any]  # the module's options, whose types its argument spec declares and checks
 
@@ -28,10 +29,10 @@ def parse(given: Variables, **facts: object) -> Config:
         settings["snapshot_at"] = quantities.time_of_day(values["snapshot_at"], name_of("snapshot_at"))
     if declared.get("heal") == LOSSLESS:
         every.update({WATCH: 60, HEAL: 60})
-        settings.update({name: values.get(name) for name in ("stop_command", "start_command")})
     to = channels.parse(values.get("alerts", ()))
     settings.update(
         every=every,
+        **{name: values.get(name) for name in ("stop_command", "start_command")},
         channels=[
             {**each, "python": facts.get("hermes_python")} if each["type"] == channels.HERMES else each for each in to
         ],
@@ -42,6 +43,44 @@ def parse(given: Variables, **facts: object) -> Config:
     config = configs.of({**declared, **settings, **facts})
     _require_reachable_ages(config, values)
     return config
+
+
+def variables_of(config: Config) -> dict[str, object]:
+    """Returns the variables from which the installer makes this config again."""
+    stored, every, alerting = config.as_stored(), config.schedule.every, config.alerting
+    intervals = {job: every.get(job) for job in INTERVALS if job != OFFSITE or config.repository}
+    if HEAL in every:
+        del intervals[WATCH]  # healing has set it
+    at = config.schedule.snapshot_at
+    amounts = {name: stored[name] for part in configs.PARTS.values() for name in options_of(part)}
+    amounts.update({f"{job}_every": seconds for job, seconds in intervals.items()})
+    same = ("scheduler", "profiles", "offsite_exclude", "stop_command", "start_command", "heartbeat_url")
+    return {
+        **{name: _as_typed(name, amount) for name, amount in amounts.items()},
+        **{name: stored[name] for name in (*same, "snapshot_dir", "work_dir", "playbook_command", "program")},
+        "snapshot_at": f"{at // 3600:02}:{at // 60 % 60:02}" if SNAPSHOT in every else NEVER,
+        "alerts": [
+            {name: value for name, value in each.items() if name not in ("name", "python")}
+            for each in alerting.channels
+        ],
+        "host_name": alerting.host,
+        "services": config.units,
+        "health_ignore": config.checks.ignored,
+        "offsite": config.repository,
+        "proxy_url": alerting.route.get("proxy"),
+        "no_proxy": alerting.route.get("no_proxy", "").split(","),
+        "ca_file": alerting.route.get("ca_file"),
+        "metrics_dir": alerting.metrics_file and os.path.dirname(alerting.metrics_file),
+        "watchdog_dir": os.path.dirname(config.folder),
+    }
+
+
+def _as_typed(name: str, amount: object) -> str:
+    """A stored number has the unit that the setting's default is converted to: seconds, bytes or none."""
+    default = str(configs.OPTIONS[name]["default"])
+    if not isinstance(amount, int) or default.isdecimal():
+        return NEVER if amount is None else str(amount)
+    return f"{amount}B" if default.endswith("B") else f"{amount}s"
 
 
 def _intervals(values: Variables, *, has_repository: bool) -> dict[str, int]:

@@ -49,7 +49,7 @@ def linger(account: accounts.Account, changes: HostChanges) -> None:
         if programs.run(command, 60).status:
             raise NoScheduler(
                 f"The timers would stop when {account.name} logs out. Run `sudo loginctl enable-linger {account.name}` "
-                "on the host, or run this with -b."
+                "on the host, then run this again."
             )
         deadline = time.monotonic() + 30
         while not Manager(account).available and time.monotonic() < deadline:
