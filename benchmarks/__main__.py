@@ -7,7 +7,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import crashes, fleet, increments, jobs, measuring, memory, offsite, recovery, rivals, salvage, week
+from benchmarks import (
+    crashes,
+    finding,
+    fleet,
+    increments,
+    jobs,
+    measuring,
+    memory,
+    offsite,
+    recovery,
+    rivals,
+    salvage,
+    week,
+)
 from benchmarks.stores import Stores
 from tests.crash.rig.harness import OPERATIONS
 from tests.crash.rig.reads import GROUPS
@@ -25,6 +38,7 @@ SPEED = {
     "increments-hour": increments.an_hour,
     "increments-restore": increments.restore,
     "increments-week": week.listing_and_restore,
+    "find": finding.in_a_week,
     "offsite": offsite.a_day_and_a_rebuild,
     "fleet": fleet.sweep,
 }

@@ -8,6 +8,7 @@ action_groups:
     - statedb_catalog_info
     - statedb_discover
     - statedb_drill
+    - statedb_find_info
     - statedb_health
     - statedb_incident
     - statedb_probe

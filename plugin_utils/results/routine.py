@@ -38,6 +38,8 @@ def drills(given: Given) -> RoleReport:
 
 
 def catalogs(given: Given) -> RoleReport:
+    if searched := list(given.items("searched")):
+        return _searches(given, searched)
     listed: Passes = list(given.items("listed"))
     told = _tell(given, given.found(), listed, _is_the_store)
     copies = {store["path"]: result.get("copies") for store, result in listed}
@@ -49,6 +51,14 @@ def catalogs(given: Given) -> RoleReport:
         told.lines += lines
     for each in told.stores:
         each["copies"] = copies.get(each["path"] or "")
+    return told
+
+
+def _searches(given: Given, searched: Passes) -> RoleReport:
+    told = _tell(given, given.found(), searched, _is_the_store)
+    found = {store["path"]: result.get("conversations") for store, result in searched}
+    for each in told.stores:
+        each["conversations"] = found.get(each["path"] or "")
     return told
 
 

@@ -30,6 +30,7 @@ LAYERS = (
     ),
     "health",
     *(
+        "catalog.search",
         "catalog",
         "catalog.offsite",
         "catalog.known",

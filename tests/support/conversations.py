@@ -36,6 +36,14 @@ def hold(store, prefix, conversations=1, each=10, *, hours_ago=0):
             )
 
 
+def say(store, name, *texts, title=None):
+    with closing(sqlite3.connect(store)) as db, db:
+        db.execute("INSERT OR IGNORE INTO sessions (id, source, started_at) VALUES (?, 'cli', 1.7e9)", (name,))
+        db.execute("UPDATE sessions SET title = ifnull(?, title) WHERE id = ?", (title, name))
+        rows = [(name, each) for each in texts]
+        db.executemany("INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, 'user', ?, 1.8e9)", rows)
+
+
 def delete(store, pattern):
     run_sql(
         store, f"DELETE FROM messages WHERE session_id GLOB '{pattern}'; DELETE FROM sessions WHERE id GLOB '{pattern}'"

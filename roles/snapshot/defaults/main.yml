@@ -6,3 +6,5 @@ statedb_snapshot_unpin: null
 statedb_pull_dir: null
 statedb_pull_keep: 30
 statedb_drill_offsite: true
+statedb_find: null
+statedb_find_deleted: false

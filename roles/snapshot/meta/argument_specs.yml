@@ -26,6 +26,13 @@ argument_specs:
         type: bool
         default: true
         description: With C(statedb_offsite), a drill also fetches the newest copy off the host and tries it.
+      statedb_find:
+        type: raw
+        description: Words that C(catalog) searches for in the store and in every point, instead of listing the copies. They are never a template.
+      statedb_find_deleted:
+        type: bool
+        default: false
+        description: C(catalog) lists the conversations that are in a backup and no longer in the store. With C(statedb_find), only those with its words.
       # Ansible turns away a role parameter that is not listed here, so these are named again.
       statedb_hosts: &common
         type: raw

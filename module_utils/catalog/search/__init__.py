@@ -1,0 +1,1 @@
+"""Finds conversations in a store and in all its points. No other code shows their text."""
