@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from .. import findings
 from ..catalog import history, labels, members
-from ..errors import StatedbError, explain
+from ..errors import Busy, StatedbError, explain
 from ..findings import UNKNOWN, finding
 from ..hermes import homes
 from ..hermes.store import Store
@@ -20,6 +20,8 @@ from .increments import take as increments
 from .increments.take import Increment
 from .snapshots import take as snapshots
 from .snapshots.take import Summarised
+
+_PATIENCE = 3
 
 
 class Increments(Increment):
@@ -141,8 +143,8 @@ def _is_gone(database: Store) -> bool:
 
 def _require_unlocked(database: Store) -> None:
     with database.account.acting():
-        if files.exists(database.path):
-            capture.yielding(database.path, lambda _: None, patience=3)
+        if capture.keeps_readers_out(database.path, _PATIENCE):
+            raise Busy(f"A program keeps {database.path} locked, so it cannot be read. Try again once that has ended.")
 
 
 def _failed(store: Store, error: Exception) -> Increment:

@@ -119,9 +119,7 @@ def drill(arguments: argparse.Namespace) -> Answer:
 def store_of(arguments: argparse.Namespace) -> Store:
     wanted = Wanted(python=arguments.hermes_python, dest=arguments.dest, work_dir=getattr(arguments, "work_dir", None))
     store = discovery.store_at(arguments.path, wanted)
-    if config := config_for(store, arguments):
-        return store.given(store.wanted._replace(offsite=config.repository, snapshot_dir=config.snapshot_dir))
-    return store
+    return installed.set_up(store, installed.if_readable(store, arguments.config))
 
 
 def config_for(store: Store, arguments: argparse.Namespace) -> configs.Config | None:

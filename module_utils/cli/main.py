@@ -134,7 +134,8 @@ class _Parser(argparse.ArgumentParser):
         self.exit(ERROR, f"{self.prog}: {message}. See {self.prog} --help.{hint}\n")
 
 
-def _parser(config: str | None, wanted: str = "") -> argparse.ArgumentParser:
+def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentParser:
+    """`wanted` is the command that was typed. The options of protect need imports that are too slow for the jobs."""
     parser = _Parser(prog="statedb", description="Check, snapshot and recover the session store of Hermes Agent.")
     parser.add_argument("--version", action="version", version=f"statedb {release.VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -223,7 +224,7 @@ def _parser(config: str | None, wanted: str = "") -> argparse.ArgumentParser:
     rollback = command("rollback", partial(_in_place, ROLLBACK), "put the old store back, with what was written since")
     reset = command("reset", partial(_in_place, RESET), "set the store aside, and restart Hermes on an empty one")
     for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
-        add("--accept-loss", metavar="N", help="go ahead if at most so many messages are lost; true for any")
+        add("--accept-loss", metavar="N", help="go ahead if at most so many messages, or rows, are lost; true for any")
         add("--file", metavar="PATH", action="append", help="only this file, folder or database; repeat for more")
     for add in (restore.add_argument, reset.add_argument):
         add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")

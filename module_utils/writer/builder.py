@@ -137,6 +137,7 @@ def raise_sequences(connection: sqlite3.Connection, sequences: dict[str, int]) -
     """Raises the AUTOINCREMENT counters, so that no id that was ever assigned is assigned again."""
     if not exists(connection, SEQUENCE):
         return
+    connection.execute(f"DELETE FROM {SEQUENCE} WHERE seq = 0")  # copying an empty table leaves such a row
     update = f"UPDATE {SEQUENCE} SET seq = max(seq, ?) WHERE name = ?"
     insert = f"INSERT INTO {SEQUENCE} SELECT name, ? FROM sqlite_master WHERE name = ?"
     for name, value in sequences.items():
