@@ -1,0 +1,1 @@
+"""Puts Hermes' own files back in place."""
