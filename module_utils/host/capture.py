@@ -169,6 +169,18 @@ def is_locked(path: str) -> bool:
     return True
 
 
+def keeps_readers_out(path: str, seconds: float) -> bool:
+    """Whether a writer has the database to itself for all that time. Any other trouble is left for a read to meet."""
+    deadline = time.monotonic() + seconds
+    with suppress(OSError, Unreadable):
+        while True:
+            with _shared_locks(path) as fd:
+                if fd is not None or time.monotonic() > deadline:
+                    return fd is None
+            time.sleep(0.02)
+    return False
+
+
 def _copy_sidecars(path: str, copy: str, *, rescue: bool) -> int:
     unread = 0
     for suffix in ("-wal", "-journal"):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, TypedDict
 
 from ..sqlitefile.pages import SIDECARS
@@ -16,6 +18,7 @@ Identity = tuple[int, int]
 
 _DELETED = " (deleted)"
 _HIDDEN = -1  # the uid of a process that /proc does not show
+_FRESH = 5.0
 
 
 class Handle(NamedTuple):
@@ -93,10 +96,22 @@ def _own_identity(path: str) -> Identity | None:
     return None
 
 
+@contextmanager
+def one_look() -> Iterator[None]:
+    """Scans of several databases in the block share what they read in /proc, for as long as that is fresh."""
+    _shared.append(_Look())
+    try:
+        yield
+    finally:
+        _shared.pop()
+
+
 def scan(path: str) -> Scan:
     """Finds every other process that holds the database. Opens none of the database's files."""
     # Sidecars come and go as connections do, so a stale handle counts only if a second look agrees.
-    found = _Search(path).run()
+    if _shared and time.monotonic() - _shared[-1].at > _FRESH:
+        _shared[-1] = _Look()
+    found = _Search(path, _shared[-1] if _shared else None).run()
     return _Search(path).run() if found.stale else found
 
 
@@ -127,9 +142,33 @@ def _describe(pid: int) -> processes.Process | None:
     return process
 
 
+def _open_files(pid: int) -> list[tuple[int, str, Identity]]:
+    found = []
+    for fd in os.listdir(f"/proc/{pid}/fd"):
+        link = f"/proc/{pid}/fd/{fd}"
+        with suppress(FileNotFoundError):
+            target = os.readlink(link)
+            if target.startswith("/") and (file := identity(link)):
+                found.append((int(fd), target, file))
+    return found
+
+
+def _maps(pid: int) -> str:
+    with open(f"/proc/{pid}/maps", "rb") as file:
+        return os.fsdecode(file.read())
+
+
+class _Look:
+    def __init__(self) -> None:
+        self.at, self.open_files, self.maps = time.monotonic(), cache(_open_files), cache(_maps)
+
+
+_shared: list[_Look] = []
+
+
 class _Search:
-    def __init__(self, path: str) -> None:
-        path = os.path.realpath(path)
+    def __init__(self, path: str, look: _Look | None = None) -> None:
+        path, self._look = os.path.realpath(path), look
         self.path, self.name = path, os.path.basename(path)
         self.folder = _own_identity(os.path.dirname(path))
         self.files = {self.name + suffix: _own_identity(path + suffix) for suffix in ("", *SIDECARS)}
@@ -170,26 +209,17 @@ class _Search:
 
     def _descriptors(self, pid: int) -> list[Handle]:
         found, moved = [], []
-        for fd in os.listdir(f"/proc/{pid}/fd"):
-            link = f"/proc/{pid}/fd/{fd}"
-            try:
-                target = os.readlink(link)
-            except FileNotFoundError:
-                continue
-            file = identity(link) if target.startswith("/") else None
-            if not file:
-                continue
-            if handle := self._handle(pid, target, file, "descriptor", int(fd)):
+        for fd, target, file in self._look.open_files(pid) if self._look else _open_files(pid):
+            if handle := self._handle(pid, target, file, "descriptor", fd):
                 found.append(handle)
             elif self.name in os.path.basename(target) and not target.endswith((*SIDECARS, ".lock")):
-                moved.append(Handle(self.name, "descriptor", self._state(self.name), file[1], int(fd)))
+                moved.append(Handle(self.name, "descriptor", self._state(self.name), file[1], fd))
         # A process that holds the sidecars but not the database had the database renamed while it was open.
         orphaned = found and all(handle.file != self.name for handle in found)
         return found + moved if orphaned else found
 
     def _mappings(self, pid: int) -> Iterator[Handle]:
-        with open(f"/proc/{pid}/maps", "rb") as file:
-            maps = os.fsdecode(file.read())
+        maps = self._look.maps(pid) if self._look else _maps(pid)
         if self.name not in maps and not any(f" {inode} " in maps for _, inode in self.names):
             return
         for line in maps.split("\n"):

@@ -51,15 +51,9 @@ class _Begun(TypedDict):
     jobs: dict[str, JobRecord]
 
 
-class Notes(_Begun, total=False):
-    """The saved state of one profile."""
-
-    kept_as: str  # the name of its backups' folder, which a rename does not change
+class _OfDatabase(_Begun, total=False):
     incidents_seen: tuple[float, int]  # when they were last looked through, and the highest sequence number then
     had_store: bool
-    logs: dict[str, list[Cursor]]
-    artefacts: list[str]
-    databases: list[str]
     checked_at: float
     checked_file: Optional[list[int]]
     put_off: bool
@@ -70,9 +64,20 @@ class Notes(_Begun, total=False):
     looked_at: tuple[str, int]  # the last point and the inode of the store, when those were noted
     setbacks: list[str]
     no_chain: FailedChain
-    left_out: list[str]  # what the copies off the host lack, as far as that has been told
+    left_out: list[str]  # what its backups lack, as far as that has been told; for the store, those off the host
     heal_tried_at: float
+    locked_since: float
+
+
+class Notes(_OfDatabase, total=False):
+    """The saved state of one profile, with that of its session store."""
+
+    kept_as: str  # the name of its backups' folder, which a rename does not change
+    logs: dict[str, list[Cursor]]
     has_old_log_lines: bool  # the unread lines are about a fault that has been healed
+    artefacts: list[str]
+    databases: list[str]  # those that get only a check. Earlier releases listed all the others here.
+    others: dict[str, _OfDatabase]  # its other protected databases, and its files
 
 
 class _Seen(TypedDict):

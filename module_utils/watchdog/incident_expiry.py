@@ -20,7 +20,7 @@ def run(profile: Profile) -> list[str]:
     if last_run and last_run[0] // DAY == now // DAY:
         return []
     try:
-        journals = Journal.all(store)
+        journals = Journal.of_profile(store)
         if journals and locking.owner(store):
             return []
         if journals:
@@ -30,7 +30,8 @@ def run(profile: Profile) -> list[str]:
                 untold = retention.expire(store, last_run)
                 if untold:
                     evidence = [sentence for _, sentence in untold]
-                    profile.send_notice(Sign(WARNING, "an old incident still holds conversations", evidence))
+                    what = "conversations" if any(each.store.has_sessions for each, _ in untold) else "private data"
+                    profile.send_notice(Sign(WARNING, f"an old incident still holds {what}", evidence))
                 for journal, _ in untold:
                     journal.record(told=True)
     except locking.OperatorAtWork:

@@ -10,15 +10,18 @@ from ..alerts.message import WARNING
 from ..catalog.offsite import place
 from ..catalog.points import points
 from ..catalog.snapshots import manifests
+from ..errors import StatedbError
+from ..hermes.store import Store
 from ..host import disk, files
 from .config import Config
 from .formats import Notes, State
-from .problems import JOBS, TOPICS, Problems, Sign, announce
+from .problems import JOBS, STORE, TOPICS, Problems, Sign, announce
 from .profiles import Profile
 
 # Times and not ages, since an age would freeze when the jobs die.
 HELP = {
     "statedb_problem": "The severity of what is wrong: 0 nothing, 1 a warning, 2 critical.",
+    "statedb_database_problem": "The same for the faults of one of the other databases.",
     "statedb_job_last_run_timestamp_seconds": "When the job last ended, however it ended.",
     "statedb_job_last_success_timestamp_seconds": "When the job last began a run that did its work.",
     "statedb_job_interval_seconds": "How often the job is due.",
@@ -32,6 +35,8 @@ HELP = {
     "statedb_disk_free_bytes": "The free space beside the store.",
     "statedb_alerts_undelivered": "The alerts that wait for a channel.",
 }
+
+_FILES = "(files)"
 
 Sample = tuple[str, dict[str, str], float]
 
@@ -74,19 +79,29 @@ def _of(profile: Profile, state: State) -> Iterator[Sample]:
         yield "statedb_job_last_run_timestamp_seconds", labels, record.get("finished", 0)
         yield "statedb_job_last_success_timestamp_seconds", labels, record.get("succeeded", 0)
         yield "statedb_job_duration_seconds", labels, record.get("seconds", 0)
-    if not profile.expects_store(notes):
-        return
+    if profile.expects_store(notes):
+        yield from _of_backups(store)
+        with suppress(OSError):
+            yield "statedb_disk_free_bytes", {}, disk.free_bytes(os.path.dirname(store.path))
+    for other in map(profile.other, sorted(notes.get("others", ()))):
+        named = {"database": _FILES if other.store.is_files else other.database}
+        if not other.store.is_files:
+            yield "statedb_database_problem", named, other.within(state)[1].severity(STORE)
+        with suppress(StatedbError, OSError):  # its jobs tell of that, and the others' metrics must not be lost
+            yield from ((name, {**named, **labels}, value) for name, labels, value in _of_backups(other.store))
+
+
+def _of_backups(store: Store) -> Iterator[Sample]:
     present = points(store, trusting=True)
-    for kind in (manifests.FULL, manifests.LEAN):
-        yield "statedb_snapshot_last_success_timestamp_seconds", {"kind": kind}, present.newest_time(kind) or 0
+    if not store.is_files:  # they have no daily snapshot
+        for kind in (manifests.FULL, manifests.LEAN):
+            yield "statedb_snapshot_last_success_timestamp_seconds", {"kind": kind}, present.newest_time(kind) or 0
+        yield "statedb_store_size_bytes", {}, disk.database_size(store.path)
     yield "statedb_snapshots_size_bytes", {}, sum(each.size for each in present.backups if not each.chain)
     yield "statedb_increments_size_bytes", {}, sum(each.size for each in present.backups if each.chain)
     yield "statedb_restorable_timestamp_seconds", {}, present.newest_time() or 0
     if store.offsite:
         yield "statedb_offsite_timestamp_seconds", {}, place.sent_until(store) or 0
-    yield "statedb_store_size_bytes", {}, disk.database_size(store.path)
-    with suppress(OSError):
-        yield "statedb_disk_free_bytes", {}, disk.free_bytes(os.path.dirname(store.path))
 
 
 def _escape(value: str) -> str:

@@ -11,6 +11,7 @@ from .. import findings, next_step
 from ..alerts import message, outbox
 from ..alerts.formats import Alert, Queued
 from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIES, WARNING
+from ..hermes import databases
 from ..hermes.signatures import SIGNATURES
 from ..quantities import duration_text
 from ..text import first_of
@@ -82,24 +83,31 @@ def sign_of(found: list[findings.Finding], name: str, remedy: Remedy) -> Sign | 
     return Sign(severity, headline, [each["message"] for each in known], remedy, faults=faults)
 
 
+def unjudged(unknown: list[findings.Finding], name: str, config: Config) -> Sign | None:
+    """A check that cannot judge what it saw will not do better next time, so it must not pass for a good one."""
+    evidence = [each["message"] for each in unknown]
+    return Sign(WARNING, f"{name} may have a fault", evidence, config.remedy("watchdogs")) if unknown else None
+
+
 class Problems:
-    """The problems of one profile, within the jobs' state."""
+    """The problems of one profile, within the jobs' state. With a `database`, the topic STORE means that one."""
 
-    def __init__(self, state: State, profile: str) -> None:
+    def __init__(self, state: State, profile: str, database: str = "") -> None:
         self._all = state["problems"]
-        self._profile = profile
+        self._profile, self._database = profile, database
 
-    def note(self, topic: str, check: str, sign: Sign | None, subject: str = "") -> None:
-        """Replace what this check saw before. `subject` tells apart the problems of one topic."""
-        key = self._key(topic, subject)
+    def note(self, topic: str, check: str, sign: Sign | None) -> None:
+        """Replace what this check saw before."""
+        key = self._key(topic)
         if sign:
-            problem = self._all.setdefault(key, {"topic": topic, "since": time.time(), "signs": {}})
+            topic_shown = key.partition("/")[0]
+            problem = self._all.setdefault(key, {"topic": topic_shown, "since": time.time(), "signs": {}})
             evidence = [line[:500] for line in first_of(sign.evidence, _LINES_KEPT)]
             fields = sign._replace(evidence=evidence, steps=list(sign.steps), profile=self._profile)._asdict()
             fields.update(fields.pop("remedy")._asdict())
-            problem["signs"][self._name(check)] = cast(StoredSign, fields)
+            problem["signs"][self._name(topic, check)] = cast(StoredSign, fields)
         elif key in self._all:
-            self._all[key]["signs"].pop(self._name(check), None)
+            self._all[key]["signs"].pop(self._name(topic, check), None)
 
     def note_until_checked(self, check: str, sign: Sign | None) -> None:
         """Note what a partial check of the store saw. Once that has gone, the alert stays until a full check: the
@@ -111,7 +119,7 @@ class Problems:
             before["probe_after"] = time.time()
 
     def seen(self, topic: str, check: str) -> StoredSign | None:
-        return self._signs(topic).get(self._name(check))
+        return self._signs(topic).get(self._name(topic, check))
 
     @property
     def of_store(self) -> Problem | None:
@@ -122,16 +130,29 @@ class Problems:
     def is_critical(self) -> bool:
         return any(each["severity"] == CRITICAL for each in self._signs(STORE).values())
 
+    @property
+    def is_wiped(self) -> bool:
+        return _is_a_wipe(self.of_store)
+
     def awaiting_probe(self) -> dict[str, float]:
         """Returns `probe_after` for each check whose sign only a full check can clear."""
         signs = self._signs(STORE)
         return {name.rpartition("/")[2]: each["probe_after"] for name, each in signs.items() if each["probe_after"]}
 
     def severity(self, topic: str) -> int:
-        signs = (sign for each in self._all.values() if each["topic"] == topic for sign in each["signs"].values())
-        return max(
-            (SEVERITIES.index(each["severity"]) for each in signs if each["profile"] == self._profile), default=0
+        """For DATABASE, that of the profile's worst."""
+        wanted = (
+            each for key, each in self._all.items() if topic == each["topic"] == DATABASE or key == self._key(topic)
         )
+        signs = (sign for each in wanted for sign in each["signs"].values() if sign["profile"] == self._profile)
+        return max((SEVERITIES.index(each["severity"]) for each in signs), default=0)
+
+    def end_all(self) -> None:
+        """Ends the problems of a database that is no longer watched."""
+        for topic in (STORE, SNAPSHOTS, DISK, JOBS):
+            signs = self._signs(topic)
+            for name in [each for each in signs if each == self._name(topic, each.rpartition("/")[2])]:
+                del signs[name]
 
     def drop_all(self) -> None:
         """Drop the profile's problems without an all-clear alert, since nothing has shown that they are over."""
@@ -145,11 +166,17 @@ class Problems:
         problem = self._all.get(self._key(topic))
         return problem["signs"] if problem else {}
 
-    def _key(self, topic: str, subject: str = "") -> str:
-        return topic if topic in _SHARED else "/".join(filter(None, (topic, self._profile, subject)))
+    @property
+    def key(self) -> str:
+        """That of the store's problem."""
+        return f"{DATABASE}/{self._profile}/{self._database}" if self._database else f"{STORE}/{self._profile}"
 
-    def _name(self, check: str) -> str:
-        return f"{self._profile}/{check}"
+    def _key(self, topic: str) -> str:
+        return self.key if topic == STORE else topic if topic in _SHARED else f"{topic}/{self._profile}"
+
+    def _name(self, topic: str, check: str) -> str:
+        """The databases of a profile share its other problems, so that a full disk, for one, is a single alert."""
+        return "/".join(filter(None, (self._profile, "" if topic == STORE else self._database, check)))
 
 
 def worded(lines: Sequence[str], steps: Sequence[next_step.Step], wording: Wording) -> list[str]:
@@ -159,7 +186,7 @@ def worded(lines: Sequence[str], steps: Sequence[next_step.Step], wording: Wordi
 
 def announce(state: State, config: Config) -> None:
     """Queue an alert for each problem that is new, worse, due a reminder or over. A new critical fault is worse."""
-    now = time.time()
+    now, lost_too = time.time(), _lost_with_their_store(state)
     for key, problem in list(state["problems"].items()):
         told = problem.get("told")
         if not problem["signs"]:
@@ -169,24 +196,56 @@ def announce(state: State, config: Config) -> None:
                 over = Sign(OK, _OVER[problem["topic"]], [lasted])
                 post(state["outbox"], config, ALL_CLEAR, key, told["profile"], over, problem["since"])
             continue
-        if not told and _is_held(problem, config):
+        if not told and (_is_held(key, problem, config) or key in lost_too):
             continue
         known = _told_faults(problem)
         profile, sign = summary(problem, lambda name: config.about(name).at_workstation(), known)
+        if names := [_database_of(each, state["problems"][each]) for each, store in lost_too.items() if store == key]:
+            also = f"These are missing or wiped too: {', '.join(first_of(names, _LINES_KEPT))}"
+            sign = sign._replace(evidence=[*sign.evidence, also])
         faults = list(sign.faults or ())
         worse = not told or SEVERITIES.index(sign.severity) > SEVERITIES.index(told["severity"])
         worse = worse or any(fault not in known for fault in faults)
         if worse or (told and config.alerting.remind_every and abs(now - told["at"]) >= config.alerting.remind_every):
-            post(state["outbox"], config, ALERT if worse else REMINDER, key, profile, sign, problem["since"])
+            post(
+                state["outbox"],
+                config.about(sign.profile),
+                ALERT if worse else REMINDER,
+                key,
+                profile,
+                sign,
+                problem["since"],
+            )
             problem["told"] = {"severity": sign.severity, "headline": sign.headline, "profile": profile, "at": now}
             # Keep faults that are no longer seen, or a log that alternates between two would alert on every run.
             problem["told"]["faults"] = sorted({*known, *faults})
 
 
-def _is_held(problem: Problem, config: Config) -> bool:
+def _is_held(key: str, problem: Problem, config: Config) -> bool:
     """Nobody is woken for a fault that may yet be healed. The wait has a limit, since the heal job can fail too."""
     until = problem.get("healing", {}).get("held_until", problem["since"] + _HEAD_START)
-    return HEAL in config.schedule.every and problem["topic"] == STORE and problem["since"] <= time.time() < until
+    is_protected = problem["topic"] == DATABASE and databases.is_protected(_database_of(key, problem))
+    may_be_healed = HEAL in config.schedule.every and (problem["topic"] == STORE or is_protected)
+    return may_be_healed and problem["since"] <= time.time() < until
+
+
+def _lost_with_their_store(state: State) -> dict[str, str]:
+    """A deleted home is one alert. Returns the key of the store's problem for that of each database that went too."""
+    wiped = {key: each for key, each in state["problems"].items() if _is_a_wipe(each)}
+    stores = {key: f"{STORE}/{_profile_of(each)}" for key, each in wiped.items()}
+    return {key: store for key, store in stores.items() if store != key and store in wiped}
+
+
+def _is_a_wipe(problem: Problem | None) -> bool:
+    return bool(problem and any(findings.WIPED in faults for _, faults in _with_faults(problem)))
+
+
+def _profile_of(problem: Problem) -> str:
+    return next(iter(problem["signs"].values()))["profile"]
+
+
+def _database_of(key: str, problem: Problem) -> str:
+    return key.removeprefix(f"{DATABASE}/{_profile_of(problem)}/")
 
 
 def summary(problem: Problem, wording: Callable[[str], Wording], known: Collection[str] = ()) -> tuple[str, Sign]:

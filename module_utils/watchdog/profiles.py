@@ -6,20 +6,22 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TypedDict
+from dataclasses import dataclass, replace
+from typing import TypedDict, cast
 
 from .. import quantities
 from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..backups.retention import Policy
 from ..catalog.history import history
 from ..errors import NoSpace, StatedbError
-from ..hermes import discovery, homes, places
+from ..findings import NOT_WRITABLE, WIPED, Finding
+from ..hermes import databases, discovery, homes, places
 from ..hermes.store import Store, Wanted, make
 from ..host import accounts, containers, disk, routes
-from ..next_step import Step
+from ..next_step import Step, step
+from ..wording import Value
 from . import problems
-from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, OFFSITE, SNAPSHOT, Config
+from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, OFFSITE, SNAPSHOT, Config, Remedy
 from .formats import JobRecord, Notes, State
 from .problems import AGE, CAP, DISK, JOBS, MAINTENANCE, MOMENT, SNAPSHOTS, STORE, Problems, Sign
 
@@ -53,33 +55,82 @@ def as_before(record: JobRecord) -> Outcome:
 
 @dataclass(frozen=True)
 class Profile:
+    """A profile's session store. For the jobs, each of its other databases is one too, and so are its files."""
+
     name: str
     store: Store
     config: Config
     is_first: bool
 
     @property
+    def database(self) -> str:
+        """Empty for the session store."""
+        return "" if self.store.has_sessions else self.store.name
+
+    @property
+    def title(self) -> str:
+        return "Hermes' files" if self.store.is_files else self.database or "the store"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.title})" if self.database else self.name
+
+    @property
+    def main(self) -> Profile:
+        return replace(self, store=self.store.main)
+
+    def other(self, name: str) -> Profile:
+        return replace(self, store=self.store.database(name))
+
+    @property
     def every(self) -> dict[str, int]:
         """The interval of each of its jobs. One offsite job sends the whole home."""
-        return {job: seconds for job, seconds in self.config.schedule.every.items() if job != OFFSITE or self.is_first}
+        lacks = set() if self.is_first and not self.database else {OFFSITE}
+        lacks.update((FRESHNESS, HEAL) if self.store.is_files else ())
+        return {job: seconds for job, seconds in self.config.schedule.every.items() if job not in lacks}
 
     def recall(self) -> tuple[Notes, Problems]:
-        return self._within(self.config.memory.read())
+        return self.within(self.config.memory.read())
 
     @contextmanager
     def edit(self) -> Iterator[tuple[Notes, Problems]]:
         with self.config.memory.edit() as state:
-            yield self._within(state)
+            yield self.within(state)
 
-    def _within(self, state: State) -> tuple[Notes, Problems]:
+    def within(self, state: State) -> tuple[Notes, Problems]:
         notes = state["profiles"].setdefault(self.name, {"first_seen": time.time(), "jobs": {}})
         notes.setdefault("kept_as", self.store.location.name)
-        return notes, Problems(state, self.name)
+        if self.database:
+            others = notes.setdefault("others", {})
+            notes = cast(Notes, others.setdefault(self.database, {"first_seen": time.time(), "jobs": {}}))
+        return notes, Problems(state, self.name, self.database)
 
     def expects_store(self, notes: Notes) -> bool:
         """Whether the profile has or ever had a store. If not, a missing store is no fault."""
         path = self.store.path
-        return bool(notes.get("had_store") or disk.file_size(path) or history(self.store))
+        return bool(self.database or notes.get("had_store") or disk.file_size(path) or history(self.store))
+
+    def of_concern(self, found: list[Finding]) -> list[Finding]:
+        """A plugin may keep its database read-only. Hermes writes to all its own."""
+        if not (self.database and any(each["verdict"] == NOT_WRITABLE for each in found)):
+            return found
+        with self.store.account.acting():
+            is_hermes_own = self.database in databases.of_hermes(self.store.folder)
+        return [each for each in found if is_hermes_own or each["verdict"] != NOT_WRITABLE]
+
+    def sign_of(self, found: list[Finding]) -> Sign | None:
+        sign = problems.sign_of(found, self.title, self.config.remedy("recover"))
+        if sign and self.database and WIPED in (sign.faults or ()):
+            first, *rest = sign.evidence
+            accept = step("If that was meant, run {snapshot}", snapshot_accept=True)
+            return sign._replace(evidence=[f"{first.rstrip('.')}.", *rest], steps=[accept])
+        return sign
+
+    def remedy(self, operation: str, **options: Value) -> Remedy:
+        """Returns a command that leaves the host's other homes and profiles alone."""
+        if self.config.alerting.playbook_command:
+            options = {"hermes_home": self.config.home, "profiles": self.name, **options}
+        return self.config.remedy(operation, **options)
 
     def reserve(self) -> int:
         return self._size(self.config.checks.disk_reserve, "disk_reserve")
@@ -101,15 +152,14 @@ class Profile:
         with self.edit() as (_, found):
             for job, outcome in outcomes.items():
                 headline, reason = f"the {job} job was skipped for lack of room", outcome.get("no_space")
+                reason = f"{self.title}: {reason}" if reason and self.database else reason
                 found.note(DISK, job, self.disk_sign(headline, reason, *outcome.get("steps", ())) if reason else None)
-
-    def notify(self, headline: str, clause: str) -> None:
-        evidence = f"{clause[0].upper()}{clause[1:]}."
-        self.send_notice(Sign(CRITICAL, headline, [evidence], self.config.remedy("health")))
 
     def send_notice(self, sign: Sign, topic: str = STORE) -> None:
         with self.config.memory.edit() as state:
-            problems.post(state["outbox"], self.config, NOTICE, f"{topic}/{self.name}", self.name, sign, time.time())
+            is_its_own = topic == STORE and not self.store.is_files
+            key = self.within(state)[1].key if is_its_own else f"{topic}/{self.name}"
+            problems.post(state["outbox"], self.config, NOTICE, key, self.name, sign, time.time())
 
     def begin(self, *jobs: str) -> None:
         with self.edit() as (notes, _):
@@ -125,7 +175,7 @@ class Profile:
             record["no_store"] = "no_store" in outcome
             if not outcome:
                 record["succeeded"] = record.get("started", now)
-            evidence = f"{job}, profile {self.name}: {failure}"
+            evidence = f"{job}, profile {self.label}: {failure}"
             remedy = self.config.on_host(*self.config.argv("run", job))
             failing = Sign(WARNING, f"the {job} job keeps failing", [evidence], remedy, steps=steps)
             found.note(JOBS, job, failing if record["failures"] >= FAILURES_TO_ALERT else None)
@@ -140,7 +190,7 @@ def find(config: Config, account: accounts.Account | None = None) -> list[Profil
         for name, folder in places.profiles(config.home, account).items():
             if not config.profiles or name in config.profiles:
                 store = make(os.path.realpath(folder), account, wanted)
-                found.setdefault(store.path, Profile(name, store, config, is_first=not found))
+                found.setdefault(store.path, Profile(name, store, config.about(name), is_first=not found))
     return list(found.values())
 
 
@@ -180,7 +230,8 @@ def follow_renames(config: Config, present: list[Profile]) -> None:
         for name, notes in taken.items():
             Problems(state, name).drop_all()
             if notes["kept_as"] in names:
-                notes["jobs"].pop(HEALTH, None)  # it finds again what was wrong
+                for each in (notes, *notes.get("others", {}).values()):
+                    each["jobs"].pop(HEALTH, None)  # it finds again what was wrong
                 state["profiles"][names[notes["kept_as"]]] = notes
             else:
                 _tell_gone(config, state, name, notes, present)
@@ -214,8 +265,9 @@ def forget_jobs_that_are_off(config: Config, state: State) -> None:
     needs = {AGE: {SNAPSHOT, FRESHNESS}, MOMENT: {INCREMENT, FRESHNESS}, OFFSITE: {OFFSITE}, MAINTENANCE: {OFFSITE}}
     needs[CAP] = {SNAPSHOT}
     signs += [(SNAPSHOTS, check) for check, jobs in needs.items() if off & jobs]
-    for name in state["profiles"]:
-        for topic, check in signs:
-            Problems(state, name).note(topic, check, None)
-        if INCREMENT in off:
-            Problems(state, name).note_until_checked(INCREMENT, None)
+    for name, notes in state["profiles"].items():
+        for found in (Problems(state, name, each) for each in ("", *notes.get("others", ()))):
+            for topic, check in signs:
+                found.note(topic, check, None)
+            if INCREMENT in off:
+                found.note_until_checked(INCREMENT, None)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 from ..errors import StatedbError, explain
@@ -19,7 +20,8 @@ from ..recovery import locking
 from ..recovery.journal import END, Journal
 from . import incident_expiry, metrics, notify, profiles
 from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, WATCH, Config
-from .jobs import copy_jobs, freshness, increment_job, journald, offsite_job, quick_check
+from .formats import State
+from .jobs import copy_jobs, freshness, increment_job, journald, offsite_job, own_files, quick_check, roster
 from .jobs.log_files import Hits
 from .profiles import FAILURES_TO_ALERT, Outcome, Profile
 
@@ -39,7 +41,8 @@ def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
         if WATCH in lane and (state["problems"] or state["outbox"] or not found):
             return True
         try:
-            return any(_due_jobs(profile, lane) for profile in found)
+            others = (each for profile in found for each in roster.remembered(profile, state))
+            return any(_due_jobs(each, lane, state) for each in chain(found, others))
         except Exception:
             return True  # the lane will meet the error again, where it cannot stop the others
 
@@ -47,8 +50,8 @@ def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
     return list(filter(has_work, lanes))
 
 
-def _due_jobs(profile: Profile, jobs: Sequence[str]) -> list[str]:
-    notes, found = profile.recall()
+def _due_jobs(profile: Profile, jobs: Sequence[str], state: State) -> list[str]:
+    notes, found = profile.within(state)
     schedule, now = profile.config.schedule, time.time()
     jobs = [job for job in jobs if job in profile.every]
 
@@ -138,10 +141,12 @@ class _Lanes:
         profiles.follow_renames(config, self.profiles)
         self.remarks: list[str] = []
         self.worked = self.watched = False
+        self._walked: set[str] = set()
 
     def watch(self) -> None:
         state, began = self.config.memory.read(), time.time()
-        if not any(self._due(each, [WATCH]) for each in self.profiles) and self.profiles:
+        others = (each for profile in self.profiles for each in roster.remembered(profile, state))
+        if not any(self._due(each, [WATCH]) for each in chain(self.profiles, others)) and self.profiles:
             return
         hits: dict[str | None, Hits] = {}
         since, cursor = state.get("watched_at"), state.get("journal_cursor")
@@ -153,6 +158,9 @@ class _Lanes:
             unplaced = hits.pop(None, Hits())
             mine = hits.get(profile.store.folder, Hits()) + unplaced
             self._attempt(profile, [WATCH], partial(quick_check.watch, profile, since, mine))
+            with holders.one_look():
+                for each in self._others(profile, search=not self._only_due):
+                    self._attempt(each, [WATCH], partial(self._do, each, [WATCH]))
         with self.config.memory.edit() as state:
             profiles.forget_the_gone(self.config, state, self.profiles)
             profiles.forget_jobs_that_are_off(self.config, state)
@@ -164,22 +172,63 @@ class _Lanes:
             freshness.note_tick(self.config)
         elif lane == HEAL and self._only_due:
             self._wait_for_the_checks()
-        by_hand = not self._only_due
         for profile in self.profiles[:1] if lane == OFFSITE else self.profiles:
-            if not (wanted := self._due(profile, jobs)):
-                continue
-            if lane == INCREMENT:
-                self._attempt(profile, wanted, partial(increment_job.run, profile, by_hand=by_hand))
-            elif lane == OFFSITE:
-                self._attempt(profile, wanted, partial(offsite_job.run, self.profiles, by_hand=by_hand))
-            elif lane in (FRESHNESS, HEAL):
-                self._attempt(profile, wanted, partial(_heal if lane == HEAL else freshness.check, profile))
-            else:
-                asked = copy_jobs.wants_probe(profile, *profile.recall())
-                self._attempt(profile, wanted, partial(copy_jobs.run, profile, wanted, by_hand=by_hand, asked=asked))
+            worked = False
+            with holders.one_look() if lane == INCREMENT else nullcontext():
+                for each, wanted in self._parts(profile, lane, jobs):
+                    self._attempt(each, wanted, partial(self._do, each, wanted, self._is_asked(each, wanted)))
+                    worked = True
+            if worked and jobs[0] in LANES["copies"]:
                 self.remarks += incident_expiry.run(profile)
                 # Send alerts now, since the next profile may take hours.
                 notify.send_alerts(self.config)
+
+    def _parts(self, profile: Profile, lane: str, jobs: Sequence[str]) -> Iterator[tuple[Profile, list[str]]]:
+        """Yields what has work in this lane, with its jobs. The store is saved last, since it takes by far the longest,
+        and healed first."""
+        state, is_checked = self.config.memory.read(), HEALTH in self._due(profile, jobs)
+        if lane == OFFSITE:
+            parts = [profile]
+        elif lane == HEAL:
+            parts = [profile, *(each for each in roster.remembered(profile, state) if _may_need_healing(each, state))]
+        elif lane == FRESHNESS:
+            parts = [*roster.remembered(profile, state), profile]
+        else:
+            parts = [*self._others(profile, search=is_checked or not self._only_due), profile]
+        for each in parts:
+            wanted = self._due(each, jobs)
+            # One recovery may have mended them all. Those whose alert has waited for the store's must not raise it now.
+            if is_checked and HEALTH not in wanted and each.within(state)[1].of_store:
+                wanted.insert(0, HEALTH)
+            if wanted:
+                yield each, wanted
+
+    def _others(self, profile: Profile, *, search: bool) -> list[Profile]:
+        search = search and profile.name not in self._walked
+        if search:
+            self._walked.add(profile.name)
+        with suppress(StatedbError, OSError):  # the store's own job meets that too, and tells of it
+            return [] if locking.owner(profile.store) else roster.find(profile, search=search)
+        return []
+
+    @staticmethod
+    def _is_asked(profile: Profile, jobs: Sequence[str]) -> bool:
+        return HEALTH in jobs and copy_jobs.wants_probe(profile, *profile.recall())
+
+    def _do(self, profile: Profile, jobs: Sequence[str], asked: bool = False) -> dict[str, Outcome] | None:
+        job, by_hand = jobs[0], not self._only_due
+        if profile.store.is_files:
+            return own_files.run(profile, jobs, by_hand=by_hand)
+        if profile.database and job != FRESHNESS and roster.is_kept_locked(profile):
+            return dict.fromkeys(jobs, Outcome(skipped=True))
+        if job == INCREMENT:
+            return increment_job.run(profile, by_hand=by_hand)
+        if job == OFFSITE:
+            return offsite_job.run(self.profiles, by_hand=by_hand)
+        if job in LANES["copies"]:
+            return copy_jobs.run(profile, jobs, by_hand=by_hand, asked=asked)
+        {WATCH: quick_check.check, FRESHNESS: freshness.check, HEAL: _heal}[job](profile)
+        return None
 
     def _wait_for_the_checks(self) -> None:
         """They start in the same second as the heal job. What they find should not have to wait a minute."""
@@ -192,7 +241,10 @@ class _Lanes:
             time.sleep(0.25)
 
     def _due(self, profile: Profile, jobs: Sequence[str]) -> list[str]:
-        return _due_jobs(profile, jobs) if self._only_due else list(jobs)
+        if self._only_due:
+            return _due_jobs(profile, jobs, self.config.memory.read())
+        # By hand, a job runs even if it is off.
+        return [job for job in jobs if not (profile.store.is_files and job in (FRESHNESS, HEAL))]
 
     def _attempt(self, profile: Profile, jobs: Sequence[str], work: Callable[[], dict[str, Outcome] | None]) -> None:
         schedule, wording = self.config.schedule, self.config.for_command(profile.name)
@@ -202,12 +254,14 @@ class _Lanes:
             with worded_by(wording), deadline.within(limit), ExitStack() as stack:
                 if owner := locking.owner(profile.store):
                     raise locking.OperatorAtWork(owner)
-                if jobs[0] in (*LANES["copies"], INCREMENT):
+                if jobs[0] in (*LANES["copies"], INCREMENT) or profile.store.is_files:
                     stack.enter_context(locking.as_job(profile.store))
                 profile.begin(*jobs)
                 outcomes = work() or {}
         except locking.OperatorAtWork as owner:
-            self.remarks.append(f"Profile {profile.name} was left alone, since a recovery is at work on it ({owner}).")
+            remark = f"Profile {profile.name} was left alone, since a recovery is at work on it ({owner})."
+            if not (profile.database and remark in self.remarks):
+                self.remarks.append(remark)
             return
         except deadline.Overdue:
             longer = step("Check the disk, or raise {watch_deadline}.")
@@ -222,8 +276,13 @@ class _Lanes:
             profile.finish(job, outcome)
             if "error" in outcome:
                 reason = f"{outcome['error']} {words(outcome.get('steps', ()), wording)}".rstrip()
-                self.remarks.append(f"The {job} job failed for profile {profile.name}. {reason}")
+                self.remarks.append(f"The {job} job failed for profile {profile.label}. {reason}")
         self.worked = True
+
+
+def _may_need_healing(database: Profile, state: State) -> bool:
+    """A healing that was cut off leaves its problem open, and the watch job sees it too."""
+    return bool(database.within(state)[1].of_store) and not database.main.within(state)[1].is_wiped
 
 
 def _heal(profile: Profile) -> None:

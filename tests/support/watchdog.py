@@ -67,16 +67,19 @@ class Watchdog:
     def log(self, text, **options):
         append(self.home / "logs" / "errors.log", log_line(text, **options))
 
-    def job(self, name, profile="default"):
-        return self.memory.read()["profiles"][profile]["jobs"].get(name, {})
+    def job(self, name, profile="default", database=None):
+        notes = self.memory.read()["profiles"][profile]
+        return (notes["others"][database] if database else notes)["jobs"].get(name, {})
 
     def age(self, seconds, *jobs):
         """As if these jobs had last run so much earlier, on a host that has been up for long."""
         with self.memory.edit() as state:
             state.update(awake_since=1, last_tick=time.time())
-            for notes in state["profiles"].values():
+            for notes in (
+                each for own in state["profiles"].values() for each in (own, *own.get("others", {}).values())
+            ):
                 notes["first_seen"] = 1
-                for record in (notes["jobs"][job] for job in jobs or notes["jobs"]):
+                for record in (notes["jobs"].get(job, {}) for job in jobs or notes["jobs"]):
                     record.update({name: record[name] - seconds for name in record.keys() & _TIMES})
 
     def replace_store(self, content):

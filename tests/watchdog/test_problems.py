@@ -159,7 +159,7 @@ def test_a_memory_without_kinds_of_fault_repeats_nothing_and_hides_nothing(watch
 
 
 def test_every_database_of_the_home_is_checked_and_no_copy(watchdog, store):
-    board, own = watchdog.home / "kanban/boards/a/kanban.db", watchdog.home / "plugins" / "notes"
+    board, own = watchdog.home / "kanban/boards/a/kanban.db", watchdog.home / "workspace" / "notes"
     for path in (board, own):
         path.parent.mkdir(parents=True)
         with closing(sqlite3.connect(path)) as db:
@@ -172,8 +172,11 @@ def test_every_database_of_the_home_is_checked_and_no_copy(watchdog, store):
     destroy(board, [2])
     destroy(own, [1])
     alerts = watchdog.run("health")
-    assert [each["headline"] for each in alerts] == ["kanban/boards/a/kanban.db is damaged", "plugins/notes is damaged"]
-    assert f"recover --source {board} --output {board}.recovered" in alerts[0]["command"]
+    assert [each["headline"] for each in alerts] == [
+        "kanban/boards/a/kanban.db is damaged",
+        "workspace/notes is damaged",
+    ]
+    assert f"recover --source {own} --output {own}.recovered" in alerts[1]["command"]
     board.write_bytes(b"")
     own.unlink()
     assert [(each["event"], each["headline"]) for each in watchdog.run("health")] == [

@@ -13,17 +13,15 @@ from ...backups.snapshots import take
 from ...catalog import checks, history
 from ...catalog.points import points
 from ...errors import NoSpace, StatedbError, explain
-from ...health import probe
-from ...hermes import databases
 from ...host import disk, files, holders
 from ...next_step import step
 from ...quantities import size_text
 from .. import problems
 from ..config import HEALTH, INCREMENT, SNAPSHOT
 from ..formats import Notes
-from ..problems import CAP, DATABASE, SNAPSHOTS, STORE, Problems, Sign
+from ..problems import CAP, SNAPSHOTS, STORE, Problems, Sign
 from ..profiles import Outcome, Profile, as_before, failed, failed_or_full
-from . import copy_checks, quick_check
+from . import copy_checks, quick_check, unprotected
 
 FULL = "full"
 _LARGE_RETRY = 6 * 3600
@@ -63,6 +61,8 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
         if in_full or not large:
             notes.update({"checked_at": time.time(), "checked_file": _file(profile)})
     outcomes = dict.fromkeys(jobs, _SKIPPED)
+    if profile.database:
+        quick_check.check(profile)  # only this sees that one without a backup was made anew
     if not files.size(store.path):
         # The watch job reports a missing store.
         outcomes.update(dict.fromkeys({HEALTH} & set(jobs), _DONE))
@@ -75,8 +75,8 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
         outcomes.update(dict.fromkeys({HEALTH} & set(jobs), as_before(notes["jobs"].get(HEALTH, {}))))
     else:
         outcomes.update(_copy(profile, jobs))
-    if HEALTH in jobs and os.path.isdir(store.folder):
-        outcomes[HEALTH] = _check_others(profile, in_full) or outcomes[HEALTH]
+    if HEALTH in jobs and store.has_sessions and os.path.isdir(store.folder):
+        outcomes[HEALTH] = unprotected.check(profile, in_full) or outcomes[HEALTH]
     profile.note_room(outcomes)
     return outcomes
 
@@ -106,6 +106,7 @@ def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
         if not isinstance(explain(error), NoSpace):
             raise
         return dict.fromkeys(jobs, failed_or_full(explain(error)))
+    seen = profile.of_concern(seen)
     # Discard the findings if a recovery has replaced the file meanwhile.
     if _file(profile) == file:
         checks.note(store, last, seen)
@@ -120,8 +121,7 @@ def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
 
 
 def _note_check(profile: Profile, seen: list[findings.Finding], began: float) -> None:
-    sign = problems.sign_of(seen, "the store", profile.config.remedy("recover"))
-    sign = sign or _unjudged(profile, seen, "the store")
+    sign = profile.sign_of(seen) or problems.unjudged(seen, profile.title, profile.config)
     with profile.edit() as (notes, found):
         over = [check for check, after in found.awaiting_probe().items() if after <= began]
         # What the increment job saw before this check was the same fault. If it alone sees one, it alone clears it.
@@ -135,48 +135,10 @@ def _note_check(profile: Profile, seen: list[findings.Finding], began: float) ->
             found.note(STORE, check, None)
 
 
-def _unjudged(profile: Profile, unknown: list[findings.Finding], name: str) -> Sign | None:
-    """A check that cannot judge what it saw will not do better next time, so it must not pass for a good one."""
-    if not unknown:
-        return None
-    evidence = [each["message"] for each in unknown]
-    return Sign(WARNING, f"{name} may have a fault", evidence, profile.config.remedy("watchdogs"))
-
-
-def _check_others(profile: Profile, in_full: bool) -> Outcome:
-    config, store = profile.config, profile.store
-    known = profile.recall()[0].get("databases", [])
-    with store.account.acting():
-        names = databases.find(store.folder, known, config.checks.ignored)
-    names = [
-        name for name in names if holders.identity(os.path.join(store.folder, name)) != holders.identity(store.path)
-    ]
-    with profile.edit() as (notes, found):
-        for gone in set(known) - set(names):
-            for depth in probe.DEPTHS:
-                found.note(DATABASE, depth, None, gone)
-        notes["databases"] = names
-    outcome = _DONE
-    for name in names:
-        path = os.path.realpath(os.path.join(store.folder, name))
-        depth = probe.FULL if in_full or disk.database_size(path) <= config.checks.quick_above else probe.QUICK
-        seen = store.runtime.call(copy_checks.check_database, path, depth, profile.reserve())
-        outcome = next((Outcome(no_space=each["message"]) for each in seen if each["check"] == "space"), outcome)
-        remedy = config.on_host(*config.argv("recover", "--source", path, "--output", f"{path}.recovered"))
-        doubts = [each for each in seen if each["check"] == findings.RELEASE]
-        sign = problems.sign_of(seen, name, remedy) or _unjudged(profile, doubts, name)
-        # Skip a database with an unknown verdict, such as one that its program keeps locked.
-        if sign or findings.verdict(seen) == findings.HEALTHY:
-            with profile.edit() as (_, found):
-                for each in probe.DEPTHS if depth == probe.FULL else (depth,):
-                    found.note(DATABASE, each, sign if each == depth else None, name)
-    return outcome
-
-
 def _note_cap(profile: Profile) -> None:
     size = sum(each.size for each in points(profile.store).backups)
     cap, remedy = profile.cap(), profile.config.remedy("watchdogs")
-    evidence = f"Those that must stay take {size_text(size)}, and the cap is {size_text(cap)}."
+    evidence = f"Those of {profile.title} that must stay take {size_text(size)}, and the cap is {size_text(cap)}."
     sign = Sign(
         WARNING, "the snapshots are over their cap", [evidence], remedy, steps=[step("Raise {snapshot_max_size}.")]
     )

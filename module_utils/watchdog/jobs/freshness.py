@@ -68,18 +68,21 @@ def check(profile: Profile) -> None:
             elif now - finished > 2 * schedule.every[job] + grace:
                 stopped[job] = f"The {job} job " + (f"last ran at {stamp(finished)}." if finished else "has never run.")
     is_judged = SNAPSHOT in schedule.every and profile.expects_store(notes)
+    if profile.database:
+        # Whatever has kept it from its first snapshot, or keeps it locked, is told by the job that meets it.
+        is_judged = is_judged and "succeeded" in notes["jobs"].get(SNAPSHOT, {}) and "locked_since" not in notes
     sign = _judge_snapshots(profile) if is_judged else None
     # Do not alert if the snapshot job has not had a chance yet, as with a store created since its last run.
     too_soon = SNAPSHOT in waiting or (notes["jobs"].get(SNAPSHOT, {}).get("no_store") and SNAPSHOT not in stopped)
     is_told = INCREMENT in (*waiting, *stopped) or INCREMENT not in schedule.every or not profile.expects_store(notes)
-    moment = None if is_told else _judge_increments(profile, since)
+    moment = None if is_told or profile.database else _judge_increments(profile, since)
     sent = offsite_job.judge(profile, since) if OFFSITE in profile.every else None
     with profile.edit() as (notes, found):
         found.note(SNAPSHOTS, OFFSITE, sent)
         if not (moment and _is_excused(profile, notes, found, INCREMENT)):
             found.note(SNAPSHOTS, MOMENT, moment)
         too_soon = too_soon or (sign and sign.severity == CRITICAL and _is_excused(profile, notes, found, SNAPSHOT))
-        for job, evidence in stopped.items():
+        for job, evidence in ({} if profile.database else stopped).items():
             found.note(JOBS, job, Sign(WARNING, "a job has stopped running", [evidence], config.remedy("watchdogs")))
         if not (sign and too_soon):
             found.note(SNAPSHOTS, AGE, sign)
@@ -110,10 +113,11 @@ def _judge_snapshots(profile: Profile) -> Sign | None:
     present, remedy = points(profile.store), config.remedy("snapshot")
     newest, full = present.newest(manifests.FULL), present.snapshots(manifests.FULL)
     spoiled = [each.gap.reason for each in full[full.index(newest) if newest else 0 :] if each.is_good and each.gap]
+    of_what = f" of {profile.database}" if profile.database else ""
     if not newest:
-        return Sign(CRITICAL, "there is no good snapshot", spoiled or [f"{folder} holds none"], remedy)
+        return Sign(CRITICAL, f"there is no good snapshot{of_what}", spoiled or [f"{folder} holds none"], remedy)
     age, limit = time.time() - (present.newest_time(manifests.FULL) or 0), config.snapshots.snapshot_max_age
     if age > limit:
         evidence = f"{newest.source} is {duration_text(age)} old; the limit is {duration_text(limit)}"
-        return Sign(CRITICAL, "the newest good snapshot is stale", [evidence, *spoiled], remedy)
-    return Sign(WARNING, "the newest snapshot is spoiled", spoiled, remedy) if spoiled else None
+        return Sign(CRITICAL, f"the newest good snapshot{of_what} is stale", [evidence, *spoiled], remedy)
+    return Sign(WARNING, f"the newest snapshot{of_what} is spoiled", spoiled, remedy) if spoiled else None

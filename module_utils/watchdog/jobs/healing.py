@@ -23,7 +23,7 @@ from ...text import first_of
 from .. import notify, problems
 from ..config import DAY
 from ..formats import Healing
-from ..problems import STORE, Problems, Sign
+from ..problems import Sign
 from ..profiles import Profile
 from . import copy_jobs
 
@@ -91,7 +91,7 @@ def _in_result(result: Result) -> _Obstacle:
 
 def _give_way(profile: Profile) -> None:
     """Raises if an operator has begun something and may be about to go on with it."""
-    for journal in (each for each in Journal.all(profile.store) if not each.data.get("unattended")):
+    for journal in (each for each in Journal.of_profile(profile.store) if not each.data.get("unattended")):
         if journal.state == PREPARED and time.time() - journal.ended_at < _OPERATORS_TIME:
             raise locking.OperatorAtWork(f"prepared by {journal.data.get('operator')}")
 
@@ -119,7 +119,7 @@ def _prepare(profile: Profile, known: Healing) -> Result | None:
         notes["heal_tried_at"] = time.time()
     known["again_at"] = time.time() + (limit or DAY)
     evidence = [*first_of([each["message"] for each in planned["findings"]], 4), "It goes on only if nothing is lost."]
-    profile.send_notice(Sign(WARNING, "the store has a fault, and its healing begins", evidence))
+    profile.send_notice(Sign(WARNING, f"{profile.title} has a fault, and its healing begins", evidence))
     notify.send_alerts(profile.config)
     result = prepare.unattended(store, settings, planned)
     if result["outcome"] == outcome.READY:
@@ -174,38 +174,41 @@ def _commit(profile: Profile, prepared: Result) -> Result:
 def _tell(profile: Profile, result: Result, known: Healing) -> None:
     if result["outcome"] == outcome.RECOVERED:
         with profile.edit() as (notes, found):
-            notes.update({"has_old_log_lines": True, "mended_at": time.time()})
+            notes["mended_at"] = time.time()
+            if profile.store.has_sessions:
+                notes["has_old_log_lines"] = True
             if found.of_store:
                 found.of_store["signs"] = {}
         # A long alert is cut at its end, so the details come last.
         headline, *details = result["summary"]
         details.sort(key=lambda line: not line.startswith(("Lost:", "Downtime:")))
         evidence = [headline, *details[:2], *_way_back(profile, result), *details[2:]]
-        profile.send_notice(Sign(OK, "the store was healed", evidence))
+        profile.send_notice(Sign(OK, f"{profile.title} was healed", evidence))
     elif result["outcome"] in (outcome.REFUSED, outcome.ABANDONED):
         _leave(known, "It was not healed.", _in_result(result))
     else:
         _leave(known, "Its healing did not succeed.", _in_result(result))
-        remedy = profile.config.remedy("recover")
-        profile.send_notice(Sign(CRITICAL, "the healing did not succeed", result["summary"], remedy))
+        remedy, of_what = profile.config.remedy("recover"), f" of {profile.database}" if profile.database else ""
+        profile.send_notice(Sign(CRITICAL, f"the healing{of_what} did not succeed", result["summary"], remedy))
     notify.send_alerts(profile.config)
 
 
 def _way_back(profile: Profile, result: Result) -> list[str]:
     if not Journal.named(profile.store, result["incident"]).data.get("installed"):
         return []
-    back = step("To put the old file back, run: {again}", hermes_home=result["home"], profiles=result["profile"])
-    return [words([back], profile.config.at_workstation("rollback"))]
+    back = profile.remedy("rollback", files=[profile.database]) if profile.database else profile.remedy("rollback")
+    return [f"To put the old file back, run: {back.command}"]
 
 
 def _release(profile: Profile, known: Healing) -> None:
     """Let the alert go out with the remarks. If it has gone already, new remarks follow it as a notice."""
     with profile.config.memory.edit() as state:
-        problem = Problems(state, profile.name).of_store
+        _, found = profile.within(state)
+        problem = found.of_store
         if not problem:
             return
         before, problem["healing"] = problem.get("healing", {}).get("remarks", []), known
         if "told" in problem and known.get("remarks", [])[:1] not in ([], before[:1]):
-            config, key = profile.config, f"{STORE}/{profile.name}"
+            config, key = profile.config, found.key
             _, sign = problems.summary(problem, lambda _: config.at_workstation())
             problems.post(state["outbox"], config, NOTICE, key, profile.name, sign, problem["since"])

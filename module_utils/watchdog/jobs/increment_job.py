@@ -14,11 +14,10 @@ from ...catalog.history import history
 from ...errors import NoSpace, StatedbError, explain
 from ...host import disk, files
 from ...recovery.journal import Journal
-from .. import problems
 from ..config import INCREMENT
 from ..problems import SNAPSHOTS, Sign
 from ..profiles import Outcome, Profile, as_before, failed_or_full
-from . import setbacks
+from . import quick_check, setbacks
 
 # Beginning a chain can cost a snapshot's work, so after a failure it is not tried every minute.
 _PAUSE = 900
@@ -57,9 +56,14 @@ def run(profile: Profile, *, by_hand: bool) -> dict[str, Outcome]:
     _tell(profile, result)
     if result["verdict"] not in (findings.HEALTHY, findings.UNKNOWN):
         return {INCREMENT: {"skipped": True}}
-    if by_hand or time.time() // _ROTATE_EVERY != record.get("succeeded", 0) // _ROTATE_EVERY:
-        retention.rotate(store, profile.policy(), snapshots_too=False)
+    rotate(profile, INCREMENT, at_once=by_hand)
     return {}
+
+
+def rotate(profile: Profile, job: str, *, at_once: bool) -> None:
+    last = profile.recall()[0]["jobs"].get(job, {}).get("succeeded", 0)
+    if at_once or time.time() // _ROTATE_EVERY != last // _ROTATE_EVERY:
+        retention.rotate(profile.store, profile.policy(), snapshots_too=profile.store.is_files)
 
 
 def _pause(profile: Profile, inode: int | None) -> None:
@@ -69,16 +73,23 @@ def _pause(profile: Profile, inode: int | None) -> None:
 
 def _tell(profile: Profile, result: take.Increment) -> None:
     config = profile.config
+    if profile.database and result["verdict"] == findings.WIPED:
+        quick_check.look_at_the_store(profile)
+    sign = profile.sign_of(profile.of_concern(result["findings"]))
     with profile.edit() as (_, found):
-        found.note_until_checked(INCREMENT, problems.sign_of(result["findings"], "the store", config.remedy("recover")))
+        found.note_until_checked(INCREMENT, sign)
     if result["altered"]:
         remedy = config.on_host(*config.argv(*take.to_get_earlier_text(profile.store, result)))
         advice = "The command below writes a copy of the store that has the earlier text. It changes nothing else."
         profile.send_notice(Sign(WARNING, "an old message has changed", [take.on_alterations(result), advice], remedy))
     if result["went_back"] and (past := history(profile.store)):
         setbacks.tell(profile, past["setbacks"])
+    tell_of_a_broken_chain(profile, result)
+
+
+def tell_of_a_broken_chain(profile: Profile, result: take.Increment) -> None:
     if result["broken"]:
         evidence = [f"{result['broken']}.", "The times after that cannot be restored. A new chain has been begun."]
         profile.send_notice(
-            Sign(WARNING, "increments are missing or spoiled", evidence, config.remedy("catalog")), SNAPSHOTS
+            Sign(WARNING, "increments are missing or spoiled", evidence, profile.config.remedy("catalog")), SNAPSHOTS
         )

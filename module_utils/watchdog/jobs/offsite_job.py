@@ -23,7 +23,13 @@ def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
     stores = {place.key_for(each.name): each.store for each in profiles}
     every = 0 if by_hand else max(config.sending.offsite_home_every, config.schedule.every.get(OFFSITE, 0))
     try:
-        result = send.send(place.home_of(first.store), stores, config.sending.offsite_exclude, every=every)
+        result = send.send(
+            place.home_of(first.store),
+            stores,
+            config.sending.offsite_exclude,
+            every=every,
+            ignored=config.checks.ignored,
+        )
     except (StatedbError, OSError) as error:
         if isinstance(error, Busy) and error.code == "other_run":
             return {OFFSITE: {"skipped": True}}  # an operator is sending

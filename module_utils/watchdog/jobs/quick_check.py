@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ... import findings
 from ...alerts.message import CRITICAL, WARNING
-from ...catalog.history import history
+from ...catalog.history import history, note_wipe
 from ...catalog.past import landmarks
 from ...catalog.past.losses import History
 from ...errors import StatedbError
@@ -20,7 +20,6 @@ from ...host import disk, holders
 from ...quantities import size_text
 from ...recovery import store_probe
 from ...text import counted
-from .. import problems
 from ..config import Remedy
 from ..problems import DISK, STORE, Problems, Sign
 from ..profiles import Profile
@@ -86,7 +85,7 @@ def _note_gateway(profile: Profile, scan: holders.Scan) -> None:
 
 def check(profile: Profile) -> None:
     """Raises if the store could not be read at all."""
-    store, config = profile.store, profile.config
+    store = profile.store
     notes, _ = profile.recall()
     # Raise on a permission error: a store in an unreadable folder must not be reported as missing.
     with suppress(FileNotFoundError, NotADirectoryError):
@@ -94,15 +93,23 @@ def check(profile: Profile) -> None:
     if not profile.expects_store(notes):
         return
     if os.path.isdir(os.path.dirname(store.path)):
-        _check_disk(profile)
+        if store.has_sessions:
+            _check_disk(profile)
         scan = holders.scan(store.path)
         past = history(store)
         seen, now = _examine(profile, scan, past, setbacks.last_look(notes))
-        _note_gateway(profile, scan)
+        if store.has_sessions:
+            _note_gateway(profile, scan)
+        elif now and findings.verdict(seen) != WIPED:
+            seen += setbacks.since_an_unsaved_look(profile, now, seen)
     else:
         seen = [finding(WIPED, "exists", f"{os.path.dirname(store.path)} is gone", code="store_missing")]
         now, past = None, None
-    sign = problems.sign_of(seen, "the store", config.remedy("recover"))
+    sign = profile.sign_of(seen)
+    if profile.database and findings.verdict(seen) == WIPED:
+        look_at_the_store(profile)
+        if past:
+            note_wipe(store, past)
     unread = next((each for each in seen if each["verdict"] == UNKNOWN and each["check"] != "handles"), None)
     if unread and not sign:
         raise StatedbError(unread["message"], code=unread["code"])
@@ -111,6 +118,13 @@ def check(profile: Profile) -> None:
     with profile.edit() as (notes, found):
         found.note_until_checked(QUICK, sign)
         notes["had_store"] = True
+
+
+def look_at_the_store(profile: Profile) -> None:
+    """Call this before another loss is noted. If the whole home has gone, the store's alert is the only one."""
+    if not profile.main.recall()[1].is_wiped:
+        with suppress(StatedbError, OSError):
+            check(profile.main)
 
 
 def _examine(
@@ -123,7 +137,7 @@ def _examine(
     if findings.verdict(result["findings"]) == findings.SEARCH_DAMAGED:
         result = store.runtime.call(probe.examine, store.path, probe.QUICK, past, asked=[last_look])
     seen = result["findings"] + handles.judge(scan) + store_probe.around(store)
-    return seen, result["landmarks"]
+    return profile.of_concern(seen), result["landmarks"]
 
 
 def _check_disk(profile: Profile) -> None:
