@@ -9,6 +9,7 @@ description:
   - Restores the newest good snapshot of each kind, full and lean, and the newest increments, into scratch space.
     Hermes' own code then opens each result, counts its messages, searches for words from them, and stores and finds a
     new message.
+  - It also restores and verifies the newest point of each other database of the profile, and of Hermes' own files.
   - With O(offsite), it does the same with the newest copy off the host.
   - The live store is not touched and nothing is left behind, so it does the same in check mode.
   - It fails if there is no good snapshot, if Hermes' interpreter is not found, or if a snapshot does not pass.
@@ -39,13 +40,13 @@ passed:
   type: bool
 drills:
   description:
-    - For each C(snapshot), its C(kind), C(counts) and C(age_seconds), the C(seconds) that the drill took, and the
-      C(problem) or null.
+    - For each C(snapshot), its C(database), C(kind), C(counts) and C(age_seconds), the C(seconds) that the drill took,
+      and the C(problem) or null.
   returned: if there is a snapshot
   type: list
   elements: dict
 summary:
-  description: A line for each.
+  description: A line for each. The other databases and the files share one, unless they fail.
   returned: if there is a snapshot
   type: list
   elements: str

@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable
 from typing import TypedDict
 
+from ..catalog import members
+from ..catalog.choice import Choice
+from ..catalog.files.states import FILE, State
 from ..catalog.increments import replay
 from ..catalog.offsite import fetch, place
 from ..catalog.points import Point, in_folders, points
@@ -14,20 +17,22 @@ from ..catalog.snapshots import manifests
 from ..catalog.sources import INCREMENTS, OFFSITE
 from ..catalog.unpack import unpack
 from ..errors import StatedbError, explain
-from ..hermes import runtime, selftest
+from ..hermes import homes, runtime, selftest
 from ..hermes.store import Store
 from ..hermes.tables import MESSAGES, SESSIONS
 from ..host import disk
 from ..next_step import step
 from ..quantities import duration_text
 from ..salvage import recover
-from ..text import counted
+from ..text import counted, first_of, printable
 from .offsite import whole_home
 
 _TAKE_ANOTHER = step("Run {health}, then {snapshot}.")
+_NAMES_SHOWN = 8
 
 
 class Drill(TypedDict):
+    database: str  # its path within the profile
     snapshot: str
     kind: str
     counts: dict[str, int]
@@ -43,13 +48,15 @@ class Drills(TypedDict):
 
 
 def drill(store: Store) -> Drills:
-    """Test the newest good snapshot of each kind, the newest increments, and the newest copy off the host. No files
-    are left behind."""
+    """Test the newest good snapshot of each kind, the newest increments, and the newest copy off the host. With a
+    session store, also test the newest point of its profile's files and other databases. No files are left behind."""
     with store.account.acting():
         present = (
             in_folders([store.snapshots], store.path, store.account.acting) if store.wanted.dest else points(store)
         )
     newest = {each.kind: each for each in present.good}
+    others = (store.files, *members.databases(store, search=False)) if store.has_sessions else ()
+    of_others = [(each, point) for each in others for point in points(each).good[-1:]]
     if not (newest or store.offsite):
         raise StatedbError(
             f"{store.snapshots} holds no good snapshot of {store.path}.",
@@ -63,13 +70,10 @@ def drill(store: Store) -> Drills:
             code="no_interpreter",
         )
     drills = [_of_point(store, newest[kind]) for kind in (manifests.FULL, manifests.LEAN, INCREMENTS) if kind in newest]
+    drills += [_of_point(each, point) for each, point in of_others]
     if store.offsite:
         drills.append(_off_the_host(store))
-    return {
-        "drills": drills,
-        "passed": not any(each["problem"] for each in drills),
-        "summary": list(map(_line, drills)),
-    }
+    return {"drills": drills, "passed": not any(each["problem"] for each in drills), "summary": _lines(store, drills)}
 
 
 def _of_point(store: Store, point: Point) -> Drill:
@@ -81,48 +85,53 @@ def _of_point(store: Store, point: Point) -> Drill:
         if point.gap:
             retake = step("Run {snapshot}, and check this host's disk.")
             raise StatedbError("It does not match its checksum.", retake, code="bad_checksum")
-        is_a_store = point.snapshot and point.backup.has_search
-        store.runtime.call(
-            restore_and_try, point.source, counts, os.path.dirname(point.backup.path), must_be_built=not is_a_store
-        )
+        folder = os.path.dirname(point.backup.path)
+        if store.is_files:
+            store.runtime.call(read_every_file, point.source, folder)
+        elif not store.has_sessions:
+            store.runtime.call(restore_and_verify, point.source, folder)
+        else:
+            is_a_store = point.snapshot and point.backup.has_search
+            store.runtime.call(restore_and_try, point.source, counts, folder, must_be_built=not is_a_store)
 
-    return _drill(work, point.backup.source, point.kind, counts, point.until)
+    return _drill(store, work, point.backup.source, point.kind, counts, point.until)
 
 
 def _off_the_host(store: Store) -> Drill:
-    """The store at the top of a home stands for the home: its drill fetches the files and other databases too."""
+    """A session store stands for its profile. At the top of a home, its drill fetches the rest of the home too."""
     key = place.key_of(store)
     try:
         there, copies = place.listed(store)
         if not copies or key not in copies[-1].stores:
             raise StatedbError(f"{there} has none of this store.", step("Run {backup}."), code="no_copy")
     except (StatedbError, OSError) as error:
-        name, problem = "the copy off the host", str(explain(error))
-        return Drill(snapshot=name, kind=OFFSITE, counts={}, age_seconds=0, seconds=0, problem=problem)
+        failed = _drill(store, bool, "the copy off the host", OFFSITE, {}, time.time())
+        return {**failed, "problem": str(explain(error))}
     copy, span = copies[-1], copies[-1].stores[key]
+    keys = place.keys_beside(key, copy.stores) if store.has_sessions else [key]
+    chosen = whole_home.Chosen(copy, {each: fetch.Offer(copy, copy.stores[each].until) for each in keys}, fetch.FOREVER)
 
     def work() -> None:
+        make = whole_home.make if place.home_of(store) is store else whole_home.make_only_points
         with store.scratch() as scratch:
-            if place.home_of(store) is store:
-                chosen = whole_home.Chosen(copy, {key: fetch.Offer(copy, span.until)}, fetch.FOREVER)
-                problems = whole_home.make(store, there, chosen, scratch)[0]["problems"]
-            else:
-                staged, problems = fetch.one_store(store, there, copy, scratch), []
-                store.runtime.call(whole_home.build_store, scratch, scratch, staged, fetch.FOREVER, key)
+            problems = make(store, there, chosen, scratch).problems
         if problems:
             raise StatedbError(f"It is not complete. {' '.join(problems)}", code="offsite_incomplete")
 
-    counts = {SESSIONS: span.sessions, MESSAGES: span.messages}
-    return _drill(work, f"{there} {copy.id[:8]}", OFFSITE, counts, span.until)
+    counts = {SESSIONS: span.sessions, MESSAGES: span.messages} if store.has_sessions else {}
+    return _drill(store, work, f"{there} {copy.id[:8]}", OFFSITE, counts, span.until)
 
 
-def _drill(work: Callable[[], None], name: str, kind: str, counts: dict[str, int], taken_at: float) -> Drill:
+def _drill(
+    store: Store, work: Callable[[], object], name: str, kind: str, counts: dict[str, int], taken_at: float
+) -> Drill:
     began, problem = time.monotonic(), None
     try:
         work()
     except (StatedbError, OSError) as error:
         problem = str(explain(error))
     return {
+        "database": store.name,
         "snapshot": name,
         "kind": kind,
         "counts": counts,
@@ -135,18 +144,7 @@ def _drill(work: Callable[[], None], name: str, kind: str, counts: dict[str, int
 def restore_and_try(source: str, counts: dict[str, int], folder: str, *, must_be_built: bool) -> None:
     """Runs as the Hermes user, under Hermes' interpreter. By default it works in `folder`."""
     with disk.scratch(disk.work_folder(os.path.join(folder, ""))) as scratch:
-        if must_be_built:
-            report = recover.build([source], [], scratch)
-            # The checksum matches, so an odd value is not damage and `complete` is ignored. Hermes counts the rows.
-            if not report["verified"]:
-                raise StatedbError(
-                    f"It cannot be made into a store: {' '.join(report['problems'])}.",
-                    _TAKE_ANOTHER,
-                    code="not_verified",
-                )
-            path = os.path.join(scratch, recover.BUILT)
-        else:
-            path = unpack(source, scratch).path
+        path = _build(source, scratch) if must_be_built else unpack(source, scratch).path
         hermes = runtime.here()
         problem = hermes.in_home(scratch).call(selftest.read_and_search, path=path, counts=counts)
         problem = problem or hermes.in_home(scratch).call(selftest.write_and_search, path=path)["problem"]
@@ -154,9 +152,47 @@ def restore_and_try(source: str, counts: dict[str, int], folder: str, *, must_be
         raise StatedbError(f"{problem}.", _TAKE_ANOTHER, code="not_verified")
 
 
+def restore_and_verify(source: str, folder: str) -> None:
+    with disk.scratch(disk.work_folder(os.path.join(folder, ""))) as scratch:
+        _build(source, scratch)
+
+
+def read_every_file(source: str, folder: str) -> None:
+    with disk.scratch(disk.work_folder(os.path.join(folder, ""))) as scratch:
+        state = State(unpack(source, scratch).path, Choice(source))
+        for entry in (each for each in state.entries() if each.kind == FILE):
+            state.read(entry)
+
+
+def _build(source: str, scratch: str) -> str:
+    report = recover.build([source], [], scratch)
+    # The checksum matches, so an odd value is not damage and `complete` is ignored.
+    if not report["verified"]:
+        raise StatedbError(
+            f"It cannot be made into a store: {' '.join(report['problems'])}.", _TAKE_ANOTHER, code="not_verified"
+        )
+    return os.path.join(scratch, recover.BUILT)
+
+
+def _lines(store: Store, drills: list[Drill]) -> list[str]:
+    """The others share one line, unless they have failed."""
+    brief = [each for each in drills if each["database"] != store.name and not each["problem"]]
+    lines = [_line(each) for each in drills if each not in brief]
+    names = ", ".join(first_of([_named(each) for each in brief], _NAMES_SHOWN))
+    return [printable(f"passed: the newest point of {names}"), *lines] if brief else lines
+
+
+def _named(result: Drill) -> str:
+    return "Hermes' own files" if result["database"] == homes.FILES else result["database"]
+
+
 def _line(result: Drill) -> str:
+    has_sessions = result["database"] == homes.STORE
     head = f"{result['snapshot']} ({result['kind']}, {duration_text(result['age_seconds'])} old)"
+    head = head if has_sessions else printable(f"{_named(result)}, from {head}")
     if result["problem"]:
         return f"FAILED: {head}. {result['problem']}"
+    if not has_sessions:
+        return f"passed: {head}: it was restored and verified, in {result['seconds']} s"
     counts = ", ".join(counted(count, name) for name, count in result["counts"].items())
     return f"passed: {head}: Hermes opened it with {counts}, searched it and wrote to it, in {result['seconds']} s"

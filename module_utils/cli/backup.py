@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypedDict
 
 from .. import findings
+from ..backups import profile
 from ..backups.increments import take
-from ..backups.offsite import repository, send, upkeep
+from ..backups.offsite import repository, rules, send, upkeep
 from ..catalog.history import history
 from ..catalog.offsite import place
 from ..errors import StatedbError, explain
@@ -48,11 +49,13 @@ def now(
     with home.account.acting():
         profiles = {name: os.path.realpath(folder) for name, folder in homes.profiles(home.folder).items()}
     stores, problems, notes = {}, list[str](), list[str]()
+    patterns = rules.as_patterns(excluded, home.folder, home.account.home)
     for name, folder in profiles.items():
         if watched and name not in watched:
             continue
-        its = stores[place.key_for(name)] = home.sibling(folder)
-        _take_increment(its, problems, notes)
+        key = place.key_for(name)
+        stores[key] = home.sibling(folder)
+        _take_increments(stores[key], partial(send.may_leave, home, patterns, key), problems, notes)
     result = send.send(home, stores, excluded, patience=_PATIENCE, there=ready.there)
     problems += [f"{key} has no good snapshot, so it was not sent." for key in result["waiting"]] + result["problems"]
     ready.retire_old_keys(home, offsite_access.jobs_of(home.offsite, home.folder, home.account))
@@ -73,20 +76,24 @@ def _remove_old_copies(home: Store, there: place.Place, keep: int) -> list[str]:
     return [*lines, f"WARNING: {due} {advice('Run {maintenance}.')}"] if due else lines
 
 
-def _take_increment(store: Store, problems: list[str], notes: list[str]) -> None:
-    """A store with a fault is sent as it last was, and everything else as it is."""
+def _take_increments(store: Store, is_sent: Callable[[Store], bool], problems: list[str], notes: list[str]) -> None:
+    """A database with a fault is sent as it last was, and everything else as it is."""
     with store.account.acting():
-        if not (files.size(store.path) or history(store)):
-            return
+        has_a_store = bool(files.size(store.path) or history(store))
     try:
-        taken = take.increment(store, was_installed=partial(Journal.has_installed, store))
+        taken = profile.increment(store, Journal.has_installed)
     except (StatedbError, OSError) as error:
         problems.append(f"The newest rows of {store.path} were not sent. {explain(error)}")
         return
-    faults = [each["message"] for each in taken["findings"] if each["verdict"] != findings.UNKNOWN]
-    if faults:
-        remedy = advice("Run {recover}.")
-        problems.append(f"{store.path} has a fault ({faults[0]}), so its newest rows may be missing. {remedy}")
-    # These are told only once, and this increment may be the one that sees them.
-    told = (taken["went_back"], taken["broken"], taken["altered"] and take.on_alterations(taken))
-    notes += [f"WARNING: {store.path}: {each}" for each in told if each]
+    # Another database or a file that has got no increment still goes, as a plain copy.
+    results = [(store.database(name), each) for name, each in taken["databases"].items()]
+    for database, result in [(store, taken), *results] if has_a_store else results:
+        faults = [each["message"] for each in result["findings"] if each["verdict"] != findings.UNKNOWN]
+        if faults and (database.has_sessions or is_sent(database)):
+            remedy = advice("Run {recover}.")
+            problems.append(f"{database.path} has a fault ({faults[0]}), so its newest rows may be missing. {remedy}")
+        # These are told only once, and this increment may be the one that sees them.
+        told = (result["went_back"], result["broken"], result["altered"] and take.on_alterations(result))
+        notes += [f"WARNING: {database.path}: {each}" for each in told if each]
+    if taken["files"] and taken["files"]["went_back"]:
+        notes.append(f"WARNING: {store.folder}: {taken['files']['went_back']}")

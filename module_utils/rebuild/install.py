@@ -12,11 +12,12 @@ import shutil
 import stat
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TypedDict
 
 from .. import dates, findings, progress
-from ..backups.offsite import rules, whole_home
+from ..backups.offsite import outside, rules, whole_home
+from ..catalog.files import setbacks
 from ..catalog.history import history
 from ..catalog.offsite import formats, place
 from ..catalog.offsite.formats import SERIES, OwnSeries
@@ -41,11 +42,12 @@ _PATIENCE = 120
 _NAMES_SHOWN = 10
 
 
-class _Continued(TypedDict, total=False):
+class _Added(TypedDict, total=False):
     series: OwnSeries  # no machine has its name, so the first upload begins a series that continues the lost host's
+    notes: list[str]  # on the files, the cron jobs and the other databases
 
 
-class Record(_Continued):
+class Record(_Added):
     format: int
     state: str
     host: str
@@ -100,14 +102,14 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
         there.restic.locks, work = [fd], _path(home, _WORK)
         with home.account.acting():
             files.remove(_path(home, _RECORD))
-            _remove_tree(work)
+            outside.remove_tree(work)
             disk.require(home.folder, 0, "a rebuild")
             files.make_folder(work)
         try:
-            contents, stores = whole_home.make(home, there, chosen, work)
+            made = whole_home.make(home, there, chosen, work)
         except (StatedbError, OSError):
             with home.account.acting():
-                _remove_tree(work)
+                outside.remove_tree(work)
             raise
         record: Record = {
             "format": FORMAT,
@@ -115,8 +117,9 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
             "host": there.host,
             "restore_from": restore_from or "",
             "copy": chosen.copy.id,
-            "stores": stores,
-            "databases": list(contents["databases"]),
+            "stores": made.stores,
+            "databases": made.databases,
+            "notes": made.notes,
             "set_aside": time.strftime("set-aside-%Y%m%d-%H%M%S", time.gmtime()),
             "series": {
                 "format": formats.FORMAT,
@@ -130,7 +133,7 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
         progress.report("flushing to the disk")
         os.sync()
         save(home, record)
-    missing = [f"WARNING: the copy is not complete. {each}" for each in contents["problems"]]
+    contents, missing = made.contents, [f"WARNING: the copy is not complete. {each}" for each in made.problems]
     followed = contents.get("followed", {}).items()
     links = first_of([f"{name} (to {to})" for name, to in followed if not rules.is_in_user_home(name)], _NAMES_SHOWN)
     notes = [printable(f"These were links, and what they led to is now in their place: {', '.join(links)}")]
@@ -170,16 +173,20 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
         provided = user_home.put_back(home)
         if "series" in record:
             place.save_record(home, SERIES, record["series"])
+        # Where the backups have outlived the home, they still have its files on record as lost.
+        for key in record["stores"]:
+            with suppress(StatedbError, OSError):
+                setbacks.end_lost_home(home.sibling(os.path.normpath(os.path.join(home.folder, os.path.dirname(key)))))
         os.sync()
         save(home, {**record, "state": MOVED})
         with home.account.acting():
-            _remove_tree(_path(home, _WORK))
+            outside.remove_tree(_path(home, _WORK))
     lines = [f"Rebuilt: {home.folder}, with its files and {counted(len(record['databases']), 'other databases')}."]
     for key, each in record["stores"].items():
         counts = ", ".join(counted(count, name) for name, count in each["counts"].items())
         lines.append(f"{key}: {counts}, as of {dates.text_of(each['moment'])}. Hermes wrote to it and searched it.")
         lines += each["notes"]
-    lines += provided
+    lines += [*record.get("notes", ()), *provided]
     return [*lines, f"What was there before is in {aside}."] if has_set_aside else lines
 
 
@@ -224,15 +231,6 @@ def _rename(source: str, target: str) -> None:
         below = [os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names]
         disk.require(os.path.dirname(target), sum(os.lstat(each).st_size for each in (source, *below)), target)
         shutil.move(source, target)
-
-
-def _remove_tree(top: str) -> None:
-    for folder, folders, _ in os.walk(top):
-        for path in (os.path.join(folder, name) for name in folders):
-            if not os.path.islink(path):
-                os.chmod(path, 0o700)
-    if files.exists(top):
-        shutil.rmtree(top)
 
 
 def _path(home: Store, *names: str) -> str:

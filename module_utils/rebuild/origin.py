@@ -60,6 +60,6 @@ def _is_still_here(last: tags.SentCopy, new: Store, user: str) -> bool:
         with account.acting():
             old = os.path.realpath(account.expand(last.home))
             return old != new.folder and any(
-                files.may_exist(os.path.join(old, key)) for key in (*last.stores, homes.STORE)
+                files.may_exist(os.path.join(old, key)) for key in (*last.session_stores, homes.STORE)
             )
     return False

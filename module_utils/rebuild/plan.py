@@ -10,7 +10,7 @@ from typing import NamedTuple, TypedDict
 from .. import dates
 from ..backups.offsite import whole_home
 from ..catalog import labels
-from ..catalog.offsite import fetch, place, series, tags
+from ..catalog.offsite import fetch, formats, place, series, tags
 from ..catalog.offsite.place import Place
 from ..catalog.offsite.tags import SentCopy
 from ..errors import BadSetting, StatedbError
@@ -20,12 +20,13 @@ from ..host import accounts, containers, restic, routes
 from ..host.restic_errors import Missing, NoBucket, Unreachable, WrongPassword
 from ..next_step import name_of, step
 from ..quantities import duration_text
-from ..text import counted
+from ..text import counted, first_of, printable
 from . import install, services, targets
 from .origin import LostHost, has_just_sent, may_still_send
 from .targets import Destination
 
 _RECENT_COLLAPSE = 7 * 86400
+_NAMES_SHOWN = 5
 _NOT_FOR_ROOT_TO_MEND = (
     *("bad_setting", "home_in_use", "copy_collapsed", "several_series", "needs_confirmation"),
     *(WrongPassword.code, Unreachable.code),
@@ -216,7 +217,8 @@ def _plan(
             f"WARNING: {request.origin.host} sent a copy {duration_text(max(0, time.time() - copies[-1].at))} ago. "
             "If it still runs, stop its gateway: two gateways must not share one bot."
         )
-    return Planned(home=home, user=store.account.name, copy_id=chosen.copy.id, stores=[*chosen.stores], summary=lines)
+    stores = list(filter(formats.has_sessions, chosen.stores))
+    return Planned(home=home, user=store.account.name, copy_id=chosen.copy.id, stores=stores, summary=lines)
 
 
 def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -> whole_home.Chosen:
@@ -240,15 +242,18 @@ def _choose(request: RebuildRequest, there: Place, copies: Sequence[SentCopy]) -
 
 
 def _describe(chosen: whole_home.Chosen) -> Iterator[str]:
-    yield f"files and other databases: as of {dates.text_of(chosen.copy.files_at)}"
-    for key, offer in chosen.stores.items():
+    offers, files_at = chosen.stores, chosen.copy.files_at
+    for key, offer in (each for each in offers.items() if formats.has_sessions(each[0])):
         span = offer.copy.stores[key]
         about = "" if offer.moment == span.until else "up to "
         yield f"{key}: {about}{counted(span.messages, 'messages')}, as of {dates.text_of(offer.moment)}"
-    yield (
-        "what the lost host did after that may happen twice: Hermes sends the replies and reports the delegations "
-        "that were unfinished then, and runs the cron jobs that are due"
-    )
+    if others := formats.other_databases(offers):
+        oldest = min(offers[key].moment for key in others)
+        yield printable(f"{', '.join(first_of(others, _NAMES_SHOWN))}: as of {dates.text_of(oldest)} or later")
+    if tables := [max(offer.moment, files_at) for key, offer in offers.items() if formats.is_files(key)]:
+        yield f"settings, memories, skills and cron jobs: as of {dates.text_of(min(*tables, chosen.until))}"
+    yield f"the rest of the home: as of {dates.text_of(files_at)}"
+    yield "what the lost host did after that may happen twice; the result names that work"
     if not chosen.copy.is_complete:
         yield "WARNING: the host could not put everything into this copy."
 

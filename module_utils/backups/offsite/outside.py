@@ -6,14 +6,16 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ...errors import StatedbError, explain
 from ...host import disk, files
+from ...sqlitefile.pages import SIDECARS
 from ...text import first_of
 from . import rules
 
 _NAMES_SHOWN = 5
+_MOST_STEPS = 1000  # links can form a circle
 
 
 def stage(wanted: Mapping[str, str], top: str) -> tuple[list[str], list[str]]:
@@ -58,6 +60,66 @@ def relink(top: str, name: str, target: str, home: str) -> None:
         with writable(folder):
             os.unlink(path)
             os.symlink(os.path.relpath(f"/{target}", os.path.dirname(f"/{name}")), path)
+
+
+def resolved(top: str, name: str, relinked: Mapping[str, str]) -> str | None:
+    """Follows the links in the fetched home `top`, and returns the name at their end. None if they leave the home."""
+    done, left = list[str](), name.split("/")
+    for _ in range(_MOST_STEPS):
+        if not left:
+            return "/".join(done)
+        part = left.pop(0)
+        here = "/".join((*done, part))
+        if part == "..":
+            if not done:
+                return None
+            done.pop()
+        elif part in ("", "."):
+            pass
+        elif not os.path.islink(os.path.join(top, here)):
+            done.append(part)
+        elif here in relinked:
+            done, left = [], relinked[here].split("/") + left
+        elif os.path.isabs(text := os.readlink(os.path.join(top, here))):
+            return None
+        else:
+            left = text.split("/") + left
+    return None
+
+
+def put(source: str, top: str, name: str, mode: int) -> None:
+    """Moves a database or another file into the fetched home."""
+    with made_way(top, name) as path:
+        for suffix in SIDECARS:
+            files.remove(path + suffix)
+        os.chmod(source, mode)
+        os.rename(source, path)
+
+
+@contextmanager
+def made_way(top: str, name: str) -> Iterator[str]:
+    """Yields a path in the fetched home to write to. A link on the way becomes a folder, so it leads nowhere else."""
+    with ExitStack() as stack:
+        path = top
+        for part in name.split("/"):
+            files.make_folder(path)
+            stack.enter_context(writable(path))
+            path = os.path.join(path, part)
+            if os.path.islink(path):
+                os.unlink(path)
+        yield path
+
+
+def remove_tree(top: str) -> None:
+    """Also removes folders that cannot be written. It follows no link."""
+    if not _is_real_folder(top):
+        files.remove(top)
+        return
+    os.chmod(top, 0o700)
+    for folder, folders, _ in os.walk(top):
+        for path in filter(_is_real_folder, (os.path.join(folder, name) for name in folders)):
+            os.chmod(path, 0o700)
+    shutil.rmtree(top)
 
 
 @contextmanager

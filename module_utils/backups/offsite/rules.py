@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from ...catalog.offsite.formats import USER_HOME, PackingList
+from ...catalog.offsite.formats import USER_HOME, PackingList, is_files, split_key
 from ...hermes import homes
 from ...host import disk, mounts
 from ...sqlitefile.pages import SIDECARS
@@ -89,10 +89,12 @@ def is_in_user_home(name: str) -> bool:
 
 
 def in_its_profile(name: str) -> str:
-    return re.sub(r"^profiles/[^/]+/", "", name)
+    return split_key(name)[1]
 
 
 def shown(name: str) -> str:
+    if is_files(name):
+        return f"Hermes' own files in {os.path.dirname(name) or 'the home'}"
     return "~" + name.removeprefix(USER_HOME) if is_in_user_home(name) else name
 
 
@@ -117,6 +119,17 @@ def is_excluded_outside(path: str, excluded: Sequence[str]) -> bool:
 def is_in_excluded(store: str, excluded: Sequence[str]) -> bool:
     """Only a folder can take a store with it. A pattern such as *.db is surely not meant to."""
     return any(is_excluded(str(each), excluded) for each in list(PurePath(store).parents)[:-1])
+
+
+def is_withheld(name: str, real: str, home: str, excluded: Sequence[str]) -> bool:
+    """Whether the operator has excluded this name, a folder above it, or the `real` path that it leads to."""
+    if mounts.is_within(real, home):
+        names = {name, os.path.relpath(real, home)}
+    elif is_excluded_outside(real, excluded):
+        return True
+    else:
+        names = {name}
+    return any(is_excluded(each, excluded) or is_in_excluded(each, excluded) for each in names)
 
 
 def left_out(contents: PackingList) -> list[str]:

@@ -1,4 +1,4 @@
-"""Sends a home off the host: its files and other databases now and then, and its stores whenever they have changed."""
+"""Sends a home off the host: all that has points whenever it has changed, and the rest of it now and then."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TypedDict
 
 from ... import dates, progress
+from ...catalog import members
 from ...catalog.offsite import fetch, formats, place, series, tags
 from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, STORES, OwnSeries, PackingList, Sent
 from ...catalog.offsite.place import Place
@@ -60,23 +61,43 @@ def send(
     its_stores: Mapping[str, Store],
     excluded: Sequence[str],
     *,
+    ignored: Sequence[str] = (),
     every: int = 0,
     patience: float = 0,
     there: Place | None = None,
 ) -> Uploaded:
-    """`its_stores` are by their paths within the home. The files are sent once in `every` seconds, or else now."""
+    """`its_stores` are the session stores, by their paths within the home. `ignored` are the other databases that get
+    no increments. The whole home is sent once in `every` seconds, or else now."""
     assert home.offsite
     require_apart(home.offsite, home.folder)
     there = there or place.of(home)
     with _locked(home, there, patience):
-        return _Upload(home, there, its_stores, excluded, every).run()
+        patterns = rules.as_patterns(excluded, home.folder, home.account.home)
+        return _Upload(home, there, _with_points(home, its_stores, patterns, ignored), patterns, every).run()
+
+
+def may_leave(home: Store, excluded: Sequence[str], main_key: str, store: Store) -> bool:
+    """`main_key` is that of the profile's session store. That one and the table of files stay only with the profile."""
+    if store.has_sessions or store.is_files:
+        return not rules.is_in_excluded(main_key, excluded)
+    return not rules.is_withheld(formats.split_key(main_key)[0] + store.name, store.path, home.folder, excluded)
+
+
+def _with_points(
+    home: Store, stores: Mapping[str, Store], excluded: Sequence[str], ignored: Sequence[str]
+) -> dict[str, Store]:
+    return {
+        formats.split_key(key)[0] + each.name: each
+        for key, store in stores.items()
+        for each in (store, store.files, *members.databases(store, search=False, ignored=ignored))
+        if may_leave(home, excluded, key, each)
+    }
 
 
 class _Upload:
     def __init__(self, home: Store, there: Place, stores: Mapping[str, Store], excluded: Sequence[str], every: int):
         self._home, self._folder, self._place, self._every = home, place.folder_of(home), there, every
-        self._excluded = rules.as_patterns(excluded, home.folder, home.account.home)
-        self._stores = {key: each for key, each in stores.items() if not rules.is_in_excluded(key, self._excluded)}
+        self._stores, self._excluded = stores, excluded
         self._top, self._name = os.path.join(self._folder, DATABASES), place.short_path(home.folder, home.account)
         self._added, self._waiting, self._failures, self._warnings = 0, list[str](), list[str](), list[str]()
         self._highest_order = 0.0
@@ -91,15 +112,17 @@ class _Upload:
 
     def run(self) -> Uploaded:
         sent, now, every = place.last_sent(self._home, self._place), time.time(), self._every
-        sent = sent and self._finish_chains(sent)
+        before = set(self._contents["stores"])
+        # What has been excluded since must not go once more.
+        if sent and before <= self._stores.keys():
+            sent = self._finish_chains(sent)
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
-        # A store that is no longer watched has to go as a plain database from now on.
-        has_all = self._contents["stores"].keys() <= self._stores.keys()
-        if sent and every and has_all and sent["files_at"] // every == now // every:
+        is_recent = bool(sent and every and sent["files_at"] // every == now // every)
+        self._stage_stores(verify=not is_recent)
+        # A database that no longer goes as points has to go as a plain copy from now on.
+        if sent and is_recent and before <= self._contents["stores"].keys():
             files_id, files_at = sent["files"], sent["files_at"]
-            self._stage_stores(verify=False)
         else:
-            self._stage_stores(verify=True)
             files_id, files_at, sent = self._send_files(), now, None
         self._save()
         if sent and sent["digest"] == self._digest():
@@ -111,10 +134,8 @@ class _Upload:
         staged, before = self._contents["stores"], self._digest()
         for key in staged.keys() & self._stores.keys() if before == sent["digest"] else ():
             with suppress(StatedbError, OSError):  # the newest rows matter more
-                staged[key] = {
-                    **staged[key],
-                    **staging.finish_chain(self._stores[key], os.path.join(self._top, STORES), staged[key]),
-                }
+                top, withheld = os.path.join(self._top, STORES), self._withheld(key)
+                staged[key] = {**staged[key], **staging.finish_chain(self._stores[key], top, staged[key], withheld)}
         if self._digest() == before:
             return sent
         self._save()
@@ -122,6 +143,9 @@ class _Upload:
         _, record = self._send_databases(sent["files"], sent["files_at"], sent["waiting_since"])
         self._waiting = []
         return record
+
+    def _withheld(self, key: str) -> staging.Withheld:
+        return staging.Withheld(self._home.folder, key, self._excluded if formats.is_files(key) else ())
 
     def _digest(self) -> str:
         """Where Hermes is idle only `until` moves on, which is not worth a snapshot every few minutes."""
@@ -155,16 +179,17 @@ class _Upload:
     def _stage_stores(self, *, verify: bool) -> None:
         """One store's trouble must not keep the others on the host."""
         before, self._contents["stores"] = self._contents["stores"], {}
+        top = os.path.join(self._top, STORES)
         for key, store in self._stores.items():
-            staged = before.get(key)
+            staged, withheld = before.get(key), self._withheld(key)
             try:
-                staged = staging.stage_store(store, os.path.join(self._top, STORES), staged, verify=verify)
+                staged = staging.stage_store(store, top, staged, withheld, verify=verify)
             except (StatedbError, OSError) as error:
-                self._failures.append(f"The newest rows of {key} could not be sent. {explain(error)}")
+                self._failures.append(f"The newest state of {rules.shown(key)} could not be sent. {explain(error)}")
             with store.account.acting():
-                if staged and fetch.is_laid_out(os.path.join(self._top, STORES, staged["folder"]), staged):
+                if staged and withheld.fits(staged) and fetch.is_laid_out(os.path.join(top, staged["folder"]), staged):
                     self._contents["stores"][key] = {**staged, "size": disk.database_size(store.path)}
-                elif files.size(store.path):
+                elif store.has_sessions and files.size(store.path):
                     self._waiting.append(key)
         self._save()
 
@@ -174,9 +199,11 @@ class _Upload:
         ours = [
             os.path.realpath(each) for each in (self._folder, self._place.settings.repository) if os.path.isabs(each)
         ]
+        session_stores = {key: each for key, each in self._stores.items() if each.has_sessions}
+        known = {*contents["databases"], *contents["stores"]} - session_stores.keys()
         # A file that Hermes removes while restic is at work counts as unread, so there is a second try.
         for _ in range(2):
-            chosen = selection.of(home, self._stores, contents["databases"], self._excluded, ours)
+            chosen = selection.of(home, session_stores, known, self._excluded, ours)
             with home.account.acting():
                 files.write(listing, os.fsencode("".join(f"{each}\n" for each in chosen.skipped)))
             snapshot, _, unread = self._upload(FILES, home.folder, [], f"--exclude-file={listing}")
@@ -194,11 +221,17 @@ class _Upload:
         with home.account.acting():
             left_out, problems = outside.stage(chosen.outside, top)
             staged = {name for name in chosen.followed if files.exists(os.path.join(top, name))}
-        others = staging.stage_others(home, os.path.join(self._top, OTHERS), contents["databases"], chosen.databases)
+        as_points = contents["stores"]
+        whole = {
+            name: path
+            for name, path in chosen.databases.items()
+            if name not in as_points or staging.needs_a_plain_copy(self._stores[name], as_points[name])
+        }
+        others = staging.stage_others(home, os.path.join(self._top, OTHERS), contents["databases"], whole)
         contents["databases"], contents["problems"] = others["staged"], problems + others["problems"]
         contents["left_out"], contents["omitted"] = chosen.left_out + left_out + others["left_out"], chosen.omitted
         contents["links_out"], contents["relinked"] = chosen.links_out, chosen.relinked
-        staged.update(contents["databases"])
+        staged.update(contents["databases"], chosen.databases.keys() & as_points.keys())
         contents["followed"] = {name: path for name, path in chosen.followed.items() if name in staged}
 
     def _save(self) -> None:
@@ -283,10 +316,11 @@ class _Upload:
         lines = [f"{home} has not changed since it was sent to {self._place}"]
         if snapshot:
             lines = [f"sent {home} to {self._place} ({size_text(self._added)} new, before compression)"]
-        for key, each in contents["stores"].items():
-            messages = counted(each["counts"].get(MESSAGES, 0), "messages")
-            lines.append(f"{key}: {messages}, as of {dates.text_of(each['until'])}")
-        if others := [rules.shown(name) for name in contents["databases"] if not name.endswith(staging.DAMAGED)]:
+        untils = {key: until for key, until in self._untils().items() if formats.has_sessions(key)}
+        for key, until in untils.items():
+            messages = counted(contents["stores"][key]["counts"].get(MESSAGES, 0), "messages")
+            lines.append(f"{key}: {messages}, as of {dates.text_of(until)}")
+        if others := list(map(rules.shown, formats.other_databases(contents["stores"], contents["databases"]))):
             lines.append(f"other databases: {', '.join(first_of(others, _NAMES_SHOWN))}")
         if followed := [rules.shown(name) for name in contents.get("followed", ())]:
             lines.append(printable(f"from outside the home: {', '.join(first_of(followed, _NAMES_SHOWN))}"))
@@ -298,7 +332,7 @@ class _Upload:
             "repository": str(self._place),
             "snapshot": snapshot,
             "added": self._added,
-            "stores": self._untils(),
+            "stores": untils,
             "waiting": self._waiting,
             "problems": [*self._failures, *contents["problems"]],
             "warnings": self._warnings,

@@ -1,4 +1,4 @@
-"""Lays out databases for an upload: a store as a checked snapshot and increments, any other as a checked copy.
+"""Lays out databases for an upload: as a checked snapshot and increments if it has points, or else as a checked copy.
 
 The layout is made for deduplication. A gzip file shares nothing with yesterday's, and search indexes change all over,
 so the snapshot is unpacked and loses its search. Increments have a folder for each hour, so that restic need not store
@@ -10,15 +10,17 @@ from __future__ import annotations
 import os
 import shutil
 import time
-from collections.abc import Mapping
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypedDict
 
 from ... import findings, progress
 from ...catalog import archives
+from ...catalog.files import setbacks
+from ...catalog.history import history
 from ...catalog.increments import chains
 from ...catalog.increments.parts import ChainFile
 from ...catalog.offsite import fetch, place
-from ...catalog.offsite.formats import BASE, StagedDatabase, StagedStore
+from ...catalog.offsite.formats import BASE, DAMAGED, StagedDatabase, StagedStore
 from ...catalog.past.doubts import HELD
 from ...catalog.points import Point, Points, points
 from ...catalog.snapshots import manifests
@@ -33,8 +35,7 @@ from ...sqlitefile.pages import CONTENT
 from ...writer import lean
 from ...writer.blueprint import Unbuildable
 from . import rules
-
-DAMAGED = ".damaged"
+from .withholding import Sieve
 
 # A program that keeps its database locked does so for as long as it runs.
 _PATIENCE = 3.0
@@ -46,38 +47,67 @@ class Copied(TypedDict):
     left_out: list[str]
 
 
-def stage_store(store: Store, top: str, before: StagedStore | None, *, verify: bool) -> StagedStore | None:
+class Withheld(NamedTuple):
+    """What must stay out of a table of files."""
+
+    home: str = ""
+    key: str = ""
+    excluded: Sequence[str] = ()
+
+    def fits(self, staged: StagedStore) -> bool:
+        return staged.get("excluded", []) == list(self.excluded)
+
+
+def stage_store(
+    store: Store, top: str, before: StagedStore | None, withheld: Withheld, *, verify: bool
+) -> StagedStore | None:
     """Brings the store's folder in `top` up to date. If the host has nothing newer that is good, `before` stays."""
     with store.account.acting():
-        if before and verify and not fetch.is_intact(os.path.join(top, before["folder"]), before):
+        is_spoiled = before and verify and not fetch.is_intact(os.path.join(top, before["folder"]), before)
+        if before and (is_spoiled or not withheld.fits(before)):
             shutil.rmtree(os.path.join(top, before["folder"]), ignore_errors=True)
             before = None
     present = points(store, trusting=True)
     point = present.newest()
     if not point or (before and point is not present.good[-1]):
         return before
-    return _stage(store, top, before, present, point)
+    if earlier := _before_the_loss(store, present):
+        return {**_stage(store, top, before, present, earlier, withheld), "is_of_lost_home": True}
+    return _stage(store, top, before, present, point, withheld)
 
 
-def finish_chain(store: Store, top: str, before: StagedStore) -> StagedStore:
+def _before_the_loss(store: Store, present: Points) -> Point | None:
+    """The files of a deleted home are sent as they last were, as its conversations are."""
+    source = setbacks.of_lost_home(store.main) if store.is_files else None
+    unfolded = (one for each in present.good for one in each.unfolded()) if source else ()
+    return next((each for each in unfolded if each.source == source and not each.gap), None)
+
+
+def finish_chain(store: Store, top: str, before: StagedStore, withheld: Withheld) -> StagedStore:
     """If the chain that was being sent has ended, adds its last increments and what has been learnt of it since."""
     present = points(store, trusting=True)
     end = next((each for each in reversed(present.all) if each.chain and each.backup.sent_as == before["folder"]), None)
-    if not end or end is present.all[-1] or end.gap:
+    if not end or end is present.all[-1] or end.gap or before.get("is_of_lost_home") or not withheld.fits(before):
         return before
-    return _stage(store, top, before, present, end)
+    return _stage(store, top, before, present, end, withheld)
 
 
-def _stage(store: Store, top: str, before: StagedStore | None, present: Points, point: Point) -> StagedStore:
+def _stage(
+    store: Store, top: str, before: StagedStore | None, present: Points, point: Point, withheld: Withheld
+) -> StagedStore:
     backup, manifest = point.backup, point.backup.manifest
     assert manifest
     with store.account.acting():
         status = files.status_of(store.path)
     folder = os.path.join(top, backup.sent_as)
+    so_far = before.get("withheld", ()) if before and before["folder"] == backup.sent_as else ()
+    sieve = Sieve(withheld.home, withheld.key, store.folder, withheld.excluded, so_far) if withheld.excluded else None
     if not before or before["folder"] != backup.sent_as:
         with store.scratch(store.work_dir or os.path.dirname(os.path.dirname(top))) as scratch:
-            base = store.runtime.call(make_base, manifest, scratch)
+            base = store.runtime.call(make_base, manifest, scratch, has_sessions=store.has_sessions)
             with store.account.acting():
+                if sieve:
+                    sieve.clear(base)
                 shutil.rmtree(folder, ignore_errors=True)
                 _bring(base, os.path.join(folder, BASE))
                 checksum = files.sha256(os.path.join(folder, BASE))
@@ -90,8 +120,8 @@ def _stage(store: Store, top: str, before: StagedStore | None, present: Points, 
             whole = backup.chain.links(backup.verified_at).whole
             if not whole or whole[-1].last < point.number:
                 raise StatedbError(f"{backup.path} changed just now. Try again.", code="broken_chain")
-            _copy_increments([each for each in whole if each.first <= point.number], folder)
-    return {
+            _copy_increments([each for each in whole if each.first <= point.number], folder, sieve)
+    staged: StagedStore = {
         "folder": backup.sent_as,
         "sha256": checksum,
         "follows": manifest["sha256"],
@@ -105,16 +135,17 @@ def _stage(store: Store, top: str, before: StagedStore | None, present: Points, 
         "state": point.state,
         "known": {**backup.known, "setbacks": []},
     }
+    return {**staged, "excluded": list(withheld.excluded), "withheld": sorted(sieve.withheld)} if sieve else staged
 
 
-def make_base(manifest: Manifest, scratch: str) -> str:
-    """Runs under Hermes' interpreter."""
+def make_base(manifest: Manifest, scratch: str, *, has_sessions: bool) -> str:
+    """Runs under Hermes' interpreter. Only a session store's search is known to follow from its rows."""
     if not manifests.is_intact(manifest):
         raise StatedbError(
             f"{manifest['snapshot']} does not match its checksum.", step("Run {snapshot}."), code="bad_checksum"
         )
     path, _ = archives.fetch(manifest["snapshot"], scratch)
-    if manifest.get("search") == "none":
+    if manifest.get("search") == "none" or not has_sessions:
         return path
     try:
         lean.build(path, os.path.join(scratch, BASE), for_increments=True)
@@ -123,26 +154,41 @@ def make_base(manifest: Manifest, scratch: str) -> str:
     return os.path.join(scratch, BASE)
 
 
-def _copy_increments(whole: list[ChainFile], folder: str) -> None:
+def _copy_increments(whole: list[ChainFile], folder: str, sieve: Sieve | None) -> None:
     """The chain's files are folded as they age. Those that are here already stay as they are."""
     present = fetch.increments_in(folder)
     reached = present[-1].last if present else 0
     for part in (each for each in whole if each.last > reached):
         hour = time.strftime("%Y%m%d-%H", time.gmtime(part.taken_at))
         target = part._replace(path=os.path.join(folder, hour, os.path.basename(part.path)))
-        _bring(part.path, target.path)
-        if problem := target.problem():
+        if not sieve:
+            _bring(part.path, target.path)
+        elif not part.problem():
+            sieve.copy(part, os.path.join(folder, BASE), os.path.dirname(target.path))
+        if problem := (part if sieve else target).problem():
             files.remove(target.path)
             raise StatedbError(f"{problem}. Check this host's disk.", code="bad_checksum")
         for replaced in (each for each in present if part.first <= each.first <= part.last):
             files.remove(replaced.path)
 
 
+def needs_a_plain_copy(database: Store, staged: StagedStore) -> bool:
+    """Whether the live file may have rows that its last point lacks, as when it is damaged or gets no increments any
+    more. One that was made anew must not take the place of the one that was lost."""
+    past = history(database)
+    with database.account.acting():
+        statuses = (files.status_of(database.path + suffix) for suffix in CONTENT)
+        if all(each.st_ctime < staged["until"] <= time.time() for each in statuses if each and each.st_size):
+            return False
+        return findings.verdict(probe.examine(database.path, probe.QUICK, past)["findings"]) != findings.WIPED
+
+
 def stage_others(home: Store, top: str, before: Mapping[str, StagedDatabase], paths: Mapping[str, str]) -> Copied:
-    """Brings the copies in `top` of the databases that are no stores up to date. The `paths` are by their names."""
+    """Brings the copies in `top` of the databases that go whole up to date. The `paths` are by their names."""
     with home.account.acting():
         kept = {name: before[name] for name in paths if name in before and fetch.holds(top, before[name])}
         same = {name for name in kept if kept[name]["stamp"] == _stamp(paths[name])}
+    kept.update({name: {**kept[name], "at": time.time()} for name in same})
     changed = {name: path for name, path in paths.items() if name not in same}
     if not changed:
         return {"staged": kept, "problems": [], "left_out": []}
@@ -166,7 +212,7 @@ def copy_all(paths: dict[str, str], with_a_copy: list[str], top: str, scratch: s
 
 
 def _copy(name: str, path: str, top: str, scratch: str, result: Copied, *, has_a_copy: bool) -> None:
-    shown, stamp, mode = rules.shown(name), _stamp(path), os.stat(path).st_mode & 0o777
+    shown, at, stamp, mode = rules.shown(name), time.time(), _stamp(path), os.stat(path).st_mode & 0o777
     captured, whole = os.path.join(scratch, "captured.db"), os.path.join(scratch, "whole.db")
     disk.require(scratch, 2 * disk.database_size(path), f"a copy of {path}")
     was_locked, was_still = False, True
@@ -194,7 +240,7 @@ def _copy(name: str, path: str, top: str, scratch: str, result: Copied, *, has_a
     if not files.try_rename(whole, os.path.join(top, checksum)):
         _bring(whole, os.path.join(top, checksum))
     kept_as = name + DAMAGED if fault and (has_a_copy or not was_locked) else name
-    result["staged"][kept_as] = {"sha256": checksum, "stamp": stamp, "mode": mode}
+    result["staged"][kept_as] = {"sha256": checksum, "stamp": stamp, "mode": mode, "at": at}
 
 
 def _stamp(path: str) -> str:

@@ -123,7 +123,8 @@ def _last_good(line: Sequence[SentCopy], now: float) -> float:
     if not complete:
         return 0
     # The time counts back from the rows of the store that is furthest behind, as one that is damaged or wiped.
-    return min(now, complete[-1].at, *(span.until for span in complete[-1].stores.values()))
+    # Another database holds nothing up: each new copy has its last good chain again.
+    return min(now, complete[-1].at, *(span.until for span in complete[-1].session_stores.values()))
 
 
 def _counting_back(line: Sequence[SentCopy], last_good: float, keep: int) -> float:

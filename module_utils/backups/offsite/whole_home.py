@@ -5,27 +5,29 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple, TypedDict
 
-from ... import progress
+from ... import dates, progress
 from ...catalog import timeline
-from ...catalog.offsite import fetch
-from ...catalog.offsite.formats import CONTENTS, OTHERS, OUTSIDE, STORES, PackingList, StagedStore
+from ...catalog.choice import Choice
+from ...catalog.files.states import State
+from ...catalog.offsite import fetch, formats
+from ...catalog.offsite.formats import OTHERS, OUTSIDE, STORES, PackingList, StagedDatabase, StagedStore
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import SentCopy
-from ...errors import StatedbError
-from ...hermes import runtime, selftest
+from ...errors import NoSpace, StatedbError, explain
+from ...hermes import homes, runtime, selftest
 from ...hermes.store import Store
 from ...hermes.tables import MESSAGES, SESSIONS
 from ...host import disk, files
-from ...next_step import step
+from ...host.restic_errors import Failed
+from ...next_step import advice, step
 from ...salvage import recover
 from ...salvage.formats import QUARANTINED
 from ...salvage.report import summary
-from ...sqlitefile.pages import SIDECARS
 from ...writer import owed_work
-from . import outside, rules
+from . import newer_files, outside, rules
 
 HOME = "home"
 
@@ -33,7 +35,7 @@ _WITH_SEARCH = 5  # about how many times larger search makes a store
 
 
 class Chosen(NamedTuple):
-    copy: SentCopy  # for the files and the other databases
+    copy: SentCopy  # for all that has no points
     stores: dict[str, fetch.Offer]
     until: float
 
@@ -44,12 +46,25 @@ class BuiltStore(TypedDict):
     notes: list[str]
 
 
+class Made(NamedTuple):
+    contents: PackingList
+    stores: dict[str, BuiltStore]  # the session stores
+    databases: list[str]
+    notes: list[str]
+    problems: list[str]  # what is missing from the home, or older than the rest
+
+
 def choose(copies: Sequence[SentCopy], until: float) -> Chosen | None:
     """Returns None if the copies begin after `until`."""
     places = timeline.nearest([each.at for each in copies], until)[:2] if until < time.time() else (-1, None)
     before, after = ([] if each is None or not copies else [copies[each]] for each in places)
     keys = dict.fromkeys(key for each in (*before, *after) for key in each.stores)
     offers = {key: found for key in keys if (found := fetch.offer(copies, key, until))}
+    for copy in before:
+        # A database that was given up, and made again after that time, had no rows then.
+        for key in formats.other_databases(offers.keys() - copy.stores.keys()):
+            if offers[key].copy.order < copy.order:
+                del offers[key]
     return Chosen((before or after)[0], offers, until) if before or offers else None
 
 
@@ -62,79 +77,202 @@ def require_hermes(home: Store) -> None:
         )
 
 
-def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> tuple[PackingList, dict[str, BuiltStore]]:
+def make(home: Store, there: Place, chosen: Chosen, scratch: str) -> Made:
     """Leaves the home in the folder HOME of `scratch`. `home` gives the user and the interpreter."""
-    require_hermes(home)
-    top = os.path.join(scratch, HOME)
-    with home.account.acting():
-        disk.require(scratch, 0, "the home")
-        files.make_folder(top)
-    if chosen.copy.files:
-        progress.report("fetching the files")
-        there.download(chosen.copy.files, top)
-    progress.report("fetching the databases")
-    there.download(chosen.copy.id, os.path.join(scratch, chosen.copy.id))
-    for snapshot in {each.copy.id for each in chosen.stores.values()} - {chosen.copy.id}:
-        there.download(snapshot, os.path.join(scratch, snapshot), CONTENTS, STORES)
-    if not home.account.uid:
-        _give_to_root(scratch)
-    with home.account.acting():
-        contents = fetch.contents_in(os.path.join(scratch, chosen.copy.id))
-        lay_out(contents, os.path.join(scratch, chosen.copy.id), scratch, home.folder)
-    built = {}
-    for key, offer in chosen.stores.items():
-        folder = os.path.join(scratch, offer.copy.id)
+    return _Making(home, there, chosen, scratch, is_whole=True).run()
+
+
+def make_only_points(home: Store, there: Place, chosen: Chosen, scratch: str) -> Made:
+    """The same, but it fetches nothing beyond `chosen.stores`."""
+    return _Making(home, there, chosen, scratch, is_whole=False).run()
+
+
+class _Making:
+    """Only a session store that cannot be built stops it. Trouble with anything else is named."""
+
+    def __init__(self, home: Store, there: Place, chosen: Chosen, scratch: str, *, is_whole: bool) -> None:
+        self._home, self._there, self._chosen, self._scratch, self._is_whole = home, there, chosen, scratch, is_whole
+        self._top, self._folder = os.path.join(scratch, HOME), os.path.join(scratch, chosen.copy.id)
+        self._lists: dict[str, PackingList] = {}
+
+    def run(self) -> Made:
+        home, chosen = self._home, self._chosen
+        require_hermes(home)
+        self._download_all()
+        contents = self._lists[chosen.copy.id]
+        made = Made(contents, {}, [], [], list(contents["problems"]) if self._is_whole else [])
         with home.account.acting():
-            staged = fetch.contents_in(folder)["stores"][key]
-        built[key] = home.runtime.call(build_store, scratch, folder, staged, chosen.until, key)
-        built[key]["notes"] += [f"WARNING: {each}" for each in offer.gaps]
-    return contents, built
+            outside.lay_over(os.path.join(self._folder, OUTSIDE), self._top)
+        for key in filter(formats.is_files, chosen.stores):
+            self._lay_files(key, made)
+        with home.account.acting():
+            for name, target in contents.get("relinked", {}).items():
+                outside.relink(self._top, name, target, home.folder)
+        plain = contents["databases"] if self._is_whole else {}
+        # A link to a database leads to its plain copy, which the points then replace.
+        for key in sorted({*plain, *formats.other_databases(chosen.stores)}, key=lambda each: each in chosen.stores):
+            self._bring_database(key, plain.get(key), made)
+        for key in filter(formats.has_sessions, chosen.stores):
+            made.stores[key] = self._build(key, key)
+        with home.account.acting():
+            for folder in homes.profiles(self._top).values():
+                profile = "" if folder == self._top else f"profiles/{os.path.basename(folder)}/"
+                made.notes.extend(newer_files.settle_cron_jobs(self._top, profile, contents.get("relinked", {})))
+        return made
+
+    def _download_all(self) -> None:
+        home, chosen = self._home, self._chosen
+        with home.account.acting():
+            disk.require(self._scratch, 0, "the home")
+            files.make_folder(self._top)
+        if chosen.copy.files and self._is_whole:
+            progress.report("fetching the files")
+            self._there.download(chosen.copy.files, self._top)
+        progress.report("fetching the databases")
+        for snapshot in dict.fromkeys((chosen.copy.id, *(each.copy.id for each in chosen.stores.values()))):
+            self._download(snapshot)
+        if not home.account.uid:
+            _give_to_root(self._scratch)
+
+    def _download(self, snapshot: str) -> None:
+        """If restic finds something spoiled, the parts are fetched one by one, and their checksums tell which it is."""
+        there, folder = self._there, os.path.join(self._scratch, snapshot)
+        contents = self._lists[snapshot] = fetch.contents_of(there, snapshot)
+        keys = [key for key, offer in self._chosen.stores.items() if offer.copy.id == snapshot]
+        paths = {key: f"{STORES}/{contents['stores'][key]['folder']}" for key in keys}
+        vital = [path for key, path in paths.items() if formats.has_sessions(key)]
+        rest = [path for path in paths.values() if path not in vital]
+        if self._is_whole and snapshot == self._chosen.copy.id:
+            vital.append(OUTSIDE)
+            rest += [f"{OTHERS}/{each['sha256']}" for each in contents["databases"].values()]
+        if not (vital or rest) or _arrives(there, snapshot, folder, *vital, *rest):
+            return
+        if vital:
+            there.download(snapshot, folder, *vital)
+        for path in rest:
+            _arrives(there, snapshot, folder, path)
+
+    def _staged(self, key: str) -> tuple[str, StagedStore]:
+        snapshot = self._chosen.stores[key].copy.id
+        return os.path.join(self._scratch, snapshot), self._lists[snapshot]["stores"][key]
+
+    def _build(self, key: str, name: str) -> BuiltStore:
+        built = self._home.runtime.call(build_store, self._scratch, *self._staged(key), self._chosen.until, key, name)
+        built["notes"] += [f"WARNING: {each}" for each in self._chosen.stores[key].gaps]
+        return built
+
+    def _lay_files(self, key: str, made: Made) -> None:
+        home, chosen, (folder, staged) = self._home, self._chosen, self._staged(key)
+        is_lost, offer, hourly_at = staged.get("is_of_lost_home", False), chosen.stores[key], chosen.copy.files_at
+        profile = formats.split_key(key)[0]
+        try:
+            fetched = home.runtime.call(fetch.as_of, folder, staged, chosen.until)
+            state = State(fetched["path"], Choice("The copy off the host"), home.account.acting)
+            with home.account.acting():
+                if is_lost or not self._is_whole or not fetched["moment"] <= hourly_at <= chosen.until:
+                    overlay = newer_files.Overlay(self._top, profile, made.contents.get("relinked", {}))
+                    overlay.lay(state, staged.get("withheld", ()), is_of_lost_home=is_lost)
+        except (StatedbError, OSError) as error:
+            cause = _cause_in_the_copy(error)
+            made.problems.append(f"{rules.shown(key)} are only as of {dates.text_of(hourly_at)}. {cause}")
+            return
+        made.notes.extend(f"WARNING: {rules.shown(key)}: {each}" for each in (*offer.gaps, *fetched["gaps"]))
+        if is_lost:
+            made.notes.append(
+                f"{rules.shown(key)} are from before it was deleted. Where Hermes has written another since, that is "
+                f"in {newer_files.AFTER_THE_LOSS}."
+            )
+
+    def _bring_database(self, key: str, plain: StagedDatabase | None, made: Made) -> None:
+        """If the copy has it both as points and whole, the later one counts, and the other is to fall back on."""
+        offer, until, ways = self._chosen.stores.get(key), self._chosen.until, []
+        if offer and not formats.has_sessions(key):
+            ways.append((offer.moment, partial(self._from_points, key, made)))
+        if plain:
+            at = plain.get("at", self._chosen.copy.files_at)
+            ways.append((at, partial(self._from_plain_copy, key, plain)))
+        causes = []
+        for at, bring in sorted(ways, key=lambda way: (way[0] > until, -way[0])):
+            try:
+                bring()
+            except (StatedbError, OSError) as error:
+                causes.append(_cause_in_the_copy(error))
+                continue
+            made.databases.append(key)
+            if causes:
+                made.problems.append(f"{rules.shown(key)} is only as of {dates.text_of(at)}. {causes[0]}")
+            return
+        profile, name = formats.split_key(key)
+        remedy = advice("For an earlier copy of it, run {restore}.", files=[name], restore_from="TIME")
+        made.problems.append(f"{rules.shown(profile + name)} could not be brought back. {causes[0]} {remedy}")
+
+    def _from_points(self, key: str, made: Made) -> None:
+        with self._home.account.acting():
+            name = outside.resolved(self._top, key, made.contents.get("relinked", {})) or key
+        warnings = (each for each in self._build(key, name)["notes"] if each.startswith("WARNING: "))
+        made.notes.extend(each.replace("WARNING: ", f"WARNING: {key}: ", 1) for each in warnings)
+
+    def _from_plain_copy(self, key: str, plain: StagedDatabase) -> None:
+        source, draft = os.path.join(self._folder, OTHERS, plain["sha256"]), os.path.join(self._scratch, "database")
+        with self._home.account.acting():
+            if not fetch.holds(os.path.dirname(source), plain):
+                raise fetch.spoiled("it does not match its checksum")
+            disk.require(self._scratch, files.size(source), f"the database {rules.shown(key)}")
+            files.copy(source, draft)  # two databases can be alike
+            outside.put(draft, self._top, key, plain["mode"])
 
 
-def lay_out(contents: PackingList, folder: str, scratch: str, home: str) -> None:
-    """Adds all but the stores from the fetched `folder` to the files in `scratch`, which are to be moved to `home`."""
-    top, draft = os.path.join(scratch, HOME), os.path.join(scratch, "database")
-    outside.lay_over(os.path.join(folder, OUTSIDE), top)
-    for name, target in contents.get("relinked", {}).items():
-        outside.relink(top, name, target, home)
-    for name, each in contents["databases"].items():
-        source = os.path.join(folder, OTHERS, each["sha256"])
-        if not fetch.holds(os.path.join(folder, OTHERS), each):
-            raise fetch.spoiled(f"its {name} does not match its checksum")
-        disk.require(scratch, files.size(source), f"the database {rules.shown(name)}")
-        files.copy(source, draft)  # two databases can be alike
-        _put(draft, top, name, each["mode"])
+def _arrives(there: Place, snapshot: str, folder: str, *paths: str) -> bool:
+    try:
+        there.download(snapshot, folder, *paths)
+    except Failed as error:
+        if error.code != Failed.code:  # the network, the login or the disk is at fault, and not the copy
+            raise
+        return False
+    return True
 
 
-def build_store(scratch: str, folder: str, staged: StagedStore, until: float, key: str) -> BuiltStore:
-    """Runs under Hermes' interpreter, whose own code opens, searches and writes to a copy of the result."""
+def _cause_in_the_copy(error: StatedbError | OSError) -> str:
+    """Raises what is this host's fault. Mending that and trying again brings everything back."""
+    failure = explain(error)
+    if isinstance(error, OSError) or isinstance(failure, NoSpace):
+        raise error
+    return failure.cause
+
+
+def build_store(scratch: str, folder: str, staged: StagedStore, until: float, key: str, name: str) -> BuiltStore:
+    """Runs under Hermes' interpreter, whose own code opens, searches and writes to a copy of a session store. `name` is
+    the result's path in the home."""
     top, fetched = os.path.join(scratch, HOME), fetch.as_of(folder, staged, until)
+    has_sessions, size = formats.has_sessions(key), files.size(fetched["path"])
     # The new store, and the copy of it that is tried.
-    disk.require(scratch, 2 * _size_with_search(staged, files.size(fetched["path"])), f"the store {key}")
+    disk.require(scratch, 2 * (_size_with_search(staged, size) if has_sessions else size), f"the store {key}")
     with disk.scratch(folder) as work:
         report = recover.build([fetched["path"]], [], work)
-        counts = {name: report["tables"][name]["rows"] for name in (SESSIONS, MESSAGES) if name in report["tables"]}
+        counts = {each: report["tables"][each]["rows"] for each in (SESSIONS, MESSAGES) if each in report["tables"]}
         problems = report["problems"]
-        if counts.get(MESSAGES, -1) < fetched["counts"].get(MESSAGES, 0):
+        if has_sessions and counts.get(MESSAGES, -1) < fetched["counts"].get(MESSAGES, 0):
             problems.append(f"it has {counts.get(MESSAGES, 0)} of its {fetched['counts'].get(MESSAGES, 0)} messages")
-        if not problems:
+        if has_sessions and not problems:
             tried = os.path.join(work, recover.TRIED)
             problem = runtime.here().in_home(work).call(selftest.read_and_search, path=tried, counts=counts)
             problems += filter(None, [problem])
         if problems:
             raise StatedbError(
-                f"The store {key} from off the host fails its checks: {'; '.join(problems[:3])}.",
+                f"{key} from off the host fails its checks: {'; '.join(problems[:3])}.",
                 step("Check that this host's Hermes is not older than the lost one's."),
                 step("If it is not, name an earlier time in {restore_from}."),
                 code="not_verified",
             )
-        owed = owed_work.ids(owed_work.find(os.path.join(work, recover.BUILT)))
-        _put(os.path.join(work, recover.BUILT), top, key, staged["mode"])
+        owed = owed_work.ids(owed_work.find(os.path.join(work, recover.BUILT))) if has_sessions else {}
+        outside.put(os.path.join(work, recover.BUILT), top, name, staged["mode"])
+        warnings = [*fetched["gaps"], *report.get("in_doubt", ())]
         if files.exists(os.path.join(work, QUARANTINED)):
-            _put(os.path.join(work, QUARANTINED), top, f"{key}.quarantine.db", 0o600)
+            outside.put(os.path.join(work, QUARANTINED), top, f"{name}.quarantine.db", 0o600)
+            warnings.append(f"Rows that did not fit are in {name}.quarantine.db.")
     files.remove(fetched["path"])
     notes = [f"Not checked: {each}" for each in report["not_checked"]]
-    notes += [*fetched["notes"], *(f"WARNING: {each}" for each in (*fetched["gaps"], *report.get("in_doubt", ())))]
+    notes += [*fetched["notes"], *(f"WARNING: {each}" for each in warnings)]
     return {"moment": fetched["moment"], "counts": counts, "notes": [*notes, *summary.may_repeat(owed)]}
 
 
@@ -142,22 +280,6 @@ def _size_with_search(staged: StagedStore, rows: int) -> int:
     """The live store is no measure if it was wiped, or is mostly free pages."""
     live = staged.get("size", 0)
     return min(live, 2 * _WITH_SEARCH * rows) if live >= rows else _WITH_SEARCH * rows
-
-
-def _put(source: str, top: str, name: str, mode: int) -> None:
-    """A link on the way becomes a folder, so nothing is written elsewhere."""
-    with ExitStack() as stack:
-        path = top
-        for part in name.split("/"):
-            files.make_folder(path)
-            stack.enter_context(outside.writable(path))
-            path = os.path.join(path, part)
-            if os.path.islink(path):
-                os.unlink(path)
-        for suffix in SIDECARS:
-            files.remove(path + suffix)
-        os.chmod(source, mode)
-        os.rename(source, path)
 
 
 def _give_to_root(top: str) -> None:

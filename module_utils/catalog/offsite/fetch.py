@@ -6,28 +6,31 @@ import os
 import tempfile
 import time
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict, cast
 
 from ... import progress
 from ...errors import StatedbError
+from ...hermes import databases, homes
 from ...hermes.store import Store
 from ...host import disk, files, records
 from ...next_step import step
 from .. import known, timeline
 from ..increments import parts, replay
 from . import place
-from .formats import BASE, CONTENTS, FORMAT, STORES, PackingList, StagedDatabase, StagedStore
+from .formats import BASE, CONTENTS, DAMAGED, OTHERS, STORES, PackingList, StagedDatabase, StagedStore, split_key
 from .tags import SentCopy
 
 FOREVER = float("inf")
 
 _UNPACKED = 10  # about how many times its size an increment adds to a store, with SQLite's journal
+_MUCH_LATER = 3 * timeline.SLACK  # a database that gets increments is never so far behind
 
 
 class Offer(NamedTuple):
     copy: SentCopy
     moment: float  # the time of the rows that it gives, as far as its tags can tell
     gaps: Sequence[str] = ()
+    plain: StagedDatabase | None = None  # set if the copy has the database whole, and not as points
 
 
 class Fetched(TypedDict):
@@ -51,8 +54,69 @@ class Remote(NamedTuple):
         with store.account.acting():
             files.make_folder(folder)
             top = os.path.realpath(tempfile.mkdtemp(dir=folder))
+        if self.offer.plain:
+            return self._fetch_plain(store, self.offer.plain, top)
         staged = one_store(store, self.there, self.offer.copy, top)
         return store.runtime.call(as_of, top, staged, self.until)
+
+    def _fetch_plain(self, store: Store, plain: StagedDatabase, top: str) -> Fetched:
+        self.there.download(self.offer.copy.id, top, f"{OTHERS}/{plain['sha256']}")
+        with store.account.acting():
+            if not holds(os.path.join(top, OTHERS), plain):
+                raise spoiled(f"its {store.name} does not match its checksum")
+        path, moment = os.path.join(top, OTHERS, plain["sha256"]), self.offer.moment
+        notes = timeline.on_a_pause(moment, self.until) if self.until != FOREVER else []
+        return {"path": path, "moment": moment, "counts": {}, "gaps": [], "notes": notes}
+
+
+def best(store: Store, there: place.Place, copies: Sequence[SentCopy], until: float, reach: float = 0) -> Offer | None:
+    """Like `offer`, but another database may also come from a plain copy, if that is much later than `reach`."""
+    key = place.key_of(store)
+    found = offer(copies, key, until)
+    if store.has_sessions or store.is_files:
+        return found
+    return _plain(there, copies, key, max(reach, found.moment if found else 0) + _MUCH_LATER, until) or found
+
+
+def _plain(there: place.Place, copies: Sequence[SentCopy], key: str, after: float, until: float) -> Offer | None:
+    """No tag names the plain copies, so lists of contents have to be read. To find the last one from before a database
+    was deleted, it goes back in steps that grow, and then forward in steps that halve. So it can miss a database that
+    lasted only a short while, long before `until`."""
+    limit = FOREVER if until >= time.time() else until
+    hourly = list({each.files_at: each for each in copies if after < each.files_at <= limit}.values())[::-1]
+
+    def look(back: int) -> Offer | None:
+        copy = hourly[back]
+        plain = contents_of(there, copy.id)["databases"].get(key)
+        return Offer(copy, plain.get("at", copy.files_at), plain=plain) if plain else None
+
+    found, lacking, having = None, -1, -1
+    while not found and having < len(hourly) - 1:
+        lacking, having = having, min(max(having + 1, having * 3 // 2), len(hourly) - 1)
+        found = look(having)
+    while found and having - lacking > 1:
+        middle = (having + lacking) // 2
+        if later := look(middle):
+            found, having = later, middle
+        else:
+            lacking = middle
+    return found if found and found.moment > after else None
+
+
+def has_a_copy(store: Store) -> bool:
+    return bool(store.offsite and best(store, *place.listed(store), FOREVER))
+
+
+def other_databases(store: Store) -> list[Store]:
+    """Returns the profile's protected databases that its newest copy has, also if the host knows nothing of them."""
+    there, copies = place.listed(store)
+    having = [each for each in copies if place.key_of(store.main) in each.stores]
+    if not having:
+        return []
+    keys = {*having[-1].stores, *contents_of(there, having[-1].id)["databases"]}
+    names = {split_key(each)[1] for each in place.keys_beside(place.key_of(store.main), keys)}
+    wanted = (each for each in names - {homes.FILES} if databases.is_protected(each) and not each.endswith(DAMAGED))
+    return [store.database(each) for each in sorted(wanted)]
 
 
 def offer(copies: Sequence[SentCopy], key: str, until: float) -> Offer | None:
@@ -86,16 +150,15 @@ def offer(copies: Sequence[SentCopy], key: str, until: float) -> Offer | None:
 def one_store(store: Store, there: place.Place, copy: SentCopy, folder: str) -> StagedStore:
     """Fetches no more than this store into the empty `folder`."""
     progress.report("fetching the copy off the host")
-    there.download(copy.id, folder, CONTENTS)
-    with store.account.acting():
-        staged = contents_in(folder)["stores"][place.key_of(store)]
+    staged = contents_of(there, copy.id)["stores"][place.key_of(store)]
     there.download(copy.id, folder, f"{STORES}/{staged['folder']}")
     return staged
 
 
-def contents_in(folder: str) -> PackingList:
-    contents = records.read(os.path.join(folder, CONTENTS), PackingList, FORMAT)
-    if contents:
+def contents_of(there: place.Place, snapshot: str) -> PackingList:
+    found = there.contents(snapshot)
+    if records.fits(found, PackingList):
+        contents = cast(PackingList, found)
         paths = [*contents["stores"], *contents["databases"], *contents.get("relinked", ())]
         names = [each["folder"] for each in contents["stores"].values()]
         names += [each["sha256"] for each in contents["databases"].values()]
@@ -117,7 +180,9 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
     last, _, rival = timeline.nearest(times, until) if until < time.time() else (None, None, None)
     if rival is not None:
         gaps.append(timeline.on_a_wrong_clock(f"its increment {rival}", times[rival]))
-    last, record = None if until >= time.time() else last or 0, staged.get("known", known.nothing())
+    # The file that has the last increment from before a loss may have later ones too.
+    newest = staged["last"] if staged.get("is_of_lost_home") else None
+    last, record = newest if until >= time.time() else last or 0, staged.get("known", known.nothing())
     disk.require(folder, _UNPACKED * sum(files.size(part.path) for part in whole), "the increments")
     try:
         applied = replay.onto(

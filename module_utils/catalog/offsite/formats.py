@@ -1,5 +1,7 @@
 """The stored formats of copies off the host. docs/reference/formats.md describes them."""
 
+import re
+from collections.abc import Iterable
 from typing import TypedDict
 
 from ...hermes import homes
@@ -9,8 +11,28 @@ FORMAT = 1
 CONTENTS, SENT, BASE = "contents.json", "sent.json", "base.db"
 SERIES, UPKEEP = "series.json", "upkeep.json"
 STORES, OTHERS, OUTSIDE = "stores", "others", "outside"
+DAMAGED = ".damaged"  # ends the name of a plain copy that has failed its check
 # A copy has the user's ~ under this name. No file of the home can have it, and a rebuild can leave files there.
 USER_HOME = f"{homes.REBUILT}/user-home"
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """Splits a path within the home into its profile's folder, with a slash or empty, and the path within that."""
+    profile = re.match(r"profiles/[^/]+/", key)
+    return (profile[0], key[profile.end() :]) if profile else ("", key)
+
+
+def has_sessions(key: str) -> bool:
+    return split_key(key)[1] == homes.STORE
+
+
+def is_files(key: str) -> bool:
+    return split_key(key)[1] == homes.FILES
+
+
+def other_databases(with_points: Iterable[str], plain: Iterable[str] = ()) -> list[str]:
+    names = {key for key in with_points if not (has_sessions(key) or is_files(key))}
+    return sorted(names.union(key for key in plain if not key.endswith(DAMAGED)))
 
 
 class _Added(TypedDict, total=False):
@@ -19,6 +41,10 @@ class _Added(TypedDict, total=False):
     ended: float
     state: str  # of the last point
     known: Known
+    # Only the table of Hermes' own files has these.
+    excluded: list[str]  # the operator's patterns, by which it was cleared
+    withheld: list[str]  # the paths that they have taken out of it
+    is_of_lost_home: bool  # the home has been deleted since, and its files are not back
 
 
 class StagedStore(_Added):
@@ -32,7 +58,11 @@ class StagedStore(_Added):
     mode: int
 
 
-class StagedDatabase(TypedDict):
+class _Dated(TypedDict, total=False):
+    at: float  # when the live file last had these rows. Without it, the time of the files counts.
+
+
+class StagedDatabase(_Dated):
     sha256: str
     stamp: str  # changes whenever the live file does
     mode: int
@@ -49,8 +79,8 @@ class PackingList(_Beyond):
     """What a copy of the databases holds. The keys are paths within the home."""
 
     format: int
-    stores: dict[str, StagedStore]
-    databases: dict[str, StagedDatabase]
+    stores: dict[str, StagedStore]  # all that have points: session stores, other databases, and tables of files
+    databases: dict[str, StagedDatabase]  # plain copies, of those that have no point or have changed since their last
     problems: list[str]  # what is missing from the files and the other databases, or older than they are
     links_out: list[str]  # symlinks whose targets are outside the home, and so not in the copy
 
@@ -68,7 +98,7 @@ class Sent(HostRecord):
     files_at: float
     digest: str  # of what the copy of the databases held
     stores: dict[str, float]  # each store's `until`
-    waiting: list[str]  # the stores that had no snapshot to send
+    waiting: list[str]  # the session stores that had no snapshot to send
     waiting_since: float
 
 

@@ -10,7 +10,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypedDict, TypeVar, cast
 
@@ -22,7 +22,7 @@ from ...host.programs import Done
 from ...host.restic import Restic, ResticSettings
 from ...host.restic_errors import Failed, Missing, NoBucket, WrongPassword
 from . import refusals, series, tags
-from .formats import CONTENTS, FORMAT, SENT, SERIES, HostRecord, OwnSeries, Sent
+from .formats import CONTENTS, FORMAT, SENT, SERIES, HostRecord, OwnSeries, Sent, split_key
 from .tags import DATABASES, FILES, MARK, Limits, SentCopy
 
 T = TypeVar("T", bound=HostRecord)
@@ -65,6 +65,11 @@ def key_for(profile: str) -> str:
     """The same, from a name that `homes.profiles` gave. That also holds for a profile whose folder is a link."""
     folder = "" if profile == homes.DEFAULT_PROFILE else f"profiles/{os.path.basename(profile)}"
     return os.path.join(folder, homes.STORE)
+
+
+def keys_beside(key: str, among: Iterable[str]) -> list[str]:
+    """Returns those of the same profile, with the key itself."""
+    return [each for each in among if split_key(each)[0] == split_key(key)[0]]
 
 
 def folder_of(store: Store) -> str:
@@ -139,10 +144,15 @@ class Place:
 
     def download(self, snapshot: str, target: str, *only: str) -> None:
         """restic checks every block against its checksum."""
-        if only != (CONTENTS,):
-            self._require_room(snapshot, target, only)
+        self._require_room(snapshot, target, only)
         words = ["restore", "--no-lock", "--quiet", f"--target={target}", *(f"--include=/{each}" for each in only)]
         self.run(*words, snapshot)
+
+    def contents(self, snapshot: str) -> object:
+        """Reads a copy's list of contents, and writes nothing. Returns None if that is no JSON."""
+        with suppress(ValueError):
+            return json.loads(self.run("dump", "--no-lock", snapshot, f"/{CONTENTS}").output)
+        return None
 
     def _require_room(self, snapshot: str, target: str, only: Sequence[str]) -> None:
         """restic would fill the disk, which Hermes may be writing to."""
@@ -170,7 +180,7 @@ def usable(among: Sequence[SentCopy], home: str) -> list[SentCopy]:
 def collapses(copies: Sequence[SentCopy]) -> Iterator[tuple[SentCopy, str]]:
     """Yields the last copy, with the store, from before each time that a store lost nine tenths of its messages."""
     for earlier, later in zip(copies, copies[1:]):
-        for key, span in earlier.stores.items():
+        for key, span in earlier.session_stores.items():
             if key not in later.unwatched and span.messages > 10 * later.messages_of(key):
                 yield earlier, key
 
@@ -234,7 +244,3 @@ def listed(store: Store) -> tuple[Place, list[SentCopy]]:
     if copies and not own:
         raise series.undecided(f"{there} has only copies that another machine sent.", series.heads(copies))
     return there, own
-
-
-def has_a_copy(store: Store) -> bool:
-    return bool(store.offsite) and any(key_of(store) in each.stores for each in listed(store)[1])

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from ...errors import StatedbError
 from ...hermes import homes
 from ...hermes.tables import MESSAGES, SESSIONS
-from .formats import FORMAT, PackingList
+from .formats import FORMAT, PackingList, has_sessions
 
 MARK = "statedb"
 FILES, DATABASES = "files", "databases"
@@ -60,12 +60,16 @@ class SentCopy(NamedTuple):
     home: str  # with ~ for the user's home
     at: float
     files: str  # the id of the snapshot of the files; empty if the home had nothing but databases
-    stores: dict[str, StoreSpan]
+    stores: dict[str, StoreSpan]  # also the other databases that have points, and the tables of files
     is_complete: bool
     unwatched: Sequence[str] = ()  # the stores that it has as plain databases
     files_at: float = 0
     source: SentBy = SentBy()
     order: float = 0  # it rises with each copy, whatever the clock does. In 0.2.0 it was the time.
+
+    @property
+    def session_stores(self) -> dict[str, StoreSpan]:
+        return {key: span for key, span in self.stores.items() if has_sessions(key)}
 
     def messages_of(self, key: str) -> int:
         return self.stores[key].messages if key in self.stores else 0
@@ -102,7 +106,7 @@ def of_contents(contents: PackingList) -> Iterator[str]:
     for key in (each for each in contents["databases"] if os.path.basename(each) == homes.STORE):
         yield f"unwatched={quote(os.fsencode(key))}"
     for key, each in contents["stores"].items():
-        counts = ":".join(str(each["counts"].get(name, 0)) for name in (SESSIONS, MESSAGES))
+        counts = ":".join(str(each["counts"].get(name, 0) if has_sessions(key) else 0) for name in (SESSIONS, MESSAGES))
         yield f"store={quote(os.fsencode(key))}:{each['since']:.6f}:{each['until']:.6f}:{counts}"
         if "state" in each:
             times = f"{each['began']:.6f}:{each['ended']:.6f}"

@@ -25,7 +25,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import NoSpace, StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import databases
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted, make
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, disk, files
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, disk
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import user_home
 
 from testbed.hermes import hermes_python
@@ -183,7 +183,7 @@ def test_a_drill_asks_for_room_for_the_store_with_its_search(offsite, chats, tmp
     monkeypatch.setattr(disk, "free_bytes", lambda _: disk.RESERVE + chats.stat().st_size * 3 // 2)
 
     with pytest.raises(NoSpace, match=r"the store state\.db"):
-        whole_home.build_store(str(folder), str(folder), staged, fetch.FOREVER, "state.db")
+        whole_home.build_store(str(folder), str(folder), staged, fetch.FOREVER, "state.db", "state.db")
 
 
 def test_an_ordinary_home_has_nothing_to_tell(home, user):
@@ -310,13 +310,12 @@ def test_the_staged_files_follow_their_sources_and_ask_for_room(user, tmp_path, 
     assert "Too little disk" in stage()[1][0] and (top / "edited").read_text() == "two"
 
 
-def test_a_list_of_contents_from_0_2_0_is_read_and_one_that_leads_elsewhere_is_not(tmp_path):
+def test_a_list_of_contents_from_0_2_0_is_read_and_one_that_leads_elsewhere_is_not():
     contents = {"format": 1, "stores": {}, "databases": {}, "problems": [], "links_out": [".env"]}
-    files.write_json(str(tmp_path / "contents.json"), contents)
-    assert rules.left_out(fetch.contents_in(str(tmp_path)))[0].startswith(".env: ")
-    files.write_json(str(tmp_path / "contents.json"), {**contents, "relinked": {"../a": "b"}})
+    there = SimpleNamespace(contents={"old": contents, "odd": {**contents, "relinked": {"../a": "b"}}}.get)
+    assert rules.left_out(fetch.contents_of(there, "old"))[0].startswith(".env: ")
     with pytest.raises(StatedbError, match="not ours"):
-        fetch.contents_in(str(tmp_path))
+        fetch.contents_of(there, "odd")
 
 
 def test_a_file_that_never_was_sqlite_is_a_plain_file(home):
