@@ -18,13 +18,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}, profile {{ $labels.profile }}: a {{ $labels.topic }} problem"
 
-      # These three hold even when the jobs are dead and the file no longer changes.
+      # These four hold even when the jobs are dead and the file no longer changes.
       - alert: StatedbSnapshotStale
         expr: time() - statedb_snapshot_last_success_timestamp_seconds{kind="full"} > 48 * 3600
         for: 1h
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }}, profile {{ $labels.profile }}: no good snapshot in 48 hours"
+
+      - alert: StatedbDatabaseBackupStale
+        expr: time() - statedb_database_restorable_timestamp_seconds > 48 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}, profile {{ $labels.profile }}: {{ $labels.database }} has no recent backup"
 
       - alert: StatedbOffsiteStale
         expr: time() - statedb_offsite_timestamp_seconds > 3 * 3600

@@ -11,7 +11,6 @@ from ..catalog.offsite import place
 from ..catalog.points import points
 from ..catalog.snapshots import manifests
 from ..errors import StatedbError
-from ..hermes.store import Store
 from ..host import disk, files
 from .config import Config
 from .formats import Notes, State
@@ -21,7 +20,6 @@ from .profiles import Profile
 # Times and not ages, since an age would freeze when the jobs die.
 HELP = {
     "statedb_problem": "The severity of what is wrong: 0 nothing, 1 a warning, 2 critical.",
-    "statedb_database_problem": "The same for the faults of one of the other databases.",
     "statedb_job_last_run_timestamp_seconds": "When the job last ended, however it ended.",
     "statedb_job_last_success_timestamp_seconds": "When the job last began a run that did its work.",
     "statedb_job_interval_seconds": "How often the job is due.",
@@ -33,6 +31,12 @@ HELP = {
     "statedb_offsite_timestamp_seconds": "The newest moment that is off the host; 0 if none was sent yet.",
     "statedb_store_size_bytes": "The size of the store with its WAL.",
     "statedb_disk_free_bytes": "The free space beside the store.",
+    "statedb_database_problem": "The severity of another database's faults: 0 none, 1 a warning, 2 critical.",
+    "statedb_database_size_bytes": "The size of that database with its WAL.",
+    "statedb_database_snapshot_timestamp_seconds": "When its newest good full snapshot was taken; 0 if there is none.",
+    "statedb_database_restorable_timestamp_seconds": "Its newest moment that can be restored; 0 if there is none.",
+    "statedb_database_offsite_timestamp_seconds": "Its newest moment that is off the host; 0 if none was sent yet.",
+    "statedb_database_backups_size_bytes": "The size of its snapshots and increments.",
     "statedb_alerts_undelivered": "The alerts that wait for a channel.",
 }
 
@@ -79,29 +83,35 @@ def _of(profile: Profile, state: State) -> Iterator[Sample]:
         yield "statedb_job_last_run_timestamp_seconds", labels, record.get("finished", 0)
         yield "statedb_job_last_success_timestamp_seconds", labels, record.get("succeeded", 0)
         yield "statedb_job_duration_seconds", labels, record.get("seconds", 0)
-    if profile.expects_store(notes):
-        yield from _of_backups(store)
-        with suppress(OSError):
-            yield "statedb_disk_free_bytes", {}, disk.free_bytes(os.path.dirname(store.path))
     for other in map(profile.other, sorted(notes.get("others", ()))):
         named = {"database": _FILES if other.store.is_files else other.database}
-        if not other.store.is_files:
-            yield "statedb_database_problem", named, other.within(state)[1].severity(STORE)
-        with suppress(StatedbError, OSError):  # its jobs tell of that, and the others' metrics must not be lost
-            yield from ((name, {**named, **labels}, value) for name, labels, value in _of_backups(other.store))
-
-
-def _of_backups(store: Store) -> Iterator[Sample]:
+        with suppress(StatedbError, OSError):  # its jobs tell of that, and the other metrics must not be lost
+            yield from ((name, named, value) for name, value in _of_another(other, state))
+    if not profile.expects_store(notes):
+        return
     present = points(store, trusting=True)
-    if not store.is_files:  # they have no daily snapshot
-        for kind in (manifests.FULL, manifests.LEAN):
-            yield "statedb_snapshot_last_success_timestamp_seconds", {"kind": kind}, present.newest_time(kind) or 0
-        yield "statedb_store_size_bytes", {}, disk.database_size(store.path)
+    for kind in (manifests.FULL, manifests.LEAN):
+        yield "statedb_snapshot_last_success_timestamp_seconds", {"kind": kind}, present.newest_time(kind) or 0
     yield "statedb_snapshots_size_bytes", {}, sum(each.size for each in present.backups if not each.chain)
     yield "statedb_increments_size_bytes", {}, sum(each.size for each in present.backups if each.chain)
     yield "statedb_restorable_timestamp_seconds", {}, present.newest_time() or 0
     if store.offsite:
         yield "statedb_offsite_timestamp_seconds", {}, place.sent_until(store) or 0
+    yield "statedb_store_size_bytes", {}, disk.database_size(store.path)
+    with suppress(OSError):
+        yield "statedb_disk_free_bytes", {}, disk.free_bytes(os.path.dirname(store.path))
+
+
+def _of_another(other: Profile, state: State) -> Iterator[tuple[str, float]]:
+    store, present = other.store, points(other.store, trusting=True)
+    if not store.is_files:  # they have neither faults nor a daily snapshot
+        yield "statedb_database_problem", other.within(state)[1].severity(STORE)
+        yield "statedb_database_size_bytes", disk.database_size(store.path)
+        yield "statedb_database_snapshot_timestamp_seconds", present.newest_time(manifests.FULL) or 0
+    yield "statedb_database_restorable_timestamp_seconds", present.newest_time() or 0
+    yield "statedb_database_backups_size_bytes", sum(each.size for each in present.backups)
+    if store.offsite:
+        yield "statedb_database_offsite_timestamp_seconds", place.sent_until(store) or 0
 
 
 def _escape(value: str) -> str:

@@ -27,6 +27,8 @@ _SHARED = (DISK, JOBS)
 _LINES_KEPT = 6
 # How long an alert about the store waits for the heal job to take it up.
 _HEAD_START = 150
+# A loss that is first seen this soon after an alert about a wiped store is taken for a part of it.
+_ONE_ACCIDENT = 900
 
 NO_RESTART = (
     "Do not restart or stop Hermes: the newest messages may exist only in files that it holds open. "
@@ -233,7 +235,13 @@ def _lost_with_their_store(state: State) -> dict[str, str]:
     """A deleted home is one alert. Returns the key of the store's problem for that of each database that went too."""
     wiped = {key: each for key, each in state["problems"].items() if _is_a_wipe(each)}
     stores = {key: f"{STORE}/{_profile_of(each)}" for key, each in wiped.items()}
-    return {key: store for key, store in stores.items() if store != key and store in wiped}
+
+    def went_with(database: Problem, store: Problem) -> bool:
+        return findings.WIPED not in _told_faults(store) or database["since"] < store["told"]["at"] + _ONE_ACCIDENT
+
+    return {
+        key: its for key, its in stores.items() if its != key and its in wiped and went_with(wiped[key], wiped[its])
+    }
 
 
 def _is_a_wipe(problem: Problem | None) -> bool:

@@ -12,6 +12,7 @@ from typing import TypedDict, cast
 from .. import quantities
 from ..alerts.message import CRITICAL, NOTICE, WARNING
 from ..backups.retention import Policy
+from ..catalog import members
 from ..catalog.history import history
 from ..errors import NoSpace, StatedbError
 from ..findings import NOT_WRITABLE, WIPED, Finding
@@ -112,8 +113,10 @@ class Profile:
 
     def of_concern(self, found: list[Finding]) -> list[Finding]:
         """A plugin may keep its database read-only. Hermes writes to all its own."""
-        if not (self.database and any(each["verdict"] == NOT_WRITABLE for each in found)):
+        if not (self.database and found):
             return found
+        if members.is_given_up(self.store):  # as when Hermes has archived a board since this run began
+            return []
         with self.store.account.acting():
             is_hermes_own = self.database in databases.of_hermes(self.store.folder)
         return [each for each in found if is_hermes_own or each["verdict"] != NOT_WRITABLE]

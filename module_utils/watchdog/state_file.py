@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
+import copy
+import json
 import os
 import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..errors import Busy, StatedbError
+from ..errors import Busy, StatedbError, Unreadable
 from ..host import files, locks, records
+from ..sqlitefile.pages import open_regular
 from .formats import State
 
 FORMAT = 1
 FILE = "memory.json"
 # Fallback for a full or read-only disk. An alert that cannot be recorded would be resent every five minutes.
 REFUGE = "/dev/shm"
+
+
+_checked: dict[str, State] = {}
+
+
+def _read(path: str) -> State:
+    """One tick reads the file many times, and checking its fields costs far more than parsing it."""
+    with suppress(OSError, ValueError, RecursionError, Unreadable), open(open_regular(path), "rb") as file:
+        state: State = json.load(file)
+        if path in _checked and state == _checked[path]:
+            return state
+    _checked[path] = records.read(path, State, FORMAT) or {}
+    return copy.deepcopy(_checked[path])
 
 
 class Memory:
@@ -31,7 +47,7 @@ class Memory:
         copies, lost = list[State](), State()
         for path in self._paths():
             try:
-                copies.append(records.read(path, State, FORMAT) or {})
+                copies.append(_read(path))
             except records.TooNew as error:
                 raise StatedbError(f"{error}. Roll that one out again.", code="record_too_new") from None
             except records.BadRecord as error:
@@ -45,9 +61,9 @@ class Memory:
             if not held:
                 raise Busy(f"Another job has held {self._path} for a minute. Check this host's disk.", code="other_run")
             state = self.read()
-            before = files.json_bytes(state)
+            before = json.dumps(state, sort_keys=True)
             yield state
-            if files.json_bytes(state) != before:
+            if json.dumps(state, sort_keys=True) != before:
                 state["serial"] += 1
                 self._save(state)
 

@@ -51,9 +51,10 @@ def check(profile: Profile) -> None:
     state = config.memory.read()
     since = max(notes["first_seen"], state.get("awake_since", 0))
     stopped, waiting = {}, set()
+    all_notes = [each for own in state["profiles"].values() for each in (own, *own.get("others", {}).values())]
     for lane, jobs in LANES.items():
-        # A lane may spend hours on another profile. Its lock alone says little, since a run may just be starting.
-        records = (each["jobs"].get(job, {}) for each in state["profiles"].values() for job in jobs)
+        # A lane may spend hours on another database. Its lock alone says little, since a run may just be starting.
+        records = (each["jobs"].get(job, {}) for each in all_notes for job in jobs)
         begun = any(each.get("started", 0) > each.get("finished", 0) for each in records)
         at_work = begun and locks.is_held(config.memory.lock(lane))
         grace = 2 * schedule.pace(FRESHNESS) + (schedule.job_deadline if at_work else 0)

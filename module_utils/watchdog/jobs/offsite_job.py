@@ -8,7 +8,7 @@ from ...alerts.message import WARNING
 from ...backups.offsite import send, upkeep
 from ...catalog.offsite import place
 from ...errors import Busy, StatedbError, explain
-from ...host import restic
+from ...host import files, restic
 from ...quantities import duration_text
 from ...text import first_of
 from ..config import OFFSITE
@@ -20,6 +20,8 @@ _NAMES_SHOWN = 10
 
 def run(profiles: list[Profile], *, by_hand: bool) -> dict[str, Outcome]:
     first, config = profiles[0], profiles[0].config
+    if _is_gone(first):
+        return {OFFSITE: {"skipped": True}}
     stores = {place.key_for(each.name): each.store for each in profiles}
     every = 0 if by_hand else max(config.sending.offsite_home_every, config.schedule.every.get(OFFSITE, 0))
     try:
@@ -73,6 +75,8 @@ def judge(first: Profile, since: float = 0) -> Sign | None:
     """`since` is when the host last woke up."""
     config, sent = first.config, place.last_sent(first.store)
     remedy, limit = config.remedy("backup"), config.sending.offsite_max_age
+    if _is_gone(first) and not first.recall()[1].seen(SNAPSHOTS, OFFSITE):
+        return None
     if time.time() - max(since, sent["at"] if sent else config.written_at) > limit:
         return Sign(WARNING, "the newest copy off the host is old", [_age(first)], remedy)
     if (
@@ -84,6 +88,12 @@ def judge(first: Profile, since: float = 0) -> Sign | None:
         evidence = [f"{key} has no good snapshot to send." for key in sent["waiting"]]
         return Sign(WARNING, "a store has no copy off the host", evidence, remedy)
     return None
+
+
+def _is_gone(first: Profile) -> bool:
+    """Whether the home has been deleted, which is the watch job's alert."""
+    with first.store.account.acting():
+        return not files.may_exist(first.config.home) and bool(first.recall()[0].get("had_store"))
 
 
 def _is_explained(first: Profile) -> bool:

@@ -105,6 +105,7 @@ def check(profile: Profile) -> None:
     else:
         seen = [finding(WIPED, "exists", f"{os.path.dirname(store.path)} is gone", code="store_missing")]
         now, past = None, None
+    seen = profile.of_concern(seen)
     sign = profile.sign_of(seen)
     if profile.database and findings.verdict(seen) == WIPED:
         look_at_the_store(profile)
@@ -137,7 +138,7 @@ def _examine(
     if findings.verdict(result["findings"]) == findings.SEARCH_DAMAGED:
         result = store.runtime.call(probe.examine, store.path, probe.QUICK, past, asked=[last_look])
     seen = result["findings"] + handles.judge(scan) + store_probe.around(store)
-    return profile.of_concern(seen), result["landmarks"]
+    return seen, result["landmarks"]
 
 
 def _check_disk(profile: Profile) -> None:
