@@ -70,6 +70,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         self, values: variables.Values, task_vars: dict[str, Any], invocation: Invocation
     ) -> CheckedVariables:
         operation = values["operation"]
+        if operation in ("restore", "rollback"):
+            variables.require_files_as_meant(values["files"], map(str, task_vars))
         playbook = "maintenance" if operation == "compact" else operation
         return {
             "operation": "merge" if operation == "restore" and values["merge"] else operation,

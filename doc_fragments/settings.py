@@ -98,7 +98,8 @@ options:
     RECOVERY = r"""
 options:
   accept_loss:
-    description: C(true), or the most messages of one store that may be lost or partial.
+    description: C(true), or the most messages of one store, or rows of another database, that may be
+      lost or partial.
     type: raw
     default: false
   extra_sources:

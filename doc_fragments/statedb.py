@@ -71,6 +71,14 @@ options:
     elements: str
     default: []
     version_added: 0.2.0
+  files:
+    description:
+      - The only files, folders and databases to work on, as paths within the profile. All else stays as it is.
+      - A folder means its plain files, and not the databases in it. V(recover) and V(merge) take only databases.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
   import_unsaved:
     description:
       - For V(recover), bring in the turns that Hermes set aside when it could not store them.
@@ -81,6 +89,21 @@ options:
     description:
       - For V(restore) and V(merge), a copy on the workstation instead.
     type: str
+"""
+
+    WATCHED = r"""
+options:
+  watchdog_dir:
+    description:
+      - As it was given to M(hermes_ops.statedb.statedb_watchdog).
+    type: str
+  health_ignore:
+    description:
+      - Shell patterns for databases that are left alone, besides those that the watchdogs were told to ignore.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
 """
 
     FOLDERS = r"""

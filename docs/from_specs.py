@@ -21,6 +21,7 @@ _WRITTEN = "Written by ./dev docs. Edit the role's meta/argument_specs.yml."
 _OF_THE_PLAY = ("statedb_hosts", "statedb_batch")
 _NOT_IN_A_SPEC = {
     "statedb_alerts": [],
+    "statedb_files": None,  # an empty list is refused, since it would mean the whole store
     "statedb_report_dir": "{{ lookup('ansible.builtin.env', 'PWD') | default('.', true) }}/statedb-reports",
 }
 

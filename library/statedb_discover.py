@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.operation
   - hermes_ops.statedb.statedb.folders
   - hermes_ops.statedb.statedb.discovery
+  - hermes_ops.statedb.statedb.watched
   - hermes_ops.statedb.statedb.long_work
 options:
   examine:
@@ -48,6 +49,17 @@ stores:
   returned: success
   type: list
   elements: dict
+others:
+  description:
+    - With O(examine=plan), the same for the other databases that the operation is about, and for Hermes' own files.
+      A recovery is not about those that are healthy.
+    - C(database) is the path within the profile, or null for the files. C(named_path) is the C(path) for
+      M(hermes_ops.statedb.statedb_incident).
+    - RV(stores) then lacks a session store that the operation leaves alone.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.3.0
 homes:
   description: Each C(home) with its C(user) and the paths of its C(stores), also one that has no store yet.
   returned: success
@@ -77,16 +89,18 @@ problem:
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import plan
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.setting import names
 
 
 def discover(parameters: options.Parameters) -> options.Outgoing:
-    return plan.survey(options.wanted(parameters), operation.settings(parameters), parameters["examine"])
+    watched = names(parameters["health_ignore"]), parameters["watchdog_dir"]
+    return plan.survey(options.wanted(parameters), operation.settings(parameters), parameters["examine"], *watched)
 
 
 def main() -> None:
     examine = {"type": "str", "choices": [plan.NONE, plan.QUICK, plan.PLAN], "default": plan.NONE}
     spec = {"examine": examine, **options.DISCOVERY, **options.OFFSITE, **operation.OPTIONS, **options.LONG_WORK}
-    options.answer(AnsibleModule(spec, supports_check_mode=True), discover)
+    options.answer(AnsibleModule({**spec, **options.WATCHED}, supports_check_mode=True), discover)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.services
   - hermes_ops.statedb.statedb.folders
   - hermes_ops.statedb.statedb.discovery
+  - hermes_ops.statedb.statedb.watched
   - hermes_ops.statedb.statedb.long_work
 options:
   depth:
@@ -23,17 +24,14 @@ options:
     type: str
     choices: [quick, full]
     default: full
-  watchdog_dir:
-    description:
-      - As it was given to M(hermes_ops.statedb.statedb_watchdog).
-    type: str
 """
 
 EXAMPLES = r"""
 - name: Require sound stores before an upgrade
   hermes_ops.statedb.statedb_health:
   register: health
-  failed_when: health.problem is not none or health.stores | rejectattr('verdict', '==', 'healthy') | length > 0
+  failed_when: >-
+    health.problem is not none or (health.stores + health.others) | rejectattr('verdict', '==', 'healthy') | length > 0
 """
 
 RETURN = r"""
@@ -48,6 +46,15 @@ stores:
   returned: success
   type: list
   elements: dict
+others:
+  description:
+    - The profiles' other databases, each with its C(path), its path within the profile as C(database), its C(home),
+      C(profile) and C(user), and its C(verdict), C(findings), C(advisories) and C(size).
+    - A fault that only the watchdogs have seen counts too.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.3.0
 needs_root:
   description: Whether a call as root would find more.
   returned: success
@@ -73,16 +80,18 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import health
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.setting import names
 
 
 def check(parameters: options.Parameters, dry_run: bool) -> options.Outgoing:
     given = {name: parameters[name] for name in ("depth", "watchdog_dir")}
+    given["ignored"] = names(parameters["health_ignore"])
     return health.survey(options.wanted(parameters), options.controls(parameters), **given, dry_run=dry_run)
 
 
 def main() -> None:
     depth = {"type": "str", "choices": list(probe.DEPTHS), "default": probe.FULL}
-    spec = {"depth": depth, "watchdog_dir": {"type": "str"}, **options.DISCOVERY, **options.LONG_WORK}
+    spec = {"depth": depth, **options.WATCHED, **options.DISCOVERY, **options.LONG_WORK}
     module = AnsibleModule(spec, supports_check_mode=True)
     options.answer(module, lambda parameters: check(parameters, module.check_mode))
 

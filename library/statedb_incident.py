@@ -10,6 +10,8 @@ description:
     A healthy store is left alone. An earlier recovery that was killed is finished first.
   - With the O(incident) that this returned, it stops Hermes, catches up, swaps, starts Hermes and verifies it.
     That part is journalled and detached, so it ends properly even if the connection does not last.
+  - O(path) can be any database of a profile. With only plain files in O(files), the first call restores them, and
+    Hermes goes on running.
   - The task fails on a refusal and on a failure; RV(outcome) tells which.
   - Check mode gives the verdict, the candidates and the expected loss.
 extends_documentation_fragment:
@@ -33,6 +35,11 @@ options:
       - If the store is still that file, it is not probed in full a second time.
     type: dict
     version_added: 0.2.0
+  run:
+    description:
+      - Any name that the calls for several databases share. A rollback undoes all that have the same one.
+    type: str
+    version_added: 0.3.0
   along_with:
     description:
       - More prepared incidents on this host, each with its C(path), C(incident), C(hermes_user) and C(hermes_python).
@@ -179,7 +186,12 @@ from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Store
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import journal_progress, outcome, prepare
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import (
+    journal_progress,
+    outcome,
+    prepare,
+    targets,
+)
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
@@ -187,6 +199,9 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import
 
 def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
     store, settings = options.store(parameters, offsite_access.with_held_keys), operation.settings(parameters)
+    if not parameters["incident"]:
+        store = targets.one_of(store, settings)
+        settings = targets.settings_for(store, settings)
     if check_mode:
         result = prepare.predict(store, settings)
     elif parameters["incident"]:
@@ -202,6 +217,7 @@ def step(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoin
         result = run.begin(store, settings)
         if result["outcome"] == outcome.READY:
             to_install = {**{name: parameters[name] for name in options.STORE}, "incident": result["incident"]}
+            to_install.update({} if store.has_sessions else {"path": store.named_path})
             services = run.services_of(store, settings).names
             return {**result, "to_install": to_install, "services": services, "failed": False}
     return {**result, "failed": not outcome.succeeded(result)}
@@ -216,7 +232,10 @@ def conclude(prepared: list[tuple[Store, str]], settings: Settings, withdraw: st
 def main() -> None:
     module = AnsibleModule(
         {
-            **{name: {"type": "str"} for name in ("incident", "hermes_home", "host_name", "uploaded", "withdraw")},
+            **{
+                name: {"type": "str"}
+                for name in ("incident", "hermes_home", "host_name", "uploaded", "withdraw", "run")
+            },
             "detach": {"type": "bool", "default": False},
             "damage": {"type": "dict"},
             "along_with": {"type": "list", "elements": "dict", "default": []},

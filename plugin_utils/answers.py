@@ -58,6 +58,7 @@ class WorkAnswer(TaskAnswer, total=False):
     findings: list[Finding]
     snapshot: str | None
     copies: list[object]
+    conversations: list[object]
     diff: list[object]
 
 
@@ -97,7 +98,14 @@ class FoundStore(TypedDict, total=False):
     hermes_python: str | None
     verdict: str
     healings: list[IncidentAnswer]
+    database: str | None  # its path within the profile, or None for Hermes' own files
     # For a plan:
+    has_sessions: bool
+    named_path: str
+    files: list[str]
+    is_first: bool
+    run: str
+    notes: list[str]
     action: str
     plan_lines: list[str]
     refusals: list[str]
@@ -115,6 +123,8 @@ class FoundStore(TypedDict, total=False):
     restorable_age_seconds: int | None
     offsite_age_seconds: int | None
     maintenance_due: str | None
+    has_open_alert: bool
+    is_protected: bool
     watchdog: JobStatus
 
 
@@ -125,6 +135,7 @@ class DiscoveredHome(TypedDict, total=False):
 
 class DiscoveryAnswer(TaskAnswer, total=False):
     stores: list[FoundStore]
+    others: list[FoundStore]
     homes: list[DiscoveredHome]
     not_checked: list[str]
     problem: str | None

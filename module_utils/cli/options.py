@@ -35,6 +35,10 @@ FOLDERS: Options = {"snapshot_dir": {"type": "str"}, "work_dir": {"type": "str"}
 # JSON text, so a short password or a value such as `1` cannot garble the results.
 OFFSITE: Options = {"offsite": {"type": "json", "no_log": True}}
 NEEDS_OFFSITE: Options = {"offsite": {**OFFSITE["offsite"], "required": True}}
+WATCHED: Options = {
+    "watchdog_dir": {"type": "str"},
+    "health_ignore": {"type": "list", "elements": "str", "default": []},
+}
 DISCOVERY: Options = {
     "hermes_home": {"type": "str"},
     "profiles": {"type": "list", "elements": "str", "default": []},

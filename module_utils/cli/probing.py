@@ -1,4 +1,4 @@
-"""The commands that give a verdict: probe, of one store or of every profile of a home, and fd-check."""
+"""The commands that give a verdict: probe, of a database, a profile or every profile of a home, and fd-check."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from ..hermes import discovery, homes, places
 from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from ..text import counted
+from ..watchdog import installed
 from . import invocation
+from .host_info import profile
 from .terminal import Answer
 
 
@@ -32,7 +34,13 @@ def check(arguments: argparse.Namespace) -> Answer:
     if arguments.all_profiles:
         return _of_home(store, arguments)
     result = store_probe.examine_named(store, arguments.depth)
-    return EXIT_STATUS[result["verdict"]], result, _lines(result)
+    if not profile.is_whole(store, arguments.path):
+        result["not_checked"] += profile.not_looked_at(store)
+        return EXIT_STATUS[result["verdict"]], result, _lines(result)
+    result["advisories"] += profile.advisories_of_files(store)
+    others = _others(store, arguments)
+    verdict = findings.verdict([*result["findings"], *(found for each in others for found in each["findings"])])
+    return EXIT_STATUS[verdict], {**result, "databases": others}, _lines(result) + _lines_of_others(others)
 
 
 def fd_check(arguments: argparse.Namespace) -> Answer:
@@ -56,7 +64,14 @@ def remedy(verdict: str) -> list[str]:
 
 
 def _store(path: str, arguments: argparse.Namespace) -> Store:
-    return discovery.store_at(path, Wanted(python=arguments.hermes_python))
+    store = discovery.store_at(path, Wanted(python=arguments.hermes_python))
+    found = installed.if_readable(store, arguments.config)
+    # A probe does not wait for a repository.
+    return store.given(installed.set_up(store, found).wanted._replace(offsite=None)) if found else store
+
+
+def _others(store: Store, arguments: argparse.Namespace) -> list[profile.OtherDatabase]:
+    return profile.others(store, profile.watched(store, config=arguments.config), arguments.depth)
 
 
 def _of_home(store: Store, arguments: argparse.Namespace) -> Answer:
@@ -67,23 +82,31 @@ def _of_home(store: Store, arguments: argparse.Namespace) -> Answer:
     with store.account.acting():
         profiles, is_hidden = places.profiles(home, store.account), homes.hides_profiles(home)
     results: dict[str | None, Probe | _Unprobed] = {}
+    others: list[tuple[str, profile.OtherDatabase]] = []
     lines = []
     for name, folder in profiles.items():
-        path = os.path.join(folder, homes.STORE)
-        with next_step.worded_by(invocation.wording(arguments, path)):
-            if result := _of_profile(path, arguments):
+        with next_step.worded_by(invocation.wording(arguments, folder)):
+            result, beside = _of_profile(os.path.join(folder, homes.STORE), arguments)
+            if result:
                 results[name] = result
                 lines += _lines(result)
+            others += ((name, each) for each in beside)
+            lines += _lines_of_others(beside)
     if is_hidden:
         cause = StatedbError("It cannot be listed. Give it back to the Hermes user.", code="permission_denied")
         results[None] = _unknown(os.path.join(home, "profiles"), cause)
         lines += _lines(results[None])
-    if not results:
+    if not (results or others):
         raise StatedbError(
             f"No profile of {home} has a store, and nothing shows that one had. Name a Hermes home.", code="no_home"
         )
-    verdict = findings.verdict([each for result in results.values() for each in result["findings"]])
-    answer = {"verdict": verdict, "stores": [{**each, "profile": name} for name, each in results.items()]}
+    found = [each for result in results.values() for each in result["findings"]]
+    verdict = findings.verdict(found + [each for _, other in others for each in other["findings"]])
+    answer = {
+        "verdict": verdict,
+        "stores": [{**each, "profile": name} for name, each in results.items()],
+        "databases": [{**each, "profile": name} for name, each in others],
+    }
     return EXIT_STATUS[verdict], answer, lines
 
 
@@ -92,12 +115,34 @@ def _evidence(result: _Unprobed | handles.Handles) -> list[str]:
     return found + [f"  not checked: {limit}" for limit in result["not_checked"]]
 
 
-def _of_profile(path: str, arguments: argparse.Namespace) -> Probe | _Unprobed | None:
+def _of_profile(
+    path: str, arguments: argparse.Namespace
+) -> tuple[Probe | _Unprobed | None, list[profile.OtherDatabase]]:
     try:
         store = _store(path, arguments)
-        return store_probe.examine(store, arguments.depth) if store_probe.ever_had_a_store(store) else None
+        result = store_probe.examine(store, arguments.depth) if store_probe.ever_had_a_store(store) else None
+        if result:
+            result["advisories"] += profile.advisories_of_files(store)
+        return result, _others(store, arguments)
     except (StatedbError, OSError) as error:
-        return _unknown(path, explain(error))
+        return _unknown(path, explain(error)), []
+
+
+def _lines_of_others(others: list[profile.OtherDatabase]) -> list[str]:
+    lines, quiet = [], []
+    for each in others:
+        if not (each["findings"] or each["advisories"]):
+            quiet.append(each["database"])
+            continue
+        shown = _Unprobed(
+            path=each["path"],
+            verdict=each["verdict"],
+            findings=each["findings"],
+            advisories=each["advisories"],
+            not_checked=[],
+        )
+        lines += _lines(shown, has_remedy=each["is_protected"])
+    return lines + profile.also_healthy(quiet)
 
 
 def _unknown(path: str, error: StatedbError) -> _Unprobed:
@@ -105,7 +150,7 @@ def _unknown(path: str, error: StatedbError) -> _Unprobed:
     return {"path": path, "verdict": UNKNOWN, "findings": found, "advisories": [], "not_checked": []}
 
 
-def _lines(result: Probe | _Unprobed) -> list[str]:
+def _lines(result: Probe | _Unprobed, *, has_remedy: bool = True) -> list[str]:
     headline = probe.headline(cast(Probe, result)) if "counts" in result else f"{result['verdict']}: {result['path']}"
     advisories = (f"  advisory: {each['message']}" for each in result["advisories"])
-    return [headline, *_evidence(result), *advisories, *remedy(result["verdict"])]
+    return [headline, *_evidence(result), *advisories, *(remedy(result["verdict"]) if has_remedy else ())]

@@ -46,7 +46,7 @@ _CONNECTION = {
 }
 _SECRETS = ("alerts", "heartbeat_url", "proxy_url", "offsite", "offsite_maintenance")
 # These variables define the operation, so the command to repeat it has them wherever they were set.
-_REQUEST = ("merge", "restore_from", "restore_upload", "sessions", "import_unsaved")
+_REQUEST = ("merge", "restore_from", "restore_upload", "sessions", "files", "import_unsaved")
 # These variables apply to one operation only, and must not appear in the command for another.
 _DECISIONS = (*_REQUEST, "confirm", "accept_loss", "end_foreign_holders", "extra_sources")
 _NEVER = (
@@ -60,6 +60,8 @@ _NEVER = (
     "snapshot_unpin",
     "snapshot_accept",
     "rebuild_from",
+    "find",
+    "find_deleted",
 )
 _SHELL_COMMANDS = ("stop_command", "start_command")
 

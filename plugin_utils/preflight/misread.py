@@ -22,7 +22,7 @@ _JOINED = re.compile(rf"[,;]{PREFIX}\w+=")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 # Left empty, as by a shell variable that is not set, each of these would restore something else than was meant.
-_NEVER_EMPTY = ("statedb_restore_from", "statedb_restore_upload", "statedb_sessions", "statedb_rebuild_from")
+_NEVER_EMPTY = tuple(PREFIX + name for name in ("restore_from", "restore_upload", "sessions", "files", "rebuild_from"))
 # A shell reads these, and it knows a comment when it sees one.
 _COMMANDS = ("statedb_stop_command", "statedb_start_command")
 

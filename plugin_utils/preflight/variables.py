@@ -20,6 +20,8 @@ ROLES = HEALTH, SNAPSHOT, WATCHDOG, RECOVERY, OFFSITE = ("health", "snapshot", "
 
 Values = dict[str, Any]  # by their names without the prefix
 
+# The words of a search are text, in which braces mean nothing. The search reads them itself.
+_LITERAL = "statedb_find"
 _CHANNEL_KEYS = {"type", "url", "token", "chat_id", "message_thread_id", "target"}
 
 
@@ -42,7 +44,7 @@ _EVERY_OPTION = {name: option for each in _OPTIONS.values() for name, option in 
 
 def read(role: str, task_vars: Mapping[str, Any], templar: Any) -> Values:
     spec = {**options(role), **options(COMMON)}
-    given = {name: templar.template(task_vars[name]) for name in spec if name in task_vars}
+    given = {name: templar.template(task_vars[name]) for name in spec if name in task_vars and name != _LITERAL}
     checked = ArgumentSpecValidator(spec).validate(given)
     if checked.error_messages:
         raise StatedbError(f"{'; '.join(checked.error_messages).rstrip('.')}. Correct that; nothing was changed.")
@@ -70,6 +72,17 @@ def tolerated(given: list[str] | None) -> list[str]:
         if word not in (*VERDICTS, "all"):
             raise StatedbError(f"statedb_tolerate holds {word!r}. Use all, or some of {', '.join(VERDICTS)}.")
     return list(VERDICTS) if "all" in words else words
+
+
+def require_files_as_meant(given: list[str] | None, names: Iterable[str]) -> None:
+    """Without statedb_files, the whole store is restored or rolled back. So a slip must not pass for its absence."""
+    if given is not None and not any(each.strip() for each in given):
+        raise StatedbError(
+            "statedb_files is empty. Name a file, a folder or a database, or leave it out. Nothing was changed."
+        )
+    for name in (each for each in names if each.lower().startswith(PREFIX) and each not in every_option()):
+        if given is None and difflib.get_close_matches("files", name.lower().split("_"), cutoff=0.8):
+            raise StatedbError(f"{name} is no variable of hermes_ops.statedb. Use statedb_files. Nothing was changed.")
 
 
 def misspelt(names: Iterable[str]) -> Iterator[str]:

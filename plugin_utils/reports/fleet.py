@@ -11,6 +11,7 @@ from typing import TypedDict, cast
 
 from ...module_utils import release, wording
 from ...module_utils.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN, Advisory
+from ...module_utils.hermes.homes import STORE
 from ...module_utils.quantities import duration_text, size_text
 from ...module_utils.text import aligned, counted, first_of
 from ...module_utils.watchdog import job_status
@@ -44,9 +45,24 @@ _HOSTS_NAMED = 8
 _STORES_NAMED = 3
 
 
+class DatabaseFacts(TypedDict):
+    host: str
+    user: str
+    profile: str
+    database: str
+    path: str
+    verdict: str
+    size: int | None
+
+
 class StoreRow(TypedDict):
+    """A session store, or another database that needs attention."""
+
     verdict: str
     store: str | None
+    database: str | None
+    is_protected: bool
+    has_open_alert: bool
     path: str | None
     profile: str | None
     user: str | None
@@ -69,6 +85,7 @@ class StoreRow(TypedDict):
 
 class HostRows(TypedDict):
     rows: list[StoreRow]
+    databases: list[DatabaseFacts]
     command: str  # how a command for this host begins
     hint: str | None
 
@@ -87,6 +104,7 @@ class FleetReport(TypedDict):
     hosts: int
     totals: dict[str, int]
     stores: list[FleetRow]
+    databases: list[DatabaseFacts]
 
 
 class _RowOnThePage(TypedDict):
@@ -107,16 +125,34 @@ class FleetPage(TypedDict):
     headings: tuple[str, ...]
     numeric: range
     rows: list[_RowOnThePage]
+    databases: list[tuple[str, str, str, str, str]]  # where, name, verdict, tone and size
     advisories: dict[str, list[str]]
 
 
-def rows_of(stores: list[FoundStore], unseen: list[str]) -> list[StoreRow]:
+def rows_of(stores: list[FoundStore], others: list[FoundStore], unseen: list[str]) -> list[StoreRow]:
     """Returns one host's table rows, from the result of statedb_health."""
-    homes = {store["label"] for store in stores}
-    rows = [_row(store, with_home=len(homes) > 1) for store in stores]
+    with_home = len({store["label"] for store in (*stores, *others)}) > 1
+    rows = [_row(store, with_home=with_home) for store in stores]
+    unwell = (each for each in others if each["verdict"] != HEALTHY or each["advisories"])
+    rows += [_row_of_another(each, with_home=with_home) for each in unwell]
     if unseen:
         rows.append(without_store(UNKNOWN, " ".join(unseen)))
     return rows or [without_store(NO_STORE)]
+
+
+def databases_of(host: str, others: list[FoundStore]) -> list[DatabaseFacts]:
+    return [
+        DatabaseFacts(
+            host=host,
+            user=each["user"],
+            profile=each["profile"],
+            database=str(each["database"]),
+            path=each["path"],
+            verdict=_verdict(each),
+            size=each["size"],
+        )
+        for each in others
+    ]
 
 
 def without_store(verdict: str, reason: str = "") -> StoreRow:
@@ -126,7 +162,7 @@ def without_store(verdict: str, reason: str = "") -> StoreRow:
             **dict.fromkeys(StoreRow.__annotations__),
             **{name: [] for name in ("watchdog_problems", "advisories", "not_checked")},
             "verdict": verdict,
-            "watchdog_outdated": False,
+            **dict.fromkeys(("watchdog_outdated", "is_protected", "has_open_alert"), False),
             "findings": [" ".join(reason.split())] if reason else [],
         },
     )
@@ -146,6 +182,10 @@ def compile_report(hosts: dict[str, HostRows]) -> FleetReport:
         "hosts": len(hosts),
         "totals": dict(Counter(row["verdict"] for row in rows)),
         "stores": rows,
+        "databases": sorted(
+            (each for note in hosts.values() for each in note["databases"]),
+            key=lambda each: VERDICTS.index(each["verdict"]),
+        ),
     }
 
 
@@ -169,8 +209,8 @@ def page_facts(report: FleetReport) -> FleetPage:
     return {
         "at": moment(datetime.fromisoformat(report["at"]).timestamp()),
         "extent": _extent(report),
-        "attention": sum(count for verdict, count in report["totals"].items() if verdict not in WELL),
-        "totals": [(_words(verdict), count, _tone(verdict)) for verdict, count in report["totals"].items()],
+        "attention": sum(row["verdict"] not in WELL or row["has_open_alert"] for row in report["stores"]),
+        "totals": [(_words(verdict), count, _tone(verdict)) for verdict, count in _verdicts(report).items()],
         "headings": _HEADINGS,
         "numeric": _NUMERIC,
         "rows": [
@@ -180,8 +220,8 @@ def page_facts(report: FleetReport) -> FleetPage:
                 "tone": _tone(row["verdict"]),
                 "path": row["path"] or "",
                 "weak": {
-                    7: bool(row["path"]) and _lacks_snapshot(row),
-                    8: bool(row["path"]) and row["restorable_age_seconds"] is None,
+                    7: _has_sessions(row) and _lacks_snapshot(row),
+                    8: _has_sessions(row) and row["restorable_age_seconds"] is None,
                     10: row["watchdog"] not in (None, job_status.OK) or row["watchdog_outdated"],
                 },
                 "evidence": [
@@ -193,14 +233,28 @@ def page_facts(report: FleetReport) -> FleetPage:
             }
             for row in report["stores"]
         ],
+        "databases": [
+            (
+                f"{each['host']} ({each['profile']})",
+                each["database"],
+                _words(verdict),
+                _tone(verdict),
+                _size(each["size"]),
+            )
+            for each in report["databases"]
+            for verdict in [each["verdict"]]
+        ],
         "advisories": advisories,
     }
 
 
 def _row(store: FoundStore, *, with_home: bool) -> StoreRow:
     return StoreRow(
-        verdict=store["verdict"] if store["verdict"] in VERDICTS else UNKNOWN,
-        store=os.path.join(store["label"], store["profile"]) if with_home else store["profile"],
+        verdict=_verdict(store),
+        store=_profile(store, with_home=with_home),
+        database=STORE,
+        is_protected=True,
+        has_open_alert=store["has_open_alert"],
         path=store["path"],
         profile=store["profile"],
         user=store["user"],
@@ -222,17 +276,48 @@ def _row(store: FoundStore, *, with_home: bool) -> StoreRow:
     )
 
 
+def _row_of_another(store: FoundStore, *, with_home: bool) -> StoreRow:
+    return {
+        **without_store(_verdict(store)),
+        "store": f"{_profile(store, with_home=with_home)}: {store['database']}",
+        "database": store["database"],
+        "is_protected": store["is_protected"],
+        "path": store["path"],
+        "profile": store["profile"],
+        "user": store["user"],
+        "size": store["size"],
+        "findings": [each["message"] for each in store["findings"]],
+        "advisories": store["advisories"],
+    }
+
+
+def _verdict(store: FoundStore) -> str:
+    return store["verdict"] if store["verdict"] in VERDICTS else UNKNOWN
+
+
+def _profile(store: FoundStore, *, with_home: bool) -> str:
+    return os.path.join(store["label"], store["profile"]) if with_home else store["profile"]
+
+
+def _has_sessions(row: StoreRow) -> bool:
+    return row["database"] == STORE
+
+
+def _size(size: int | None) -> str:
+    return "-" if size is None else size_text(size)
+
+
 def _next(row: StoreRow) -> str | None:
     """Returns the playbook that the operator should run next for this store, if any."""
     if row["verdict"] in (UNREACHABLE, UNKNOWN):
         return "health"
     if row["verdict"] not in WELL:
-        return "recover"
+        return "recover" if row["is_protected"] else None
     if row["maintenance_due"] and not row["watchdog_outdated"] and row["watchdog"] != job_status.STALLED:
         return "maintenance"
     if row["watchdog"] in (job_status.NONE, job_status.STALLED, job_status.UNDELIVERED) or row["watchdog_outdated"]:
         return "watchdogs"
-    return "snapshot" if row["path"] and _lacks_snapshot(row) else None
+    return "snapshot" if _has_sessions(row) and _lacks_snapshot(row) else None
 
 
 def _lacks_snapshot(row: StoreRow) -> bool:
@@ -245,9 +330,9 @@ def _cells(row: FleetRow) -> list[str]:
         row["host"],
         row["store"] or "-",
         row["verdict"],
-        "-" if row["size"] is None else size_text(row["size"]),
+        _size(row["size"]),
         *map(number, (row["sessions"], row["messages"], row["holders"])),
-        *("-" if not row["path"] else "none" if age is None else duration_text(age) for age in ages),
+        *("-" if not _has_sessions(row) else "none" if age is None else duration_text(age) for age in ages),
         f"{row['watchdog']}, old" if row["watchdog_outdated"] else row["watchdog"] or "-",
         row["next"] or "",
     ]
@@ -292,13 +377,21 @@ def _commands(rows: list[FleetRow], limit: str | None) -> Iterator[str]:
 
 
 def _totals(report: FleetReport) -> str:
-    counts = ", ".join(f"{count:,} {_words(verdict)}" for verdict, count in report["totals"].items())
+    counts = ", ".join(f"{count:,} {_words(verdict)}" for verdict, count in _verdicts(report).items())
     return f"{_extent(report)}: {counts}"
 
 
+def _verdicts(report: FleetReport) -> dict[str, int]:
+    """Unlike the totals, this also counts the other databases that have no row."""
+    verdicts = [row["verdict"] for row in report["stores"] if row["database"] in (STORE, None)]
+    return Counter(sorted([*verdicts, *(each["verdict"] for each in report["databases"])], key=VERDICTS.index))
+
+
 def _extent(report: FleetReport) -> str:
-    stores = sum(bool(row["path"]) for row in report["stores"])
-    return f"{counted(report['hosts'], 'hosts')}, {counted(stores, 'stores')}"
+    counts = [counted(report["hosts"], "hosts"), counted(sum(map(_has_sessions, report["stores"])), "stores")]
+    if report["databases"]:
+        counts.append(counted(len(report["databases"]), "other databases"))
+    return ", ".join(counts)
 
 
 def _name(row: FleetRow) -> str:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypedDict, cast
 
 from ...module_utils.findings import Finding
+from ...module_utils.hermes.homes import FILES
 from ...module_utils.recovery import stakes
 from ...module_utils.recovery.formats import JournalFields
 from ...module_utils.recovery.outcome import never_stored
-from ...module_utils.salvage.formats import Report
+from ...module_utils.salvage.formats import Report, unit_of
 from ...module_utils.salvage.report.summary import describe_loss, of_work, standing
 from ..answers import IncidentAnswer
 from . import page_map
@@ -27,6 +29,7 @@ _STEPS = {
     "roll back": "Began to put the old store back",
     "end": "Ended",
 }
+_STEPS_FOR_FILES = {"capture": "Began to set the old files aside, and to put the others in their place", "end": "Ended"}
 _PRELUDE = {"log": "First in Hermes' log: \u201c{}\u201d", "artefact": "An attempt at repair left {}"}
 _KEYS_SHOWN = 20
 
@@ -58,6 +61,8 @@ def page_facts(result: IncidentAnswer, host: str, rollback: str) -> IncidentPage
     built = "tables" in report
     sections = [_findings(journal), _loss(report, journal) if built else None, _work(report), _timeline(journal)]
     sections += [_candidates(report), _rows(report), _checks(report)] if built else []
+    if _is_of_files(journal):
+        sections.insert(1, Section("What was done", items=result["summary"][1:] or [journal["message"]]))
     sections += [_files(result), _rollback(journal, rollback)]
     whole = not built or report["complete"]
     return {
@@ -65,11 +70,17 @@ def page_facts(result: IncidentAnswer, host: str, rollback: str) -> IncidentPage
         "outcome": result["outcome"].replace("_", " "),
         "tone": "bad" if result["outcome"] != "recovered" else "good" if whole else "warn",
         "message": journal["message"],
-        "path": Code(result["path"]),
+        "path": Code(
+            f"The files of {os.path.dirname(journal['session_store'])}" if _is_of_files(journal) else result["path"]
+        ),
         "figures": list(_figures(result, report, journal)),
         "sections": list(filter(None, sections)),
         "map": page_map.drawing(report["page_map"]) if "page_map" in report else None,
     }
+
+
+def _is_of_files(journal: JournalFields) -> bool:
+    return journal.get("database") == FILES
 
 
 def _figures(result: IncidentAnswer, report: Report, journal: JournalFields) -> Iterator[tuple[str, str]]:
@@ -81,7 +92,8 @@ def _figures(result: IncidentAnswer, report: Report, journal: JournalFields) -> 
         loss = report["message_loss"]
         known = loss["lost"] + loss["partial"]
         at_most = "no bound" if loss["at_most"] is None else f"at most {loss['at_most']:,}"
-        yield "Messages lost or partial", number(known) if loss["at_most"] == known else f"{number(known)} ({at_most})"
+        label = f"{unit_of(report).capitalize()} lost or partial"
+        yield label, number(known) if loss["at_most"] == known else f"{number(known)} ({at_most})"
     yield "Downtime", f"{journal['downtime_seconds']:.1f} s" if "downtime_seconds" in journal else "none"
 
 
@@ -96,7 +108,9 @@ def _findings(journal: JournalFields) -> Section | None:
 def _loss(report: Report, journal: JournalFields) -> Section:
     title = "What was lost" if journal.get("installed") else "What would be lost"
     text = ["Nothing." if report["complete"] else f"{describe_loss(report).capitalize()}."]
-    if report["message_loss"]["at_most"] != 0:
+    if report.get("left_behind", {}).get("rows"):
+        text.append(f"Only the old database has these: {stakes.rows_left_behind(report)}.")
+    if report["message_loss"]["at_most"] != 0 and not report.get("counts_rows"):
         left, span = report.get("left_behind", {}), report.get("loss_span", {})
         since, until = left.get("first_at") or span.get("since"), left.get("last_at") or span.get("until")
         limits = [f"{word} {moment(at)}" for word, at in (("from", since), ("until", until)) if at]
@@ -128,7 +142,7 @@ def _work(report: Report) -> Section | None:
 def _timeline(journal: JournalFields) -> Section:
     events = [(each["at"], _PRELUDE[each["kind"]].format(each["what"])) for each in journal.get("prelude", ())]
     for step in journal["steps"]:
-        words = _STEPS[step["step"]]
+        words = (_STEPS_FOR_FILES if _is_of_files(journal) else _STEPS)[step["step"]]
         if not events or events[-1][1] != words:
             events.append((datetime.fromisoformat(step["at"]).timestamp(), words))
     text = [f"It was run by {journal['operator']}."] if "operator" in journal else []
@@ -199,6 +213,10 @@ def _rollback(journal: JournalFields, command: str) -> Section:
     title = "How to roll back"
     if not journal.get("installed"):
         return Section(title, ["No new store is in place, so there is nothing to undo."])
+    if _is_of_files(journal):
+        if journal["operation"] == "rollback":
+            return Section(title, ["This was a rollback. To go back again, run the restore again."])
+        return Section(title, ["This undoes it, as long as it is the last operation."], command=command)
     if journal["operation"] == "rollback":
         return Section(
             title, ["This was a rollback. To go back again, name the old files in hermes_ops.statedb.restore."]
@@ -211,5 +229,5 @@ def _rollback(journal: JournalFields, command: str) -> Section:
                 "hermes_ops.statedb.restore can merge rows from it."
             ],
         )
-    text = "This puts the old file back, with its faults and with what was written since. It undoes the last operation."
+    text = "This undoes the last operation on it. The old file goes back, with its faults and what was written since."
     return Section(title, [text], command=command)

@@ -18,7 +18,12 @@ _BEFORE_THE_CAUSE = re.compile(r".*(over|via) ssh: ", re.DOTALL)
 def of_host(given: Given) -> RoleReport:
     found, checked = given.found(), given.checked
     rows = _rows(found)
-    note = fleet.HostRows(rows=rows, command=checked.get("command", "ansible-playbook"), hint=checked.get("hint"))
+    note = fleet.HostRows(
+        rows=rows,
+        databases=fleet.databases_of(given.host, found.others),
+        command=checked.get("command", "ansible-playbook"),
+        hint=checked.get("hint"),
+    )
     # For the table. Reading every host's variables would be much slower in a large fleet.
     notes.leave(_TOPIC, given.host, note)
     told = RoleReport([_entry(row) for row in rows if row["verdict"] != fleet.NO_STORE])
@@ -44,7 +49,7 @@ def _rows(found: Discovered) -> list[fleet.StoreRow]:
         return [fleet.without_store(fleet.UNREACHABLE, _BEFORE_THE_CAUSE.sub("", found.error))]
     if found.error:
         return [fleet.without_store(UNKNOWN, found.error)]
-    return fleet.rows_of(found.stores, [*found.not_checked, *filter(None, [found.problem])])
+    return fleet.rows_of(found.stores, found.others, [*found.not_checked, *filter(None, [found.problem])])
 
 
 def _entry(row: fleet.StoreRow) -> StoreResult:
@@ -52,6 +57,7 @@ def _entry(row: fleet.StoreRow) -> StoreResult:
         path=row["path"],
         profile=row["profile"],
         user=row["user"],
+        database=row["database"],
         verdict=row["verdict"],
         changed=False,
         problem=sentences(row["findings"]),

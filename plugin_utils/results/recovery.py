@@ -6,6 +6,7 @@ import os
 from dataclasses import replace
 
 from ...module_utils import findings, wording
+from ...module_utils.hermes.homes import STORE
 from ...module_utils.recovery import consent
 from ...module_utils.recovery.operations.request import ROLLBACK
 from ...module_utils.recovery.outcome import ABANDONED, FAILED, HEALTHY, READY, RECOVERED, REFUSED
@@ -16,6 +17,7 @@ from .told import NO_STORE, Given, RoleReport, StoreResult, StoreToWorkOn, entry
 
 PLANNED = "planned"
 
+_FILES_NAMED = 20
 _OUTCOMES = {"none": HEALTHY, "refuse": REFUSED, "recover": PLANNED}
 _REFUSALS = (REFUSED, ABANDONED)
 _GOES_ON = (HEALTHY, READY, RECOVERED, *_REFUSALS)
@@ -30,14 +32,15 @@ _SEVERAL_STORES = (
 
 def plan(given: Given) -> RoleReport:
     found = given.found()
-    work = [store for store in found.stores if store["action"] == "recover"]
-    if work and len(found.stores) > 1 and given.checked["has_extra_sources"]:
-        found, work = replace(found, stores=[], problem=_SEVERAL_STORES, code="several_stores"), []
-    told = RoleReport(list(map(_planned, found.stores)))
+    every = [*found.stores, *found.others]
+    work = [store for store in every if store["action"] == "recover"]
+    if work and sum(store["is_first"] for store in every) > 1 and given.checked["has_extra_sources"]:
+        found, every, work = replace(found, problem=_SEVERAL_STORES, code="several_stores"), [], []
+    told = RoleReport(list(map(_planned, every)))
     told.stores += (_before_the_work(each, REFUSED, found.code) for each in found.entries_for_unseen())
-    told.lines = [line for store in found.stores for line in store["plan_lines"]]
+    told.lines = [line for store in every for line in (*store["plan_lines"], *store["notes"])]
     told.lines += [f"Refused: {reason}" for reason in (found.problem, *found.not_checked) if reason]
-    told.lines += _unheard(given, found.stores) if told.stores else [NO_STORE]
+    told.lines += _unheard(given, every) if told.stores else [NO_STORE]
     told.failure = found.error or (_WAS_REFUSED if found.problem else None)
     told.more = {"work": list(map(_work, work)), "refusal": _refusal(told.stores)}
     return told
@@ -66,11 +69,13 @@ def ending(given: Given) -> RoleReport:
 
 def _planned(store: FoundStore) -> StoreResult:
     code = next(iter(store["refusal_codes"]), None)
-    return _before_the_work(entry(store, sentences(store["refusals"])), _OUTCOMES[store["action"]], code)
+    result = _before_the_work(entry(store, sentences(store["refusals"])), _OUTCOMES[store["action"]], code)
+    return {**result, "database": store["database"], "files": store["files"]}
 
 
 def _before_the_work(store: StoreResult, outcome: str, code: str | None) -> StoreResult:
-    return {**store, "outcome": outcome, "incident": None, "verdict_after": None, "code": code}
+    unknown: StoreResult = {**store, "database": None, "files": [], "incident": None, "verdict_after": None}
+    return {**unknown, "outcome": outcome, "code": code}
 
 
 def _after_the_work(planned: StoreResult, result: IncidentAnswer) -> StoreResult:
@@ -89,11 +94,16 @@ def _after_the_work(planned: StoreResult, result: IncidentAnswer) -> StoreResult
 def _work(store: FoundStore) -> StoreToWorkOn:
     return StoreToWorkOn(
         path=store["path"],
-        home=store["home"],
+        named_path=store["named_path"],
+        has_sessions=store["has_sessions"],
+        is_database=store["database"] is not None,
+        files=store["files"],
+        is_first=store["is_first"],
+        run=store["run"],
         user=store["user"],
         hermes_python=store["hermes_python"],
         damage=store["damage"],
-        shown=printable(store["path"]),
+        shown=printable(store["path"] if store["database"] else f"the files of {store['home']}"),
     )
 
 
@@ -181,7 +191,12 @@ def _lines(given: Given, result: IncidentAnswer) -> list[str]:
     again = wording.ForPlaybooks(checked["again"])
     lines = consent.laid_out(result["summary"], result.get("next_steps", ()), again, checked["hint"])
     if "incident" in result and not given.check_mode:
-        store = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
+        store: dict[str, object] = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
+        # With them named, the command still means this incident's store or files after an operation on others.
+        journal = result["report"]["incident"]
+        named = journal.get("files") or [journal.get("database", STORE)]
+        if len(named) <= _FILES_NAMED:
+            store["statedb_files"] = named
         rollback = [wording.playbook(checked["command"], "rollback", given.host)]
         rollback += [wording.extra_variable(*each) for each in store.items()]
         lines.append(saving.incident(result, given.host, " ".join(rollback), _reports(given)))

@@ -26,17 +26,25 @@ class _OfEveryRole(TypedDict):
 class StoreResult(_OfEveryRole, total=False):
     """One entry of statedb_results."""
 
+    database: str | None
+    files: list[str]
     outcome: str
     code: str | None
     incident: str | None
     verdict_after: str | None
     snapshot: str | None
     copies: list[object] | None
+    conversations: list[object] | None
 
 
 class StoreToWorkOn(TypedDict):
     path: str
-    home: str
+    named_path: str
+    has_sessions: bool
+    is_database: bool
+    files: list[str]
+    is_first: bool  # of its profile, and so the one that extra sources are for
+    run: str
     user: str
     hermes_python: str | None
     damage: object
@@ -67,6 +75,7 @@ class Discovered:
     error: str | None = None  # why discovery itself failed
     code: str | None = None
     is_unreachable: bool = False
+    others: list[FoundStore] = field(default_factory=list)  # the other databases, and Hermes' own files
 
     @property
     def unseen(self) -> list[str]:
@@ -121,7 +130,9 @@ class Given:
             failure = f"Becoming root failed ({said})."
             problem = problem and f"{failure} {words([BECOME_ROOT])} {problem}"
             not_checked = [f"{failure} {each}" for each in not_checked]
-        return Discovered(found["stores"], found["homes"], not_checked, problem, code=found.get("code"))
+        return Discovered(
+            found["stores"], found["homes"], not_checked, problem, code=found.get("code"), others=found["others"]
+        )
 
 
 def entry(store: FoundStore, problem: str | None = None, *, changed: bool = False) -> StoreResult:

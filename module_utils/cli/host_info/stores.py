@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict, cast
 
 from ...errors import BadSetting, StatedbError
@@ -25,6 +25,7 @@ class FoundHome(TypedDict):
 
 class HostSurvey(TypedDict):
     stores: list[Described]
+    others: list[Described]  # the profiles' other databases, and their files
     homes: list[FoundHome]
     needs_root: bool  # if so, survey the host again as root
     problem: str | None
@@ -35,8 +36,14 @@ class HostSurvey(TypedDict):
 
 
 def survey(
-    wanted: Wanted, describe: Callable[[list[Store]], list[Described]], *, to_restore: bool = False
+    wanted: Wanted,
+    describe: Callable[[list[Store]], Sequence[Described | None]],
+    describe_others: Callable[[Store], Sequence[Described]] = lambda _: (),
+    *,
+    to_restore: bool = False,
 ) -> HostSurvey:
+    """`describe` gives None for a session store that is not meant. `describe_others` is called after it, and also for
+    a profile that has no session store."""
     found = discovery.find_homes(wanted.user, wanted.home)
     others = discovery.other_users(found, narrowed=bool(wanted.user or wanted.home))
     is_blind = processes.are_hidden() and not (wanted.user or wanted.home)
@@ -55,20 +62,24 @@ def survey(
         problem = error
     if was_slow and not _are_native(stores):
         containers.insist()
-        return survey(wanted, describe, to_restore=to_restore)
+        return survey(wanted, describe, describe_others, to_restore=to_restore)
     unseen += [
         f"{each} did not list its containers. Check `{each} ps`." for each in sorted(containers.searches.unanswered)
     ]
     warnings = _on_slow_engines(wanted)
+    every = stores
     # A restore keeps stores that never seem to have existed, since a lost disk leaves no trace of them.
     if not (to_restore and (wanted.profiles or len(stores) == 1)):
         stores = list(filter(ever_had_a_store, stores))
-    described: list[Described] = [{**facts, **_identify(store)} for store, facts in zip(stores, describe(stores))]
-    codes = [code for each in described for code in cast("list[str]", each.get("refusal_codes", []))]
+    pairs = zip(stores, describe(stores))
+    described: list[Described] = [{**facts, **_identify(store)} for store, facts in pairs if facts is not None]
+    beside: list[Described] = [{**_identify(store), **facts} for store in every for facts in describe_others(store)]
+    codes = [code for each in (*described, *beside) for code in cast("list[str]", each.get("refusal_codes", []))]
     if not accounts.is_root():
         needs_root |= NeedsRoot.code in codes or any(map(_shows_more_to_root, stores))
     return HostSurvey(
         stores=described,
+        others=beside,
         homes=[] if problem else [_home(home, account) for home, account in mine],
         needs_root=needs_root,
         problem=str(problem) if problem else None,

@@ -14,6 +14,10 @@ argument_specs:
         type: list
         elements: str
         description: Verdicts that do not fail a host, such as C(search_damaged) or C(unreachable), or C(all).
+      statedb_health_ignore:
+        type: list
+        elements: str
+        description: Shell patterns for databases that are not checked, besides those that the watchdogs ignore.
       # Ansible turns away a role parameter that is not listed here, so these are named again.
       statedb_hosts: &common
         type: raw

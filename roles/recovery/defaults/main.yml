@@ -5,6 +5,7 @@ statedb_restore_from: null
 statedb_restore_upload: null
 statedb_merge: false
 statedb_sessions: []
+statedb_files: null
 statedb_import_unsaved: false
 statedb_confirm: []
 statedb_accept_loss: false
@@ -14,3 +15,4 @@ statedb_settle_seconds: 10
 statedb_start_timeout: 120
 statedb_pre_stop_tasks: null
 statedb_post_start_tasks: null
+statedb_health_ignore: []

@@ -28,6 +28,12 @@ argument_specs:
         type: list
         elements: str
         description: For C(restore), the ids of the only conversations to bring back. All else stays as it is.
+      statedb_files:
+        type: list
+        elements: str
+        description: >-
+          For C(restore) and C(rollback), the only files, folders and databases to work on, as paths within the profile.
+          A folder means its plain files, and not the databases in it. For C(recover), the only databases to mend.
       statedb_import_unsaved:
         type: bool
         default: false
@@ -39,7 +45,7 @@ argument_specs:
       statedb_accept_loss:
         type: raw
         default: false
-        description: C(true), or the most messages of one store that may be lost or partial.
+        description: C(true), or the most messages of one store, or rows of another database, that may be lost or partial.
       statedb_end_foreign_holders:
         type: bool
         default: false
@@ -68,6 +74,10 @@ argument_specs:
         type: str
         description: >-
           A task file of yours, which runs after Hermes was started again. It also runs after a failure.
+      statedb_health_ignore:
+        type: list
+        elements: str
+        description: Shell patterns for databases that C(recover) leaves alone, besides those that the watchdogs ignore.
       # Ansible turns away a role parameter that is not listed here, so these are named again.
       statedb_hosts: &common
         type: raw

@@ -3,7 +3,7 @@
 - name: handles | Check the handles on each store
   hermes_ops.statedb.statedb_fd_check:
     path: "{{ _statedb_store.path }}"
-  loop: "{{ _statedb_plan.work }}"
+  loop: "{{ _statedb_plan.work | selectattr('is_database') }}"
   loop_control:
     loop_var: _statedb_store
     label: >-

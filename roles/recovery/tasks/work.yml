@@ -9,7 +9,6 @@
       upload: "{{ statedb_restore_upload }}"
       sessions: "{{ statedb_sessions or [] }}"
       import_unsaved: "{{ statedb_import_unsaved }}"
-      extra_sources: "{{ statedb_extra_sources or [] }}"
       accept_loss: "{{ statedb_accept_loss }}"
       confirm: "{{ statedb_confirm or [] }}"
       end_foreign_holders: "{{ statedb_end_foreign_holders }}"

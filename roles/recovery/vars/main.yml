@@ -4,7 +4,8 @@ _statedb_ready: "{{ _statedb_prepared.results | selectattr('to_install', 'define
 _statedb_incidents: "{{ _statedb_ready | map(attribute='to_install') }}"
 
 # Preparing first finishes what an earlier run left. If that has failed, nothing more is stopped.
-_statedb_outcomes: "{{ _statedb_prepared.results | map(attribute='outcome', default='refused') }}"
+_statedb_outcomes: "{{ _statedb_prepared.results | selectattr('_statedb_store.has_sessions')
+                       | map(attribute='outcome', default='refused') }}"
 _statedb_installs: "{{ _statedb_ready | length > 0 and _statedb_outcomes is not contains('failed')
                        and _statedb_outcomes is not contains('rolled_back') }}"
 
