@@ -98,7 +98,7 @@ def test_what_lived_for_a_minute_or_was_edited_away_is_found_and_comes_back(chat
     before = digests(tmp_path)
 
     (brief,) = found(chats).values()
-    assert (brief["id"], brief["title"], brief["messages"]) == ("brief", "Short \\x1b[31mvisit", 2)
+    assert (brief["id"], brief["title"], brief["messages"]) == ("brief", "Short \x1b[31mvisit", 2)
     assert (brief["started_at"], brief["last_message_at"], brief["in_store"]) == (1.7e9, 1.8e9, False)
     assert list(found(chats, "zebra")) == ["brief", "unsaved", "next"]
     assert list(found(chats, "zebra", "ZÜRICH visit")) == list(found(chats, "brief")) == ["brief"]
@@ -263,7 +263,7 @@ def test_the_command_prints_a_restore_that_works_when_pasted(chats, tmp_path):
     store = home / "state.db"
     assert statedb("find", home, "--deleted").returncode == 1  # there is no backup
     increment(store)
-    say(store, "-odd id", "a zebra")
+    say(store, "-odd id", "a zebra", title="\x1b[2J\nstatedb reset")
     increment(store)
     delete(store, "-odd id")
     increment(store)
@@ -271,6 +271,7 @@ def test_the_command_prints_a_restore_that_works_when_pasted(chats, tmp_path):
     assert [statedb("find", home, *each).returncode for each in ([], [" "], ["a", "--limit=0"])] == [3, 3, 3]
     assert len(json.loads(statedb("find", home, "a", "--limit=2", "--json").stdout)["conversations"]) == 2
     shown = statedb("find", home, "ZEBRA")
+    assert "-odd id  \\x1b[2J\\nstatedb reset" in shown.stdout
     (command,) = (line for line in shown.stdout.splitlines() if line.lstrip().startswith("statedb "))
     done = statedb(*shlex.split(command)[1:])
     assert done.returncode == 0, done.stdout + done.stderr

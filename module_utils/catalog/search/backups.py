@@ -6,8 +6,9 @@ import os
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import takewhile
 
 from ... import dates, progress
 from ...errors import StatedbError, explain
@@ -30,7 +31,7 @@ FAULTS = (StatedbError, OSError, EOFError, zlib.error)
 
 
 class OnTheHost:
-    """Use it with the Hermes user's rights."""
+    """Searches the points that were listed, and no later one. Use it with the Hermes user's rights."""
 
     def __init__(self, store: Store, present: Points, sightings: Sightings) -> None:
         self._store, self._present, self._sightings = store, present, sightings
@@ -40,6 +41,27 @@ class OnTheHost:
             self._places.setdefault(point.backup, []).append((point.number, at))
         self._waiting = {each.backup: None for each in present.snapshots()}
         self._unpacked: tuple[str, Contents] | None = None  # the last snapshot, by its checksum
+        self._scratch = ExitStack()
+        self._file: tuple[Backup, str] | None = None  # a snapshot that lies unpacked there
+
+    def close(self) -> None:
+        self._file = None
+        self._scratch.close()
+
+    def prepare(self) -> None:
+        """Does the part of the work that a second core can. What fails here is tried again, and told then."""
+        intact = [each for each in self._waiting if each.is_intact]
+        first = next((each.base for each in self._present.chains if each.base in intact), next(iter(intact), None))
+        with suppress(*FAULTS):
+            if first:
+                self._unpack(first)
+
+    def _unpack(self, backup: Backup) -> str:
+        if not self._file or self._file[0] is not backup:
+            self.close()
+            folder = self._store.work_dir or disk.work_folder(backup.path)
+            self._file = backup, archives.fetch(backup.path, self._scratch.enter_context(disk.scratch(folder)))[0]
+        return self._file[1]
 
     def search(self) -> None:
         before: tuple[Chain, Follower] | None = None
@@ -69,8 +91,7 @@ class OnTheHost:
         with self._noting(backup.path):
             if not self._unpacked or self._unpacked[0] != backup.manifest["sha256"]:
                 self._unpacked = None
-                with self._store.scratch(self._store.work_dir or disk.work_folder(backup.path)) as scratch:
-                    read = reading.of_file(archives.fetch(backup.path, scratch)[0], self._sightings.words)
+                read = reading.of_file(self._unpack(backup), self._sightings.words)
                 if not read.is_whole:
                     self.faults.append(f"part of the snapshot {backup.path} is damaged")
                 self._unpacked = backup.manifest["sha256"], read.contents
@@ -92,16 +113,17 @@ class OnTheHost:
             links = chain.links(is_intact=lambda _: bool(base and base.is_intact))
             self.faults += [each.reason for each in links.gaps]
             point_of = partial(self._point, backup, chain, next(iter(links.gaps), None))
+            increments = (one for each in links.whole + links.beyond for one in each.increments())
+            last = self._places[backup][-1][0] if backup in self._places else 0
             try:
-                follower.follow((one for each in links.whole + links.beyond for one in each.increments()), point_of)
+                follower.follow(takewhile(lambda each: each[0]["number"] <= last, increments), point_of)
             finally:
                 follower.finish()
         return follower if start and not links.gaps else None
 
     def _point(self, backup: Backup, chain: Chain, gap: Gap | None, header: IncrementHeader) -> Whereabouts:
-        number, places = header["number"], self._places.get(backup) or [(0, len(self._present.all))]
-        # The job may have added increments since the points were listed.
-        order = places[min(bisect_left(places, (number, 0)), len(places) - 1)][1]
+        number, places = header["number"], self._places[backup]
+        order = places[bisect_left(places, (number, 0))][1]
         problem = gap.reason if gap and gap.first <= number else None
         return Whereabouts((order, number), chain.source(number), header["taken_at"], problem)
 

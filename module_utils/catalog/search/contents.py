@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .words import Words, as_text, said_in
 
 SEARCHED = ("content", "tool_calls", "tool_name")
+COLUMNS = frozenset({*SEARCHED, "session_id", "timestamp", "id", "title", "started_at"})
 
 _MOST_EXCERPTS = 4
 _YEAR_3000 = 32503680000

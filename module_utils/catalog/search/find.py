@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from ...errors import StatedbError, explain
 from ...hermes.store import Store
-from ...host import files, holders
+from ...host import holders
 from ...next_step import Step, advice, step
-from ...text import counted, printable
+from ...process import threads
+from ...text import counted
 from .. import candidates
 from ..points import Points, missing, points
 from . import backups, reading
@@ -33,9 +35,17 @@ def find(store: Store, typed: Sequence[str], *, deleted: bool, as_command: Calla
         format=FORMAT, path=store.path, conversations=[], total=0, points=0, not_checked=[], not_searched=[], notes=[]
     )
     present, sightings = points(store), Sightings(words)
+    result["points"] = sum(each.stands_for for each in present.all)
+    has_unseen_rows = any(each.stale for each in holders.scan(store.path).holders)
     # The store is read after its points were listed, so that a new conversation does not look deleted.
-    _search_points(store, present, sightings, result)
-    live = _read_store(store, Words() if deleted else words, result)
+    with store.account.acting(), closing(backups.OnTheHost(store, present, sightings)) as on_the_host:
+        with threads.beside(on_the_host.prepare):
+            live = _read_store(store, Words() if deleted else words, has_unseen_rows, result)
+        on_the_host.search()
+    result["not_checked"] += dict.fromkeys(
+        [*present.unread, *(text for _, text in missing(store)), *on_the_host.faults]
+    )
+    _look_elsewhere(store, present, sightings, result)
     matching = {} if deleted else _with_all(words, live.contents)
     found = []
     for name in dict.fromkeys([*matching, *sightings.best]):
@@ -59,14 +69,10 @@ def _with_all(words: Words, contents: Contents) -> dict[str, Conversation]:
     return {name: each for name, each in contents.conversations.items() if each.words == words.all}
 
 
-def _search_points(store: Store, present: Points, sightings: Sightings, result: SearchResult) -> None:
-    search = backups.OnTheHost(store, present, sightings)
+def _look_elsewhere(store: Store, present: Points, sightings: Sightings, result: SearchResult) -> None:
+    """The copies off the host are fetched only if the host has no point."""
     with store.account.acting():
-        search.search()
         others = candidates.others(store, present)
-    faults = [*present.unread, *(text for _, text in missing(store)), *search.faults]
-    result["not_checked"] += dict.fromkeys(faults)
-    result["points"] = sum(each.stands_for for each in present.all)
     if others:
         what = counted(len(others), "other files")
         result["notes"].append(advice("Not searched: {} that may be a copy of the store. See {catalog}.", what))
@@ -84,24 +90,24 @@ def _search_points(store: Store, present: Points, sightings: Sightings, result: 
     result["not_searched"].append(f"the store's past, since {store.snapshots} has no backup. {hint}")
 
 
-def _read_store(store: Store, words: Words, result: SearchResult) -> Reading:
-    repair = advice("To repair it, run {recover}.")
+def _read_store(store: Store, words: Words, has_unseen_rows: bool, result: SearchResult) -> Reading:
+    repair = advice("Before any restore, run {recover}.")
     try:
-        with store.account.acting():
-            live, is_there = reading.of_store(store, words), files.size(store.path)
+        live = reading.of_store(store, words)
     except backups.FAULTS as error:
         failure = explain(error)
         if failure.code == "bad_path" and not result["points"]:
             raise
         result["not_checked"].append(f"the store itself: {failure}")
         return Reading(Contents(words), False, False)
-    if any(each.stale for each in holders.scan(store.path).holders):
+    if has_unseen_rows:
         result["not_checked"].append(f"what Hermes has written to deleted files of the store. {repair}")
         return Reading(live.contents, False, False)
     if not live.is_whole:
         result["not_checked"].append(f"part of the store, which is damaged. {repair}")
-    elif not (is_there and live.contents.headings) and result["points"]:
-        result["notes"].append(advice("The store is missing or empty. To bring all of it back, run {recover}."))
+    elif not live.contents.headings and result["points"]:
+        first = advice("If it was wiped, run {recover} instead of a restore. That brings back all that it had.")
+        result["notes"].append(f"The store is missing or empty. {first}")
     return live
 
 
@@ -116,7 +122,7 @@ def _entry(
             command = as_command(step("{restore}", sessions=name, restore_from=point["name"]))
     return FoundConversation(
         id=name,
-        title=printable(title[:_LONGEST_TITLE]) if title else None,
+        title=title[:_LONGEST_TITLE] if title else None,
         excerpt=shown.excerpt,
         started_at=shown.heading.started_at if shown.heading else None,
         last_message_at=shown.last_message_at,

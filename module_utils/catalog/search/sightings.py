@@ -10,7 +10,7 @@ from ...hermes.tables import MESSAGES, SESSIONS
 from ...writer import edits
 from ..increments import parts
 from ..increments.formats import IncrementHeader
-from .contents import Contents, Conversation, Values
+from .contents import COLUMNS, Contents, Conversation, Values
 from .words import Words
 
 _TABLES = tuple(
@@ -98,8 +98,10 @@ class Follower:
                 self._last_exact = point
 
     def finish(self) -> None:
+        is_cut_short = self._last and self._last.order[1] != self._number
         for name in self.contents.conversations:
-            self._note(name)
+            if not (is_cut_short and self._changed.get(name) == self._number):
+                self._note(name)
 
     def _apply(self, change: RowChange) -> None:
         contents, (table, rowid, values, is_patch) = self.contents, change
@@ -132,7 +134,7 @@ def changes_in(lines: Iterable[bytes]) -> Iterator[RowChange]:
     for line in lines:
         if line.startswith(_TABLES):
             verb, table, key, *rest = json.loads(line)
-            values = {name: _plain(each) for name, each in rest[0].items()} if rest else None
+            values = {name: _plain(rest[0][name]) for name in rest[0].keys() & COLUMNS} if rest else None
             yield RowChange(table, key[0], values, verb == "patch")
 
 

@@ -15,13 +15,17 @@ def lines(result: SearchResult, *, deleted: bool) -> list[str]:
     found = counted(total, what) if total else f"no {what.removesuffix('s')}"
     is_partial = result["not_checked"] or (result["not_searched"] and not total)
     heading = f"Found {found} in {result['path']} and its {counted(result['points'], 'points')} on the host"
-    return [
-        heading + (", but the search is not complete." if is_partial else "."),
-        *(line for each in shown for line in _of_conversation(each)),
+    remarks = [
         *([f"Only the first {len(shown):,} are shown."] if len(shown) < total else []),
         *(f"Not checked: {each.rstrip('.')}." for each in result["not_checked"]),
         *(f"Not searched: {each.rstrip('.')}." for each in result["not_searched"]),
         *result["notes"],
+    ]
+    return [
+        heading + (", but the search is not complete." if is_partial else "."),
+        *(line for each in shown for line in _of_conversation(each)),
+        *([""] if shown and remarks else []),
+        *remarks,
     ]
 
 
