@@ -89,6 +89,8 @@ class ContentCheck:
                 if tables.is_store(self.schema):
                     self._check_search(connection)
                 self._check_other_search(connection)
+                if not (tables.is_store(self.schema) or self.rows_only or self.findings):
+                    self._try_any_write(connection)
         except REFUSALS as error:
             if is_malformed(error) and not is_last_try:
                 del self.findings[before[0] :], self.advisories[before[1] :], self.not_checked[before[2] :]
@@ -232,6 +234,12 @@ class ContentCheck:
             self.takes_writes = None if bypassed and not written.failure else not written.failure
             for problem in written.problems:
                 self._note_search("write", problem)
+
+    def _try_any_write(self, connection: sqlite3.Connection) -> None:
+        failure = trial.any_write(connection)
+        self.takes_writes = not failure
+        if failure:
+            self.findings.append(finding(DAMAGED, "write", f"a write fails: {failure}", code="write_fails"))
 
     def _may_be_our_sqlite(self, problem: str) -> bool:
         return not self._is_hermes and may_need_another_sqlite(problem)

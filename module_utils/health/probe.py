@@ -11,9 +11,9 @@ from .. import findings
 from ..catalog.past import landmarks, losses
 from ..catalog.past.formats import Landmarks
 from ..catalog.past.losses import History
-from ..errors import NoSpace, StatedbError, Unreadable, explain
+from ..errors import Busy, NoSpace, StatedbError, Unreadable, explain
 from ..findings import DAMAGED, NOT_WRITABLE, UNKNOWN, WIPED, Finding, finding
-from ..hermes import runtime, selftest, service_discovery
+from ..hermes import databases, runtime, selftest, service_discovery
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import capture, disk, files, holders
@@ -31,6 +31,7 @@ DEPTHS = (QUICK, FULL)
 Asked = Sequence[Optional[Landmarks]]
 
 _FINDINGS_SHOWN = 4
+_LONGEST_LOCK = 5.0
 _QUICK_LIMIT = "Quick depth reads the schema and the ends of each tree, not every row, and tries no search or write"
 
 
@@ -46,17 +47,19 @@ def probe(
     """With `insist`, the store is copied even if that keeps a writer in DELETE mode waiting for long. `also` adds
     findings that the caller already has."""
     scan = holders.scan(store.path)
-    seen = store.runtime.call(examine, store.path, depth, history, insist)
+    look = examine if store.has_sessions else examine_another
+    seen = store.runtime.call(look, store.path, depth, history, insist)
+    seen["findings"] = _without_choices(store, seen["findings"])
     del seen["landmarks"]
     found = [*seen["findings"], *handles.judge(scan), *also]
     running = service_discovery.running(store, controls or Controls(), scan)
     # On a store that is not writable, permissions explain the gateway's trouble, and fixing them restarts it.
-    if not any(each["verdict"] == NOT_WRITABLE for each in found):
+    if store.has_sessions and not any(each["verdict"] == NOT_WRITABLE for each in found):
         found += services.judge_gateway(running.gateway, store, scan)
     result: Probe = {
         **seen,
         "findings": findings.ranked(found),
-        "advisories": [*seen["advisories"], *services.advisories(running)],
+        "advisories": [*seen["advisories"], *(services.advisories(running) if store.has_sessions else ())],
         "not_checked": seen["not_checked"] + handles.limits(scan),
         "verdict": findings.verdict(found),
         "holders": [holder.as_dict() for holder in scan.holders],
@@ -66,6 +69,16 @@ def probe(
         "summary": "",
     }
     return {**result, "summary": summary(result)}
+
+
+def _without_choices(store: Store, found: list[Finding]) -> list[Finding]:
+    """A plugin may keep its database read-only. Hermes writes to all its own."""
+    verdicts = {each["verdict"] for each in found}
+    with store.account.acting():
+        if store.has_sessions or NOT_WRITABLE not in verdicts or store.name in databases.of_hermes(store.folder):
+            return found
+        is_readable = os.access(store.path, os.R_OK, effective_ids=True)
+    return [each for each in found if each["verdict"] != NOT_WRITABLE or not is_readable]
 
 
 def headline(result: Probe) -> str:
@@ -107,6 +120,14 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
     wal_mode = result["journal_mode"] == "wal"
     result["advisories"] += environment.advisories(path, wal_mode=wal_mode, is_hermes=selftest.has_hermes())
     return result
+
+
+def examine_another(path: str, depth: str, history: History | None, insist: bool) -> Examined:
+    """A plugin can keep its database to itself for as long as it runs, so that is not waited for."""
+    if not capture.keeps_readers_out(path, _LONGEST_LOCK):
+        return examine(path, depth, history, insist)
+    message = "its program keeps it locked. Stop that program, then run this again"
+    return {**_blank(path, depth), "findings": [finding(UNKNOWN, "read", message, code=Busy.code)]}
 
 
 def examine_copy(copy: str, *, rows_only: bool = False, asked: Asked = ()) -> Examined:

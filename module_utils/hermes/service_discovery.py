@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 
 from ..errors import StatedbError
@@ -17,14 +18,19 @@ from .services import Controls, Services
 from .store import Store
 
 _CLOCK_SLACK = 1.0
+_LONGEST_VISIT = 3.0
 
 
 def running(store: Store, controls: Controls, scan: Scan) -> Services:
-    account = store.account
+    """For another database than the session store, this includes the profile's Hermes, which may open it at any
+    time."""
+    account, of_sessions = store.account, scan if store.has_sessions else holders.scan(store.main.path)
     users = [holder for holder in scan.holders if not worker.is_ours(holder.process)]
-    its_gateway = gateway.find(store, scan)
+    its_gateway = gateway.find(store.main, of_sessions)
     if its_gateway and its_gateway.process.pid not in (holder.process.pid for holder in users):
         users.append(Holder(its_gateway.process, []))
+    concerned = {holder.process.pid for holder in users}
+    users += [each for each in _services_among(of_sessions, account) if each.process.pid not in concerned]
     inside = _containers(store, users)
     is_due = any(each.runs_gateway and each.folder == store.folder for each in inside)
     found = Services(store, controls, gateway=its_gateway, has_gateway=bool(its_gateway) or is_due)
@@ -32,7 +38,7 @@ def running(store: Store, controls: Controls, scan: Scan) -> Services:
     _add_containers(found, inside)
     others = [each for each in users if not found.ends(each.process)]
     commanded = [each for each in others if controls.stop_command and _could_be_a_service(each.process, account)]
-    found.foreign = [each for each in others if each not in commanded]
+    found.foreign = [each for each in others if each not in commanded and each.process.pid in concerned]
     found.commanded = {each.process.pid: store.folder for each in commanded}
     # A gateway that serves several profiles is stopped with the HERMES_HOME of its own profile.
     if its_gateway and its_gateway.process.pid in found.commanded:
@@ -41,13 +47,33 @@ def running(store: Store, controls: Controls, scan: Scan) -> Services:
     return found
 
 
+def lasting(store: Store) -> Scan:
+    """Returns the holders that have to be stopped. Commands and dispatchers open the other databases for a moment
+    only, and the swap waits for those."""
+    scan = holders.scan(store.path)
+    if store.has_sessions or not scan.holders:
+        return scan
+    staying = {each.process.pid for each in _services_among(holders.scan(store.main.path), store.account)}
+    staying.update(each.process.pid for each in scan.holders if each.stale or launches.is_service(each.process))
+    visitors, deadline = {each.process.pid for each in scan.holders} - staying, time.monotonic() + _LONGEST_VISIT
+    while visitors and time.monotonic() < deadline:
+        time.sleep(0.05)
+        visitors &= {each.process.pid for each in holders.scan(store.path).holders}
+    return scan._replace(holders=[each for each in scan.holders if each.process.pid in staying | visitors])
+
+
+def _services_among(scan: Scan, account: accounts.Account) -> list[Holder]:
+    others = (each for each in scan.holders if not worker.is_ours(each.process))
+    return [each for each in others if _could_be_a_service(each.process, account)]
+
+
 def recorded(store: Store, controls: Controls, record: StoredServices) -> Services:
     """Returns the services that an incident's journal names. The Hermes user can edit the journal, so a unit counts
     only if it is that user's, is named in the inventory, or was stopped by root for this home's containers."""
     account, root = store.account, homes.split_profile(store.folder)[0]
     found = Services(store, controls, has_gateway=bool(record.get("has_gateway")))
     found.command_homes = [str(home) for home in record.get("command_homes", ()) if controls.start_command]
-    found.commanded = running(store, controls, holders.scan(store.path)).commanded
+    found.commanded = running(store, controls, lasting(store)).commanded
     wanted = record.get("containers", ())
     present = {}
     if wanted:
@@ -81,7 +107,8 @@ def beyond_reach(record: StoredServices, controls: Controls) -> list[str]:
 
 def is_starting(store: Store, command_homes: Sequence[str], since: float) -> bool:
     """True if a start command may have launched a Hermes that does not hold the store yet."""
-    if running(store, Controls(), holders.scan(store.path)).foreign:
+    stores = [store] if store.has_sessions else [store.main, store]
+    if any(running(each, Controls(), holders.scan(each.path)).foreign for each in stores):
         return False
     return any(
         process.uid == store.account.uid

@@ -107,7 +107,7 @@ class Services:
         starts += [partial(run_command, home) for home in self.command_homes if not self.never_stopped(home)]
         problems: list[str] = []
         steps: list[Step] = []
-        if self.gone and not holders.scan(self.store.path).holders:
+        if self.gone and not is_in_use(self.store):
             problems.append(f"It was stopped as {', '.join(self.gone)}, which cannot be found any more.")
         for start in starts:
             try:
@@ -160,7 +160,7 @@ class Services:
         started, timeout = time.monotonic(), disk.patience(_COMMAND_TIMEOUT, self.store.path)
         while child.poll() is None:
             waited = time.monotonic() - started
-            if may_stay and waited > 10 and holders.scan(self.store.path).holders:
+            if may_stay and waited > 10 and is_in_use(self.store):
                 return  # the command is the service itself, in the foreground
             if waited > timeout:
                 # A stop command that kept running could stop the Hermes that we start next.
@@ -176,6 +176,11 @@ class Services:
             raise StatedbError(
                 f"{setting} exited with status {child.returncode}. Check that command.", code="service_command_failed"
             )
+
+
+def is_in_use(store: Store) -> bool:
+    """Whether anything holds this database, or the session store of its profile."""
+    return any(holders.scan(path).holders for path in {store.path, store.main.path})
 
 
 def names_in(record: StoredServices) -> list[str]:

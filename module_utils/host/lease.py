@@ -7,6 +7,7 @@ import fcntl
 import os
 import signal
 import tempfile
+import time
 from contextlib import AbstractContextManager
 
 from ..errors import Busy
@@ -22,7 +23,7 @@ class Lease(AbstractContextManager["Lease"]):
     def __init__(self, path: str) -> None:
         signal.signal(signal.SIGIO, signal.SIG_IGN)
         self.fd = os.open(path, os.O_RDONLY)
-        self.granted = True
+        self.granted, self.taken_at = True, time.monotonic()
         try:
             fcntl.fcntl(self.fd, _SET_LEASE, fcntl.F_WRLCK)
         except OSError as error:

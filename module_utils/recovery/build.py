@@ -55,6 +55,8 @@ def _make(
     report = builder(states, seen, request, work, predict) if repairs else builder(states[0], request, work)
     if report:
         report["notes"] += request.notes
+        if request.database:
+            report["database"] = request.database
         if repairs and request.home and MESSAGES in report["tables"]:
             try:
                 new = os.path.join(work, BUILT)

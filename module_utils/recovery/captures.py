@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from ..hermes.store import Store
 from ..host import capture, files, holders
+from ..host.lease import Lease
 from ..sqlitefile.pages import CONTENT, open_regular
 from .operations import deleted_files
 from .operations.request import operation_named
@@ -68,8 +69,16 @@ def copy_store(path: str, copy: str, operation: str, *, frozen: bool = False) ->
             files.copy(path + suffix, copy + suffix, rescue=rescue)
 
 
-def is_repeated(folder: str, name: str) -> bool:
-    """Whether another incident has an identical capture."""
+def copy_leased(path: str, lease: Lease, copy: str) -> None:
+    """Reads through the lease's descriptor, since opening the file would wait for the lease to end."""
+    for suffix in CONTENT:
+        files.remove(copy + suffix)
+        with suppress(FileNotFoundError):
+            files.copy(path + suffix if suffix else lease.fd, copy + suffix, rescue=True)
+
+
+def is_repeated(folder: str, name: str, others: list[str]) -> bool:
+    """Whether one of the `others`, which are captures of the same database, is identical."""
 
     def digests(capture_folder: str) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -81,11 +90,8 @@ def is_repeated(folder: str, name: str) -> bool:
                 found[entry] = files.sha256(path)
         return found
 
-    incident, kind = os.path.split(folder)
-    root = os.path.dirname(incident)
     try:
-        places = (os.path.join(root, each, kind) for each in files.names_in(root))
-        others = [each for each in places if each != folder and files.is_folder(each)]
+        others = list(filter(files.is_folder, others))
         return bool(others) and digests(folder) in map(digests, others)
     except OSError:
         return False  # keep a capture that cannot be compared

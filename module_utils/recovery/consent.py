@@ -8,7 +8,7 @@ from typing import TypedDict
 from ..errors import StatedbError
 from ..hermes.tables import MESSAGES
 from ..next_step import WordedStep, step
-from ..salvage.formats import Report
+from ..salvage.formats import Report, unit_of
 from ..wording import AGAIN, Wording
 from . import stakes
 from .settings import ANY_LOSS, Settings
@@ -32,8 +32,14 @@ def of(settings: Settings) -> Consent:
     }
 
 
+def is_of_its_kind(report: Report) -> bool:
+    """Whether a session store has messages. Another database may have any tables."""
+    return "database" in report or (MESSAGES in report["tables"] and not report.get("counts_rows"))
+
+
 def objection(report: Report | None, given: Consent) -> StatedbError | None:
-    """Returns the reason why the new store may not be installed, or None. Only lost messages need consent."""
+    """Returns the reason why the new store may not be installed, or None. In a session store only lost messages need
+    consent, and in another database the lost and doubtful rows of every table."""
     if not report:
         return None
     if report["problems"]:
@@ -42,7 +48,7 @@ def objection(report: Report | None, given: Consent) -> StatedbError | None:
             "the report.",
             code="not_verified",
         )
-    if MESSAGES not in report["tables"]:
+    if not is_of_its_kind(report):
         return StatedbError(
             "No table of messages could be read, so the result is no Hermes store.",
             step("Check the path, or name an older copy in {extra_sources} or Hermes' interpreter in {hermes_python}."),
@@ -66,7 +72,7 @@ def objection(report: Report | None, given: Consent) -> StatedbError | None:
         # Suggest `true`: a number would be out of date as soon as Hermes stores another message.
         return StatedbError(at_stake, step("To accept that, run: {again}", accept_loss=True), code="needs_consent")
     return StatedbError(
-        f"Not every message can be saved. {at_stake}",
+        f"Not every {unit_of(report)[:-1]} can be saved. {at_stake}",
         step("If you have another copy, name it in {extra_sources}."),
         step("To accept the loss, run: {again}", accept_loss=True if at_most is None else at_most),
         code="needs_consent",

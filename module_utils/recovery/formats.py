@@ -29,6 +29,10 @@ class JournalFields(TypedDict, total=False):
     id: str
     sequence: int  # 0.1.0 and 0.2.0 wrote none
     store: str
+    database: str  # its path within the profile, unless it is the session store
+    session_store: str  # which then tells the profile
+    run: str
+    files: list[str]  # for Hermes' own files: those that were replaced
     state: str
     steps: list[BegunStep]
     verdict: str

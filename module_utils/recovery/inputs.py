@@ -7,7 +7,9 @@ import os
 from ..catalog import candidates, choice, history
 from ..catalog.past import landmarks
 from ..catalog.past.losses import highest_id
+from ..catalog.points import points
 from ..catalog.snapshots import manifests
+from ..catalog.sources import Origin
 from ..errors import BadSetting, StatedbError
 from ..findings import STALE_HANDLES, WIPED
 from ..health.result import Probe
@@ -16,6 +18,7 @@ from ..hermes.transcripts import Progress
 from ..host import disk, files
 from ..next_step import name_of, step
 from ..sqlitefile.pages import CONTENT, open_regular
+from . import provenance
 from .journal import AS_BUILT, CAPTURE, DELETED, REPLACED, Journal
 from .operations import deleted_files
 from .operations.request import BuildRequest
@@ -29,7 +32,8 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
     source, chosen = chosen.fetched(store, folder) if chosen else (None, None)
     made = BuildRequest(
         settings.operation,
-        [source] if source else named(store, settings),
+        database="" if store.has_sessions else store.name,
+        named=[source] if source else named(store, settings),
         earlier_views=earlier_views(store) if settings.kind.repairs else [],
         is_sound=found <= {STALE_HANDLES},
         is_wiped=WIPED in found,
@@ -37,19 +41,34 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
         remembered=landmarks.remembered(past) if past else [],
         sessions=list(settings.sessions),
         notes=[f"It is made from {chosen}.", *chosen.gaps, *chosen.notes] if chosen else [],
-        home=store.folder,
+        home=store.folder if store.has_sessions else "",
         turns_done=turns_done(store),
     )
     if chosen and chosen.remote:
         made.labels[made.named[0]] = chosen.source
     if settings.uploaded:
         made.named = [_receive(store, settings.uploaded, folder)]
+        made.named = [provenance.checked(store, made.named[0])]
         made.labels[made.named[0]] = settings.upload_label or ""
     with store.account.acting():
         made.found = [] if settings.kind.undoes else candidates.of(store)
         made.found = _since_the_last_choice(store, made.found) if made.is_wiped else made.found
+        if made.database and not settings.kind.undoes:
+            _order_backups(store, made, past["copy"] if past else None)
         made.origins = candidates.origins(store, [*made.named, *made.found])
+    if made.database and chosen and chosen.remote:
+        made.origins[made.named[0]] = Origin(highest_id=0, has_search=False, is_spare=False)
     return made
+
+
+def _order_backups(store: Store, made: BuildRequest, last_good: str | None) -> None:
+    present = points(store).all
+    made.last_good = next((each.backup.source for each in present if each.source == last_good), "")
+    if made.last_good and made.last_good not in made.found:
+        made.found.append(made.last_good)
+    made.backups = [
+        each.backup.source for each in reversed(present) if each.is_last and each.backup.source in made.found
+    ]
 
 
 def chosen_copy(store: Store, settings: Settings) -> choice.Choice | None:
@@ -63,7 +82,8 @@ def chosen_copy(store: Store, settings: Settings) -> choice.Choice | None:
             otherwise=step("Give {restore_from} a snapshot's name or label, a path, a time, or latest."),
         )
         raise BadSetting("Say which copy is meant.", either)
-    return choice.choose(store, settings.restore_from) if settings.restore_from else None
+    chosen = choice.choose(store, settings.restore_from) if settings.restore_from else None
+    return chosen._replace(source=provenance.checked(store, chosen.source)) if chosen and not chosen.remote else chosen
 
 
 def turns_done(store: Store) -> dict[str, Progress]:
@@ -81,7 +101,7 @@ def named(store: Store, settings: Settings) -> list[str]:
             raise BadSetting(
                 f"{name_of('extra_sources')} holds {path!r}. Give full paths on the host, or ones that start with ~."
             )
-    return paths
+    return [provenance.checked(store, path) for path in paths]
 
 
 def earlier_views(store: Store) -> list[str]:

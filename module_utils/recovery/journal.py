@@ -58,7 +58,7 @@ def _root_for_a_run(store: Store) -> str:
         with suppress(OSError):
             if may_do:
                 files.make_folder(usual)
-                if disk.can_link(os.path.dirname(store.path), usual):
+                if disk.can_link(os.path.dirname((store.main if store.is_files else store).path), usual):
                     return usual
         files.make_folder(beside)
     return beside
@@ -79,13 +79,15 @@ class Journal:
 
     @classmethod
     def begin(cls, store: Store, /, **facts: typing.Unpack[JournalFields]) -> Journal:
-        root, last = _root_for_a_run(store), max((each.sequence for each in cls.all(store)), default=0)
+        root, last = _root_for_a_run(store), max((each.sequence for each in cls.of_profile(store)), default=0)
         with store.account.acting():
             folder = tempfile.mkdtemp(prefix=f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-", dir=root)
             files.drop_acls(folder)
             files.sync(root)
         journal = cls(store, folder)
         journal.data = {"format": FORMAT, "id": journal.id, "sequence": last + 1, "store": store.path, **facts}
+        if not store.has_sessions:
+            journal.data.update({"database": store.name, "session_store": store.main.path})
         journal.step(CAPTURING)
         return journal
 
@@ -103,11 +105,23 @@ class Journal:
     @classmethod
     def all(cls, store: Store) -> list[Journal]:
         """Returns the readable journals, oldest first. A caller that needs all of them must check `doubts` too."""
-        found = cls._read_all(store)[0]
-        with store.account.acting():
-            ours = [
-                each for each in found if places.is_of(each.data["store"], store.path, os.path.dirname(each.folder))
-            ]
+        ours = [each for each in cls.of_profile(store) if each.store.name == store.name]
+        for each in ours:
+            each.store = store
+        return ours
+
+    @classmethod
+    def of_profile(cls, store: Store) -> list[Journal]:
+        """Like `all`, for every database of the profile and for its files. Each journal has its own `store`."""
+        main, ours = store.main, []
+        for each in cls._read_all(store)[0]:
+            name, recorded = each.data.get("database") or STORE, each.data.get("session_store", each.data["store"])
+            with store.account.acting():
+                is_ours = places.is_of(recorded, main.path, os.path.dirname(each.folder))
+            # The journal is the Hermes user's word, and must not lead out of the profile.
+            if is_ours and not {"", ".", ".."} & set(name.split("/")) and "\0" not in name:
+                each.store = main.database(name)
+                ours.append(each)
         return sorted(ours, key=lambda journal: (journal.sequence, str(journal.data["steps"][:1])))
 
     @classmethod
@@ -121,19 +135,26 @@ class Journal:
 
     @classmethod
     def doubts(cls, store: Store) -> list[Finding]:
-        if os.path.basename(store.path) != STORE:
+        """Nothing says whose an unreadable journal is. It concerns the session store, since Hermes may be stopped, and
+        any other database of which the incident has a file by name."""
+        if os.path.basename(store.main.named_path) != STORE:
             return []
+        errors = cls._read_all(store)[1]
+        if not store.has_sessions:
+            name = glob.escape(os.path.basename(store.path))
+            with store.account.acting():
+                errors = {at: each for at, each in errors.items() if glob.glob(f"{glob.escape(at)}/*/{name}")}
         advice = "If Hermes runs and lacks no conversation, move that incident's folder elsewhere"
         return [
             finding(UNKNOWN, "format", f"{error}; use that release", code=error.code)
             if isinstance(error, TooNew)
             else finding(UNKNOWN, "journal", f"{error}, so a recovery may be unfinished. {advice}", code=error.code)
-            for error in cls._read_all(store)[1]
+            for error in errors.values()
         ]
 
     @classmethod
-    def _read_all(cls, store: Store) -> tuple[list[Journal], list[BadRecord]]:
-        journals, errors = dict[str, Journal](), []
+    def _read_all(cls, store: Store) -> tuple[list[Journal], dict[str, BadRecord]]:
+        journals, errors = dict[str, Journal](), dict[str, BadRecord]()
         with store.account.acting():
             # The home comes first, so that an incident that is being moved out of it is not missed.
             for root in reversed(store.incident_folders):
@@ -141,7 +162,7 @@ class Journal:
                     names = [name for name in files.names_in(root) if not name.startswith(".")]
                 except OSError as error:
                     names = []
-                    errors.append(BadRecord(f"{root} cannot be read ({error.strerror})"))
+                    errors[root] = BadRecord(f"{root} cannot be read ({error.strerror})")
                 for folder in (os.path.join(root, name) for name in names):
                     try:
                         if not files.is_folder(folder):
@@ -150,11 +171,11 @@ class Journal:
                         if journal.data:
                             journals[journal.id] = journal
                         elif journal.has(REPLACED) or journal.has(DELETED):
-                            errors.append(BadRecord(f"{journal.path(JOURNAL)} is missing"))
+                            errors[folder] = BadRecord(f"{journal.path(JOURNAL)} is missing")
                     except BadRecord as error:
-                        errors.append(error)
+                        errors[folder] = error
                     except OSError as error:
-                        errors.append(BadRecord(f"{folder} cannot be read ({error.strerror})"))
+                        errors[folder] = BadRecord(f"{folder} cannot be read ({error.strerror})")
         return list(journals.values()), errors
 
     @classmethod
@@ -205,7 +226,7 @@ class Journal:
         if not lingering or self.state != END or time.time() - self.ended_at > _LATEST_EXIT:
             return False
         alive = any((process := processes.describe(pid)) and process.born == born for pid, born in lingering)
-        return not alive and not holders.scan(self.store.path).holders
+        return not alive and not holders.scan(self.store.main.path).holders
 
     @property
     def ended_at(self) -> float:
@@ -247,12 +268,13 @@ class Journal:
         """Moves an incident that has ended out of the home, if it is there. The caller has the store's lock."""
         if self.state != END or os.path.dirname(self.folder) == self.store.incident_folders[0]:
             return self
-        moving.move_out(self.store, is_locked=True, only=INCIDENTS)
+        moving.move_out(self.store.main, is_locked=True, only=INCIDENTS)
         return next((each for each in Journal.all(self.store) if each.id == self.id), self)
 
     def _as_moved(self, content: T) -> T:
         """Paths into the incident's own folder were written while that was in the home."""
-        former = os.path.join(os.path.dirname(self.data.get("store", "")), INCIDENTS, self.id)
+        beside = self.data.get("session_store", self.data.get("store", ""))
+        former = os.path.join(os.path.dirname(beside), INCIDENTS, self.id)
         old, new = (json.dumps(each + "/")[1:-1] for each in (former, self.folder))
         text = json.dumps(content)
         return typing.cast(T, json.loads(text.replace(old, new))) if old != new and old in text else content

@@ -1,4 +1,5 @@
-"""Locks a store for one operator or job. The kernel drops a lock when its owner dies, so none is ever stale."""
+"""Locks a profile, with all its databases, for one operator or job. The kernel drops a lock when its owner dies, so
+none is ever stale."""
 
 from __future__ import annotations
 
@@ -36,7 +37,7 @@ def as_operator(store: Store, who: str | None = None) -> Iterator[None]:
     """Lock the store for an operator. A second operator is refused, and a scheduled job is made to stop."""
     with ExitStack() as stack:
         with suppress(StatedbError, OSError):
-            moving.make_place(store)
+            moving.make_place(store.main)
         with store.account.acting():
             folder = stack.enter_context(_folder(store))
             fd = stack.enter_context(files.closing(_open_lock(store)))
@@ -97,7 +98,7 @@ def owner(store: Store) -> str | None:
     paths = _locks(store)
     with store.account.acting():
         held = list(filter(locks.is_held, paths))
-        prepared = (each.path(JOURNAL) for each in Journal.all(store) if each.state == PREPARED)
+        prepared = (each.path(JOURNAL) for each in Journal.of_profile(store) if each.state == PREPARED)
         if held or any(0 <= time.time() - os.path.getmtime(each) < _BETWEEN_CALLS for each in prepared):
             for path in held or paths:
                 with suppress(OSError), open(path, "rb") as file:
@@ -124,7 +125,7 @@ def _open_lock(store: Store) -> int:
 
 def _folder(store: Store) -> AbstractContextManager[int]:
     """Jobs lock the store's folder itself, so that a healthy home gets no lock file."""
-    return files.opened_folder(os.path.dirname(store.path))
+    return files.opened_folder(os.path.dirname(store.main.path))
 
 
 def _holder_of(fd: int) -> str:

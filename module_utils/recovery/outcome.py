@@ -21,7 +21,7 @@ from .formats import FailedWrites
 from .journal import CAPTURE, DELETED, REPLACED, REPORT, Journal
 from .operations.request import NothingToDo
 from .planned import Plan
-from .stakes import minute
+from .stakes import minute, rows_left_behind
 
 HEALTHY = "healthy"  # there was nothing to do
 READY = "ready"  # the new store is verified, and may be installed
@@ -92,6 +92,13 @@ def turned_away(store: Store, reason: StatedbError) -> Result:
     return {**result, **reason_of(reason), "msg": str(reason), "summary": [f"Refused: {reason}"]}
 
 
+def of_another(store: Store, resumed: Result) -> Result:
+    """What it means for the store that an interrupted incident of another database of its profile has been finished."""
+    ending = FAILED if resumed["code"] == "start_failed" else INTERRUPTED
+    own = _result(ending, store.path, "unknown", "")
+    return {**own, "code": resumed["code"], "changed": True, "msg": resumed["msg"], "summary": [resumed["msg"]]}
+
+
 def predicted(planned: Plan, report: Report | None, objection: StatedbError | None) -> Result:
     if objection:
         result = not_built(planned, objection)
@@ -113,7 +120,7 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     message = data["message"] if ended else cut_short.lstrip()
     result = _result(data["outcome"] if ended else FAILED, store.path, data["verdict"], message, journal.kind.done)
     with store.account.acting():
-        unsaved = transcripts.count_lines(store.folder)
+        unsaved = transcripts.count_lines(store.folder) if store.has_sessions else {}
     imported = data.get("imported_turns")
     if imported:
         unsaved["imported"] = imported["count"]
@@ -139,7 +146,13 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     lines += [f"Mended: {change}" for change in data.get("mended", ())]
     if report:
         # The rows are saved, but someone who skims the output must not mistake a failed run for a success.
-        saved = "Recovered" if result["outcome"] == RECOVERED else "In the new store"
+        saved = (
+            "Recovered"
+            if result["outcome"] == RECOVERED
+            else "In the new store"
+            if store.has_sessions
+            else "In the new file"
+        )
         lines += [*describe(report, made=installed, saved=saved), *_effects(report)]
     if failed := data.get("failed_writes"):
         lines.append(never_stored(failed))
@@ -154,7 +167,8 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
     lines += [f"{label}: {path}" for label, path in result["kept"].items()]
     if report:
         lines.append(f"Report: {journal.path(REPORT)}")
-    lines.append(_unsaved(unsaved, store.folder))
+    if store.has_sessions:
+        lines.append(_unsaved(unsaved, store.folder))
     if imported:
         lines.append(f"Brought in: {counted(imported['count'], 'unsaved turns')}")
     elif report:
@@ -178,9 +192,11 @@ def _effects(report: Report) -> list[str]:
         span = f", from {' to '.join(times)} UTC" if times else ""
         how_many = f"{counted(left['messages'], 'messages')} in {counted(left['sessions'], 'sessions')}"
         lines.append(f"Only in the old store, which is set aside: {how_many}{span}")
+    if left.get("rows"):
+        lines.append(f"Only in the old database, which is set aside: {rows_left_behind(report)}")
     if "added" in report:
         added = (f"{counted(count, 'rows')} of {name}" for name, count in report["added"].items())
-        lines.append(f"Added by the merge: {', '.join(added)}")
+        lines.append(f"Added by the merge: {', '.join(added) or 'nothing'}")
     if "sizes" in report:
         lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
     return lines

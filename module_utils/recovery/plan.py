@@ -5,20 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ..catalog import history
-from ..errors import NoSpace, StatedbError, reason_of
+from ..catalog import history, members
+from ..errors import BadSetting, NoSpace, StatedbError, reason_of
 from ..findings import BLIND, DAMAGED, NOT_WRITABLE, SEARCH_DAMAGED, STALE_HANDLES, UNKNOWN, WIPED, ranked, settled
 from ..health import probe
 from ..health.result import Probe
 from ..health.services import GATEWAY
 from ..hermes import homes, launches, repair_locks, service_discovery
-from ..hermes.services import Services
+from ..hermes.services import Services, is_in_use
 from ..hermes.store import Store
 from ..host import disk, files, holders, lease
 from ..host.accounts import NeedsRoot
 from ..next_step import name_of, step
 from ..text import counted
 from . import inputs, permissions, retired_wal
+from .files import planning as own_files
 from .journal import Journal
 from .operations import unsaved_turns
 from .planned import Damage, Plan
@@ -34,6 +35,8 @@ _REMEDIES = {
 
 
 def make(store: Store, settings: Settings) -> Plan:
+    if store.is_files:
+        return own_files.plan(store, settings)
     interrupted = any(journal.interrupted for journal in Journal.all(store))
     also = (Journal.unfinished(store) if interrupted else Journal.doubts(store)) + history.doubts(store)
     also += retired_wal.findings(store)
@@ -117,9 +120,9 @@ def stop_refusals(running: Services, scan: holders.Scan, settings: Settings) -> 
 
 def require_resumable(store: Store, settings: Settings) -> None:
     """Refuse to finish an incident if its services cannot be started, since Hermes would then stay down."""
-    records = [journal.data.get("services", {}) for journal in Journal.all(store) if journal.interrupted]
+    records = [journal.data.get("services", {}) for journal in Journal.of_profile(store) if journal.interrupted]
     by_command = any(record.get("command_homes") for record in records)
-    if by_command and not settings.controls.start_command and not holders.scan(store.path).holders:
+    if by_command and not settings.controls.start_command and not is_in_use(store):
         raise StatedbError(
             f"An interrupted recovery stopped Hermes with {name_of('stop_command')}, and Hermes is still stopped.",
             step("Set that and {start_command} as they were, or start Hermes by hand. Then run this again."),
@@ -130,28 +133,52 @@ def require_resumable(store: Store, settings: Settings) -> None:
 
 
 def bystanders(running: Services, paths: list[str]) -> list[StatedbError]:
-    """Refuse if a process to be stopped also holds deleted files of a profile that is not being recovered."""
-    with running.store.account.acting():
-        profiles = homes.profiles(homes.split_profile(running.store.folder)[0])
-    others = {name: os.path.realpath(os.path.join(folder, homes.STORE)) for name, folder in profiles.items()}
+    """Refuse if a process to be stopped also holds deleted files of a database that is not being recovered."""
+    store = running.store
+    with store.account.acting():
+        profiles = homes.profiles(homes.split_profile(store.folder)[0])
+    stores = list(map(store.sibling, profiles.values()))
+    others = [*stores, *(each for main in stores for each in members.databases(main, search=False))]
     foreign = {holder.process.pid for holder in running.foreign}  # there is no stop unless these may be ended
     return [
-        StatedbError(
-            f"{holder} also holds deleted files of profile {name}, which a stop would lose.",
-            step(
-                "Recover both in one run, with neither left out by {profiles}.",
-                otherwise=step("Recover both in one run: add --all-profiles to {recover}."),
-            ),
-            code="other_profile_at_stake",
-        )
-        for name, path in others.items()
-        if path not in paths
-        for holder in holders.scan(path).stale
+        _at_stake(holder, other, is_same_profile=other.folder == store.folder)
+        for other in (others if running or foreign else ())
+        if other.path not in paths
+        for holder in holders.scan(other.path).stale
         if running.ends(holder.process) or holder.process.pid in foreign
     ]
 
 
+def _at_stake(holder: holders.Holder, other: Store, *, is_same_profile: bool) -> StatedbError:
+    if is_same_profile:
+        cause = f"{holder} also holds deleted files of {other.path}, which a stop would lose."
+        first = step("Run {recover} first, for the whole profile in {}.", other.folder)
+        return StatedbError(cause, first, code="other_profile_at_stake")
+    what = f"profile {other.profile}" if other.has_sessions else f"{other.name} in profile {other.profile}"
+    return StatedbError(
+        f"{holder} also holds deleted files of {what}, which a stop would lose.",
+        step(
+            "Recover both in one run, with neither left out by {profiles}.",
+            otherwise=step("Recover both in one run: add --all-profiles to {recover}."),
+        ),
+        code="other_profile_at_stake",
+    )
+
+
+def _require_sessions(store: Store, settings: Settings) -> None:
+    if settings.kind.discards_all:
+        raise BadSetting(
+            f"Only the session store can be reset, and {store.path} is another database.",
+            step("To go back to a copy of it, run {restore}.", files=[store.name]),
+        )
+    for option, is_set in (("sessions", settings.sessions), ("import_unsaved", settings.import_unsaved)):
+        if is_set:
+            raise BadSetting(f"{name_of(option)} is set, but {store.path} holds no conversations. Leave it out.")
+
+
 def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
+    if not store.has_sessions:
+        _require_sessions(store, settings)
     kind, found, unsaved = settings.kind, faults(result), inputs.earlier_views(store)
     # What only Hermes' SQLite can judge does not stand in the way of an operation that would take damaged search.
     is_lenient = not kind.repairs and SEARCH_DAMAGED in kind.tolerates
@@ -200,7 +227,7 @@ def _import_step(store: Store, *, is_sound: bool) -> list[str]:
 
 
 def _refusals(store: Store, settings: Settings, result: Probe) -> Iterator[StatedbError]:
-    scan, folder, owner = holders.scan(store.path), disk.nearest(os.path.dirname(store.path)), result["owner"]
+    scan, folder, owner = service_discovery.lasting(store), disk.nearest(os.path.dirname(store.path)), result["owner"]
     yield from stop_refusals(service_discovery.running(store, settings.controls, scan), scan, settings)
     if NOT_WRITABLE in faults(result):
         return

@@ -17,10 +17,10 @@ from ..findings import NOT_WRITABLE
 from ..hermes import places
 from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
-from ..hermes.tables import MESSAGES
 from ..host import files, mounts
 from ..salvage.formats import Report
 from . import build, captures, consent, inputs, late_rows, locking, outcome, permissions, plan, retention, timeline
+from .files import planning as own_files
 from .formats import JournalFields
 from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal
 from .operations import deleted_files
@@ -32,6 +32,8 @@ from .settings import Settings
 
 def predict(store: Store, settings: Settings) -> Result:
     """Check mode: the verdict, the candidates and the expected loss. Nothing is left behind."""
+    if store.is_files:
+        return own_files.predict(store, settings)
     result = _predict(store, settings, plan.make(store, settings))
     if settings.kind.is_upkeep and outcome.succeeded(result):
         retention.prune(store, result, dry_run=True)
@@ -47,7 +49,7 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
         ended.discard_work()
     # A run may have been killed before its incident had left the home.
     if not _names_a_copy_in_the_home(store, settings):
-        moving.move_out(store, only=INCIDENTS)
+        moving.move_out(store.main, only=INCIDENTS)
     planned, mended = plan.make(store, settings), []
     if planned["action"] == "recover" and NOT_WRITABLE in plan.faults(planned):
         verdict, mended = planned["verdict"], permissions.mend(store, settings.named_home, dry_run=False)
@@ -73,7 +75,7 @@ def prepare(store: Store, settings: Settings, resumed: Result | None = None) -> 
 def unattended(store: Store, settings: Settings, planned: Plan) -> Result:
     """The caller holds a job's lock and not an operator's, so that a person's run can end this one."""
     with suppress(StatedbError, OSError):
-        moving.make_place(store)
+        moving.make_place(store.main)
     return _prepare(store, settings, planned, [])
 
 
@@ -101,7 +103,9 @@ def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
 def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str]) -> Result:
     take_over(store)
     if not _names_a_copy_in_the_home(store, settings):
-        moving.move_out(store, is_locked=True, insist=True)
+        moving.move_out(store.main, is_locked=True, insist=True)
+    with store.account.acting():
+        files.make_folder(os.path.dirname(store.path))  # a board's folder goes with the board
     if planned["findings"]:
         checks.note(store, checks.last_increment(store), planned["findings"])
     journal = Journal.begin(
@@ -111,6 +115,7 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         takes_writes=planned["takes_writes"],
         operation=settings.operation,
         operator=settings.operator,
+        run=settings.run,
         unattended=settings.unattended,
         mended=mended,
         prelude=timeline.events(store),
@@ -153,7 +158,7 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
 def _names_a_copy_in_the_home(store: Store, settings: Settings) -> bool:
     """Such a path has to stay valid for this run."""
     named = (store.account.expand(each) for each in (settings.restore_from, *settings.extra_sources) if each)
-    folders = moving.left_in_the_home(store)
+    folders = moving.left_in_the_home(store.main)
     return any(mounts.is_within(os.path.realpath(path), folder) for path in named for folder in folders)
 
 
@@ -172,7 +177,7 @@ def _build(store: Store, request: BuildRequest, folder: str, attempt: Callable[[
             cause = f"{error.cause} {doubt or 'There is no copy off the host either.'}"
             raise StatedbError(cause, *error.steps, code=error.code) from None
         return attempt()
-    if not report or (MESSAGES in report["tables"] and report["message_loss"]["at_most"] == 0):
+    if not report or (consent.is_of_its_kind(report) and report["message_loss"]["at_most"] == 0):
         return report
     is_added, doubt = _add_a_copy(store, request, folder)
     if doubt:
@@ -190,6 +195,8 @@ def _add_a_copy(store: Store, request: BuildRequest, folder: str) -> tuple[bool,
     if remote and fetched:
         path = fetched["path"]
         request.found.insert(0, path)
+        if request.database:
+            request.backups.insert(0, path)
         request.labels[path] = str(remote)
         request.origins[path] = Origin(highest_id=0, has_search=False, is_spare=False)
         request.notes.append(f"It drew on {remote} ({choice.off_the_host(fetched['moment'])}).")
@@ -215,7 +222,7 @@ def _give_up(journal: Journal, result: Result) -> Result:
     else:
         journal.discard()
     if os.path.dirname(journal.folder) != journal.store.incident_folders[0]:
-        moving.move_out(journal.store, is_locked=True, only=INCIDENTS)
+        moving.move_out(journal.store.main, is_locked=True, only=INCIDENTS)
     return result
 
 
@@ -223,8 +230,9 @@ def _end(journal: Journal, /, **facts: typing.Unpack[JournalFields]) -> None:
     """End the incident and keep its capture as an older copy, unless another incident has an identical one."""
     journal.discard_work()
     journal.step(END, **facts)
+    others = [each.path(CAPTURE) for each in Journal.all(journal.store) if each.id != journal.id]
     with journal.store.account.acting():
-        repeated = captures.is_repeated(journal.path(CAPTURE), os.path.basename(journal.store.path))
+        repeated = captures.is_repeated(journal.path(CAPTURE), os.path.basename(journal.store.path), others)
     if repeated:
         journal.record(unsaved_views=False)
         journal.discard(CAPTURE)

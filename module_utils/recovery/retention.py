@@ -42,7 +42,9 @@ class _Standing(NamedTuple):
         return not self.obstacle and (self.age > self.limit or bool(self.journal.data.get("expired")))
 
     def __str__(self) -> str:
-        holds = f"{self.journal.folder} holds conversations, also any that were erased since"
+        store = self.journal.store
+        what = "conversations" if store.has_sessions else "Hermes' files" if store.is_files else f"rows of {store.name}"
+        holds = f"{self.journal.folder} holds {what}, also any that were erased since"
         if self.obstacle:
             return f"{holds}. It stays until you remove it, because {self.obstacle}."
         return f"{holds}. It expires when it is {self.limit // DAY} days old."
@@ -66,11 +68,11 @@ def prune(store: Store, result: Result, *, dry_run: bool) -> None:
 
 
 def expire(store: Store, last_run: tuple[float, int] | None) -> list[tuple[Journal, str]]:
-    """For the jobs. One run with a wrong clock removes nothing: it marks an incident, and a run a day later has to
-    agree. `last_run` is the time of the run before, and the highest sequence number then. Returns the old incidents
-    that must stay and have not been told of, each with a sentence for the operator."""
+    """For the jobs, over the whole profile. One run with a wrong clock removes nothing: it marks an incident, and a run
+    a day later has to agree. `last_run` is the time of the run before, and the highest sequence number then. Returns
+    the old incidents that must stay and have not been told of, each with a sentence for the operator."""
     now, untold = time.time(), []
-    for journal in Journal.all(store) if last_run else ():
+    for journal in Journal.of_profile(store) if last_run else ():
         is_new = last_run and journal.sequence > last_run[1] and journal.state == END
         if is_new and last_run and journal.ended_at < min(last_run[0], now) - DAY:
             journal.record(kept_from=now)
@@ -97,8 +99,9 @@ def _is_agreed(journal: Journal, now: float, *, dry_run: bool = False) -> bool:
 
 
 def _standings(store: Store, *, dry_run: bool) -> Iterator[_Standing]:
-    journals, now = Journal.all(store), time.time()
-    last = journals[-1:] + [each for each in journals if each.data.get("installed")][-1:]
+    journals, now = Journal.of_profile(store), time.time()
+    installed = [each for each in journals if each.data.get("installed")]
+    last = [each for among in (journals, installed) for each in {one.store.name: one for one in among}.values()]
     for before, journal in zip([None, *journals], journals):
         age = now - journal.data.get("kept_from", journal.ended_at)
         # It is dated in the future. The note stops counting if it was this clock that was wrong.
@@ -183,15 +186,16 @@ def drop_captures_within(later: Journal) -> None:
         is_spare = earlier.state == END and earlier.data.get("outcome") in (REFUSED, ABANDONED)
         if is_spare and earlier.id != later.id and old not in lent and not inputs.views_of(earlier):
             with later.store.account.acting():
-                is_within = _has_all_rows(later.path(CAPTURE, name), of=old)
+                is_within = _has_all_rows(later.path(CAPTURE, name), of=old, has_sessions=later.store.has_sessions)
             if is_within:
                 earlier.discard(CAPTURE)
 
 
-def _has_all_rows(path: str, of: str) -> bool:
-    """Only messages must be unchanged, since Hermes updates a session's counters with each new message."""
+def _has_all_rows(path: str, of: str, *, has_sessions: bool) -> bool:
+    """In a store only messages must be unchanged, since Hermes updates a session's counters with each new message."""
     with suppress(OSError, Unreadable), PageFile(of) as old, PageFile(path) as new:
         changes = by_page.between(Database(old), Database(new), LEASES)
-        rewritten = changes.written.get(MESSAGES, {}).keys() & changes.earlier.get(MESSAGES, {}).keys()
+        fixed = (name for name in changes.written if name == MESSAGES or not has_sessions)
+        rewritten = any(changes.written[name].keys() & changes.earlier[name].keys() for name in fixed)
         return not (changes.doubts or rewritten or any(changes.deleted.values()))
     return False

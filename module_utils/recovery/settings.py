@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -32,7 +33,7 @@ def accepted_loss(value: object, _: str = "") -> int:
 @dataclass
 class Settings:
     controls: Controls = field(default_factory=Controls)
-    accept_loss: int = declare(False, accepted_loss)  # the most messages that may be lost or partial, or ANY_LOSS
+    accept_loss: int = declare(False, accepted_loss)  # the most messages or rows at stake, or ANY_LOSS
     extra_sources: Sequence[str] = declare([], names, "list")
     end_foreign_holders: bool = False
     settle_seconds: float = declare(10, kind="float")
@@ -44,9 +45,11 @@ class Settings:
     host_name: str = field(default_factory=lambda: os.uname().nodename)
     confirm: Sequence[str] = declare([], names, "list")
     sessions: Sequence[str] = declare([], names, "list")
+    files: Sequence[str] = declare([], names, "list")  # files, folders and databases of the profile
     import_unsaved: bool = declare(False, kind="bool")
     named_home: str | None = None  # the Hermes home as the inventory gives it
     damage: Damage | None = None  # from the plan of this same run
+    run: str = field(default_factory=lambda: secrets.token_hex(8))  # shared by the incidents of one run
     unattended: bool = False  # the watchdogs are at work, so there is nobody to accept any doubt
 
     @property

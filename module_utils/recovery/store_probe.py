@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..catalog import candidates, checks, history
-from ..catalog.offsite import place
+from ..catalog.offsite import fetch
 from ..errors import StatedbError
 from ..findings import Finding
 from ..health import probe
@@ -13,7 +13,7 @@ from ..health.result import Probe
 from ..hermes import homes
 from ..hermes.services import Controls
 from ..hermes.store import Store
-from ..host import accounts, files, holders
+from ..host import accounts, disk, files, holders
 from ..sqlitefile.pages import SIDECARS
 from . import retired_wal
 from .journal import Journal
@@ -39,7 +39,7 @@ def examine_named(store: Store, depth: str) -> Probe:
     result = examine(store, depth)
     with store.account.acting():
         others = [name for name, folder in homes.profiles(store.folder).items() if folder != store.folder]
-    if others and os.path.basename(store.path) == homes.STORE:
+    if others and store.has_sessions and os.path.basename(store.path) == homes.STORE:
         result["not_checked"].append(
             f"This home has other profiles, each with a store of its own: {', '.join(others)}. "
             f"Use statedb probe --all-profiles, or probe each folder in {os.path.join(store.folder, 'profiles')}"
@@ -58,20 +58,26 @@ def ever_had_a_store(store: Store) -> bool:
         if candidates.of(store):
             return True
     try:
-        return place.has_a_copy(store)
+        return fetch.has_a_copy(store)
     except StatedbError:
         return True
+
+
+def _has_copies(store: Store) -> bool:
+    with store.account.acting():
+        return not store.has_sessions and bool(candidates.of(store))
 
 
 def require_a_store(store: Store) -> None:
     """Refuse a path that never held a store, so that it is not reported as wiped."""
     folder, name = os.path.split(store.path)
-    if not os.access(folder, os.R_OK | os.X_OK) or any(os.path.lexists(store.path + each) for each in ("", *SIDECARS)):
+    is_hidden = not os.access(folder if store.has_sessions else disk.nearest(folder), os.R_OK | os.X_OK)
+    if is_hidden or any(os.path.lexists(store.path + each) for each in ("", *SIDECARS)):
         return
     # An empty folder can be a home that has lost everything.
     if name == homes.STORE and (homes.is_home(store.folder) or not os.listdir(folder)):
         return
-    if not (history.history(store) or holders.scan(store.path).holders):
+    if not (history.history(store) or holders.scan(store.path).holders or _has_copies(store)):
         raise StatedbError(
             f"There is no {store.path}, and nothing shows that there was. Name a database, or a Hermes home.",
             code="bad_path",

@@ -20,7 +20,8 @@ def events(store: Store) -> list[Event]:
     """Returns the log signatures and repair leftovers since the last successful incident, oldest first."""
     since, (folder, name) = _last_well(store), os.path.split(store.path)
     with store.account.acting():
-        found = [(at, "log", signature) for signature, at in logs.first_times(store.folder, since).items()]
+        logged = logs.first_times(store.folder, since) if store.has_sessions else {}
+        found = [(at, "log", signature) for signature, at in logged.items()]
         with suppress(OSError):
             for artefact in signatures.artefacts(name, os.listdir(folder)):
                 # Use ctime, since a copy can keep the original's other timestamps.
@@ -33,7 +34,7 @@ def events(store: Store) -> list[Event]:
 def failed_writes(store: Store) -> FailedWrites | None:
     """Returns the failed writes in Hermes' log. That data reached no file, so the loss counts leave it out."""
     with store.account.acting():
-        times = logs.failed_writes(store.folder, _last_well(store))
+        times = logs.failed_writes(store.folder, _last_well(store)) if store.has_sessions else []
     return {"count": len(times), "first_at": min(times), "last_at": max(times)} if times else None
 
 

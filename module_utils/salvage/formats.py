@@ -47,6 +47,8 @@ class LeftBehind(TypedDict, total=False):
     session_ids: list[str]
     first_at: Optional[float]
     last_at: Optional[float]
+    rows: dict[str, int]  # in place of the above, for a database without messages: by table
+    keys: dict[str, list[object]]  # the first of those rows
 
 
 class PageMap(TypedDict):
@@ -76,6 +78,8 @@ class _Always(TypedDict):
 
 
 class Report(_Always, total=False):
+    database: str  # its path within the profile, unless it is the session store
+    counts_rows: bool  # it has no messages, so message_loss counts the rows of all its tables
     loss_span: dict[str, Optional[float]]
     loss_sessions: list[str]
     history_lost: bool
@@ -97,3 +101,8 @@ class Report(_Always, total=False):
     sizes: dict[str, int]
     already_done: dict[str, list[str]]  # by table, work that older rows held as owed, and that has been finished since
     may_repeat: dict[str, list[str]]  # by table, work that they hold as owed, and of which nothing newer knows
+
+
+def unit_of(report: Report) -> str:
+    """Returns what the report's loss counts."""
+    return "rows" if report.get("counts_rows") else "messages"

@@ -33,3 +33,9 @@ class Options(NamedTuple):
     only: Mapping[str, Sequence[str]] = _NONE
     # Messages that the store is known to have had, also those that are pruned. They tell its copies from another's.
     remembered: Sequence[StoredMark] = ()
+    # Its path within the profile, if the sources are known to be those of another database than the session store.
+    database: str = ""
+    # Its backups among the sources, the newest first. Nothing in such a database's rows is sure to give that order.
+    backups: Sequence[str] = ()
+    # The last of them that a wipe has not touched.
+    last_good: str = ""

@@ -50,7 +50,7 @@ def build(
         if not sources.authority_lost:
             sound.find(begin_search=not (predict or options.mixed))
         sources.look_at_base()
-        branches = (source.schema for source, _ in sources.branches() if base.is_store)
+        branches = (source.schema for source, _ in sources.branches())
         blueprint = Blueprint.of(with_sessions(widen(base.schema, branches), sources.schemas()), sources.schemas)
         if base.pages.header.reserved:
             blueprint.notes.append(

@@ -32,7 +32,8 @@ class SalvageRequest:
         self.output = self._absolute(output) if output else None
         with self.store.account.acting():
             self.found = candidates.of(self.store) if find_copies else []
-            self.options = Options(origins=candidates.origins(self.store, [*self.named, *self.found]))
+            origins = candidates.origins(self.store, [*self.named, *self.found])
+        self.options = Options(origins=origins, database="" if self.store.has_sessions else self.store.name)
 
     def inspect(self) -> Report:
         beside = self.output or self.store.path

@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from ..hermes import search
 from ..hermes.tables import MESSAGES, META, STALE_SEARCH_KEYS, is_store
 from ..sqlitefile.database import schema_of
-from ..sqlitefile.schema import Schema, Table, add_columns, create
+from ..sqlitefile.schema import Schema, Table, add_columns, create, quote
 from . import checks
-from .blueprint import data_tables, intact_families
+from .blueprint import data_tables, intact_families, other_search_tables
 from .builder import raise_sequences
 from .changes import Changes
 from .connection import REFUSALS, commit, connect, drop_triggers
@@ -47,6 +47,7 @@ def apply(
             with without_triggers(connection, schema, keep_search=True):
                 tables = {name: _made_fit(connection, schema, changes.schema, name) for name in changes.counts()}
                 growth = write(changes.edits(), {name: TableWriter(connection, each) for name, each in tables.items()})
+            _index_again(connection, schema, tables.keys())
             raise_sequences(connection, changes.sequences)
             if is_sound:
                 problems = _check_references(connection, changes, schema) + _check_search(connection, changes, schema)
@@ -69,6 +70,14 @@ def without_triggers(connection: sqlite3.Connection, schema: Schema, *, keep_sea
     drop_triggers(connection, triggers)
     for sql in triggers.values():
         create(connection, sql or "")
+
+
+def _index_again(connection: sqlite3.Connection, schema: Schema, changed: Collection[str]) -> None:
+    """The triggers that keep other programs' search indexes in step did not fire."""
+    for name in other_search_tables(schema):
+        content = search.content_source(schema.entries[name]) or f"{name}_content"
+        if content in changed or (changed and content not in schema.tables):
+            connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('rebuild')")
 
 
 def write(edits: Iterable[Edit], writers: Mapping[str, TableWriter], *, skip_misfits: bool = False) -> Counter[str]:

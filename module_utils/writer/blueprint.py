@@ -129,6 +129,11 @@ def is_derived(name: str, schema: Schema) -> bool:
     return search.is_search(name, schema) or name in shadows
 
 
+def is_shadow(table: Table, schema: Schema) -> bool:
+    """Whether this is a shadow table of a virtual table. Shadow tables are only usable as a set."""
+    return any(table.name.startswith(each.name + "_") for each in schema.of_type("table") if each.module)
+
+
 def data_tables(schema: Schema) -> list[Table]:
     """The tables whose rows are salvaged, parents before their children."""
     names = (name for name in schema.tables if not name.startswith("sqlite_") and not is_derived(name, schema))

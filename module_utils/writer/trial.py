@@ -44,6 +44,17 @@ def write(connection: sqlite3.Connection, schema: Schema, families: Iterable[sea
     return Written(None, missed)
 
 
+def any_write(connection: sqlite3.Connection) -> str | None:
+    """For a database whose rows only its own program can make: commits a table with a row, and drops it again. Returns
+    the error, if any."""
+    name = selftest.new_token()
+    try:
+        connection.executescript(f"CREATE TABLE {name} AS SELECT zeroblob(20000) AS filler; DROP TABLE {name}")
+    except REFUSALS as error:
+        return checks.said(error)
+    return None
+
+
 def failure_without_search(connection: sqlite3.Connection, schema: Schema) -> str | None:
     """Returns the error of a write with the search triggers disabled, or None if that write succeeds."""
     triggers = [each.name for each in schema.of_type("trigger") if search.is_search(each.name, schema)]

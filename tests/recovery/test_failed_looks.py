@@ -61,9 +61,10 @@ def test_a_capture_that_cannot_be_listed_whole_is_no_repeat(tmp_path):
         (tmp_path / incident / "capture").mkdir(parents=True)
         (tmp_path / incident / "capture" / "state.db").write_text("the same")
     capture = tmp_path / "two" / "capture"
-    assert captures.is_repeated(str(capture), "state.db")
+    others = [str(each) for each in capture.parent.parent.glob("*/capture") if each != capture]
+    assert captures.is_repeated(str(capture), "state.db", others)
     beyond_sight(capture / "held-wal-1")
-    assert not captures.is_repeated(str(capture), "state.db")
+    assert not captures.is_repeated(str(capture), "state.db", others)
 
 
 def test_a_known_database_that_cannot_be_looked_at_has_not_gone(tmp_path):

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ... import progress
 from ...errors import Busy, StatedbError
-from ...hermes import launches
+from ...hermes import launches, service_discovery
 from ...hermes.services import Services
 from ...host import disk, files, freezer, holders, processes
 from ...next_step import name_of, step
@@ -40,8 +40,8 @@ class Downtime:
         store = journal.store
 
         def attempt() -> T:
-            scan = holders.scan(store.path)
-            if scan.holders or not self._quiet_at:
+            scan = service_discovery.lasting(store)
+            if scan.holders or not (self._quiet_at if store.has_sessions else self._stopped_at):
                 self.stop()
             journal.step(state)
             progress.report("catching up")

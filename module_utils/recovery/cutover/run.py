@@ -16,6 +16,7 @@ from ...host import container_units, disk, files, holders
 from ...next_step import step
 from ...process import detach
 from .. import locking, outcome, plan, prepare, retention
+from ..files import run as own_files
 from ..formats import JournalFields
 from ..journal import END, PREPARED, START, STOP, Journal
 from ..operations.request import RECOVER
@@ -33,6 +34,8 @@ _QUIET_LOOKS = 5
 def begin(store: Store, settings: Settings) -> Result:
     """Finishes what an earlier run has left, then takes steps 1 to 3."""
     try:
+        if store.is_files:
+            return own_files.carry_out(store, settings)
         return prepare.prepare(store, settings, resume(store, settings))
     except Busy as error:
         return outcome.turned_away(store, error)
@@ -41,12 +44,14 @@ def begin(store: Store, settings: Settings) -> Result:
 def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Result]:
     """Install these incidents. The work runs detached, so that a dropped connection cannot leave Hermes stopped."""
     with ExitStack() as stack:
-        for store, _ in prepared:
+        for store in {each.main.path: each for each, _ in prepared}.values():
             stack.enter_context(locking.as_operator(store, settings.operator))
         journals = [Journal.named(store, incident) for store, incident in prepared]
-        due = (each for each in journals if each.state == PREPARED)
+        due = sorted(
+            (each for each in journals if each.state == PREPARED), key=lambda each: not each.store.has_sessions
+        )
         ready = [StoreRun(each, services_of(each.store, settings), settings) for each in due]
-        groups = [group for group in _grouped(ready) if _may_stop(group, settings)]
+        groups = list(filter(None, (_cleared(group, settings) for group in _grouped(ready))))
         for one in (one for group in groups for one in group):
             # Record the interpreter now: it is found from running processes, which are about to stop.
             one.journal.record(python=one.store.runtime.hermes_python or one.store.runtime.python)
@@ -86,7 +91,7 @@ def withdraw(prepared: Sequence[tuple[Store, str]], reason: str) -> list[Result]
 
 def resume(store: Store, settings: Settings) -> Result | None:
     """Finish a run that was killed: start Hermes again on whichever store is in place."""
-    if not any(journal.interrupted for journal in Journal.all(store)):
+    if not any(journal.interrupted for journal in Journal.of_profile(store)):
         return None
     plan.require_resumable(store, settings)
     if not settings.unattended:
@@ -96,16 +101,23 @@ def resume(store: Store, settings: Settings) -> Result | None:
 
 
 def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | None = None) -> Result | None:
-    result = None
-    for incident in [each.id for each in Journal.all(store) if each.interrupted]:
-        journal = Journal.named(store, incident)
+    """Covers the whole profile, since any of its incidents may have left Hermes stopped. Returns how the store's own
+    has ended, or else what the others mean for it."""
+    own, of_another = None, None
+    unfinished = [each for each in Journal.of_profile(store) if each.interrupted]
+    for found in sorted(unfinished, key=lambda each: not each.store.has_sessions):
+        journal = Journal.named(found.store, found.id)
         _let_it_start(journal)
-        running = service_discovery.recorded(store, settings.controls, journal.data.get("services", {}))
+        running = service_discovery.recorded(found.store, settings.controls, journal.data.get("services", {}))
         cause = cause or StatedbError("An earlier recovery was interrupted.", code="process_died")
         one = StoreRun(journal, running, settings, INTERRUPTED, cause)
         cause = detach.run(partial(_conclude, [one], Downtime([journal], running, settings), settings))
-        result = outcome.of(Journal(store, journal.folder).put_away(), changed=True, cause=cause)
-    return result
+        result = outcome.of(Journal(found.store, journal.folder).put_away(), changed=True, cause=cause)
+        if found.store.name == store.name:
+            own = result
+        else:
+            of_another = outcome.of_another(store, result)
+    return own or of_another
 
 
 def _let_it_start(journal: Journal) -> None:
@@ -119,7 +131,7 @@ def _let_it_start(journal: Journal) -> None:
 
 
 def services_of(store: Store, settings: Settings) -> services.Services:
-    return service_discovery.running(store, settings.controls, holders.scan(store.path))
+    return service_discovery.running(store, settings.controls, service_discovery.lasting(store))
 
 
 def _grouped(runs: list[StoreRun]) -> list[list[StoreRun]]:
@@ -133,27 +145,43 @@ def _grouped(runs: list[StoreRun]) -> list[list[StoreRun]]:
         linked = [group for group in groups if any(marks(each) & marks(one) for each in group)]
         groups = [group for group in groups if group not in linked]
         groups.append([*(each for group in linked for each in group), one])
-    return groups
+    return sorted(groups, key=lambda group: not group[0].store.has_sessions)
 
 
-def _may_stop(group: list[StoreRun], settings: Settings) -> bool:
-    refusals = plan.bystanders(services.merged([one.running for one in group]), [one.store.path for one in group])
+def _cleared(group: list[StoreRun], settings: Settings) -> list[StoreRun]:
+    """Returns those for which Hermes may be stopped, and ends the others. A refusal for a session store holds for the
+    whole group, but one for another database must not keep the conversations from being recovered."""
+    going, refusals = [], []
     for one in group:
-        scan = holders.scan(one.store.path)
-        refusals += plan.stop_refusals(one.running, scan, settings)
-        if scan.stale and not one.journal.kind.takes_deleted_files:
-            reason = f"{scan.stale[0]} holds deleted files now."
-            refusals.append(StatedbError(reason, step("Run {recover} first."), code="recover_first"))
-        # The journal is the Hermes user's word. Root must not stop the users of a file that a link now leads to.
-        status = files.status_of(one.store.path)
-        is_anothers = status and status.st_uid != one.store.account.uid
-        if is_anothers or not one.journal.is_in_place(one.journal.data["old_file"]):
-            reason = f"{one.store.path} is another file than the one that was captured. Run this again."
-            refusals.append(StatedbError(reason, code="store_changed"))
-    if refusals:
-        for one in group:
-            _refuse(one.journal, *{str(each): each for each in refusals}.values())
-    return not refusals
+        own = _obstacles(one, settings)
+        if own and not one.store.has_sessions:
+            _refuse(one.journal, *own)
+        else:
+            going.append(one)
+            refusals += own
+    if going:
+        together = services.merged([one.running for one in going])
+        refusals = plan.bystanders(together, [one.store.path for one in going]) + refusals
+    if not refusals:
+        return going
+    for one in going:
+        _refuse(one.journal, *{str(each): each for each in refusals}.values())
+    return []
+
+
+def _obstacles(one: StoreRun, settings: Settings) -> list[StatedbError]:
+    scan = holders.scan(one.store.path)
+    refusals = plan.stop_refusals(one.running, scan, settings)
+    if scan.stale and not one.journal.kind.takes_deleted_files:
+        reason = f"{scan.stale[0]} holds deleted files now."
+        refusals.append(StatedbError(reason, step("Run {recover} first."), code="recover_first"))
+    # The journal is the Hermes user's word. Root must not stop the users of a file that a link now leads to.
+    status = files.status_of(one.store.path)
+    is_anothers = status and status.st_uid != one.store.account.uid
+    if is_anothers or not one.journal.is_in_place(one.journal.data["old_file"]):
+        reason = f"{one.store.path} is another file than the one that was captured. Run this again."
+        refusals.append(StatedbError(reason, code="store_changed"))
+    return refusals
 
 
 def _refuse(journal: Journal, *refusals: StatedbError) -> None:
@@ -180,7 +208,7 @@ def _run(group: list[StoreRun], settings: Settings) -> None:
         for status in filter(container_units.runs_containers, together.units):
             container_units.note(status, homes.split_profile(one.store.folder)[0])
         one.journal.step(STOP, services={**together.as_dict(), "has_gateway": one.running.has_gateway})
-        for earlier in Journal.all(one.store):
+        for earlier in Journal.of_profile(one.store):
             # This run starts Hermes, so an earlier run no longer has to.
             if together.by_command and earlier.data.get("may_yet_exit"):
                 earlier.record(may_yet_exit=[])
@@ -216,12 +244,14 @@ def _restart_once_more(runs: list[StoreRun], settings: Settings) -> None:
     seconds = []
     for one in runs:
         facts = JournalFields(verdict=STALE_HANDLES, operation=RECOVER, is_sound=True, second_try=True)
-        facts.update({"old_file": files.identity(one.store.path), "unattended": settings.unattended})
+        facts.update(
+            {"old_file": files.identity(one.store.path), "unattended": settings.unattended, "run": settings.run}
+        )
         journal = Journal.begin(one.store, **facts)
         journal.step(PREPARED, outcome=FAILED, message="It was not begun.")
         seconds.append(StoreRun(journal, services_of(one.store, settings), settings))
     with suppress(Exception):
-        if _may_stop(seconds, settings):
-            _run(seconds, settings)
+        if cleared := _cleared(seconds, settings):
+            _run(cleared, settings)
     for one, second in zip(runs, seconds):
         one.conclude_after(second.journal)

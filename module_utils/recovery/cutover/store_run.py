@@ -62,7 +62,7 @@ class StoreRun:
             downtime.offline(self.journal, steps.SWAP, work)
         except Exception as error:
             self.cause = explain(error)
-        if self.settings.import_unsaved and self.settings.kind.repairs and not self.cause:
+        if self.settings.import_unsaved and self.settings.kind.repairs and self.store.has_sessions and not self.cause:
             self._import_unsaved_turns()
 
     def _import_unsaved_turns(self) -> None:
@@ -82,7 +82,10 @@ class StoreRun:
                 self.cause = None
                 self._absorb_views()
                 self.journal.step(steps.VERIFY, start_failed=bool(start_error))
-                self.trouble = verification.verify(self.running, settings, start_error) or self._probe_if_kept()
+                trouble = verification.verify(
+                    self.running, settings, start_error, is_as_it_was=self.journal.kind.undoes
+                )
+                self.trouble = trouble or self._probe_if_kept()
             else:
                 self.trouble = verification.verify_running(self.running, settings, start_error)
         except Exception as error:
@@ -118,8 +121,26 @@ class StoreRun:
     @property
     def _in_place(self) -> str:
         if self.swapped:
-            return "The new store is in place"
-        return "The old store is in place" if self.cause else "The store was kept"
+            return f"The new {self._noun} is in place"
+        return f"The old {self._noun} is in place" if self.cause else f"The {self._noun} was kept"
+
+    @property
+    def _noun(self) -> str:
+        return "store" if self.store.has_sessions else "database"
+
+    @property
+    def _tried(self) -> str:
+        if not self.store.has_sessions:
+            return (
+                "a copy of it was checked"
+                if self.journal.kind.undoes
+                else "a copy of it passed a full check and a write"
+            )
+        return (
+            "Hermes wrote to it and searched it"
+            if self.store.runtime.is_hermes
+            else "Hermes' own code was not tried on it"
+        )
 
     def _end(self, result: str, message: str) -> None:
         self.journal.discard_work()
@@ -175,9 +196,7 @@ class StoreRun:
         remark = "" if self.running else " No Hermes service was running, so none was started."
         if not trouble:
             self._begin_a_new_history()
-            is_hermes = self.store.runtime.is_hermes
-            tried = "Hermes wrote to it and searched it" if is_hermes else "Hermes' own code was not tried on it"
-            imported = self.journal.data.get("imported_turns")
+            tried, imported = self._tried, self.journal.data.get("imported_turns")
             if imported and imported["problem"]:
                 unsaved = f"Not every unsaved turn was brought in: {imported['problem']}. Their files are as they were."
                 return FAILED, f"{self._in_place}, and {tried}. {unsaved}{remark}"
@@ -204,16 +223,19 @@ class StoreRun:
                 or judged.findings
                 or judged.new
                 or self.journal.data.get("verdict") == WIPED
+                or (report.get("united") and not store.has_sessions)
             ):
                 take.after_an_operation(store, starts_over=is_chosen)
 
     def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:
-        return self.store.runtime.call(catch_up.roll_back, self.store.path, self.journal.folder, all_seen)
+        store = self.store
+        return store.runtime.call(catch_up.roll_back, store.path, self.journal.folder, all_seen, not store.has_sessions)
 
     def _roll_back(self, trouble: Trouble, downtime: Downtime) -> Ending:
-        failure = f"The new store failed after the start ({trouble.message})."
+        failure = f"The new {self._noun} failed after the start ({trouble.message})."
         if not self.journal.data.get("takes_writes"):
-            return FAILED, f"{failure} It was kept, because the old one took no writes either. Run this again."
+            fault = "took no writes either" if self.store.has_sessions else "is no better"
+            return FAILED, f"{failure} It was kept, because the old one {fault}. Run this again."
         if self.journal.has(steps.DELETED):
             lacking = "the old one lacks what the deleted files held"
             return FAILED, f"{failure} It was kept, because {lacking}. Run this again."
@@ -222,7 +244,7 @@ class StoreRun:
             doubt = " It could not all be read, so some of them may be only in that file." if is_unsure else ""
             result = ROLLED_BACK
             message = (
-                f"{failure} Find the cause, then run this again. The old store is back, with the {carried} "
+                f"{failure} Find the cause, then run this again. The old {self._noun} is back, with the {carried} "
                 f"rows written since; the failed one is in {self.journal.path(steps.FAILED)}.{doubt}"
             )
         except Exception as error:

@@ -6,17 +6,21 @@ from __future__ import annotations
 import os
 import signal
 import stat
+import time
 from contextlib import ExitStack, suppress
 
 from ...errors import Busy, StatedbError, Unreadable
-from ...host import capture, files
+from ...host import capture, files, freezer
 from ...host.lease import Lease
 from ...sqlitefile.pages import SIDECARS, PageFile
 from ..journal import FOLDED
 
+_LONGEST_WAIT = 15.0  # the kernel lets a blocked open() through after 45 s
 
-def swap(path: str, lease: Lease | None, new: str, aside: str) -> None:
-    """Put `new` in place of the leased store. The old files keep their names in the folder `aside`."""
+
+def swap(path: str, lease: Lease | None, new: str, aside: str, *, has_visitors: bool = False) -> None:
+    """Put `new` in place of the leased store. The old files keep their names in the folder `aside`. A database that
+    `has_visitors` is opened at any time by programs that nobody can stop, and those are led on to the new file."""
     if any(files.size(new + suffix) for suffix in ("-wal", "-journal")):
         raise StatedbError(
             "The new store could not be written whole. Check the disk, then run this again.", code="bad_write"
@@ -32,7 +36,7 @@ def swap(path: str, lease: Lease | None, new: str, aside: str) -> None:
         if _fold(path, lease, folded):
             held.append(leases.enter_context(Lease(folded)))
         _link_aside(path, aside)
-        if lease.broken:
+        if lease.broken and not (has_visitors and _can_be_led_on(lease)):
             unlink_aside(path, aside)
             raise Busy(f"A process opened {path} just before the swap. Run this again.", code="foreign_holder")
         try:
@@ -44,6 +48,8 @@ def swap(path: str, lease: Lease | None, new: str, aside: str) -> None:
             files.sync(os.path.dirname(path))
             files.rename(new, path)
         finally:
+            if has_visitors:
+                _lead_on(held)
             _stop_latecomers(held)
 
 
@@ -108,6 +114,24 @@ def _match_permissions(old: int, new: str) -> None:
         for name in os.listxattr(old):
             with suppress(OSError):
                 os.setxattr(new, name, os.getxattr(old, name))
+
+
+def _can_be_led_on(lease: Lease) -> bool:
+    waiting = lease.breakers()
+    try:
+        for pid in waiting:
+            os.kill(pid, 0)
+    except OSError:
+        return False
+    return bool(waiting) and min(waiting) > 0 and time.monotonic() - lease.taken_at < _LONGEST_WAIT
+
+
+def _lead_on(leases: list[Lease]) -> None:
+    """A pause interrupts a blocked open(). The kernel then begins that call again, and finds the new file."""
+    waiting = {pid for lease in leases if lease.broken for pid in lease.breakers() if pid > 0}
+    if waiting:
+        with suppress(Busy, OSError), freezer.frozen(waiting):
+            pass
 
 
 def _stop_latecomers(leases: list[Lease]) -> None:

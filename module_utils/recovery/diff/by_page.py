@@ -17,7 +17,7 @@ from ...sqlitefile.leaves import PageSet
 from ...sqlitefile.pages import PageFile
 from ...sqlitefile.resurvey import Entangled, Resurvey
 from ...sqlitefile.rows import INVALID_TEXT, ZEROS, Row, rows_on
-from ...sqlitefile.schema import SEQUENCE, Schema, Table
+from ...sqlitefile.schema import SEQUENCE, Table
 from ...sqlitefile.sectors import marked
 from ...sqlitefile.survey import Survey
 from ...writer.blueprint import data_tables
@@ -42,7 +42,7 @@ def between(before: Database, after: Database, left_out: Container[str] = (), ol
     """Returns the changed rows. Search pages, which are most of the file, are compared but never parsed. `old` is the
     `survey_of` the earlier state, if that was made beforehand."""
     changes, names = Changes(after.schema), _names(after, left_out)
-    if _definitions(before.schema) != _definitions(after.schema):
+    if _definitions(before) != _definitions(after):
         changes.doubts.append("the schema changed")
     if old:
         unlike = before.pages.unlike(after.pages)
@@ -76,8 +76,10 @@ def _names(database: Database, left_out: Container[str]) -> list[str]:
     return [table.name for table in data_tables(database.schema) if table.name not in left_out]
 
 
-def _definitions(schema: Schema) -> set[tuple[str, str | None]]:
-    return {(name, entry.sql) for name, entry in schema.entries.items() if not search.is_search(entry.name, schema)}
+def _definitions(database: Database) -> tuple[set[tuple[str, str | None]], int]:
+    schema = database.schema
+    entries = {(name, entry.sql) for name, entry in schema.entries.items() if not search.is_search(name, schema)}
+    return entries, database.pages.header.user_version
 
 
 def _faults(survey: Survey, names: list[str]) -> set[tuple[int, str]]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ...hermes.tables import DERIVED_ID_COLUMN, MESSAGES, SAME_MESSAGE, VISIBILITY_COLUMN
+from ...hermes.tables import DERIVED_ID_COLUMN, MESSAGES, SAME_MESSAGE, VISIBILITY_COLUMN, is_store
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import SEQUENCE
+from ...writer import row_identity
 from ...writer.apply import NotApplicable, Target
 from ...writer.changes import Changes
 from ...writer.table_writer import TableWriter
@@ -20,7 +21,11 @@ def rebase(changes: Changes, target: Target, origin: Target | None = None) -> Ch
         written={name: dict(rows) for name, rows in changes.written.items()},
         deleted={name: list(keys) for name, keys in changes.deleted.items()},
     )
-    _find_messages(fitted, target)
+    if is_store(changes.schema):
+        _find_messages(fitted, target)
+    else:
+        _require_the_same_rows(fitted, target, origin)
+        _make_room(fitted, target)
     _refuse_other_collisions(fitted, target)
     _keep_parents_in_use(fitted, target)
     if origin:
@@ -66,10 +71,60 @@ def _find_messages(changes: Changes, target: Target) -> None:
     changes.written[MESSAGES] = written
 
 
+def _require_the_same_rows(changes: Changes, target: Target, origin: Target | None) -> None:
+    """In a database that was made anew, an id is another row's, and a change or a child must not go to that."""
+
+    def require(name: str, row: Row | None) -> None:
+        table, theirs = changes.schema.tables[name], target.schema.tables.get(name)
+        if row and theirs and row_identity.is_numbered(changes.schema, table):
+            present = TableWriter(target.connection, theirs).get((row.rowid,))
+            pair = dict(zip(table.position, row.values)), dict(zip(theirs.position, present or ()))
+            if present and not row_identity.are_alike(*pair):
+                raise NotApplicable(f"the id {row.rowid} of {name} may be another row's there")
+
+    for name, rows in changes.written.items():
+        for key in (*rows, *changes.deleted[name]):
+            require(name, changes.earlier[name].get(key))
+        table = changes.schema.tables[name]
+        for column, parent in row_identity.references(changes.schema, table).items() if origin else ():
+            for key in {(row.values[table.position[column]],) for row in rows.values()}:
+                if origin and parent and key not in changes.written.get(parent, ()):
+                    found = TableWriter(origin.connection, changes.schema.tables[parent]).get(key)
+                    require(parent, Row(key[0], found, b"") if found else None)
+
+
+def _make_room(changes: Changes, target: Target) -> None:
+    """Gives other ids to a table's new rows if the target has used one of them. What refers to them follows."""
+    schema, moved = changes.schema, dict[str, dict[int, int]]()
+    for name, rows in changes.written.items():
+        if name in target.schema.tables and row_identity.is_numbered(schema, schema.tables[name]):
+            writer, new = (
+                TableWriter(target.connection, target.schema.tables[name]),
+                rows.keys() - changes.earlier[name].keys(),
+            )
+            if any(map(writer.get, new)):
+                moved[name] = {key[0]: key[0] + max(writer.next_rowid(), *max(rows)) for key in new}
+    for name, rows in changes.written.items() if moved else ():
+        table, placed = schema.tables[name], {}
+        references = row_identity.references(schema, table)
+        for row in rows.values():
+            named = dict(zip(table.position, row.values))
+            for column, parent in references.items():
+                if parent == row_identity.ANY_TABLE and any(named[column] in each for each in moved.values()):
+                    raise NotApplicable(f"a new row of {name} may refer to one whose id is taken")
+                named[column] = moved.get(parent, {}).get(named[column], named[column])
+            rowid = named[table.rowid_column] if table.rowid_column else row.rowid
+            rowid = moved.get(name, {}).get(rowid, rowid)
+            if table.rowid_column:
+                named[table.rowid_column] = rowid
+            placed[table.key_of(rowid, list(named.values()))] = Row(rowid, list(named.values()), b"")
+        changes.written[name] = placed
+
+
 def _refuse_other_collisions(changes: Changes, target: Target) -> None:
     for name, rows in changes.written.items():
         table = target.schema.tables.get(name)
-        if table and table.keyed_by_rowid and name != MESSAGES:
+        if table and table.keyed_by_rowid and not (name == MESSAGES and is_store(changes.schema)):
             for key, row in rows.items():
                 present = None if key in changes.earlier[name] else TableWriter(target.connection, table).get(key)
                 if present not in (None, table.laid_out(row.values, changes.schema.tables[name])):

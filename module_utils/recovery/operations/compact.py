@@ -38,7 +38,7 @@ def compact(state: str, request: BuildRequest, work: str) -> Report:
     with disk.scratch(work) as home:
         copy = capture.whole_copy(state, os.path.join(home, homes.STORE))
         before = disk.file_size(copy)
-        can_optimize = runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
+        can_optimize = not request.database and runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
         note = _let_hermes_optimize(state, copy, home) if can_optimize else None
         report = recover.build([copy], [], work, labels={copy: request.labels[state]}, options=Options(compact=True))
         if not report["complete"] and not by_row.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ...catalog.past import landmarks
@@ -18,6 +19,7 @@ from ...hermes.tables import LEASES, MESSAGES, is_store
 from ...host import capture, disk, files
 from ...host.processes import Process
 from ...salvage.options import Options
+from ...salvage.sources import kinship
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import SIDECARS, PageFile
 from ..diff import by_page
@@ -57,7 +59,7 @@ def at_stake(views: list[str]) -> list[str]:
     return [view for view in views if name_of(view).startswith(OWN_FILE) or _adds_rows(view)]
 
 
-def arrange(current: str, views: list[str], label: str, scratch: str) -> Arrangement:
+def arrange(current: str, views: list[str], label: str, scratch: str, options: Options) -> Arrangement:
     """Choose the base and the other sources. Only a view that passes every check is trusted as a database."""
     _disown_log(current, views)
     whole = {view: _fold(view, os.path.join(scratch, f"view-{at}.db")) for at, view in enumerate((current, *views))}
@@ -67,22 +69,25 @@ def arrange(current: str, views: list[str], label: str, scratch: str) -> Arrange
     # If the store has no rows of its own, a view is simply its later state, with its edits and deletions. That does not
     # hold for a WAL that Hermes saved, since the store may have been used for weeks afterwards.
     live = [view for view in readable if not name_of(view).startswith(RETIRED)]
-    later = [view for view in live if view != current and _holds(readable[view], last)]
+    holds = partial(_has_newest_rows, of=readable.get(current)) if options.database else partial(_holds, message=last)
+    later = [view for view in live if view != current and holds(readable[view])]
     if _adds_rows(current):
         later = []
     later.sort(key=lambda view: -(_last_message(readable[view]) or (0,))[0])
-    base = next(iter([each for each in (*later, *live) if each in sound] + later), current)
+    # Another database that was made anew adds its rows to those of the deleted one, which keep their ids.
+    past = [view for view in live if options.database and name_of(view).startswith(OWN_FILE)]
+    base = next(iter([each for each in (*later, *past, *live) if each in sound] + later), current)
     labels = {view: f"{label} as a process saw it ({name_of(view)})" for view in views}
     labels[current] = label
     labels.update({path: labels[view] for view, path in readable.items()})
     others = [view for view in readable if view != base and not (view == current and base in later and view in sound)]
-    generations = {readable[view]: _shared_up_to(view) for view in others if view in sound}
+    generations = {readable[view]: _shared_up_to(view) for view in others if view in sound or options.database}
     mixed = [view for view in (base, *others) if view in readable and view not in sound]
     # Another generation's checkpoint can make the store's own WAL look foreign. Its rows can still be carved.
     if current not in mixed and _has_misfit_log(current):
         mixed.append(current)
     mixed_base = base if base in mixed and base not in sound else None
-    options = Options(generations=generations, mixed=mixed, mixed_base=mixed_base)
+    options = options._replace(generations=generations, mixed=mixed, mixed_base=mixed_base)
     return Arrangement(None if base == current else base, [readable.get(base, base), *generations], options, labels)
 
 
@@ -151,6 +156,12 @@ def _last_message(path: str) -> tuple[int, float] | None:
         last = structure.facts(Database(pages))["last_message"]
         return (last["id"], last["at"]) if last else None
     return None
+
+
+def _has_newest_rows(path: str, of: str | None) -> bool:
+    with suppress(Unreadable), PageFile(path) as ours, PageFile(of or path) as theirs:
+        return kinship.has_newest_rows(Database(ours), Database(theirs))
+    return False
 
 
 def _holds(path: str, message: tuple[int, float] | None) -> bool:

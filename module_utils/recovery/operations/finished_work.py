@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from ...errors import Unreadable
+from ...hermes import other_tables
 from ...hermes.ledgers import Ledger
 from ...salvage.formats import Report
 from ...salvage.read.source import Source
+from ...salvage.report.summary import some
+from ...sqlitefile.database import schema_of
 from ...sqlitefile.record import Named
+from ...text import counted
 from ...writer import owed_work
 from ...writer.changes import Changes
+from ...writer.connection import connect
 from ...writer.table_writer import Key
 
 _Found = dict[Key, list["Named | None"]]
@@ -51,6 +56,26 @@ def catch_up(report: Report, changes: Changes, new: str) -> None:
                 versions.setdefault(ledger, {})[key] = [None]
     if versions:
         _note(report, owed_work.settle(new, versions), report.get("may_repeat", {}))
+
+
+def note_open_tasks(report: Report, states: Sequence[str], new: str) -> None:
+    """Names the tasks that an older board holds as open, unless the present one does too."""
+    if not other_tables.is_board(schema_of(new)):
+        return
+    query = f"SELECT id FROM {other_tables.TASKS} WHERE status IN ({', '.join(map(repr, other_tables.OPEN_STATES))})"
+    with closing(connect(new)) as connection:
+        ids = {task for (task,) in connection.execute(query)}
+    for state in states:
+        with suppress(Unreadable, FileNotFoundError), closing(Source("", state, os.path.dirname(new))) as source:
+            if other_tables.is_board(source.schema):
+                reader = source.quick_reader(other_tables.TASKS)
+                tasks = (dict(zip(reader.table.position, row.values)) for row in reader.in_order())
+                ids -= {each.get("id") for each in tasks if each.get("status") in other_tables.OPEN_STATES}
+    if ids:
+        report["notes"].append(
+            f"May happen twice: {counted(len(ids), 'tasks')} ({some(sorted(ids, key=str))}). The copy holds that work "
+            "as open, so Hermes may take it up again."
+        )
 
 
 def _read(source: Source, ledger: Ledger, keys: list[Key]) -> dict[Key, Named | None]:

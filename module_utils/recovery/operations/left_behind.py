@@ -1,4 +1,4 @@
-"""When a store is replaced: counts the messages left behind, and carries its counters over to the new store."""
+"""When a store is replaced: counts the messages or rows left behind, and carries its counters over to the new store."""
 
 from __future__ import annotations
 
@@ -12,18 +12,26 @@ from ...host import files
 from ...next_step import advice
 from ...salvage.formats import LeftBehind, Report
 from ...salvage.merge.loss_span import session_ids
+from ...salvage.merge.table_output import keys
 from ...salvage.read.source import Source
 from ...sqlitefile.database import Database, schema_of
 from ...sqlitefile.pages import CONTENT, PageFile
 from ...sqlitefile.record import Named
-from ...sqlitefile.schema import create
+from ...sqlitefile.rows import Row
+from ...sqlitefile.schema import Table, create
+from ...writer import row_identity
+from ...writer.blueprint import data_tables
 from ...writer.builder import raise_sequences
 from ...writer.connection import commit, connect, exists
-from ...writer.table_writer import TableWriter
+from ...writer.table_writer import Key, TableWriter
+
+_KEYS_KEPT = 1000
 
 
 def account_for(report: Report, state: str, new: str) -> Report:
     """Returns the report with the loss added: the old store's readable messages that the new one lacks."""
+    if report.get("counts_rows"):
+        return account_for_rows(report, state, new)
     sessions, times, count, read = set(), list[float](), 0, 0
     all_read = not any(files.size(state + suffix) for suffix in CONTENT)
     with PageFile(new) as pages:
@@ -49,13 +57,56 @@ def account_for(report: Report, state: str, new: str) -> Report:
     return add_loss({**report, "left_behind": {**left, "session_ids": session_ids(sessions)}}, count)
 
 
+def account_for_rows(report: Report, state: str, new: str, *, any_version: bool = False) -> Report:
+    """For a database without messages. A row counts if the new one has it otherwise, unless `any_version` will do."""
+    left: dict[str, list[Key]] = {}
+    all_read, tables = not any(files.size(state + suffix) for suffix in CONTENT), schema_of(new).tables
+    with suppress(Unreadable), closing(Source("", state, os.path.dirname(new))) as old, closing(connect(new)) as kept:
+        old.complete_schema([schema_of(new)])
+        all_read = old.schema_is_whole and not old.doubts
+        for table in data_tables(old.schema):
+            reader, writer = (
+                old.reader(table.name),
+                TableWriter(kept, tables[table.name]) if table.name in tables else None,
+            )
+            assert reader
+            for row in (each for each in reader.rows() if each.values):
+                all_read &= not row.flaw
+                if not (writer and _has_row(writer, table, row, any_version)):
+                    left.setdefault(table.name, []).append(table.key_of(row.rowid, row.values))
+            all_read &= not reader.has_holes
+    if not all_read:
+        report["notes"].append(advice("Not all of the old database can be read; {recover} may save more of it."))
+        report["complete"], report["message_loss"]["at_most"] = False, None
+    counts = {name: len(found) for name, found in left.items()}
+    listed = LeftBehind(rows=counts, keys={name: keys(found[:_KEYS_KEPT]) for name, found in left.items()})
+    return add_loss({**report, "left_behind": listed}, sum(counts.values()))
+
+
+def _has_row(writer: TableWriter, origin: Table, row: Row, any_version: bool) -> bool:
+    """A column that only the old database has counts unless it has its default."""
+    ours, table = dict(zip(origin.position, row.values)), writer.table
+    defaults = {column.name: column.default for column in origin.columns}
+    with suppress(sqlite3.DatabaseError):  # after a rollback the new database may be a damaged one
+        found = writer.get(table.key_of(row.rowid, table.laid_out(row.values, origin)))
+        theirs = {**defaults, **dict(zip(table.position, found or ()))}
+        if found and all(theirs[name] == value for name, value in ours.items()):
+            return True
+        if found and any_version and (not table.keyed_by_rowid or not row_identity.are_unlike(ours, theirs)):
+            return True
+        names = [name for name in ours if name in table.position and name != table.rowid_column]
+        may_have_moved = table.keyed_by_rowid and (any_version or not table.key)
+        return may_have_moved and any(writer.having(names, [ours[name] for name in names]))
+    return False
+
+
 def add_loss(report: Report, count: int) -> Report:
     loss, left = report["message_loss"], report["left_behind"]
     at_most = None if loss["at_most"] is None else loss["at_most"] + count
     return {
         **report,
         "complete": report["complete"] and not count,
-        "left_behind": {**left, "messages": left["messages"] + count},
+        "left_behind": {**left, "messages": left["messages"] + count} if "messages" in left else left,
         "message_loss": {**loss, "lost": loss["lost"] + count, "at_most": at_most},
     }
 
@@ -75,8 +126,11 @@ def pass_on(old: Database | None, new: str, highest_id: int = 0) -> None:
     """Copy the id counters and the journal mode to the new store. Since the ids continue, the smaller store does not
     look wiped, and rows that only older copies have count as deleted."""
     sequences = (old.counters() if old else None) or {}
-    newest = (old.edge_rows(MESSAGES, last=True) if old else None) or []
-    sequences[MESSAGES] = max(sequences.get(MESSAGES, 0), highest_id, *(row.rowid for row in newest if not row.flaw))
+    if is_store(schema_of(new)):
+        newest = (old.edge_rows(MESSAGES, last=True) if old else None) or []
+        sequences[MESSAGES] = max(
+            [sequences.get(MESSAGES, 0), highest_id, *(row.rowid for row in newest if not row.flaw)]
+        )
     with closing(connect(new)) as connection:
         connection.execute("BEGIN")
         raise_sequences(connection, sequences)

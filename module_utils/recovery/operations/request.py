@@ -12,6 +12,7 @@ from ...catalog.sources import Origin
 from ...errors import StatedbError
 from ...findings import DAMAGED, SEARCH_DAMAGED, STALE_HANDLES, WIPED
 from ...hermes.transcripts import Progress
+from ...salvage.options import Options
 
 RECOVER, RESTORE, MERGE, ROLLBACK, RESET = "recover", "restore", "merge", "rollback", "reset"
 
@@ -126,6 +127,9 @@ class BuildRequest:
     """A journal holds these fields by name."""
 
     operation: str = RECOVER
+    database: str = ""  # its path within the profile, unless it is the session store
+    backups: list[str] = field(default_factory=list)  # of such a database: those in `found`, the newest first
+    last_good: str = ""  # the one of them that has its last good point
     named: list[str] = field(default_factory=list)  # for a rollback: the old store, and the new one as it was built
     found: list[str] = field(default_factory=list)
     origins: dict[str, Origin] = field(default_factory=dict)
@@ -143,6 +147,10 @@ class BuildRequest:
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> BuildRequest:
         return cls(**{each.name: facts[each.name] for each in dataclasses.fields(cls) if each.name in facts})
+
+    @property
+    def options(self) -> Options:
+        return Options(origins=self.origins, database=self.database, backups=self.backups, last_good=self.last_good)
 
     @property
     def kind(self) -> Operation:

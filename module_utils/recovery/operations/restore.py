@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from ...catalog import conversations
+from ...catalog.unpack import unpack
 from ...errors import StatedbError, Unreadable
 from ...health import probe
-from ...hermes import runtime, selftest
-from ...hermes.tables import LEASES, MESSAGES, SESSIONS
+from ...hermes import other_tables, runtime, selftest
+from ...hermes.tables import LEASES, MESSAGES, SESSIONS, is_store
 from ...host import capture, disk, files
 from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
 from ...salvage.options import Options
+from ...salvage.read.source import Source
 from ...salvage.report import report as reports
+from ...salvage.sources import kinship
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...writer import apply
+from ...writer.blueprint import data_tables
 from ...writer.connection import REFUSALS, connect
 from ..diff import by_page, by_row, rebase
 from . import finished_work, left_behind
@@ -28,13 +32,47 @@ from .request import BuildRequest, NothingToDo
 
 
 def options(request: BuildRequest) -> Options:
-    return Options(origins=request.origins, only=dict.fromkeys(request.named[:1], request.sessions))
+    return request.options._replace(only=dict.fromkeys(request.named[:1], request.sessions))
 
 
 def restore(state: str, request: BuildRequest, work: str) -> Report:
+    require_own(state, request, work)
     report = _from_the_copy(request, work)
-    done_already = f"The store has the conversations of {report['sources'][0]['path']}, and no others."
+    what = "database has the rows" if request.database else "store has the conversations"
+    done_already = f"The {what} of {report['sources'][0]['path']}, and no others."
     return _succeed(state, report, request, work, done_already)
+
+
+def require_own(state: str, request: BuildRequest, work: str) -> None:
+    """A session store may come from another host, to replace all that is here. Another database's copy must have
+    something in common with it, or with one of its backups, if any of them has rows."""
+    copy, known = request.named[0], [state, *request.backups]
+    if not request.database or copy in request.origins or copy in request.backups:
+        return
+    with disk.scratch(work) as scratch, ExitStack() as stack:
+
+        def opened(name: str) -> Source | None:
+            with suppress(Unreadable):
+                return stack.enter_context(closing(Source(name, unpack(name, scratch).path, scratch)))
+            return None
+
+        theirs, is_doubted = opened(copy), False
+        if not (theirs and theirs.schema.tables):
+            return  # salvage says what is wrong with it
+        is_misplaced = theirs.is_store or other_tables.is_of_another_kind(request.database, theirs.schema)
+        for ours in (each for each in map(opened, known) if each and each.schema.tables):
+            if kinship.is_kin(ours, theirs):
+                return
+            is_misplaced |= not kinship.are_of_a_kind(ours, theirs)
+            is_doubted |= bool(kinship.progress(ours.database) and kinship.progress(theirs.database))
+    label, other = request.labels.get(copy, copy), step("Name another copy in {restore_from}.")
+    if is_misplaced:
+        raise StatedbError(f"{label} is another kind of database than {request.database}.", other, code="unusable_copy")
+    if is_doubted:
+        cause = (
+            f"{label} has no row in common with {request.database} or its backups, so it is taken for another database."
+        )
+        raise StatedbError(cause, other, code="unusable_copy")
 
 
 def restore_sessions(state: str, request: BuildRequest, work: str) -> Report:
@@ -92,17 +130,20 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
             raise _cannot_go_back(f"it cannot take what was written since ({error})", old) from None
     files.copy(new, tried)
     checked = probe.examine_copy(tried)
-    if checked["takes_writes"] is False or not checked["counts"]:
+    readable, has_messages = _readable(new), is_store(changes.schema)
+    if checked["takes_writes"] is False or not (checked["counts"] if has_messages else readable):
         raise _cannot_go_back("Hermes could not write to it", old)
-    rows = {name: Counter({old: count}) for name, count in {**_readable(new), **checked["counts"]}.items()}
-    report = reports.of_copy(old, rows, verified=not checked["findings"])
+    rows = {name: Counter({old: count}) for name, count in {**readable, **checked["counts"]}.items()}
+    report = reports.of_copy(old, rows, verified=not checked["findings"], counts_rows=not has_messages)
     try:
         # Work that only the old store has was out of Hermes' reach meanwhile, and so is still owed.
         finished_work.carry_over(report, [state, old], new)
     except REFUSALS:
         raise _cannot_go_back("it cannot record what Hermes has finished since", old) from None
     report["notes"] += [f"It has its old fault again: {each['message']}." for each in checked["findings"]]
-    return {**left_behind.account_for(report, state, new), "united": True, "carried": changes.counts()}
+    # An older version of a row came from a copy, which still has it.
+    account_for = left_behind.account_for if has_messages else partial(left_behind.account_for_rows, any_version=True)
+    return {**account_for(report, state, new), "united": True, "carried": changes.counts()}
 
 
 def _from_the_copy(request: BuildRequest, work: str) -> Report:
@@ -115,15 +156,19 @@ def _from_the_copy(request: BuildRequest, work: str) -> Report:
 
 def _succeed(state: str, report: Report, request: BuildRequest, work: str, done_already: str) -> Report:
     new = os.path.join(work, recover.BUILT)
-    if MESSAGES not in report["tables"]:
+    has_messages = not report.get("counts_rows")
+    if not (has_messages or request.database):
         return report
     report = left_behind.account_for(report, state, new)
-    is_continued = not request.is_wiped and left_behind.shares_history(state, new)
-    finished_work.carry_over(report, [state], new, is_continued=is_continued)
-    if request.is_sound and not report["left_behind"]["messages"]:
+    if has_messages:
+        is_continued = not request.is_wiped and left_behind.shares_history(state, new)
+        finished_work.carry_over(report, [state], new, is_continued=is_continued)
+    else:
+        finished_work.note_open_tasks(report, [state], new)
+    if request.is_sound and not (report["left_behind"].get("messages") or report["left_behind"].get("rows")):
         with disk.scratch(work) as scratch:
             present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
-            if by_row.are_alike(present, new, (MESSAGES, SESSIONS)):
+            if by_row.are_alike(present, new, (MESSAGES, SESSIONS) if has_messages else report["tables"]):
                 raise NothingToDo(done_already)
     with ExitStack() as stack:
         left_behind.pass_on(by_page.opened(state, None, stack), new, request.highest_id)
@@ -131,11 +176,12 @@ def _succeed(state: str, report: Report, request: BuildRequest, work: str, done_
 
 
 def _readable(path: str) -> dict[str, int]:
-    """Count the readable messages from the pages, since the probe does not count a damaged table."""
+    """Counts the messages, or else each table's rows, from the pages. The probe does not count a damaged table."""
     with PageFile(path) as pages:
         database = Database(pages)
-        tree = database.survey_with(database.schema, only={MESSAGES}).trees.get(MESSAGES)
-    return {MESSAGES: tree.cell_count} if tree else {}
+        names = [MESSAGES] if is_store(database.schema) else [each.name for each in data_tables(database.schema)]
+        trees = database.survey_with(database.schema, only=set(names)).trees
+    return {name: trees[name].cell_count for name in names if name in trees}
 
 
 def _cannot_go_back(reason: str, old: str) -> StatedbError:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from ...hermes.tables import MESSAGES, SESSIONS, is_store
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
-from ...sqlitefile.schema import Schema, Table, with_columns
-from ...writer.blueprint import data_tables
+from ...sqlitefile.schema import Schema, with_columns
+from ...writer.blueprint import data_tables, is_shadow
 from ..read import rowids
 from ..read.search_evidence import SEARCH, SearchEvidence
 from ..read.source import Source
@@ -43,25 +44,7 @@ class SourceBranch:
         yield from self._mended(copies, flawed)
 
     def rows(self, output: TableOutput) -> Iterator[Found]:
-        """Yields flawed rows last, so that a sound version from an older copy is inserted first."""
-        flawed: list[Found] = []
-        for source in (self._source, *self._sources.earlier_than(self._source)):
-            reader = source.reader(output.table.name)
-            if not reader:
-                break
-            for row in (each for each in reader.rows() if each.values and each.flaw != DENIED):
-                output.adapt(row, reader.table)
-                row.uncertain = source is not self._source
-                if row.flaw:
-                    row.values = list(output.completed(output.named(row.values), max(self.forked_at, 0.0)).values())
-                    flawed.append((source.label, row))
-                else:
-                    yield source.label, row
-            if reader.has_holes and source is self._source:
-                output.account.unnamed = None
-            if not (reader.has_holes or flawed):
-                break
-        yield from flawed
+        return rows_of(self._source, output, self._sources, max(self.forked_at, 0.0))
 
     def lost(self) -> int | None:
         if any(high > self._after for _, high in self._reader.gaps):
@@ -129,6 +112,28 @@ class SourceBranch:
                 yield row
 
 
+def rows_of(branch: Source, output: TableOutput, sources: SourceSet, when: float) -> Iterator[Found]:
+    """Yields flawed rows last, so that a sound version from an older copy is inserted first."""
+    flawed: list[Found] = []
+    for source in chain([branch], sources.earlier_than(branch)):
+        reader = source.reader(output.table.name)
+        if not reader:
+            break
+        for row in (each for each in reader.rows() if each.values and each.flaw != DENIED):
+            output.adapt(row, reader.table)
+            row.uncertain = source is not branch
+            if row.flaw:
+                row.values = list(output.completed(output.named(row.values), when).values())
+                flawed.append((source.label, row))
+            else:
+                yield source.label, row
+        if reader.has_holes and source is branch:
+            output.account.unnamed = None
+        if not (reader.has_holes or flawed):
+            break
+    yield from flawed
+
+
 def widen(schema: Schema, branches: Iterable[Schema]) -> Schema:
     """Returns `schema` plus the branches' extra tables and columns, as they have when Hermes has recreated the
     store. New columns go last, so no old one moves."""
@@ -138,7 +143,7 @@ def widen(schema: Schema, branches: Iterable[Schema]) -> Schema:
             if table.name in schema.tables:
                 with suppress(sqlite3.Error):
                     entries[table.name] = with_columns(entries[table.name], schema.tables[table.name], table.columns)
-            elif table.name.lower() not in taken and not _is_shadow(table, branch):
+            elif table.name.lower() not in taken and not is_shadow(table, branch):
                 indexes = (each for each in branch.of_type("index") if each.table == table.name)
                 parts = [branch.entries[table.name], *indexes]
                 entries.update({each.name: each for each in parts if each.name.lower() not in taken})
@@ -153,8 +158,3 @@ def with_sessions(schema: Schema, donors: Iterable[Schema]) -> Schema:
             if is_store(donor) and SESSIONS in donor.tables:
                 return widen(schema, [Schema(each for each in donor.entries.values() if each.table == SESSIONS)])
     return schema
-
-
-def _is_shadow(table: Table, schema: Schema) -> bool:
-    """Whether this is a shadow table of a virtual table. Shadow tables are only usable as a set."""
-    return any(table.name.startswith(each.name + "_") for each in schema.of_type("table") if each.module)

@@ -153,8 +153,7 @@ class References:
                 child.remove_uncertain(key)
             return
         if children and self._dangled_already(child, parent, columns, values, children):
-            self._left.add((child.table.name, reference, values))
-            self.inherited[child.table.name, parent.table.name.lower()] += len(children)
+            self._leave(child, reference, parent, values, children)
             return
         outlived = parent is child and optional and _are_older(child, children)
         if outlived and (deleted or self._from_older(parent, columns, values)):
@@ -173,7 +172,19 @@ class References:
         when = min((each for each in times if isinstance(each, float)), default=time.time())
         known = dict(zip(columns, values))
         rowid = known.get(parent.table.rowid_column or "", parent.writer.next_rowid())
-        parent.add_placeholder(rowid, known, when)
+        # In another database a placeholder only keeps the id from going to another row, and may break a constraint.
+        base, name = self._sources.base, parent.table.name
+        if base.is_store or not (name in base.schema.tables and base.counts_up(name)):
+            parent.add_placeholder(rowid, known, when)
+        if not (base.is_store or any(parent.writer.having(columns, values))):
+            parent.account.placeholders.discard(values)
+            self._leave(child, reference, parent, values, children)
+
+    def _leave(
+        self, child: TableOutput, reference: ForeignKey, parent: TableOutput, values: Key, children: Rows
+    ) -> None:
+        self._left.add((child.table.name, reference, values))
+        self.inherited[child.table.name, parent.table.name.lower()] += len(children)
 
     def _dangled_already(
         self, child: TableOutput, parent: TableOutput, columns: tuple[str, ...], values: Key, children: Rows

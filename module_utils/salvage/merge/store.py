@@ -12,6 +12,7 @@ from ...sqlitefile.pages import PageFile
 from ...sqlitefile.record import MalformedRecord, decode_torn
 from ...sqlitefile.schema import SCHEMA_TABLE
 from ...text import counted
+from ...writer import checks
 from ...writer.builder import Builder
 from ...writer.verify import Inherited
 from ..read.table_reader import TableReader
@@ -24,6 +25,7 @@ from .stale_pages import StalePages, list_as_uncertain
 from .table import TableMerge
 from .table_output import Quarantine, TableAccount, TableOutput
 from .unite import Branch, Union
+from .unite_rows import RowUnion, line_of
 
 LEASES_DROPPED = "leases of processes that have stopped"
 LEDGER_DROPPED = "the work ledger is kept whole or not at all, and part of it is lost"
@@ -74,6 +76,8 @@ class StoreMerge:
         references.mend()
         list_as_uncertain(self.outputs, self._sources.base)
         self.inherited.dangling = references.inherited
+        if not in_store:
+            self._unite_lines()
         if in_store:
             upgrades.apply(self.outputs, self._sources)
         self.in_doubt = known_doubts.settle(
@@ -99,17 +103,48 @@ class StoreMerge:
             self._unite(SourceBranch(source, fork, messages, sources), is_past=sources.is_past(source))
             if source.pages.path in sources.options.generations:
                 self._doubt(TWO_GENERATIONS)
-        for past in (each for each in sources.pasts if each.name not in sources.options.generations):
+        if self._doubt_the_wipe():
             messages.account.unnamed = None
-            last = dates.text_of(past.certain_until) if past.certain_until else past.label
-            self._doubt(f"What was written between {last} and the wipe is in no copy.")
-        has_past = sources.pasts or sources.authority_lost or sources.options.holds_the_past
-        if sources.options.after_wipe and not has_past:
-            messages.account.unnamed, self.history_lost = None, True
-            self._doubt(HISTORY_LOST)
         # Raise the counter so that no id is reused and the store can be accepted as it is.
         if sources.options.reached > self.sequences.get(MESSAGES, 0):
             self.sequences[MESSAGES] = sources.options.reached
+
+    def _unite_lines(self) -> None:
+        """For a database without messages. The rows are whole by now, so a missing parent was missing in its source."""
+        sources, base = self._sources, self._sources.base
+        branches = [(source, fork) for source, fork in sources.branches() if not sources.is_past(source)]
+        pasts = [each.source for each in reversed(sources.pasts) if each.source]
+        if pasts or branches:
+            union = RowUnion(self.outputs, self._builder.blueprint.schema, self.sequences)
+            if pasts:
+                present = union.take_out(base.label)
+                for line in (*(line_of(each, sources, is_later=True) for each in pasts), present):
+                    union.add(line)
+            for source, fork in branches:
+                union.add(line_of(source, sources, shares_past=bool(fork), is_ancestor=sources.is_ancestor(source)))
+                if source.pages.path in sources.options.generations:
+                    self._doubt(TWO_GENERATIONS)
+            self.has_taken_ids = True
+            self.inherited.dangling = checks.dangling(
+                self._builder.connection, [each.table for each in self.outputs.values()]
+            )
+        if sources.options.mixed:
+            self._doubt(MIXED_PAGES)
+        self._doubt_the_wipe()
+
+    def _doubt_the_wipe(self) -> bool:
+        """Returns True if a wipe has left a time of which nothing is known."""
+        sources = self._sources
+        pasts = [each for each in sources.pasts if each.name not in sources.options.generations]
+        for past in pasts:
+            last = dates.text_of(past.certain_until) if past.certain_until else past.label
+            self._doubt(f"What was written between {last} and the wipe is in no copy.")
+        is_named = not sources.base.is_store and any(sources.branches())
+        has_past = sources.pasts or sources.authority_lost or sources.options.holds_the_past or is_named
+        if sources.options.after_wipe and not has_past:
+            self.history_lost = True
+            self._doubt(HISTORY_LOST)
+        return bool(pasts or self.history_lost)
 
     def _carve(self) -> None:
         sources, messages = self._sources, self.outputs[MESSAGES]

@@ -131,9 +131,10 @@ class TableMerge:
             return bool(self._doubtful or self._gaps or any(self._unanswered()))
         # A row that an intact copy lacks is in no older copy either, unless it was deleted and has come back.
         reader = self._whole.reader(self._table.name)
-        if reader and reader.sequence is not None:
+        if reader and reader.sequence is not None and self._in_store:
             return any(rowid <= reader.sequence for rowid in self._wanted())
-        return bool(self._wanted()) and self._has_regained_messages
+        # Of other databases, nothing is sure to say which copy is the later.
+        return bool(self._wanted()) and (self._has_regained_messages or not self._in_store)
 
     @cached_property
     def _has_regained_messages(self) -> bool:
@@ -145,7 +146,7 @@ class TableMerge:
 
     def _may_help(self, snapshot: Origin) -> bool:
         """Whether to open a spare snapshot. Its only extra rows are those deleted before the next snapshot."""
-        if self._table.name == MESSAGES:
+        if self._in_store and self._table.name == MESSAGES:
             return any(rowid <= snapshot["highest_id"] for rowid in self._wanted())
         return self._whole is not None and self._has_regained_messages
 
@@ -166,7 +167,8 @@ class TableMerge:
         if not reader:
             return
         self._lacking = self._table.position.keys() - reader.table.position.keys()
-        last_id = lineage.fork if lineage.relation != ANCESTOR and self._table.name == MESSAGES else HIGHEST
+        is_forked = self._in_store and lineage.relation != ANCESTOR and self._table.name == MESSAGES
+        last_id = lineage.fork if is_forked else HIGHEST
         for row in self._rows(source):
             if row.rowid > last_id:
                 continue
@@ -317,13 +319,27 @@ class TableMerge:
                 self._output.add_placeholder(rowid, known, time.time())
                 if contested and self._sources.base.lost_writes:
                     self._account.uncertain[key] = PLACEHOLDER
-            else:
+            elif self._in_store or not self._add_from_indexes(rowid, known, contested):
                 self._account.lost.add(key)
         gaps = rowids.subtract(self._gaps, self._filled)
         unbounded = self._sources.authority_lost or any(low == LOWEST or high == HIGHEST for low, high in gaps)
         # Where writes were lost, a row that is absent is not thereby deleted. stale_pages.py sets the bound later.
         unbounded |= bool(self._sources.base.lost_writes) and self._in_store and self._table.name == SESSIONS
         self._account.unnamed = None if unbounded else unnamed + sum(high - low + 1 for low, high in gaps)
+
+    def _add_from_indexes(self, rowid: int, known: Named, uncertain: bool) -> bool:
+        """Indexes can hold all of a row, such as a link between tasks, or all that it needs, such as a fact's text."""
+        label, columns = self._sources.base.label, self._table.columns
+        required = {each.name for each in columns if each.not_null and each.default is None} - {
+            self._table.rowid_column
+        }
+        if known.keys() >= self._table.position.keys():
+            self._output.add(label, Row(rowid, [known[each.name] for each in columns], b"", uncertain=uncertain))
+        elif required and known.keys() >= required:
+            self._output.add_rebuilt(label, rowid, known, time.time(), uncertain=uncertain)
+        else:
+            return False
+        return True
 
     def _time_near(self, rowid: int) -> float:
         """Returns a timestamp for a row that lost its own: that of the row before it."""

@@ -16,6 +16,7 @@ from ...sqlitefile.schema import SEQUENCE, Schema, Table
 from ...sqlitefile.survey import Survey
 from ...writer.blueprint import is_derived
 from ...writer.connection import connect
+from ...writer.row_identity import counts_up
 from . import lost_schema, lost_writes
 from .detached_pages import DetachedPages, HeldBefore, place
 from .index_evidence import IndexEvidence
@@ -150,8 +151,7 @@ class Source:
         return self._readers.get(name)
 
     def counts_up(self, name: str) -> bool:
-        definition = (self.schema.entries[name].sql or "").upper()
-        return bool(self.schema.tables[name].rowid_column) and "AUTOINCREMENT" in definition
+        return counts_up(self.schema, name)
 
     def counter(self, name: str) -> int:
         """Returns a table's AUTOINCREMENT counter, or 0 if it has none or that is lost."""

@@ -50,6 +50,10 @@ def compile_report(
         "not_checked": checked.not_checked,
         "notes": [*merged.doubts, *_unread(sources.base), *notes, *_oddities(accounts), *checked.notes],
     }
+    if not sources.base.is_store:
+        report["counts_rows"] = True
+        report["complete"] &= report["message_loss"]["at_most"] == 0
+        report["notes"] += _from_copies(sources, used)
     if merged.in_doubt:
         report["in_doubt"] = merged.in_doubt
     if merged.has_taken_ids:
@@ -57,10 +61,16 @@ def compile_report(
     return report
 
 
-def of_copy(path: str, rows: dict[str, Counter[str]], *, verified: bool) -> Report:
+def of_copy(path: str, rows: dict[str, Counter[str]], *, verified: bool, counts_rows: bool = False) -> Report:
     """Returns the report for a file that is installed as it is, without salvage."""
-    source = Candidate(path, True, path, lineage=Lineage("newest"), messages=rows.get(MESSAGES, Counter())[path])
-    return {
+    source = Candidate(
+        path,
+        True,
+        path,
+        lineage=Lineage("newest"),
+        messages=None if counts_rows else rows.get(MESSAGES, Counter())[path],
+    )
+    report: Report = {
         "format": REPORT_FORMAT,
         "output": None,
         "quarantine": None,
@@ -74,6 +84,7 @@ def of_copy(path: str, rows: dict[str, Counter[str]], *, verified: bool) -> Repo
         "not_checked": [],
         "notes": [],
     }
+    return {**report, "counts_rows": True} if counts_rows else report
 
 
 def _unread(source: Source) -> list[str]:
@@ -94,12 +105,37 @@ def _oddities(accounts: dict[str, TableAccount]) -> list[str]:
 
 
 def _message_loss(sources: SourceSet, merged: StoreMerge) -> Loss:
-    account = merged.accounts.get(MESSAGES) if sources.base.is_store else None
+    if not sources.base.is_store:
+        return _row_loss(sources, merged)
+    account = merged.accounts.get(MESSAGES)
     if not account:
         return {"lost": 0, "partial": 0, "at_most": 0}
     lost, partial = len(account.lost | account.withheld), len(account.partial | account.outdated)
     at_most = None if account.unnamed is None else lost + partial + account.unnamed
     return {"lost": lost, "partial": partial, "at_most": at_most}
+
+
+def _row_loss(sources: SourceSet, merged: StoreMerge) -> Loss:
+    """Nothing says which tables of another database matter, so each counts. So does a row that may have been deleted,
+    unless only a copy is left, and that is true of them all."""
+    lost, partial, bounds = 0, 0, []
+    for account in merged.accounts.values():
+        doubtful = account.partial | account.outdated | set(() if sources.authority_lost else account.uncertain)
+        lost, partial = lost + len(account.lost | account.withheld), partial + len(doubtful)
+        bounds.append(account.unnamed)
+    is_open = None in bounds or any(each not in merged.in_doubt for each in merged.doubts)
+    return {
+        "lost": lost,
+        "partial": partial,
+        "at_most": None if is_open else lost + partial + sum(filter(None, bounds)),
+    }
+
+
+def _from_copies(sources: SourceSet, used: Counter[str]) -> list[str]:
+    """Unlike a message, any row of another database may be changed at any time."""
+    lenders = (each for each in sources.opened_ancestors() if not sources.is_branch(each))
+    count = sum(used[each.label] for each in lenders)
+    return [f"{counted(count, 'rows')} came from older copies, without any change made since."] if count else []
 
 
 def refusal_code(report: Report) -> str:

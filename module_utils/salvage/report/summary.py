@@ -9,7 +9,7 @@ from ... import dates
 from ...hermes.ledgers import LEDGERS
 from ...hermes.tables import MESSAGES
 from ...text import counted
-from ..formats import Report, SourceEntry, TableEntry
+from ..formats import Report, SourceEntry, TableEntry, unit_of
 
 _KEYS_SHOWN = 8
 
@@ -17,14 +17,14 @@ _KEYS_SHOWN = 8
 def describe_loss(report: Report) -> str:
     loss = report["message_loss"]
     if loss["at_most"] == 0:
-        return "no message lost"
+        return "no row that is known" if report.get("counts_rows") else "no message lost"
     parts = [f"{count:,} {kind}" for kind, count in (("lost", loss["lost"]), ("partial", loss["partial"])) if count]
     known, more = loss["lost"] + loss["partial"], "more " if parts else ""
     if loss["at_most"] is None:
         parts.append(f"an unknown number {more}may be lost")
     elif loss["at_most"] > known:
         parts.append(f"up to {loss['at_most'] - known:,} {more}may be lost")
-    return "messages: " + ", ".join(parts)
+    return f"{unit_of(report)}: {', '.join(parts)}"
 
 
 def headline(report: Report, switch: str) -> str:
@@ -46,7 +46,8 @@ def describe(report: Report, *, made: bool | None = None, saved: str = "Recovere
     recovered, lost = (saved, "Lost") if made else ("Can be recovered", "Would be lost")
     used = [f"{each['path']} ({counted(each['rows_used'], 'rows')})" for each in report["sources"] if each["rows_used"]]
     tables = report["tables"]
-    main = [counted(tables[name]["rows"], name) for name in ("sessions", MESSAGES) if name in tables]
+    named = () if report.get("counts_rows") else ("sessions", MESSAGES)
+    main = [counted(tables[name]["rows"], name) for name in named if name in tables]
     rows = sum(table["rows"] for table in tables.values())
     if not main or len(tables) > len(main):
         main.append(f"{counted(rows, 'rows')} in {counted(len(tables), 'tables')}")
@@ -91,7 +92,7 @@ def of_table(table: TableEntry) -> list[str]:
         "outdated": table["outdated_keys"],
         "perhaps deleted": table["uncertain_keys"],
     }
-    parts = [f"{len(keys):,} {kind} ({_some(keys)})" for kind, keys in listed.items() if keys]
+    parts = [f"{len(keys):,} {kind} ({some(keys)})" for kind, keys in listed.items() if keys]
     if table["renumbered"]:
         parts.append(f"{len(table['renumbered']):,} renumbered")
     if table["more_may_be_lost"]:
@@ -118,9 +119,9 @@ def _candidate(source: SourceEntry) -> str:
 
 def _work(ids: Mapping[str, Sequence[str]]) -> str:
     listed = ((each.what, ids[each.table]) for each in LEDGERS if ids.get(each.table))
-    return ", ".join(f"{counted(len(keys), what)} ({_some(keys)})" for what, keys in listed)
+    return ", ".join(f"{counted(len(keys), what)} ({some(keys)})" for what, keys in listed)
 
 
-def _some(keys: Sequence[object]) -> str:
+def some(keys: Sequence[object]) -> str:
     shown = ", ".join(str(key) if isinstance(key, int) else ascii(key) for key in keys[:_KEYS_SHOWN])
     return f"{shown}, ..." if len(keys) > _KEYS_SHOWN else shown

@@ -19,6 +19,7 @@ from ...sqlitefile.rows import Row
 from ..formats import SourceEntry
 from ..read.source import Source
 from ..read.table_reader import TableReader
+from . import kinship
 
 ANCESTOR = "ancestor"  # an earlier state of the newest source
 DIVERGED = "diverged"  # the same store until a wipe or a restore; it has rows that the newest never saw
@@ -34,7 +35,7 @@ _WORDS = {
 
 class Lineage(NamedTuple):
     relation: str
-    fork: int = 0  # the last message id that both have in common
+    fork: int = 0  # the last message id that both have in common; without messages, 1 if they have any past in common
 
 
 def relate(newest: Source, older: Source, *, is_own: bool = False, remembered: Sequence[StoredMark] = ()) -> Lineage:
@@ -42,8 +43,7 @@ def relate(newest: Source, older: Source, *, is_own: bool = False, remembered: S
     messages that the store has had."""
     ours, theirs = newest.reader(MESSAGES), older.reader(MESSAGES)
     if not (newest.is_store and older.is_store and ours and theirs):
-        shared = any(name in older.schema.tables and not name.startswith("sqlite_") for name in newest.schema.tables)
-        return Lineage(ANCESTOR if shared and newest.is_store == older.is_store else FOREIGN)
+        return _relate_by_rows(newest, older, is_own)
     names = theirs.table.position
     marks = (past.mark_of(row.rowid, dict(zip(names, row.values))) for row in theirs.in_order(newest_first=True))
     found = past.relate(
@@ -52,6 +52,20 @@ def relate(newest: Source, older: Source, *, is_own: bool = False, remembered: S
         lambda: is_own or _share_a_session(newest, older) or _is_its_past(theirs, ours, remembered),
     )
     return Lineage(_WORDS[found.kind], found.fork)
+
+
+def _relate_by_rows(newest: Source, older: Source, is_own: bool) -> Lineage:
+    if not kinship.are_of_a_kind(newest, older):
+        return Lineage(FOREIGN)
+    found = kinship.compare(newest, older, is_own=is_own)
+    if found.shares_rows:
+        return Lineage(DIVERGED if found.has_gone_back else ANCESTOR, 1)
+    if is_own:
+        return Lineage(DIVERGED) if found.different or found.has_gone_back else Lineage(ANCESTOR, 1)
+    if not (found.different or found.absent):
+        return Lineage(ANCESTOR)
+    # Nothing speaks against any past for a database that has never had a row.
+    return Lineage(FOREIGN if found.different or kinship.progress(newest.database) else DIVERGED)
 
 
 def _find(messages: TableReader, rowid: int) -> past.Mark:
@@ -107,6 +121,7 @@ class Candidate:
     newest_message_at: float | None = None
     certain_until: float | None = None
     landmarks: Landmarks | None = None
+    progress: int = 0  # for a database without messages
     is_whole: bool = False  # its messages table is intact
     problem: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -130,8 +145,8 @@ class Candidate:
         }
 
 
-def recency(candidate: Candidate) -> tuple[float, int]:
-    return candidate.newest_message_at or 0, candidate.messages or 0
+def recency(candidate: Candidate) -> tuple[float, int, int]:
+    return candidate.newest_message_at or 0, candidate.messages or 0, candidate.progress
 
 
 def ranked(candidates: list[Candidate], reopen: Callable[[Candidate], Source | None]) -> list[Candidate]:

@@ -15,7 +15,7 @@ from ...catalog.past.lineage import SAME_LINE
 from ...catalog.sources import Origin
 from ...catalog.unpack import unpack
 from ...errors import NoSpace, StatedbError, Unreadable, explain
-from ...hermes import runtime, search, selftest
+from ...hermes import other_tables, runtime, search, selftest
 from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
 from ...host import capture
 from ...sqlitefile.database import schema_of
@@ -24,9 +24,11 @@ from ...sqlitefile.schema import Schema
 from ..options import Options
 from ..read.rowids import RowidSet
 from ..read.source import Source
+from . import kinship
 from .lineage import ANCESTOR, DIVERGED, FOREIGN, Candidate, Lineage, ranked, recency, relate
 
 _NO_SCHEMA = "has lost its schema, and neither an older copy nor Hermes can lend one"
+_OTHER_ROWS = "It holds rows that this database never had; merge it to add them."
 _NOT_UNITED = "It holds messages that this store never had; name it as a source to add them."
 
 
@@ -42,7 +44,7 @@ class SourceSet:
             if names[os.path.realpath(name)] == name
         ]
         self._first = self.candidates[0]
-        self._spares = [each for each in self.candidates[1:] if each.is_spare]
+        self._spares = [each for each in self.candidates[1:] if each.is_spare and each.name != options.last_good]
         self._lenders: list[Candidate] = []
         self._base: Candidate | None = None
 
@@ -64,14 +66,27 @@ class SourceSet:
                 self._base = candidate
                 source.complete_schema(self.schemas())
                 source.held_before = self._held_before
-                if source.schema.tables and not lacks_messages(source.schema):
+                is_misplaced = source.schema.tables and self._is_another_database(candidate, source)
+                if source.schema.tables and not (is_misplaced or lacks_messages(source.schema)):
                     candidate.lineage = Lineage("newest")
                     return source
                 lost = "has no table of messages" if source.schema_is_whole else _NO_SCHEMA
+                if is_misplaced:
+                    lost = f"is another kind of database than {self.options.database}"
+                elif self.options.database and source.schema_is_whole:
+                    lost = "has no tables"
                 candidate.problem = f"{candidate.label} {lost}."
                 self._close(candidate)
         problems = " ".join(each.problem for each in self.candidates[:4] if each.problem)
         raise Unreadable(f"No source can be read. {problems} Name an older copy or a snapshot as another source.")
+
+    def _is_another_database(self, candidate: Candidate, source: Source) -> bool:
+        name = self.options.database
+        if name and candidate is self._first:
+            past = next((self._open(each) for each in self.candidates if each.name == self.options.last_good), None)
+            return bool(self.options.after_wipe and past and not kinship.are_of_a_kind(past, source))
+        is_unknown = name and not candidate.origin
+        return bool(is_unknown and (source.is_store or other_tables.is_of_another_kind(name, source.schema)))
 
     def look_at_base(self) -> None:
         """Count and date the base's messages. This reads every page, so `base` leaves it until other work has begun."""
@@ -84,6 +99,9 @@ class SourceSet:
         spares = (each for each in self._spares if each.source or (each.origin and wanted(each.origin)))
         for candidate in chain(self._ranked, spares):
             if candidate is not self._base and self._related(candidate) and candidate.source and candidate.lineage:
+                # Without messages, nothing would show that an id was another row's before the database was made anew.
+                if candidate.lineage == Lineage(DIVERGED) and not self.base.is_store:
+                    continue
                 yield candidate.source, candidate.lineage
 
     def put_back(self, source: Source, *, was_used: bool = False) -> None:
@@ -120,6 +138,9 @@ class SourceSet:
                 self.put_back(candidate.source)
         return None
 
+    def is_ancestor(self, source: Source) -> bool:
+        return any(each is source for each in self.opened_ancestors())
+
     def is_past(self, source: Source) -> bool:
         return any(each.source is source for each in self.pasts)
 
@@ -128,7 +149,9 @@ class SourceSet:
         for candidate in self.candidates:
             if candidate.named and candidate is not self._base and self._related(candidate):
                 assert candidate.source and candidate.lineage
-                if candidate.source.is_store and (candidate.lineage.relation == DIVERGED or self.options.merge):
+                if candidate.source.is_store == self.base.is_store and (
+                    candidate.lineage.relation == DIVERGED or self.options.merge
+                ):
                     yield candidate.source, candidate.lineage.fork
         for candidate in self.pasts:
             if not candidate.named and candidate.source and candidate.lineage:
@@ -140,6 +163,8 @@ class SourceSet:
         found: list[Candidate] = []
         if not self.options.after_wipe:
             return found
+        if not self.base.is_store:
+            return self._pasts_by_rows()
         for candidate in self._ranked:
             lineage = candidate.lineage if candidate is not self._base and self._related(candidate) else None
             source = candidate.source
@@ -152,10 +177,34 @@ class SourceSet:
                     break
         return found
 
+    def _pasts_by_rows(self) -> list[Candidate]:
+        """Goes back through the backups to the last good one, and leaves out each that a later source continues."""
+        found: list[Candidate] = []
+        named = [each for each in self.candidates if each.named and each is not self._base and self._related(each)]
+        later = [each.source for each in named if each.source]
+        # If the base is the file in place, its rows have just been judged not to continue the last good backup.
+        is_new = not (self.authority_lost or self.options.holds_the_past)
+        for candidate in (each for each in self._ranked if each.name in self.options.backups):
+            is_last = candidate.name == self.options.last_good
+            if candidate is not self._base and self._related(candidate) and (source := candidate.source):
+                is_continued = any(relate(each, source, is_own=True) == Lineage(ANCESTOR, 1) for each in later)
+                is_apart = candidate.lineage and candidate.lineage.relation == DIVERGED
+                if not is_continued and (is_apart or (is_last and is_new)):
+                    candidate.lineage = Lineage(DIVERGED)
+                    found.append(candidate)
+                    later.append(source)
+                if _OTHER_ROWS in candidate.notes:
+                    candidate.notes.remove(_OTHER_ROWS)
+            if is_last:
+                break
+        return found
+
     def earlier_than(self, branch: Source) -> Iterator[Source]:
         """The copies that a branch descends from, newest first."""
-        for source, _ in self.older():
-            if source is not branch and source.is_store and relate(branch, source).relation == ANCESTOR:
+        others = (each for each in self._ranked if each is not self._base and self._related(each))
+        for source in (each for each, _ in self.older()) if branch.is_store else (each.source for each in others):
+            is_alike = source and source is not branch and source.is_store == branch.is_store
+            if source and is_alike and relate(branch, source).relation == ANCESTOR:
                 yield source
 
     def is_branch(self, source: Source) -> bool:
@@ -218,13 +267,21 @@ class SourceSet:
 
     def _each_to_try(self) -> Iterator[Candidate]:
         yield self._first
-        yield from self._ranked
+        backups = [each for each in self._ranked if each.name in self.options.backups]
+        # A file that the operator has named takes the place of the last backup only if it goes on from that.
+        for candidate in self._ranked:
+            if candidate in backups or not backups or self._continues(candidate, backups[0]):
+                yield candidate
         yield from self._spares
+
+    def _continues(self, later: Candidate, earlier: Candidate) -> bool:
+        ours, theirs = self._open(later), self._open(earlier)
+        return bool(ours and theirs and relate(ours, theirs) == Lineage(ANCESTOR, 1))
 
     @cached_property
     def _template(self) -> Schema | None:
         hermes = runtime.here()
-        if not hermes.is_hermes:
+        if self.options.database or not hermes.is_hermes:
             return None
         home = os.path.join(self.scratch, "template")
         path = os.path.join(home, "state.db")
@@ -238,7 +295,7 @@ class SourceSet:
         """The older copies, newest first, judged by their content. File names and file times can mislead."""
 
         best: Candidate | None = None
-        others = [each for each in self.candidates[1:] if not each.is_spare]
+        others = [each for each in self.candidates[1:] if each not in self._spares]
         for candidate in others:
             if self._open(candidate):
                 self._look_at(candidate)
@@ -247,6 +304,9 @@ class SourceSet:
                 if worse and not worse.lineage:
                     self._close(worse)
         order = ranked([each for each in others if not each.problem], self._open)
+        if backups := [each for name in self.options.backups for each in order if each.name == name]:
+            ahead = [each for each in order if each.named and each.progress > backups[0].progress]
+            order = list(dict.fromkeys((*ahead, *backups, *order)))
         for candidate in order[1:]:
             if not candidate.lineage and candidate is not best:
                 self._close(candidate)
@@ -259,13 +319,18 @@ class SourceSet:
             candidate.lineage = relate(
                 self.base, source, is_own=bool(candidate.origin), remembered=self.options.remembered
             )
+            if candidate.lineage.relation == FOREIGN and not source.is_store and self._fits_a_backup(candidate):
+                candidate.lineage = relate(self.base, source, is_own=True)
             self._look_at(candidate)
             relation, fork = candidate.lineage
             if candidate.name in self.options.generations:
                 # Both were written at the same time, so neither can have deleted what the other wrote.
                 candidate.lineage = Lineage(DIVERGED, max(fork, self.options.generations[candidate.name]))
             elif relation == FOREIGN:
-                candidate.notes.append("It is a copy of another store, and was not used.")
+                kind = "store" if self.base.is_store else "database"
+                candidate.notes.append(f"It is a copy of another {kind}, and was not used.")
+            elif relation == DIVERGED and not source.is_store:
+                candidate.notes += [] if candidate.named else [_OTHER_ROWS]
             elif relation == DIVERGED and not candidate.named:
                 candidate.notes.append(_NOT_UNITED)
             elif relation == DIVERGED and not fork:
@@ -278,6 +343,11 @@ class SourceSet:
                     "If it is simply the newer file, name it first: else what was deleted since comes back."
                 )
         return bool(source and candidate.lineage and candidate.lineage.relation != FOREIGN)
+
+    def _fits_a_backup(self, candidate: Candidate) -> bool:
+        """A copy may have nothing in common with the database any more, but with one that is known to be its own."""
+        ours = (self._open(each) for each in self.candidates if each.origin and each is not candidate)
+        return any(each and candidate.source and kinship.is_kin(each, candidate.source) for each in ours)
 
     def _open(self, candidate: Candidate) -> Source | None:
         if not candidate.source and not candidate.problem:
@@ -306,6 +376,8 @@ class SourceSet:
 
     def _look_at(self, candidate: Candidate) -> None:
         source = candidate.source
+        if source and not source.is_store:
+            candidate.progress = kinship.progress(source.database)
         if not source or not source.is_store:
             return
         reader = source.quick_reader(MESSAGES, surveyed=candidate is self._base)

@@ -98,6 +98,15 @@ def test_an_opener_during_the_swap_never_gets_the_old_file(store, new, monkeypat
     assert children[0].wait() == -9 and is_new(store)
 
 
+def test_a_visitor_that_waits_in_open_is_led_on_to_the_new_file(store, new):
+    code = "import os, sys; print(os.fstat(os.open(sys.argv[1], os.O_RDWR)).st_ino)"
+    with Lease(str(store)) as held:
+        child = subprocess.Popen([sys.executable, "-c", code, store], stdout=subprocess.PIPE)
+        wait_for(lambda: held.breakers() == [child.pid])
+        swap(str(store), held, str(new), str(store.with_name("aside")), has_visitors=True)
+    assert int(child.communicate()[0]) == store.stat().st_ino and is_new(store)
+
+
 @pytest.mark.root
 def test_owner_group_and_mode_stay(store, new):
     os.chown(store, 1234, 4321)
