@@ -254,7 +254,9 @@ def _environment(given: dict[str, Any], address: str, kept: ResticSettings | Non
 
 def _restic(given: dict[str, Any], kept: ResticSettings | None) -> str | None:
     """The scheduler's PATH has only the system's folders."""
-    named = _text("restic_path", given["restic_path"]) if "restic_path" in given else kept and kept.restic_path
+    named = kept.restic_path if kept else None
+    if "restic_path" in given:
+        named = _text("restic_path", given["restic_path"])
     found = shutil.which(os.path.expanduser(named or "restic"))
     is_usual = found and not named and os.path.dirname(found) in ("/usr/local/bin", "/usr/bin", "/bin")
     return None if is_usual else os.path.abspath(found) if found else named

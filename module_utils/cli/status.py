@@ -78,7 +78,7 @@ class Overview(TypedDict):
     format: int
     home: str
     status: str
-    verdict: str  # the worst of the databases'
+    verdict: str | None  # the worst of the databases'
     databases: list[DatabaseRow]
     files: list[FilesRow]
     watchdogs: WatchdogsRow | None
@@ -145,7 +145,7 @@ def look(home: Store, found: Watchdogs | None, depth: str | None, more: list[Ope
     order = [*_STATUS, NOTE]
     seen["problems"] = sorted([*seen["problems"], *more], key=lambda each: order.index(each["severity"]))
     seen["status"] = next((each["severity"] for each in seen["problems"] if each["severity"] != NOTE), OK)
-    seen["verdict"] = min((each["verdict"] for each in seen["databases"]), key=list(EXIT_STATUS).index, default=UNKNOWN)
+    seen["verdict"] = min((each["verdict"] for each in seen["databases"]), key=list(EXIT_STATUS).index, default=None)
     return seen
 
 
@@ -166,14 +166,12 @@ def _look_at_profile(
     seen: Overview, name: str, store: Store, found: Watchdogs | None, state: State | None, depth: str | None
 ) -> None:
     problems, config = seen["problems"], found and found.config
-    notes = state["profiles"].get(name) if state else None
+    was_seen = state and name in state["profiles"] and state["profiles"][name].get("had_store")
     databases, controls = [store], config.controls if config else Controls()
     try:
-        if not (
-            store_probe.ever_had_a_store(store.given(store.wanted._replace(offsite=None)))
-            or (notes or {}).get("had_store")
-        ):
+        if not (was_seen or store_probe.ever_had_a_store(store.given(store.wanted._replace(offsite=None)))):
             databases = []
+            problems.append(open_problem(name, NOTE, "it has no state.db, and nothing shows that it had one", [], None))
         databases += members.databases(store, ignored=config.checks.ignored if config else ())
     except (StatedbError, OSError) as error:
         problems.append(open_problem(name, UNKNOWN, "its databases cannot be listed", [str(explain(error))], None))

@@ -111,7 +111,7 @@ def _telegram(value: str) -> ChannelEntry:
             "--alert telegram needs the bot's token and the chat. Give TOKEN/CHAT_ID, or in quotes "
             "https://api.telegram.org/botTOKEN/sendMessage?chat_id=CHAT_ID."
         )
-    chat = {name: query[name] for name in ("chat_id", "message_thread_id") if name in query}
+    chat: ChannelEntry = {name: query[name] for name in ("chat_id", "message_thread_id") if name in query}
     return {"url": whole["url"], "token": unquote(whole["token"]), **chat}
 
 

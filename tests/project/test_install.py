@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomllib
 import yaml
 
 from testbed import judge
 from testbed.hermes import REPO, hermes_python
+from tests.support.ssh_host import SshHost
 from tests.support.stores import column, digests
 
 pytestmark = pytest.mark.slow
@@ -99,6 +101,42 @@ def test_an_installed_collection_recovers_a_store(published, host, inline, tmp_p
     if installer == "pip":
         probe = run(tools / "statedb", "probe", host.home, "--hermes-python", hermes_python(), **here)
         assert probe.startswith("healthy: ")
+
+
+@pytest.mark.root
+def test_the_first_two_commands_of_the_readme_protect_a_machine(published, tmp_path):
+    commands = re.search(r"\n\n((?:    .*\n)+)", (REPO / "README.md").read_text())[1]
+    assert len(commands.splitlines()) == 2
+    # The host has no network, so pip finds what it needs in a folder.
+    needs = tomllib.loads((REPO / "pyproject.toml").read_text())
+    needs = [*needs["build-system"]["requires"], *needs["project"]["dependencies"]]
+    platforms = [f"--platform=manylinux{each}_{os.uname().machine}" for each in ("2014", "_2_28", "_2_34")]
+    wheels = ["--only-binary=:all:", "--python-version=3.11", *platforms, "--dest", tmp_path / "wheels"]
+    run(*PIP, "download", *wheels, *needs, cwd=tmp_path)
+    volumes = f"--volume={tmp_path}/wheels:/opt/wheels:ro", f"--volume={published}/source:/opt/source:ro"
+    with SshHost(tmp_path, *volumes) as host:
+        host.sh(
+            "printf '[global]\\nno-index = true\\nfind-links = /opt/wheels\\ncompile = false\\n' >/etc/pip.conf;"
+            "cp -a /opt/source /home/agent/clone; chown -R agent: /home/agent/clone"
+        )
+        host.sh(
+            "export STATEDB_TEST_HERMES_PYTHON=/opt/hermes/bin/python; /opt/hermes/bin/python -m testbed.host_home "
+            "--home ~/.hermes --original /tmp/original.db --damage none --messages 120",
+            user="agent",
+        )
+
+        said = host.sh(f"cd ~/clone\n{commands}", user="agent")
+
+        assert "/home/agent/.hermes is protected." in said and "started by cron" in said, said
+        # The jobs need neither the clone nor the command, and nobody starts them but cron.
+        host.sh(
+            "rm -r ~/clone ~/statedb; mkdir -p ~/.hermes/memories; echo tea >~/.hermes/memories/USER.md", user="agent"
+        )
+        program = "/home/agent/.local/state/statedb/agent/statedb.pyz"
+        restore = f"{program} restore /home/agent/.hermes --file memories/USER.md --at latest --output /tmp/USER.md"
+        host.until(f"sleep 3; runuser -u agent -- {restore}", patience=300)
+        assert host.sh("cat /tmp/USER.md") == "tea"
+        assert "No problem is known." in host.sh(f"{program} status ~/.hermes", user="agent")
 
 
 def test_galaxy_installs_the_same_files_from_git_as_from_the_tarball(published, tmp_path):

@@ -39,7 +39,7 @@ def as_step(name, call):
     if isinstance(call, ast.Name):
         assignments = (node for node in nodes_of(name) if isinstance(node, ast.Assign))
         (call,) = (node.value for node in assignments if ast.unparse(node.targets[0]) == call.id)
-    given = {each.arg: each.value for each in call.keywords}
+    given = {each.arg: each.value for each in call.keywords if each.arg}
     otherwise = given.pop("otherwise", None)
     options = {option: value.value if isinstance(value, ast.Constant) else "1" for option, value in given.items()}
     sentence = ast.literal_eval(call.args[0])
@@ -59,10 +59,7 @@ def test_the_command_can_word_each_step_that_it_may_show():
     assert len(steps) > 50
     worded = {place: next_step.words([each], COMMAND) for place, each in steps.items()}
     assert {place: text for place, text in worded.items() if OF_ANSIBLE.search(text)} == {}
-    # This one goes into an alert alone, which is worded for the workstation.
-    assert [steps[place]["sentence"] for place, text in worded.items() if not text] == [
-        "To put the old file back, run: {again}"
-    ]
+    assert [steps[place]["sentence"] for place, text in worded.items() if not text] == []
     commands = {each for text in worded.values() for each in re.findall(r"`statedb (\w+ [^`]*)`", text)}
     assert len(commands) > 5
     for command in commands:
@@ -82,7 +79,9 @@ def test_no_other_text_of_the_command_needs_ansible():
         (name, text)
         for name in OF_THE_COMMAND
         for text in texts(name)
-        if name != "wording" and text not in (*metrics.HELP, *options._ORDERS) and OF_ANSIBLE.search(text)
+        if name != "wording"
+        and text not in (*metrics.HELP, *options._ORDERS, "playbook_command")
+        and OF_ANSIBLE.search(text)
     }
     assert found == {("watchdog.config", "ansible-playbook")}  # it begins the command in an alert
 

@@ -65,9 +65,7 @@ def test_the_scheduler_ticks_no_more_often_than_the_times_need(settings, tick, p
 def test_healing_as_people_type_it(given, every):
     parsed = parse(**given, stop_command="stop")
     assert (parsed.healing.heal_every if "heal" in parsed.schedule.every else None) == every
-    assert (parsed.schedule.every["watch"], parsed.controls.stop_command) == (
-        (300, None) if every is None else (60, "stop")
-    )
+    assert (parsed.schedule.every["watch"], parsed.controls.stop_command) == (300 if every is None else 60, "stop")
 
 
 @pytest.mark.parametrize(
@@ -120,7 +118,7 @@ FIRST = (
 LATER = (
     *("increment_keep", "offsite", "offsite_home_every", "offsite_max_age", "offsite_keep", "offsite_exclude", "heal"),
     *("heal_every", "granted", "stop_command", "start_command", "route", "scheduler", "snapshot_dir", "work_dir"),
-    "release",
+    *("release", "program"),
 )
 
 

@@ -66,7 +66,7 @@ def test_a_refused_heartbeat_shows_until_one_is_taken(jobs, status, receiver):
     jobs.configure(heartbeat_url=receiver.url + "/s3cr3t")
     receiver.replies.append(Reply(404))
     jobs.run("watch")
-    advice = f'Check "heartbeat_url" in {jobs.folder}/config.json.'
+    advice = "Check --heartbeat-url of `statedb protect`."
     assert status() == (1, [], f"undelivered: the heartbeat (HTTP 404). {advice}\n")
     jobs.run("watch")
     assert status()[0] == 0
@@ -102,7 +102,7 @@ def test_each_reader_words_the_steps_of_a_failure(jobs, status, monkeypatch):
 
     monkeypatch.setattr(copy_jobs, "run", fail)
     (alert,) = jobs.run("health") + jobs.run("health")
-    on_host = f'Run `python3 -I {jobs.folder}/statedb.pyz heal {jobs.home}`, or raise "job_deadline" in {jobs.folder}'
+    on_host = f'Run `python3 -I {jobs.folder}/statedb.pyz heal {jobs.home}`, or raise --job-deadline of'
     assert alert["evidence"][0].endswith("It broke. Run hermes_ops.statedb.recover, or raise statedb_job_deadline.")
     assert f"It broke. {on_host}" in status()[2] and f"It broke. {on_host}" in jobs.remarks[0]
 
@@ -113,7 +113,7 @@ def test_each_reader_words_the_steps_of_a_failure(jobs, status, monkeypatch):
 def test_every_playbook_of_an_alert_has_a_command(jobs, status, operation):
     with jobs.memory.edit() as state:
         Problems(state, "default").note("jobs", "test", Sign("warning", "wrong", [], jobs.loaded.remedy(operation)))
-    assert re.search(r"Run: \S+ -I \S+/statedb.pyz (heal|probe|snapshot|catalog|run)\b", status()[2])
+    assert re.search(r"Run: \S+ -I \S+/statedb.pyz (heal|probe|snapshot|catalog|run|protect)\b", status()[2])
 
 
 @pytest.mark.parametrize(("job", "instead"), [("heal", "heal"), ("offsite", "snapshot")])
