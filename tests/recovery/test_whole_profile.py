@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main, operation
 
 from testbed.hermes import hermes_python
 from tests.support.conversations import said
@@ -25,8 +25,10 @@ def home(chats, built_once):
 
 
 @pytest.fixture
-def statedb(capsys):
+def statedb(capsys, monkeypatch):
     """Gives the exit status and the output, which is parsed with --json."""
+    usual = operation.settings
+    monkeypatch.setattr(operation, "settings", lambda given: usual({**given, "settle_seconds": 0}))
 
     def run(*words, config=None):
         status = main.main([*map(str, words), f"--hermes-python={hermes_python()}"], config and str(config))
@@ -85,7 +87,10 @@ def test_a_rollback_takes_back_all_that_one_restore_replaced_or_only_what_is_nam
     assert statedb("restore", home, "--in-place", *named, "--check")[0] == 0 and state() == [29, "wrong", "Be brie"]
     assert statedb("restore", home, "--in-place", *named)[0] == 0 and state() == [30, "The lad", "Be kind"]
     assert statedb("rollback", home, "--file", "SOUL.md")[0] == 0 and state() == [30, "The lad", "Be brie"]
-    assert statedb("rollback", home)[0] == 0 and state() == [29, "wrong", "Be brie"]
+    # The row that the restore brought back needs consent, and the second call finishes the first.
+    assert statedb("rollback", home)[0] == 1 and state() == [30, "wrong", "Be brie"]
+    status, told = statedb("rollback", home, "--accept-loss", "true")
+    assert status == 0 and state() == [29, "wrong", "Be brie"], told
     assert said(home / "state.db") == conversations
 
 
@@ -133,7 +138,7 @@ def test_other_databases_in_trouble_do_not_hold_up_the_store_and_can_be_ignored(
 
         codes = {each["path"]: each["code"] or each["outcome"] for each in (result, *result["others"])}
         assert status == 1 and result["outcome"] == "refused", result["summary"]
-        assert codes == {str(host.store): "recovered", str(kanban): "needs_consent", str(locked): "busy"}
+        assert codes == {str(host.store): "recovered", str(kanban): "needs_consent", str(locked): "busy"}, result
 
         watchdog = Watchdog(home, receiver)
         watchdog.config.ignored = ["plugins", "kanban.*"]
