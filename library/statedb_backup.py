@@ -6,10 +6,10 @@ module: statedb_backup
 short_description: Send an encrypted copy of a whole Hermes home off the host
 version_added: 0.2.0
 description:
-  - Takes an increment of each store, and has restic store the home with all its profiles. It makes the repository if
-    that is new. restic must be installed.
-  - No live database file is sent. Stores go as a checked snapshot and its increments, and other SQLite databases as
-    consistent, checked copies.
+  - Takes an increment of each profile, and has restic store the whole home. It makes the repository if that is new.
+    restic must be installed.
+  - No live database file is sent. Stores and Hermes' other databases go as a checked snapshot and its increments, and
+    any other SQLite database as a consistent, checked copy.
   - If something cannot be sent, the rest is sent, and the module then fails.
 extends_documentation_fragment:
   - hermes_ops.statedb.statedb

@@ -17,7 +17,7 @@ from . import outside
 AFTER_THE_LOSS = f"{homes.REBUILT}/after-the-loss"
 
 
-class Overlay:
+class NewerFiles:
     """It writes only within `top`, wherever a link leads. Use it as the Hermes user."""
 
     def __init__(self, top: str, profile: str, relinked: Mapping[str, str]) -> None:

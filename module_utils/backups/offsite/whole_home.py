@@ -170,7 +170,7 @@ class _Making:
             state = State(fetched["path"], Choice("The copy off the host"), home.account.acting)
             with home.account.acting():
                 if is_lost or not self._is_whole or not fetched["moment"] <= hourly_at <= chosen.until:
-                    overlay = newer_files.Overlay(self._top, profile, made.contents.get("relinked", {}))
+                    overlay = newer_files.NewerFiles(self._top, profile, made.contents.get("relinked", {}))
                     overlay.lay(state, staged.get("withheld", ()), is_of_lost_home=is_lost)
         except (StatedbError, OSError) as error:
             cause = _cause_in_the_copy(error)

@@ -75,7 +75,7 @@ def test_the_command_is_told_a_way_to_name_a_series(offsite, receiver):
     jobs = offsite.give_to(Watchdog(offsite.home, receiver))
     head = SentCopy("", "", "", 0, "", {}, True, source=SentBy("s1"))
     with next_step.worded_by(jobs.loaded.for_command()):
-        assert str(series.undecided("Which?", [head])).endswith(f'add "series": "s1" to "offsite" in {jobs.save()}.')
+        assert str(series.undecided("Which?", [head])).endswith('add "series": "s1" to --offsite of `statedb protect`.')
     jobs.config.offsite["series"] = "s1"
     assert config.read(str(jobs.save())).repository.series == "s1"
 
