@@ -68,7 +68,7 @@ options:
     type: raw
     default: 25%
   offsite_home_every:
-    description: How often the home's files and other databases are sent with them.
+    description: How often the rest of the home, such as a workspace, is sent with them.
     type: raw
     default: 1h
   offsite_max_age:

@@ -22,7 +22,7 @@ from ..health import probe
 from ..hermes import discovery, homes, places
 from ..hermes.services import Controls
 from ..hermes.store import Store, Wanted
-from ..host import disk, files
+from ..host import accounts, containers, disk, files
 from ..quantities import duration_text
 from ..recovery import store_probe
 from ..recovery.files import run as file_runs
@@ -95,6 +95,8 @@ def status(arguments: argparse.Namespace) -> Answer:
         more.append(open_problem("", UNKNOWN, "the watchdogs' settings cannot be read", [str(error)], None))
     if not (found or more):
         unwatched = ["Nothing takes backups of this home, or checks it."]
+        if containers.installed() and not accounts.is_root():
+            unwatched = ["If Hermes runs in a container, its watchdogs are root's. Then run this with sudo."]
         more.append(open_problem("", NOTE, "no watchdogs were found", unwatched, _command(home, "watchdogs")))
     seen = look(installed.set_up(home, found), found, arguments.depth, more)
     ending = [] if seen["problems"] else ["No problem is known."]

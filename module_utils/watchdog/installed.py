@@ -13,7 +13,6 @@ from ..host import accounts, files
 from . import config as configs
 from .config import Config, JobsFolder
 
-FORMAT = 1
 SIGNPOST = "state-db-watchdogs.json"
 
 

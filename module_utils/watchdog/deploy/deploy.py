@@ -22,6 +22,7 @@ from ..config import CONFIG, DEFAULT_PARENT, HEAL, SNAPSHOT, Config, JobsFolder,
 from ..state_file import Memory
 from . import backup_place, cron, heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
 from .changes import HostChanges, NoScheduler
+from .formats import FORMAT, Signpost
 from .install import Installed
 from .settings import Variables
 
@@ -159,7 +160,7 @@ def _leave_signpost(store: Store, folder: JobsFolder | None, own: HostChanges) -
         try:
             with store.account.acting():
                 files.make_folder(os.path.dirname(path))
-                files.write_json(path, {"format": installed.FORMAT, "watchdog_dir": parent})
+                files.write_json(path, Signpost(format=FORMAT, watchdog_dir=os.path.dirname(folder.path)))
         except OSError as error:
             own.warnings.append(f"{path} cannot be written ({error.strerror}), so commands will not find the jobs.")
 

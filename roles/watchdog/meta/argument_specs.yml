@@ -12,9 +12,9 @@ argument_specs:
         description: C(absent) removes the jobs, the program and its saved state. The snapshots stay.
       statedb_scheduler:
         type: str
-        choices: [cron, systemd, hermes, none]
+        choices: [cron, systemd, hermes, none, auto]
         default: cron
-        description: What starts the jobs.
+        description: What starts the jobs. C(auto) is cron if that runs, and else systemd.
       statedb_heal:
         type: raw
         default: never
@@ -46,7 +46,7 @@ argument_specs:
       statedb_offsite_home_every:
         type: raw
         default: 1h
-        description: How often the home's files and other databases are sent with them.
+        description: How often the rest of the home, such as a workspace, is sent with them.
       statedb_offsite_max_age:
         type: raw
         default: 3h
