@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from ..sqlitefile.schema import Schema
 
@@ -11,12 +14,29 @@ TASKS = "tasks"
 OPEN_STATES = ("todo", "ready", "running")
 
 _MAIN_TABLES = {"kanban.db": TASKS, "memory_store.db": "facts", "executions.db": "executions"}
+# What opens a database of this name, and so creates it. Later releases have moved the board's function.
+_OPENERS = {
+    "kanban.db": (("hermes_cli.kanban_db", "connect"), ("hermes_cli.kanban_db_connect", "connect")),
+    "memory_store.db": (("plugins.memory.holographic.store", "MemoryStore"),),
+}
 # A board declares no foreign keys.
 _BOARD_REFERENCES = {
     (TASKS, "current_run_id"): "task_runs",
     ("task_events", "run_id"): "task_runs",
     ("kanban_notify_subs", "last_event_id"): "task_events",
 }
+
+
+def can_create(name: str) -> bool:
+    return os.path.basename(name) in _OPENERS
+
+
+def create(path: str) -> None:
+    """Creates an empty database of the kind that its name says. Runs under Hermes' interpreter."""
+    for module, function in _OPENERS[os.path.basename(path)]:
+        with suppress(ImportError, AttributeError):
+            getattr(importlib.import_module(module), function)(Path(path)).close()
+            return
 
 
 def is_board(schema: Schema) -> bool:

@@ -14,7 +14,7 @@ from ..health.services import GATEWAY
 from ..hermes import homes, launches, repair_locks, service_discovery
 from ..hermes.services import Services, is_in_use
 from ..hermes.store import Store
-from ..host import disk, files, holders, lease
+from ..host import disk, files, holders, lease, mounts
 from ..host.accounts import NeedsRoot
 from ..next_step import name_of, step
 from ..text import counted
@@ -213,6 +213,12 @@ def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
     return [work, *(f"note that {each[0].lower()}{each[1:].rstrip('.')}" for each in (chosen.gaps if chosen else ()))]
 
 
+def _is_on_another_mount(folder: str, store: Store) -> bool:
+    """Whether none of the places for incidents can take a hard link from there."""
+    places = (disk.nearest(each) for each in store.incident_folders)
+    return not store.has_sessions and all(mounts.of(each) != mounts.of(folder) for each in places)
+
+
 def _import_step(store: Store, *, is_sound: bool) -> list[str]:
     if not store.runtime.is_hermes:
         raise StatedbError(
@@ -256,6 +262,12 @@ def _refusals(store: Store, settings: Settings, result: Probe) -> Iterator[State
                     "`statedb recover` can write the recovered store to a new file.",
                     code="no_hard_links",
                 )
+        if _is_on_another_mount(folder, store):
+            yield StatedbError(
+                f"{store.path} is on another filesystem than its profile, and a safe swap needs one for both. "
+                "Meanwhile, `statedb recover` can write the recovered database to a new file.",
+                code="no_hard_links",
+            )
         if not scan.complete and not lease.supported(folder):
             kind = disk.filesystem_type(folder)
             yield NeedsRoot(f"{kind} has no leases, so only root can prove that nobody holds the store.")

@@ -26,14 +26,8 @@ def checked(store: Store, name: str) -> str:
         member = next((each for each in _names_in_a_zip(store) if each in held), store.name)
         name = f"{path}{archives.MEMBER_MARK}{member}"
     if owner := _by_member(store, member) if member else _by_label(store, name) or _by_place(store, path):
-        raise StatedbError(
-            f"{name} belongs to {owner}, not to {store.path}, and was not used.",
-            step(
-                "For the copies of this database, run {catalog}.",
-                **({} if store.has_sessions else {"files": [store.name]}),
-            ),
-            code="unusable_copy",
-        )
+        cause = f"{name} belongs to {owner}, not to {store.path}, and was not used."
+        raise StatedbError(cause, step("Name one of its own copies, which {catalog} lists."), code="unusable_copy")
     return name
 
 

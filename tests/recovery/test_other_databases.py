@@ -13,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutove
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import STOP, Journal
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
+from testbed import pages
 from tests.support.holders import CONNECTION, holding
 from tests.support.host import Host, wait_for
 from tests.support.other_databases import made, rows
@@ -108,6 +109,17 @@ def test_a_fact_that_is_learnt_meanwhile_can_be_searched(built_once, home):
     assert commit(memory, prepared)["report"]["catch_up"] == {"facts": {"written": 1, "deleted": 0}}
     assert len(query(memory, "SELECT rowid FROM facts_fts WHERE facts_fts MATCH 'latecomer'")) == 1
     run_sql(memory, "DELETE FROM facts; INSERT INTO facts_fts (facts_fts, rank) VALUES ('integrity-check', 1)")
+
+
+@pytest.mark.faces_hermes
+@pytest.mark.parametrize("name", ["kanban.db", "memory_store.db"])
+def test_hermes_lends_the_schema_that_is_lost(built_once, home, name):
+    database = made(built_once, "garden", home / name)
+    before = rows(database)
+    with database.open("rb") as file:
+        destroy(database, pages.read_tree(file, 4096, 1).pages)
+    operate(database, accept_loss=-1)
+    assert rows(database) == before
 
 
 def test_a_board_comes_back_with_its_folder_and_then_with_what_was_written_anew(built_once, home):

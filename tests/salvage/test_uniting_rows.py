@@ -139,6 +139,26 @@ def test_lost_rows_are_taken_from_the_indexes_that_hold_them(pair, build):
     assert report["message_loss"]["partial"] == len(report["tables"]["facts"]["partial_keys"]) > 0
 
 
+@pytest.mark.parametrize("kind", ["", "WITHOUT ROWID"])
+def test_a_row_that_was_deleted_from_a_sound_page_stays_deleted_without_an_index_to_say_so(tmp_path, build, kind):
+    schema = f"""
+        CREATE TABLE notes (name TEXT PRIMARY KEY, body) {kind};
+        WITH RECURSIVE n(i) AS (VALUES (100) UNION ALL SELECT i + 1 FROM n WHERE i < 300)
+        INSERT INTO notes SELECT 'note ' || i, printf('%.90c', 'x') FROM n
+    """
+    new, old = plugin(tmp_path, schema, "", "DELETE FROM notes WHERE name IN ('note 250', 'note 300')")
+    expected = rows(new)
+    destroy(new, tree(new, "notes").leaves[:1] + ([] if kind else tree(new, "sqlite_autoindex_notes_1").leaves))
+    assert rows(build(new, old)[0]) == expected
+
+
+def test_the_settings_of_a_search_index_are_no_rows_to_lose(pair, build):
+    memory, _ = pair("memory_store.db")
+    destroy(memory, tree(memory, "facts_fts_config").leaves)
+    mended, report = build(memory)
+    assert report["complete"] and len(query(mended, "SELECT rowid FROM facts_fts WHERE facts_fts MATCH 'garden'")) == 61
+
+
 def test_a_copy_from_before_a_wipe_fills_no_hole_in_the_new_database(pair, build):
     past, new = pair("kanban.db")
     destroy(new, tree(new, "task_events").leaves)

@@ -71,6 +71,7 @@ class _Installation:
             raise StatedbError(message, step("Run {recover} first."), code="recover_first")
         if report and report.get("caught_up_early"):
             self._captured = os.path.join(self.folder, late_rows.SECOND)
+        reason: str | None
         went_back = False
         if report and self._has_visitors and (report.get("new_file") or files.exists(self._stopped)):
             reason = "a swap was called off"  # and the new file is no longer that of the capture

@@ -10,9 +10,11 @@ from ...hermes.tables import MESSAGES
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...sqlitefile.record import MalformedRecord, decode_torn
+from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import SCHEMA_TABLE
 from ...text import counted
 from ...writer import checks
+from ...writer.blueprint import other_search_tables
 from ...writer.builder import Builder
 from ...writer.verify import Inherited
 from ..read.table_reader import TableReader
@@ -23,7 +25,7 @@ from .references import References
 from .sound_tables import SoundTables
 from .stale_pages import StalePages, list_as_uncertain
 from .table import TableMerge
-from .table_output import Quarantine, TableAccount, TableOutput
+from .table_output import PLACEHOLDER, Quarantine, TableAccount, TableOutput
 from .unite import Branch, Union
 from .unite_rows import RowUnion, line_of
 
@@ -64,6 +66,7 @@ class StoreMerge:
         for name, output in self.outputs.items():
             if not output.account.dropped and name in self._sources.base.schema.tables:
                 TableMerge(output, self._sources, references, self._builder.blueprint).run(copied.get(name))
+        self._renew_search_settings()
         self._builder.index_rows()
         self._raise_sequences()
         if self._sources.base.lost_writes:
@@ -94,6 +97,15 @@ class StoreMerge:
         if self._sources.base.doubts:
             for account in self.accounts.values():
                 account.unnamed = None  # a lost commit may have touched any table
+
+    def _renew_search_settings(self) -> None:
+        """Another program's search index is built again, so the loss of its settings costs no row."""
+        for name in other_search_tables(self._builder.blueprint.schema):
+            output = self.outputs.get(f"{name}_config")
+            if output and not output.writer.get(("version",)):
+                output.add(PLACEHOLDER, Row(0, ["version", 4], b""))
+                output.account.unnamed = 0
+                self._builder.blueprint.notes.append(f"The search index {name!r} has its default settings again.")
 
     def _unite_branches(self) -> None:
         sources, messages = self._sources, self.outputs[MESSAGES]

@@ -222,6 +222,10 @@ class TableMerge:
         row.uncertain = not proven or rowid in newest.contested or self._sources.authority_lost
         if answer is False or (row.uncertain and self._references.parent_is_gone(self._output, values)):
             return
+        if not (self._in_store or proven):
+            definition = self._sources.base.schema.entries[self._table.name].sql or ""
+            if newest.has_no_room_for(key, row.rowid, definition):
+                return
         if proven:
             self._matched.add(rowid)
             row.rowid = rowid

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -25,6 +27,8 @@ REMNANT = "found only in an earlier version of its page"
 DENIED = "no index lists it, so it was most likely deleted"
 
 _SAMPLE = 32
+_DEEPEST = 40
+_OWN_ORDER = re.compile(r"\b(COLLATE|DESC)\b", re.IGNORECASE)
 _MOST_CACHED = 4 << 20  # bytes of the rows on one leaf
 
 
@@ -128,6 +132,29 @@ class TableReader:
             if known and all(values.get(name) == value for name, value in known.items()):
                 return True
         return None if self.gaps or len(self.missing_keys) < len(self.missing) else False
+
+    def has_no_room_for(self, key: tuple[Any, ...], rowid: int, definition: str) -> bool:
+        """Whether a row that is absent would be on a sound page, so that no damage explains its absence."""
+        if not self.table.without_rowid:
+            return rowid not in self.missing and not rowids.within(self.gaps, rowid)
+        is_in_plain_order = not _OWN_ORDER.search(definition) and self.survey.pages.header.encoding == "utf-8"
+        node = self.survey.pages.node(self.table.root) if is_in_plain_order else None
+        for _ in range(_DEEPEST):
+            if not (node and node.sound) or node.is_table:
+                break
+            if node.is_leaf:
+                return node.number in self._own_pages
+            rows = list(rows_on(self.survey, node, self.table))
+            with suppress(TypeError, IndexError):  # a key is unreadable, or of another type
+                later = (cell for cell, row in zip(node.cells, rows) if key < self.table.key_of(None, row.values))
+                node = self.survey.pages.node(next((cell.child for cell in later), node.right))
+                continue
+            break
+        return False
+
+    @cached_property
+    def _own_pages(self) -> set[int]:
+        return {leaf.page for leaf in self.tree.leaves if leaf.sound}
 
     def may_have_lost(self, key: tuple[Any, ...]) -> bool:
         rowid = key[0] if self.table.keyed_by_rowid and isinstance(key[0], int) else 0

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...sqlitefile.database import Database
 from ...sqlitefile.record import Named
+from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema, Table
 from ...writer import row_identity
 from ...writer.blueprint import data_tables, is_shadow
@@ -66,7 +67,7 @@ def has_newest_rows(database: Database, of: Database) -> bool:
         for row in (of.edge_rows(table.name, last=True) or [])[-1:]:
             ours = database.schema.tables.get(table.name)
             near = database.edge_rows(table.name, last=True) if ours and ours.without_rowid else None
-            twins = near or [database.row(table.name, row.rowid) if ours else None]
+            twins: Sequence[Row | None] = near or [database.row(table.name, row.rowid) if ours else None]
             if not any(ours and each and _is_same(table, row.values, ours, each.values) for each in twins):
                 return False
     return True

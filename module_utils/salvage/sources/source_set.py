@@ -280,13 +280,13 @@ class SourceSet:
 
     @cached_property
     def _template(self) -> Schema | None:
-        hermes = runtime.here()
-        if self.options.database or not hermes.is_hermes:
+        hermes, name = runtime.here(), self.options.database
+        if not hermes.is_hermes or (name and not other_tables.can_create(name)):
             return None
         home = os.path.join(self.scratch, "template")
-        path = os.path.join(home, "state.db")
-        with suppress(StatedbError):
-            hermes.in_home(home).call(selftest.create_store, path=path)
+        path = os.path.join(home, os.path.basename(name) or "state.db")
+        with suppress(StatedbError, FileNotFoundError):
+            hermes.in_home(home).call(other_tables.create if name else selftest.create_store, path=path)
             return schema_of(path)
         return None
 
