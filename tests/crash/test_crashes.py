@@ -13,9 +13,11 @@ from tests.support.increments import chains_of, files_of, increment
 from tests.support.snapshots import snapshot, store_at
 
 DURABLE = ("state.db", "journal.json", "report.json", ".gz", ".manifest.json", "deleted-files", "chain.json")
-DURABLE += ("known.json", "/state-db-snapshots")
+DURABLE += ("known.json", "/state-db-snapshots", "/kanban.db", "/files.json", "/MEMORY.md")
 # Of these, only the first rename to this name is tried.
 BRIEFLY = {"increment-setback": "/known.json", "increment-altered": "/known.json", "retention": "/expired"}
+BRIEFLY.update({"home-increment": ".gz", "board-heal": "/home/kanban.db"})
+BRIEFLY.update(dict.fromkeys(("files-restore", "files-rollback", "files-lost-home"), "/home/memories/MEMORY.md"))
 
 
 def unsynced(steps):

@@ -17,7 +17,8 @@ LAYERS = (
     *("watchdog.deploy", "watchdog.runner", "watchdog.jobs", "watchdog"),
     "alerts",
     "rebuild",
-    *("recovery.cutover", "recovery", "recovery.operations", "recovery.diff"),
+    *("recovery.cutover", "recovery.prepare", "recovery.targets", "recovery.plan", "recovery.files"),
+    *("recovery", "recovery.operations", "recovery.diff"),
     *("backups", "backups.offsite", "backups.increments", "backups.snapshots", "backups.moving"),
     *(
         "salvage.request",
@@ -133,7 +134,7 @@ def test_few_files_outside_the_front_ends_name_a_playbook_or_a_variable():
     naming = {
         name for name, path in FILES.items() if not name.startswith("cli.") and of_ansible.search(path.read_text())
     }
-    assert naming == {"wording", "watchdog.config", "watchdog.metrics", "watchdog.deploy.install"}
+    assert naming == {"wording", "watchdog.config", "watchdog.metrics"}
 
 
 def test_no_private_attribute_of_ansible_is_read_or_set():

@@ -61,13 +61,14 @@ class FilesHome:
 
 
 def tree(top):
-    """All but the session store, with modes and contents."""
+    """All but the session store and our own folders, with modes and contents."""
 
     def facts(path):
         content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
         return stat.filemode(path.lstat().st_mode), content
 
-    return {str(each.relative_to(top)): facts(each) for each in top.rglob("*") if not each.name.startswith("state.db")}
+    found = {str(each.relative_to(top)): each for each in top.rglob("*")}
+    return {name: facts(each) for name, each in found.items() if not name.startswith(("state.db", "state-db-"))}
 
 
 def said(result):

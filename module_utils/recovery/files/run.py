@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from ... import findings
+from ...backups import moving
 from ...backups.files import take
+from ...catalog import labels
 from ...catalog.files import setbacks
-from ...errors import Busy, explain
-from ...hermes import own_files, places
+from ...errors import Busy, StatedbError, explain
+from ...hermes import homes, own_files, places
 from ...hermes.store import Store
 from ...host import files, locks
 from ...salvage.formats import REPORT_FORMAT, Report
@@ -32,6 +34,8 @@ _PATIENCE = 20.0
 
 def carry_out(store: Store, settings: Settings) -> Result:
     try:
+        # A run may have been killed before its incident had left the home.
+        moving.move_out(store.main, only=homes.INCIDENTS)
         with scratch_for(store) as scratch:
             task = FilesTask(store, settings, scratch)
             work = possible(task)
@@ -56,7 +60,7 @@ def _carry_out(task: FilesTask, work: FilesWork, settings: Settings) -> Result:
         _save_and_settle(task, work)
         return {**telling.nothing_to_do(task, work), "changed": True}
     incident = task.resumed or _begin(task, settings)
-    has_begun = bool(task.resumed)
+    has_begun, is_saved = bool(task.resumed), False
     try:
         incident.add([])
         with _hermes_held_off(store, work.replacements):
@@ -66,7 +70,7 @@ def _carry_out(task: FilesTask, work: FilesWork, settings: Settings) -> Result:
                     work = task.work()
                     drafts = _make_ready(incident, work.replacements)
                     if not has_begun:
-                        _save(store, work)
+                        is_saved = _save(store, work)
                     has_begun = True
                     with store.account.acting():
                         replacing.put_in_place(work.replacements, drafts)
@@ -75,7 +79,9 @@ def _carry_out(task: FilesTask, work: FilesWork, settings: Settings) -> Result:
                     if not tries_left:
                         raise
         _end_those_cut_off(task)
-        _save_and_settle(task, work)
+        # While the last point has the files from before, the same command would undo its own work.
+        is_latest = (task.record["restore_from"] or "").strip().lower() in labels.LATEST
+        _save_and_settle(task, work, insist=is_saved and is_latest)
         _end(incident, RECOVERED, telling.message(task, incident))
     except FAILURES as error:
         with suppress(OSError):
@@ -131,16 +137,21 @@ def _lock_for(name: str) -> str | None:
     return {own_files.CRON_JOBS: "cron/.jobs.lock", "auth.json": "auth.lock"}.get(name)
 
 
-def _save(store: Store, work: FilesWork) -> None:
+def _save(store: Store, work: FilesWork, *, insist: bool = False) -> bool:
     """The old files are in the incident's folder too, so the work does not depend on this."""
     try:
-        take.increment(store)
+        for each in take.increment(store)["findings"][:1]:
+            raise StatedbError(f"{each['message'].rstrip('.')}.", code=each["code"])
     except FAILURES as error:
+        if insist:
+            raise
         work.notes.append(f"No backup of the files could be taken during the work. {explain(error)}")
+        return False
+    return True
 
 
-def _save_and_settle(task: FilesTask, work: FilesWork) -> None:
-    _save(task.store, work)
+def _save_and_settle(task: FilesTask, work: FilesWork, *, insist: bool = False) -> None:
+    _save(task.store, work, insist=insist)
     if task.is_home_whole():
         setbacks.end_lost_home(task.store)
 

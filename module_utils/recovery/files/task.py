@@ -116,9 +116,7 @@ class FilesTask:
             if names:
                 notes.append(f"These files stay as they are, because {fate}: {_listed(names)}.")
         if names := wishes.written_since:
-            remedy = advice(
-                "To get the old ones back, run {restore}.", files=names[:_LISTED], restore_from=self.point or ""
-            )
+            remedy = advice("To get the old ones back, run {restore}.", files=names, restore_from=self.point or "")
             notes.append(f"These files were written after the home was deleted, and stay: {_listed(names)}. {remedy}")
         return list(wishes.by_place.values()), notes
 

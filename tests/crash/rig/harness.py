@@ -12,13 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from testbed.hermes import REPO, fill
+from tests.support.own_files import in_hermes
 
 OPERATIONS = (
     *("snapshot", "recover", "rollback", "deleted-wal", "increment", "first-increment"),
     *("increment-setback", "increment-altered", "retention"),
     *("move", "move-across", "recover-across"),
+    *("home-increment", "files-restore", "files-rollback", "files-lost-home", "board-heal"),
 )
 FAULTS = ("kill", "ENOSPC", "EIO")
+
+_TASKS = """
+from hermes_cli import kanban_db
+board = kanban_db.connect()
+for number in range(20):
+    kanban_db.create_task(board, title=f"task {number}")
+board.close()
+"""
 
 
 class Harness:
@@ -30,8 +40,11 @@ class Harness:
         folder.mkdir(exist_ok=True)
         if like:
             shutil.copytree(like.home.with_name("seed"), folder / "seed")
+            shutil.copy(like.home.with_name("board.db"), folder)
         else:
             fill(folder / "seed", sessions=3, messages=20)
+            in_hermes(folder / "board", _TASKS)
+            shutil.copy(folder / "board" / "kanban.db", folder / "board.db")
         shutil.copy(folder / "seed" / "state.db", folder / "original.db")
         shim, self.home = folder / "shim.so", folder / "home"
         subprocess.run(

@@ -29,7 +29,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import dis
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 
 from testbed.host_state import incidents_of, kept_for, snapshots_of
-from tests.crash.rig import backups
+from tests.crash.rig import backups, whole_home
 from tests.support.host import Host
 from tests.support.increments import files_of, restored
 from tests.support.snapshots import into_the_home, snapshot, store_at
@@ -52,6 +52,7 @@ FAULTS = {"kill": 0, "ENOSPC": errno.ENOSPC, "EIO": errno.EIO}
 QUICKLY = {"settle_seconds": 0}
 
 _ADOPT_ORPHANS = 36
+_NOT_UNDERSTOOD = "the operation ended in an exception that nobody would understand"
 _MESSAGES = "SELECT id || ':' || ifnull(hex(content), '') FROM messages"
 
 
@@ -172,7 +173,9 @@ OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "move": (before_move, move),
     "move-across": (across(before_move), move),
     "recover-across": (across(before_recover), run_to_the_end),
+    "board-heal": (whole_home.before_a_healing, whole_home.heal),
 }
+CHECKS = {**backups.CHECKS, "board-heal": whole_home.check_the_board}
 
 
 class Bench:
@@ -187,6 +190,8 @@ class Bench:
         self.original = set(column(folder / "original.db", _MESSAGES))
 
     def trial(self, operation: str, step: int, fault: str) -> dict[str, Any]:
+        if operation in whole_home.WITHOUT_A_WRITER:
+            return self._trial_without_a_writer(operation, State(armed=1, target=step, error=FAULTS[fault]))
         set_up, operate = OPERATIONS[operation]
         with self._host() as host:
             set_up(host)
@@ -194,6 +199,22 @@ class Bench:
             with judged({"steps": steps}) as result:
                 self._check_what_is_left(host, operation, fault)
                 self._check_a_second_run(host, operation, operate)
+        return result
+
+    def _trial_without_a_writer(self, operation: str, state: State) -> dict[str, Any]:
+        set_up, operate, check = whole_home.WITHOUT_A_WRITER[operation]
+        with self._host() as host:
+            set_up(host)
+            with judged({"steps": self._fail(lambda: operate(host), state)}) as result:
+                assert not self.crashed, _NOT_UNDERSTOOD
+                check(host, self.answer, is_finished=False)
+                _age_the_scratch_folders(host)
+                answer = operate(host)
+                # A scratch folder that could not be removed stays until the next run that makes one beside it.
+                failed = result["steps"][state.target - 1 : state.target] if state.error else []
+                if not any(call == "unlink" and disk.SCRATCH_PREFIX in path for call, path, _ in failed):
+                    _require_no_litter(host)
+                check(host, answer, is_finished=True)
         return result
 
     @contextmanager
@@ -247,7 +268,7 @@ class Bench:
         return [line.split("\t") for line in steps.splitlines()]
 
     def _check_what_is_left(self, host: Host, operation: str, fault: str) -> None:
-        assert not self.crashed, "the operation ended in an exception that nobody would understand"
+        assert not self.crashed, _NOT_UNDERSTOOD
         assert host.store.stat().st_size, "there is no store"
         committed = set(host.acked)
         if fault != "kill":
@@ -266,8 +287,8 @@ class Bench:
             (self.folder / "unpacked.db").write_bytes(gzip.decompress(packed.read_bytes()))
             assert self.original <= set(_read(self.folder / "unpacked.db", _MESSAGES)), "a snapshot is not whole"
         self._check_the_increments(host)
-        if operation in backups.CHECKS:
-            backups.CHECKS[operation](host, is_finished=False)
+        if operation in CHECKS:
+            CHECKS[operation](host, is_finished=False)
 
     def _check_the_increments(self, host: Host) -> None:
         """Whatever happened later, what an increment has promised can be restored."""
@@ -280,9 +301,7 @@ class Bench:
                 each.unlink()
 
     def _check_a_second_run(self, host: Host, operation: str, operate: Callable[[Host], Any]) -> None:
-        tops = (host.home, kept_for(host.home))
-        for scratch in (each for top in tops for each in top.rglob(f"{disk.SCRATCH_PREFIX}*")):
-            os.utime(scratch, (0, 0))  # one that has only just been made is left alone
+        _age_the_scratch_folders(host)
         result = operate(host)
         assert result.get("outcome", "healthy") in ("healthy", "recovered"), result["summary"]
         host.wait_for_commits()
@@ -290,19 +309,28 @@ class Bench:
         assert self.original <= set(column(host.store, _MESSAGES)), "the history is not whole"
         assert column(host.store, "PRAGMA integrity_check") == ["ok"]
         self._check_the_increments(host)
-        if operation in backups.CHECKS:
-            backups.CHECKS[operation](host, is_finished=True)
+        if operation in CHECKS:
+            CHECKS[operation](host, is_finished=True)
         assert sum(map(host._is_writer, host.pids)) == 1, "Hermes runs twice"
-        litter = [
-            path
-            for pattern in (f"{disk.SCRATCH_PREFIX}*", ".work", ".new.db*", "*.partial")
-            for top in tops
-            for path in top.rglob(pattern)
-        ]
-        assert not litter, litter
-        assert not list(host.home.glob("state-db-*")), "copies are left in the home"
+        _require_no_litter(host)
         if hasattr(host, "to_move"):
             assert _files_in(kept_for(host.home)) == host.to_move, "the files did not arrive as they were"
+
+
+def _everywhere(host: Host, *patterns: str) -> list[Path]:
+    return [path for pattern in patterns for top in (host.home, kept_for(host.home)) for path in top.rglob(pattern)]
+
+
+def _age_the_scratch_folders(host: Host) -> None:
+    """One that has only just been made is left alone."""
+    for scratch in _everywhere(host, f"{disk.SCRATCH_PREFIX}*"):
+        os.utime(scratch, (0, 0))
+
+
+def _require_no_litter(host: Host) -> None:
+    litter = _everywhere(host, f"{disk.SCRATCH_PREFIX}*", ".work", ".new.db*", "*.partial")
+    assert not litter, litter
+    assert not list(host.home.glob("state-db-*")), "copies are left in the home"
 
 
 @contextmanager
