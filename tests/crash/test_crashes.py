@@ -16,7 +16,7 @@ DURABLE = ("state.db", "journal.json", "report.json", ".gz", ".manifest.json", "
 DURABLE += ("known.json", "/state-db-snapshots", "/kanban.db", "/files.json", "/MEMORY.md")
 # Of these, only the first rename to this name is tried.
 BRIEFLY = {"increment-setback": "/known.json", "increment-altered": "/known.json", "retention": "/expired"}
-BRIEFLY.update({"home-increment": ".gz", "board-heal": "/home/kanban.db"})
+BRIEFLY.update({"home-increment": "/known.json", "board-heal": "/home/kanban.db"})
 BRIEFLY.update(dict.fromkeys(("files-restore", "files-rollback", "files-lost-home"), "/home/memories/MEMORY.md"))
 
 

@@ -76,7 +76,7 @@ def _file(*jobs, saved=None):
     return json.dumps({"jobs": jobs, "updated_at": saved and _at(saved)}).encode()
 
 
-_NOW = time.time()
+_NOW = int(time.time())
 _ONCE, _HOURLY = _job("once", -2), _job("interval", -2, 3, last_run_at=_at(-3), completed=1)
 _MOVED_ON = _job("interval", 1, 3, last_run_at=_at(-1), completed=2)
 _COMPLETED = {**_ONCE, "repeat": {"times": 1, "completed": 1}, "enabled": False, "next_run_at": None}
