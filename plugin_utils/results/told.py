@@ -131,7 +131,12 @@ class Given:
             problem = problem and f"{failure} {words([BECOME_ROOT])} {problem}"
             not_checked = [f"{failure} {each}" for each in not_checked]
         return Discovered(
-            found["stores"], found["homes"], not_checked, problem, code=found.get("code"), others=found["others"]
+            found["stores"],
+            found["homes"],
+            not_checked,
+            problem,
+            code=found.get("code"),
+            others=found.get("others", []),
         )
 
 
