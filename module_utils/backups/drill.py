@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from ..catalog import members
 from ..catalog.choice import Choice
-from ..catalog.files.states import FILE, State
+from ..catalog.files.states import FILE, FilesState
 from ..catalog.increments import replay
 from ..catalog.offsite import fetch, place
 from ..catalog.points import Point, in_folders, points
@@ -159,7 +159,7 @@ def restore_and_verify(source: str, folder: str) -> None:
 
 def read_every_file(source: str, folder: str) -> None:
     with disk.scratch(disk.work_folder(os.path.join(folder, ""))) as scratch:
-        state = State(unpack(source, scratch).path, Choice(source))
+        state = FilesState(unpack(source, scratch).path, Choice(source))
         for entry in (each for each in state.entries() if each.kind == FILE):
             state.read(entry)
 

@@ -82,6 +82,15 @@ def choose(store: Store, wanted: str) -> Choice:
         "For a copy on the workstation, set {restore_upload}.",
         otherwise=step("{catalog} lists every copy. If they are in another folder, name it with {snapshot_dir}."),
     )
+    if store.is_files:
+        older = "Release 0.2.0 sent the files only with the whole home."
+        whole = step(
+            "{} For those, move the home away and run {rebuild}.",
+            older,
+            otherwise=step("{} Use restic restore.", older),
+        )
+        steps = [step("To save them from now on, run {snapshot}."), *([whole] if store.offsite else [])]
+        raise StatedbError(" ".join([f"{cause}.", *gaps]), *(steps if not present.all else steps[1:]), code="no_copy")
     raise StatedbError(" ".join([f"{cause}.", *gaps, offer]), elsewhere, code="no_copy")
 
 

@@ -52,6 +52,10 @@ def main(argv: Sequence[str] | None = None, config: str | None = None) -> int:
         at = unknown.index("--") if "--" in unknown else len(unknown)
         arguments.words += [each for each in unknown[:at] if not each.startswith("-")] + unknown[at + 1 :]
         unknown = [each for each in unknown[:at] if each.startswith("-")]
+    if unknown and arguments.command == "protect":  # a value may be a secret
+        unknown = [
+            each.partition("=")[0] if each.startswith("--") else "a value without its option" for each in unknown
+        ]
     if unknown:
         _Parser(prog=f"statedb {arguments.command}").error(f"unrecognized arguments: {' '.join(unknown)}")
     with next_step.worded_by(invocation.wording(arguments)):

@@ -218,6 +218,11 @@ def test_a_deleted_home_is_one_loss_before_and_after_the_next_point(own, is_fold
     assert [each["kind"] for each in own.setbacks] == ["files_lost"] and setbacks.of_lost_home(own.store) == last
     assert own.text(MEMORY, last) == FILES[MEMORY]
 
+    own.save({name: content for name, content in FILES.items() if name != MEMORY})
+    assert setbacks.of_lost_home(own.store) == last
+    own.save({MEMORY: "Put back by hand, and edited since."})
+    assert not own.setbacks
+
 
 def test_neither_a_wiped_store_nor_a_copied_home_is_a_deleted_home(own):
     profile.increment(own.store, bool)

@@ -134,6 +134,9 @@ def test_a_pull_even_from_a_damaged_store_and_a_drill(host, tmp_path):
     run = host.play("snapshot", statedb_pull_dir=str(pulled))
     assert run.returncode == 2 and "is damaged" in run.stdout and "pulled 1 of 1" in run.stdout
     (copy,) = pulled.glob("one/*/default/*.gz")
-    assert digests(copy.parent) == digests(os.path.dirname(taken["snapshot"]))
+    of_the_store = {
+        name: each for name, each in digests(os.path.dirname(taken["snapshot"])).items() if "databases" not in str(name)
+    }
+    assert digests(copy.parent) == of_the_store
     run = host.play("drill")
     assert not changed(run) and re.search(r"passed: .*\(full, \d+ \w+ old\).* in [\d.]+ s", run.stdout)

@@ -19,7 +19,7 @@ LAYERS = (
     "rebuild",
     *("recovery.cutover", "recovery.prepare", "recovery.targets", "recovery.plan", "recovery.files"),
     *("recovery", "recovery.operations", "recovery.diff"),
-    *("backups", "backups.offsite", "backups.increments", "backups.snapshots", "backups.moving"),
+    *("backups", "backups.offsite", "backups.files", "backups.increments", "backups.snapshots", "backups.moving"),
     *(
         "salvage.request",
         "salvage.recover",
@@ -32,6 +32,7 @@ LAYERS = (
     "health",
     *(
         "catalog.search",
+        "catalog.files",
         "catalog",
         "catalog.offsite",
         "catalog.known",

@@ -19,7 +19,7 @@ LARGEST = 10_000_000
 ROOM, MOST = 200_000_000, 20_000  # for all the files of a profile
 
 
-class Table:
+class PresentFiles:
     """Changes last only once `commit` is called."""
 
     def __init__(self, path: str, folder: str) -> None:

@@ -27,7 +27,7 @@ from .. import moving
 from ..increments import take as increments
 from ..increments.take import Increment
 from . import table
-from .table import Table
+from .table import PresentFiles
 
 # Every file is read this often, even if its times have not changed.
 _TRUST = 3600
@@ -117,27 +117,20 @@ def _find(own: Store) -> list[Found]:
 
 
 def _update(own: Store, found: list[Found], unchanged: set[str], before: stamps.Stamps | None) -> _Update:
-    last = points(own, trusting=True).newest()
+    last, lost = points(own, trusting=True).newest(), list[Setback]()
     lost_home = setbacks.of_the_home(own, before, stamps.of(found), last.source) if last else None
-    with own.account.acting(), closing(Table(own.path, own.folder)) as present:
-        watched = {
-            each: present.content(each)
-            for each in present.entries
-            if each == own_files.CRON_JOBS or own_files.is_memory(each)
-        }
+    with own.account.acting(), closing(PresentFiles(own.path, own.folder)) as present:
+        entries = dict(present.entries)
+        watched = {each: present.content(each) for each in filter(setbacks.is_watched, entries)}
         changed = present.update(found, unchanged)
-        lost = (
-            [lost_home]
-            if lost_home
-            else list(setbacks.of_changes(changed, watched.get, present.content, last.source))
-            if last
-            else []
-        )
+        if last and changed:
+            setbacks.settle(own, present.content, present.entries)
+            lost += setbacks.of_changes(changed, watched.get, present.content, last.source)
+        if lost_home:
+            lost = setbacks.traced(lost_home, entries, present.entries)
         # This comes first, since the next point will no longer show the loss.
         for each in lost:
             history.record(each)
-        if changed and last:
-            setbacks.settle(own, present.content)
         present.commit()
         unsaved = (each for each in present.entries.values() if each.kind == UNSAVED)
         return _Update(sorted(printable(f"{each.path}: {each.problem}") for each in unsaved), changed, lost)

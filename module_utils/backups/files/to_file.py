@@ -9,7 +9,7 @@ from typing import TypedDict
 from ...catalog import members
 from ...catalog.files import states, versions
 from ...catalog.files.formats import FILE, UNSAVED, Entry
-from ...catalog.files.states import State
+from ...catalog.files.states import FilesState
 from ...errors import StatedbError
 from ...hermes import cron_jobs
 from ...hermes.store import Store
@@ -61,7 +61,7 @@ def restore(store: Store, path: str, wanted: str, output: str) -> RestoredFiles:
     )
 
 
-def saved_at(store: Store, state: State, path: str) -> list[Entry]:
+def saved_at(store: Store, state: FilesState, path: str) -> list[Entry]:
     """Returns the entries at a path. Raises an error that names a better point if none was saved."""
     entries = state.entries(path)
     if any(each.kind != UNSAVED for each in entries):

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePath
 
 from ...catalog.files.formats import FILE, FOLDER, LINK, Entry
-from ...catalog.files.states import State
+from ...catalog.files.states import FilesState
 from ...hermes import cron_jobs, homes, own_files
 from ...host import disk, files
 from . import outside
@@ -24,7 +24,7 @@ class NewerFiles:
         """`top` is a fetched home whose links are still as they were sent. `profile` is empty, or ends in a slash."""
         self._top, self._profile, self._relinked = os.path.realpath(top), profile, relinked
 
-    def lay(self, state: State, withheld: Collection[str], *, is_of_lost_home: bool) -> None:
+    def lay(self, state: FilesState, withheld: Collection[str], *, is_of_lost_home: bool) -> None:
         entries, left_alone, folders = state.entries(), set(withheld), []
         # A spoiled table must not leave the files half old and half new.
         for entry in (each for each in entries if each.kind == FILE):
@@ -77,7 +77,7 @@ class NewerFiles:
             with outside.writable(os.path.dirname(path)):
                 outside.remove_tree(path)
 
-    def _create(self, state: State, entry: Entry, name: str) -> None:
+    def _create(self, state: FilesState, entry: Entry, name: str) -> None:
         with outside.made_way(self._top, name) as path:
             if entry.kind == FILE:
                 files.write(path, state.read(entry), entry.mode & 0o777)

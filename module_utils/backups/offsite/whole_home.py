@@ -11,7 +11,7 @@ from typing import NamedTuple, TypedDict
 from ... import dates, progress
 from ...catalog import timeline
 from ...catalog.choice import Choice
-from ...catalog.files.states import State
+from ...catalog.files.states import FilesState
 from ...catalog.offsite import fetch, formats
 from ...catalog.offsite.formats import OTHERS, OUTSIDE, STORES, PackingList, StagedDatabase, StagedStore
 from ...catalog.offsite.place import Place
@@ -167,7 +167,7 @@ class _Making:
         profile = formats.split_key(key)[0]
         try:
             fetched = home.runtime.call(fetch.as_of, folder, staged, chosen.until)
-            state = State(fetched["path"], Choice("The copy off the host"), home.account.acting)
+            state = FilesState(fetched["path"], Choice("The copy off the host"), home.account.acting)
             with home.account.acting():
                 if is_lost or not self._is_whole or not fetched["moment"] <= hourly_at <= chosen.until:
                     overlay = newer_files.NewerFiles(self._top, profile, made.contents.get("relinked", {}))

@@ -22,17 +22,22 @@ from ..past.formats import Setback
 from ..past.losses import HOME_LOST, JOBS_VANISHED, MEMORY_EMPTIED
 from ..points import points
 from . import stamps
+from .formats import Entry
 from .stamps import Stamps
 
 # Returns a file's content, nothing for one that is missing, and None if that is not known.
 Reader = Callable[[str], "bytes | None"]
 
-_MOST_TRACES = 50
+_MOST_TRACES, _TRACE = 50, 5
+
+
+def is_watched(path: str) -> bool:
+    return path == CRON_JOBS or (os.path.dirname(path) == "memories" and path.endswith(".md"))
 
 
 def of_changes(changed: Sequence[str], before: Reader, now: Reader, copy: str) -> Iterator[Setback]:
     """`copy` is the point that has the files as they were `before`."""
-    for path in (each for each in changed if each == CRON_JOBS or own_files.is_memory(each)):
+    for path in filter(is_watched, changed):
         old, new = before(path), now(path)
         if not old or new is None:
             continue
@@ -78,19 +83,30 @@ def end_lost_home(store: Store) -> None:
     _end(store, lambda setback: setback["kind"] == HOME_LOST)
 
 
-def settle(store: Store, now: Reader) -> None:
-    """Ends those of which at least half is back."""
+def traced(lost_home: Setback, before: Mapping[str, Entry], now: Mapping[str, Entry]) -> list[Setback]:
+    """Notes which files the home's loss has cost. If it cost none, it is no setback."""
+    traces = sorted(_of_files(before) - _of_files(now))
+    return [{**lost_home, "traces": traces}] if traces else []
+
+
+def settle(store: Store, content: Reader, entries: Mapping[str, Entry]) -> None:
+    """Ends those of which at least half is back as it was. A lost home must also lack no file."""
 
     def is_back(setback: Setback) -> bool:
         wanted = set(setback.get("traces", ()))
-        there = (
-            {each for path in setback.get("files", ()) for each in _traces(path, now(path) or b"", None)}
-            if wanted
-            else set()
-        )
+        if setback["kind"] == HOME_LOST:
+            there = _of_files(entries)
+            if {each[:_TRACE] for each in wanted} - {each[:_TRACE] for each in there}:
+                return False
+        else:
+            there = {each for path in setback.get("files", ()) for each in _traces(path, content(path) or b"", None)}
         return bool(wanted) and 2 * len(wanted & there) >= len(wanted)
 
     _end(store, is_back)
+
+
+def _of_files(entries: Mapping[str, Entry]) -> set[str]:
+    return {_trace(each.path) + _trace(each.sha256) for each in entries.values() if each.sha256}
 
 
 def _end(store: Store, is_over: Callable[[Setback], bool]) -> None:
@@ -124,7 +140,7 @@ def _traces(path: str, content: bytes, most: int | None = _MOST_TRACES) -> list[
 
 def _trace(text: str) -> str:
     """So short that the text cannot be guessed from it."""
-    return hashlib.sha256(ascii(text).encode()).hexdigest()[:5]
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:_TRACE]
 
 
 def _is_wiped(store: Store) -> bool:

@@ -13,6 +13,7 @@ from ...hermes.store import Store
 from ...host import files, records
 
 FORMAT = 1
+_DRAFT = ".stamps."
 
 # The mode, the inode, the size, and the times of the last change to the content and to anything else.
 Stamp = tuple[int, int, int, int, int]
@@ -50,7 +51,11 @@ def read(store: Store) -> Stamps | None:
 
 
 def write(store: Store, content: Stamps) -> None:
-    files.write_json(_path(store), content)
+    """The caller keeps other runs out."""
+    folder = store.files.snapshots
+    for name in (each for each in files.names_in(folder) if each.startswith(_DRAFT)):
+        files.remove(os.path.join(folder, name))  # of a run that was killed
+    files.write(_path(store), files.json_bytes(content), prefix=_DRAFT)
 
 
 def _path(store: Store) -> str:

@@ -20,10 +20,10 @@ from ..points import Rights
 from ..unpack import unpack
 from .formats import COLUMNS, FILE, FOLDER, FORMAT, LINK, TABLE, UNSAVED, Entry
 
-__all__ = ["FILE", "FOLDER", "LINK", "UNSAVED", "Entry", "State", "state_at", "write_out"]
+__all__ = ["FILE", "FOLDER", "LINK", "UNSAVED", "Entry", "FilesState", "state_at", "write_out"]
 
 
-class State:
+class FilesState:
     def __init__(self, path: str, choice: Choice, acting: Rights = nullcontext) -> None:
         """`path` is a table of files that nothing else is using."""
         self.path, self.choice, self.acting = path, choice, acting
@@ -56,14 +56,14 @@ class State:
         return StatedbError(cause, step("Name an earlier time in {restore_from}."), code="bad_checksum")
 
 
-def state_at(store: Store, wanted: str, scratch: str) -> State:
+def state_at(store: Store, wanted: str, scratch: str) -> FilesState:
     chosen = choices.choose(store.files, wanted)
     source, chosen = chosen.fetched(store.files, scratch)
     with store.account.acting():
-        return State(unpack(source, scratch).path, chosen, store.account.acting)
+        return FilesState(unpack(source, scratch).path, chosen, store.account.acting)
 
 
-def write_out(state: State, path: str, target: str) -> None:
+def write_out(state: FilesState, path: str, target: str) -> None:
     """Writes a file or a folder to a path that is still free. What is UNSAVED is left out."""
     entries = [each for each in state.entries(path) if each.kind != UNSAVED]
     places = {each: os.path.normpath(os.path.join(target, os.path.relpath(each.path, path or "."))) for each in entries}

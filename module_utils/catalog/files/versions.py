@@ -21,7 +21,7 @@ from ..choice import Choice
 from ..increments import chains
 from ..points import Backup, missing, points
 from .formats import FILE, UNSAVED, Entry
-from .states import State
+from .states import FilesState
 
 FORMAT = 1
 
@@ -117,7 +117,7 @@ def _states(backup: Backup, path: str, scratch: str) -> Iterator[tuple[str, dict
     if not (base and base.is_intact):
         return
     entries = {
-        each.path: each for each in State(archives.fetch(base.path, scratch)[0], Choice(base.path)).entries(path)
+        each.path: each for each in FilesState(archives.fetch(base.path, scratch)[0], Choice(base.path)).entries(path)
     }
     if not backup.chain:
         yield backup.source, entries

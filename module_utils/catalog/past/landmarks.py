@@ -15,11 +15,11 @@ SEVERAL = 3  # so many conversations are not deleted one by one
 _SPREAD = 16
 
 
-class _OfOthers(TypedDict, total=False):
+class _Lacking(TypedDict, total=False):
     lacking: list[SampledRow]  # of the sampled rows that were asked for
 
 
-class Look(Landmarks, _OfOthers):
+class Look(Landmarks, _Lacking):
     found: list[StoredMark]  # the store's marks for the ids that were asked for
     ended: list[int]  # of the marks that it lacks, the conversations that it lacks too
 

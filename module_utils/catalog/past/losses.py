@@ -33,11 +33,11 @@ _TOO_YOUNG_TO_PRUNE = 28 * 86400
 _NEARLY_ALL = 0.9
 
 
-class _OfOthers(TypedDict, total=False):
+class _Replaced(TypedDict, total=False):
     is_replaced: bool  # another file has been seen in its place since
 
 
-class History(Landmarks, _OfOthers):
+class History(Landmarks, _Replaced):
     """The landmarks of a store's last point."""
 
     copy: str
@@ -136,7 +136,7 @@ def explain(setback: Setback) -> str:
     merge = advice("To bring them back, run {restore}.", merge=True, restore_from=setback["copy"])
     if setback["kind"] == HOME_LOST:
         merge = advice("To bring them back, run {recover}.")
-    elif "files" in setback and "traces" in setback:
+    elif "traces" in setback:
         merge = advice("To bring it back, run {restore}.", files=setback["files"], restore_from=setback["copy"])
     elif "files" in setback:
         merge = advice(
@@ -147,7 +147,7 @@ def explain(setback: Setback) -> str:
         return f"{setback['evidence']}, so its increments are kept. " + advice(
             "If the store lacks nothing, run {snapshot}", snapshot_accept=True
         )
-    what = "it" if "traces" in setback else "them"
+    what = "it" if setback["kind"] == MEMORY_EMPTIED else "them"
     return f"{setback['evidence']}. {setback['copy']} has {what}, and is kept. {merge} {accept}"
 
 

@@ -11,7 +11,7 @@ from ...catalog import archives
 from ...catalog.choice import Choice
 from ...catalog.files import versions
 from ...catalog.files.formats import FILE, UNSAVED
-from ...catalog.files.states import State
+from ...catalog.files.states import FilesState
 from ...catalog.increments import chains
 from ...catalog.points import Backup, Point, points
 from ...errors import StatedbError
@@ -50,7 +50,7 @@ def _split(store: Store, choice: Choice) -> tuple[list[Point], list[Point]]:
 def _contents(backup: Backup, path: str, scratch: str) -> Iterator[tuple[str, bytes]]:
     if not backup.chain:
         with disk.scratch(scratch) as folder:
-            state = State(archives.fetch(backup.path, folder)[0], Choice(backup.path))
+            state = FilesState(archives.fetch(backup.path, folder)[0], Choice(backup.path))
             yield from ((backup.source, state.read(each)) for each in state.entries(path) if each.kind == FILE)
         return
     key = os.fsencode(path).hex()

@@ -10,7 +10,7 @@ from ... import dates
 from ...catalog import labels
 from ...catalog.files import formats as entries
 from ...catalog.files import setbacks, states, versions
-from ...catalog.files.states import State
+from ...catalog.files.states import FilesState
 from ...catalog.points import points
 from ...errors import BadSetting, StatedbError
 from ...hermes import cron_jobs, own_files
@@ -52,7 +52,7 @@ class FilesTask:
         return is_begun and (self.kind.repairs or (incident.journal.kind == self.kind and is_the_same))
 
     @cached_property
-    def state(self) -> State | None:
+    def state(self) -> FilesState | None:
         wanted = None if self.kind.undoes else self.record["point"] or self.record["restore_from"] or self.lost_at
         if wanted:
             return states.state_at(self.store, wanted, self.scratch)
@@ -100,7 +100,7 @@ class FilesTask:
                 return not nodes.needed(wishes.by_place.values())
         return False
 
-    def _from_a_point(self, state: State) -> tuple[list[Replacement], list[str]]:
+    def _from_a_point(self, state: FilesState) -> tuple[list[Replacement], list[str]]:
         wishes = Wishes(self.store, state)
         for path in self.record["files"]:
             self._require_saved(path, wishes)
@@ -133,7 +133,7 @@ class FilesTask:
         remedy = step("To get it back from there, run {restore}.", files=[path], restore_from=earlier.source)
         raise StatedbError(f"{cause} The point of {dates.text_of(earlier.at)} has it.", remedy, code="no_copy")
 
-    def _on_no_change(self, path: str, state: State) -> str:
+    def _on_no_change(self, path: str, state: FilesState) -> str:
         line, earlier = (
             f"{path} is already as that point has it.",
             past.last_that_differed(self.store, path, state.choice),
@@ -172,7 +172,7 @@ class FilesTask:
         )
 
 
-def lost_with_its_backups(store: Store, scratch: str) -> State | None:
+def lost_with_its_backups(store: Store, scratch: str) -> FilesState | None:
     """Returns the files as the copies off the host have them, if the host has no history of them, and if nothing that
     anyone had written is left."""
     if not store.offsite or points(store).all:

@@ -15,7 +15,7 @@ from ...backups.files import table
 from ...catalog import members
 from ...catalog.files import formats as entries
 from ...catalog.files.formats import Entry
-from ...catalog.files.states import State
+from ...catalog.files.states import FilesState
 from ...hermes import databases, homes, own_files
 from ...hermes.seeds import Seeds
 from ...hermes.store import Store
@@ -26,7 +26,7 @@ from .nodes import FILE, FOLDER, LINK, FileNode, Replacement, kind_of
 
 
 class Wishes:
-    def __init__(self, store: Store, state: State) -> None:
+    def __init__(self, store: Store, state: FilesState) -> None:
         self.store, self.state, self.top = store, state, os.path.realpath(store.folder)
         self.entries = {each.path: each for each in state.entries()}
         self.by_place: dict[str, Replacement] = {}
