@@ -123,11 +123,13 @@ class Profile:
 
     def sign_of(self, found: list[Finding]) -> Sign | None:
         sign = problems.sign_of(found, self.title, self.config.remedy("recover"))
-        if sign and self.database and WIPED in (sign.faults or ()):
-            first, *rest = sign.evidence
-            accept = step("If that was meant, run {snapshot}", snapshot_accept=True)
-            return sign._replace(evidence=[f"{first.rstrip('.')}.", *rest], steps=[accept])
-        return sign
+        if not (sign and self.database):
+            return sign
+        first, *rest = (line.replace("the store", self.title) for line in sign.evidence)
+        if WIPED not in (sign.faults or ()):
+            return sign._replace(evidence=[first, *rest])
+        accept = step("If that was meant, run {snapshot}", snapshot_accept=True)
+        return sign._replace(evidence=[f"{first.rstrip('.')}.", *rest], steps=[accept])
 
     def remedy(self, operation: str, **options: Value) -> Remedy:
         """Returns a command that leaves the host's other homes and profiles alone."""

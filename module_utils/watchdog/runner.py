@@ -21,7 +21,7 @@ from ..recovery.journal import END, Journal
 from . import incident_expiry, metrics, notify, profiles
 from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, WATCH, Config
 from .formats import State
-from .jobs import copy_jobs, freshness, increment_job, journald, offsite_job, own_files, quick_check, roster
+from .jobs import copy_jobs, files_job, freshness, increment_job, journald, offsite_job, quick_check, roster
 from .jobs.log_files import Hits
 from .profiles import FAILURES_TO_ALERT, Outcome, Profile
 
@@ -218,7 +218,7 @@ class _Lanes:
     def _do(self, profile: Profile, jobs: Sequence[str], asked: bool = False) -> dict[str, Outcome] | None:
         job, by_hand = jobs[0], not self._only_due
         if profile.store.is_files:
-            return own_files.run(profile, jobs, by_hand=by_hand)
+            return files_job.run(profile, jobs, by_hand=by_hand)
         if profile.database and job != FRESHNESS and roster.is_kept_locked(profile):
             return dict.fromkeys(jobs, Outcome(skipped=True))
         if job == INCREMENT:

@@ -253,8 +253,7 @@ def test_a_deleted_home_is_no_failure_of_the_offsite_job(jobs, tmp_path):
     jobs.run("watch")
     jobs.config.offsite, jobs.config.every["offsite"] = {"repository": str(tmp_path / "none"), "password": "x"}, 300
     shutil.rmtree(jobs.home)
-    jobs.age(0)
-    (alert,) = jobs.run("watch", "offsite", "freshness") + jobs.run("offsite")
+    (alert,) = jobs.run() + jobs.run("offsite")
     assert "missing or wiped too: kanban.db" in alert["text"]
 
 
