@@ -53,6 +53,7 @@ def history(store: Store, present: Points | None = None) -> History | None:
         "inode": head["inode"] if head else manifest.get("inode") if manifest else None,
         "newest_at": manifest.get("newest_message_at") if manifest and "landmarks" not in manifest else None,
         "setbacks": setbacks,
+        "is_replaced": False,
     }
     if store.is_files:
         found.pop("sample", None)  # its table is ours, and may be made anew at any time

@@ -65,6 +65,10 @@ def covers(path: str) -> bool:
     return len(parts) == 4 and fnmatch.fnmatchcase(path, _BOARDS)
 
 
+def is_memory(path: str) -> bool:
+    return os.path.dirname(path) == "memories" and path.endswith(".md")
+
+
 def find(folder: str, known_databases: Collection[str], *, follows_out: bool) -> Iterator[Found]:
     """Yields a folder before what is in it. Links are followed, but only with `follows_out` to outside the home."""
     home = homes.split_profile(folder)[0]

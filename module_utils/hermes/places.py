@@ -120,12 +120,8 @@ def split_database(path: str) -> tuple[str, str] | None:
         if is_marked or (home != folder and homes.is_home(home)) or was_home(real):
             return (folder, name) if databases.is_protected(name) else None
     # A plugin's folder can have a config.yaml too, so this mark counts only where there is no better one.
-    folder = next((each for each in map(str, Path(path).parents) if os.path.isfile(f"{each}/config.yaml")), None)
-    return (
-        (folder, os.path.relpath(path, folder))
-        if folder and databases.is_protected(os.path.relpath(path, folder))
-        else None
-    )
+    folder, name = os.path.split(path)
+    return (folder, name) if homes.is_home(folder) and databases.is_protected(name) else None
 
 
 def of_databases(snapshots: str, folder: str, kept_as: str) -> str:

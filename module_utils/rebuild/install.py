@@ -42,12 +42,12 @@ _PATIENCE = 120
 _NAMES_SHOWN = 10
 
 
-class _Added(TypedDict, total=False):
+class _SinceTheFirstRelease(TypedDict, total=False):
     series: OwnSeries  # no machine has its name, so the first upload begins a series that continues the lost host's
     notes: list[str]  # on the files, the cron jobs and the other databases
 
 
-class Record(_Added):
+class Record(_SinceTheFirstRelease):
     format: int
     state: str
     host: str

@@ -32,7 +32,7 @@ _MOST_TRACES, _TRACE = 50, 5
 
 
 def is_watched(path: str) -> bool:
-    return path == CRON_JOBS or (os.path.dirname(path) == "memories" and path.endswith(".md"))
+    return path == CRON_JOBS or own_files.is_memory(path)
 
 
 def of_changes(changed: Sequence[str], before: Reader, now: Reader, copy: str) -> Iterator[Setback]:
@@ -49,7 +49,8 @@ def of_changes(changed: Sequence[str], before: Reader, now: Reader, copy: str) -
 
 
 def of_the_home(store: Store, before: Stamps | None, now: Mapping[str, stamps.Stamp], copy: str) -> Setback | None:
-    """The home was deleted if no file has survived, and its folder or its store is another."""
+    """The home was deleted if no file has survived as the same file, and two of three hold: some are missing, its
+    folder is another, and its store is wiped."""
     if not before:
         return None
     # `rm -rf HOME/*` leaves the hidden ones.
@@ -59,7 +60,7 @@ def of_the_home(store: Store, before: Stamps | None, now: Mapping[str, stamps.St
     with store.account.acting():
         is_another = before["folder"] != files.lasting_identity(store.folder)
     gone = sorted(had.keys() - now.keys())
-    if not ((is_another and gone) or _is_wiped(store.main)):
+    if not ((is_another and gone) or ((is_another or gone) and _is_wiped(store.main))):
         return None
     tops = sorted({each.partition("/")[0] for each in gone or had})
     evidence = f"{store.folder} was deleted or emptied, with its {counted(len(had), 'files')}"

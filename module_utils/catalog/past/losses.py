@@ -67,7 +67,7 @@ def of_hermes_copies(path: str) -> History | None:
 
 
 def of_landmarks(seen: Landmarks, copy: str, at: float) -> History:
-    return {**landmarks.kept(seen), "copy": copy, "at": at, "inode": None, "newest_at": None, "setbacks": []}
+    return History(**landmarks.kept(seen), copy=copy, at=at, inode=None, newest_at=None, setbacks=[])
 
 
 def highest_id(history: Landmarks | None) -> int:
@@ -109,19 +109,20 @@ def judge(seen: landmarks.Look | None, history: History | None, found: Sequence[
 def _judge_another(seen: landmarks.Look, history: History, found: Sequence[Finding]) -> Judgement:
     """Any row of another database may be changed or deleted, so a loss also needs a sign of a fresh start."""
     before, now, is_damaged = history["sample"], seen.get("sample"), any(each["verdict"] == DAMAGED for each in found)
-    lost = [each for each in map(tuple, seen.get("lacking", ())) if each in map(tuple, before["rows"])]
+    sampled = {(name, rowid, checksum) for name, rowid, checksum in before["rows"]}
+    lost = sampled & {(name, rowid, checksum) for name, rowid, checksum in seen.get("lacking", ())}
     if not (now and lost) or is_damaged:
         return Judgement([], history["setbacks"])
     fallen = samples.fallen(now, before)
     has_restarted = fallen or now["commits"] < before["commits"] or history.get("is_replaced")
     # A new file can have rows that its program always begins with, in tables of their own.
-    bare = {each[0] for each in lost} - {each[0] for each in before["rows"] if tuple(each) not in lost}
-    if has_restarted and 2 * sum(each[0] in bare for each in lost) >= len(set(map(tuple, before["rows"]))):
+    bare = {each[0] for each in lost} - {each[0] for each in sampled - lost}
+    if has_restarted and 2 * sum(each[0] in bare for each in lost) >= len(sampled):
         evidence = f"it was made anew, and lacks the rows that it had in {', '.join(sorted(bare))}"
         return Judgement([finding(WIPED, "history", evidence, code="history_replaced")], history["setbacks"])
     if not fallen or any(each["copy"] == history["copy"] for each in history["setbacks"]):
         return Judgement([], history["setbacks"])
-    rows = [each for each in seen.get("lacking", ()) if each[0] in fallen and each[1] > now["counters"].get(each[0], 0)]
+    rows = [each for each in sorted(lost) if each[0] in fallen and each[1] > now["counters"].get(each[0], 0)]
     new = Setback(
         kind=lineage.WENT_BACK, evidence=f"the ids of {', '.join(fallen)} have fallen", copy=history["copy"], rows=rows
     )
