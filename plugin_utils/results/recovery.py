@@ -194,7 +194,7 @@ def _lines(given: Given, result: IncidentAnswer) -> list[str]:
         store: dict[str, object] = {"statedb_hermes_home": result["home"], "statedb_profiles": result["profile"]}
         # With them named, the command still means this incident's store or files after an operation on others.
         journal = result["report"]["incident"]
-        named = journal.get("files") or [journal.get("database", STORE)]
+        named = journal.get("files") or [journal.get("database") or STORE]
         if len(named) <= _FILES_NAMED:
             store["statedb_files"] = named
         rollback = [wording.playbook(checked["command"], "rollback", given.host)]

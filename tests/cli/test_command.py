@@ -170,7 +170,7 @@ def test_probe_of_all_profiles_gives_the_worst_verdict(store, capsys):
     assert (run.returncode, result["verdict"]) == (2, "damaged")
     assert {each["profile"]: each["verdict"] for each in result["stores"]} == {"default": "healthy", "work": "damaged"}
     here("probe", store.parent, "--all-profiles", "--quick")
-    assert re.findall(r"`statedb heal (\S+)", capsys.readouterr().out) == [str(work)]
+    assert re.findall(r"`statedb heal (\S+)", capsys.readouterr().out) == [str(work.parent)]
 
 
 @pytest.mark.parametrize(

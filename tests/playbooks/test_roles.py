@@ -70,6 +70,8 @@ def test_results_of_a_recovery_whose_hook_runs_another_role_and_whose_last_hook_
     assert recovered == {
         "path": str(host.store),
         "profile": "default",
+        "database": "state.db",
+        "files": [],
         "user": host.store.owner(),
         "verdict": "damaged",
         "outcome": "recovered",

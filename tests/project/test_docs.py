@@ -95,6 +95,8 @@ def test_every_field_of_a_manifest_and_a_webhook(store, watchdog):
 
 
 def test_every_field_of_the_fleet_report():
-    report = fleet.compile_report({"gone": {"rows": [fleet.without_store(fleet.UNREACHABLE)], "command": ""}})
+    report = fleet.compile_report(
+        {"gone": {"rows": [fleet.without_store(fleet.UNREACHABLE)], "databases": [], "command": ""}}
+    )
     section = page("formats.md").partition("## Fleet report")[2].partition("\n## ")[0]
     assert [name for name in (*report, *report["stores"][0]) if f"`{name}`" not in section] == []
