@@ -4,10 +4,14 @@ that was made anew, or went back, gives it to another row."""
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from ..hermes import other_tables
+from ..sqlitefile.database import Database
 from ..sqlitefile.record import Named
+from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Schema, Table
+from .blueprint import data_tables, is_shadow
 
 ANY_TABLE = ""  # a column's name says that it holds ids, but not whose
 
@@ -81,3 +85,28 @@ def are_unlike(one: Named, other: Named) -> bool:
     """Whether they were made at other times, or belong to other things."""
     fixed = (name for name in one if _CREATED.fullmatch(name) or (_ID.search(name) and isinstance(one[name], str)))
     return any(one[name] != other[name] for name in fixed if one[name] is not None and other.get(name) is not None)
+
+
+def has_newest_rows(database: Database, of: Database) -> bool:
+    """Whether it has the last row of each table of the other, as a later state of that would."""
+    for table in telling_tables(of.schema):
+        for row in (of.edge_rows(table.name, last=True) or [])[-1:]:
+            ours = database.schema.tables.get(table.name)
+            near = database.edge_rows(table.name, last=True) if ours and ours.without_rowid else None
+            twins: Sequence[Row | None] = near or [database.row(table.name, row.rowid) if ours else None]
+            if not any(ours and each and _is_same(table, row.values, ours, each.values) for each in twins):
+                return False
+    return True
+
+
+def _is_same(table: Table, values: list[object], other: Table, others: list[object]) -> bool:
+    ours, theirs = dict(zip(table.position, values)), dict(zip(other.position, others))
+    if table.keyed_by_rowid:
+        return bool(values and others) and are_alike(ours, theirs)
+    return all(name in ours and ours[name] == theirs.get(name) for name in table.key)
+
+
+def telling_tables(schema: Schema) -> list[Table]:
+    """Leaves out the tables that may be alike in all the databases of one program."""
+    tables = [each for each in data_tables(schema) if each.name.endswith("_content") or not is_shadow(each, schema)]
+    return [each for each in tables if not is_bookkeeping(each)] or tables

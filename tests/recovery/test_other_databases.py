@@ -111,7 +111,6 @@ def test_a_fact_that_is_learnt_meanwhile_can_be_searched(built_once, home):
     run_sql(memory, "DELETE FROM facts; INSERT INTO facts_fts (facts_fts, rank) VALUES ('integrity-check', 1)")
 
 
-@pytest.mark.faces_hermes
 @pytest.mark.parametrize("name", ["kanban.db", "memory_store.db"])
 def test_hermes_lends_the_schema_that_is_lost(built_once, home, name):
     database = made(built_once, "garden", home / name)

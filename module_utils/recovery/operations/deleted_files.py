@@ -19,9 +19,9 @@ from ...hermes.tables import LEASES, MESSAGES, is_store
 from ...host import capture, disk, files
 from ...host.processes import Process
 from ...salvage.options import Options
-from ...salvage.sources import kinship
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import SIDECARS, PageFile
+from ...writer import row_identity
 from ..diff import by_page
 
 OWN_FILE, OWN_WAL = "held-file", "held-wal"
@@ -160,7 +160,7 @@ def _last_message(path: str) -> tuple[int, float] | None:
 
 def _has_newest_rows(path: str, of: str | None) -> bool:
     with suppress(Unreadable), PageFile(path) as ours, PageFile(of or path) as theirs:
-        return kinship.has_newest_rows(Database(ours), Database(theirs))
+        return row_identity.has_newest_rows(Database(ours), Database(theirs))
     return False
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...sqlitefile.database import Database
 from ...sqlitefile.record import Named
-from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema, Table
 from ...writer import row_identity
-from ...writer.blueprint import data_tables, is_shadow
 from ..read.source import Source
 from ..read.table_reader import TableReader
 
@@ -55,35 +53,10 @@ def compare(newest: Source, older: Source, *, is_own: bool = False) -> Kinship:
 def progress(database: Database) -> int:
     """Returns a number that rises as rows are added. It reads a few pages of each table."""
     counters, total = database.counters() or {}, 0
-    for table in _telling(database.schema):
+    for table in row_identity.telling_tables(database.schema):
         rows = [] if table.without_rowid else database.edge_rows(table.name, last=True) or []
         total += max([counters.get(table.name, 0), *(row.rowid for row in rows if not row.flaw)])
     return total
-
-
-def has_newest_rows(database: Database, of: Database) -> bool:
-    """Whether it has the last row of each table of the other, as a later state of that would."""
-    for table in _telling(of.schema):
-        for row in (of.edge_rows(table.name, last=True) or [])[-1:]:
-            ours = database.schema.tables.get(table.name)
-            near = database.edge_rows(table.name, last=True) if ours and ours.without_rowid else None
-            twins: Sequence[Row | None] = near or [database.row(table.name, row.rowid) if ours else None]
-            if not any(ours and each and _is_same(table, row.values, ours, each.values) for each in twins):
-                return False
-    return True
-
-
-def _is_same(table: Table, values: list[object], other: Table, others: list[object]) -> bool:
-    ours, theirs = dict(zip(table.position, values)), dict(zip(other.position, others))
-    if table.keyed_by_rowid:
-        return bool(values and others) and row_identity.are_alike(ours, theirs)
-    return all(name in ours and ours[name] == theirs.get(name) for name in table.key)
-
-
-def _telling(schema: Schema) -> list[Table]:
-    """Leaves out the tables that may be alike in all the databases of one program."""
-    tables = [each for each in data_tables(schema) if each.name.endswith("_content") or not is_shadow(each, schema)]
-    return [each for each in tables if not row_identity.is_bookkeeping(each)] or tables
 
 
 def _shared(one: Schema, other: Schema) -> list[str]:
@@ -93,7 +66,7 @@ def _shared(one: Schema, other: Schema) -> list[str]:
         theirs = other.tables[table.name].position if table.name in other.tables else {}
         return 2 * len(theirs.keys() & table.position.keys()) > min(len(theirs), len(table.position))
 
-    return [each.name for each in _telling(one) if is_shared(each)]
+    return [each.name for each in row_identity.telling_tables(one) if is_shared(each)]
 
 
 def _by_id(ours: TableReader, theirs: TableReader, is_own: bool) -> Iterator[str]:
