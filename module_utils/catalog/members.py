@@ -6,10 +6,13 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from ..errors import StatedbError
 from ..hermes import databases as on_disk
 from ..hermes import homes, places
 from ..hermes.store import Store
+from ..hermes.tables import is_store
 from ..host import disk, files, holders
+from ..sqlitefile.database import schema_of
 
 # Empty files in a database's folder of backups.
 _SEEN = ".seen"  # it has been there, whether or not it has a backup
@@ -32,9 +35,16 @@ def databases(
     # Of two names for one file, the one that has the history counts.
     found: dict[object, Store] = {holders.identity(main.path) or main.path: main}
     for each in map(main.database, sorted(names, key=lambda name: (name not in had, name))):
-        if not is_given_up(each):
+        if not is_given_up(each) and (each.name in had or not _is_a_copy(each)):
             found.setdefault(holders.identity(each.path) or each.path, each)
     return sorted((each for each in found.values() if each is not main), key=lambda each: each.name)
+
+
+def _is_a_copy(database: Store) -> bool:
+    """Whether it is a session store, or a file that we wrote. Whoever put it there may delete it at any time."""
+    with database.account.acting(), suppress(StatedbError, OSError):
+        return files.exists(database.path + ".recovery.json") or is_store(schema_of(database.path))
+    return False
 
 
 def with_backups(store: Store) -> set[str]:

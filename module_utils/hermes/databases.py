@@ -19,6 +19,7 @@ _OTHERS_AT_THE_TOP = (*_OURS, "profiles", "state-snapshots", "backups", "hermes-
 _OTHER_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__", "*.retired-wal-*", BESIDE + "*")
 # Copies are skipped: a damaged file that was set aside would raise an alert forever.
 _COPIES = (STORE + "*", "*.bak*", "*corrupt*", "*backup*", "*.old", "*.partial", "*.incomplete*", "*.quarantine.db")
+_LIKELY_COPIES = ("*.db[.~_-]*", "*.sqlite*[.~]*", "*[-_. ]copy*", "*[-_.]old.*", "*.orig")
 _HERMES_OWN = (
     "kanban.db",
     "response_store.db",
@@ -85,7 +86,7 @@ def of_hermes(home: str) -> list[str]:
 def is_protected(name: str) -> bool:
     """Whether a database at this path within its profile gets backups and repairs. The others are only checked."""
     *folders, last = name.split("/")
-    is_aside = is_a_copy(last) or any(_matches(each, _OTHER_FOLDERS) for each in folders)
+    is_aside = _matches(last, _COPIES + _LIKELY_COPIES) or any(_matches(each, _OTHER_FOLDERS) for each in folders)
     return not (is_aside or _matches(name, _UNPROTECTED)) and len(folders) < _DEEPEST
 
 

@@ -138,6 +138,7 @@ class Life:
         assert not profile.snapshot(where)["problems"]
         for each in (where, where.database(BOARD), where.files):
             retention.rotate(each, KEPT)
+        self.clock.shift += TICK
 
     def check(self):
         for each in (self.store, self.board):

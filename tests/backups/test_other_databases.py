@@ -38,8 +38,9 @@ def test_each_gives_back_its_own_rows_and_no_other_s(chats, kanban, built_once):
     plugin.parent.mkdir(parents=True)
     (plugin.parent / "config.yaml").touch()
     run_sql(plugin, "CREATE TABLE notes (body); INSERT INTO notes VALUES ('one')")
-    for unprotected in ("kanban/workspaces/t_1/kanban.db", "browser-profile/History", "kanban.db.bak"):
+    for unprotected in ("kanban/workspaces/t_1/kanban.db", "browser-profile/History", "kanban.db.bak", "kanban.db.1"):
         board(built_once, home / unprotected, 3)
+    shutil.copy(chats, home / "old")
     assert verdicts(home) == dict.fromkeys(("kanban.db", GARDEN, "plugins/notes/data.sqlite"), "healthy")
     run_sql(kanban, "UPDATE tasks SET title = 'done' WHERE title = 'task 7'")
     verdicts(home)
