@@ -236,7 +236,7 @@ class ContentCheck:
                 self._note_search("write", problem)
 
     def _try_any_write(self, connection: sqlite3.Connection) -> None:
-        failure = trial.any_write(connection)
+        failure = trial.any_write(connection, commit=False)  # the caller may keep this copy
         self.takes_writes = not failure
         if failure:
             self.findings.append(finding(DAMAGED, "write", f"a write fails: {failure}", code="write_fails"))

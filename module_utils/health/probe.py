@@ -17,6 +17,7 @@ from ..hermes import databases, runtime, selftest, service_discovery
 from ..hermes.services import Controls
 from ..hermes.store import Store
 from ..host import capture, disk, files, holders
+from ..next_step import advice
 from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
@@ -126,7 +127,8 @@ def examine_another(path: str, depth: str, history: History | None, insist: bool
     """A plugin can keep its database to itself for as long as it runs, so that is not waited for."""
     if not capture.keeps_readers_out(path, _LONGEST_LOCK):
         return examine(path, depth, history, insist)
-    message = "its program keeps it locked. Stop that program, then run this again"
+    leave_out = advice("To leave it out of the checks, name it in {health_ignore}")
+    message = f"its program keeps it locked. Stop that program, then run this again. {leave_out}"
     return {**_blank(path, depth), "findings": [finding(UNKNOWN, "read", message, code=Busy.code)]}
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import re
 import signal
 import tempfile
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from ..errors import Busy
-from . import holders
 
 # Linux's numbers; not every Python build names them.
 _SET_LEASE, _GET_LEASE = 1024, 1025
+_LOOKS = 20
 
 
 class Lease(AbstractContextManager["Lease"]):
@@ -42,13 +43,15 @@ class Lease(AbstractContextManager["Lease"]):
 
     def breakers(self) -> list[int]:
         """Returns the pids that are waiting to open the file. /proc/locks lists them under the line of our lease."""
-        inode = os.fstat(self.fd).st_ino
-        ours = {words[0] for words, pid, file in holders.lock_table() if pid == os.getpid() and file[1] == inode}
-        if not ours:
-            return []
-        with open("/proc/locks") as table:
-            lines = [line.split() for line in table]
-        return [int(words[5]) for words in lines if words[0] in ours and "BREAKER" in words]
+        ours = re.compile(
+            rf"^\d+: LEASE .* {os.getpid()} \w+:\w+:{os.fstat(self.fd).st_ino} .*\n((?:\d+: +-> .*\n)*)", re.M
+        )
+        # The table is read in pieces, and a line can be skipped if other locks come and go meanwhile.
+        for _ in range(_LOOKS):
+            with suppress(OSError), open("/proc/locks") as table:
+                if found := ours.search(table.read()):
+                    return [int(line.split()[5]) for line in found[1].splitlines() if "BREAKER" in line]
+        return []
 
 
 def supported(folder: str) -> bool:

@@ -44,14 +44,17 @@ def write(connection: sqlite3.Connection, schema: Schema, families: Iterable[sea
     return Written(None, missed)
 
 
-def any_write(connection: sqlite3.Connection) -> str | None:
-    """For a database whose rows only its own program can make: commits a table with a row, and drops it again. Returns
-    the error, if any."""
-    name = selftest.new_token()
+def any_write(connection: sqlite3.Connection, *, commit: bool) -> str | None:
+    """For a database whose rows only its own program can make: fills a table of our own. Returns the error, if any."""
     try:
-        connection.executescript(f"CREATE TABLE {name} AS SELECT zeroblob(20000) AS filler; DROP TABLE {name}")
+        connection.execute("BEGIN")
+        connection.execute(f"CREATE TABLE {selftest.new_token()} AS SELECT zeroblob(20000) AS filler")
+        if commit:
+            connection.commit()
     except REFUSALS as error:
         return checks.said(error)
+    finally:
+        connection.rollback()
     return None
 
 

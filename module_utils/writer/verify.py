@@ -89,7 +89,7 @@ def _check_rows(
             result.notes += [f"As in the source, {each}." for each in checks.in_words(found & inherited.dangling)]
         result.add("row counts", _miscounts(connection, counts))
         if not is_store(schema):
-            result.add("a committed write", trial.Written(trial.any_write(connection)).problems)
+            result.add("a committed write", trial.Written(trial.any_write(connection, commit=True)).problems)
             return
         shifted: list[str] = []
         for table in filter(None, map(schema.tables.get, TIME_COLUMNS)):

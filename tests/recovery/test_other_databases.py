@@ -14,6 +14,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journa
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
 from testbed import pages
+from testbed.hermes import TESTBED, hermes_python, write_config
 from tests.support.holders import CONNECTION, holding
 from tests.support.host import Host, wait_for
 from tests.support.other_databases import made, rows
@@ -258,6 +259,26 @@ def test_one_stop_serves_three_databases_and_any_of_them_finishes_an_interrupted
         assert run.begin(stores[1], chosen)["changed"]
         host.wait_for_commits()
         host.assert_no_commit_lost()
+
+
+def test_the_real_gateway_is_restarted_for_a_database_that_it_does_not_hold(built_once, home, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    memory = made(built_once, "garden", home / "memory_store.db")
+    damage(memory, "idx_entities_name")
+    write_config(home)
+    gateway = f"{hermes_python()} {TESTBED}/gateway.py"
+    environment = {"HERMES_HOME": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
+    subprocess.run(f"{gateway} start", shell=True, env=environment, check=True)
+    try:
+        before = wait_for(lambda: run.services_of(store_at(memory), settings()).gateway)
+        assert begin(memory)["code"] == "foreign_holder"
+        chosen = Settings(controls=Controls((), f"{gateway} stop", f"{gateway} start"), settle_seconds=0)
+        (result,) = run.commit([(store_at(memory), run.begin(store_at(memory), chosen)["incident"])], chosen)
+        assert result["outcome"] == "recovered" and not before.process.is_alive(), result["summary"]
+        assert plan.make(store_at(memory), chosen)["verdict"] == "healthy"
+        assert run.services_of(store_at(memory), chosen).gateway
+    finally:
+        subprocess.run(f"{gateway} stop", shell=True, env=environment, check=True)
 
 
 def test_no_stop_for_a_board_while_hermes_holds_deleted_files_of_the_store(home, board):

@@ -15,6 +15,7 @@ from ...host.lease import Lease
 from ...sqlitefile.pages import SIDECARS, PageFile
 from ..journal import FOLDED
 
+_PAUSES = 3
 _LONGEST_WAIT = 15.0  # the kernel lets a blocked open() through after 45 s
 
 
@@ -128,8 +129,10 @@ def _can_be_led_on(lease: Lease) -> bool:
 
 def _lead_on(leases: list[Lease]) -> None:
     """A pause interrupts a blocked open(). The kernel then begins that call again, and finds the new file."""
-    waiting = {pid for lease in leases if lease.broken for pid in lease.breakers() if pid > 0}
-    if waiting:
+    for _ in range(_PAUSES):
+        waiting = {pid for lease in leases if lease.broken for pid in lease.breakers() if pid > 0}
+        if not waiting:
+            return
         with suppress(Busy, OSError), freezer.frozen(waiting):
             pass
 
