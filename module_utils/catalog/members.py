@@ -28,14 +28,15 @@ def databases(
     main = store.main
     if os.path.basename(main.named_path) != homes.STORE:
         return []
-    had = {*known, *with_backups(main)}
+    saved = with_backups(main)
+    had = {*known, *saved}
     with main.account.acting():
         there = on_disk.find(main.folder, had, ignored) if search else on_disk.of_hermes(main.folder)
     names = (each for each in {*there, *had} if on_disk.is_protected(each) and not on_disk.is_ignored(each, ignored))
     # Of two names for one file, the one that has the history counts.
     found: dict[object, Store] = {holders.identity(main.path) or main.path: main}
-    for each in map(main.database, sorted(names, key=lambda name: (name not in had, name))):
-        if not is_given_up(each) and (each.name in had or not _is_a_copy(each)):
+    for each in map(main.database, sorted(names, key=lambda name: (name not in saved, name))):
+        if not is_given_up(each) and (each.name in saved or not _is_a_copy(each)):
             found.setdefault(holders.identity(each.path) or each.path, each)
     return sorted((each for each in found.values() if each is not main), key=lambda each: each.name)
 

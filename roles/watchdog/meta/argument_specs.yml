@@ -74,7 +74,7 @@ argument_specs:
       statedb_snapshot_max_size:
         type: raw
         default: 25%
-        description: The most that one store's snapshots and increments may take, as a size or a share of the disk, or C(none).
+        description: The most that one database's snapshots and increments may take, as a size or a share of the disk, or C(none).
       statedb_disk_reserve:
         type: raw
         default: 500MB
