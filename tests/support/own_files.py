@@ -68,7 +68,8 @@ def tree(top):
         return stat.filemode(path.lstat().st_mode), content
 
     found = {str(each.relative_to(top)): each for each in top.rglob("*")}
-    return {name: facts(each) for name, each in found.items() if not name.startswith(("state.db", "state-db-"))}
+    ours = ("state.db", "state-db-", ".statedb-scratch-")
+    return {name: facts(each) for name, each in found.items() if not name.startswith(ours)}
 
 
 def said(result):

@@ -16,7 +16,7 @@ import datetime
 from cron import jobs
 ago = (datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(seconds=1)).isoformat()
 for name in ("rent", "gift", "call", "news", "pill"):
-    schedule, repeat = "every 1h" if name in ("news", "pill") else "1h", 3 if name == "pill" else None
+    schedule, repeat = "every 1h" if name in ("news", "pill") else "2099-01-01T00:00", 3 if name == "pill" else None
     jobs.create_job(prompt="", name=name, script="a.py", no_agent=True, schedule=schedule, repeat=repeat)
 jobs.save_jobs([{**each, "next_run_at": ago} for each in jobs.load_jobs()])
 """
