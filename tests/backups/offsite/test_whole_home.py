@@ -21,6 +21,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import p
 
 from testbed.hermes import fill
 from testbed.host_state import snapshots_of
+from tests.support import releases
 from tests.support.conversations import said
 from tests.support.offsite import files_in, make_database, put
 from tests.support.stores import column, run_sql
@@ -224,3 +225,22 @@ def test_a_spoiled_database_is_named_fails_the_drill_and_stops_no_rebuild(offsit
     offsite.lose_the_home()
     assert "kanban.db could not be brought back" in offsite.rebuild()
     assert said(chats) == wanted and column(home / "projects.db", CARDS) == [50] and (home / "SOUL.md").exists()
+
+
+def test_a_copy_that_release_0_2_0_sent_gives_a_database_and_rebuilds(offsite, chats, built_once, tmp_path):
+    home, wanted, kanban = offsite.home, said(chats), board(offsite.home / "kanban.db", 5)
+    put(home, {"SOUL.md": "mine"})
+    shutil.rmtree(offsite.folder)  # that release makes its own, with another password
+    address = json.dumps({**offsite.variable, "host": "one"})
+    sent = releases.modules_of("0.2.0", built_once)("statedb_backup", path=str(home), offsite=address)
+    assert sent["changed"], sent
+    offsite.lose_the_home()
+    home.mkdir()
+
+    to_file.restore(offsite.store().database("kanban.db"), "latest", str(tmp_path / "out.db"))
+    with pytest.raises(StatedbError, match=r"statedb\.rebuild"):
+        states.state_at(offsite.store(), "latest", str(tmp_path))
+    offsite.rebuild()
+
+    assert column(tmp_path / "out.db", CARDS) == column(kanban, CARDS) == [5]
+    assert said(chats) == wanted and (home / "SOUL.md").read_text() == "mine"
