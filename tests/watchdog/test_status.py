@@ -102,7 +102,7 @@ def test_each_reader_words_the_steps_of_a_failure(jobs, status, monkeypatch):
 
     monkeypatch.setattr(copy_jobs, "run", fail)
     (alert,) = jobs.run("health") + jobs.run("health")
-    on_host = f'Run `python3 -I {jobs.folder}/statedb.pyz heal {jobs.home}`, or raise --job-deadline of'
+    on_host = f"Run `python3 -I {jobs.folder}/statedb.pyz heal {jobs.home}`, or raise --job-deadline of"
     assert alert["evidence"][0].endswith("It broke. Run hermes_ops.statedb.recover, or raise statedb_job_deadline.")
     assert f"It broke. {on_host}" in status()[2] and f"It broke. {on_host}" in jobs.remarks[0]
 
