@@ -25,7 +25,8 @@ from ..hermes.store import Store, Wanted
 from ..host import accounts, containers, disk, files
 from ..quantities import duration_text
 from ..recovery import store_probe
-from ..recovery.files import run as file_runs
+from ..recovery.files import planning
+from ..recovery.journal import END, Journal
 from ..text import aligned, counted, first_of
 from ..watchdog import installed
 from ..watchdog.config import NEVER
@@ -221,10 +222,13 @@ def _files(profile: str, store: Store, problems: list[OpenProblem]) -> FilesRow:
     row = FilesRow(**_kept(profile, store.files, problems), left_out=[])
     row["verdict"] = SAVED if row["newest_point"] else NOT_SAVED
     try:
-        past, is_lost = history(store.files), setbacks.of_lost_home(store)
+        past, is_lost = history(store.files), bool(setbacks.of_lost_home(store))
         with store.account.acting():
             last = stamps.read(store)
-        is_cut_off = not is_lost and file_runs.is_needed(store.files)
+        is_cut_off = any(each.state != END for each in Journal.all(store.files))
+        # A repository that has not taken a copy yet may be one that does not answer.
+        if not (is_lost or is_cut_off) and (row["newest_off_host"] or not row["newest_point"]):
+            is_lost = planning.is_needed(store.files)
     except (StatedbError, OSError) as error:
         problems.append(
             open_problem(profile, UNKNOWN, "Hermes' files cannot be looked at", [str(explain(error))], None)
@@ -234,7 +238,8 @@ def _files(profile: str, store: Store, problems: list[OpenProblem]) -> FilesRow:
         problems.append(open_problem(profile, WARNING, losses.HEADLINES[each["kind"]], [losses.explain(each)], None))
     if is_lost or is_cut_off:
         headline = losses.HEADLINES[losses.HOME_LOST] if is_lost else "a restore of Hermes' files was interrupted"
-        problems.append(open_problem(profile, CRITICAL, headline, [], _command(store, "recover")))
+        accept = [next_step.advice("If this was meant, run {snapshot}.", snapshot_accept=True)] if is_lost else []
+        problems.append(open_problem(profile, CRITICAL, headline, accept, _command(store, "recover")))
     row["left_out"] = last["left_out"] if last else []
     if row["left_out"]:
         headline = f"the backups leave out {counted(len(row['left_out']), 'files')}"

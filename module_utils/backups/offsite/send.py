@@ -291,7 +291,8 @@ class _Upload:
                 "from another host, give it another name or another repository: each can read the other's copies."
             )
         machine = series.this_machine()
-        return OwnSeries(format=FORMAT, repository=str(there), id=new, machine=machine, until=0, continues=continues)
+        record = OwnSeries(format=FORMAT, repository=str(there), id=new, machine=machine, until=0, continues=continues)
+        return {**record, "replaces_a_home": not continues and any(each.source.machine == machine for each in others)}
 
     @cached_property
     def _identity(self) -> str:

@@ -102,7 +102,11 @@ class Sent(HostRecord):
     waiting_since: float
 
 
-class OwnSeries(HostRecord):
+class _AfterALoss(TypedDict, total=False):
+    replaces_a_home: bool  # when it began, this machine had sent copies of another store from the same path
+
+
+class OwnSeries(HostRecord, _AfterALoss):
     """The series that a home sends to. No other home ever sends to it."""
 
     id: str

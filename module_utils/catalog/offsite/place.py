@@ -222,6 +222,12 @@ def own_limits(store: Store, there: Place, copies: Sequence[SentCopy]) -> Limits
     return limits
 
 
+def may_replace_a_home(store: Store) -> bool:
+    """Whether the repository may have a home that was at this path before. It asks only the host's records."""
+    record = read_record(store, SERIES, OwnSeries, of(store).settings)
+    return record.get("replaces_a_home", False) if record else not last_sent(store)
+
+
 def sent_until(store: Store) -> float | None:
     """Returns the time up to which the store's rows are off the host."""
     sent = last_sent(store)

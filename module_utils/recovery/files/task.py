@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from contextlib import suppress
 from functools import cached_property
 
@@ -11,7 +12,8 @@ from ...catalog import labels
 from ...catalog.files import formats as entries
 from ...catalog.files import setbacks, states, versions
 from ...catalog.files.states import FilesState
-from ...catalog.points import points
+from ...catalog.offsite import place
+from ...catalog.points import Points, points
 from ...errors import BadSetting, StatedbError
 from ...hermes import cron_jobs, own_files
 from ...hermes.seeds import Seeds
@@ -19,6 +21,7 @@ from ...hermes.store import Store
 from ...host import files, mounts
 from ...next_step import advice, name_of, step
 from ...text import first_of
+from ..journal import END, Journal
 from ..settings import Settings
 from . import nodes, past, undoing
 from .nodes import FILE, FilesWork, Replacement, kind_of
@@ -118,7 +121,16 @@ class FilesTask:
         if names := wishes.written_since:
             remedy = advice("To get the old ones back, run {restore}.", files=names, restore_from=self.point or "")
             notes.append(f"These files were written after the home was deleted, and stay: {_listed(names)}. {remedy}")
+        if self._seeds and state.choice.remote:
+            # A store whose backups are gone shows no sign of the loss, so its own recovery may have left it alone.
+            merge = advice("run {restore}.", merge=True, restore_from=self._end_of(state))
+            notes.append(f"If the conversations of the deleted home are still missing, {merge}")
         return list(wishes.by_place.values()), notes
+
+    def _end_of(self, state: FilesState) -> str:
+        """Returns the time of the last conversations in the copy off the host that has these files."""
+        span = state.choice.remote and state.choice.remote.offer.copy.stores.get(place.key_of(self.store.main))
+        return dates.exactly(max(span.until, span.ended) + 1e-6) if span else self.point or ""
 
     def _require_saved(self, path: str, wishes: Wishes) -> None:
         tops, choice = wishes.tops(path), wishes.state.choice
@@ -173,12 +185,17 @@ class FilesTask:
 
 
 def lost_with_its_backups(store: Store, scratch: str) -> FilesState | None:
-    """Returns the files as the copies off the host have them, if the host has no history of them, and if nothing that
-    anyone had written is left."""
-    if not store.offsite or points(store).all:
+    """Returns the files as the copies off the host had them before the host's history began, if nothing that anyone
+    had written is left."""
+    if not store.offsite:
         return None
+    present = points(store)
+    if present.all and not _may_be_of_a_new_home(store, present):
+        return None
+    began = min((each.at for each in present.all), default=0)
+    wanted = dates.exactly(min(began, time.time()) - 1e-3) if present.all else labels.LATEST[0]
     try:
-        state, seeds = states.state_at(store, labels.LATEST[0], scratch), Seeds(store)
+        state, seeds = states.state_at(store, wanted, scratch), Seeds(store)
     except StatedbError as error:
         if error.code != "no_copy":
             raise
@@ -192,6 +209,15 @@ def lost_with_its_backups(store: Store, scratch: str) -> FilesState | None:
                     if not (seeds.is_seed(entry.path, state.read(entry)) or any(map(seeds.is_bundled_skill, folders))):
                         return None
     return state
+
+
+def _may_be_of_a_new_home(store: Store, present: Points) -> bool:
+    """A job may have saved the new home before anyone looked. A recovery, or the operator's word, settles that."""
+    has_its_beginning = any(each.chain and each.chain.number == 1 for each in present.chains)
+    if not (has_its_beginning and place.may_replace_a_home(store)):
+        return False
+    is_accepted = any(each.get("starts_over") for each in points(store.main).manifests)
+    return not (is_accepted or any(each.kind.repairs and each.state == END for each in Journal.all(store)))
 
 
 def _did_nothing(incident: FilesIncident) -> bool:

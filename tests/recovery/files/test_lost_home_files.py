@@ -7,6 +7,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.files import run
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
+from testbed.hermes import fill
 from tests.support.increments import increment
 from tests.support.offsite import Offsite
 from tests.support.own_files import MEMORY, USUAL, FilesHome, in_hermes, said
@@ -95,3 +96,19 @@ def test_the_copies_off_the_host_serve_when_the_backups_went_too(home):
     result = run.carry_out(offsite.store().files, Settings())
     assert home.tree() == then and "off the host" in said(result), said(result)
     assert not run.is_needed(offsite.store().files)
+
+
+@pytest.mark.root
+def test_they_also_serve_after_a_job_has_saved_and_sent_the_new_home(home):
+    offsite, then = Offsite(home.folder).make_repository(), home.tree()
+    offsite.back_up()
+    offsite.lose_the_home()
+    home.put({"memories/USER.md": "Ada\n"})
+    fill(home.folder, sessions=1, messages=2)
+    home.save()
+    assert run.is_needed(offsite.store().files)
+    offsite.back_up()
+
+    result = run.carry_out(offsite.store().files, Settings())
+    assert home.tree().items() >= then.items() and (home / "memories/USER.md").exists(), said(result)
+    assert "conversations of the deleted home" in said(result) and not run.is_needed(offsite.store().files)
