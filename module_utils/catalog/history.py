@@ -60,16 +60,17 @@ def history(store: Store, present: Points | None = None) -> History | None:
     elif store.parent:
         with store.account.acting():
             inode = (holders.identity(store.path) or (0, None))[1]
+            generations = {(head or manifest or {}).get("generation"), files.generation(store.path)} - {None}
             is_noted = files.may_exist(_wipe_note(store, last.source))
-        found["is_replaced"] = is_noted or found["inode"] not in (None, inode)
+        found["is_replaced"] = is_noted or found["inode"] not in (None, inode) or len(generations) > 1
         found["setbacks"] = [{**each, "files": [store.name]} for each in setbacks]
     return found
 
 
 def note_wipe(store: Store, past: History) -> None:
-    """A new file can get the old one's inode, and its counters catch up in time. Then only this note shows the wipe."""
+    """A file that was emptied keeps its inode, and its counters catch up in time. Then only this note shows it."""
     with store.account.acting(), suppress(OSError):
-        if store.parent and not files.exists(_wipe_note(store, past["copy"])):
+        if not files.exists(_wipe_note(store, past["copy"])):
             files.create(_wipe_note(store, past["copy"])).close()
 
 

@@ -44,6 +44,7 @@ _UNPROTECTED = (
     "kanban/boards/_archived/*",
 )
 _DEEPEST = 6
+PLUGIN_FOLDERS = ("plugins", "plugin-data")
 
 
 def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]:
@@ -67,7 +68,7 @@ def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]
         ]
         for name in names:
             path = os.path.join(inside, name)
-            is_wanted = not is_a_copy(name) and not _matches(path, ignored)
+            is_wanted = (not is_a_copy(name) or is_protected(path)) and not _matches(path, ignored)
             if is_wanted and is_database(os.path.join(folder, name), path, path in known):
                 found.append(path)
     # Under another name than the one in use, a database lacks its WAL, and may look damaged.
@@ -86,7 +87,9 @@ def of_hermes(home: str) -> list[str]:
 def is_protected(name: str) -> bool:
     """Whether a database at this path within its profile gets backups and repairs. The others are only checked."""
     *folders, last = name.split("/")
-    is_aside = _matches(last, _COPIES + _LIKELY_COPIES) or any(_matches(each, _OTHER_FOLDERS) for each in folders)
+    is_a_namesake = last == STORE and name.partition("/")[0] in PLUGIN_FOLDERS
+    is_aside = _matches(last, _COPIES + _LIKELY_COPIES) and not is_a_namesake
+    is_aside |= any(_matches(each, _OTHER_FOLDERS) for each in folders)
     return not (is_aside or _matches(name, _UNPROTECTED)) and len(folders) < _DEEPEST
 
 

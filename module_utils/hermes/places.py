@@ -111,17 +111,23 @@ def moved_into(folder: str) -> list[str]:
 
 def split_database(path: str) -> tuple[str, str] | None:
     """Returns the profile that has this other database, and its path within that. None if it is no profile's."""
-    if os.path.basename(path) == homes.STORE:
+    above = list(Path(path).parents)
+    # A plugin may call its own database state.db, which would mark its folder as a home.
+    of_plugins = [each.parent for each in above if each.name in databases.PLUGIN_FOLDERS and _is_marked(each.parent)]
+    if os.path.basename(path) == homes.STORE and not of_plugins:
         return None
-    for folder in map(str, Path(path).parents):
-        name, real = os.path.relpath(path, folder), os.path.realpath(folder)
-        home = homes.split_profile(folder)[0]
-        is_marked = os.path.basename(home) == _USUAL or os.path.lexists(os.path.join(folder, homes.STORE))
-        if is_marked or (home != folder and homes.is_home(home)) or was_home(real):
-            return (folder, name) if databases.is_protected(name) else None
+    for folder in map(str, filter(_is_marked, of_plugins or above)):
+        name = os.path.relpath(path, folder)
+        return (folder, name) if databases.is_protected(name) else None
     # A plugin's folder can have a config.yaml too, so this mark counts only where there is no better one.
     folder, name = os.path.split(path)
     return (folder, name) if homes.is_home(folder) and databases.is_protected(name) else None
+
+
+def _is_marked(folder: Path) -> bool:
+    home = homes.split_profile(str(folder))[0]
+    is_plain = os.path.basename(home) == _USUAL or os.path.lexists(folder / homes.STORE)
+    return is_plain or (home != str(folder) and homes.is_home(home)) or was_home(os.path.realpath(folder))
 
 
 def of_databases(snapshots: str, folder: str, kept_as: str) -> str:

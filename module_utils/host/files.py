@@ -133,10 +133,14 @@ def lasting_identity(folder: str) -> list[int | None] | None:
     """Returns a folder's inode number, and its generation if the filesystem has one. A reboot can change the device
     number, and a new folder often gets the inode number of one that was just deleted."""
     with suppress(OSError), opened_folder(folder) as fd:
-        generation = None
-        with suppress(OSError):
-            generation = struct.unpack_from("I", fcntl.ioctl(fd, _FS_IOC_GETVERSION, bytes(8)))[0] or None
-        return [os.fstat(fd).st_ino, generation]
+        return [os.fstat(fd).st_ino, generation(folder)]
+    return None
+
+
+def generation(path: str) -> int | None:
+    """Tells apart the files that have had one inode number. It opens the file, so call it while no lock is held."""
+    with suppress(OSError), closing(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as fd:
+        return struct.unpack_from("I", fcntl.ioctl(fd, _FS_IOC_GETVERSION, bytes(8)))[0] or None
     return None
 
 

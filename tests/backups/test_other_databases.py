@@ -1,5 +1,6 @@
 """Hermes' other databases have a history of their own, from the same code as the store's."""
 
+import os
 import shutil
 import time
 
@@ -9,6 +10,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import candidates, choice, history, members
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import files
 
 from testbed.host_state import snapshots_of
 from tests.support.increments import restored, rows
@@ -109,6 +111,28 @@ def test_a_loss_is_a_wipe_until_it_is_accepted(chats, kanban, built_once, fate):
         assert verdicts(home) == {"kanban.db": "healthy"}
         kanban.unlink()
         assert verdicts(home) == {"kanban.db": "wiped"}
+
+
+@pytest.mark.parametrize("fate", ["deleted", "emptied"])
+def test_a_plugin_s_small_database_is_missed_though_the_new_one_has_its_inode(chats, fate):
+    name, notes = "plugins/notes/state.db", "CREATE TABLE notes (body); INSERT INTO notes VALUES ('{}')"
+    home, plugin = chats.parent, chats.parent / name
+    plugin.parent.mkdir(parents=True)
+    run_sql(plugin, notes.format("one"))
+    assert verdicts(home) == {name: "healthy"}
+    assert (store_at(plugin).folder, store_at(plugin).name) == (str(home), name)
+    assert store_at(plugin.with_name("other.db")).name == "plugins/notes/other.db"
+    run_sql(plugin, "UPDATE notes SET body = 'two'")
+    assert verdicts(home) == {name: "healthy"}
+    if fate == "emptied":
+        plugin.write_bytes(b"")
+        assert verdicts(home) == {name: "wiped"}
+    else:
+        if not files.generation(str(plugin)):
+            os.link(plugin, home.parent / "kept")  # on such a filesystem, only another inode shows it
+        plugin.unlink()
+    run_sql(plugin, notes.format("three") + "; UPDATE notes SET body = 'four'")
+    assert verdicts(home) == {name: "wiped"}
 
 
 def test_what_a_program_does_to_its_own_database_is_no_wipe(chats, kanban):

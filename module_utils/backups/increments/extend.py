@@ -122,6 +122,7 @@ def extend(chain: chains.Chain, path: str, history: History | None, on_record: O
     assert chain.head
     root, hashes, head, last = os.path.dirname(chain.folder), chain.path(chains.HASHES), chain.head, _last_header(chain)
     disk.require(root, 0, "an increment")
+    head = {**head, "generation": files.generation(path)}
     with disk.scratch(root) as scratch, closing(Hashes(hashes, os.path.join(scratch, "seen.db"))) as known:
         sweep, checksums = Sweep(known, scratch, last and last["sequences"], last.get("held", ()) if last else ()), {}
 

@@ -71,18 +71,18 @@ def increment(store: Store, *, may_begin: bool = True, was_installed: Callable[[
     run = _Tick(store, may_begin, was_installed)
     run.found += [] if store.is_files else handles.judge(holders.scan(store.path))
     with store.account.acting():
-        if not files.size(store.path):
+        if not (is_there := files.size(store.path)):
             run.found += probe.examine(store.path, probe.QUICK)["findings"]
-            return run.result()
-    moving.make_ready(store)
+    if is_there:
+        moving.make_ready(store)
     # What goes to a deleted WAL is invisible here, so the file would seem to have stood still.
-    if not any(each["verdict"] == STALE_HANDLES for each in run.found):
+    if is_there and not any(each["verdict"] == STALE_HANDLES for each in run.found):
         try:
             with chains.writing(store, run.folder, _PATIENCE):
                 run.take()
         except sqlite3.Error as error:  # from the hashes, as when the disk fills up
             raise explain(error) from None
-    if any(each["code"] == "history_replaced" for each in run.found) and (past := history.history(store)):
+    if store.parent and findings.verdict(run.found) == findings.WIPED and (past := history.history(store)):
         history.note_wipe(store, past)
     return run.result()
 

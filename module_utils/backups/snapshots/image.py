@@ -50,7 +50,7 @@ class Image:
         )
         self._size = disk.database_size(path)
         self._require(1, "a full check")
-        self.inode, self.altered = os.stat(path).st_ino, list(altered)
+        self.inode, self.generation, self.altered = os.stat(path).st_ino, files.generation(path), list(altered)
         self.taken_at = datetime.fromtimestamp(time.time(), timezone.utc)
         self._unread = capture.capture(path, self._copy)
         self._history = history

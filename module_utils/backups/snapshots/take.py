@@ -230,6 +230,7 @@ class Series:
             },
             "position": self.past.position,
             "inode": self.image.inode,
+            "generation": self.image.generation,
             "after_operation": self.past.after_operation,
             "starts_over": self.past.starts_over,
         }

@@ -29,7 +29,11 @@ class _OnlyInFormat1(TypedDict, total=False):
     went_back: bool
 
 
-class Head(_OnlyInFormat1):
+class _Optional(_OnlyInFormat1, total=False):
+    generation: Optional[int]  # of the inode
+
+
+class Head(_Optional):
     """A chain's chain.json: what the next increment needs to know. A restore can do without it."""
 
     format: int

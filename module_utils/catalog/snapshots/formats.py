@@ -30,6 +30,7 @@ class ManifestFields(_Required, total=False):
     known: Known
     position: Position
     inode: int
+    generation: Optional[int]  # of the inode
     after_operation: bool
     starts_over: bool
     label: str
