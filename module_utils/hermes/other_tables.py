@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from ..sqlitefile.record import Named
 from ..sqlitefile.schema import Schema
 
 TASKS = "tasks"
@@ -42,6 +43,11 @@ def create(path: str) -> None:
 def is_board(schema: Schema) -> bool:
     has_tables = {TASKS, "task_events", "task_runs"} <= schema.tables.keys()
     return has_tables and {"id", "status"} <= schema.tables[TASKS].position.keys()
+
+
+def has_ended(schema: Schema, table: str, row: Named) -> bool:
+    """Whether this is a task that a dispatcher leaves alone."""
+    return table == TASKS and is_board(schema) and row["status"] not in OPEN_STATES
 
 
 def parent_of(schema: Schema, table: str, column: str) -> str | None:

@@ -102,6 +102,35 @@ def test_lost_rows_need_consent_until_an_increment_has_them(board):
     assert not list(board.parent.glob("kanban.db*lock"))
 
 
+def test_a_task_that_has_ended_since_the_copy_is_not_run_again(board):
+    increments.increment(store_at(board))
+    run_sql(board, "UPDATE tasks SET status = 'done' WHERE title = 'garden 59'")
+    damage(board, "tasks")
+    operate(board, accept_loss=1)
+    assert column(board, "SELECT status FROM tasks WHERE title = 'garden 59'") == ["done"]
+
+
+def test_a_flipped_letter_that_an_increment_has_saved_is_undone(built_once, home):
+    memory = made(built_once, "garden", home / "memory_store.db")
+    increments.increment(store_at(memory))
+    expected, content = rows(memory), bytearray(memory.read_bytes())
+    content[content.index(b'thing 3"', (tree(memory, "facts").leaves[0] - 1) * 4096)] = ord("T")
+    memory.write_bytes(content)
+    assert increments.increment(store_at(memory))["written"] == 1
+    operate(memory, accept_loss=1)
+    assert rows(memory) == expected
+
+
+def test_an_edit_of_its_only_row_after_a_healing_is_no_wipe(home):
+    plugin = home / "notes.db"
+    run_sql(plugin, f"{NOTES} DELETE FROM notes WHERE id = 2")
+    increments.increment(store_at(plugin))
+    damage(plugin, "by_body")
+    operate(plugin)
+    run_sql(plugin, "UPDATE notes SET body = 'edited'")
+    assert increments.increment(store_at(plugin))["verdict"] == "healthy"
+
+
 def test_a_fact_that_is_learnt_meanwhile_can_be_searched(built_once, home):
     memory = made(built_once, "garden", home / "memory_store.db")
     damage(memory, "idx_entities_name")

@@ -223,7 +223,7 @@ class StoreRun:
                 or judged.findings
                 or judged.new
                 or self.journal.data.get("verdict") == WIPED
-                or (report.get("united") and not store.has_sessions)
+                or not store.has_sessions  # in another file, a change to its few rows would look like a wipe
             ):
                 take.after_an_operation(store, starts_over=is_chosen)
 

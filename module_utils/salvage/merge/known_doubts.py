@@ -57,7 +57,7 @@ def _settle_changes(output: TableOutput, source: Source, doubt: Doubt, *, is_aut
         own = [each for each in versions if output.table.key_of(rowid, each) == key]
         sound = [each for each in own if not any(map(doubts.has_zeros, each))] or own
         best = sound[1] if sound[0] in sound[2:] else sound[0]
-        if current and current != best and current in own:
+        if current and current != best and current in own and not _is_mended(output, rowid, current, best):
             _replace(output, source, Row(rowid, current, b""), best)
             account.partial.discard(key)
         elif not is_authority:
@@ -65,6 +65,15 @@ def _settle_changes(output: TableOutput, source: Source, doubt: Doubt, *, is_aut
         is_flagged = True
         (account.outdated if current else account.lost).add(key)
     return is_flagged
+
+
+def _is_mended(output: TableOutput, rowid: int, current: list[object], newest: list[object]) -> bool:
+    """Whether an index has chosen this earlier version, and the newest differs by one letter, as after a flipped bit."""
+    pairs = [(ours, theirs) for ours, theirs in zip(current, newest) if ours != theirs]
+    ours, theirs = pairs[0]
+    if not (rowid in output.account.from_older and len(pairs) == 1 and isinstance(ours, str)):
+        return False
+    return isinstance(theirs, str) and len(ours) == len(theirs) and sum(map(str.__ne__, ours, theirs)) == 1
 
 
 def _settle_altered(messages: TableOutput, sources: SourceSet, is_searched: bool) -> list[Doubt]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...catalog.sources import Origin
-from ...hermes import search, tables
+from ...hermes import other_tables, search, tables
 from ...hermes.tables import LAYOUT_KEY, MESSAGES, META, PROMPTS, SESSIONS, VISIBILITY_COLUMN
 from ...sqlitefile.record import Named, byte_length, is_lost
 from ...sqlitefile.rows import INVALID_TEXT, TORN, ZEROS, Row
@@ -290,6 +290,8 @@ class TableMerge:
         if hidden:
             # Otherwise messages that were rewound or compacted since the copy would reappear.
             row.values[self._table.position[VISIBILITY_COLUMN]] = indexed[VISIBILITY_COLUMN]
+        if "status" in changed and other_tables.has_ended(self._sources.base.schema, self._table.name, indexed):
+            row.values[self._table.position["status"]] = indexed["status"]  # or Hermes would run the task again
         if self._output.add(source, row, older=source != self._sources.base.label) and changed:
             (self._account.partial if hidden else self._account.outdated).add(key)
 

@@ -135,7 +135,7 @@ def _from_copies(sources: SourceSet, used: Counter[str]) -> list[str]:
     """Unlike a message, any row of another database may be changed at any time."""
     lenders = (each for each in sources.opened_ancestors() if not sources.is_branch(each))
     count = sum(used[each.label] for each in lenders)
-    return [f"{counted(count, 'rows')} came from older copies, without any change made since."] if count else []
+    return [f"{counted(count, 'rows')} came from older copies, which lack any later change."] if count else []
 
 
 def refusal_code(report: Report) -> str:
