@@ -63,8 +63,8 @@ options:
     type: raw
     default: 48h
   snapshot_max_size:
-    description: The most that one store's snapshots and increments may take, as a size or a share of
-      the disk, or C(none).
+    description: The most that one database's snapshots and increments may take, as a size or a share
+      of the disk, or C(none).
     type: raw
     default: 25%
   offsite_home_every:

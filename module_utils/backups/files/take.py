@@ -73,7 +73,7 @@ def increment(store: Store) -> FilesIncrement:
     if result["changed"]:
         checks.note(own, checks.last_increment(own), [])  # each file has its checksum
     told = " ".join(losses.advisory(each)["message"] for each in update.new_setbacks)
-    line = f"saved {counted(len(update.changed), 'changes')} to the files of {store.folder}"
+    line = f"saved the files of {store.folder} ({counted(len(update.changed), 'changes')})"
     summary = line if result["changed"] else f"no file of {store.folder} has changed since the last increment"
     return {**result, "went_back": told or None, "left_out": update.left_out, "summary": summary}
 

@@ -295,7 +295,7 @@ def test_an_altered_message_is_named_and_its_earlier_text_can_be_had(begun):
     begun.write_bytes(begun.read_bytes().replace(b"user" + b"new-0 turn 1", b"user" + b"new-0 burn 1"))
     done = statedb("increment", begun)
     assert done.returncode == 0 and "Message 402 has changed" in done.stdout
-    command = shlex.split(done.stdout.splitlines()[-1])
+    command = shlex.split(done.stdout.partition("run:\n")[2].splitlines()[0])
     assert statedb(*command[1:]).returncode == 0 and said(command[-1]) == before != said(begun)
     assert increment(begun)["altered"] == []
 
