@@ -27,6 +27,7 @@ FOLDER = Path("/home/agent/.local/state/statedb/agent")
 REQUESTS = state.RECORDS / "requests"
 METRICS = Path("/var/lib/node-exporter/statedb-agent.prom")
 PROMISED = state.RECORDS / "promised.json"
+FILES = "statedb-files.db"  # the jobs keep their notes on Hermes' own files under this name
 SECRET = "s3cr3t-path"
 THEIR_JOB = "17 3 * * * gzip -c ~/.hermes/state.db > /tmp/mine.gz"
 JOBS = ("watch", "health", "snapshot", "increment", "freshness")
@@ -157,18 +158,23 @@ def a_long_job_holds_up_no_finding() -> None:
     with gate.open("w") as closed:
         fcntl.flock(closed, fcntl.LOCK_EX)
         _set_hermes_python(python)
-        wait_for(
-            lambda: left.exists() and job("health").get("started", 0) > job("health").get("finished", 0), "a check"
-        )
+        began = wait_for(lambda: left.exists() and _start_of_the_open_check(), "a check")
         _set_hermes_python(sys.executable)
-        began = job("health")["started"]
         log_failure("default")
         wait_for(lambda: job("watch").get("succeeded", 0) > began + 30, "the watch of a later tick")
         wait_for(lambda: "message failed" in run("journalctl", "--identifier=statedb", "--priority=crit"), "syslog")
-        assert job("health").get("finished", 0) < began
+        assert _start_of_the_open_check() == began
     wait_for(lambda: "statedb.pyz" not in run("ps", "axww"), "the jobs to end")
     time.sleep(1)
     assert all(Path(f"/proc/{pid}").exists() for pid in left.read_text().split())
+
+
+def _start_of_the_open_check() -> float | None:
+    """The health job takes the databases in turn, so any of them may be the one that waits."""
+    notes = memory()["profiles"]["default"]
+    others = (each for name, each in notes.get("others", {}).items() if name != FILES)
+    checks = (each["jobs"].get("health", {}) for each in (notes, *others))
+    return max((each["started"] for each in checks if each.get("started", 0) > each.get("finished", 0)), default=None)
 
 
 def _set_hermes_python(python: object) -> None:

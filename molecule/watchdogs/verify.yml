@@ -57,17 +57,26 @@
     statedb_hosts: by-systemd
     statedb_accept_loss: true
 
+- name: Prove that the increments had every message
+  ansible.builtin.import_playbook: ../shared/steps.yml
+  vars:
+    testbed_steps:
+      by-systemd: [every_message_up_to_the_last_tick_is_back]
+
+- name: Undo three everyday accidents
+  ansible.builtin.import_playbook: accidents.yml
+
 - name: Remove the jobs
   ansible.builtin.import_playbook: hermes_ops.statedb.watchdogs
   vars:
     statedb_watchdogs: absent
 
-- name: Prove that only the snapshots are left, and that the increments had every message
+- name: Prove that only the snapshots are left
   ansible.builtin.import_playbook: ../shared/steps.yml
   vars:
     testbed_steps:
       by-cron: [scheduled_by=none]
-      by-systemd: [scheduled_by=none, every_message_up_to_the_last_tick_is_back]
+      by-systemd: [scheduled_by=none]
       by-hermes: [scheduled_by=none]
 
 - name: Prove that the workstation has its copies
