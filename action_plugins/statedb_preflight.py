@@ -44,6 +44,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if role == variables.RECOVERY:
             result.update(self._for_recovery(values, task_vars, invocation))
         if role == variables.OFFSITE:
+            if task_vars.get("_statedb_is_a_rebuild") and task_vars.get("statedb_files"):
+                raise StatedbError(
+                    "statedb_files is set, but a rebuild brings back the whole home. Leave it out, or run "
+                    "hermes_ops.statedb.restore. Nothing was changed."
+                )
             result.update(self._for_offsite(values))
         if role in (variables.WATCHDOG, variables.OFFSITE):
             result["needs_restic"] = bool(values["offsite"] and not (values["restic_path"] or result.get("is_removal")))

@@ -95,3 +95,5 @@ def test_a_slip_in_statedb_files_never_restores_the_whole_store(host):
     assert run.returncode == 2 and digests(host.home) == before
     for name, (_, cause) in slips.items():
         assert any(f"[{name}]" in line and cause in line for line in run.stdout.splitlines()), run.stdout
+    run = host.play("rebuild", statedb_files=MEMORY)
+    assert run.returncode == 2 and "a rebuild brings back the whole home" in run.stdout, run.stdout

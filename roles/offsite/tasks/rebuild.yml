@@ -3,6 +3,7 @@
   tags: [statedb_rebuild]
   vars:
     _statedb_defer_failures: true
+    _statedb_is_a_rebuild: true
   module_defaults:
     hermes_ops.statedb.statedb_rebuild:
       offsite: "{{ _statedb_offsite }}"
