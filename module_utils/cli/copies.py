@@ -14,7 +14,7 @@ from ..catalog import listing
 from ..catalog.files import paths, versions
 from ..errors import StatedbError
 from ..findings import EXIT_STATUS
-from ..hermes import discovery
+from ..hermes import discovery, homes, own_files, places
 from ..hermes.store import Store, Wanted
 from ..recovery import store_probe
 from ..recovery.journal import Journal
@@ -51,6 +51,9 @@ def increment(arguments: argparse.Namespace) -> Answer:
     store = store_of(arguments)
     store_probe.require_a_store(store)
     result = profile.increment(store, Journal.has_installed, _ignored(store, arguments))
+    if result["files"] and store.profile != homes.DEFAULT_PROFILE and not store_probe.ever_had_a_store(store):
+        unsaved = increments.nothing(store, f"{store.folder} has had no conversation yet")
+        result = {**unsaved, "databases": result["databases"], "files": result["files"]}
     lines, saved = _on_an_increment(store, result), result["files"]
     for name, each in result["databases"].items():
         lines += _on_an_increment(store.database(name), each)
@@ -58,7 +61,11 @@ def increment(arguments: argparse.Namespace) -> Answer:
         lines += [*_on_an_increment(store.files, saved), *(f"  not saved: {each}" for each in saved["left_out"])]
     parts = [result, *result["databases"].values(), *([saved] if saved else [])]
     verdict = findings.verdict([one for each in parts for one in each["findings"]])
-    return EXIT_STATUS[verdict], result, lines + probing.remedy(verdict)
+    lines += probing.remedy(verdict)
+    others = ", ".join(sorted(places.profiles(store.folder, store.account).keys() - {store.profile}))
+    if others and saved:
+        lines.append(f"Not saved: the profiles {others}. Name the folder of each to save it.")
+    return EXIT_STATUS[verdict], result, lines
 
 
 def _on_an_increment(store: Store, result: increments.Increment) -> list[str]:
@@ -119,6 +126,9 @@ def drill(arguments: argparse.Namespace) -> Answer:
 def store_of(arguments: argparse.Namespace) -> Store:
     wanted = Wanted(python=arguments.hermes_python, dest=arguments.dest, work_dir=getattr(arguments, "work_dir", None))
     store = discovery.store_at(arguments.path, wanted)
+    is_a_file = store.parent and own_files.covers(store.name) and not paths.database_of(store, store.name)
+    if is_a_file and arguments.command in ("catalog", "restore", "rollback"):
+        store, arguments.file = store.main, arguments.file or [store.name]
     return installed.set_up(store, installed.if_readable(store, arguments.config))
 
 

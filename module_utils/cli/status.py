@@ -46,6 +46,7 @@ SAVED, NOT_SAVED, LOST = "saved", "not_saved", "lost"
 _STATUS = {CRITICAL: 2, UNKNOWN: 3, WARNING: 1, OK: 0}
 _FULL_UP_TO = 50_000_000
 _LINES_SHOWN = 3
+_OUTDATED = "It passes a full check now. If you have just repaired it, the watchdogs' next checks end this alert."
 
 
 class _Kept(TypedDict):
@@ -238,8 +239,10 @@ def _files(profile: str, store: Store, problems: list[OpenProblem]) -> FilesRow:
         problems.append(open_problem(profile, WARNING, losses.HEADLINES[each["kind"]], [losses.explain(each)], None))
     if is_lost or is_cut_off:
         headline = losses.HEADLINES[losses.HOME_LOST] if is_lost else "a restore of Hermes' files was interrupted"
-        accept = [next_step.advice("If this was meant, run {snapshot}.", snapshot_accept=True)] if is_lost else []
-        problems.append(open_problem(profile, CRITICAL, headline, accept, _command(store, "recover")))
+        accept = next_step.advice("If this was meant, run {snapshot}.", snapshot_accept=True)
+        with store.account.acting():
+            evidence = [accept] if is_lost and files.size(store.path) else []
+        problems.append(open_problem(profile, CRITICAL, headline, evidence, _command(store, "recover")))
     row["left_out"] = last["left_out"] if last else []
     if row["left_out"]:
         headline = f"the backups leave out {counted(len(row['left_out']), 'files')}"
@@ -287,6 +290,9 @@ def _look_at_watchdogs(seen: Overview, home: Store, found: Watchdogs, state: Sta
             # They have checked more than a quick look does.
             faults = [fault for each in signs for fault in each.get("faults") or () if fault in EXIT_STATUS]
             row["verdict"], row["depth"] = min(faults, key=list(EXIT_STATUS).index, default=UNKNOWN), None
+        elif row["verdict"] == HEALTHY:
+            for each in (each for each in signs if each.get("faults") and (each["probe_after"] or 0) < time.time()):
+                each["evidence"].append(_OUTDATED)
     with found.folder.runner.acting(), next_step.worded_by(config.for_command()):
         known = jobs.report(config, state)
         seen["problems"] += jobs.troubles(config, state, known)

@@ -34,12 +34,12 @@ def file_at(path: str, wanted: Wanted = _ANY) -> Store:
         raise StatedbError("The path is empty. Name a database, such as ~/.hermes/state.db.", code="bad_path")
     named = accounts.by_name(wanted.user) if wanted.user else None
     path = os.path.abspath((named or accounts.current()).expand(path))
-    if os.path.isdir(path) or _is_deleted_home(path):
+    if os.path.isdir(path) or _is_deleted(path):
         path = os.path.join(path, homes.STORE)
     given, name = path, homes.STORE
     if split := places.split_database(path):
         path, name = os.path.join(split[0], homes.STORE), split[1]
-    if not (os.path.isdir(os.path.dirname(path)) or _is_deleted_home(os.path.dirname(path))):
+    if not (os.path.isdir(os.path.dirname(path)) or _is_deleted(os.path.dirname(path))):
         message = f"{os.path.dirname(path)} is no folder that {accounts.current().name} can enter. Check the path."
         raise StatedbError(message, code="bad_path")
     # Choose the account to work as before following a symlink to the store.
@@ -48,11 +48,15 @@ def file_at(path: str, wanted: Wanted = _ANY) -> Store:
     _require_no_link_for_root(given, worker)
     account = as_in_its_container(worker, homes.split_profile(folder)[0])
     work_folder(wanted.work_dir, account)
+    if not wanted.dest and (left := places.of_deleted_profile(folder)) and not places.was_home(folder):
+        return make(folder, account, wanted._replace(dest=left)).database(name)
     return make(folder, account, wanted, name=name, path=os.path.realpath(path))
 
 
-def _is_deleted_home(folder: str) -> bool:
-    return not files.may_exist(os.path.realpath(folder)) and places.was_home(os.path.realpath(folder))
+def _is_deleted(folder: str) -> bool:
+    """True for a home or a profile that is gone, but has left backups."""
+    real = os.path.realpath(folder)
+    return not files.may_exist(real) and (places.was_home(real) or bool(places.of_deleted_profile(real)))
 
 
 def require_fit_for_root(folder: str, account: Account) -> None:

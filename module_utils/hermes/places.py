@@ -77,6 +77,19 @@ def was_home(folder: str) -> bool:
     return bool(account and (home == folder or folder in profiles(home, account).values()))
 
 
+def of_deleted_profile(folder: str) -> str | None:
+    """Returns the snapshot folder of the last profile that was deleted from this path, if none has taken its place."""
+    home, name = homes.split_profile(folder)
+    account = keeper(folder) if home != folder and not files.may_exist(folder) else None
+    if not account:
+        return None
+    tops = _existing(home, account)[:1]
+    with account.acting():
+        records = ((top, *each) for top in tops for each in identity.deleted(home, top).items())
+        found = [os.path.join(top, key, SNAPSHOTS) for top, key, each in records if each["names"][-1] == name]
+        return max(filter(os.path.isdir, found), key=os.path.getmtime, default=None)
+
+
 def make_top(top: str, account: Account) -> None:
     if os.path.dirname(top) == ON_THE_HOST:
         _make_on_the_host(top, account)

@@ -356,6 +356,36 @@ def test_status_needs_no_watchdogs_changes_nothing_and_names_each_fault(machine)
     assert (status, set(verdicts.values()), seen["files"][0]["verdict"]) == (2, {"wiped"}, "lost")
 
 
+def test_a_file_may_be_named_in_place_of_its_home(machine):
+    memory, python = machine.home / "memories" / "MEMORY.md", f"--hermes-python={hermes_python()}"
+    machine.run("increment", machine.home, python)
+    memory.write_text("Likes coffee.\n")
+    machine.run("increment", machine.home, python)
+    command = re.search("`statedb (.*)`", machine.run("catalog", memory, python)[1])[1]
+    assert machine.run(*shlex.split(command))[0] == 0 and memory.read_text() == "Likes tea.\n"
+    assert machine.run("rollback", memory, python)[0] == 0 and memory.read_text() == "Likes coffee.\n"
+
+
+def test_a_profile_without_conversations_is_saved_and_is_read_after_it_was_deleted(machine):
+    profile, python = machine.home / "profiles" / "work", f"--hermes-python={hermes_python()}"
+    profile.mkdir(parents=True)
+    (profile / "config.yaml").write_text("model: small\n")
+    assert "Not saved: the profiles work." in machine.run("increment", machine.home, python)[1]
+    assert machine.run("increment", profile, python)[0] == 0
+    shutil.rmtree(profile)
+    status, text = machine.run("restore", profile, "--file=config.yaml", "--at=latest", "--output", machine.top / "o")
+    assert status == 0 and (machine.top / "o").read_text() == "model: small\n" and not profile.exists(), text
+
+
+def test_status_says_that_an_alert_may_be_outdated(machine):
+    machine.begin()
+    board = machine.home / "kanban.db"
+    board.rename(machine.top / "away")
+    runner.run(machine.config, ["watch"], only_due=False)
+    (machine.top / "away").rename(board)
+    assert "passes a full check now" in machine.run("status", machine.home)[1]
+
+
 def test_status_does_not_call_well_what_it_cannot_see(machine, monkeypatch):
     machine.begin()
     jobs, store = machine.config, machine.home / "state.db"
