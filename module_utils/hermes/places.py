@@ -24,7 +24,7 @@ MOVED = "moved-"  # with a number: a folder from the home that found its place t
 DATABASES = "databases"
 
 _USUAL = ".hermes"
-_OF_DATABASES = re.compile(rf"{DATABASES}(-[0-9a-f]{{16}})?")
+_OF_DATABASES = re.compile(rf"{DATABASES}-[0-9a-f]{{16}}")
 _MOVED = re.compile(rf"{MOVED}(\d+)")
 
 
@@ -143,10 +143,10 @@ def _is_marked(folder: Path) -> bool:
     return is_plain or (home != str(folder) and homes.is_home(home)) or was_home(os.path.realpath(folder))
 
 
-def of_databases(snapshots: str, folder: str, kept_as: str) -> str:
+def of_databases(snapshots: str, folder: str, kept_as: str, *, is_usual: bool) -> str:
     """Returns the folder in `snapshots` that has one for each of a profile's other databases. A folder that the
     operator has named can serve several profiles."""
-    is_its_own = os.path.basename(snapshots) == SNAPSHOTS or _MOVED.fullmatch(os.path.basename(snapshots))
+    is_its_own = is_usual or _lies_with_a_profile(snapshots)
     suffix = "" if is_its_own else "-" + _digest(f"{homes.split_profile(folder)[0]} {kept_as}")
     return os.path.join(snapshots, DATABASES + suffix)
 
@@ -154,7 +154,18 @@ def of_databases(snapshots: str, folder: str, kept_as: str) -> str:
 def database_kept_in(folder: str) -> str | None:
     """If this is the folder for the backups of one of a profile's other databases, returns that database's name."""
     above, name = os.path.split(folder)
-    return os.fsdecode(unquote_to_bytes(name)) if _OF_DATABASES.fullmatch(os.path.basename(above)) else None
+    snapshots, kind = os.path.split(above)
+    # An operator may have a folder named databases too.
+    is_ours = kind == DATABASES and (_is_usual_name(snapshots) or _lies_with_a_profile(snapshots))
+    return os.fsdecode(unquote_to_bytes(name)) if is_ours or _OF_DATABASES.fullmatch(kind) else None
+
+
+def _is_usual_name(snapshots: str) -> bool:
+    return os.path.basename(snapshots) == SNAPSHOTS or bool(_MOVED.fullmatch(os.path.basename(snapshots)))
+
+
+def _lies_with_a_profile(snapshots: str) -> bool:
+    return os.path.isfile(os.path.join(os.path.dirname(snapshots), identity.RECORD))
 
 
 def is_of(recorded: str, path: str, folder: str) -> bool:

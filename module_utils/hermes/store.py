@@ -178,12 +178,16 @@ class Store:
     @property
     def folders_of_databases(self) -> list[str]:
         """Returns the folders that have one for the backups of each other database, named for its quoted path."""
-        return [places.of_databases(each, self.folder, self.location.name) for each in self.main.snapshot_folders]
+        return list(map(self._of_databases, self.main.snapshot_folders))
+
+    def _of_databases(self, snapshots: str) -> str:
+        usual = self._usual(homes.SNAPSHOTS)
+        is_usual = snapshots in usual or snapshots.rpartition(f"/{places.MOVED}")[0] in usual
+        with self.account.acting():
+            return places.of_databases(snapshots, self.folder, self.location.name, is_usual=is_usual)
 
     def _of_database(self, snapshots: str, name: str) -> str:
-        return os.path.join(
-            places.of_databases(snapshots, self.folder, self.location.name), quote(os.fsencode(name), safe="")
-        )
+        return os.path.join(self._of_databases(snapshots), quote(os.fsencode(name), safe=""))
 
     def _usual(self, kind: str) -> list[str]:
         return [*self.location.folders(kind), self.in_the_home(kind)]

@@ -66,7 +66,7 @@ def test_two_homes_can_share_a_named_folder(chats, kanban, built_once, tmp_path)
     other = tmp_path / "other"
     shutil.copy(chats, board(built_once, other / "kanban.db", 3).parent)
     stores = [store_at(each) for each in (chats.parent, other)]
-    stores = [each.given(each.wanted._replace(dest=str(tmp_path / "shared"))) for each in stores]
+    stores = [each.given(each.wanted._replace(dest=str(tmp_path / "state-db-snapshots"))) for each in stores]
     for each in stores:
         profile.increment(each, lambda _: False)
     for number, each in enumerate(stores):
@@ -140,7 +140,8 @@ def test_what_a_program_does_to_its_own_database_is_no_wipe(chats, kanban):
     changes = (
         "ALTER TABLE tasks ADD colour",
         "UPDATE tasks SET title = 'x'",
-        "DELETE FROM tasks; DELETE FROM task_events",
+        "ALTER TABLE task_events RENAME TO events",
+        "DELETE FROM tasks; DELETE FROM events",
     )
     for change in changes:
         run_sql(kanban, f"{change}; VACUUM")
@@ -185,3 +186,8 @@ def test_a_label_pins_and_unpins_them_all(chats, kanban):
     assert [sum(bool(one.get("pinned")) for one in points(each).manifests) for each in everything] == [1, 1, 1]
     profile.unpin(store, "before")
     assert not [one for each in everything for one in points(each).manifests if one.get("pinned")]
+
+
+def test_an_operator_s_folder_named_databases_is_no_database_s(chats, tmp_path):
+    path = taken(chats, tmp_path / "databases/hermes")["snapshot"]
+    assert choice.choose(store_at(chats), path).source == path
