@@ -60,7 +60,8 @@ def history(store: Store, present: Points | None = None) -> History | None:
     elif store.parent:
         with store.account.acting():
             inode = (holders.identity(store.path) or (0, None))[1]
-            generations = {(head or manifest or {}).get("generation"), files.generation(store.path)} - {None}
+            before = head.get("generation") if head else manifest.get("generation") if manifest else None
+            generations = {before, files.generation(store.path)} - {None}
             is_noted = files.may_exist(_wipe_note(store, last.source))
         found["is_replaced"] = is_noted or found["inode"] not in (None, inode) or len(generations) > 1
         found["setbacks"] = [{**each, "files": [store.name]} for each in setbacks]

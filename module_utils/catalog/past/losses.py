@@ -67,7 +67,7 @@ def of_hermes_copies(path: str) -> History | None:
 
 
 def of_landmarks(seen: Landmarks, copy: str, at: float) -> History:
-    return History(**landmarks.kept(seen), copy=copy, at=at, inode=None, newest_at=None, setbacks=[])
+    return History(**landmarks.kept(seen), copy=copy, at=at, inode=None, newest_at=None, setbacks=[], is_replaced=False)
 
 
 def highest_id(history: Landmarks | None) -> int:

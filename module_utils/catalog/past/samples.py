@@ -9,6 +9,7 @@ from ...sqlitefile import btree
 from ...sqlitefile.database import Database
 from ...sqlitefile.rows import Row
 from ...writer.blueprint import data_tables
+from ...writer.row_identity import counts_up
 from .formats import Sample, SampledRow
 
 _TABLES, _SPREAD = 24, 4
@@ -28,7 +29,8 @@ def take(database: Database) -> Sample:
             first, last = ends[0].rowid or 0, ends[-1].rowid or 0
             ids = {first + (last - first) * step // _SPREAD for step in range(_SPREAD + 1)}
             rows.update(_sampled(table.name, row) for each in ids if (row := database.row_near(table.name, each)))
-    return Sample(rows=sorted(rows), counters=database.counters() or {}, commits=btree.u32(database.pages.page(1), 24))
+    counters = {each.name: 0 for each in tables if counts_up(database.schema, each.name)} | (database.counters() or {})
+    return Sample(rows=sorted(rows), counters=counters, commits=btree.u32(database.pages.page(1), 24))
 
 
 def lacking(database: Database, wanted: Iterable[SampledRow]) -> list[SampledRow]:
@@ -46,8 +48,8 @@ def lacking(database: Database, wanted: Iterable[SampledRow]) -> list[SampledRow
 
 
 def fallen(now: Sample, before: Sample) -> list[str]:
-    """Returns the tables that give out ids again which they had given out."""
-    return sorted(name for name, count in before["counters"].items() if now["counters"].get(name, 0) < count)
+    """Returns the tables that give out ids again which they had given out. A migration may rename or drop one."""
+    return sorted(name for name, count in before["counters"].items() if now["counters"].get(name, count) < count)
 
 
 def _sampled(name: str, row: Row) -> SampledRow:
