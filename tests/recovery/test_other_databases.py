@@ -131,6 +131,20 @@ def test_an_edit_of_its_only_row_after_a_healing_is_no_wipe(home):
     assert increments.increment(store_at(plugin))["verdict"] == "healthy"
 
 
+@pytest.mark.parametrize("is_made_anew", [False, True])
+def test_a_board_that_hermes_set_aside_gives_what_came_after_the_last_backup(built_once, board, is_made_anew):
+    increments.increment(store_at(board))
+    run_sql(board, COMMENT.format("late"))
+    expected = column(board, "SELECT body FROM task_comments")
+    damage(board, "tasks")
+    board.rename(board.with_name("kanban.db.corrupt.0123456789abcdef.bak"))
+    if is_made_anew:
+        expected += column(made(built_once, "kitchen", board), "SELECT body FROM task_comments")
+    operate(board, accept_loss=-1)
+    assert column(board, "SELECT body FROM task_comments") == expected
+    assert len(rows(board)["tasks"]) == (64 if is_made_anew else 60)
+
+
 def test_a_fact_that_is_learnt_meanwhile_can_be_searched(built_once, home):
     memory = made(built_once, "garden", home / "memory_store.db")
     damage(memory, "idx_entities_name")

@@ -68,7 +68,7 @@ def _settle_changes(output: TableOutput, source: Source, doubt: Doubt, *, is_aut
 
 
 def _is_mended(output: TableOutput, rowid: int, current: list[object], newest: list[object]) -> bool:
-    """Whether an index has chosen this earlier version, and the newest differs by one letter, as after a flipped bit."""
+    """Whether an index has chosen this earlier version, and the newest differs by one flipped letter."""
     pairs = [(ours, theirs) for ours, theirs in zip(current, newest) if ours != theirs]
     ours, theirs = pairs[0]
     if not (rowid in output.account.from_older and len(pairs) == 1 and isinstance(ours, str)):

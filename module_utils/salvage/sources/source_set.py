@@ -46,6 +46,7 @@ class SourceSet:
         self._first = self.candidates[0]
         self._spares = [each for each in self.candidates[1:] if each.is_spare and each.name != options.last_good]
         self._lenders: list[Candidate] = []
+        self._later: list[Candidate] = []  # copies that others made between the last backup and a wipe
         self._base: Candidate | None = None
 
     def close(self) -> None:
@@ -184,7 +185,7 @@ class SourceSet:
         later = [each.source for each in named if each.source]
         # If the base is the file in place, its rows have just been judged not to continue the last good backup.
         is_new = not (self.authority_lost or self.options.holds_the_past)
-        for candidate in (each for each in self._ranked if each.name in self.options.backups):
+        for candidate in (each for each in self._ranked if each.name in self.options.backups or each in self._later):
             is_last = candidate.name == self.options.last_good
             if candidate is not self._base and self._related(candidate) and (source := candidate.source):
                 is_continued = any(relate(each, source, is_own=True) == Lineage(ANCESTOR, 1) for each in later)
@@ -274,6 +275,17 @@ class SourceSet:
                 yield candidate
         yield from self._spares
 
+    def _was_left_after(self, copy: Candidate, backup: Candidate) -> bool:
+        """As when Hermes sets a corrupt board aside. Both its rows and its time must show that it is the later."""
+        if not self.options.after_wipe or copy.named or copy.name in self.options.backups:
+            return False
+        written, saved = (os.path.getmtime(archives.split(each.name)[0]) for each in (copy, backup))
+        if written <= (backup.certain_until or saved) or not self._continues(copy, backup):
+            return False
+        # Damage can hide the progress of a table, but not its counter.
+        ours, theirs = (sum(((each.source and each.source.sequences) or {}).values()) for each in (copy, backup))
+        return ours > theirs or copy.progress > backup.progress
+
     def _continues(self, later: Candidate, earlier: Candidate) -> bool:
         ours, theirs = self._open(later), self._open(earlier)
         return bool(ours and theirs and relate(ours, theirs) == Lineage(ANCESTOR, 1))
@@ -306,7 +318,8 @@ class SourceSet:
         order = ranked([each for each in others if not each.problem], self._open)
         if backups := [each for name in self.options.backups for each in order if each.name == name]:
             ahead = [each for each in order if each.named and each.progress > backups[0].progress]
-            order = list(dict.fromkeys((*ahead, *backups, *order)))
+            self._later = [each for each in order if self._was_left_after(each, backups[0])]
+            order = list(dict.fromkeys((*ahead, *self._later, *backups, *order)))
         for candidate in order[1:]:
             if not candidate.lineage and candidate is not best:
                 self._close(candidate)
