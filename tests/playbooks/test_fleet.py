@@ -67,7 +67,7 @@ def test_snapshot_saves_each_sound_profile_and_fails_for_the_damaged_one(host):
     run = host.play("snapshot")
 
     assert run.returncode != 0 and f"{host.store} is damaged" in run.stdout
-    (snapshot,) = kept_for(host.home).parent.rglob("*.gz")
+    (snapshot,) = kept_for(host.home).parent.rglob("state.db*.gz")
     assert snapshot.parent == snapshots_of(work)
     assert gzip.decompress(snapshot.read_bytes()) == (work / "state.db").read_bytes()
     again = host.play("snapshot", statedb_profiles=["work"])

@@ -53,7 +53,7 @@ def documentation():
 def test_ansible_doc_shows_the_options_that_the_module_has(name, documentation, monkeypatch):
     module = importlib.import_module(f"ansible_collections.hermes_ops.statedb.plugins.modules.{name}")
     declared = {}
-    monkeypatch.setattr(module, "AnsibleModule", lambda spec, **flags: declared.update(spec=spec, **flags))
+    monkeypatch.setattr(module.AnsibleModule, "__init__", lambda _, spec, **flags: declared.update(spec=spec, **flags))
     monkeypatch.setattr(module.options, "answer", lambda *_: None)
     module.main()
 
