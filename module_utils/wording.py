@@ -30,7 +30,7 @@ _SWITCHES = ("merge", "end_foreign_holders", "import_unsaved", "snapshot_accept"
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
 _OF_COMMAND = (*_RENAMED, *_LISTS, *_SWITCHES, *_VALUES)
 _OF_RESTORE = ("restore_from", "sessions", "files", "merge", "confirm")
-_IN_PLACE = ("recover", "restore", "rollback", "reset")
+_STOP_HERMES = ("recover", "restore", "rollback", "reset", "watchdogs")  # the last, when they heal
 # The settings of the jobs that a message of another command can name.
 _OF_PROTECT = (
     *("alerts", "heartbeat_url", "proxy_url", "ca_file", "metrics_dir", "scheduler", "watchdog_dir", "jobs_python"),
@@ -86,7 +86,7 @@ class ForCommand(NamedTuple):
             return None
         carried = [
             *(() if name in ("health", "watchdogs") else self.copies),
-            *(self.in_place if name in _IN_PLACE else ()),
+            *(self.in_place if name in _STOP_HERMES else ()),
         ]
         return f"`{shlex.join([*self.program, *command.split(), *(self.store or ['PATH']), *carried, *flags])}`"
 

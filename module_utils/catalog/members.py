@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..errors import StatedbError
 from ..hermes import databases as on_disk
-from ..hermes import homes, places
+from ..hermes import homes, own_files, places
 from ..hermes.store import Store
 from ..hermes.tables import is_store
 from ..host import disk, files, holders
@@ -56,6 +56,14 @@ def with_backups(store: Store) -> set[str]:
                 if any(each.endswith((".gz", _SEEN)) for each in files.names_in(os.path.join(top, entry))):
                     names.add(places.database_kept_in(os.path.join(top, entry)) or "")
     return {each for each in names - {homes.FILES} if not {"", ".", ".."} & set(each.split("/"))}
+
+
+def has_had_files(store: Store) -> bool:
+    """False for a profile with none of Hermes' own files, and no history of any."""
+    with store.account.acting(), suppress(FileNotFoundError, NotADirectoryError):
+        has_history = any(map(files.may_exist, store.files.snapshot_folders))
+        return has_history or any(own_files.find(store.folder, (), follows_out=False))
+    return False
 
 
 def is_given_up(database: Store) -> bool:

@@ -201,7 +201,8 @@ def _report(
 def _failures(home: Store, config: Config, seen: status.Overview, remarks: list[str]) -> Iterator[str]:
     """It goes by the backups that are there, since a job can also have been skipped."""
     yield from remarks
-    rows = [*((each, each["name"]) for each in seen["databases"]), *((each, "Hermes' files") for each in seen["files"])]
+    own = (each for each in seen["files"] if each["verdict"] != status.NO_FILES)
+    rows = [*((each, each["name"]) for each in seen["databases"]), *((each, "Hermes' files") for each in own)]
     rows = [(row, name) for row, name in rows if row["profile"] in (config.profiles or [row["profile"]])]
     if lacking := [f"{name} of profile {row['profile']}" for row, name in rows if not row["newest_point"]]:
         yield f"No backup could be taken of {', '.join(lacking)}."

@@ -40,7 +40,7 @@ from .terminal import Answer
 
 FORMAT = 1
 NOTE = "note"
-SAVED, NOT_SAVED, LOST = "saved", "not_saved", "lost"
+SAVED, NOT_SAVED, LOST, NO_FILES = "saved", "not_saved", "lost", "none"
 
 # In order of precedence. A note says what is not protected, and is no fault.
 _STATUS = {CRITICAL: 2, UNKNOWN: 3, WARNING: 1, OK: 0}
@@ -223,6 +223,8 @@ def _files(profile: str, store: Store, problems: list[OpenProblem]) -> FilesRow:
     row = FilesRow(**_kept(profile, store.files, problems), left_out=[])
     row["verdict"] = SAVED if row["newest_point"] else NOT_SAVED
     try:
+        if not (row["newest_point"] or members.has_had_files(store)):
+            row["verdict"] = NO_FILES
         past, is_lost = history(store.files), bool(setbacks.of_lost_home(store))
         with store.account.acting():
             last = stamps.read(store)

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from ...alerts.message import WARNING
 from ...backups.files import take
-from ...catalog import history
+from ...catalog import history, members
 from ...catalog.past.losses import HOME_LOST
 from ...catalog.points import points
 from ...errors import Busy, NoSpace, StatedbError, explain
-from ...hermes import own_files
 from ...host import disk
-from ...host.files import may_exist
 from ...text import first_of
 from ..config import HEALTH, INCREMENT, SNAPSHOT, WATCH
 from ..problems import SNAPSHOTS, Sign
@@ -25,7 +22,7 @@ _NAMES_SHOWN = 10
 
 
 def run(files: Profile, jobs: Sequence[str], *, by_hand: bool) -> dict[str, Outcome]:
-    if _never_had_any(files):
+    if not members.has_had_files(files.store):
         return {}
     outcomes = {}
     try:
@@ -35,14 +32,6 @@ def run(files: Profile, jobs: Sequence[str], *, by_hand: bool) -> dict[str, Outc
     finally:
         _tell_setbacks(files)  # a command may have taken the point that saw one
     return outcomes
-
-
-def _never_had_any(files: Profile) -> bool:
-    store = files.store
-    with store.account.acting(), suppress(FileNotFoundError, NotADirectoryError):
-        if any(map(may_exist, store.snapshot_folders)) or any(own_files.find(store.folder, (), follows_out=False)):
-            return False
-    return True
 
 
 def _takes_a_point(files: Profile, job: str, by_hand: bool) -> bool:
