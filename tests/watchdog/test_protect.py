@@ -97,6 +97,7 @@ def test_a_home_is_protected_changed_and_released(machine, receiver, monkeypatch
     work = machine.home / "profiles" / "work"
     work.mkdir(parents=True)
     shutil.copy(machine.home / "state.db", work)
+    (work / "config.yaml").touch()
     (machine.top / "hook").write_text(f"\ufeff{receiver.url}/s3cr3t\r\n")
     (machine.home / "skills").mkdir()
     with open(machine.home / "skills" / "huge.bin", "wb") as file:
