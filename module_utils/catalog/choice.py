@@ -234,10 +234,11 @@ def _before_an_operation(row: list[Point]) -> Point:
 
     def is_its_result(point: Point) -> bool:
         manifest = point.backup.manifest
-        is_unchanged = point.snapshot or (
-            point.number == 1 and manifest and not point.gap and point.counts == manifest["counts"]
-        )
-        return bool(manifest and manifest.get("after_operation") and is_unchanged)
+        if not (manifest and manifest.get("after_operation")) or point.snapshot:
+            return bool(manifest and manifest.get("after_operation"))
+        # Hermes writes a little to a store as it starts. In another database, any edit is news.
+        is_first = point.number == 1 and not point.gap
+        return is_first and (point.counts == manifest["counts"] if point.counts else not point.has_edits)
 
     end = len(row)
     while end and is_its_result(row[end - 1]):

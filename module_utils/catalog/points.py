@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from operator import itemgetter
 
 from ..errors import explain
@@ -169,6 +170,12 @@ class Point:
     @property
     def counts(self) -> dict[str, int]:
         return self.snapshot["counts"] if self.snapshot else self.header["counts"] if self.header else {}
+
+    @property
+    def has_edits(self) -> bool:
+        """Ask this only of an increment that has its own file, and no gap."""
+        with self.backup.acting():
+            return bool(self.part and any(islice(self.part.lines(), 1, 2)))
 
     @property
     def doubts(self) -> list[Doubt]:

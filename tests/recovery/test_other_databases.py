@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import take as increments
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.services import Controls
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import locking, plan, prepare, retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
@@ -354,3 +356,22 @@ def test_a_database_that_its_program_keeps_locked_is_not_waited_for(home):
     run_sql(home / "notes.db", NOTES)
     with holding(home / "notes.db", f"{CONNECTION}; db.execute('BEGIN EXCLUSIVE')"):
         assert "keeps it locked" in begin(home / "notes.db")["msg"]
+
+
+def test_latest_is_the_last_point_after_a_healing_and_after_an_edit_that_follows_a_restore(board):
+    def latest():
+        return choice.choose(store_at(board), "latest").source
+
+    before = snapshot(board)["snapshot"]
+    damage(board, "idx_tasks_status")
+    operate(board)
+    assert latest() == points(store_at(board)).all[-1].source != before
+
+    run_sql(board, COMMENT.format("undone"))
+    increments.increment(store_at(board))
+    before = latest()
+    operate(board, operation="restore", restore_from=points(store_at(board)).all[0].source, accept_loss=-1)
+    assert latest() == before
+    run_sql(board, COMMENT.format("new"))
+    increments.increment(store_at(board))
+    assert latest() == points(store_at(board)).all[-1].source

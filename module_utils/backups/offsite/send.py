@@ -210,6 +210,7 @@ class _Upload:
             if not unread:
                 break
         self._stage_the_rest(chosen)
+        contents["whole_after"] = {key: f"{each['folder']}:{each['last']}" for key, each in contents["stores"].items()}
         if unread:
             names = ", ".join(first_of(unread, _NAMES_SHOWN))
             remedy = advice("Give that user access, or name it in {offsite_exclude}.")

@@ -169,7 +169,10 @@ class _Making:
             fetched = home.runtime.call(fetch.as_of, folder, staged, chosen.until)
             state = FilesState(fetched["path"], Choice("The copy off the host"), home.account.acting)
             with home.account.acting():
-                if is_lost or not self._is_whole or not fetched["moment"] <= hourly_at <= chosen.until:
+                is_later = (
+                    fetch.has_later_points(self._chosen.copy, made.contents, key, offer) or hourly_at > chosen.until
+                )
+                if is_lost or not self._is_whole or is_later:
                     overlay = newer_files.NewerFiles(self._top, profile, made.contents.get("relinked", {}))
                     overlay.lay(state, staged.get("withheld", ()), is_of_lost_home=is_lost)
         except (StatedbError, OSError) as error:
@@ -191,8 +194,10 @@ class _Making:
         if plain:
             at = plain.get("at", self._chosen.copy.files_at)
             ways.append((at, partial(self._from_plain_copy, key, plain)))
+            if at <= until and not (offer and fetch.has_later_points(self._chosen.copy, made.contents, key, offer)):
+                ways.reverse()
         causes = []
-        for at, bring in sorted(ways, key=lambda way: (way[0] > until, -way[0])):
+        for at, bring in ways:
             try:
                 bring()
             except (StatedbError, OSError) as error:

@@ -94,10 +94,10 @@ def snapshot(
     return {**result, "summary": "; ".join([line, *result["warnings"]])}
 
 
-def after_an_operation(store: Store, *, starts_over: bool) -> None:
+def after_an_operation(store: Store, *, starts_over: bool, has_other_rows: bool = True) -> None:
     """Begins a new history, since the operator knows what the new store lacks."""
     moving.make_ready(store)
-    past = before(store)._replace(history=None, stale=[], after_operation=True, starts_over=starts_over)
+    past = before(store)._replace(history=None, stale=[], after_operation=has_other_rows, starts_over=starts_over)
     store.runtime.call(take, store.path, store.snapshots, FULL, past)
 
 

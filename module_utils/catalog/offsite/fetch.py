@@ -75,7 +75,23 @@ def best(store: Store, there: place.Place, copies: Sequence[SentCopy], until: fl
     found = offer(copies, key, until)
     if store.has_sessions or store.is_files:
         return found
-    return _plain(there, copies, key, max(reach, found.moment if found else 0) + _MUCH_LATER, until) or found
+    plain = _plain(there, copies, key, max(reach, found.moment if found else 0) + _MUCH_LATER, until)
+    if (
+        plain
+        and found
+        and until >= time.time()
+        and has_later_points(plain.copy, contents_of(there, plain.copy.id), key, found)
+    ):
+        return found
+    return plain or found
+
+
+def has_later_points(copy: SentCopy, contents: PackingList, key: str, points: Offer) -> bool:
+    """Whether points were sent after this copy's files and whole databases, whatever the clock said."""
+    if key not in copy.stores:
+        return points.copy.order > copy.order
+    span = points.copy.stores[key]
+    return contents.get("whole_after", {}).get(key) != f"{span.folder}:{span.last}"
 
 
 def _plain(there: place.Place, copies: Sequence[SentCopy], key: str, after: float, until: float) -> Offer | None:

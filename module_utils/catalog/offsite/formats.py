@@ -69,6 +69,7 @@ class StagedDatabase(_Dated):
 
 
 class _Beyond(TypedDict, total=False):
+    whole_after: dict[str, str]  # the last point of each store, as FOLDER:LAST, when the rest of the home was copied
     followed: dict[str, str]  # the links and the memory provider's paths that were followed, and where they led
     relinked: dict[str, str]  # links that lead to another name in the copy, by a way that holds only on that host
     left_out: list[str]  # what else a user might miss

@@ -217,15 +217,11 @@ class StoreRun:
             judged = losses.judge(history.in_store(store, partial(landmarks.look, asked=[past])), past)
             # After a merge, old snapshots show restored rows as deleted. After a wipe, they have another identity.
             is_chosen = kind.starts_over or kind.undoes
-            if past and (
-                is_chosen
-                or kind.from_a_copy
-                or judged.findings
-                or judged.new
-                or self.journal.data.get("verdict") == WIPED
-                or not store.has_sessions  # in another file, a change to its few rows would look like a wipe
-            ):
-                take.after_an_operation(store, starts_over=is_chosen)
+            was_wiped = self.journal.data.get("verdict") == WIPED
+            has_other_rows = bool(is_chosen or kind.from_a_copy or judged.findings or judged.new or was_wiped)
+            # In a new file, a change to the few rows of another database would look like a wipe.
+            if past and (has_other_rows or not store.has_sessions):
+                take.after_an_operation(store, starts_over=is_chosen, has_other_rows=has_other_rows)
 
     def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:
         store = self.store

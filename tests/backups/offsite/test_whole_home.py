@@ -98,6 +98,24 @@ def test_a_rebuild_has_what_changed_since_the_hourly_copy(offsite, tmp_path):
     assert (home / "skills/old/SKILL.md").exists() and not (home / "plugins/a/data.db").exists()
 
 
+def test_an_hourly_copy_with_a_wrong_clock_does_not_outrank_later_points(offsite, clock):
+    home, kanban = offsite.home, board(offsite.home / "kanban.db")
+    put(home, {"SOUL.md": "first"})
+    profile.increment(offsite.store(), lambda _: False)
+    run_sql(kanban, "DELETE FROM cards WHERE id > 20")
+    clock.shift = 30 * 86400
+    send.send(offsite.store(), {"state.db": offsite.store()}, [])
+    clock.shift = 0
+    run_sql(kanban, "DELETE FROM cards WHERE id > 7")
+    put(home, {"SOUL.md": "second"})
+    tick(offsite)
+    offsite.lose_the_home()
+
+    offsite.rebuild()
+
+    assert column(kanban, CARDS) == [7] and (home / "SOUL.md").read_text() == "second"
+
+
 def test_what_is_excluded_is_in_no_snapshot_and_no_increment(offsite, tmp_path):
     home, excluded = offsite.home, (".env", "skills/private", "vault.db", "keys", str(tmp_path / "elsewhere"))
     put(home, {".env": "s3cr3t 1", "skills/private/s3cr3t": "s3cr3t 2", "keys/a": "s3cr3t 3", "SOUL.md": "first"})
