@@ -18,6 +18,7 @@ from .past.lineage import SAME_LINE
 from .past.losses import highest_id
 from .points import Backup, Point, Points, newest, points
 from .snapshots import manifests
+from .snapshots.formats import Position
 from .sources import Origin
 
 # `{store}` is the database's file name. A wide net is safe: a copy of another store is never used.
@@ -51,12 +52,15 @@ def of(store: Store) -> list[str]:
     return [each.source for each in ends if each in wanted or not each.chain] + others(store, present)
 
 
-def since_a_new_start(store: Store, found: list[str], at: float) -> list[str]:
-    """Drops the copies from before the operator last chose another store, which an incident says was `at` that time."""
+def since_a_new_start(store: Store, found: list[str], at: float, position: Position | None = None) -> list[str]:
+    """Drops the copies from before the operator last chose another store. An incident says when that was, and at which
+    `position`, which counts once the snapshot that marked it has expired."""
     row = points(store).all
     start = next((each for each in reversed(row) if each.snapshot and each.snapshot.get("starts_over")), None)
     first, since = (row.index(start), max(at, start.at)) if start else (0, at)
     is_later = {each.backup.source: index >= first for index, each in enumerate(row) if start}
+    if position and not start:
+        is_later = {each.backup.source: True for each in row if each.position and each.position >= position}
     # Only their times can place the copies of others.
     return [each for each in found if (is_later[each] if each in is_later else _modified_at(each) > since)]
 

@@ -2,6 +2,7 @@
 
 from typing import Optional, TypedDict
 
+from ..catalog.snapshots.formats import Position
 from ..hermes.formats import StoredServices
 from ..next_step import WordedStep
 from .operations.request import ImportedTurns
@@ -28,6 +29,7 @@ class JournalFields(TypedDict, total=False):
     format: int
     id: str
     sequence: int  # 0.1.0 and 0.2.0 wrote none
+    position: Position  # of the first backup after it
     store: str
     database: str  # its path within the profile, unless it is the session store
     session_store: str  # which then tells the profile

@@ -125,7 +125,8 @@ def _since_the_last_choice(store: Store, found: list[str]) -> list[str]:
     chosen = [each for each in installed if each.kind.starts_over]
     if not chosen or any(each.kind.undoes for each in installed[installed.index(chosen[-1]) :]):
         return candidates.since_a_new_start(store, found, 0)
-    later = candidates.since_a_new_start(store, found, chosen[-1].ended_at)
+    position = chosen[-1].data.get("position")  # JSON has made a list of it
+    later = candidates.since_a_new_start(store, found, chosen[-1].ended_at, (*position,) if position else None)
     return later + [path for path in [chosen[-1].path(AS_BUILT)] if files.exists(path)]
 
 

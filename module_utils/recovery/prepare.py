@@ -11,6 +11,7 @@ from functools import partial
 from ..backups import moving
 from ..backups.snapshots import take
 from ..catalog import checks, choice
+from ..catalog.points import points
 from ..catalog.sources import Origin
 from ..errors import StatedbError, explain, reason_of
 from ..findings import NOT_WRITABLE
@@ -110,6 +111,7 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         checks.note(store, checks.last_increment(store), planned["findings"])
     journal = Journal.begin(
         store,
+        position=points(store, trusting=True).next_position(),
         verdict=planned["verdict"],
         findings=list(planned["findings"]),
         takes_writes=planned["takes_writes"],

@@ -387,6 +387,8 @@ def test_each_point_restores_to_the_truth_of_its_time_or_says_how_it_differs(
                 print(life.step)
                 life.use(life.step, rng.choice(USES[:4])) if life.step in USES else getattr(life, life.step)()
                 life.tick()
+            life.use("append")  # right after an operation, `latest` means the store from before it
+            life.tick()
         finally:
             life.close()
     far = [each for each in life.moments if each.at < life.host_lost_at]

@@ -1,5 +1,6 @@
 """Order and retention follow the sequence of the points, whatever the clock said."""
 
+import os
 import time
 
 import pytest
@@ -13,8 +14,9 @@ from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pul
 
 from testbed.host_state import snapshots_of
 from tests.support.conversations import delete, hold, said, save
+from tests.support.host import Host
 from tests.support.increments import chains_of, files_of, increment, restored
-from tests.support.snapshots import store_at
+from tests.support.snapshots import snapshot, store_at
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -214,3 +216,25 @@ def test_a_wrong_run_that_outnumbers_the_first_points_does_not_age_them(chats, c
         increment(chats)
         retention.rotate(store_at(chats), Policy(7, increments=2 * DAY))
     assert chains_of(chats)[0].name.startswith("000001-")
+
+
+@pytest.mark.slow
+def test_a_wipe_after_a_restore_under_a_wrong_clock_gets_all_that_came_since(chats, in_process, clock):
+    """A journal has the real time, which is weeks ahead of the points' here."""
+    clock.shift = -40 * 86400
+    first = snapshot(chats)["snapshot"]
+    hold(chats, "undone", 1, 2)
+    with Host(chats.parent) as host:
+        assert host.recover(operation="restore", restore_from=first, accept_loss=-1)["outcome"] == "recovered"
+        marker = points(store_at(chats)).snapshots()[-1].source
+        hold(chats, "kept", 1, 2)
+        snapshot(chats)
+        for path in (first, marker):  # as they expire
+            os.remove(path)
+            os.remove(f"{path}.manifest.json")
+        hold(chats, "last", 1, 2)
+        increment(chats)
+        truth = said(chats)
+        chats.write_bytes(b"")
+        assert host.recover(accept_loss=-1)["outcome"] == "recovered"
+    assert said(chats) == truth
