@@ -27,7 +27,9 @@ def the_agent_works() -> None:
     """Only cron saves this work."""
     as_hermes(f"{_MEMORIES}; assert memory.add('memory', 'The ladder is in the shed.')['success']")
     task = "kanban_db.create_task(board, title=f'chore {n}', body='water the garden ' * 30, initial_status='blocked')"
-    as_hermes(f"{_TASKS}; [{task} for n in range(40)]; board.execute('PRAGMA wal_checkpoint(TRUNCATE)')")
+    # Otherwise the gateway promotes them at some tick, perhaps between the last increment and the damage.
+    settle = "kanban_db.recompute_ready(board); board.execute('PRAGMA wal_checkpoint(TRUNCATE)')"
+    as_hermes(f"{_TASKS}; [{task} for n in range(40)]; {settle}")
     as_hermes("db.create_session('holiday', 'cli'); db.append_message('holiday', 'user', 'Book the ferry')")
     now = time.time()
     wait_for(lambda: min(_increments()) > now, "cron to save the store, the board and the files")

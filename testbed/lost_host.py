@@ -158,7 +158,9 @@ def send_now() -> Any:
 
 
 def sent_until() -> Any:
-    return json.loads(SENT.read_text())["stores"] if SENT.exists() else {}
+    """Of the session stores."""
+    sent = json.loads(SENT.read_text())["stores"] if SENT.exists() else {}
+    return {key: until for key, until in sent.items() if Path(key).name == "state.db"}
 
 
 def wait_for(condition: Callable[[], Any], what: str) -> None:

@@ -176,7 +176,7 @@ def test_only_the_profiles_that_went_with_the_home_are_missed(tmp_path, wanted):
     shutil.rmtree(home)
     assert list(places.profiles(str(home), accounts.current())) == ["default", "guest"]
     with pytest.raises(StatedbError, match="is no folder"):
-        discovery.store_at(str(old / "state.db"))
+        discovery.store_at(str(old.with_name("never") / "state.db"))
     backed_up(old, "new", **wanted)
     guest.mkdir()
     assert (backups(guest, **wanted), backups(old, **wanted)) == (["one"], ["new"])
