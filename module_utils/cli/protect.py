@@ -37,7 +37,7 @@ from .terminal import Answer
 __all__ = ["add_options", "finding", "healing", "protect", "unattended"]
 
 FORMAT = 1
-_MAIN = f"{__package__}.main"
+_MAIN = __name__.rpartition(".")[0] + ".main"  # in a zipapp, Python 3.9 sets no __package__
 
 
 class Unprotected(TypedDict):

@@ -37,9 +37,12 @@ def modules_of(version, built_once):
     """Returns a function that calls a module of that release, as Ansible would."""
     release = _unpacked(version, built_once)
 
+    folder = os.environ.get("STATEDB_TEST_ANSIBLE")  # the oldest Python cannot have Ansible
+    with_ansible = f"{folder}/python" if folder else sys.executable
+
     def call(name, **arguments):
         given = json.dumps({"ANSIBLE_MODULE_ARGS": {"hermes_python": str(hermes_python()), **arguments}})
-        return _answer(release, [release / "library" / f"{name}.py"], given)
+        return _answer(release, [release / "library" / f"{name}.py"], given, with_ansible)
 
     return call
 
@@ -64,9 +67,9 @@ def _unpacked(version, built_once):
     return built_once(f"release-{version}", unpack)
 
 
-def _answer(release, arguments, given):
+def _answer(release, arguments, given, python=sys.executable):
     done = subprocess.run(
-        [sys.executable, *arguments],
+        [python, *arguments],
         input=given,
         env={**os.environ, "PYTHONPATH": str(release / ".collections")},
         capture_output=True,
