@@ -118,6 +118,7 @@ class Life:
     def command(self, name, *words):
         controls = (f"--stop-command={self.host.stop_command}", f"--start-command={self.host.start_command}")
         assert not main.main([name, str(self.host.home), *words, *controls, f"--hermes-python={hermes_python()}"])
+        self.clock.shift += TICK  # its snapshot stands for the next minute, once the increments after it have expired
 
     def assert_the_others_are(self, moment):
         assert self.now()[3:5] == moment[3:5]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...catalog.past.losses import HOME_LOST
 from ...health import probe
 from ...hermes.store import Store
 from ...recovery import outcome, targets
@@ -35,6 +36,7 @@ def _notes(store: Store, settings: Settings, seen: profile.Watched) -> list[str]
     """Returns lines for the troubles that an operation leaves alone, so that its silence does not deny them."""
     if settings.files or not settings.kind.repairs:
         return targets.left_alone(store, settings)
-    lines = [each["message"] for each in profile.advisories_of_files(store)]
+    # The files of a lost home are this run's own work.
+    lines = [each["message"] for each in profile.advisories_of_files(store) if each["check"] != HOME_LOST]
     lines += ["; ".join(each["message"] for each in faults) for faults in profile.unprotected(seen).values()]
     return [f"Note: {line.rstrip('.')}." for line in lines]
