@@ -50,7 +50,8 @@ class OldHome:
         self.site, self.home, self.store = site, site / "home", site / "home" / "state.db"
         self.module, self._command = releases.modules_of(version, built_once), releases.command_of(version, built_once)
         self.offsite, self.past = Offsite(self.home), {}
-        self._hour = time.time() // 3600 * 3600
+        # The hour before this one, so that yesterday's runs are over a day old also in an hour's first minutes.
+        self._hour = (time.time() // 3600 - 1) * 3600
 
     def note(self, name, at=None, truth=None, **more):
         self.past[name] = {"at": at or time.time(), "rows": truth or rows(self.store), **more}
