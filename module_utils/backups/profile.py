@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TypedDict
 
 from .. import findings
 from ..catalog import history, labels, members
@@ -29,27 +28,21 @@ class Increments(Increment):
     files: FilesIncrement | None
 
 
-class Beside(TypedDict):
-    """What became of the other databases and the files."""
-
-    databases: dict[str, str]  # the snapshot of each
-    problems: list[str]
-
-
-class Snapshots(Summarised, Beside):
-    pass
+class Snapshots(Summarised):
+    databases: dict[str, str]  # the snapshot of each other database
+    problems: list[str]  # with those, and with the files
 
 
 def increment(store: Store, was_installed: Callable[[Store], bool], ignored: Sequence[str] = ()) -> Increments:
     """The trouble of one database is a finding of its own, and holds up no other."""
     saved: FilesIncrement | None = None
-    if _is_a_profile(store):
+    if store.is_a_profile:
         try:
             saved = own_files.increment(store)
         except (StatedbError, OSError) as error:
             saved = {**_failed(store.files, error), "left_out": []}
     others = {}
-    for each in members.databases(store, ignored=ignored) if _is_a_profile(store) else ():
+    for each in members.databases(store, ignored=ignored) if store.is_a_profile else ():
         try:
             _require_unlocked(each)
             others[each.name] = increments.increment(each, was_installed=partial(was_installed, each))
@@ -75,7 +68,7 @@ def snapshot(
     label = None if label is None else labels.checked(label)
     take = partial(snapshots.snapshot, lean=lean, dry_run=dry_run, label=label, accept=accept)
     taken, problems, said = dict[str, Summarised](), list[str](), list[str]()
-    is_whole = _is_a_profile(store)
+    is_whole = store.is_a_profile
     if is_whole and not dry_run:
         try:
             said += _save_files(store, label, accept)
@@ -105,7 +98,7 @@ def snapshot(
 
 def unpin(store: Store, label: str, *, dry_run: bool = False) -> labels.Unpinned:
     result = labels.unpin(store, label, dry_run=dry_run)
-    for name in (homes.FILES, *members.with_backups(store)) if _is_a_profile(store) else ():
+    for name in (homes.FILES, *members.with_backups(store)) if store.is_a_profile else ():
         with suppress(StatedbError):  # it has no snapshot with that label
             result["changed"] |= labels.unpin(store.database(name), label, dry_run=dry_run)["changed"]
     return result
@@ -130,10 +123,6 @@ def _save_files(store: Store, label: str | None, accept: bool) -> list[str]:
     if accept:
         return [f"accepted: {each}" for each in history.accept(store.files)]
     return [*filter(None, [saved["went_back"]]), *(f"not saved: {each}" for each in saved["left_out"])]
-
-
-def _is_a_profile(store: Store) -> bool:
-    return store.has_sessions and store.named_path.endswith("/" + homes.STORE)
 
 
 def _is_gone(database: Store) -> bool:

@@ -234,8 +234,10 @@ def _before_an_operation(row: list[Point]) -> Point:
 
     def is_its_result(point: Point) -> bool:
         manifest = point.backup.manifest
-        if not (manifest and manifest.get("after_operation")) or point.snapshot:
-            return bool(manifest and manifest.get("after_operation"))
+        if not (manifest and manifest.get("after_operation")):
+            return False
+        if point.snapshot:
+            return True
         # Hermes writes a little to a store as it starts. In another database, any edit is news.
         is_first = point.number == 1 and not point.gap
         return is_first and (point.counts == manifest["counts"] if point.counts else not point.has_edits)

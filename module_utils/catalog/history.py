@@ -39,7 +39,7 @@ def history(store: Store, present: Points | None = None) -> History | None:
     present = present or points(store)
     last = next((each for each in reversed(present.good) if each.landmarks), None)
     with store.account.acting():
-        if not (last and last.landmarks) or (store.parent and members.was_given_up(store)):
+        if not (last and last.landmarks) or members.was_given_up(store):
             return losses.of_hermes_copies(store.path) if store.has_sessions else None
         setbacks = [each for _, each in open_setbacks(present)]
         end = present.good[-1]

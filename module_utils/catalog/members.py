@@ -26,7 +26,7 @@ def databases(
     """Includes those that are gone but have backups, or are `known`. Without `search`, the home is not walked, so a
     plugin's new database is not seen."""
     main = store.main
-    if os.path.basename(main.named_path) != homes.STORE:
+    if not main.is_a_profile:
         return []
     saved = with_backups(main)
     had = {*known, *saved}
@@ -55,7 +55,7 @@ def with_backups(store: Store) -> set[str]:
             for entry in files.names_in(top):
                 if any(each.endswith((".gz", _SEEN)) for each in files.names_in(os.path.join(top, entry))):
                     names.add(places.database_kept_in(os.path.join(top, entry)) or "")
-    return {each for each in names - {homes.FILES} if not {"", ".", ".."} & set(each.split("/"))}
+    return {each for each in names - {homes.FILES} if homes.is_plain_path(each)}
 
 
 def has_had_files(store: Store) -> bool:

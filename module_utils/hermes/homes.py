@@ -68,6 +68,11 @@ def split_profile(folder: str) -> tuple[str, str]:
     return (os.path.dirname(parent), name) if os.path.basename(parent) == "profiles" else (folder, DEFAULT_PROFILE)
 
 
+def is_plain_path(name: str) -> bool:
+    """Whether a stored path is relative, and by its name cannot lead out of a profile."""
+    return not {"", ".", ".."} & set(name.split("/"))
+
+
 def label(home: str, account: Account) -> str:
     """Returns a short name for a home, unique on its host and safe in a file or unit name."""
     user = re.sub(r"[^\w.-]", "_", account.name, flags=re.ASCII)

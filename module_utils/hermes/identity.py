@@ -148,8 +148,5 @@ def _write(path: str, content: Mapping[str, object]) -> bool:
         return False
     except BadRecord:
         pass
-    folder = os.path.dirname(path)
-    for name in (each for each in files.names_in(folder) if each.startswith(_DRAFT)):
-        files.remove(os.path.join(folder, name))  # of a run that was killed
-    files.write(path, files.json_bytes(content), prefix=_DRAFT)
+    files.write_alone(path, files.json_bytes(content), _DRAFT)
     return True

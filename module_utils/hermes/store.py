@@ -85,6 +85,11 @@ class Store:
         return not self.parent
 
     @property
+    def is_a_profile(self) -> bool:
+        """True for a profile's own session store, beside which it may have other databases and files."""
+        return self.has_sessions and os.path.basename(self.named_path) == homes.STORE
+
+    @property
     def is_files(self) -> bool:
         return self.name == homes.FILES
 

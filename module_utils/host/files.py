@@ -230,6 +230,14 @@ def write(path: str, content: bytes, mode: int = 0o600, prefix: str = ".") -> No
         remove(draft)
 
 
+def write_alone(path: str, content: bytes, prefix: str) -> None:
+    """Like `write`, but first removes the drafts with this prefix that a killed run has left."""
+    folder = os.path.dirname(path)
+    for name in (each for each in names_in(folder) if each.startswith(prefix)):
+        remove(os.path.join(folder, name))
+    write(path, content, prefix=prefix)
+
+
 def json_bytes(content: Any) -> bytes:
     return json.dumps(content, indent=2).encode() + b"\n"
 

@@ -52,10 +52,7 @@ def read(store: Store) -> Stamps | None:
 
 def write(store: Store, content: Stamps) -> None:
     """The caller keeps other runs out."""
-    folder = store.files.snapshots
-    for name in (each for each in files.names_in(folder) if each.startswith(_DRAFT)):
-        files.remove(os.path.join(folder, name))  # of a run that was killed
-    files.write(_path(store), files.json_bytes(content), prefix=_DRAFT)
+    files.write_alone(_path(store), files.json_bytes(content), _DRAFT)
 
 
 def _path(store: Store) -> str:

@@ -9,6 +9,7 @@ from contextlib import closing, nullcontext
 from typing import Any
 
 from ...errors import StatedbError
+from ...hermes import homes
 from ...hermes.store import Store
 from ...host import disk, files
 from ...host.records import TooNew
@@ -33,7 +34,7 @@ class FilesState:
     def entries(self, path: str = "") -> list[Entry]:
         """Returns the entry at this path and all below it, a folder before what is in it."""
         found = [Entry.of(*row) for row in self._query(f"SELECT {COLUMNS} FROM {TABLE} ORDER BY path")]
-        if any({"", ".", ".."} & set(each.path.split("/")) for each in found):
+        if not all(homes.is_plain_path(each.path) for each in found):
             raise self._spoiled("it has a path that leads out of the profile")
         return [each for each in found if each.is_within(path)]
 

@@ -184,4 +184,4 @@ def _critical_findings(problem: Problem) -> list[Finding]:
 
 def _is_a_name(name: str) -> bool:
     """The Hermes user can write the watchdogs' state."""
-    return name not in (homes.FILES, homes.STORE) and not {"", ".", ".."} & set(name.split("/"))
+    return name not in (homes.FILES, homes.STORE) and homes.is_plain_path(name)
