@@ -19,6 +19,7 @@ LAYERS = (
     "rebuild",
     *("recovery.cutover", "recovery.prepare", "recovery.targets", "recovery.plan", "recovery.files"),
     *("recovery", "recovery.operations", "recovery.diff"),
+    "diagnosis",
     *("backups", "backups.offsite", "backups.files", "backups.increments", "backups.snapshots", "backups.moving"),
     *(
         "salvage.request",
