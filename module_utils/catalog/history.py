@@ -91,11 +91,8 @@ def past_the_head(seen: Landmarks, chain: Chain) -> Landmarks:
 def doubts(store: Store) -> list[Finding]:
     """Returns a finding if a loss would not be seen, because the backups cannot be read."""
     present = points(store)
-    if (
-        not present.unread
-        or os.path.basename(store.named_path) != store.name
-        or (present.all and not present.hides_chains)
-    ):
+    is_stray = store.has_sessions and not store.is_a_profile
+    if not present.unread or is_stray or (present.all and not present.hides_chains):
         return []
     remedy = advice("If the store has its conversations, run {snapshot}")
     message = f"{present.unread[-1].rstrip('.')}, so a wipe would not be seen. {remedy}"

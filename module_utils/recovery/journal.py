@@ -17,7 +17,7 @@ from ..backups import moving
 from ..errors import NotBegun
 from ..findings import DAMAGED, STALE_HANDLES, UNKNOWN, Finding, finding
 from ..hermes import places
-from ..hermes.homes import INCIDENTS, STORE
+from ..hermes.homes import INCIDENTS, STORE, is_plain_path
 from ..hermes.store import Store
 from ..host import containers, disk, files, holders, processes, records
 from ..host.records import BadRecord, TooNew
@@ -119,7 +119,7 @@ class Journal:
             with store.account.acting():
                 is_ours = places.is_of(recorded, main.path, os.path.dirname(each.folder))
             # The journal is the Hermes user's word, and must not lead out of the profile.
-            if is_ours and not {"", ".", ".."} & set(name.split("/")) and "\0" not in name:
+            if is_ours and is_plain_path(name) and "\0" not in name:
                 each.store = main.database(name)
                 ours.append(each)
         return sorted(ours, key=lambda journal: (journal.sequence, str(journal.data["steps"][:1])))

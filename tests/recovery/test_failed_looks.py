@@ -3,8 +3,10 @@
 import errno
 import os
 import shutil
+from pathlib import Path
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import history
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import databases, homes, transcripts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import holders
@@ -16,6 +18,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operat
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog.jobs import copy_checks
 
 from tests.support.snapshots import store_at
+from tests.support.stores import run_sql
 
 
 def beyond_sight(path):
@@ -29,6 +32,17 @@ def test_an_incident_that_cannot_be_looked_at_may_be_unfinished(store):
     assert [(each["verdict"], each["code"]) for each in Journal.unfinished(store_at(store))] == [
         ("unknown", "record_unreadable")
     ]
+
+
+@pytest.mark.parametrize("name", ["state.db", "kanban.db", "kanban/boards/shed/kanban.db"])
+def test_a_database_whose_backups_cannot_be_looked_at_is_unknown(store, name):
+    database = store_at(store).database(name)
+    if not database.has_sessions:
+        Path(database.path).parent.mkdir(parents=True, exist_ok=True)
+        run_sql(database.path, "CREATE TABLE tasks (title)")
+    assert not history.doubts(database)
+    beyond_sight(Path(database.snapshots))
+    assert [(each["verdict"], each["code"]) for each in history.doubts(database)] == [("unknown", "record_unreadable")]
 
 
 def test_an_empty_file_beside_a_wal_that_cannot_be_looked_at_is_not_wiped(store):
