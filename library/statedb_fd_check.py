@@ -8,6 +8,7 @@ version_added: 0.1.0
 description:
   - Finds every descriptor and mapping of the store, its C(-wal), C(-shm) and C(-journal), without opening any of them.
   - Whether a file was deleted or replaced under its holder is decided by device and inode.
+  - It warns of a holder that has lost its locks, under which the next visitor would delete the WAL.
   - Without root it sees the user's own processes and the kernel's lock table, and says so.
 extends_documentation_fragment:
   - hermes_ops.statedb.statedb
@@ -35,6 +36,14 @@ findings:
   returned: success
   type: list
   elements: dict
+advisories:
+  description:
+    - One for each holder that has lost its locks, with the C(check) V(lost_locks) and a C(message) that has the remedy.
+      They do not change the verdict.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.3.0
 holders:
   description: One entry for each process.
   returned: success

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from ..errors import BadSetting
 from ..hermes import homes
-from ..host import programs
+from ..host import programs, sqlite_locks
 from ..next_step import name_of
 from ..text import printable
 from ..wording import COLLECTION
@@ -100,7 +100,9 @@ def _hermes(channel: Channel, alert: Alert) -> None:
     command = homes.command(channel["python"], alert["home"], "send", f"--to={channel['target']}", "--file=-")
     variables = {**os.environ, **_proxy_variables(channel), "HERMES_HOME": alert["home"], "PYTHONUTF8": "1"}
     try:
-        done = programs.run(command, HERMES_TIMEOUT, _fitted(alert, 1900, disarm).encode(), env=variables, cwd="/")
+        # It opens the session store, to add the alert to the chat's conversation.
+        with sqlite_locks.standing_in(os.path.join(alert["home"], homes.STORE)):
+            done = programs.run(command, HERMES_TIMEOUT, _fitted(alert, 1900, disarm).encode(), env=variables, cwd="/")
     except programs.TimedOut:
         raise Undelivered(f"hermes send did not end within {HERMES_TIMEOUT:g} s") from None
     except OSError as error:

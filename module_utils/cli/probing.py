@@ -112,7 +112,8 @@ def _of_home(store: Store, arguments: argparse.Namespace) -> Answer:
 
 def _evidence(result: _Unprobed | handles.Handles) -> list[str]:
     found = [f"  {each['verdict']}: {each['message']}" for each in result["findings"]]
-    return found + [f"  not checked: {limit}" for limit in result["not_checked"]]
+    limits = [f"  not checked: {limit}" for limit in result["not_checked"]]
+    return found + limits + [f"  advisory: {each['message']}" for each in result["advisories"]]
 
 
 def _of_profile(
@@ -152,5 +153,4 @@ def _unknown(path: str, error: StatedbError) -> _Unprobed:
 
 def _lines(result: Probe | _Unprobed, *, has_remedy: bool = True) -> list[str]:
     headline = probe.headline(cast(Probe, result)) if "counts" in result else f"{result['verdict']}: {result['path']}"
-    advisories = (f"  advisory: {each['message']}" for each in result["advisories"])
-    return [headline, *_evidence(result), *advisories, *(remedy(result["verdict"]) if has_remedy else ())]
+    return [headline, *_evidence(result), *(remedy(result["verdict"]) if has_remedy else ())]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TypedDict
 
 from .. import findings
-from ..findings import STALE_HANDLES, UNKNOWN, Finding, finding
+from ..findings import STALE_HANDLES, UNKNOWN, Advisory, Finding, finding
 from ..host import accounts, holders, processes
 from ..host.holders import HolderFacts, Scan
+from . import locking
 
 _NO_PROC = "/proc is not mounted, so the holders of the store are unknown; mount it with: mount -t proc proc /proc"
 
@@ -16,6 +17,7 @@ class Handles(TypedDict):
     path: str
     verdict: str
     findings: list[Finding]
+    advisories: list[Advisory]
     holders: list[HolderFacts]
     complete: bool
     not_checked: list[str]
@@ -24,13 +26,15 @@ class Handles(TypedDict):
 def check(path: str) -> Handles:
     scan = holders.scan(path)
     found = judge(scan)
+    lost, unseen = locking.of_lost_locks(path, scan)
     return {
         "path": path,
         "verdict": findings.verdict(found),
         "findings": found,
+        "advisories": lost,
         "holders": [holder.as_dict() for holder in scan.holders],
         "complete": scan.complete,
-        "not_checked": limits(scan),
+        "not_checked": limits(scan) + unseen,
     }
 
 

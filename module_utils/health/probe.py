@@ -22,7 +22,7 @@ from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
 from ..text import counted, first_of
-from . import environment, handles, services, structure
+from . import environment, handles, locking, services, structure
 from .contents import ContentCheck
 from .result import Examined, Probe
 
@@ -57,11 +57,14 @@ def probe(
     # On a store that is not writable, permissions explain the gateway's trouble, and fixing them restarts it.
     if store.has_sessions and not any(each["verdict"] == NOT_WRITABLE for each in found):
         found += services.judge_gateway(running.gateway, store, scan)
+    lost, unseen = locking.of_lost_locks(store.path, scan)
+    with store.account.acting():
+        seen["advisories"][:0] = [*lost, *locking.of_the_wal(store.path, scan)]
     result: Probe = {
         **seen,
         "findings": findings.ranked(found),
         "advisories": [*seen["advisories"], *(services.advisories(running) if store.has_sessions else ())],
-        "not_checked": seen["not_checked"] + handles.limits(scan),
+        "not_checked": seen["not_checked"] + handles.limits(scan) + unseen,
         "verdict": findings.verdict(found),
         "holders": [holder.as_dict() for holder in scan.holders],
         "services": running.names,

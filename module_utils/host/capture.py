@@ -19,8 +19,8 @@ from . import disk, files
 T = TypeVar("T")
 
 _PENDING_BYTE = (0x40000000, 1)  # a rollback-mode writer holds it while it waits for readers to leave
-_SHARED_BYTES = (0x40000002, 510)  # SQLite's shared lock: it keeps rollback-mode writers from the file
-_READER_BYTES = (123, 2)  # in -shm: blocks checkpoints and WAL resets, so the WAL only grows
+SHARED_BYTES = (0x40000002, 510)  # SQLite's shared lock: it keeps rollback-mode writers from the file
+READER_BYTES = (123, 2)  # in -shm: blocks checkpoints and WAL resets, so the WAL only grows
 _OFD_GET_LOCK, _OFD_SET_LOCK = 36, 37  # open file description locks: closing another descriptor keeps them
 _LOCK = struct.Struct("hhqqi4x")
 _PATIENCE = 20.0
@@ -164,9 +164,15 @@ def fingerprints(path: str) -> dict[str, list[int]]:
 def is_locked(path: str) -> bool:
     """True if any process has a lock on part of the file, or if that cannot be checked."""
     with suppress(OSError, Unreadable), open(open_regular(path), "rb") as file:
-        answer = fcntl.fcntl(file, _OFD_GET_LOCK, _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
-        return bool(_LOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+        return lock_on(file.fileno(), 0, 0) is not None
     return True
+
+
+def lock_on(fd: int, start: int, length: int, against: int = fcntl.F_WRLCK) -> tuple[int, int] | None:
+    """Returns the start and length of a lock that others have on these bytes, also from another container."""
+    answer = fcntl.fcntl(fd, _OFD_GET_LOCK, _LOCK.pack(against, os.SEEK_SET, start, length, 0))
+    kind, _, start, length, _ = _LOCK.unpack(answer)
+    return None if kind == fcntl.F_UNLCK else (start, length)
 
 
 def keeps_readers_out(path: str, seconds: float) -> bool:
@@ -207,14 +213,14 @@ def _shared_locks(path: str) -> Iterator[int | None]:
     with ExitStack() as held:
         main = held.enter_context(files.closing(open_regular(path)))
         # Like SQLite's own readers, never overtake a writer that is already waiting.
-        locked = not _writer_waits(main) and _share(main, *_SHARED_BYTES)
+        locked = not _writer_waits(main) and share(main, *SHARED_BYTES)
         with suppress(FileNotFoundError):
             index = held.enter_context(files.closing(open_regular(path + "-shm")))
-            locked = locked and _share(index, *_READER_BYTES)
+            locked = locked and share(index, *READER_BYTES)
         yield main if locked else None
 
 
-def _share(fd: int, start: int, length: int) -> bool:
+def share(fd: int, start: int, length: int) -> bool:
     try:
         fcntl.fcntl(fd, _OFD_SET_LOCK, _LOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, start, length, 0))
     except OSError as error:
@@ -225,7 +231,6 @@ def _share(fd: int, start: int, length: int) -> bool:
 
 def _writer_waits(fd: int) -> bool:
     try:
-        answer = fcntl.fcntl(fd, _OFD_GET_LOCK, _LOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, *_PENDING_BYTE, 0))
+        return lock_on(fd, *_PENDING_BYTE, fcntl.F_RDLCK) is not None
     except OSError:
         return False
-    return bool(_LOCK.unpack(answer)[0] != fcntl.F_UNLCK)

@@ -115,6 +115,11 @@ def scan(path: str) -> Scan:
     return _Search(path).run() if found.stale else found
 
 
+def handles_of(pid: int, path: str) -> list[Handle]:
+    """Takes a new look at one process. Raises OSError if it has exited, or cannot be inspected."""
+    return _Search(path).handles(pid)
+
+
 def lock_table() -> Iterator[tuple[list[str], int, Identity]]:
     """Yields the words, pid and file of each line of /proc/locks."""
     with suppress(OSError), open("/proc/locks") as table:
@@ -179,7 +184,7 @@ class _Search:
         hidden = set()
         for pid in processes.pids():
             try:
-                handles[pid] = [*self._descriptors(pid), *self._mappings(pid)]
+                handles[pid] = self.handles(pid)
             except (FileNotFoundError, ProcessLookupError):
                 continue  # the process has exited
             except OSError:
@@ -193,6 +198,9 @@ class _Search:
             if held and (process := _describe(pid))
         ]
         return Scan(holders, accounts.is_root() and not hidden and processes.are_visible())
+
+    def handles(self, pid: int) -> list[Handle]:
+        return [*self._descriptors(pid), *self._mappings(pid)]
 
     def _locks(self) -> Iterator[tuple[int, Handle]]:
         """Yields the locks of processes that we may not inspect. Nothing else shows that they hold the database."""

@@ -13,7 +13,7 @@ from ...catalog.history import history
 from ...catalog.past import losses
 from ...errors import StatedbError, explain
 from ...findings import DAMAGED, EXIT_STATUS, HEALTHY, UNKNOWN, Advisory, Finding, finding, ranked
-from ...health import handles, probe, several
+from ...health import handles, locking, probe, several
 from ...hermes import databases, homes
 from ...hermes.services import Controls
 from ...hermes.store import Store
@@ -93,9 +93,7 @@ def sound(stores: Sequence[Store], depth: str, *, dry_run: bool = True) -> dict[
     stores, found = [each for each in stores if not (each.has_sessions or each.is_files)], {}
     with suppress(Exception):
         with holders.one_look():
-            stores = [
-                each for each in stores if not (handles.judge(holders.scan(each.path)) or store_probe.around(each))
-            ]
+            stores = [each for each in stores if not (_is_badly_held(each) or store_probe.around(each))]
         marks = [None if dry_run or depth != probe.FULL else checks.last_increment(each) for each in stores]
         asked = [(each.path, history(each)) for each in stores]
         sizes = stores[0].runtime.call(several.sizes_if_sound, asked, depth) if stores else []
@@ -104,6 +102,11 @@ def sound(stores: Sequence[Store], depth: str, *, dry_run: bool = True) -> dict[
                 checks.note(store, mark, [])
                 found[store.name] = size
     return found
+
+
+def _is_badly_held(store: Store) -> bool:
+    scan = holders.scan(store.path)
+    return bool(handles.judge(scan) or locking.advisories(store.path, scan))
 
 
 def unprotected(seen: Watched) -> dict[str, list[Finding]]:
@@ -155,7 +158,9 @@ def _probed(store: Store, seen: Watched, depth: str, controls: Controls | None, 
     return {
         **_entry(store, found),
         # The others are about the host, and the session store has them too.
-        "advisories": [each for each in result["advisories"] if each["check"] in losses.HEADLINES],
+        "advisories": [
+            each for each in result["advisories"] if each["check"] in {*losses.HEADLINES, *locking.HEADLINES}
+        ],
         "size": result["size"],
     }
 

@@ -13,7 +13,7 @@ from ...health import probe
 from ...hermes import gateway, selftest
 from ...hermes.services import Services, is_in_use
 from ...hermes.store import Store
-from ...host import disk, holders
+from ...host import disk, holders, sqlite_locks
 from ..settings import Settings
 
 HANDLES, STORE, SERVICE, TEST = "handles", "store", "service", "test"
@@ -70,7 +70,8 @@ def _check(running: Services, down: str | None, is_as_it_was: bool) -> Trouble |
         return Trouble(HANDLES, f"{stale[0]} holds a {stale[0].stale[0].state} {stale[0].stale[0].file}")
     for attempt in range(_TRIES if store.runtime.is_hermes or not store.has_sessions else 0):
         if store.has_sessions:
-            answer = store.runtime.in_home(store.folder).call(selftest.write_and_search, path=store.path)
+            with sqlite_locks.standing_in(store.path):
+                answer = store.runtime.in_home(store.folder).call(selftest.write_and_search, path=store.path)
         else:
             answer = _try_a_copy(store, is_as_it_was)
         if not answer["problem"]:
