@@ -72,6 +72,12 @@ class TableWriter:
         """Yields the rowid and values of each row that has these values in these columns."""
         return self._rows([quote(name) for name in columns], values)
 
+    def would_scan(self, columns: Sequence[str], values: Sequence[Any]) -> bool:
+        """Whether `having` finds no index that it can use, and so reads the whole table."""
+        where, arguments = _match([quote(name) for name in columns], values)
+        plan = self.connection.execute(f"EXPLAIN QUERY PLAN {self._select} WHERE {where}", arguments).fetchall()
+        return bool(plan[0][-1].startswith("SCAN"))
+
     def rowids(self) -> list[int]:
         return [rowid for (rowid,) in self.connection.execute(f"SELECT {self._rowid} FROM {self._name} ORDER BY 1")]
 
@@ -79,6 +85,8 @@ class TableWriter:
         return int(self.connection.execute(f"SELECT count(*) FROM {self._name}").fetchone()[0])
 
     def next_rowid(self) -> int:
+        if self.table.without_rowid:
+            return 1
         return int(self.connection.execute(f"SELECT ifnull(max({self._rowid}), 0) + 1 FROM {self._name}").fetchone()[0])
 
     def _rows(self, columns: Sequence[str], values: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
@@ -95,4 +103,7 @@ def _bind(values: Sequence[Any]) -> tuple[list[str], list[Any]]:
 
 def _match(columns: Sequence[str], values: Sequence[Any]) -> tuple[str, list[Any]]:
     marks, bound = _bind(values)
-    return " AND ".join(f"{column} IS {mark}" for column, mark in zip(columns, marks)) or "1", bound
+    terms = [f"{column} IS {mark}" for column, mark in zip(columns, marks)]
+    # Only this lets SQLite use an index that leaves out NULL, such as that of Hermes' titles.
+    terms += [f"{column} IS NOT NULL" for column, value in zip(columns, values) if value is not None]
+    return " AND ".join(terms) or "1", bound

@@ -5,11 +5,13 @@ import threading
 from unittest import mock
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.options import Options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.read.index_evidence import IndexEvidence
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer import builder, indexing
 
 from tests.support.oddities import NEW_MESSAGE, contents, small_store
-from tests.support.stores import destroy, indexes_of, run_sql, salvage, tree
+from tests.support.stores import column, destroy, indexes_of, query, run_sql, salvage, tree
 
 NUMBERS = "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n WHERE i < {})"
 CONVERSATIONS = """
@@ -21,6 +23,20 @@ CONVERSATIONS = """
 @pytest.fixture
 def store(built_once, tmp_path):
     return shutil.copy(small_store(built_once), tmp_path / "state.db")
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Gets an entry for every 100 steps that SQLite takes in a new store."""
+    taken, connect = [], builder.connect
+
+    def counting(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_progress_handler(lambda: taken.append(1), 100)
+        return connection
+
+    monkeypatch.setattr(builder, "connect", counting)
+    return taken
 
 
 def test_lost_messages_are_not_looked_up_again_for_each_doubtful_session(store, tmp_path):
@@ -38,22 +54,103 @@ def test_lost_messages_are_not_looked_up_again_for_each_doubtful_session(store, 
     assert known.call_count < 15 * count
 
 
-def test_a_table_is_not_read_again_for_each_of_its_dangling_references(tmp_path, monkeypatch):
-    path, count, steps, connect = tmp_path / "other.db", 600, [], builder.connect
+def test_a_table_is_not_read_again_for_each_of_its_dangling_references(tmp_path, steps):
+    path, count = tmp_path / "other.db", 600
     run_sql(
         path,
         "CREATE TABLE boards (id INTEGER PRIMARY KEY); CREATE TABLE cards (board REFERENCES boards);"
         f"{NUMBERS.format(count)} INSERT INTO cards SELECT i FROM n",
     )
-
-    def counting(*arguments, **options):
-        connection = connect(*arguments, **options)
-        connection.set_progress_handler(lambda: steps.append(1), 100)
-        return connection
-
-    monkeypatch.setattr(builder, "connect", counting)
     assert contents(salvage(path)[0]) == contents(path)
     assert 100 * len(steps) < count * count
+
+
+def assert_linear(steps, work):
+    taken = []
+    for count in (200, 800):
+        steps.clear()
+        work(count)
+        taken.append(len(steps))
+    assert taken[1] < 5 * taken[0]
+
+
+def united(new, past):
+    """As after a wipe. Also checks that no index of ours is left behind."""
+    folder, past = new.with_suffix(".built"), str(past)
+    folder.mkdir()
+    own = {"highest_id": 0, "has_search": True, "is_spare": False}
+    known = {"origins": {past: own}, "backups": [past], "last_good": past, "after_wipe": True, "database": new.name}
+    report = recover.build([str(new)], [past], str(folder), options=Options(**known))
+    assert report["verified"], report["problems"]
+    indexes = "SELECT name FROM sqlite_master WHERE type = 'index' ORDER BY 1"
+    assert column(folder / recover.BUILT, indexes) == column(new, indexes)
+    return folder / recover.BUILT, report
+
+
+@pytest.mark.parametrize("lacks_indexes", [False, True])
+def test_uniting_stores_with_equal_titles_takes_linear_work(store, tmp_path, steps, lacks_indexes):
+    run_sql(store, "DELETE FROM messages; DELETE FROM sessions; DELETE FROM sqlite_sequence")
+    for name in indexes_of(store, "messages") if lacks_indexes else ():
+        run_sql(store, f"DROP INDEX {name}")
+
+    def unite(count):
+        pair = [shutil.copy(store, tmp_path / f"{name}{count}.db") for name in "ab"]
+        for name, path in zip("xy", pair):
+            run_sql(path, CONVERSATIONS.format(numbers=NUMBERS.format(count), name=f"{name}-"))
+            run_sql(path, f"UPDATE messages SET timestamp = timestamp + id + {count * (name == 'x')}")
+            run_sql(path, f"UPDATE sessions SET title = 'Plan ' || substr(id, 3) WHERE id LIKE '{name}-%'")
+        built, report = united(*pair)
+        assert query(built, "SELECT count(*), count(title) FROM sessions WHERE id GLOB '[xy]-*'") == [
+            (2 * count, count)
+        ]
+        assert report["tables"]["sessions"]["quarantined"] == count
+
+    assert_linear(steps, unite)
+
+
+@pytest.mark.parametrize("unique", ["(name COLLATE NOCASE)", "(name) WHERE is_open", "(name) WHERE name IS NOT NULL"])
+@pytest.mark.parametrize("key", ["id TEXT PRIMARY KEY", "id INTEGER PRIMARY KEY"])
+def test_uniting_other_equal_unique_values_takes_linear_work(tmp_path, steps, key, unique):
+    def unite(count):
+        pair = [tmp_path / f"{name}{count}.db" for name in "ab"]
+        for first, path in zip((0, count), pair):
+            run_sql(
+                path,
+                f"CREATE TABLE notes ({key}, name, is_open); CREATE UNIQUE INDEX once ON notes {unique};"
+                f"{NUMBERS.format(count)} INSERT INTO notes SELECT i + {first}, 'note ' || i, 1 + {first} FROM n",
+            )
+        built, report = united(*pair)
+        assert column(built, "SELECT count(name) FROM notes") == [count] == [report["tables"]["notes"]["quarantined"]]
+
+    assert_linear(steps, unite)
+
+
+def test_a_missing_value_is_no_conflict_and_costs_no_other_value(tmp_path):
+    pair = [tmp_path / f"{name}.db" for name in "ab"]
+    for path in pair:
+        run_sql(
+            path,
+            "CREATE TABLE notes (id TEXT PRIMARY KEY, name UNIQUE, shelf, place, UNIQUE (shelf, place));"
+            f"INSERT INTO notes VALUES ('{path.stem}', 'same', 'top', NULL)",
+        )
+    assert column(united(*pair)[0], "SELECT shelf FROM notes") == ["top", "top"]
+
+
+@pytest.mark.parametrize("layout", ["", "WITHOUT ROWID"])
+def test_placeholders_take_linear_work(tmp_path, steps, layout):
+    def mend(count):
+        path = tmp_path / str(count) / "other.db"
+        path.parent.mkdir()
+        run_sql(
+            path,
+            f"CREATE TABLE boards (id TEXT PRIMARY KEY) {layout}; CREATE TABLE cards (board REFERENCES boards);"
+            f"{NUMBERS.format(count)} INSERT INTO boards SELECT 'b' || i FROM n;"
+            "INSERT INTO cards SELECT * FROM boards",
+        )
+        destroy(path, [page for name in ("boards", *indexes_of(path, "boards")) for page in tree(path, name).pages])
+        assert len(salvage(path)[1]["tables"]["boards"]["placeholder_keys"]) == count
+
+    assert_linear(steps, mend)
 
 
 @pytest.mark.parametrize("is_large", [False, True])

@@ -16,16 +16,12 @@ from ...writer.table_writer import Key, Rows
 from ..sources.source_set import SourceSet
 from .table_output import TableOutput
 
-_SEARCHES_WITHOUT_INDEX = 16
-
 
 class References:
     def __init__(self, outputs: dict[str, TableOutput], sources: SourceSet) -> None:
         self._outputs, self._sources = outputs, sources
         self._by_lower_name = {name.lower(): output for name, output in outputs.items()}
         self._older_rows: dict[tuple[str, tuple[str, ...]], dict[Key, tuple[str, Row]]] = {}
-        self._searches: Counter[tuple[str, ForeignKey]] = Counter()
-        self._own_indexes: list[tuple[TableOutput, str]] = []
         self._left: set[tuple[str, ForeignKey, Key]] = set()
         self.inherited: checks.Dangling = Counter()  # foreign keys that already dangled in their source
 
@@ -45,7 +41,7 @@ class References:
             return
         losers = self._sessions_that_lost_messages() if sessions.account.uncertain else set()
         for key in list(sessions.account.uncertain):
-            ids = [(rowid,) for rowid, _ in messages.writer.having(["session_id"], key)]
+            ids = [(rowid,) for rowid, _ in messages.having(["session_id"], key)]
             had_messages = sessions.named(sessions.writer.get(key) or []).get("message_count")
             if any(each not in messages.account.uncertain for each in ids):
                 del sessions.account.uncertain[key]
@@ -65,23 +61,10 @@ class References:
                 if (child.table.name, reference, values) not in self._left
             ]
             for child, reference, parent, columns, values in orphans:
-                if not any(parent.writer.having(columns, values)):
+                if not any(parent.having(columns, values)):
                     self._mend(child, reference, parent, columns, values)
             if not orphans:
                 break
-        for child, name in self._own_indexes:
-            child.writer.connection.execute(f"DROP INDEX {name}")
-
-    def _children(self, child: TableOutput, reference: ForeignKey, values: Key) -> Rows:
-        """Returns the rows that refer to `values`. Repeated lookups get a temporary index, to avoid table scans."""
-        table = child.table
-        self._searches[table.name, reference] += 1
-        is_indexed = any(index.columns[0] in reference.columns and not index.partial for index in table.indexes)
-        if self._searches[table.name, reference] == _SEARCHES_WITHOUT_INDEX and not is_indexed:
-            name, columns = f"statedbreference{len(self._own_indexes)}", ", ".join(map(quote, reference.columns))
-            child.writer.connection.execute(f"CREATE INDEX {name} ON {quote(table.name)} ({columns})")
-            self._own_indexes.append((child, name))
-        return list(child.writer.having(reference.columns, values))
 
     def _is_vital(self, child: str, parent: str) -> bool:
         """Whether a missing parent must always be supplied: Hermes shows no message without its session."""
@@ -108,7 +91,7 @@ class References:
     def _was_deleted(self, parent: TableOutput, columns: tuple[str, ...], values: Key) -> bool:
         account = parent.account
         accounted = account.unnamed == 0 and values not in account.lost and values not in account.withheld
-        return accounted and not any(parent.writer.having(columns, values))
+        return accounted and not any(parent.having(columns, values))
 
     def _sessions_that_lost_messages(self) -> set[Any]:
         """Returns their ids. If the set contains None, any session may have lost messages."""
@@ -124,7 +107,7 @@ class References:
         for child in self._outputs.values():
             for reference, target, _ in self._of(child):
                 if target is parent and child is not parent:
-                    for rowid, values in self._children(child, reference, key):
+                    for rowid, values in list(child.having(reference.columns, key)):
                         if child.table.key_of(rowid, values) in child.account.uncertain:
                             child.remove_uncertain(child.table.key_of(rowid, values))
 
@@ -143,7 +126,7 @@ class References:
     def _mend(
         self, child: TableOutput, reference: ForeignKey, parent: TableOutput, columns: tuple[str, ...], values: Key
     ) -> None:
-        children = self._children(child, reference, values)
+        children = list(child.having(reference.columns, values))
         places = [child.table.position[name] for name in reference.columns]
         optional = not any(child.table.columns[at].not_null for at in places)
         keys = [child.table.key_of(rowid, row) for rowid, row in children]
@@ -176,7 +159,7 @@ class References:
         base, name = self._sources.base, parent.table.name
         if base.is_store or not (name in base.schema.tables and base.counts_up(name)):
             parent.add_placeholder(rowid, known, when)
-        if not (base.is_store or any(parent.writer.having(columns, values))):
+        if not (base.is_store or any(parent.having(columns, values))):
             parent.account.placeholders.discard(values)
             self._leave(child, reference, parent, values, children)
 
@@ -216,7 +199,7 @@ class References:
                     for row in reader.in_order():
                         parent.adapt(row, reader.table)
                         key = tuple(row.values[parent.table.position[name]] for name in columns)
-                        if key not in rows and not any(parent.writer.having(columns, key)):
+                        if key not in rows and not any(parent.having(columns, key)):
                             rows[key] = source.label, row
         return self._older_rows[wanted].get(values)
 

@@ -83,6 +83,8 @@ class StoreMerge:
             self._unite_lines()
         if in_store:
             upgrades.apply(self.outputs, self._sources)
+        for output in self.outputs.values():
+            output.drop_own_indexes()
         self.in_doubt = known_doubts.settle(
             self.outputs, self._sources, is_searched=altered_rows.is_searched(self._sources.base)
         )

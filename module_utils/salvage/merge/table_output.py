@@ -6,7 +6,7 @@ import json
 import math
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...hermes import tables
 from ...host import files
 from ...sqlitefile.record import UNKNOWN, CutText, Named
 from ...sqlitefile.rows import Row
-from ...sqlitefile.schema import Table
+from ...sqlitefile.schema import Table, quote
 from ...writer.connection import connect
 from ...writer.edits import bytes_as_json
 from ...writer.table_writer import Key, TableWriter
@@ -26,6 +26,9 @@ PLACEHOLDER = "placeholder"
 QUARANTINE_FORMAT = 1
 
 CONFLICT = "conflicts with a newer row or with a constraint"
+
+_SEARCHES_WITHOUT_INDEX = 16
+_TEXTS = ((tables.MESSAGES, "content"), (tables.MESSAGES, "tool_calls"))
 
 
 @dataclass
@@ -138,6 +141,23 @@ class TableOutput:
     def __init__(self, writer: TableWriter, quarantine: Quarantine) -> None:
         self.writer, self.table, self._quarantine = writer, writer.table, quarantine
         self.account = TableAccount()
+        self._searches: Counter[tuple[str, ...]] = Counter()
+        self._own_indexes: list[str] = []
+
+    def having(self, columns: Sequence[str], values: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
+        """For a search that is made for each row. If no index serves it, it gets one until `drop_own_indexes`."""
+        self._searches[tuple(columns)] += 1
+        if self._searches[tuple(columns)] == _SEARCHES_WITHOUT_INDEX and self.writer.would_scan(columns, values):
+            name = quote(f"statedb search {len(self._own_indexes)} of {self.table.name}")
+            # With the text of messages in it, the index would be as large as the store.
+            indexed = ", ".join(quote(each) for each in columns if (self.table.name, each) not in _TEXTS)
+            self.writer.connection.execute(f"CREATE INDEX {name} ON {quote(self.table.name)} ({indexed})")
+            self._own_indexes.append(name)
+        return self.writer.having(columns, values)
+
+    def drop_own_indexes(self) -> None:
+        while self._own_indexes:
+            self.writer.connection.execute(f"DROP INDEX {self._own_indexes.pop()}")
 
     def named(self, values: list[Any]) -> Named:
         return dict(zip(self.table.position, values))
@@ -202,7 +222,8 @@ class TableOutput:
         values, position = list(values), self.table.position
         for index in self.table.indexes:
             names = [name for name in index.columns if name and name in position]
-            if index.unique and names and any(self.writer.having(names, [values[position[name]] for name in names])):
+            held = [values[position[name]] for name in names]
+            if index.unique and names and None not in held and any(self.having(names, held)):
                 for name in names:
                     if name not in self.table.key and not self.table.columns[position[name]].not_null:
                         values[position[name]] = None

@@ -75,7 +75,7 @@ class Union:
             message = self._messages.named(row.values)
             # An earlier recovery may have brought it over already, under another id.
             names = [name for name in (MESSAGE_IDENTITY if row.flaw else SAME_MESSAGE) if name in message]
-            twins = self._messages.writer.having(names, [message[name] for name in names])
+            twins = self._messages.having(names, [message[name] for name in names])
             if all(rowid in self._added for rowid, _ in twins):
                 yield label, row
 
@@ -101,7 +101,7 @@ class Union:
                 yield session
 
     def _ours(self, session: Any, after: int) -> Rows:
-        rows = self._messages.writer.having(["session_id"], [session])
+        rows = self._messages.having(["session_id"], [session])
         return sorted((pair for pair in rows if pair[0] > after), key=lambda pair: pair[0])
 
     def _add(self, output: TableOutput, label: str, row: Row) -> None:

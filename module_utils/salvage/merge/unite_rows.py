@@ -259,6 +259,6 @@ def _unique_twin(output: TableOutput, values: list[Any]) -> int | None:
     for index in (each for each in output.table.indexes if each.unique and not each.partial):
         columns = [name for name in index.columns if name and named.get(name) is not None]
         if len(columns) == len(index.columns) and output.table.rowid_column not in columns:
-            for rowid, _ in output.writer.having(columns, [named[name] for name in columns]):
+            for rowid, _ in output.having(columns, [named[name] for name in columns]):
                 return rowid
     return None

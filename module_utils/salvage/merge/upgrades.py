@@ -79,7 +79,7 @@ def _seed_usage(sessions: TableOutput, usage: TableOutput) -> None:
     """Create a usage row for each older session, assigning all its tokens to the session's model."""
     for session in _from_older_copies(sessions):
         has_tokens = any(session.get(name) for name in _TOKENS)
-        if has_tokens and not any(usage.writer.having(["session_id"], [session["id"]])):
+        if has_tokens and not any(usage.having(["session_id"], [session["id"]])):
             totals = {name: value for name, value in session.items() if value is not None}
             times = {"first_seen": session["started_at"], "last_seen": totals.get("ended_at", session["started_at"])}
             _add(usage, {"model": "unknown", **totals, **times, "session_id": session["id"]})
