@@ -20,12 +20,25 @@ STAMP_FORMAT = "%Y-%m-%d %H:%M:%S"
 
 _LINE_READ = 4096
 _TAIL_READ = 16 << 20  # Hermes rotates at 5 MiB
+_MOST_FILES = 6
 
 
 class Hit(NamedTuple):
     stamp: bytes  # empty if the line has none
     signature: str
     cause: str | None
+
+
+class Tail(NamedTuple):
+    lines: bytes
+    zone: float
+    follows_a_gap: bool  # earlier lines were not read, or may have been rotated away
+
+    def time_of(self, stamp: bytes) -> float:
+        """Returns 0 if the stamp is no time."""
+        with suppress(ValueError):
+            return _seconds(stamp) - self.zone
+        return 0
 
 
 def hits(lines: bytes, log: str) -> Iterator[Hit]:
@@ -53,14 +66,23 @@ def failed_writes(folder: str, since: float) -> list[float]:
 
 def _errors(folder: str, since: float) -> list[tuple[float, str]]:
     """Returns the time and signature of each error. Read errors are ignored: no verdict relies on an empty result."""
-    logs, found = os.path.join(folder, signatures.LOG_FOLDER), []
-    with suppress(OSError), ExitStack() as stack:
-        for fd in oldest_first(logs, signatures.ERROR_LOG, os.listdir(logs), stack):
-            zone, size = zone_offset(fd), os.fstat(fd).st_size
-            for hit in hits(os.pread(fd, min(size, _TAIL_READ), max(0, size - _TAIL_READ)), signatures.ERROR_LOG):
-                with suppress(ValueError):
-                    found.append((_seconds(hit.stamp) - zone, hit.signature))
-    return [(at, signature) for at, signature in found if at >= since]
+    found: list[tuple[float, str]] = []
+    with suppress(OSError):
+        for tail in tails(os.path.join(folder, signatures.LOG_FOLDER), signatures.ERROR_LOG, since):
+            found += [(tail.time_of(hit.stamp), hit.signature) for hit in hits(tail.lines, signatures.ERROR_LOG)]
+    return [(at, signature) for at, signature in found if at and at >= since]
+
+
+def tails(logs: str, log: str, since: float, most: int = _TAIL_READ) -> Iterator[Tail]:
+    """Yields the last `most` bytes of a log and of each rotated file that was written after `since`, oldest first."""
+    with ExitStack() as stack:
+        opened = oldest_first(logs, log, os.listdir(logs), stack)
+        for fd in opened[-_MOST_FILES:]:
+            status = os.fstat(fd)
+            start = max(0, status.st_size - most)
+            if status.st_mtime >= since:
+                follows_a_gap = bool(start) or (len(opened) > 1 and fd == opened[-_MOST_FILES:][0])
+                yield Tail(os.pread(fd, status.st_size - start, start), zone_offset(fd), follows_a_gap)
 
 
 def oldest_first(logs: str, log: str, names: list[str], stack: ExitStack) -> list[int]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import time
-from contextlib import suppress
 
-from ..hermes import logs, signatures
+from ..diagnosis.events import repairs
+from ..hermes import logs
 from ..hermes.store import Store
 from .formats import Event, FailedWrites
 from .journal import Journal
@@ -18,16 +17,11 @@ _MOST_EVENTS = 30
 
 def events(store: Store) -> list[Event]:
     """Returns the log signatures and repair leftovers since the last successful incident, oldest first."""
-    since, (folder, name) = _last_well(store), os.path.split(store.path)
+    since = _last_well(store)
     with store.account.acting():
         logged = logs.first_times(store.folder, since) if store.has_sessions else {}
         found = [(at, "log", signature) for signature, at in logged.items()]
-        with suppress(OSError):
-            for artefact in signatures.artefacts(name, os.listdir(folder)):
-                # Use ctime, since a copy can keep the original's other timestamps.
-                made = os.lstat(os.path.join(folder, artefact)).st_ctime
-                if made >= since:
-                    found.append((made, "artefact", artefact))
+        found += [(made, "artefact", name) for made, name in repairs(store.path) if made >= since]
     return [{"at": at, "kind": kind, "what": what} for at, kind, what in sorted(found)[:_MOST_EVENTS]]
 
 
