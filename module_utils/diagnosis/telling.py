@@ -65,7 +65,7 @@ def lines(cause: Cause) -> list[str]:
         "Likely causes (inferred, the likeliest first)": suspects or [_NO_SUSPECT],
         "Earlier incidents": cause["repeats"],
     }
-    told = [f"Cause: {_what(cause)} ({cause['signature']})."]
+    told = [f"Cause: {what(cause)} ({cause['signature']})."]
     for heading, some in sections.items():
         told += [f"  {heading}:", *(f"    {line}" for line in some)] if some else []
     return list(map(printable, told))
@@ -73,10 +73,10 @@ def lines(cause: Cause) -> list[str]:
 
 def one_line(cause: Cause) -> str:
     inferred = f"Likeliest: {cause['likely'][0]['cause']}." if cause["likely"] else "What did it is not known."
-    return printable(f"Cause: {_what(cause)}. {inferred}")
+    return printable(f"Cause: {what(cause)}. {inferred}")
 
 
-def _what(cause: Cause) -> str:
+def what(cause: Cause) -> str:
     kind = FOREIGN_KINDS.get(cause["foreign_kind"] or "")
     if kind and cause["signature"] == formats.FOREIGN_BYTES:
         return f"the store was overwritten with {kind}"

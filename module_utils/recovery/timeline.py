@@ -7,7 +7,7 @@ import time
 from ..diagnosis.events import repairs
 from ..hermes import logs
 from ..hermes.store import Store
-from .formats import Event, FailedWrites
+from .formats import EarlySign, FailedWrites
 from .journal import Journal
 from .outcome import RECOVERED
 
@@ -15,7 +15,7 @@ _LOOK_BACK = 30 * 86400
 _MOST_EVENTS = 30
 
 
-def events(store: Store) -> list[Event]:
+def events(store: Store) -> list[EarlySign]:
     """Returns the log signatures and repair leftovers since the last successful incident, oldest first."""
     since = _last_well(store)
     with store.account.acting():
