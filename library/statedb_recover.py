@@ -81,7 +81,7 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options, why
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.formats import Report
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import report as reports
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import summary
@@ -91,11 +91,12 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.request
 def recover(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoing:
     sources, wanted = setting.names(parameters["sources"]), options.wanted(parameters)
     request = SalvageRequest(sources, parameters["output"], wanted, find_copies=parameters["find_copies"])
-    if parameters["inspect_only"]:
-        return result(request.inspect())
-    earlier = request.already_done()
+    earlier = None if parameters["inspect_only"] else request.already_done()
     if earlier:
         return result(earlier)
+    why.explain(request)
+    if parameters["inspect_only"]:
+        return result(request.inspect())
     report = request.predict() if check_mode else request.recover(allow_partial=parameters["allow_partial"])
     if not report["problems"] and (report["complete"] or parameters["allow_partial"]):
         return {**result(report), "changed": True}
@@ -110,7 +111,7 @@ def result(report: Report) -> options.Outgoing:
         "verified": report["verified"],
         "complete": report["complete"],
         "report": report,
-        "summary": summary.describe(report),
+        "summary": summary.describe(report) + report.get("why", []),
     }
 
 

@@ -30,12 +30,20 @@ def split(name: str) -> tuple[str, str | None]:
     return (archive + ".zip", member) if mark and not os.path.lexists(name) else (name, None)
 
 
+def is_archive(path: str) -> bool:
+    return _magic(path).startswith((_GZIP, _ZIP))
+
+
+def _magic(path: str) -> bytes:
+    with open(open_regular(path), "rb") as file:
+        return sectors.read(file.fileno(), 4, 0)
+
+
 def fetch(name: str, scratch: str) -> tuple[str, list[str]]:
     """Returns the path of an unpacked file that will not change, and notes on any damage to its archive."""
     path, member = split(name)
     try:
-        with open(open_regular(path), "rb") as file:
-            magic = sectors.read(file.fileno(), 4, 0)
+        magic = _magic(path)
     except FileNotFoundError:
         raise Unreadable(f"{path} does not exist. Check the path.", code="bad_path") from None
     archived = magic.startswith(_GZIP) or magic == _ZIP

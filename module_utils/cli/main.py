@@ -28,6 +28,7 @@ _EXAMPLES = {
     "protect": "statedb protect ~/.hermes --alert ntfy=https://ntfy.sh/my-topic --heal lossless",
     "find": "statedb find ~/.hermes garden ladder",
     "probe": "statedb probe ~/.hermes --all-profiles",
+    "why": "statedb why ~/.hermes",
     "fd-check": "statedb fd-check ~/.hermes/state.db",
     "snapshot": "statedb snapshot ~/.hermes --dest ~/snapshots",
     "increment": "statedb increment ~/.hermes",
@@ -83,17 +84,21 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _recover(arguments: argparse.Namespace) -> Answer:
+    from . import why
+
     wanted = Wanted(python=arguments.hermes_python, dest=arguments.dest)
     request = SalvageRequest(arguments.source, arguments.output, wanted, find_copies=arguments.find_copies)
+    why.explain(request)
     if arguments.inspect_only:
         report = request.inspect()
         lines = ["Inspected only; a real run would give this.", *summary.compare(report), *summary.describe(report)]
-        return 0, report, lines
+        return 0, report, lines + report.get("why", [])
     report = request.recover(allow_partial=arguments.allow_partial)
     status = 0 if report["output"] else INCOMPLETE if report["verified"] else UNVERIFIED
     headline = summary.headline(report, "--allow-partial")
     result = {**report, "code": reports.refusal_code(report) if status else None}
-    return status, result, [headline, *summary.describe(report), f"Report: {request.output}{reports.SUFFIX}"]
+    lines = [headline, *summary.describe(report), *report.get("why", ()), f"Report: {request.output}{reports.SUFFIX}"]
+    return status, result, lines
 
 
 def _restore(arguments: argparse.Namespace) -> Answer:
@@ -114,6 +119,12 @@ def _find(arguments: argparse.Namespace) -> Answer:
     from . import finding
 
     return finding.find(arguments)
+
+
+def _why(arguments: argparse.Namespace) -> Answer:
+    from . import why
+
+    return why.why(arguments)
 
 
 def _status(arguments: argparse.Namespace) -> Answer:
@@ -177,6 +188,7 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     )
     add("--quick", dest="depth", action="store_const", const=probe.QUICK, help="the same as --depth quick")
     add("--all-profiles", action="store_true", help="probe the store of every profile of this Hermes home")
+    why = command("why", _why, "explain a store's damage, or else its last incident")
     command("fd-check", probing.fd_check, "list the processes that hold a store or its sidecars")
     snapshot = command("snapshot", copies.snapshot, "take a consistent, checked snapshot")
     add = snapshot.add_argument
@@ -240,7 +252,7 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
         add("--start-command", metavar="COMMAND", help="and one that starts it")
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
     for add in (
-        each.add_argument for each in (increment, catalog, find, restore, drill, recover, heal, rollback, reset)
+        each.add_argument for each in (why, increment, catalog, find, restore, drill, recover, heal, rollback, reset)
     ):
         add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)

@@ -33,6 +33,7 @@ class Event(TypedDict):
     at: float
     kind: str
     message: str
+    subject: str  # the name of a holder or a unit, or empty
 
 
 class Suspect(TypedDict):
@@ -44,6 +45,7 @@ class Suspect(TypedDict):
 
 
 class Cause(Damage):
+    tables: list[str]  # the damaged tables and indexes
     last_sound_at: Optional[float]
     first_damaged_at: Optional[float]
     events: list[Event]

@@ -10,13 +10,14 @@ import shutil
 from collections.abc import Callable
 from operator import attrgetter
 
+from ..diagnosis import telling
 from ..errors import explain
 from ..hermes.tables import MESSAGES
 from ..host import disk, files
 from ..salvage.formats import QUARANTINED, Report
 from ..salvage.recover import BUILT
 from ..writer import lean
-from . import operations
+from . import operations, outcome
 from .journal import AS_BUILT, REPORT, STAGED, WORK
 from .operations import compact, deleted_files, recover, restore, unsaved_turns  # noqa: F401 (the builders)
 from .operations.request import BuildRequest
@@ -55,6 +56,8 @@ def _make(
     report = builder(states, seen, request, work, predict) if repairs else builder(states[0], request, work)
     if report:
         report["notes"] += request.notes
+        if cause := outcome.cause_in(vars(request)):
+            report.update({"cause": cause, "why": telling.lines(cause)})
         if request.database:
             report["database"] = request.database
         if repairs and request.home and MESSAGES in report["tables"]:

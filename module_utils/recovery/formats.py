@@ -13,7 +13,7 @@ class BegunStep(TypedDict):
     at: str
 
 
-class Event(TypedDict):
+class EarlySign(TypedDict):
     at: float
     kind: str
     what: str
@@ -45,7 +45,8 @@ class JournalFields(TypedDict, total=False):
     unattended: bool
     is_sound: bool
     second_try: bool
-    prelude: list[Event]
+    diagnosis: object  # a Cause. It is checked apart, so that a bad one cannot stop a recovery.
+    prelude: list[EarlySign]
     failed_writes: Optional[FailedWrites]
     mended: list[str]
     snapshot: str

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from ..catalog.past.losses import HEADLINES
+from ..diagnosis import telling
+from ..diagnosis.formats import Cause
 from ..errors import StatedbError, reason_of
 from ..hermes import homes, services, transcripts
 from ..hermes.store import Store
-from ..host.records import BadRecord
+from ..host.records import BadRecord, fits
 from ..next_step import WordedStep, advice
 from ..quantities import size_text
 from ..salvage.formats import QUARANTINED, Report
@@ -57,6 +59,8 @@ class Result(_Headline, total=False):
     kept: dict[str, str]
     report: Mapping[str, object] | None
     pruned: list[str]
+    diagnosis: Cause  # why the store broke
+    why: list[str]  # the same in words, which the summary has too
 
 
 _KEPT = {
@@ -69,6 +73,18 @@ _KEPT = {
 
 def succeeded(result: Result) -> bool:
     return result["outcome"] in (HEALTHY, READY, RECOVERED)
+
+
+def cause_in(facts: Mapping[str, object]) -> Cause | None:
+    """Takes a journal's fields, a plan or a request."""
+    return cast(Cause, facts["diagnosis"]) if fits(facts.get("diagnosis"), Cause) else None
+
+
+def explained(result: Result, facts: Mapping[str, object]) -> Result:
+    if not (cause := cause_in(facts)):
+        return result
+    why = telling.lines(cause)
+    return {**result, "diagnosis": cause, "why": why, "summary": [*result["summary"], *why]}
 
 
 def without_work(planned: Plan, reason: str = "") -> Result:
@@ -173,7 +189,7 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
         lines.append(f"Brought in: {counted(imported['count'], 'unsaved turns')}")
     elif report:
         lines += _offer(report)
-    return result
+    return explained(result, data)
 
 
 def recent(store: Store, *, with_last: bool = False) -> list[Result]:

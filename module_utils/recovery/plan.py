@@ -22,7 +22,7 @@ from . import inputs, permissions, retired_wal
 from .files import planning as own_files
 from .journal import Journal
 from .operations import unsaved_turns
-from .planned import Damage, Plan
+from .planned import FileFaults, Plan
 from .settings import Settings
 
 _REMEDIES = {
@@ -50,7 +50,7 @@ def make(store: Store, settings: Settings) -> Plan:
     in_the_file = [each for each in own if each["verdict"] in (DAMAGED, SEARCH_DAMAGED)]
     damage = None
     if file and in_the_file and result["depth"] == probe.FULL and settings.kind.repairs and not interrupted:
-        damage = Damage(inode=file[1], findings=in_the_file, takes_writes=result["takes_writes"])
+        damage = FileFaults(inode=file[1], findings=in_the_file, takes_writes=result["takes_writes"])
     try:
         if interrupted:
             require_resumable(store, settings)
@@ -80,7 +80,7 @@ def make(store: Store, settings: Settings) -> Plan:
     }
 
 
-def _with_damage(result: Probe, known: Damage) -> Probe:
+def _with_damage(result: Probe, known: FileFaults) -> Probe:
     """A file that was damaged a moment ago is rebuilt whatever else a second full probe would find in it."""
     told = {(each["verdict"], each.get("table")) for each in known["findings"]}
     more = [each for each in result["findings"] if (each["verdict"], each.get("table")) not in told]

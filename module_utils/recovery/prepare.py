@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import typing
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from functools import partial
 
 from ..backups import moving
 from ..backups.snapshots import take
-from ..catalog import checks, choice
+from ..catalog import checks, choice, verdicts
 from ..catalog.points import points
 from ..catalog.sources import Origin
 from ..errors import StatedbError, explain, reason_of
@@ -20,7 +21,20 @@ from ..hermes.homes import INCIDENTS
 from ..hermes.store import Store
 from ..host import files, mounts
 from ..salvage.formats import Report
-from . import build, captures, consent, inputs, late_rows, locking, outcome, permissions, plan, retention, timeline
+from . import (
+    build,
+    captures,
+    causes,
+    consent,
+    inputs,
+    late_rows,
+    locking,
+    outcome,
+    permissions,
+    plan,
+    retention,
+    timeline,
+)
 from .files import planning as own_files
 from .formats import JournalFields
 from .journal import CAPTURE, END, PREPARED, REPORT, UPLOAD, WORK, Journal
@@ -85,6 +99,7 @@ def rehearse(store: Store, settings: Settings, planned: Plan) -> Report | None:
         request = inputs.request(store, settings, planned, scratch)
         state = captures.keep(store, scratch, settings.operation)
         captures.keep_retired(store, state)
+        _diagnose(store, planned, request, state)
         attempt = partial(store.runtime.call, build.rehearse, store.path, state, request)
         return _build(store, request, scratch, attempt)
 
@@ -97,8 +112,15 @@ def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
     try:
         report = rehearse(store, settings, planned)
     except (StatedbError, OSError) as error:
-        return outcome.not_built(planned, explain(error))
-    return outcome.predicted(planned, report, consent.objection(report, consent.of(settings)))
+        return outcome.explained(outcome.not_built(planned, explain(error)), planned)
+    objection = consent.objection(report, consent.of(settings))
+    return outcome.explained(outcome.predicted(planned, report, objection), planned)
+
+
+def _diagnose(store: Store, planned: Plan, request: BuildRequest, state: str) -> None:
+    """Hermes still runs. The request takes the cause into every report that is built from it."""
+    cause = causes.of_copy(store, state, planned["findings"], planned["advisories"], time.time())
+    planned["diagnosis"] = request.diagnosis = cause
 
 
 def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str]) -> Result:
@@ -109,6 +131,7 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         files.make_folder(os.path.dirname(store.path))  # a board's folder goes with the board
     if planned["findings"]:
         checks.note(store, checks.last_increment(store), planned["findings"])
+        verdicts.note(store, planned["findings"])
     journal = Journal.begin(
         store,
         position=points(store, trusting=True).next_position(),
@@ -132,6 +155,8 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         with store.account.acting():
             unsaved = bool(deleted_files.at_stake(seen))
         journal.record(unsaved_views=unsaved, retired=retired)
+        _diagnose(store, planned, request, state)
+        journal.data["diagnosis"] = request.diagnosis  # the next step writes it
         journal.place(WORK)
         attempt = partial(store.runtime.call, build.build, store.path, [state], seen, journal.folder, request)
         report = _build(store, request, journal.place(UPLOAD), attempt)
@@ -145,9 +170,9 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
                 journal.record(snapshot=str(take.snapshot(store)["snapshot"]))
             store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
     except (StatedbError, OSError) as error:
-        return _give_up(journal, outcome.not_built(planned, explain(error)))
+        return _give_up(journal, outcome.explained(outcome.not_built(planned, explain(error)), planned))
     if refusal and (not settings.kind.repairs or settings.unattended):
-        return _give_up(journal, outcome.predicted(planned, report, refusal))
+        return _give_up(journal, outcome.explained(outcome.predicted(planned, report, refusal), planned))
     if refusal:
         _end(journal, outcome=REFUSED, message=str(refusal), **reason_of(refusal))
         retention.drop_captures_within(journal)

@@ -13,7 +13,7 @@ from ..next_step import name_of, step
 from ..setting import declare, names
 from . import locking
 from .operations.request import RECOVER, Operation, operation_named
-from .planned import Damage
+from .planned import FileFaults
 
 ANY_LOSS = -1
 
@@ -48,7 +48,7 @@ class Settings:
     files: Sequence[str] = declare([], names, "list")  # files, folders and databases of the profile
     import_unsaved: bool = declare(False, kind="bool")
     named_home: str | None = None  # the Hermes home as the inventory gives it
-    damage: Damage | None = None  # from the plan of this same run
+    damage: FileFaults | None = None  # from the plan of this same run
     run: str = field(default_factory=lambda: secrets.token_hex(8))  # shared by the incidents of one run
     unattended: bool = False  # the watchdogs are at work, so there is nobody to accept any doubt
 

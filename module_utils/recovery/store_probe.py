@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import time
 
-from ..catalog import candidates, checks, history
+from ..catalog import candidates, checks, history, verdicts
 from ..catalog.offsite import fetch
 from ..errors import StatedbError
 from ..findings import Finding
@@ -21,10 +22,12 @@ from .journal import Journal
 
 def examine(store: Store, depth: str, controls: Controls | None = None, *, dry_run: bool = False) -> Probe:
     """Unless it is a `dry_run`, the store's increments learn what was found."""
-    last = None if dry_run else checks.last_increment(store)
+    last, began = None if dry_run else checks.last_increment(store), time.time()
     result = probe.probe(store, depth, history.history(store), controls, also=around(store))
     if result["findings"] or result["depth"] == probe.FULL:
         checks.note(store, last, result["findings"])
+        if not dry_run:
+            verdicts.note(store, result["findings"], began)
     return result
 
 

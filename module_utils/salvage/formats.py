@@ -77,7 +77,12 @@ class _Always(TypedDict):
     notes: list[str]
 
 
-class Report(_Always, total=False):
+class Explanation(TypedDict, total=False):
+    cause: object  # why the store broke, as diagnosis/formats.py describes it
+    why: list[str]  # the same in words
+
+
+class Report(_Always, Explanation, total=False):
     database: str  # its path within the profile, unless it is the session store
     counts_rows: bool  # it has no messages, so message_loss counts the rows of all its tables
     loss_span: dict[str, Optional[float]]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..catalog.past.formats import StoredMark
 from ..catalog.sources import Origins
+from .formats import Explanation
 
 _NONE: Mapping[str, Any] = {}
 
@@ -39,3 +40,5 @@ class Options(NamedTuple):
     backups: Sequence[str] = ()
     # The last of them that a wipe has not touched.
     last_good: str = ""
+    # Why the first source broke, for the report.
+    explanation: Explanation | None = None

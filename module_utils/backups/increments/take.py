@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TypedDict
 
 from ... import dates, findings
-from ...catalog import checks, history, known, members
+from ...catalog import checks, history, known, members, verdicts
 from ...catalog.increments import chains, parts
 from ...catalog.increments.chains import Chain
 from ...catalog.increments.formats import FORMAT
@@ -84,6 +84,7 @@ def increment(store: Store, *, may_begin: bool = True, was_installed: Callable[[
             raise explain(error) from None
     if store.parent and findings.verdict(run.found) == findings.WIPED and (past := history.history(store)):
         history.note_wipe(store, past)
+    verdicts.note(store, run.found)
     return run.result()
 
 

@@ -3,6 +3,7 @@
 from typing import Optional, TypedDict
 
 KNOWN_FORMAT = 1
+VERDICTS_FORMAT = 1
 
 # A lineage.Mark, as it comes back from JSON.
 StoredMark = tuple[int, Optional[int], Optional[float], Optional[int]]
@@ -68,3 +69,11 @@ class Known(TypedDict):
     passed_at: float
     doubts: list[Doubt]
     setbacks: list[Setback]
+
+
+class Verdicts(TypedDict):
+    """What the checks of the store itself have found, and when."""
+
+    format: int
+    passed_at: Optional[float]  # when the last full check without a finding began
+    first_seen: dict[str, float]  # each fault since

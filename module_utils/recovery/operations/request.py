@@ -143,6 +143,7 @@ class BuildRequest:
     notes: list[str] = field(default_factory=list)  # for the report
     home: str = ""  # the profile's folder, which has the turns that Hermes set aside
     turns_done: dict[str, Progress] = field(default_factory=dict)  # what earlier imports of those have dealt with
+    diagnosis: Mapping[str, object] | None = None  # why the store broke
 
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> BuildRequest:

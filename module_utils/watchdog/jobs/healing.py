@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ... import dates
 from ...alerts.message import CRITICAL, NOTICE, OK, WARNING
+from ...diagnosis import telling
 from ...errors import Busy, StatedbError, explain
 from ...findings import NOT_WRITABLE, WIPED
 from ...hermes import runtime, service_discovery
@@ -20,7 +21,7 @@ from ...recovery.outcome import Result
 from ...recovery.planned import Plan
 from ...recovery.settings import Settings
 from ...text import first_of
-from .. import notify, problems
+from .. import explaining, notify, problems  # noqa: F401 (the zipapp needs what is imported late)
 from ..config import DAY
 from ..formats import Healing
 from ..problems import Sign
@@ -180,17 +181,27 @@ def _tell(profile: Profile, result: Result, known: Healing) -> None:
             if found.of_store:
                 found.of_store["signs"] = {}
         # A long alert is cut at its end, so the details come last.
-        headline, *details = result["summary"]
+        headline, *details = _in_short(result)
         details.sort(key=lambda line: not line.startswith(("Lost:", "Downtime:")))
-        evidence = [headline, *details[:2], *_way_back(profile, result), *details[2:]]
+        evidence = [headline, *details[:2], *_cause(result), *_way_back(profile, result), *details[2:]]
         profile.send_notice(Sign(OK, f"{profile.title} was healed", evidence))
     elif result["outcome"] in (outcome.REFUSED, outcome.ABANDONED):
         _leave(known, "It was not healed.", _in_result(result))
     else:
         _leave(known, "Its healing did not succeed.", _in_result(result))
         remedy, of_what = profile.config.remedy("recover"), f" of {profile.database}" if profile.database else ""
-        profile.send_notice(Sign(CRITICAL, f"the healing{of_what} did not succeed", result["summary"], remedy))
+        headline, *details = _in_short(result)
+        evidence = [headline, *_cause(result), *details]
+        profile.send_notice(Sign(CRITICAL, f"the healing{of_what} did not succeed", evidence, remedy))
     notify.send_alerts(profile.config)
+
+
+def _in_short(result: Result) -> list[str]:
+    return [line for line in result["summary"] if line not in result.get("why", ())]
+
+
+def _cause(result: Result) -> list[str]:
+    return [telling.one_line(result["diagnosis"])] if "diagnosis" in result else []
 
 
 def _way_back(profile: Profile, result: Result) -> list[str]:
