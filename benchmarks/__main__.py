@@ -42,7 +42,7 @@ SPEED = {
     "offsite": offsite.a_day_and_a_rebuild,
     "fleet": fleet.sweep,
 }
-ALL = ("salvage", "speed", "soak", "crashes")
+ALL = ("salvage", "speed", "soak", "calm", "crashes")
 
 
 def main() -> None:
@@ -68,6 +68,7 @@ def main() -> None:
                 print(measuring.HEADING)
             SPEED[name](stores)
         held = "soak" not in wanted or crashes.run_soak(scratch)
+        held &= "calm" not in wanted or crashes.run_calm(scratch)
         for faults, known, run in (("writes", OPERATIONS, crashes.run), ("reads", GROUPS, crashes.run_reads)):
             chosen = [each for each in known if each in (arguments.operation or known)]
             if "crashes" in wanted and arguments.faults in (None, faults) and chosen:

@@ -1,4 +1,4 @@
-"""Every step of each operation, failed in each way; every read fault; and the soak."""
+"""Every step of each operation, failed in each way; every read fault; and the soaks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.crash.rig import soak
+from tests.crash.rig import calm, soak
 from tests.crash.rig.harness import FAULTS, Harness
 from tests.crash.rig.reads import Case, ReadHarness
 
@@ -91,3 +91,13 @@ def run_soak(scratch: Path) -> bool:
         print("|", " | ".join(["on" if heals else "off", *(f"{totals[name]:,}" for name in names)]), "|", flush=True)
         lost += totals["lost"]
     return not lost
+
+
+def run_calm(scratch: Path) -> bool:
+    totals, warned = calm.rounds(scratch / "calm", 14, messages=4000, with_gateway=True)
+    names = ("messages", "turns", "restarts", "vacuums", "probes", "runs")
+    print("| Messages | Turns | Restarts | VACUUMs | Probes | Runs of all jobs | Warnings |\n" + "|--:" * 7 + "|")
+    print("|", " | ".join(f"{each:,}" for each in (*map(totals.__getitem__, names), len(warned))), "|", flush=True)
+    for warning in dict.fromkeys(warned):
+        print(warning, file=sys.stderr)
+    return not warned

@@ -108,11 +108,11 @@ def serve() -> None:
     irc.serve_forever()
 
 
-def say(text: str, *, to: str = "hermes", timeout: float = 90) -> str:
+def say(text: str, *, to: str = "hermes", timeout: float = 90, port: int = IRC_PORT) -> str:
     """Send the gateway a message as soon as it is online, and wait for the model's answer."""
     deadline = time.monotonic() + timeout
     message = f"PRIVMSG {to} :{text}\r\n".encode()
-    with socket.create_connection((LOOPBACK, IRC_PORT), timeout) as irc, irc.makefile("rb") as lines:
+    with socket.create_connection((LOOPBACK, port), timeout) as irc, irc.makefile("rb") as lines:
         irc.sendall(b"NICK tester\r\n" + message)
         for line in lines:
             _sender, command, rest = line.decode().rstrip("\r\n").split(" ", 2)

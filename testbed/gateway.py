@@ -34,6 +34,7 @@ def start(home: Path, python: str) -> None:
     user_home = home / "testbed-user-home"
     user_home.mkdir(exist_ok=True)
     env = {"HERMES_HOME": str(home), "HOME": str(user_home), "PATH": os.defpath, "LANG": "C.UTF-8"}
+    env["AWS_EC2_METADATA_DISABLED"] = "true"  # without a key, Hermes would ask a cloud's metadata address for one
     log_path = home / "testbed-gateway.log"
     with log_path.open("ab") as log:
         process = subprocess.Popen(

@@ -55,8 +55,8 @@ def of_the_wal(path: str, scan: Scan) -> list[Advisory]:
     reader = " and ".join(named) or "a process that cannot be seen from here (probe as root on the host to name it)"
     message = (
         f"{os.path.basename(path)}-wal has grown to {size_text(files.size(path + '-wal'))}, and will grow until the "
-        f"disk is full, because a read is kept open by {reader}. End that read, or restart that program. The file stops "
-        "growing then, and shrinks when Hermes next restarts. Never delete it: it holds the newest data"
+        f"disk is full, because a read is kept open by {reader}. End that read, or restart that program. The file "
+        "stops growing then, and shrinks when Hermes next restarts. Never delete it: it holds the newest data"
     )
     return [Advisory(check=PINNED_WAL, message=message)]
 

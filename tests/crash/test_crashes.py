@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
 
-from tests.crash.rig import soak
+from tests.crash.rig import calm, soak
 from tests.crash.rig.harness import FAULTS, OPERATIONS, Harness
 from tests.support.increments import chains_of, files_of, increment
 from tests.support.snapshots import snapshot, store_at
@@ -123,6 +123,11 @@ def test_caught_up_rows_that_cannot_reach_the_new_file_call_the_swap_off(plain):
 def test_some_rounds_of_random_damage_under_a_live_writer(tmp_path):
     *_, totals = soak.rounds(tmp_path, 5)
     assert totals["recoveries"] and totals["acknowledged"] > 15 and totals["lost"] == 0
+
+
+def test_a_healthy_busy_hermes_gets_no_warning(tmp_path):
+    totals, warned = calm.rounds(tmp_path, 2, messages=120, with_gateway=False)
+    assert totals["restarts"] and totals["messages"] > 5 and not warned
 
 
 def test_some_rounds_with_healing_on(tmp_path):

@@ -94,6 +94,7 @@ def test_holders_on_btrfs_without_root(btrfs, store):
         assert holders() == ("healthy", [own.pid])
     with holding(ours) as roots:
         assert holders() == ("unknown", [roots.pid])
+        assert not handles.check(str(ours))["advisories"]
 
 
 @pytest.mark.root
