@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ..module_utils.diagnosis.formats import Cause
 from ..module_utils.findings import Advisory, Finding
 from ..module_utils.next_step import WordedStep
 from ..module_utils.recovery.formats import JournalFields
@@ -75,6 +76,7 @@ class IncidentAnswer(TaskAnswer, total=False):
     folder: str
     kept: dict[str, str]
     report: IncidentReport
+    diagnosis: Cause
     to_install: object
     others: list[IncidentAnswer]
 

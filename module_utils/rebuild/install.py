@@ -74,6 +74,11 @@ def read(home: Store) -> Record | None:
         return records.read(_path(home, _RECORD), Record, FORMAT)
 
 
+def last_step_at(home: Store) -> float:
+    with home.account.acting():
+        return os.path.getmtime(_path(home, _RECORD))
+
+
 def require_unused(home: Store) -> None:
     """A new install's settings and empty store can be set aside. Conversations, or what may be some, cannot."""
     with home.account.acting():

@@ -199,7 +199,7 @@ def _plan(
     if earlier:
         lines = [f"{home} is being rebuilt from {there}; what is left will be done"]
         if earlier["state"] == install.DONE:
-            lines = [f"{home} has been rebuilt from {there} already"]
+            lines = [f"{home} was rebuilt from {there} already, at {dates.text_of(install.last_step_at(store))}"]
         stores = list(earlier["stores"])
         return Planned(home=home, user=store.account.name, copy_id=earlier["copy"], stores=stores, summary=lines)
     install.require_unused(store)

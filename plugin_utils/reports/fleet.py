@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import TypedDict, cast
 
-from ...module_utils import release, wording
+from ...module_utils import advisories, release, wording
 from ...module_utils.findings import EXIT_STATUS, HEALTHY, SEARCH_DAMAGED, UNKNOWN, Advisory
 from ...module_utils.hermes.homes import STORE
 from ...module_utils.quantities import duration_text, size_text
@@ -114,6 +114,7 @@ class _RowOnThePage(TypedDict):
     path: str
     weak: dict[int, bool]  # by column
     evidence: list[str]
+    warnings: list[tuple[str, str]]  # headline and message
     command: str | None
 
 
@@ -175,7 +176,7 @@ def compile_report(hosts: dict[str, HostRows]) -> FleetReport:
             playbook = _next(row)
             command = playbook and wording.playbook(note["command"], playbook, host)
             rows.append({"host": host, **row, "next": playbook, "command": command})
-    rows.sort(key=lambda row: (VERDICTS.index(row["verdict"]), not row["next"]))
+    rows.sort(key=lambda row: (VERDICTS.index(row["verdict"]), not _warnings(row), not row["next"]))
     return {
         "format": FORMAT,
         "at": datetime.now(timezone.utc).isoformat(timespec="seconds"),
@@ -202,15 +203,18 @@ def as_lines(report: FleetReport, limit: str | None) -> list[str]:
 
 
 def page_facts(report: FleetReport) -> FleetPage:
-    advisories: dict[str, list[str]] = {}
+    notes: dict[str, list[str]] = {}
     for row in report["stores"]:
-        for message in (*(each["message"] for each in row["advisories"]), *row["not_checked"]):
-            advisories.setdefault(message, []).append(_name(row))
+        for message in (*_notes(row), *row["not_checked"]):
+            notes.setdefault(message, []).append(_name(row))
+    totals = [(_words(verdict), count, _tone(verdict)) for verdict, count in _verdicts(report).items()]
+    if warned := sum(bool(_warnings(row)) for row in report["stores"]):
+        totals.append(("with a warning", warned, "warn"))
     return {
         "at": moment(datetime.fromisoformat(report["at"]).timestamp()),
         "extent": _extent(report),
-        "attention": sum(row["verdict"] not in WELL or row["has_open_alert"] for row in report["stores"]),
-        "totals": [(_words(verdict), count, _tone(verdict)) for verdict, count in _verdicts(report).items()],
+        "attention": sum(map(_needs_attention, report["stores"])),
+        "totals": totals,
         "headings": _HEADINGS,
         "numeric": _NUMERIC,
         "rows": [
@@ -229,6 +233,7 @@ def page_facts(report: FleetReport) -> FleetPage:
                     *(f"Watchdog: {each}" for each in _of_the_watchdog(row)),
                     *_of_the_repository(row),
                 ],
+                "warnings": [(advisories.WARNINGS[each["check"]], each["message"]) for each in _warnings(row)],
                 "command": row["command"],
             }
             for row in report["stores"]
@@ -244,7 +249,7 @@ def page_facts(report: FleetReport) -> FleetPage:
             for each in report["databases"]
             for verdict in [each["verdict"]]
         ],
-        "advisories": advisories,
+        "advisories": notes,
     }
 
 
@@ -354,15 +359,27 @@ def _of_the_watchdog(row: FleetRow) -> list[str]:
     return [*row["watchdog_problems"], f"it is of {its}, and this workstation has {release.VERSION}"]
 
 
+def _warnings(row: StoreRow) -> list[Advisory]:
+    return [each for each in row["advisories"] if each["check"] in advisories.WARNINGS]
+
+
+def _notes(row: StoreRow) -> list[str]:
+    return [each["message"] for each in row["advisories"] if each["check"] not in advisories.WARNINGS]
+
+
+def _needs_attention(row: StoreRow) -> bool:
+    return row["verdict"] not in WELL or row["has_open_alert"] or bool(_warnings(row))
+
+
 def _advisories(rows: list[FleetRow]) -> Iterator[str]:
     """Yields each advisory once, with the stores that it applies to."""
-    stores: dict[str, dict[str, None]] = {}
+    stores: dict[tuple[str, str], dict[str, None]] = {}
     for row in rows:
-        for advisory in row["advisories"]:
-            stores.setdefault(advisory["message"], {})[_name(row)] = None
-    for message, names in stores.items():
+        for said in (*(("Note", each) for each in _notes(row)), *(("Warning", e["message"]) for e in _warnings(row))):
+            stores.setdefault(said, {})[_name(row)] = None
+    for (kind, message), names in sorted(stores.items(), key=lambda pair: pair[0][0]):
         where = ", ".join(names) if len(names) <= _STORES_NAMED else counted(len(names), "stores")
-        yield f"Note for {where}: {message.rstrip('.')}."
+        yield f"{kind} for {where}: {message.rstrip('.')}."
 
 
 def _commands(rows: list[FleetRow], limit: str | None) -> Iterator[str]:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypedDict, cast
 
+from ...module_utils import dates
+from ...module_utils.diagnosis import telling
+from ...module_utils.diagnosis.formats import Cause
 from ...module_utils.findings import Finding
 from ...module_utils.hermes.homes import FILES
 from ...module_utils.recovery import stakes
@@ -16,21 +19,9 @@ from ...module_utils.recovery.outcome import never_stored
 from ...module_utils.salvage.formats import Report, unit_of
 from ...module_utils.salvage.report.summary import describe_loss, of_work, standing
 from ..answers import IncidentAnswer
-from . import page_map
+from . import page_map, timeline
 from .rendering import Code, moment, number
 
-_STEPS = {
-    "capture": "Captured the store, and began to build the new one",
-    "prepared": "The new store was ready",
-    "stop": "Began to stop Hermes",
-    "swap": "Began to catch up and swap",
-    "start": "Started Hermes",
-    "verify": "Began to verify that Hermes serves",
-    "roll back": "Began to put the old store back",
-    "end": "Ended",
-}
-_STEPS_FOR_FILES = {"capture": "Began to set the old files aside, and to put the others in their place", "end": "Ended"}
-_PRELUDE = {"log": "First in Hermes' log: \u201c{}\u201d", "artefact": "An attempt at repair left {}"}
 _KEYS_SHOWN = 20
 
 
@@ -48,10 +39,16 @@ class Section:
 class IncidentPage(TypedDict):
     title: str
     outcome: str
+    ended: str
     tone: str
     message: str
     path: Code
     figures: list[tuple[str, str]]
+    cause: Cause | None
+    signature: str
+    why: list[str]  # as the command prints it
+    timeline: list[timeline.Entry]
+    remarks: list[str]
     sections: list[Section]
     map: page_map.Drawing | None
 
@@ -59,24 +56,38 @@ class IncidentPage(TypedDict):
 def page_facts(result: IncidentAnswer, host: str, rollback: str) -> IncidentPage:
     report, journal = result["report"], result["report"]["incident"]
     built = "tables" in report
-    sections = [_findings(journal), _loss(report, journal) if built else None, _work(report), _timeline(journal)]
+    sections = [_findings(journal), _loss(report, journal) if built else None, _work(report)]
     sections += [_candidates(report), _rows(report), _checks(report)] if built else []
     if _is_of_files(journal):
         sections.insert(1, Section("What was done", items=result["summary"][1:] or [journal["message"]]))
     sections += [_files(result), _rollback(journal, rollback)]
     whole = not built or report["complete"]
+    cause = result.get("diagnosis")
     return {
         "title": f"Incident {result['incident']} on {host}",
         "outcome": result["outcome"].replace("_", " "),
+        "ended": ended(result),
         "tone": "bad" if result["outcome"] != "recovered" else "good" if whole else "warn",
         "message": journal["message"],
         "path": Code(
             f"The files of {os.path.dirname(journal['session_store'])}" if _is_of_files(journal) else result["path"]
         ),
         "figures": list(_figures(result, report, journal)),
+        "cause": cause,
+        "signature": telling.what(cause) if cause else "",
+        "why": telling.lines(cause) if cause else [],
+        "timeline": timeline.entries(journal, cause),
+        "remarks": list(_remarks(journal)),
         "sections": list(filter(None, sections)),
         "map": page_map.drawing(report["page_map"]) if "page_map" in report else None,
     }
+
+
+def ended(result: IncidentAnswer) -> str:
+    try:
+        return dates.text_of(datetime.fromisoformat(result["report"]["incident"]["steps"][-1]["at"]).timestamp())
+    except (LookupError, ValueError, ArithmeticError):
+        return "an unknown time"  # the Hermes user can edit a journal
 
 
 def _is_of_files(journal: JournalFields) -> bool:
@@ -121,9 +132,10 @@ def _loss(report: Report, journal: JournalFields) -> Section:
     rows = []
     for name, table in report["tables"].items():
         placeholders = table["placeholder_keys"]
+        made_up = set(map(repr, placeholders))
         kinds = {"lost": table["lost_keys"], "partial": table["partial_keys"]}
         kinds.update({"in quarantine only": table["withheld_keys"], "outdated": table["outdated_keys"]})
-        listed = {words: [key for key in keys if key not in placeholders] for words, keys in kinds.items()}
+        listed = {words: [key for key in keys if repr(key) not in made_up] for words, keys in kinds.items()}
         listed.update({"placeholders": placeholders, "kept, perhaps deleted": table["uncertain_keys"]})
         for words, keys in listed.items():
             shown = ", ".join(map(str, keys[:_KEYS_SHOWN])) + (", \u2026" if len(keys) > _KEYS_SHOWN else "")
@@ -139,18 +151,11 @@ def _work(report: Report) -> Section | None:
     return Section("Work that was unfinished in the copy", lines) if lines else None
 
 
-def _timeline(journal: JournalFields) -> Section:
-    events = [(each["at"], _PRELUDE[each["kind"]].format(each["what"])) for each in journal.get("prelude", ())]
-    for step in journal["steps"]:
-        words = (_STEPS_FOR_FILES if _is_of_files(journal) else _STEPS)[step["step"]]
-        if not events or events[-1][1] != words:
-            events.append((datetime.fromisoformat(step["at"]).timestamp(), words))
-    text = [f"It was run by {journal['operator']}."] if "operator" in journal else []
+def _remarks(journal: JournalFields) -> Iterator[str]:
+    if "operator" in journal:
+        yield f"It was run by {journal['operator']}."
     if "offline_seconds" in journal:
-        text.append(f"From the last holder's exit to the start command took {journal['offline_seconds']:.1f} s.")
-    return Section(
-        "Timeline", text, headings=("Time (UTC)", "Event"), rows=[[moment(at), words] for at, words in events]
-    )
+        yield f"From the last holder's exit to the start command took {journal['offline_seconds']:.1f} s."
 
 
 def _candidates(report: Report) -> Section:

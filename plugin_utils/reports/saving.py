@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ...module_utils.diagnosis import telling
 from ...module_utils.host import files
 from ..answers import IncidentAnswer
 from . import incident as incidents
@@ -28,7 +29,7 @@ def incident(result: IncidentAnswer, host: str, rollback: str, folder: str) -> s
     path = _path(result, folder)
     try:
         files.make_folder(folder)
-        files.write_json(f"{path}.json", result["report"])
+        files.write_json(f"{path}.json", {**result["report"], **_why(result)})
         facts = incidents.page_facts(result, host, rollback)
         for ending in ("md", "html"):
             _write(f"{path}.{ending}", rendering.render(f"incident.{ending}", facts))
@@ -38,6 +39,11 @@ def incident(result: IncidentAnswer, host: str, rollback: str, folder: str) -> s
         # The Hermes user can edit a journal.
         return f"The host's report is not as we write them, so it was saved only as {path}.json"
     return f"Report on this workstation: {path}.html, and .md and .json"
+
+
+def _why(result: IncidentAnswer) -> dict[str, object]:
+    cause = result.get("diagnosis")
+    return {"cause": cause, "why": telling.lines(cause)} if cause else {}
 
 
 def has_incident(result: IncidentAnswer, folder: str) -> bool:

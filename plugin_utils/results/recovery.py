@@ -12,7 +12,7 @@ from ...module_utils.recovery.operations.request import ROLLBACK
 from ...module_utils.recovery.outcome import ABANDONED, FAILED, HEALTHY, READY, RECOVERED, REFUSED
 from ...module_utils.text import printable
 from ..answers import FoundStore, IncidentAnswer, WorkAnswer
-from ..reports import saving
+from ..reports import incident, saving
 from .told import NO_STORE, Given, RoleReport, StoreResult, StoreToWorkOn, entry, sentences
 
 PLANNED = "planned"
@@ -38,9 +38,10 @@ def plan(given: Given) -> RoleReport:
         found, every, work = replace(found, problem=_SEVERAL_STORES, code="several_stores"), [], []
     told = RoleReport(list(map(_planned, every)))
     told.stores += (_before_the_work(each, REFUSED, found.code) for each in found.entries_for_unseen())
-    told.lines = [line for store in every for line in (*store["plan_lines"], *store["notes"])]
+    # The past comes first, so that the last word is about the present.
+    told.lines = _unheard(given, every) if told.stores else [NO_STORE]
+    told.lines += [line for store in every for line in (*store["plan_lines"], *store["notes"])]
     told.lines += [f"Refused: {reason}" for reason in (found.problem, *found.not_checked) if reason]
-    told.lines += _unheard(given, every) if told.stores else [NO_STORE]
     told.failure = found.error or (_WAS_REFUSED if found.problem else None)
     told.more = {"work": list(map(_work, work)), "refusal": _refusal(told.stores)}
     return told
@@ -126,10 +127,12 @@ def _unheard(given: Given, stores: list[FoundStore]) -> list[str]:
 
 
 def _news(given: Given, results: list[IncidentAnswer]) -> list[str]:
+    """Every line has the date, so that none of them can be taken for this run's result."""
     lines = []
     for result in (each for each in results if not saving.has_incident(each, _reports(given))):
         what = "A healing by the watchdogs" if _is_a_healing(result) else "An earlier run"
-        lines += [f"{what}, whose report is not on this workstation:", *_lines(given, result)]
+        lines.append(f"{what}, whose report is not on this workstation. This is how it ended then:")
+        lines += (f"    {incident.ended(result)}  {line}" for line in _lines(given, result))
     return lines
 
 

@@ -1,6 +1,7 @@
 """What is sent comes back, and nothing that is there is overwritten."""
 
 import os
+import re
 import shutil
 import time
 
@@ -64,7 +65,7 @@ def test_the_whole_home_comes_back(offsite, chats):
     assert "hermes gateway install" in told
 
     before = digests(home)
-    assert "rebuilt from" in offsite.rebuild() and digests(home) == before
+    assert re.search(r"rebuilt from .* already, at 20.* UTC", offsite.rebuild()) and digests(home) == before
 
 
 def test_increments_of_a_full_snapshot_fit_what_is_sent(either, empty_repository, tmp_path):
