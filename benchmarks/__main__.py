@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     crashes,
+    explaining,
     finding,
     fleet,
     increments,
@@ -39,6 +40,7 @@ SPEED = {
     "increments-restore": increments.restore,
     "increments-week": week.listing_and_restore,
     "find": finding.in_a_week,
+    "why": explaining.against_a_probe,
     "offsite": offsite.a_day_and_a_rebuild,
     "fleet": fleet.sweep,
 }

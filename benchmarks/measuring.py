@@ -51,11 +51,11 @@ def best(rounds: int, scratch: Path, *works: Callable[[Path], Cost | None]) -> l
     return [min(costs) for costs in zip(*([once(work) for work in works] for _ in range(rounds)))]
 
 
-def statedb(*arguments: str | Path) -> Cost:
-    return run([Path(sys.executable).with_name("statedb"), *arguments, "--hermes-python", hermes_python()])
+def statedb(*arguments: str | Path, status: int = 0) -> Cost:
+    return run([Path(sys.executable).with_name("statedb"), *arguments, "--hermes-python", hermes_python()], status)
 
 
-def run(command: Sequence[str | Path], **options: Any) -> Cost:
+def run(command: Sequence[str | Path], expected: int = 0, **options: Any) -> Cost:
     peak, over = [0], threading.Event()
 
     def watch() -> None:
@@ -69,7 +69,7 @@ def run(command: Sequence[str | Path], **options: Any) -> Cost:
         _, status, usage = os.wait4(child.pid, 0)
         seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
         over.set()
-        if child.returncode:
+        if child.returncode != expected:
             output.seek(0)
             sys.exit(f"{command[0]} exited with {child.returncode}:\n{output.read().decode()[-3000:]}")
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak[0])
