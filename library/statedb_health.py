@@ -24,6 +24,13 @@ options:
     type: str
     choices: [quick, full]
     default: full
+  acknowledge:
+    description:
+      - The advisories to leave out, by their C(check), besides those that were acknowledged to the watchdogs.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
 """
 
 EXAMPLES = r"""
@@ -77,6 +84,7 @@ problem:
 
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import advisories
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli.host_info import health
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
@@ -86,12 +94,14 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.setting import 
 def check(parameters: options.Parameters, dry_run: bool) -> options.Outgoing:
     given = {name: parameters[name] for name in ("depth", "watchdog_dir")}
     given["ignored"] = names(parameters["health_ignore"])
+    given["acknowledged"] = advisories.checked(names(parameters["acknowledge"]))
     return health.survey(options.wanted(parameters), options.controls(parameters), **given, dry_run=dry_run)
 
 
 def main() -> None:
     depth = {"type": "str", "choices": list(probe.DEPTHS), "default": probe.FULL}
-    spec = {"depth": depth, **options.WATCHED, **options.DISCOVERY, **options.LONG_WORK}
+    acknowledge = {"type": "list", "elements": "str", "default": []}
+    spec = {"depth": depth, "acknowledge": acknowledge, **options.WATCHED, **options.DISCOVERY, **options.LONG_WORK}
     module = AnsibleModule(spec, supports_check_mode=True)
     options.answer(module, lambda parameters: check(parameters, module.check_mode))
 

@@ -59,6 +59,12 @@ options:
     description: For O(heal), the command that starts it again.
     type: str
     version_added: 0.2.0
+  acknowledge:
+    description: The advisories that are not to be told, by their C(check), such as C(wal_reset_bug).
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
   health_ignore:
     description: Shell patterns for paths within a home, of databases that are not to be checked.
     type: list

@@ -35,7 +35,7 @@ _STOP_HERMES = ("recover", "restore", "rollback", "reset", "watchdogs")  # the l
 _OF_PROTECT = (
     *("alerts", "heartbeat_url", "proxy_url", "ca_file", "metrics_dir", "scheduler", "watchdog_dir", "jobs_python"),
     *("offsite", "offsite_keep", "offsite_exclude", "offsite_every", "offsite_home_every", "restic_path"),
-    *("heal", "heal_every", "snapshot_max_size", "watch_deadline", "job_deadline", "health_ignore"),
+    *("heal", "heal_every", "snapshot_max_size", "watch_deadline", "job_deadline", "health_ignore", "acknowledge"),
 )
 _OF_ANSIBLE = {"ask_become_pass": "-K", "jobs_python": "ansible_python_interpreter"}
 

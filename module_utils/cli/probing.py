@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Sequence
 from typing import TypedDict, cast
 
 from .. import findings, next_step
@@ -33,7 +34,7 @@ def check(arguments: argparse.Namespace) -> Answer:
     store = _store(arguments.path, arguments)
     if arguments.all_profiles:
         return _of_home(store, arguments)
-    result = store_probe.examine_named(store, arguments.depth)
+    result = probe.heeding(store_probe.examine_named(store, arguments.depth), _acknowledged(store, arguments))
     if not profile.is_whole(store, arguments.path):
         result["not_checked"] += profile.not_looked_at(store)
         return EXIT_STATUS[result["verdict"]], result, _lines(result)
@@ -68,6 +69,10 @@ def _store(path: str, arguments: argparse.Namespace) -> Store:
     found = installed.if_readable(store, arguments.config)
     # A probe does not wait for a repository.
     return store.given(installed.set_up(store, found).wanted._replace(offsite=None)) if found else store
+
+
+def _acknowledged(store: Store, arguments: argparse.Namespace) -> Sequence[str]:
+    return profile.watched(store, config=arguments.config).acknowledged
 
 
 def _others(store: Store, arguments: argparse.Namespace) -> list[profile.OtherDatabase]:
@@ -123,6 +128,7 @@ def _of_profile(
         store = _store(path, arguments)
         result = store_probe.examine(store, arguments.depth) if store_probe.ever_had_a_store(store) else None
         if result:
+            result = probe.heeding(result, _acknowledged(store, arguments))
             result["advisories"] += profile.advisories_of_files(store)
         return result, _others(store, arguments)
     except (StatedbError, OSError) as error:

@@ -32,6 +32,7 @@ _MAIN = {
     "offsite": ("REPOSITORY", "send encrypted copies to this folder, or address of restic's"),
     "offsite_password_file": ("FILE", "has their password (default: RESTIC_PASSWORD_FILE or RESTIC_PASSWORD)"),
     "offsite_env": ("NAME=VALUE", "a variable for restic, such as a key to the storage; repeat for more"),
+    "acknowledge": ("NAME", "stop telling of this advisory, such as wal_reset_bug; repeat for more"),
     "heartbeat_url": ("URL", "ping a service that notices when this machine dies"),
     "watchdog_dir": ("DIR", f"where the watchdogs are installed (default: {DEFAULT_PARENT})"),
     "snapshot_dir": ("DIR", "keep the backups in DIR/USER/PROFILE (default: in .statedb beside the home)"),
@@ -154,7 +155,7 @@ def _program() -> str | None:
 
 def _listed(name: str, values: list[str]) -> list[str]:
     """A pattern can have a comma, but a name cannot."""
-    is_of_names = name in ("service", "profile", "no_proxy")
+    is_of_names = name in ("service", "profile", "no_proxy", "acknowledge")
     return names(part for each in values for part in (each.split(",") if is_of_names else [each]))
 
 

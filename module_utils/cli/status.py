@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import TypedDict
 
-from .. import dates, findings, next_step, release
+from .. import advisories, dates, findings, next_step, release
 from ..alerts.message import CRITICAL, OK, WARNING
 from ..catalog import members
 from ..catalog.files import setbacks, stamps
@@ -179,7 +179,8 @@ def _look_at_profile(
         databases += members.databases(store, ignored=config.checks.ignored if config else ())
     except (StatedbError, OSError) as error:
         problems.append(open_problem(name, UNKNOWN, "its databases cannot be listed", [str(explain(error))], None))
-    rows = [_database(name, each, depth, controls, problems) for each in databases]
+    acknowledged = config.checks.acknowledged if config else []
+    rows = [_database(name, each, depth, controls, acknowledged, problems) for each in databases]
     own = _files(name, store, problems)
     seen["databases"] += rows
     seen["files"].append(own)
@@ -195,7 +196,12 @@ def _look_at_profile(
 
 
 def _database(
-    profile: str, store: Store, depth: str | None, controls: Controls, problems: list[OpenProblem]
+    profile: str,
+    store: Store,
+    depth: str | None,
+    controls: Controls,
+    acknowledged: list[str],
+    problems: list[OpenProblem],
 ) -> DatabaseRow:
     row = DatabaseRow(**_kept(profile, store, problems), name=store.name, path=store.path, depth=None, findings=[])
     try:
@@ -210,6 +216,12 @@ def _database(
         for each in (each for each in result["advisories"] if each["check"] in losses.HEADLINES):
             headline, _, evidence = each["message"].partition(": ")
             problems.append(open_problem(profile, WARNING, f"{store.name}: {headline}", [evidence], None))
+        told = advisories.to_tell(result["advisories"], acknowledged)
+        for check, headline in advisories.WARNINGS.items():
+            lines = [each["message"] for each in told if each["check"] == check]
+            # The session store has those about the disk too.
+            if lines and (store.has_sessions or check not in advisories.OF_ROOM):
+                problems.append(open_problem(profile, WARNING, headline, lines, None))
     row["verdict"] = verdict = findings.verdict(row["findings"])
     if verdict != HEALTHY:
         severity = next(name for name, status in _STATUS.items() if status == EXIT_STATUS[verdict])
@@ -298,7 +310,9 @@ def _look_at_watchdogs(seen: Overview, home: Store, found: Watchdogs, state: Sta
     with found.folder.runner.acting(), next_step.worded_by(config.for_command()):
         known = jobs.report(config, state)
         seen["problems"] += jobs.troubles(config, state, known)
-    seen["problems"] += (each for each in known["problems"] if shown & set(each["profile"].split(", ")))
+    warned = {each["headline"] for each in seen["problems"]} & set(advisories.WARNINGS.values())
+    news = (each for each in known["problems"] if each["headline"] not in warned)
+    seen["problems"] += [each for each in news if shown & set(each["profile"].split(", "))]
     if config.scheduler == AUTO:
         command = f"{_command(home, 'watchdogs')} --scheduler cron"
         seen["problems"].append(open_problem("", WARNING, "no scheduler starts the watchdogs", [], command))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Optional
 
-from .. import findings
+from .. import advisories, findings
 from ..catalog.past import landmarks, losses
 from ..catalog.past.formats import Landmarks
 from ..catalog.past.losses import History
@@ -22,7 +22,7 @@ from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
 from ..text import counted, first_of
-from . import environment, handles, locking, services, structure
+from . import environment, growth, handles, locking, services, structure
 from .contents import ContentCheck
 from .result import Examined, Probe
 
@@ -60,16 +60,18 @@ def probe(
     lost, unseen = locking.of_lost_locks(store.path, scan)
     with store.account.acting():
         seen["advisories"][:0] = [*lost, *locking.of_the_wal(store.path, scan)]
+    if store.has_sessions:
+        seen["advisories"] += [*(growth.forecast(store) or ()), *services.advisories(running)]
     result: Probe = {
         **seen,
         "findings": findings.ranked(found),
-        "advisories": [*seen["advisories"], *(services.advisories(running) if store.has_sessions else ())],
         "not_checked": seen["not_checked"] + handles.limits(scan) + unseen,
         "verdict": findings.verdict(found),
         "holders": [holder.as_dict() for holder in scan.holders],
         "services": running.names,
         "user": store.account.name,
         "hermes_python": store.runtime.hermes_python,
+        "acknowledged": [],
         "summary": "",
     }
     return {**result, "summary": summary(result)}
@@ -96,6 +98,14 @@ def summary(result: Probe, *, with_advisories: bool = True) -> str:
     if with_advisories:
         parts += dict.fromkeys(f"note: {each['message']}" for each in result["advisories"])
     return "; ".join(parts)
+
+
+def heeding(result: Probe, acknowledged: Collection[str]) -> Probe:
+    """Returns the probe as an operator is to see it. A recovery and the search for a cause need every advisory."""
+    told = advisories.to_tell(result["advisories"], acknowledged)
+    quiet = {each["check"] for each in result["advisories"]} - {each["check"] for each in told}
+    result = {**result, "advisories": told, "acknowledged": sorted(quiet)}
+    return {**result, "summary": summary(result)}
 
 
 def examine(path: str, depth: str, history: History | None = None, insist: bool = False, asked: Asked = ()) -> Examined:

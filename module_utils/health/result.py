@@ -45,4 +45,5 @@ class Probe(Examined):
     services: list[str]
     user: str
     hermes_python: str | None
+    acknowledged: list[str]  # the checks of the advisories that apply, and were left out
     summary: str

@@ -26,11 +26,15 @@ class Signature(NamedTuple):
         return self.fault is not None
 
 
+DISK_FULL = "disk_full"
+# Hermes logs these faults whatever is wrong with its store.
+OF_ANY_CAUSE = ("not_writable", "unreadable")
+
 _FILES = Signature("the store's files were deleted or replaced under Hermes", "stale_handles")
 WRITE = Signature("Hermes cannot write to its store", "not_writable")
 _READ = Signature("Hermes cannot read its store", "unreadable")
 _DAMAGE = Signature("Hermes reports damage to its store", "damaged")
-_FULL = Signature("Hermes reports a full disk", "disk_full")
+_FULL = Signature("Hermes reports a full disk", DISK_FULL)
 _SEARCH = Signature("Hermes reports broken search")
 _SCHEMA = Signature("Hermes cannot bring its store's tables up to date")
 _UNSAVED = Signature("Hermes has left messages out of its store")

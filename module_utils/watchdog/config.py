@@ -109,6 +109,7 @@ class Checking:
     quick_above: int = declare("1GB", quantities.size)
     quiet_period: int = declare("15m", quantities.duration)
     ignored: list[str] = field(default_factory=list)  # patterns for the databases that are not checked
+    acknowledged: list[str] = field(default_factory=list)  # the advisories that are not told
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ class StoredSign(_Seen, total=False):
     faults: Optional[dict[str, str]]
     operation: Optional[str]
     steps: list[Step]  # they follow the first line of evidence
+    unseen_since: float  # when a check first failed to find this warning again
 
 
 class LastAlert(TypedDict, total=False):
@@ -114,6 +115,13 @@ class Healing(TypedDict, total=False):
     on_host: list[str]  # the same for `statedb status`, without the steps that are for the workstation
 
 
+class Explained(TypedDict, total=False):
+    """That the alert of another problem has stood for this one."""
+
+    signs: list[str]
+    until: float  # when that one ended
+
+
 class _Open(TypedDict):
     topic: str
     since: float
@@ -123,6 +131,7 @@ class _Open(TypedDict):
 class Problem(_Open, total=False):
     told: LastAlert
     healing: Healing
+    explained: Explained
 
 
 class State(TypedDict, total=False):
@@ -137,3 +146,4 @@ class State(TypedDict, total=False):
     awake_since: float
     heartbeat_failure: Optional[str]
     lost: str
+    advised: list[str]  # the advisories that are told only once, and have been

@@ -12,6 +12,7 @@ from ..hermes.store import Store
 from ..host import locks
 from .config import FRESHNESS, LANES, OPTIONAL, WATCH, Config, visible_folders
 from .formats import State
+from .problems import ADVISORY
 
 NONE, STALLED, UNDELIVERED, ALERTING, OK = "none", "stalled", "undelivered", "alerting", "ok"
 
@@ -61,7 +62,9 @@ def _is_unwatched(config: Config, state: State) -> bool:
 
 
 def _judge(config: Config, state: State, profile: str) -> JobStatus:
-    signs = (sign for problem in state["problems"].values() for sign in problem["signs"].values())
+    # The probe that is shown beside this has the advisories.
+    faults = (each for each in state["problems"].values() if each["topic"] != ADVISORY)
+    signs = (sign for problem in faults for sign in problem["signs"].values())
     problems = list(dict.fromkeys(sign["headline"] for sign in signs if sign["profile"] == profile))
     is_unheard = config.alerting.heartbeat_url and state.get("heartbeat_failure")
     if _is_unwatched(config, state):

@@ -6,20 +6,23 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ..advisories import WARNINGS
 from ..alerts.message import WARNING
 from ..catalog.offsite import place
 from ..catalog.points import points
 from ..catalog.snapshots import manifests
 from ..errors import StatedbError
 from ..host import disk, files
+from .announcing import announce
 from .config import Config
 from .formats import Notes, State
-from .problems import JOBS, STORE, TOPICS, Problems, Sign, announce
+from .problems import ADVISORY, JOBS, STORE, TOPICS, Problems, Sign
 from .profiles import Profile
 
 # Times and not ages, since an age would freeze when the jobs die.
 HELP = {
     "statedb_problem": "The severity of what is wrong: 0 nothing, 1 a warning, 2 critical.",
+    "statedb_advisory": "Whether this warning applies, and is not acknowledged: 0 or 1.",
     "statedb_job_last_run_timestamp_seconds": "When the job last ended, however it ended.",
     "statedb_job_last_success_timestamp_seconds": "When the job last began a run that did its work.",
     "statedb_job_interval_seconds": "How often the job is due.",
@@ -76,6 +79,11 @@ def _of(profile: Profile, state: State) -> Iterator[Sample]:
     store, notes = profile.store, state["profiles"].get(profile.name, Notes(first_seen=0, jobs={}))
     for topic in TOPICS:
         yield "statedb_problem", {"topic": topic}, Problems(state, profile.name).severity(topic)
+    signs = (
+        sign for each in state["problems"].values() if each["topic"] == ADVISORY for sign in each["signs"].values()
+    )
+    warned = {each["headline"] for each in signs if each["profile"] == profile.name}
+    yield from (("statedb_advisory", {"check": check}, int(headline in warned)) for check, headline in WARNINGS.items())
     for job, every in profile.every.items():
         # Not `job`, which Prometheus gives to the scrape.
         labels, record = {"task": job}, notes["jobs"].get(job, {})

@@ -13,7 +13,7 @@ from ..alerts.channels import Channel
 from ..alerts.message import NOTICE, OK, TEST, WARNING
 from ..host import accounts, files, locks, processes, programs
 from ..next_step import name_of, worded_by
-from . import problems
+from . import announcing, problems
 from .config import WATCH, Config
 from .formats import State
 from .problems import JOBS, Sign
@@ -31,7 +31,7 @@ def send_alerts(config: Config) -> None:
             evidence = [f"{lost}. Alerts that were waiting, and log lines since the last run, may have been missed."]
             sign = Sign(WARNING, "the watchdogs have lost their memory", evidence, config.remedy("health"))
             problems.post(state["outbox"], config, NOTICE, JOBS, ", ".join(config.profiles) or "all", sign, time.time())
-        problems.announce(state, config)
+        announcing.announce(state, config)
         state["outbox"] = waiting = [each for each in state["outbox"] if each["channel"] in names]
     if not waiting:
         return

@@ -1,4 +1,4 @@
-"""Tracks the open problems and the alerts sent for them. A fault that several jobs see gets one alert."""
+"""Tracks the open problems. A fault that several jobs see is one problem."""
 
 from __future__ import annotations
 
@@ -10,25 +10,22 @@ from typing import NamedTuple, cast
 from .. import findings, next_step
 from ..alerts import message, outbox
 from ..alerts.formats import Alert, Queued
-from ..alerts.message import ALERT, ALL_CLEAR, CRITICAL, OK, REMINDER, SEVERITIES, WARNING
-from ..hermes import databases
+from ..alerts.message import CRITICAL, SEVERITIES, WARNING
 from ..hermes.signatures import SIGNATURES
-from ..quantities import duration_text
 from ..text import first_of
 from ..wording import ForPlaybooks, Wording
-from .config import HEAL, Config, Remedy
+from .config import Config, Remedy
 from .formats import Problem, State, StoredSign
 
-STORE, DATABASE, SNAPSHOTS, DISK, JOBS = TOPICS = ("store", "database", "snapshots", "disk", "jobs")
+TOPICS = ("store", "database", "snapshots", "disk", "jobs", "advisory")
+STORE, DATABASE, SNAPSHOTS, DISK, JOBS, ADVISORY = TOPICS
 # The checks of the topic SNAPSHOTS, besides the offsite job's own.
 AGE, MOMENT, CAP, MAINTENANCE = "age", "moment", "cap", "maintenance"
-# These topics have one problem for all the profiles of a home.
-_SHARED = (DISK, JOBS)
-_LINES_KEPT = 6
-# How long an alert about the store waits for the heal job to take it up.
-_HEAD_START = 150
-# A loss that is first seen this soon after an alert about a wiped store is taken for a part of it.
-_ONE_ACCIDENT = 900
+LOGS, FREE = "logs", "free"  # a check of the topic STORE, and one of DISK
+# These topics have one problem for all the profiles of a home. ADVISORY has one for each name that follows a slash.
+_SHARED = (DISK, JOBS, ADVISORY)
+LINES_KEPT = 6
+STOPPED = "a job has stopped running"
 
 NO_RESTART = (
     "Do not restart or stop Hermes: the newest messages may exist only in files that it holds open. "
@@ -46,13 +43,6 @@ _HEADLINES = {
 _FAULT_OF = {
     **{each.meaning: each.fault for each in SIGNATURES.values() if each.fault},
     **{f"the store {headline}": verdict for verdict, headline in _HEADLINES.items()},
-}
-_OVER = {
-    STORE: "the store passes a full check",
-    DATABASE: "the database passes its check, or is gone",
-    SNAPSHOTS: "the snapshots are in order",
-    DISK: "there is room on the disk",
-    JOBS: "the jobs are running",
 }
 
 
@@ -104,7 +94,7 @@ class Problems:
         if sign:
             topic_shown = key.partition("/")[0]
             problem = self._all.setdefault(key, {"topic": topic_shown, "since": time.time(), "signs": {}})
-            evidence = [line[:500] for line in first_of(sign.evidence, _LINES_KEPT)]
+            evidence = [line[:800] for line in first_of(sign.evidence, LINES_KEPT)]
             fields = sign._replace(evidence=evidence, steps=list(sign.steps), profile=self._profile)._asdict()
             fields.update(fields.pop("remedy")._asdict())
             problem["signs"][self._name(topic, check)] = cast(StoredSign, fields)
@@ -142,16 +132,15 @@ class Problems:
         return {name.rpartition("/")[2]: each["probe_after"] for name, each in signs.items() if each["probe_after"]}
 
     def severity(self, topic: str) -> int:
-        """For DATABASE, that of the profile's worst."""
-        wanted = (
-            each for key, each in self._all.items() if topic == each["topic"] == DATABASE or key == self._key(topic)
-        )
+        """For DATABASE and ADVISORY, that of the profile's worst."""
+        its = topic if topic in (DATABASE, ADVISORY) else None
+        wanted = (each for key, each in self._all.items() if each["topic"] == its or key == self._key(topic))
         signs = (sign for each in wanted for sign in each["signs"].values() if sign["profile"] == self._profile)
         return max((SEVERITIES.index(each["severity"]) for each in signs), default=0)
 
     def end_all(self) -> None:
         """Ends the problems of a database that is no longer watched."""
-        for topic in (STORE, SNAPSHOTS, DISK, JOBS):
+        for topic in (STORE, SNAPSHOTS, *(key for key in self._all if key.startswith(_SHARED))):
             signs = self._signs(topic)
             for name in [each for each in signs if each == self._name(topic, each.rpartition("/")[2])]:
                 del signs[name]
@@ -174,7 +163,7 @@ class Problems:
         return f"{DATABASE}/{self._profile}/{self._database}" if self._database else f"{STORE}/{self._profile}"
 
     def _key(self, topic: str) -> str:
-        return self.key if topic == STORE else topic if topic in _SHARED else f"{topic}/{self._profile}"
+        return self.key if topic == STORE else topic if topic.startswith(_SHARED) else f"{topic}/{self._profile}"
 
     def _name(self, topic: str, check: str) -> str:
         """The databases of a profile share its other problems, so that a full disk, for one, is a single alert."""
@@ -186,74 +175,8 @@ def worded(lines: Sequence[str], steps: Sequence[next_step.Step], wording: Wordi
     return [f"{line} {next_step.words(steps, wording)}".strip() for line in lines[:1]] + list(lines[1:])
 
 
-def announce(state: State, config: Config) -> None:
-    """Queue an alert for each problem that is new, worse, due a reminder or over. A new critical fault is worse."""
-    now, lost_too = time.time(), _lost_with_their_store(state)
-    for key, problem in list(state["problems"].items()):
-        told = problem.get("told")
-        if not problem["signs"]:
-            del state["problems"][key]
-            if told:
-                lasted = f"It was: {told['headline']}. It lasted {duration_text(max(0, now - problem['since']))}."
-                over = Sign(OK, _OVER[problem["topic"]], [lasted])
-                post(state["outbox"], config, ALL_CLEAR, key, told["profile"], over, problem["since"])
-            continue
-        if not told and (_is_held(key, problem, config) or key in lost_too):
-            continue
-        known = _told_faults(problem)
-        profile, sign = summary(problem, lambda name: config.about(name).at_workstation(), known)
-        if names := [_database_of(each, state["problems"][each]) for each, store in lost_too.items() if store == key]:
-            also = f"These are missing or wiped too: {', '.join(first_of(names, _LINES_KEPT))}"
-            sign = sign._replace(evidence=[*sign.evidence, also])
-        faults = list(sign.faults or ())
-        worse = not told or SEVERITIES.index(sign.severity) > SEVERITIES.index(told["severity"])
-        worse = worse or any(fault not in known for fault in faults)
-        if worse or (told and config.alerting.remind_every and abs(now - told["at"]) >= config.alerting.remind_every):
-            post(
-                state["outbox"],
-                config.about(sign.profile),
-                ALERT if worse else REMINDER,
-                key,
-                profile,
-                sign,
-                problem["since"],
-            )
-            problem["told"] = {"severity": sign.severity, "headline": sign.headline, "profile": profile, "at": now}
-            # Keep faults that are no longer seen, or a log that alternates between two would alert on every run.
-            problem["told"]["faults"] = sorted({*known, *faults})
-
-
-def _is_held(key: str, problem: Problem, config: Config) -> bool:
-    """Nobody is woken for a fault that may yet be healed. The wait has a limit, since the heal job can fail too."""
-    until = problem.get("healing", {}).get("held_until", problem["since"] + _HEAD_START)
-    is_protected = problem["topic"] == DATABASE and databases.is_protected(_database_of(key, problem))
-    may_be_healed = HEAL in config.schedule.every and (problem["topic"] == STORE or is_protected)
-    return may_be_healed and problem["since"] <= time.time() < until
-
-
-def _lost_with_their_store(state: State) -> dict[str, str]:
-    """A deleted home is one alert. Returns the key of the store's problem for that of each database that went too."""
-    wiped = {key: each for key, each in state["problems"].items() if _is_a_wipe(each)}
-    stores = {key: f"{STORE}/{_profile_of(each)}" for key, each in wiped.items()}
-
-    def went_with(database: Problem, store: Problem) -> bool:
-        return findings.WIPED not in _told_faults(store) or database["since"] < store["told"]["at"] + _ONE_ACCIDENT
-
-    return {
-        key: its for key, its in stores.items() if its != key and its in wiped and went_with(wiped[key], wiped[its])
-    }
-
-
 def _is_a_wipe(problem: Problem | None) -> bool:
-    return bool(problem and any(findings.WIPED in faults for _, faults in _with_faults(problem)))
-
-
-def _profile_of(problem: Problem) -> str:
-    return next(iter(problem["signs"].values()))["profile"]
-
-
-def _database_of(key: str, problem: Problem) -> str:
-    return key.removeprefix(f"{DATABASE}/{_profile_of(problem)}/")
+    return bool(problem and any(findings.WIPED in faults for _, faults in with_faults(problem)))
 
 
 def summary(problem: Problem, wording: Callable[[str], Wording], known: Collection[str] = ()) -> tuple[str, Sign]:
@@ -265,7 +188,7 @@ def summary(problem: Problem, wording: Callable[[str], Wording], known: Collecti
         is_old = all(fault in known for fault in its_faults)
         return -SEVERITIES.index(sign["severity"]), is_old, bool(sign["probe_after"])
 
-    signs = sorted(_with_faults(problem), key=rank)
+    signs = sorted(with_faults(problem), key=rank)
     worst, faults = signs[0][0], {fault: headline for _, each in signs for fault, headline in each.items()}
     news = [headline for fault, headline in signs[0][1].items() if fault not in known]
     lines = (worded(sign["evidence"], sign.get("steps", ()), wording(sign["profile"])) for sign, _ in signs)
@@ -282,7 +205,7 @@ def summary(problem: Problem, wording: Callable[[str], Wording], known: Collecti
     return ", ".join(sorted({each["profile"] for each, _ in signs})), sign
 
 
-def _with_faults(problem: Problem) -> Iterator[tuple[StoredSign, dict[str, str]]]:
+def with_faults(problem: Problem) -> Iterator[tuple[StoredSign, dict[str, str]]]:
     """Yields each sign with its faults. A critical sign that names none gets one from its headline or its check."""
     for name, sign in problem["signs"].items():
         faults = sign.get("faults") or {}
@@ -291,14 +214,14 @@ def _with_faults(problem: Problem) -> Iterator[tuple[StoredSign, dict[str, str]]
         yield sign, faults
 
 
-def _told_faults(problem: Problem) -> list[str]:
+def told_faults(problem: Problem) -> list[str]:
     told = problem.get("told")
     if not told:
         return []
     if "faults" in told:
         return list(told["faults"])
     # An earlier release kept only the headline.
-    return [fault for sign, faults in _with_faults(problem) if sign["headline"] == told["headline"] for fault in faults]
+    return [fault for sign, faults in with_faults(problem) if sign["headline"] == told["headline"] for fault in faults]
 
 
 def open_in(state: State) -> list[Problem]:

@@ -123,6 +123,10 @@ class Profile:
 
     def sign_of(self, found: list[Finding]) -> Sign | None:
         sign = problems.sign_of(found, self.title, self.config.remedy("recover"))
+        if sign:
+            from . import explaining  # too slow to import every minute
+
+            sign = explaining.with_cause(sign, found, self.store, self.config, self.recall()[1].of_store)
         if not (sign and self.database):
             return sign
         first, *rest = (line.replace("the store", self.title) for line in sign.evidence)

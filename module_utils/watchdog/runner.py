@@ -23,11 +23,12 @@ from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL
 from .formats import State
 from .jobs import copy_jobs, files_job, freshness, increment_job, journald, offsite_job, quick_check, roster
 from .jobs.log_files import Hits
+from .problems import ADVISORY, LOGS
 from .profiles import FAILURES_TO_ALERT, Outcome, Profile
 
 _CHECKS_PATIENCE = 20
 # These signs stay for a while after their cause has gone, but are renewed for as long as it lasts.
-_RENEWED = ("logs", "artefacts")
+_RENEWED = (LOGS, "artefacts")
 
 
 def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
@@ -35,10 +36,12 @@ def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
     if FRESHNESS in jobs:
         freshness.note_tick(config)
     found, state = profiles.find(config), config.memory.read()
+    # A warning can last for weeks, and its reminder can wait for the next watch.
+    is_urgent = any(each["topic"] != ADVISORY or "told" not in each for each in state["problems"].values())
 
     def has_work(lane: list[str]) -> bool:
         # The watch also sends the reminders, and the alerts that were held back or not delivered.
-        if WATCH in lane and (state["problems"] or state["outbox"] or not found):
+        if WATCH in lane and (is_urgent or state["outbox"] or not found):
             return True
         try:
             others = (each for profile in found for each in roster.remembered(profile, state))
@@ -157,7 +160,7 @@ class _Lanes:
         for profile in self.profiles:
             unplaced = hits.pop(None, Hits())
             mine = hits.get(profile.store.folder, Hits()) + unplaced
-            self._attempt(profile, [WATCH], partial(quick_check.watch, profile, since, mine))
+            self._attempt(profile, [WATCH], partial(quick_check.watch, profile, since, mine, not self._only_due))
             with holders.one_look():
                 for each in self._others(profile, search=not self._only_due):
                     self._attempt(each, [WATCH], partial(self._do, each, [WATCH]))
@@ -227,7 +230,7 @@ class _Lanes:
             return offsite_job.run(self.profiles, by_hand=by_hand)
         if job in LANES["copies"]:
             return copy_jobs.run(profile, jobs, by_hand=by_hand, asked=asked)
-        {WATCH: quick_check.check, FRESHNESS: freshness.check, HEAL: _heal}[job](profile)
+        {WATCH: partial(quick_check.check, by_hand=by_hand), FRESHNESS: freshness.check, HEAL: _heal}[job](profile)
         return None
 
     def _wait_for_the_checks(self) -> None:

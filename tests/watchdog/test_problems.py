@@ -82,7 +82,7 @@ def test_only_a_good_snapshot_rotates_others_out(watchdog, store, young, fault):
     after = digests(watchdog.snapshots)
     assert not before.keys() & after.keys() if fault == "search" else before.items() <= after.items()
     new = after.keys() - before.keys()
-    assert len([name for name in new if not name.startswith("increments")]) == (0 if fault == "damaged" else 2)
+    assert len([name for name in new if not name.startswith(("increments", "."))]) == (0 if fault == "damaged" else 2)
     assert any(name.endswith("chain.json") for name in new) == (fault == "search")
 
 
@@ -118,9 +118,11 @@ def test_a_second_critical_fault_is_told_at_once_and_once(watchdog, store):
     assert [each["headline"] for each in watchdog.run()] == ["the store is damaged"]
     watchdog.log("state.db is corrupt")
     assert watchdog.run("watch") == []
-    watchdog.log("Session DB append_message failed")
-    assert [each["headline"] for each in watchdog.run("watch")] == ["Hermes cannot write to its store"]
-    for line in ("state.db is corrupt", "Session DB append_message failed"):
+    watchdog.log("it holds a deleted state.db-wal")
+    assert [each["headline"] for each in watchdog.run("watch")] == [
+        "the store's files were deleted or replaced under Hermes"
+    ]
+    for line in ("state.db is corrupt", "it holds a deleted state.db-wal", "Session DB append_message failed"):
         watchdog.log(line)
         assert watchdog.run("watch") == []
     store.unlink()

@@ -50,12 +50,14 @@ class Image:
         )
         self._size = disk.database_size(path)
         self._require(1, "a full check")
+        self.free, self.free_in_scratch = disk.free_bytes(os.path.dirname(path)), disk.free_bytes(scratch)
         self.inode, self.generation, self.altered = os.stat(path).st_ino, files.generation(path), list(altered)
         self.taken_at = datetime.fromtimestamp(time.time(), timezone.utc)
         self._unread = capture.capture(path, self._copy)
         self._history = history
         self.landmarks: landmarks.Look | None = None
         self._is_whole = not self._unread and self._fold()
+        self.folded_size = disk.file_size(self._copy)
         self._wants_packing = self._needed_later = self._lean_is_packed = False
         self._lean_counts: dict[str, int] | None = None
         self._obstacle: Unbuildable | None = None

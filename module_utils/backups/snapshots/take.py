@@ -233,6 +233,12 @@ class Series:
             "generation": self.image.generation,
             "after_operation": self.past.after_operation,
             "starts_over": self.past.starts_over,
+            "sizes": {
+                "store": self.image.folded_size,
+                "free": self.image.free,
+                "backups": sum(each.size for each in self._present().backups),
+                "free_for_backups": self.image.free_in_scratch,
+            },
         }
         if self.label:
             manifest.update({"label": self.label, "pinned": True})

@@ -8,6 +8,15 @@ from ..past.formats import Known, Landmarks, Message, Setback
 Position = tuple[int, int, int]
 
 
+class Sizes(TypedDict):
+    """In bytes, just before a snapshot was taken."""
+
+    store: int  # without its WAL, whose rows it includes
+    free: int  # beside the store
+    backups: int  # all of this store's
+    free_for_backups: int
+
+
 class _Required(TypedDict):
     format: int
     kind: str
@@ -37,6 +46,7 @@ class ManifestFields(_Required, total=False):
     pinned: bool
     sqlite_version: str
     not_checked: list[str]
+    sizes: Sizes
 
 
 class Manifest(ManifestFields):

@@ -33,6 +33,7 @@ class Watched(NamedTuple):
 
     ignored: Sequence[str] = ()
     alerts: dict[str, Problem] = {}  # noqa: RUF012 (the critical ones, by database; it is never changed)
+    acknowledged: Sequence[str] = ()
 
 
 class OtherDatabase(TypedDict):
@@ -59,17 +60,17 @@ def not_looked_at(store: Store) -> list[str]:
 
 
 def watched(store: Store, ignored: Sequence[str] = (), parent: str | None = None, config: str | None = None) -> Watched:
-    alerts = {}
+    alerts, acknowledged = {}, []
     with suppress(StatedbError, OSError, LookupError):  # the watchdogs' own status says so
         if found := installed.find(store, parent, config):
-            ignored = [*ignored, *found.config.checks.ignored]
+            ignored, acknowledged = [*ignored, *found.config.checks.ignored], found.config.checks.acknowledged
             with found.folder.runner.acting():
                 alerts = found.config.memory.read()["problems"]
     prefix, own = f"{problems.DATABASE}/{store.profile}/", f"{problems.STORE}/{store.profile}"
     named = {key.removeprefix(prefix): each for key, each in alerts.items() if key.startswith(prefix)}
     named = {name: each for name, each in named.items() if _is_a_name(name) and not databases.is_ignored(name, ignored)}
     named.update({homes.STORE: alerts[own]} if own in alerts else {})
-    return Watched(ignored, {name: each for name, each in named.items() if _critical_findings(each)})
+    return Watched(ignored, {name: each for name, each in named.items() if _critical_findings(each)}, acknowledged)
 
 
 def others(
@@ -152,6 +153,7 @@ def _probed(store: Store, seen: Watched, depth: str, controls: Controls | None, 
     except Exception as error:  # one database must not hide the verdicts on the others
         failure = explain(error)
         return _entry(store, [finding(UNKNOWN, "error", str(failure), code=failure.code)])
+    result = probe.heeding(result, seen.acknowledged)
     found = result["findings"]
     if result["verdict"] in (HEALTHY, UNKNOWN):
         found = ranked(found + open_alert(store, seen))

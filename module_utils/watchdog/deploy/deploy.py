@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from ... import release
+from ... import advisories, release
 from ...alerts.channels import HERMES
 from ...errors import BadSetting, StatedbError
 from ...hermes import discovery, homes, runtime
@@ -19,6 +19,7 @@ from ...quantities import duration_text
 from ...setting import names
 from .. import installed
 from ..config import CONFIG, DEFAULT_PARENT, HEAL, SNAPSHOT, Config, JobsFolder, folder_of, roots_folder_of
+from ..jobs import advising
 from ..state_file import Memory
 from . import backup_place, cron, heal_rights, install, offsite_settings, other_jobs, settings, systemd_timers
 from .changes import HostChanges, NoScheduler
@@ -28,7 +29,7 @@ from .settings import Variables
 
 AUTO, NONE = "auto", "none"
 SCHEDULERS = (*install.SCHEDULERS, NONE, AUTO)
-LISTS = ("profiles", "services", "health_ignore", "offsite_exclude", "no_proxy")
+LISTS = ("profiles", "services", "health_ignore", "acknowledge", "offsite_exclude", "no_proxy")
 
 _DEFAULTS: Variables = {
     **dict.fromkeys(("hermes_user", "hermes_python", "host_name", "metrics_dir", "snapshot_dir", "work_dir")),
@@ -53,11 +54,12 @@ def deploy(given: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, lis
     options = {**_DEFAULTS, **given, **{name: names(given.get(name)) for name in LISTS}}
     store, own = _store(options), HostChanges(dry_run)
     folder, *former = folders = _folders(store, options["watchdog_dir"])
-    results, similar, troubles = [], list[str](), list[str]()
+    results, similar, troubles, notes = [], list[str](), list[str](), list[str]()
     headline, scheduler = f"{store.folder}: no jobs; the snapshots are kept", NONE
     is_wanted = options["state"] == "present"
     if is_wanted:
         config = _config(options, store, folder, is_wanted=True)
+        notes = [] if any(files.may_exist(each.path) for each in folders) else advising.at_rollout(store, config)
         config, troubles, result = _install(options, config, store, folders, main, own)
         results.append(result)
         similar, headline = other_jobs.find(store.account, config.home), _headline(config)
@@ -90,6 +92,7 @@ def deploy(given: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, lis
             *(f"would {change}" if dry_run else change for change in changes),
             *(f"another job seems to do the same work, and was left alone: {job}" for job in similar),
             *(f"the test alert reached {name}" for name, reason in tests.items() if not reason),
+            *(f"note: {note}" for note in notes),
             *(f"WARNING: {warning}" for warning in warnings),
         ],
     ), troubles
@@ -234,6 +237,7 @@ def _config(options: Variables, store: Store, folder: JobsFolder, *, is_wanted: 
         profiles=options["profiles"],
         units=options["services"],
         ignored=options["health_ignore"],
+        acknowledged=advisories.checked(options["acknowledge"]),
         metrics_file=os.path.join(_path(metrics, folder.runner, "metrics_dir"), name) if metrics else None,
         snapshot_dir=_path(snapshots, store.account, "snapshot_dir") if snapshots else None,
         work_dir=discovery.work_folder(options["work_dir"], store.account),

@@ -66,6 +66,7 @@ def variables_of(config: Config) -> dict[str, object]:
         "host_name": alerting.host,
         "services": config.units,
         "health_ignore": config.checks.ignored,
+        "acknowledge": config.checks.acknowledged,
         "offsite": config.repository,
         "proxy_url": alerting.route.get("proxy"),
         "no_proxy": alerting.route.get("no_proxy", "").split(","),

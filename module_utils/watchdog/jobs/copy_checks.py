@@ -3,27 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypedDict
 
+from ...advisories import LOW_DISK
 from ...backups.snapshots import take
 from ...backups.snapshots.image import Image
 from ...catalog.snapshots.manifests import FULL
 from ...errors import StatedbError, explain
-from ...findings import Finding
-from ...health import environment, probe
+from ...findings import Advisory, Finding
+from ...health import environment, expectations, other_sqlite, probe
+from ...hermes import selftest
 from ...host import disk, files
 from ..profiles import Outcome, failed_or_full
 
 
+class Advice(TypedDict):
+    advisories: list[Advisory]
+    settled: list[str]  # the checks that could look
+
+
+def advice_on(path: str, profile_folder: str) -> Advice:
+    """The advisories of a session store that need no copy. Call this before one is made, since that takes up room."""
+    seen = probe.examine(path, probe.QUICK)
+    unexpected, unchecked = expectations.compare(path, profile_folder)
+    is_read = not seen["findings"]
+    can_look = {
+        LOW_DISK: is_read,
+        expectations.UNMIGRATED: is_read and selftest.has_hermes(),
+        expectations.JOURNAL_MODE: is_read and selftest.has_hermes() and not unchecked,
+    }
+    return Advice(advisories=seen["advisories"] + unexpected, settled=[check for check, can in can_look.items() if can])
+
+
 def check_and_save(
-    path: str, scratch: str, dest: str | None, max_bytes: int, reserve: int, past: take.Before
-) -> tuple[list[Finding], Outcome | None]:
-    """Returns the store's findings and, with a `dest`, the outcome of its snapshot."""
+    path: str, folder: str | None, scratch: str, dest: str | None, max_bytes: int, reserve: int, past: take.Before
+) -> tuple[list[Finding], Advice, Outcome | None]:
+    """Returns the store's findings and, with a `dest`, the outcome of its snapshot. Only a session store has the
+    `folder` of its profile."""
+    advice = advice_on(path, folder) if folder else Advice(advisories=[], settled=[])
     with disk.keeping_free(reserve):
         image = Image(path, scratch, past.history, past.altered)
         series = take.Series(image, dest, FULL, past, max_bytes=max_bytes) if dest else None
         outcome = _attempt(series.prepare) if series else None
         found = image.checked["findings"] + image.against_history().findings + environment.permissions(path)
-        return found, _attempt(series.save) if series and outcome is None else outcome
+        advice["advisories"] += image.checked["advisories"]
+        advice["settled"] += [other_sqlite.CHECK] if selftest.has_hermes() and not found else []
+        return found, advice, _attempt(series.save) if series and outcome is None else outcome
 
 
 def check_database(path: str, depth: str, reserve: int) -> list[Finding]:

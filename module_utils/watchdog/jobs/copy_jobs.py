@@ -10,7 +10,7 @@ from ... import findings
 from ...alerts.message import WARNING
 from ...backups import moving, retention
 from ...backups.snapshots import take
-from ...catalog import checks, history
+from ...catalog import checks, history, verdicts
 from ...catalog.points import points
 from ...errors import NoSpace, StatedbError, explain
 from ...host import disk, files, holders
@@ -21,7 +21,7 @@ from ..config import HEALTH, INCREMENT, SNAPSHOT
 from ..formats import Notes
 from ..problems import CAP, SNAPSHOTS, STORE, Problems, Sign
 from ..profiles import Outcome, Profile, as_before, failed, failed_or_full
-from . import copy_checks, quick_check, unprotected
+from . import advising, copy_checks, quick_check, unprotected
 
 FULL = "full"
 _LARGE_RETRY = 6 * 3600
@@ -71,17 +71,19 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
             _note_check(profile, [], time.time())
     elif large and not in_full:
         quick_check.check(profile)
+        if store.has_sessions:
+            _note_advice(profile, store.runtime.call(copy_checks.advice_on, store.path, store.folder), by_hand)
         # A quick check that passes says nothing of a full one that keeps failing.
         outcomes.update(dict.fromkeys({HEALTH} & set(jobs), as_before(notes["jobs"].get(HEALTH, {}))))
     else:
-        outcomes.update(_copy(profile, jobs))
+        outcomes.update(_copy(profile, jobs, by_hand))
     if HEALTH in jobs and store.has_sessions and os.path.isdir(store.folder):
         outcomes[HEALTH] = unprotected.check(profile, in_full) or outcomes[HEALTH]
     profile.note_room(outcomes)
     return outcomes
 
 
-def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
+def _copy(profile: Profile, jobs: Collection[str], by_hand: bool) -> dict[str, Outcome]:
     store = profile.store
     began, file, dest = time.time(), _file(profile), store.snapshots
     outcomes = dict.fromkeys(jobs, _DONE)
@@ -99,8 +101,9 @@ def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
         # Create the scratch folder here, so that it is removed even if the worker is killed at the deadline.
         with store.scratch(dest if is_wanted else None) as scratch:
             past, last, limits = take.before(store), checks.last_increment(store), (profile.cap(), profile.reserve())
-            seen, saved = store.runtime.call(
-                copy_checks.check_and_save, store.path, scratch, dest if is_wanted else None, *limits, past
+            folder = store.folder if store.has_sessions else None
+            seen, advice, saved = store.runtime.call(
+                copy_checks.check_and_save, store.path, folder, scratch, dest if is_wanted else None, *limits, past
             )
     except (NoSpace, OSError) as error:
         if not isinstance(explain(error), NoSpace):
@@ -110,6 +113,7 @@ def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
     # Discard the findings if a recovery has replaced the file meanwhile.
     if _file(profile) == file:
         checks.note(store, last, seen)
+        verdicts.note(store, seen, began)
         _note_check(profile, seen, began)
     if saved is not None:
         outcomes[SNAPSHOT] = saved
@@ -117,7 +121,16 @@ def _copy(profile: Profile, jobs: Collection[str]) -> dict[str, Outcome]:
             history.settle(store)
             retention.rotate(store, profile.policy())
         _note_cap(profile)
+    if store.has_sessions:
+        _note_advice(profile, advice, by_hand)
     return outcomes
+
+
+def _note_advice(profile: Profile, advice: copy_checks.Advice, by_hand: bool) -> None:
+    advising.note(profile, advice["advisories"], advice["settled"], by_hand=by_hand)
+    advising.note_growth(profile, by_hand=by_hand)
+    if advice["settled"]:
+        advising.tell_once(profile, advice["advisories"])
 
 
 def _note_check(profile: Profile, seen: list[findings.Finding], began: float) -> None:

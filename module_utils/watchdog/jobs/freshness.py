@@ -13,7 +13,7 @@ from ...host import locks
 from ...quantities import duration_text
 from ..config import FRESHNESS, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, Config
 from ..formats import Notes
-from ..problems import AGE, JOBS, MOMENT, SNAPSHOTS, Problems, Sign
+from ..problems import AGE, JOBS, MOMENT, SNAPSHOTS, STOPPED, Problems, Sign
 from ..profiles import Profile
 from . import offsite_job
 
@@ -84,7 +84,7 @@ def check(profile: Profile) -> None:
             found.note(SNAPSHOTS, MOMENT, moment)
         too_soon = too_soon or (sign and sign.severity == CRITICAL and _is_excused(profile, notes, found, SNAPSHOT))
         for job, evidence in ({} if profile.database else stopped).items():
-            found.note(JOBS, job, Sign(WARNING, "a job has stopped running", [evidence], config.remedy("watchdogs")))
+            found.note(JOBS, job, Sign(WARNING, STOPPED, [evidence], config.remedy("watchdogs")))
         if not (sign and too_soon):
             found.note(SNAPSHOTS, AGE, sign)
         late = {job for job in waiting if now - notes["jobs"].get(job, {}).get("finished", 0) > 2 * schedule.every[job]}

@@ -8,33 +8,34 @@ from contextlib import suppress
 
 from ... import findings
 from ...alerts.message import CRITICAL, WARNING
+from ...catalog import observed
 from ...catalog.history import history, note_wipe
 from ...catalog.past import landmarks
 from ...catalog.past.losses import History
 from ...errors import StatedbError
 from ...findings import UNKNOWN, WIPED, Finding, finding
-from ...health import handles, probe, services
+from ...health import handles, locking, probe, services
 from ...health.services import GATEWAY
 from ...hermes import gateway, signatures
-from ...host import disk, holders
+from ...host import disk, holders, sqlite_locks
 from ...quantities import size_text
 from ...recovery import store_probe
 from ...text import counted
 from ..config import Remedy
-from ..problems import DISK, STORE, Problems, Sign
+from ..problems import DISK, FREE, LOGS, STORE, Problems, Sign
 from ..profiles import Profile
-from . import log_files, setbacks
+from . import advising, log_files, setbacks
 
 QUICK = "quick"
 # Free space has to rise this far above the reserve to end the alert, so that it does not flap.
 _MARGIN = 1.1
 
 
-def watch(profile: Profile, since: float | None, from_journal: log_files.Hits) -> None:
+def watch(profile: Profile, since: float | None, from_journal: log_files.Hits, by_hand: bool) -> None:
     try:
         _read_logs(profile, since, from_journal)
     finally:
-        check(profile)  # even if a log cannot be read
+        check(profile, by_hand=by_hand)  # even if a log cannot be read
 
 
 def _read_logs(profile: Profile, since: float | None, from_journal: log_files.Hits) -> None:
@@ -66,12 +67,12 @@ def _note_hits(found: Problems, hits: log_files.Hits, remedy: Remedy, quiet: flo
         quoted = f'"{text}" ({cause})' if cause else f'"{text}"'
         lines.setdefault((text, cause), f"{quoted}: {counted(count, 'new lines')} in {place}")
     worst = signatures.SIGNATURES[tallies[0][0][0]]
-    before = found.seen(STORE, "logs")
+    before = found.seen(STORE, LOGS)
     if before and before["severity"] == CRITICAL and not worst.critical:
         before["probe_after"] = quiet
     else:
         severity, faults = CRITICAL if worst.critical else WARNING, signatures.faults(lines)
-        found.note(STORE, "logs", Sign(severity, worst.meaning, list(lines.values()), remedy, quiet, faults))
+        found.note(STORE, LOGS, Sign(severity, worst.meaning, list(lines.values()), remedy, quiet, faults))
 
 
 def _note_gateway(profile: Profile, scan: holders.Scan) -> None:
@@ -83,7 +84,18 @@ def _note_gateway(profile: Profile, scan: holders.Scan) -> None:
         found.note_until_checked(GATEWAY, Sign(CRITICAL, headline, [seen[0]["message"]], remedy) if seen else None)
 
 
-def check(profile: Profile) -> None:
+def _note_locks(profile: Profile, scan: holders.Scan, seen: list[Finding], by_hand: bool) -> None:
+    store = profile.store
+    lost, unseen = locking.of_lost_locks(store.path, scan)
+    with store.account.acting():
+        pinned = locking.of_the_wal(store.path, scan)
+    is_blind = unseen or any(each["verdict"] == UNKNOWN for each in seen)
+    advising.note(profile, lost + pinned, () if is_blind else (locking.LOST_LOCKS, locking.PINNED_WAL), by_hand=by_hand)
+    if store.has_sessions:
+        observed.note(store, scan, sqlite_locks.lockless(store.path, scan).lost if lost else ())
+
+
+def check(profile: Profile, *, by_hand: bool = False) -> None:
     """Raises if the store could not be read at all."""
     store = profile.store
     notes, _ = profile.recall()
@@ -98,6 +110,7 @@ def check(profile: Profile) -> None:
         scan = holders.scan(store.path)
         past = history(store)
         seen, now = _examine(profile, scan, past, setbacks.last_look(notes))
+        _note_locks(profile, scan, seen, by_hand)
         if store.has_sessions:
             _note_gateway(profile, scan)
         elif now and findings.verdict(seen) != WIPED:
@@ -146,11 +159,11 @@ def _check_disk(profile: Profile) -> None:
     free, reserve = disk.free_bytes(folder), profile.reserve()
     with profile.edit() as (_, found):
         sign = None
-        if free < reserve * (_MARGIN if found.seen(DISK, "free") else 1):
+        if free < reserve * (_MARGIN if found.seen(DISK, FREE) else 1):
             evidence = f"{size_text(free)} is free in {folder}; the reserve is {size_text(reserve)}"
             sign = profile.disk_sign("the disk is nearly full", evidence)
         elif not disk.has_inodes(folder):
             sign = profile.disk_sign("the disk is nearly full", f"no inodes are left in {folder}")
         if sign and (free < min(reserve, disk.RESERVE) or not disk.has_inodes(folder)):
             sign = sign._replace(severity=CRITICAL, headline="the disk is full, and Hermes' writes will fail")
-        found.note(DISK, "free", sign)
+        found.note(DISK, FREE, sign)

@@ -3,3 +3,4 @@
 statedb_depth: "full"
 statedb_tolerate: []
 statedb_health_ignore: []
+statedb_acknowledge: []

@@ -14,6 +14,10 @@ argument_specs:
         type: list
         elements: str
         description: Verdicts that do not fail a host, such as C(search_damaged) or C(unreachable), or C(all).
+      statedb_acknowledge:
+        type: list
+        elements: str
+        description: The advisories that you know of and do not want repeated, such as C(wal_reset_bug). A fault cannot be acknowledged.
       statedb_health_ignore:
         type: list
         elements: str

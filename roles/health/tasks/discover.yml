@@ -5,6 +5,7 @@
   hermes_ops.statedb.statedb_health: &discovery
     depth: "{{ statedb_depth }}"
     watchdog_dir: "{{ statedb_watchdog_dir }}"
+    acknowledge: "{{ statedb_acknowledge or [] }}"
     health_ignore: "{{ statedb_health_ignore or [] }}"
     hermes_user: "{{ statedb_hermes_user }}"
     hermes_home: "{{ statedb_hermes_home }}"

@@ -5,6 +5,7 @@ statedb_scheduler: "cron"
 statedb_heal: "never"
 statedb_heal_every: "24h"
 statedb_health_ignore: []
+statedb_acknowledge: []
 statedb_watch_every: "5m"
 statedb_health_every: "1h"
 statedb_increment_every: "1m"

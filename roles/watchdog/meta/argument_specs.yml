@@ -23,6 +23,10 @@ argument_specs:
         type: raw
         default: 24h
         description: Each store gets at most one attempt at healing in this time. C(0) lifts the limit.
+      statedb_acknowledge:
+        type: list
+        elements: str
+        description: The advisories that you know of and do not want repeated, such as C(wal_reset_bug). A fault cannot be acknowledged.
       statedb_health_ignore:
         type: list
         elements: str

@@ -11,6 +11,7 @@
     heal_every: "{{ statedb_heal_every }}"
     stop_command: "{{ statedb_stop_command }}"
     start_command: "{{ statedb_start_command }}"
+    acknowledge: "{{ statedb_acknowledge or [] }}"
     health_ignore: "{{ statedb_health_ignore or [] }}"
     watch_every: "{{ 'never' if statedb_watch_every is none else statedb_watch_every }}"
     health_every: "{{ 'never' if statedb_health_every is none else statedb_health_every }}"
