@@ -55,6 +55,8 @@ def around(store: Store, since: float | None, until: float | None, sqlite_versio
             events, gaps = source()
         except (OSError, StatedbError) as error:
             events, gaps = [], [f"{name}: {error.strerror if isinstance(error, OSError) else error.cause}"]
+        except (ValueError, OverflowError):
+            events, gaps = [], [f"{name}: it has a value that cannot be right"]
         found += (each for each in events if start <= each["at"] <= end)
         not_read += gaps
     booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 
 from ..catalog.formats import DISK_FULL, HERMES, UPGRADE
 from ..dates import text_of
@@ -15,6 +17,7 @@ from .formats import Event
 from .telling import COMPLAINT, IO_ERROR, KILLED
 
 _MOST_BYTES = 2 << 20  # the size at which Hermes rotates errors.log
+_MOST_ERRORS = 1000
 _GIVES_UP_WITHIN = 30  # seconds, for a gateway that finds another one running
 
 _OF_CAUSE = {"disk I/O error": IO_ERROR, "database or disk is full": DISK_FULL, "No space left on device": DISK_FULL}
@@ -29,25 +32,33 @@ _LIFE = re.compile(rb'^\{"ts": "([^"\n]{20,40})", "tag": "([\w.]+)", "pid": (\d+
 
 def read(folder: str, start: float) -> tuple[list[Event], list[str]]:
     """Returns the events, and what could not be read. Call it with the Hermes user's rights."""
-    folder, found, not_read = os.path.join(folder, signatures.LOG_FOLDER), list[Event](), []
+    folder, found, gaps = os.path.join(folder, signatures.LOG_FOLDER), list[Event](), {}
     try:
         for tail in logs.tails(folder, signatures.ERROR_LOG, start, _MOST_BYTES):
-            found += _errors(tail)
+            hits = list(islice(logs.hits(_from(start, tail), signatures.ERROR_LOG), _MOST_ERRORS))
+            found += _errors(tail, hits)
+            if len(hits) == _MOST_ERRORS:
+                gaps["flood"] = f"after {_MOST_ERRORS:,} errors in one file, the rest of it was skipped"
             first = logs.STAMP.search(tail.lines)
             if tail.follows_a_gap and first and tail.time_of(first[0]) > start:
-                not_read = [f"Hermes' {signatures.ERROR_LOG}: lines from before {text_of(tail.time_of(first[0]))}"]
+                gaps["start"] = f"lines from before {text_of(tail.time_of(first[0]))} are rotated away or too far back"
         for tail in logs.tails(folder, "update.log", start, _MOST_BYTES):
             times = map(tail.time_of, _UPDATE.findall(tail.lines))
             found += (Event(at=at, kind=UPGRADE, subject=HERMES, message="`hermes update` was run") for at in times)
         for tail in logs.tails(folder, "gateway-exit-diag.log", start, _MOST_BYTES):
             found += _vanished_gateways(tail.lines)
     except OSError as error:
-        not_read.append(f"Hermes' logs in {folder}: {error.strerror}")
-    return found, not_read
+        return found, [f"Hermes' logs in {folder}: {error.strerror}"]
+    return found, [f"Hermes' {signatures.ERROR_LOG}: {gap}" for gap in gaps.values()]
 
 
-def _errors(tail: logs.Tail) -> Iterator[Event]:
-    for hit in logs.hits(tail.lines, signatures.ERROR_LOG):
+def _from(start: float, tail: logs.Tail) -> bytes:
+    oldest = time.strftime(logs.STAMP_FORMAT, time.gmtime(start + tail.zone)).encode()
+    return next((tail.lines[each.start() :] for each in logs.STAMP.finditer(tail.lines) if each[0] >= oldest), b"")
+
+
+def _errors(tail: logs.Tail, hits: list[logs.Hit]) -> Iterator[Event]:
+    for hit in hits:
         phrase = hit.cause if hit.cause in _OF_CAUSE else hit.signature
         if signatures.SIGNATURES[phrase].at_least == 1:
             kind, message = _OF_CAUSE.get(phrase, COMPLAINT), f'Hermes logged "{phrase}"'

@@ -103,7 +103,9 @@ def _journal(start: float, end: float) -> tuple[list[_Logged], str | None]:
     of_system = [each for each in lines if each.sender == "kernel" or each.pid == "[1]"]
     if done.output.count("\n") >= _MOST_ENTRIES:
         return lines, f"only the last {_MOST_ENTRIES:,} entries were read"
-    if older[:1].isdigit() and not done.status:
+    if done.status and done.errors and accounts.is_root():
+        return lines, f"journalctl ended with status {done.status}"
+    if older[:1].isdigit():
         return lines, None
     if of_system:
         return lines, f"it has nothing from before {text_of(of_system[0].at)}"
@@ -138,8 +140,8 @@ def _parsed(text: str) -> Iterator[_Logged]:
 def _seconds(stamp: str) -> float:
     if not stamp[0].isalpha():
         return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp() if "T" in stamp else float(stamp)
-    now, within_year = datetime.now(), (_MONTHS.index(stamp[:3]) + 1, *map(int, re.findall(r"\d+", stamp)))
-    month, day, hour, minute, second = within_year
+    now, month = datetime.now(), _MONTHS.index(stamp[:3]) + 1
+    day, hour, minute, second = map(int, re.findall(r"\d+", stamp))
     year = now.year - (month > now.month)
     return time.mktime((year, month, day, hour, minute, second, 0, 0, -1))
 
@@ -178,12 +180,13 @@ def _troubles(lines: Iterable[_Logged], disks: set[str], units: Collection[str])
         if line.sender.startswith("systemd-journal") and "No space left on device" in line.text:
             yield Event(at=line.at, kind=DISK_FULL, subject="", message="the disk of the system's journal was full")
         for pattern, kind, message in _PATTERNS.get(line.sender, ()):
-            match = pattern.search(line.text)
-            name = printable(match[1]) if match else ""
-            if match and kind == IO_ERROR and disks and name not in disks:
+            if not (match := pattern.search(line.text)):
+                continue
+            name = printable(match[1])
+            if kind == IO_ERROR and disks and name not in disks:
                 elsewhere = f"{message.format(name)}, but the store is on another disk"
                 yield Event(at=line.at, kind=OTHER_DISK, subject=name, message=elsewhere)
-            elif match and (line.sender == "kernel" or name.startswith("hermes") or name in units):
+            elif line.sender == "kernel" or name.startswith("hermes") or name in units:
                 yield Event(at=line.at, kind=kind, subject=name, message=message.format(name))
 
 
