@@ -192,7 +192,7 @@ class Survey:
 
     def _objection(self, tree: Tree, node: Node, span: tuple[int, int] | None, depth: int) -> str | None:
         """Returns why this page cannot be the child that its parent means. `span` is given if its keys do not fit."""
-        if node.is_table != tree.is_table or not self._holds_own_records(tree, node):
+        if node.is_table != tree.is_table or not self.holds_own_records(tree, node):
             return "a page of another tree"
         if depth > MAX_DEPTH or (depth and not node.cells and node.sound):
             return "a page out of place"
@@ -208,7 +208,7 @@ class Survey:
             return "used twice"
         return None
 
-    def _holds_own_records(self, tree: Tree, node: Node) -> bool:
+    def holds_own_records(self, tree: Tree, node: Node) -> bool:
         strangers = 0
         if node.kind != TABLE_INTERIOR:
             for cell in node.cells:
