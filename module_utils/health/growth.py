@@ -16,7 +16,6 @@ from ..catalog.timeline import DAY
 from ..findings import Advisory
 from ..hermes.store import Store
 from ..host import disk
-from ..next_step import advice
 from ..quantities import size_text
 from ..text import counted
 
@@ -72,7 +71,7 @@ def _forecast(store: Store, present: Points, horizon: float) -> list[Advisory] |
         ends += [f"be full {_within(full)}"] * (full <= horizon)
         remedy = "Enlarge the disk or free some space"
         remedy += ", delete old sessions with `hermes sessions prune`" if daily.store else ""
-        remedy += advice(", or move the backups with {snapshot_dir}") if is_one_disk or place == backups else ""
+        remedy += ", or keep the backups on another disk" if is_one_disk or place == backups else ""
         trend = f"the disk of {place} loses {size_text(int(loss))} a day{share}"
         found.append(Advisory(check=GROWTH, message=f"{trend}. At that rate it will {', and '.join(ends)}. {remedy}"))
     return found

@@ -14,7 +14,6 @@ from ..host.sqlite_locks import ReadMark
 from ..quantities import size_text
 
 LOST_LOCKS, PINNED_WAL = "lost_locks", "pinned_wal"
-HEADLINES = {LOST_LOCKS: "a process has lost its locks on the store", PINNED_WAL: "a reader keeps the WAL growing"}
 
 _LONG_WAL = 32 << 20  # SQLite empties the WAL at 4 MB
 _LONG_READ = 2.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .. import findings
 from ..advisories import OF_ROOM
 from ..alerts.message import CRITICAL, SEVERITIES
-from ..health.locking import PINNED_WAL
+from ..health.locking import LOST_LOCKS, PINNED_WAL
 from ..hermes import databases
 from ..hermes.signatures import DISK_FULL
 from .config import HEALTH, INCREMENT, OFFSITE, SNAPSHOT
@@ -112,7 +112,8 @@ def _by_a_fault(cause: Facet, effect: Facet) -> bool:
     if not (is_wipe or cause.database == effect.database):
         return False
     if effect.topic == ADVISORY:
-        return effect.check not in (PINNED_WAL, *OF_ROOM)
+        # Lost locks are too urgent to wait behind another warning.
+        return effect.check not in (PINNED_WAL, *OF_ROOM) and (cause.is_critical or effect.check != LOST_LOCKS)
     return cause.is_critical and effect.topic == JOBS and effect.check != OFFSITE and effect.headline != STOPPED
 
 

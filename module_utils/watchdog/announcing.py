@@ -54,9 +54,11 @@ def announce(state: State, config: Config) -> None:
         if not problem["signs"]:
             _end(state, config, key)
         elif key in leads:
-            _follow(key, problem, problems[leads[key]])
+            continue
         elif "told" in problem or not (_lingers(key, problem, config) or _is_held(key, problem, config)):
             _tell(state, config, key, {each: problems[each] for each, lead in leads.items() if lead == key})
+    for key, lead in leads.items():
+        _follow(key, problems[key], problems[lead])
 
 
 def _drop_the_acknowledged(problems: dict[str, Problem], config: Config) -> None:
@@ -80,7 +82,7 @@ def _end(state: State, config: Config, key: str) -> None:
 def _follow(key: str, problem: Problem, lead: Problem) -> None:
     """A warning that has turned into something worse ends with that one's all-clear."""
     problem["explained"] = {"signs": _marks(key, problem)}
-    if problem["topic"] == ADVISORY or accidents.severity(problem) < accidents.severity(lead):
+    if "told" in lead and (problem["topic"] == ADVISORY or accidents.severity(problem) < accidents.severity(lead)):
         problem.pop("told", None)
 
 

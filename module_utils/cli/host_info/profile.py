@@ -26,6 +26,7 @@ from ...watchdog import installed, problems
 from ...watchdog.formats import Problem
 
 _NAMES_SHOWN = 6
+_ITS_OWN = (*losses.HEADLINES, locking.LOST_LOCKS, locking.PINNED_WAL)
 
 
 class Watched(NamedTuple):
@@ -160,9 +161,7 @@ def _probed(store: Store, seen: Watched, depth: str, controls: Controls | None, 
     return {
         **_entry(store, found),
         # The others are about the host, and the session store has them too.
-        "advisories": [
-            each for each in result["advisories"] if each["check"] in {*losses.HEADLINES, *locking.HEADLINES}
-        ],
+        "advisories": [each for each in result["advisories"] if each["check"] in _ITS_OWN],
         "size": result["size"],
     }
 

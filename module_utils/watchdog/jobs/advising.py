@@ -28,11 +28,12 @@ def note(profile: Profile, seen: Sequence[Advisory], settled: Collection[str], *
     find nothing twice, a quiet period apart, or an operator has asked."""
     config, now = profile.config, time.time()
     quiet_period = 0 if by_hand else config.checks.quiet_period
-    seen = advisories.to_tell(seen, config.checks.acknowledged)
     if not (seen or config.memory.read()["problems"]):
         return
     with profile.edit() as (_, found):
         for check, headline in WARNINGS.items():
+            if check in config.checks.acknowledged:
+                continue
             topic, lines = _topic(check), [each["message"] for each in seen if each["check"] == check]
             before = found.seen(topic, check) if check in settled else None
             if lines:

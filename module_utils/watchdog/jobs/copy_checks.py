@@ -26,13 +26,8 @@ def advice_on(path: str, profile_folder: str) -> Advice:
     """The advisories of a session store that need no copy. Call this before one is made, since that takes up room."""
     seen = probe.examine(path, probe.QUICK)
     unexpected, unchecked = expectations.compare(path, profile_folder)
-    is_read = not seen["findings"]
-    can_look = {
-        LOW_DISK: is_read,
-        expectations.UNMIGRATED: is_read and selftest.has_hermes(),
-        expectations.JOURNAL_MODE: is_read and selftest.has_hermes() and not unchecked,
-    }
-    return Advice(advisories=seen["advisories"] + unexpected, settled=[check for check, can in can_look.items() if can])
+    settled = [LOW_DISK, expectations.JOURNAL_MODE] if selftest.has_hermes() and not unchecked else [LOW_DISK]
+    return Advice(advisories=seen["advisories"] + unexpected, settled=[] if seen["findings"] else settled)
 
 
 def check_and_save(
@@ -47,7 +42,9 @@ def check_and_save(
         outcome = _attempt(series.prepare) if series else None
         found = image.checked["findings"] + image.against_history().findings + environment.permissions(path)
         advice["advisories"] += image.checked["advisories"]
-        advice["settled"] += [other_sqlite.CHECK] if selftest.has_hermes() and not found else []
+        advice["settled"] += (
+            [other_sqlite.CHECK, expectations.UNMIGRATED] if selftest.has_hermes() and not found else []
+        )
         return found, advice, _attempt(series.save) if series and outcome is None else outcome
 
 

@@ -89,7 +89,8 @@ def _note_locks(profile: Profile, scan: holders.Scan, seen: list[Finding], by_ha
     lost, unseen = locking.of_lost_locks(store.path, scan)
     with store.account.acting():
         pinned = locking.of_the_wal(store.path, scan)
-    is_blind = unseen or any(each["verdict"] == UNKNOWN for each in seen)
+    # A fault takes the warning's place, and does not end it.
+    is_blind = unseen or any(each["verdict"] != findings.SEARCH_DAMAGED for each in seen)
     advising.note(profile, lost + pinned, () if is_blind else (locking.LOST_LOCKS, locking.PINNED_WAL), by_hand=by_hand)
     if store.has_sessions:
         observed.note(store, scan, sqlite_locks.lockless(store.path, scan).lost if lost else ())

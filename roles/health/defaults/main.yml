@@ -2,5 +2,5 @@
 # Written by ./dev docs. Edit the role's meta/argument_specs.yml.
 statedb_depth: "full"
 statedb_tolerate: []
-statedb_health_ignore: []
 statedb_acknowledge: []
+statedb_health_ignore: []

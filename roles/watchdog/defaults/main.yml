@@ -4,8 +4,8 @@ statedb_watchdogs: "present"
 statedb_scheduler: "cron"
 statedb_heal: "never"
 statedb_heal_every: "24h"
-statedb_health_ignore: []
 statedb_acknowledge: []
+statedb_health_ignore: []
 statedb_watch_every: "5m"
 statedb_health_every: "1h"
 statedb_increment_every: "1m"
