@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    causes,
     crashes,
     explaining,
     finding,
@@ -44,13 +45,14 @@ SPEED = {
     "offsite": offsite.a_day_and_a_rebuild,
     "fleet": fleet.sweep,
 }
-ALL = ("salvage", "speed", "soak", "calm", "crashes")
+ALL = ("salvage", "causes", "speed", "soak", "calm", "crashes")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("only", nargs="*", metavar="NAME", help=f"{', '.join(ALL)}; or of speed, {', '.join(SPEED)}")
     parser.add_argument("--seeds", type=int, default=1, help="samples of each kind of damage on each layout")
+    parser.add_argument("--first-seed", type=int, default=0, help="where the ten seeds of causes begin")
     parser.add_argument("--sqlite3", metavar="PATH", help="an sqlite3 shell whose .recover works, to compare with")
     operations = list(dict.fromkeys((*OPERATIONS, *GROUPS)))
     parser.add_argument("--operation", action="append", choices=operations, help="crash only this one")
@@ -71,6 +73,7 @@ def main() -> None:
             SPEED[name](stores)
         held = "soak" not in wanted or crashes.run_soak(scratch)
         held &= "calm" not in wanted or crashes.run_calm(scratch)
+        held &= "causes" not in wanted or causes.run(scratch, arguments.first_seed)
         for faults, known, run in (("writes", OPERATIONS, crashes.run), ("reads", GROUPS, crashes.run_reads)):
             chosen = [each for each in known if each in (arguments.operation or known)]
             if "crashes" in wanted and arguments.faults in (None, faults) and chosen:

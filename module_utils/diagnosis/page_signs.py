@@ -68,7 +68,10 @@ def of_wal(pages: PageFile) -> Clue | None:
         return Clue(UNREADABLE_SECTORS, 0, _UNREAD)
     if not head.startswith(_WAL_MAGIC):
         return byte_signs.flipped(0) if _is_near(head[:3], _WAL_MAGIC) else byte_signs.written_from(head, 0)
-    return next(filter(None, (_of_frame(pages, frame, head[16:24]) for frame in frames)), None)
+    for frame in (each for each in frames if each[8:16] != head[16:24]):
+        return byte_signs.flipped(0) if _is_near(frame[8:16], head[16:24]) else byte_signs.written_over(frame, 8, 0)
+    signs = (_of_data(pages, u32(frame, 0), frame[wal.FRAME_HEADER_SIZE :]) for frame in frames[:1])
+    return next((sign._replace(page=0) for sign in signs if sign), None)
 
 
 def of_other_file(path: str) -> Clue:
@@ -85,14 +88,6 @@ def _pointers_start(node: Node) -> int:
     return (_FILE_HEADER if node.number == 1 else 0) + (8 if node.is_leaf else _NODE_HEADER)
 
 
-def _of_frame(pages: PageFile, frame: bytes, salts: bytes) -> Clue | None:
-    if frame[8:16] != salts:
-        return byte_signs.flipped(0) if _is_near(frame[8:16], salts) else byte_signs.written_over(frame, 8, 0)
-    number, data = u32(frame, 0), frame[wal.FRAME_HEADER_SIZE :]
-    sign = _of_data(pages, number, data)
-    return sign._replace(page=0) if sign else None
-
-
 def _of_header(pages: PageFile, data: bytes) -> Clue:
     elsewhere = btree.parse(data, 2, pages.usable)
     if elsewhere and elsewhere.sound:
@@ -104,7 +99,8 @@ def _of_header(pages: PageFile, data: bytes) -> Clue:
     start = next((at for at, byte in enumerate(header.MAGIC) if data[at] != byte), len(header.MAGIC))
     if start < len(header.MAGIC):
         return byte_signs.written_from(data[start:], 1)
-    signs = (byte_signs.written_over(data, at, 1) for at in (start, start + 4, 56))
+    # Some of the header's own fields are zeros, but not those that follow the magic string.
+    signs = (byte_signs.written_over(data, at, 1) for at in range(start, _FILE_HEADER, 4) if at == start or data[at])
     return next(filter(None, signs), Clue(UNKNOWN, 1, "has a damaged header, in no known pattern"))
 
 

@@ -22,7 +22,7 @@ _START = 32  # bytes that tell most pages apart
 _EXCHANGED = "has changed places with another page"
 
 
-class Place(NamedTuple):
+class Misfit(NamedTuple):
     """Where a tree points to a page that does not fit."""
 
     page: int
@@ -35,7 +35,7 @@ class Contradictions(Survey):
 
     def __init__(self, database: Database) -> None:
         super().__init__(database.pages)
-        self._database, self._places = database, list[Place]()
+        self._database, self._places = database, list[Misfit]()
         self._fitting_leaves = 0
         database.survey_with(database.schema, by=self)
 
@@ -44,7 +44,7 @@ class Contradictions(Survey):
         super().visit(tree, number, span, around, depth)
         if len(self.faults) > faults and (self.faults[faults].page == number or leaves == self._fitting_leaves):
             # If none of its children fit, the parent is the misfit.
-            self._places[places:] = [Place(number, tree, span)]
+            self._places[places:] = [Misfit(number, tree, span)]
             del self._places[_MOST_PLACES:]
 
     def add_rows(self, tree: Tree, node: Node, leaf: Leaf, span: tuple[int, int]) -> None:
@@ -152,14 +152,14 @@ class Contradictions(Survey):
         node, data = self.pages.node(page), self.pages.page(page)
         return node.sound if node else any(data[:12]) and u32(data, 0) <= self.pages.count
 
-    def _overlaps(self, node: Node, place: Place) -> bool:
+    def _overlaps(self, node: Node, place: Misfit) -> bool:
         inside = any(place.span[0] <= cell.rowid <= place.span[1] for cell in node.cells)
         return inside and place.tree.is_table and self.holds_own_records(place.tree, node)
 
-    def _stray_for(self, place: Place) -> int:
+    def _stray_for(self, place: Misfit) -> int:
         return next((each.number for each in self._strays if self._fits(each.number, place)), 0)
 
-    def _fits(self, page: int, place: Place) -> bool:
+    def _fits(self, page: int, place: Misfit) -> bool:
         """Whether the page would be right in that place, to judge by itself and its first leaf."""
         node = self.pages.node(page)
         if not node or not node.sound or node.is_table != place.tree.is_table:
