@@ -24,6 +24,7 @@ from ..host import disk
 from ..next_step import step
 from ..quantities import duration_text
 from ..salvage import recover
+from ..salvage.options import Options
 from ..text import counted, first_of, printable
 from .offsite import whole_home
 
@@ -165,7 +166,7 @@ def read_every_file(source: str, folder: str) -> None:
 
 
 def _build(source: str, scratch: str) -> str:
-    report = recover.build([source], [], scratch)
+    report = recover.build([source], [], scratch, options=Options(is_sound=True))
     # The checksum matches, so an odd value is not damage and `complete` is ignored.
     if not report["verified"]:
         raise StatedbError(
@@ -194,5 +195,5 @@ def _line(result: Drill) -> str:
         return f"FAILED: {head}. {result['problem']}"
     if not has_sessions:
         return f"passed: {head}: it was restored and verified, in {result['seconds']} s"
-    counts = ", ".join(counted(count, name) for name, count in result["counts"].items())
+    counts = ", ".join(counted(count, name) for name, count in result["counts"].items()) or "no messages"
     return f"passed: {head}: Hermes opened it with {counts}, searched it and wrote to it, in {result['seconds']} s"

@@ -73,4 +73,4 @@ def sources_for(store: Store, source: str, sessions: Sequence[str]) -> tuple[lis
     with store.account.acting():
         origins = candidates.origins(store, [source, *lenders])
     spares: dict[str, Origin] = {name: {**origin, "is_spare": True} for name, origin in origins.items()}
-    return [*([full.source] if full else []), *lenders], Options(origins=spares, only={source: sessions})
+    return [*([full.source] if full else []), *lenders], Options(origins=spares, only={source: sessions}, is_sound=True)

@@ -23,6 +23,7 @@ from ..sqlitefile.schema import Schema, SchemaEntry, quote
 from ..text import counted
 from ..writer import blueprint, checks, trial
 from ..writer.connection import REFUSALS, connect, drop_triggers
+from . import expectations, other_sqlite
 
 ORPHANS = "foreign_keys"  # the check that finds messages without their session
 
@@ -42,12 +43,14 @@ class ContentCheck:
     _odd_rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     _reindexing: bool = False
     _copy: str = ""
+    _written_by: int = 0
+    _explained: list[Finding] = field(default_factory=list)  # by another SQLite, so the text is not in doubt
     _search_fails: bool = False  # whatever the cause, so that it cannot vouch for the messages
     _search_disagrees: bool = False  # and Hermes' own SQLite would say so too
     _is_hermes: bool = field(default_factory=lambda: selftest.has_hermes())
 
     def read_rows(self, database: Database) -> None:
-        survey = database.survey
+        survey, self._written_by = database.survey, database.pages.header.written_by
         self._reindexing = any(key in (database.pairs(META) or {}) for key in tables.UNFINISHED_SEARCH_KEYS)
         for table in blueprint.data_tables(self.schema):
             leaves = survey.trees[table.name].leaves
@@ -159,6 +162,9 @@ class ContentCheck:
             self.advisories += [
                 Advisory(check="values", message=note) for note in checks.odd_times(connection, self.schema)
             ]
+            self.advisories += expectations.of_hidden_messages(connection, self.schema)
+            for each in expectations.obstacles(connection, self.schema):
+                self.findings.append(finding(DAMAGED, "write", f"Hermes cannot write: {each}", code="write_fails"))
         if self.rows_only:
             self.not_checked.append("Of the search indexes, which this copy leaves out, only the pages were checked")
             return
@@ -186,9 +192,17 @@ class ContentCheck:
         # Under another SQLite, searches can prove a fault that the failed check only suggests.
         missed = _confirmed(partial(checks.answers, connection, family))
         problems = _confirmed(partial(checks.agreement, connection, family)) or missed
-        if problems:
+        if problems and not self._blame_another_sqlite(connection, family.table, problems[0]):
             self._search_fails = True
             self._search_disagrees |= self._judge_index(family.table, problems[0], missed)
+
+    def _blame_another_sqlite(self, connection: sqlite3.Connection, index: SchemaEntry, problem: str) -> bool:
+        seen = self._is_hermes and other_sqlite.evidence(connection, self._copy, index, problem, self._written_by)
+        if seen:
+            self._note_search("search", f"{other_sqlite.cause(index.name)}, and so fails its check")
+            self._explained.append(self.findings[-1])
+            self.advisories.append(other_sqlite.advisory(index.name, seen))
+        return bool(seen)
 
     def _judge_index(self, index: SchemaEntry, problem: str, missed: Sequence[str] = ()) -> bool:
         """Records that an index fails a check. Returns True if that speaks against the text under any SQLite."""
@@ -256,7 +270,8 @@ class ContentCheck:
     def _check_inline_copies(self, connection: sqlite3.Connection, families: list[search.Family]) -> None:
         """Compares each message with the copies of its text in the inline indexes, since pages have no checksums."""
         inline = [family.table.name for family in families if family.content is None]
-        if len(inline) < 2 or any(each["check"] not in (ORPHANS, RELEASE) for each in self.findings):
+        others = (each for each in self.findings if each not in self._explained)
+        if len(inline) < 2 or any(each["check"] not in (ORPHANS, RELEASE) for each in others):
             return
         alike = f"SELECT 1 FROM {inline[0]}_content a JOIN {inline[1]}_content b USING (id, c0) WHERE id = ?"
         unlike = checks.unlike_their_copies(connection, inline[0])

@@ -42,13 +42,17 @@ def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
     return (3, 7) <= version < (3, 51, 3) and not backported
 
 
+def risky_filesystem(folder: str) -> str | None:
+    filesystem = disk.filesystem_type(folder)
+    return filesystem if filesystem.startswith(_RISKY_FILESYSTEMS) else None
+
+
 def advisories(path: str, *, wal_mode: bool, is_hermes: bool) -> Iterator[Advisory]:
     folder = os.path.dirname(path)
     if wal_mode and is_hermes and has_wal_reset_bug(sqlite3.sqlite_version_info):
         bug = f"Hermes' SQLite {sqlite3.sqlite_version} has a rare bug that can corrupt a store (the WAL-reset bug)"
         yield Advisory(check="wal_reset_bug", message=f"{bug}. Upgrade it to 3.51.3 or later, or to 3.50.7 or 3.44.6")
-    filesystem = disk.filesystem_type(folder)
-    if filesystem.startswith(_RISKY_FILESYSTEMS):
+    if filesystem := risky_filesystem(folder):
         message = f"the store is on {filesystem}, where locks are unreliable; move it to a local disk"
         yield Advisory(check="filesystem", message=message)
     free, needed = disk.free_bytes(folder), disk.recovery_needs(path)[folder] + disk.reserve()

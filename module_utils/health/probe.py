@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Optional
 
 from .. import advisories, findings
@@ -22,7 +23,7 @@ from ..quantities import size_text
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import CONTENT, PageFile
 from ..text import counted, first_of
-from . import environment, growth, handles, locking, services, structure
+from . import environment, expectations, growth, handles, locking, services, structure
 from .contents import ContentCheck
 from .result import Examined, Probe
 
@@ -48,7 +49,8 @@ def probe(
     """With `insist`, the store is copied even if that keeps a writer in DELETE mode waiting for long. `also` adds
     findings that the caller already has."""
     scan = holders.scan(store.path)
-    look = examine if store.has_sessions else examine_another
+    look: Callable[..., Examined] = examine if store.has_sessions else examine_another
+    look = partial(examine_profile, store.folder) if store.is_a_profile else look
     seen = store.runtime.call(look, store.path, depth, history, insist)
     seen["findings"] = _without_choices(store, seen["findings"])
     del seen["landmarks"]
@@ -133,6 +135,16 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
     result["advisories"] += map(losses.advisory, judged.setbacks)
     wal_mode = result["journal_mode"] == "wal"
     result["advisories"] += environment.advisories(path, wal_mode=wal_mode, is_hermes=selftest.has_hermes())
+    return result
+
+
+def examine_profile(folder: str, path: str, depth: str, history: History | None, insist: bool) -> Examined:
+    result = examine(path, depth, history, insist)
+    # Damage can look like a missing column, and a wiped store must not be told that nothing is lost.
+    if findings.verdict(result["findings"]) not in (WIPED, DAMAGED):
+        unexpected, unchecked = expectations.compare(path, folder)
+        result["advisories"] += unexpected
+        result["not_checked"] += unchecked
     return result
 
 

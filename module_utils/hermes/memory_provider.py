@@ -7,7 +7,7 @@ import os
 import signal
 
 from ..errors import StatedbError, Unreadable
-from ..sqlitefile.pages import open_regular
+from . import config_file
 from .store import Store
 
 _PATIENCE = 60
@@ -53,15 +53,11 @@ def _from_the_users_home(path: str) -> str:
 def _may_have_one(folder: str) -> bool:
     """Saves the start of an interpreter for a profile whose settings cannot name one."""
     try:
-        with open(open_regular(os.path.join(folder, "config.yaml")), "rb") as file:
-            settings = file.read()
-    except (FileNotFoundError, NotADirectoryError):
-        settings = b""
+        settings = config_file.text(folder)
     except (OSError, Unreadable):
         return True
     return (b"memory" in settings and b"provider" in settings) or _is_managed()
 
 
 def _is_managed() -> bool:
-    """An administrator's settings are laid over the profile's own."""
-    return os.path.exists(os.path.join(os.environ.get("HERMES_MANAGED_DIR") or "/etc/hermes", "config.yaml"))
+    return os.path.exists(os.path.join(config_file.managed(), "config.yaml"))

@@ -11,8 +11,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ..sqlite_errors import is_busy, is_of_the_disk
-from .tables import MESSAGES, META, STALE_SEARCH_KEYS
+from ..sqlite_errors import is_busy, is_of_the_disk, quotes_a_value
+from .search import BASE
+from .tables import MESSAGES, META, SESSIONS, STALE_SEARCH_KEYS, UNFINISHED_SEARCH_KEYS, VISIBILITY_COLUMN
 
 HERMES_MODULE = "hermes_state"
 
@@ -39,14 +40,14 @@ def read_and_search(path: str, counts: dict[str, int]) -> str | None:
     """Open a copy, count what is in it, and search for words that it holds. Returns the problem, if any."""
     try:
         with closing(_open(path)) as store:
-            if store.message_count() != counts.get(MESSAGES):
-                return f"Hermes counts {store.message_count()} messages in it, not {counts.get(MESSAGES)}"
+            if store.message_count() != counts.get(MESSAGES, 0):
+                return f"Hermes counts {store.message_count()} messages in it, not {counts.get(MESSAGES, 0)}"
             words = _stored_words(path)
             # One hit is enough: Hermes leaves some messages out of its results.
-            if words and not any(map(store.search_messages, words)):
+            if words and not any(_finds(store, word) for word in words):
                 return f"Hermes' search finds none of {len(words)} words from its messages"
     except sqlite3.Error as error:
-        return f"Hermes could not read it: {error}"
+        return f"Hermes could not read it: {_said(error)}"
     return None
 
 
@@ -69,7 +70,7 @@ def write_and_search(path: str) -> Trial:
                 store.delete_session(token)
     except sqlite3.Error as error:
         elsewhere = is_busy(error) or is_of_the_disk(error)
-        return {"problem": f"Hermes could not {step} the store: {error}", "store_at_fault": not elsewhere}
+        return {"problem": f"Hermes could not {step} the store: {_said(error)}", "store_at_fault": not elsewhere}
     except Exception as error:
         return {"problem": f"Hermes' own code failed with {type(error).__name__}", "store_at_fault": False}
     if not found or marked:
@@ -81,8 +82,28 @@ def _open(path: str) -> Any:
     return importlib.import_module(HERMES_MODULE).SessionDB(Path(path))
 
 
+def _finds(store: Any, word: str) -> bool:
+    try:
+        return bool(store.search_messages(word))
+    except sqlite3.OperationalError as error:
+        if quotes_a_value(error):
+            return True  # it has found a message, whose text was invalid when Hermes stored it
+        raise
+
+
+def _said(error: sqlite3.Error) -> str:
+    return "it holds text that is not valid" if quotes_a_value(error) else str(error)
+
+
 def _stored_words(path: str) -> list[str]:
-    query = f"SELECT CAST(substr(content, 1, 500) AS BLOB) FROM {MESSAGES} WHERE role = 'user' ORDER BY id"
+    """Returns words that Hermes' search should find. It leaves out a message that is hidden or has no session, and
+    one that an unfinished rebuild has not reached."""
+    shown = ["role = 'user'", f"session_id IN (SELECT id FROM {SESSIONS})"]
+    if _select(path, "SELECT 1 FROM pragma_table_info(?) WHERE name = ?", MESSAGES, VISIBILITY_COLUMN):
+        shown.append(f"{VISIBILITY_COLUMN} = 1")
+    if _select(path, f"SELECT 1 FROM {META} WHERE key IN (?, ?)", *UNFINISHED_SEARCH_KEYS):
+        shown.append(f"id IN (SELECT id FROM {BASE}_docsize)")
+    query = f"SELECT CAST(substr(content, 1, 500) AS BLOB) FROM {MESSAGES} WHERE {' AND '.join(shown)} ORDER BY id"
     texts = [text for order in ("ASC", "DESC") for (text,) in _select(path, f"{query} {order} LIMIT 20")]
     words = (re.search(rb"(?:^| )([a-z]{4,30})(?: |$)", text or b"") for text in texts)
     return [word[1].decode() for word in words if word]

@@ -19,7 +19,7 @@ from ..salvage.recover import BUILT
 from ..writer import lean
 from . import operations, outcome
 from .journal import AS_BUILT, REPORT, STAGED, WORK
-from .operations import compact, deleted_files, recover, restore, unsaved_turns  # noqa: F401 (the builders)
+from .operations import compact, deleted_files, journal_mode, recover, restore, unsaved_turns  # noqa: F401 (builders)
 from .operations.request import BuildRequest
 
 
@@ -37,6 +37,8 @@ def build(path: str, states: list[str], seen: list[str], folder: str, request: B
         return None
     new, quarantine = os.path.join(work, BUILT), os.path.join(work, QUARANTINED)
     if not request.kind.undoes and report["verified"]:
+        if request.home:
+            journal_mode.settle(new, path, states[0], request.home)
         lean.build(new, os.path.join(work, AS_BUILT))
         _bring(os.path.join(work, AS_BUILT), os.path.join(folder, AS_BUILT))
     if files.exists(quarantine):

@@ -27,6 +27,8 @@ class Options(NamedTuple):
     # More such files, whose pages no longer fit together. The first source may be a copy of one: `mixed_base`.
     mixed: Sequence[str] = ()
     mixed_base: str | None = None
+    # The first source is known to be sound. If it has no tables, it has not lost them, and the result has none either.
+    is_sound: bool = False
     # Make the result as small as possible.
     compact: bool = False
     origins: Origins = _NONE

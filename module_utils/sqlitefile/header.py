@@ -34,6 +34,7 @@ class FileHeader:
     wal_mode: bool = False
     user_version: int = 0
     application_id: int = 0
+    written_by: int = 0  # the last SQLite that wrote the first page, such as 3040001
     intact: bool = False
     guessed: bool = True  # only the page size, reserved bytes, encoding and auto_vacuum are known
 
@@ -62,6 +63,7 @@ def parse(data: bytes) -> FileHeader | None:
         wal_mode=data[19] == 2,
         user_version=int.from_bytes(data[60:64], "big", signed=True),
         application_id=int.from_bytes(data[68:72], "big", signed=True),
+        written_by=u32(data, 96),
         intact=data[:16] == MAGIC and data[18] in (1, 2) and data[19] in (1, 2) and u32(data, 44) <= 4,
         guessed=False,
     )

@@ -198,21 +198,27 @@ def block_faults(copy: str, index: SchemaEntry) -> list[str]:
 
 def miscounted_tokens(copy: str, index: SchemaEntry) -> list[str]:
     """Compares the index's totals of rows and tokens with the sizes that it recorded for each row."""
-    sizes, blocks = quote(f"{index.name}_docsize"), quote(f"{index.name}_data")
+    sizes = quote(f"{index.name}_docsize")
     rows, tokens = 0, 0
     with closing(connect(copy, disposable=True)) as connection:
         if not exists(connection, f"{index.name}_docsize"):
             return []
         try:
             for (size,) in connection.execute(f"SELECT CAST(sz AS BLOB) FROM {sizes}"):
-                rows, tokens = rows + 1, tokens + sum(_numbers(size))
-            record = connection.execute(f"SELECT CAST(block AS BLOB) FROM {blocks} WHERE id = {TOTALS}").fetchone()
-            totals = list(_numbers(record[0])) if record else []
+                rows, tokens = rows + 1, tokens + sum(numbers(size))
+            recorded = totals(connection, index.name)
         except (IndexError, *REFUSALS) as error:
             said(error)
             return [f"{index.name} has a count that cannot be read"]
-    agree = (sum(totals[:1]), sum(totals[1:])) == (rows, tokens)
+    agree = (sum(recorded[:1]), sum(recorded[1:])) == (rows, tokens)
     return [] if agree else [f"the totals of {index.name} are not those of its rows"]
+
+
+def totals(connection: sqlite3.Connection, name: str) -> list[int]:
+    """Returns the index's own count of its rows, and then of the tokens in each column."""
+    query = f"SELECT CAST(block AS BLOB) FROM {quote(name + '_data')} WHERE id = {TOTALS}"
+    record = connection.execute(query).fetchone()
+    return list(numbers(record[0])) if record else []
 
 
 def depends_on_the_release(index: SchemaEntry) -> bool:
@@ -221,7 +227,7 @@ def depends_on_the_release(index: SchemaEntry) -> bool:
     return bool(tokenizer and "trigram" in tokenizer[0].lower())
 
 
-def _numbers(data: bytes | None) -> Iterator[int]:
+def numbers(data: bytes | None) -> Iterator[int]:
     at = 0
     while data and at < len(data):
         number, at = varint(data, at)

@@ -25,6 +25,7 @@ from ...host.restic_errors import Failed
 from ...next_step import advice, step
 from ...salvage import recover
 from ...salvage.formats import QUARANTINED
+from ...salvage.options import Options
 from ...salvage.report import summary
 from ...writer import owed_work
 from . import newer_files, outside, rules
@@ -253,12 +254,12 @@ def build_store(scratch: str, folder: str, staged: StagedStore, until: float, ke
     # The new store, and the copy of it that is tried.
     disk.require(scratch, 2 * (_size_with_search(staged, size) if has_sessions else size), f"the store {key}")
     with disk.scratch(folder) as work:
-        report = recover.build([fetched["path"]], [], work)
+        report = recover.build([fetched["path"]], [], work, options=Options(is_sound=True))
         counts = {each: report["tables"][each]["rows"] for each in (SESSIONS, MESSAGES) if each in report["tables"]}
         problems = report["problems"]
-        if has_sessions and counts.get(MESSAGES, -1) < fetched["counts"].get(MESSAGES, 0):
+        if has_sessions and counts.get(MESSAGES, 0) < fetched["counts"].get(MESSAGES, 0):
             problems.append(f"it has {counts.get(MESSAGES, 0)} of its {fetched['counts'].get(MESSAGES, 0)} messages")
-        if has_sessions and not problems:
+        if has_sessions and counts and not problems:
             tried = os.path.join(work, recover.TRIED)
             problem = runtime.here().in_home(work).call(selftest.read_and_search, path=tried, counts=counts)
             problems += filter(None, [problem])

@@ -34,6 +34,8 @@ def rebase(changes: Changes, target: Target, origin: Target | None = None) -> Ch
 
 
 def _find_messages(changes: Changes, target: Target) -> None:
+    if not is_store(target.schema):
+        raise NotApplicable("it has no table of messages")
     table, earlier = changes.schema.tables[MESSAGES], changes.earlier.get(MESSAGES, {})
     writer = TableWriter(target.connection, target.schema.tables[MESSAGES])
     names = [name for name in SAME_MESSAGE if name in table.position and name in writer.table.position]

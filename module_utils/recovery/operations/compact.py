@@ -40,7 +40,8 @@ def compact(state: str, request: BuildRequest, work: str) -> Report:
         before = disk.file_size(copy)
         can_optimize = not request.database and runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
         note = _let_hermes_optimize(state, copy, home) if can_optimize else None
-        report = recover.build([copy], [], work, labels={copy: request.labels[state]}, options=Options(compact=True))
+        options = Options(compact=True, is_sound=True)
+        report = recover.build([copy], [], work, labels={copy: request.labels[state]}, options=options)
         if not report["complete"] and not by_row.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():
             report = _as_exact(report)
     after = disk.file_size(os.path.join(work, recover.BUILT))

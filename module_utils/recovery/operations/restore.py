@@ -147,7 +147,9 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
 
 
 def _from_the_copy(request: BuildRequest, work: str) -> Report:
-    report = recover.build(request.named, request.found, work, labels=request.labels, options=options(request))
+    # Another database may well have had no tables yet. To empty the session store, there is a reset.
+    wanted = options(request)._replace(is_sound=bool(request.database) and request.named[0] in request.origins)
+    report = recover.build(request.named, request.found, work, labels=request.labels, options=wanted)
     # Otherwise salvage would silently use another copy that it found, in place of the requested one.
     if problem := report["sources"][0]["problem"]:
         raise StatedbError(problem, step("Name another copy in {restore_from}."), code="unusable_copy")

@@ -68,13 +68,14 @@ class SourceSet:
                 source.complete_schema(self.schemas())
                 source.held_before = self._held_before
                 is_misplaced = source.schema.tables and self._is_another_database(candidate, source)
-                if source.schema.tables and not (is_misplaced or lacks_messages(source.schema)):
+                may_be_blank = self.options.is_sound and candidate is self._first and source.schema_is_whole
+                if (source.schema.tables or may_be_blank) and not (is_misplaced or lacks_messages(source.schema)):
                     candidate.lineage = Lineage("newest")
                     return source
                 lost = "has no table of messages" if source.schema_is_whole else _NO_SCHEMA
                 if is_misplaced:
                     lost = f"is another kind of database than {self.options.database}"
-                elif self.options.database and source.schema_is_whole:
+                elif source.schema_is_whole and (self.options.database or not source.schema.tables):
                     lost = "has no tables"
                 candidate.problem = f"{candidate.label} {lost}."
                 self._close(candidate)
