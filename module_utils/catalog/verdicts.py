@@ -26,15 +26,16 @@ def damage_in(found: Sequence[Finding]) -> list[Finding]:
 def read(store: Store) -> Verdicts:
     """A record that cannot be read only makes the date of damage less exact."""
     with store.account.acting(), suppress(records.BadRecord):
-        if found := records.read(_path(store), Verdicts, VERDICTS_FORMAT):
+        found = records.read(_path(store), Verdicts, VERDICTS_FORMAT)
+        if found and found["store"] == store.path:  # two stores can be given one folder
             return found
-    return Verdicts(format=VERDICTS_FORMAT, passed_at=None, first_seen={})
+    return Verdicts(format=VERDICTS_FORMAT, store=store.path, passed_at=None, first_seen={})
 
 
 def note(store: Store, found: Sequence[Finding], began: float | None = None) -> None:
     """`began` is given for a full check. Nothing is written for a store that has no folder of backups."""
     if began and not found:
-        _write(store, Verdicts(format=VERDICTS_FORMAT, passed_at=began, first_seen={}))
+        _write(store, Verdicts(format=VERDICTS_FORMAT, store=store.path, passed_at=began, first_seen={}))
     elif damage := damage_in(found):
         known = read(store)
         new = {_names(each)[-1] for each in damage} - known["first_seen"].keys()

@@ -6,10 +6,14 @@ import argparse
 from typing import TypedDict
 
 from .. import dates, findings
+from ..catalog import checks
+from ..catalog.past import doubts
+from ..catalog.points import points
 from ..diagnosis import telling
 from ..diagnosis.formats import Cause
-from ..findings import HEALTHY, UNKNOWN, Advisory, Finding
+from ..findings import HEALTHY, UNKNOWN, Finding
 from ..health import probe
+from ..health.result import Probe
 from ..hermes.store import Store
 from ..recovery import causes, store_probe
 from ..recovery.journal import Journal
@@ -40,16 +44,17 @@ def why(arguments: argparse.Namespace) -> Answer:
     store = store.given(store.wanted._replace(offsite=None))  # nothing here is worth the wait for a repository
     store_probe.require_a_store(store)
     seen, is_whole = store_probe.examine(store, probe.FULL, dry_run=True), profile.is_whole(store, arguments.path)
-    answers = [_of_now(store, seen["findings"], seen["advisories"])]
+    answers = [_of_now(store, seen["findings"], seen)]
     if is_whole:
         others = profile.others(store, profile.watched(store, config=arguments.config), probe.FULL, dry_run=True)
         faulty = (each for each in others if each["findings"])
-        answers += [_of_now(store.database(each["database"]), each["findings"], each["advisories"]) for each in faulty]
+        answers += [_of_now(store.database(each["database"]), each["findings"]) for each in faulty]
     lines = [line for each in answers for line in _lines(each)]
     if not any(each["cause"] for each in answers):
         past = _of_the_past(Journal.of_profile(store) if is_whole else Journal.all(store), answers)
         lines += _lines_of_the_past(past) if past else [_no_answer(answers)]
         answers = [past, *(each for each in answers if each["path"] != past["path"])] if past else answers
+        lines += _altered(store)
     first, *rest = sorted(answers, key=lambda each: not each["cause"])
     is_open = not (first["cause"] and not first["incident"]) and any(each["verdict"] == UNKNOWN for each in answers)
     return ERROR if is_open else 0, {**first, "others": rest}, lines
@@ -61,8 +66,8 @@ def explain(request: SalvageRequest) -> None:
         request.options = request.options._replace(explanation={"cause": cause, "why": telling.lines(cause)})
 
 
-def _of_now(store: Store, found: list[Finding], advisories: list[Advisory]) -> Explained:
-    cause = causes.of_store(store, found, advisories)
+def _of_now(store: Store, found: list[Finding], probed: Probe | None = None) -> Explained:
+    cause = causes.of_store(store, found, probed)
     return Explained(
         path=store.path,
         verdict=findings.verdict(found),
@@ -80,7 +85,7 @@ def _of_the_past(journals: list[Journal], now: list[Explained]) -> Explained | N
             state = next((each for each in now if each["path"] == journal.store.path), None)
             began, ending = journal.began(journal.data["steps"][0]["step"]), journal.data.get("outcome")
             incident = PastIncident(id=journal.id, at=began, outcome=ending, folder=journal.folder)
-            state = state or _of_now(journal.store, [], [])
+            state = state or _of_now(journal.store, [])
             return {**state, "incident": incident, "cause": cause, "why": telling.lines(cause)}
     return None
 
@@ -99,7 +104,13 @@ def _lines_of_the_past(answer: Explained) -> list[str]:
     return [headline, *(f"  {line}" for line in answer["why"]), f"  Its files: {incident['folder']}"]
 
 
+def _altered(store: Store) -> list[str]:
+    """Only the increments see a change to text that no index has."""
+    changed = checks.still_in(store, checks.altered(points(store, trusting=True)))
+    return [f"Note: {doubts.in_words(each)}" for each in changed]
+
+
 def _no_answer(answers: list[Explained]) -> str:
     if all(each["verdict"] == HEALTHY for each in answers):
-        return "  It has no damage, and no incident is on record, so there is nothing to explain."
+        return "  No damage was found, and no incident is on record, so there is nothing to explain."
     return "  No damage was found that could be explained, and no incident is on record."

@@ -46,27 +46,28 @@ def of(store: Store, copy: str, damage: Sequence[Finding], signature: str, seen_
     with store.account.acting():
         needed = _needed(damage, signature, _swept_tables(copy))
     row, known = points(store, trusting=True).all, verdicts.read(store)
-    times = [each.at for each in row]
-    is_believed = [each is not None for each in timeline.trusted(times)]
-    # The run of times that wins may still be the wrong one, so a point must not be dated after any that follows it.
-    limits = [min(seen_at, time.time())]
-    for at in reversed(times):
-        limits.append(min(limits[-1], at + timeline.SLACK))
     looks = _Looks(store, needed, signature in _PLAIN, {each.get("table") for each in damage})
-    sound: list[float | None] = [known["passed_at"] if needed <= _FULL_CHECK else None]
-    for point, believed, limit in zip(reversed(row), reversed(is_believed), limits):
-        if believed and point.at <= limit and (at := looks.sound_at(point)):
-            sound.append(at if at <= limit else point.at)
-            break
-    since = swap.at if swap else 0
-    sound = [at for at in sound if at and at >= since] + [swap.sound_at if swap and needed < _NOTHING else None]
-    last_sound_at = max((at for at in sound if at and at <= limits[0]), default=None)
-    # A clock that is behind would date a sighting too early. It then contradicts what was written before it.
-    seen = verdicts.sightings(known, damage) + (list(looks.damaged_at(row)) if all(is_believed) else [])
-    earliest = max(since, known["passed_at"] or 0, *filter(None, sound), looks.last_label(row))
+    times, now, since = [each.at for each in row], min(seen_at, time.time()), swap.at if swap else 0
+    passed = [known["passed_at"] if needed <= _FULL_CHECK else None, _last_believed(row, looks, now)]
+    sound = [at for at in passed if at and at >= since]
+    if swap and swap.sound_at and needed < _NOTHING:
+        sound.append(swap.sound_at)
+    last_sound_at = max((at for at in sound if at <= now), default=None)
+    # A clock that is behind dates a sighting too early. That then contradicts what was written before it.
+    earliest = max(since, known["passed_at"] or 0, *sound, looks.last_label(row))
     if seen_at < max([earliest, *times]) - timeline.SLACK:
         return Window(last_sound_at, None)
+    seen = [*verdicts.sightings(known, damage), *(() if None in timeline.trusted(times) else looks.damaged_at(row))]
     return Window(last_sound_at, min([seen_at, *(at for at in seen if at > earliest)]))
+
+
+def _last_believed(row: Sequence[Point], looks: _Looks, limit: float) -> float | None:
+    """The run of times that wins may still be the wrong one, so a point must not be dated after any that follows it."""
+    for point, trusted in reversed(list(zip(row, timeline.trusted([each.at for each in row])))):
+        if trusted and point.at <= limit and (at := looks.sound_at(point)):
+            return at if at <= limit else point.at
+        limit = min(limit, point.at + timeline.SLACK)
+    return None
 
 
 class _Looks(NamedTuple):

@@ -15,8 +15,9 @@ from ..catalog.snapshots import manifests
 from ..diagnosis import events, signature, suspects, window
 from ..diagnosis.formats import UNKNOWN, Cause, Damage
 from ..errors import StatedbError, Unreadable
-from ..findings import Advisory, Finding
+from ..findings import Finding
 from ..health import probe, structure
+from ..health.result import Examined
 from ..hermes.store import Store
 from ..host import capture, disk, holders
 from ..sqlitefile.database import Database
@@ -27,18 +28,16 @@ from .outcome import RECOVERED, cause_in
 _LARGEST_UNPACKED = 100_000_000  # of a snapshot that is unpacked only to compare with
 
 
-def of_store(store: Store, found: Sequence[Finding], advisories: Sequence[Advisory] = ()) -> Cause | None:
-    """`found` is what a check has just seen. Returns None if none of it is damage."""
+def of_store(store: Store, found: Sequence[Finding], probed: Examined | None = None) -> Cause | None:
+    """`found` is what a check has just seen, and `probed` its whole result. Without damage there is no cause."""
     if not verdicts.damage_in(found):
         return None
     seen_at = time.time()
     with _still(store) as copy:
-        return of_copy(store, copy, found, advisories, seen_at)
+        return of_copy(store, copy, found, probed, seen_at)
 
 
-def of_copy(
-    store: Store, copy: str, found: Sequence[Finding], advisories: Sequence[Advisory], seen_at: float
-) -> Cause | None:
+def of_copy(store: Store, copy: str, found: Sequence[Finding], probed: Examined | None, seen_at: float) -> Cause | None:
     """`copy` was captured after the check, and SQLite has not opened it."""
     damage = verdicts.damage_in(found)
     if not damage:
@@ -48,7 +47,7 @@ def of_copy(
     with _or_say("The backups and earlier incidents", not_read):
         journals = Journal.all(store)
         when = window.of(store, copy, damage, what["signature"], seen_at, _last_swap(journals))
-    return _assembled(store, what, when, damage, advisories, journals, not_read)
+    return _assembled(store, what, when, damage, probed, journals, not_read)
 
 
 def of_source(store: Store, source: str) -> Cause | None:
@@ -60,9 +59,9 @@ def of_source(store: Store, source: str) -> Cause | None:
             with store.account.acting():
                 found = _of_pages(copy)
             if found:
-                return of_copy(store, copy, found, [], time.time())
+                return of_copy(store, copy, found, None, time.time())
             seen = store.runtime.call(probe.examine, store.path, probe.FULL)
-            return of_copy(store, copy, seen["findings"], seen["advisories"], time.time())
+            return of_copy(store, copy, seen["findings"], seen, time.time())
     return None
 
 
@@ -70,8 +69,8 @@ def of_incident(journal: Journal) -> Cause | None:
     """An incident of an earlier release has no cause on record, but it has its findings and maybe its capture."""
     if cause := cause_in(journal.data):
         return cause
-    damage = damage_of(journal)
-    if not damage:
+    damage = _damage_of(journal)
+    if not damage or journal.store.is_files:
         return None
     store, not_read, copy = journal.store, list[str](), journal.path(CAPTURE, os.path.basename(journal.store.path))
     what = _unknown(damage)
@@ -81,10 +80,10 @@ def of_incident(journal: Journal) -> Cause | None:
         not_read.append("The damaged files are no longer kept.")
     earlier = [each for each in Journal.all(store) if each.ended_at < journal.ended_at]
     when = window.Window(None, journal.began(journal.data["steps"][0]["step"]))
-    return _assembled(store, what, when, damage, [], earlier, not_read)
+    return _assembled(store, what, when, damage, None, earlier, not_read)
 
 
-def damage_of(journal: Journal) -> list[Finding]:
+def _damage_of(journal: Journal) -> list[Finding]:
     names = ("verdict", "check", "code", "message")
     found = (each for each in journal.data.get("findings", ()) if isinstance(each, dict))
     # The findings of 0.1.0 have no code.
@@ -96,7 +95,7 @@ def _assembled(
     what: Damage,
     when: window.Window,
     damage: Sequence[Finding],
-    advisories: Sequence[Advisory],
+    probed: Examined | None,
     earlier: Sequence[Journal],
     not_read: list[str],
 ) -> Cause:
@@ -111,9 +110,10 @@ def _assembled(
         "repeats": [],
     }
     with _or_say("The events of that time", not_read):
-        cause["events"], unread = events.around(store, *when)
+        version = probed["sqlite_version"] if probed and store.runtime.is_hermes else None
+        cause["events"], unread = events.around(store, *when, sqlite_version=version)
         not_read += unread
-        cause["likely"] = suspects.likely(cause, advisories)
+        cause["likely"] = suspects.likely(cause, probed["advisories"] if probed else [])
         # A run that was refused leaves an incident too, but it is about this same damage.
         mended = (cause_in(each.data) for each in earlier if each.data.get("outcome") == RECOVERED)
         cause["repeats"] = suspects.repeats(cause, list(filter(None, mended)))

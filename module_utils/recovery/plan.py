@@ -77,6 +77,7 @@ def make(store: Store, settings: Settings) -> Plan:
         "reason": reason_of(*refusals) if refusals else None,
         "plan_lines": lines,
         "damage": damage,
+        "diagnosis": None,
     }
 
 

@@ -119,7 +119,7 @@ def _predict(store: Store, settings: Settings, planned: Plan) -> Result:
 
 def _diagnose(store: Store, planned: Plan, request: BuildRequest, state: str) -> None:
     """Hermes still runs. The request takes the cause into every report that is built from it."""
-    cause = causes.of_copy(store, state, planned["findings"], planned["advisories"], time.time())
+    cause = causes.of_copy(store, state, planned["findings"], planned, time.time())
     planned["diagnosis"] = request.diagnosis = cause
 
 

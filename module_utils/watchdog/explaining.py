@@ -21,9 +21,9 @@ _PATIENCE = 10
 
 def with_cause(sign: Sign, found: list[Finding], store: Store, config: Config, known: Problem | None) -> Sign:
     """The pages are read only once for each problem."""
-    verdicts.note(store, found)
-    if not verdicts.damage_in(found):
+    if store.is_files or not verdicts.damage_in(found):
         return sign
+    verdicts.note(store, found)
     same = (each for each in (known["signs"].values() if known else ()) if each.get("faults") == sign.faults)
     line = next((text for each in same for text in each["evidence"] if text.startswith(_OPENING)), None)
     return sign._replace(evidence=[sign.evidence[0], line or _line(found, store, config), *sign.evidence[1:]])

@@ -75,5 +75,6 @@ class Verdicts(TypedDict):
     """What the checks of the store itself have found, and when."""
 
     format: int
+    store: str
     passed_at: Optional[float]  # when the last full check without a finding began
     first_seen: dict[str, float]  # each fault since

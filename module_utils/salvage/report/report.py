@@ -54,7 +54,8 @@ def compile_report(
         report["counts_rows"] = True
         report["complete"] &= report["message_loss"]["at_most"] == 0
         report["notes"] += _from_copies(sources, used)
-    report.update(sources.options.explanation or {})
+    if explanation := sources.options.explanation:
+        report.update({"cause": explanation["cause"], "why": explanation["why"]})
     if merged.in_doubt:
         report["in_doubt"] = merged.in_doubt
     if merged.has_taken_ids:
