@@ -6,11 +6,13 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from urllib.parse import quote
 
 from ..errors import StatedbError
 from ..findings import DAMAGED, SEARCH_DAMAGED, STALE_HANDLES, WIPED, Finding
 from ..hermes.store import Store
 from ..host import files, records
+from . import observed
 from .past.formats import VERDICTS_FORMAT, Verdicts
 
 # These are about a run of ours and about the gateway, and say nothing of the store's files.
@@ -27,13 +29,13 @@ def read(store: Store) -> Verdicts:
     """A record that cannot be read only makes the date of damage less exact."""
     with store.account.acting(), suppress(records.BadRecord):
         found = records.read(_path(store), Verdicts, VERDICTS_FORMAT)
-        if found and found["store"] == store.path:  # two stores can be given one folder
+        if found and found["store"] == store.path:
             return found
     return Verdicts(format=VERDICTS_FORMAT, store=store.path, passed_at=None, first_seen={})
 
 
 def note(store: Store, found: Sequence[Finding], began: float | None = None) -> None:
-    """`began` is given for a full check. Nothing is written for a store that has no folder of backups."""
+    """`began` is given for a full check. Nothing is written for a store that statedb keeps nothing of."""
     if began and not found:
         _write(store, Verdicts(format=VERDICTS_FORMAT, store=store.path, passed_at=began, first_seen={}))
     elif damage := damage_in(found):
@@ -57,9 +59,9 @@ def _names(fault: Finding) -> list[str]:
 
 def _write(store: Store, known: Verdicts) -> None:
     with store.account.acting(), suppress(StatedbError, OSError):
-        if files.is_folder(store.snapshots):
+        if files.is_folder(os.path.dirname(_path(store))):
             files.write_json(_path(store), known)
 
 
 def _path(store: Store) -> str:
-    return os.path.join(store.snapshots, f".{os.path.basename(store.path)}.verdicts")
+    return observed.path_of(store.main).removesuffix(".json") + f"-{quote(os.fsencode(store.name), safe='')}.json"
