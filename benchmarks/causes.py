@@ -13,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increme
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import take as snapshots
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.diagnosis import signature
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.health import probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, runtime
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import causes, store_probe
@@ -66,11 +67,10 @@ class Home:
         shutil.rmtree(kept_for(self.folder))
         shutil.copytree(self.saved, kept_for(self.folder))
         self._land(self.past.newest.parent)
-        increments.increment(self.store)
         moment = time.time()
         self._land(scene.store.parent)
         self._go_on(seed)
-        found = store_probe.examine(self.store, "full", dry_run=True)["findings"]
+        found = probe.examine(self.store.path, probe.FULL)["findings"]
         cause = causes.of_store(self.store, found)
         if not cause:
             return None
@@ -83,7 +83,7 @@ class Home:
         """The jobs that run after the damage. One that misses it must not pass for proof that there was none."""
         with suppress(StatedbError):
             if seed % 5 == 1:
-                store_probe.examine(self.store, "quick")
+                store_probe.examine(self.store, probe.QUICK)
             if seed % 5 in (1, 2, 3):
                 increments.increment(self.store)
             if seed % 5 == 3:

@@ -18,6 +18,7 @@ _SHORTEST_TEXT = 8
 _SHORTEST_NOISE = 24
 _SAMPLE = 128
 _MOST_FLIPS = 16
+_LONGEST_JUDGED = 1 << 16
 
 
 class Clue(NamedTuple):
@@ -68,16 +69,25 @@ def written_over(data: bytes, spot: int, page: int) -> Clue | None:
     return None
 
 
+def printed_into(text: bytes, page: int) -> Clue | None:
+    """For a value that no program's output belongs in."""
+    kind = _kind_of_text(text)
+    return foreign(page, kind) if kind != "text" else None
+
+
 def changed(now: bytes, before: bytes, page: int) -> Clue | None:
     """Names the difference between two versions of the same bytes, unless SQLite could have made it."""
     if len(now) != len(before) or now == before:
         return None
-    places = [at for at, (ours, theirs) in enumerate(zip(now, before)) if ours != theirs]
-    if len(places) <= _MOST_FLIPS and all(is_one_bit(now[at] ^ before[at]) for at in places):
+    difference = (int.from_bytes(now, "big") ^ int.from_bytes(before, "big")).to_bytes(len(now), "big")
+    unlike = difference.replace(b"\0", b"")
+    if len(unlike) <= _MOST_FLIPS and all(map(is_one_bit, unlike)):
         return flipped(page)
-    new = now[places[0] : places[-1] + 1]
-    if len(new) < _SHORTEST_TEXT or 2 * len(places) < len(new) * any(new):
+    new = now[len(now) - len(difference.lstrip(b"\0")) : len(difference.rstrip(b"\0"))]
+    # One write changes most of the bytes that it covers, unless it writes zeros.
+    if len(new) < _SHORTEST_TEXT or (any(new) and 2 * len(unlike) < len(new)):
         return None
+    new = new if not any(new) else new[:_LONGEST_JUDGED]
     is_foreign = not any(new) or _TEXT.fullmatch(new) or _TLS.match(new) or is_noise(new)
     return written_from(new, page) if is_foreign else None
 

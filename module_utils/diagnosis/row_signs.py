@@ -15,7 +15,7 @@ from ..sqlitefile.btree import Cell, Node
 from ..sqlitefile.database import Database
 from ..sqlitefile.record import MalformedRecord, RawText, decode
 from ..sqlitefile.rows import INVALID_TEXT, ZEROS, Row, rows_on
-from ..sqlitefile.schema import Index, Table
+from ..sqlitefile.schema import SCHEMA_TABLE, Index, Table
 from ..sqlitefile.survey import Survey
 from . import byte_signs, page_signs
 from .byte_signs import Clue
@@ -36,7 +36,16 @@ def flawed(survey: Survey, table: Table) -> Iterator[Clue]:
             yield byte_signs.zeros(page)
         elif row.flaw == INVALID_TEXT:
             texts = (value for value in row.values if isinstance(value, RawText))
-            yield from filter(None, (_of_invalid_text(text, page) for text in texts))
+            yield from filter(None, (_of_invalid_text(text, row.payload, page) for text in texts))
+
+
+def in_schema(database: Database, survey: Survey) -> Iterator[Clue]:
+    """The definitions that cannot be parsed."""
+    yield from flawed(survey, SCHEMA_TABLE)
+    rejected = {entry.name for entry in database.schema.rejected}
+    for node, _, row in _rows(survey, SCHEMA_TABLE):
+        if row.values and row.values[1] in rejected:
+            yield from filter(None, [byte_signs.printed_into(row.payload, node.number)])
 
 
 def against_index(database: Database, survey: Survey, table: Table, index: Index) -> Iterator[Clue]:
@@ -82,6 +91,8 @@ def against_earlier(database: Database, survey: Survey, earlier: Database) -> It
         walked = earlier.survey_with(earlier.schema, only={MESSAGES})
         for node, cell, row, twin in _pairs(survey, table, walked, before):
             if row.payload != twin.payload and len(row.payload) == len(twin.payload):
+                # A write runs across values. A single bit, though, may be a flag that Hermes has changed.
+                yield from (each for each in _altered(node, cell, row.payload, twin.payload) if each.foreign_kind)
                 for ours, theirs in ((row.values[at], twin.values[other]) for at, other in places):
                     if isinstance(theirs, str):
                         yield from _altered(node, cell, _raw(ours), _raw(theirs))
@@ -126,12 +137,12 @@ def _either_changed(one: bytes, other: bytes, page: int) -> Clue | None:
     return next((each for each in signs if each and each.foreign_kind != "text"), None)
 
 
-def _of_invalid_text(text: bytes, page: int) -> Clue | None:
+def _of_invalid_text(text: bytes, record: bytes, page: int) -> Clue | None:
     valid = text.decode(errors="ignore").encode()
     try:
         text.decode()
     except UnicodeDecodeError as error:
-        sign = byte_signs.written_over(text, error.start, page)
+        sign = byte_signs.written_over(record, record.find(text) + error.start, page)
         if sign and sign.foreign_kind in ("tls", "binary"):
             return sign
     # One bit spoils at most one character.

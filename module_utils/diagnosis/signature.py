@@ -147,6 +147,7 @@ def _of_contents(
     # Each is dearer than the one before it.
     looks = (
         lambda: survey.signs() + lost,
+        lambda: () if database.schema_intact else row_signs.in_schema(database, survey),
         lambda: chain.from_iterable(row_signs.flawed(survey, table) for table in tables if not survey.faults),
         lambda: chain.from_iterable(row_signs.against_index(database, survey, *each) for each in indexes[:1]),
         lambda: row_signs.against_search(database, survey),
