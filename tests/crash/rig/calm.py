@@ -54,8 +54,7 @@ def rounds(folder: Path, count: int, *, messages: int, with_gateway: bool) -> tu
                 for result in (*seen, handles.check(store.path)):
                     warned += (each["message"] for each in result["findings"])
                     warned += (each["message"] for each in result["advisories"] if each["check"] not in _OF_THE_MACHINE)
-                alerts = map(str, jobs.run())
-                warned += (each for each in alerts if "WAL-reset bug" not in each)
+                warned += map(str, jobs.run())
                 totals.update(probes=len(seen), runs=1)
                 if busy.done():
                     break
