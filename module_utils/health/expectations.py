@@ -52,15 +52,15 @@ def compare(path: str, folder: str) -> tuple[list[Advisory], list[str]]:
 
 
 def obstacles(connection: sqlite3.Connection, schema: Schema) -> Iterator[str]:
-    """Yields what makes Hermes' own code fail on a copy, although our test write succeeds."""
+    """Yields what makes Hermes' own code fail on a copy, although our test write succeeds. No recovery mends it."""
     for name in (each for each in (tables.SESSIONS, tables.MESSAGES) if each in schema.tables):
         known = installed.columns().get(name)
         for _, column, _, is_required, default, _ in connection.execute(f"PRAGMA table_info({name})").fetchall():
             if known and is_required and default is None and column not in known:
-                yield f"{name} requires a value for {column!r}, a column that Hermes does not know"
+                yield f"{name} requires a value for {column!r}, which Hermes does not know. Drop that column"
     odd_version = f"SELECT 1 FROM {tables.VERSION} WHERE typeof(version) IN ('text', 'blob')"
     if _has(schema, tables.VERSION, "version") and connection.execute(odd_version).fetchone():
-        yield f"{tables.VERSION} holds something other than a number"
+        yield f"{tables.VERSION} holds something other than a number. Put the number back"
 
 
 def of_hidden_messages(connection: sqlite3.Connection, schema: Schema) -> Iterator[Advisory]:
@@ -99,10 +99,10 @@ def _of_the_schema(schema: Schema) -> Iterator[Advisory]:
 
 def _drift(mode: str, path: str, folder: str) -> str | None:
     wanted, now = _configured(folder), f"the store's journal mode is {mode.upper()}"
-    if wanted == mode or (mode == DELETE and _falls_back(path)):
-        return None
     if wanted not in (WAL, DELETE):
         return f"{now}, and {_SETTING} is neither wal nor delete, so Hermes ignores it. Correct or remove that setting"
+    if wanted == mode or (mode == DELETE and _falls_back(path)):
+        return None
     if wanted == WAL:
         return (
             f"{now}, but Hermes is configured for WAL. As it is, readers and writers block each other. Restart Hermes, "
