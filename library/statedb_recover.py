@@ -79,8 +79,10 @@ summary:
 """
 
 
+import os
+
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates, setting
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import options, why
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.formats import Report
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage.report import report as reports
@@ -93,7 +95,8 @@ def recover(parameters: options.Parameters, *, check_mode: bool) -> options.Outg
     request = SalvageRequest(sources, parameters["output"], wanted, find_copies=parameters["find_copies"])
     earlier = None if parameters["inspect_only"] else request.already_done()
     if earlier:
-        return result(earlier)
+        made, told = dates.text_of(os.path.getmtime(str(earlier["output"]))), _lines(earlier)
+        return {**result(earlier), "summary": [f"{made}  {line}" for line in told]}
     why.explain(request)
     if parameters["inspect_only"]:
         return result(request.inspect())
@@ -111,8 +114,12 @@ def result(report: Report) -> options.Outgoing:
         "verified": report["verified"],
         "complete": report["complete"],
         "report": report,
-        "summary": summary.describe(report) + report.get("why", []),
+        "summary": _lines(report),
     }
+
+
+def _lines(report: Report) -> list[str]:
+    return summary.describe(report) + report.get("why", [])
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ...module_utils.diagnosis.formats import Cause
+from ...module_utils.diagnosis.telling import COMPLAINT, REPAIR
 from ...module_utils.hermes.homes import FILES
 from ...module_utils.quantities import duration_text
 from ...module_utils.recovery.formats import JournalFields
@@ -45,7 +46,9 @@ def entries(journal: JournalFields, cause: Cause | None) -> list[Entry]:
         Entry(EVENT, each["at"], _PRELUDE[each["kind"]].format(each["what"])) for each in journal.get("prelude", ())
     ]
     if cause:
-        events = _around_the_window(cause, [*events, *(Entry(EVENT, e["at"], e["message"]) for e in cause["events"])])
+        early = {(kind, each.at) for each in events for kind in (REPAIR, COMPLAINT)}
+        others = (each for each in cause["events"] if (each["kind"], each["at"]) not in early)
+        events = _around_the_window(cause, [*events, *(Entry(EVENT, each["at"], each["message"]) for each in others)])
     for step in journal["steps"]:
         words = (_STEPS_FOR_FILES if journal.get("database") == FILES else _STEPS)[step["step"]]
         if not events or events[-1].words != words:

@@ -53,6 +53,9 @@ def test_the_report_tells_the_story_without_a_word_of_conversation(host, inline)
     said = html.text + markdown + json.dumps(report) + run.stdout
     assert not [text for text in ("my password", *column(inline.newest, texts)) if text and text in said]
 
+    assert report["cause"]["signature"] and report["why"][0].startswith("Cause: ")
+    assert all(line in text for line in report["why"] for text in (html.text, markdown, run.stdout))
+
     drawn = report["page_map"]
     assert (drawn["pages_per_cell"], drawn["damaged"]) == (1, [page - 1]) and f"Damaged: page {page:,}" in html.text
     assert {drawn["owners"][drawn["cells"][number - 1]] for number in messages.pages} == {"messages"}

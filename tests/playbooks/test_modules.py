@@ -95,7 +95,8 @@ def test_recover_predicts_then_changes_once(call, store, inline):
     assert (done["changed"], done["verified"], done["complete"], done["output"]) == (True, True, True, str(output))
     assert done["report"]["tables"] == predicted["report"]["tables"]
     assert column(output, "PRAGMA integrity_check") == ["ok"]
-    assert not call("statedb_recover", **arguments)["changed"]
+    again = call("statedb_recover", **arguments)
+    assert not again["changed"] and [line.partition(" UTC  ")[2] for line in again["summary"]] == done["summary"]
 
     other = call("statedb_recover", sources=[str(store)], output=str(output))
     assert other["failed"] and "is never overwritten" in other["msg"]

@@ -77,7 +77,7 @@ def test_the_timeline_has_each_event_on_its_side_of_the_window_and_no_inference(
     assert all(re.search(order, text, re.DOTALL) for text in (page.text, markdown))
     parts = dict(re.findall(r'<section class="(\w+)">(.*?)</section>', page.source, re.DOTALL))
     assert [name for name, part in parts.items() if "power cut" in part] == ["inferred"]
-    assert "could not be read" in parts["when"] and "only zeros" in parts["seen"]
+    assert "The kernel" in parts["unread"] and "only zeros" in parts["seen"]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,12 @@ def test_a_window_may_lack_a_bound(tmp_path, sound, damaged, within, words):
     page, markdown, _ = saved(answer({**CAUSE, "last_sound_at": sound, "first_damaged_at": damaged}), tmp_path)
     assert kinds(page).count("event within") == within and kinds(page)[-2:] == ["step"] * 2
     assert words in page.text and words in markdown and "1970" not in page.text
+
+
+def test_an_early_sign_that_the_cause_has_too_is_shown_once(tmp_path):
+    event = {"at": NOON - 30, "kind": "repair", "subject": "", "message": "A repair left old.bak"}
+    prelude = [{"at": NOON - 30, "kind": "artefact", "what": "old.bak"}]
+    assert kinds(saved(answer({**CAUSE, "events": [event]}, prelude=prelude), tmp_path)[0]).count("event") == 1
 
 
 def test_a_report_without_a_cause_has_its_steps_and_its_date(tmp_path):
