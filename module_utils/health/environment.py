@@ -55,7 +55,8 @@ def advisories(path: str, *, wal_mode: bool, is_hermes: bool) -> Iterator[Adviso
     if filesystem := risky_filesystem(folder):
         message = f"the store is on {filesystem}, where locks are unreliable; move it to a local disk"
         yield Advisory(check="filesystem", message=message)
-    free, needed = disk.free_bytes(folder), disk.recovery_needs(path)[folder] + disk.reserve()
+    work_dir = disk.work_folder(path) if os.environ.get(disk.WORK_DIR) else None
+    free, needed = disk.free_bytes(folder), disk.recovery_needs(path, work_dir)[folder] + disk.reserve()
     if free < needed:
         message = f"{size_text(free)} is free, and a recovery would need {size_text(needed)}"
         yield Advisory(check="low_disk", message=message)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Sequence
-from statistics import median_low
 from typing import NamedTuple
 
 from ..advisories import GROWTH
@@ -89,7 +88,7 @@ def rates(samples: Samples, is_one_disk: bool) -> Rates | None:
         return sizes["store"], -sizes["free"] - (ours if is_one_disk else 0), -sizes["free_for_backups"] - ours
 
     each_step = [[(new - old) / days for old, new in zip(used(first), used(last))] for days, first, last in steps]
-    return Rates(*(max(0, median_low(column)) for column in zip(*each_step)))
+    return Rates(*(max(0, sorted(column)[(len(column) - 1) // 2]) for column in zip(*each_step)))
 
 
 def _steps(samples: Samples) -> Iterator[tuple[float, Sizes, Sizes]]:

@@ -114,7 +114,8 @@ def _by_a_fault(cause: Facet, effect: Facet) -> bool:
     if effect.topic == ADVISORY:
         # Lost locks are too urgent to wait behind another warning.
         return effect.check not in (PINNED_WAL, *OF_ROOM) and (cause.is_critical or effect.check != LOST_LOCKS)
-    return cause.is_critical and effect.topic == JOBS and effect.check != OFFSITE and effect.headline != STOPPED
+    is_of_a_copy = effect.topic == JOBS and effect.check in (HEALTH, SNAPSHOT, INCREMENT)
+    return cause.is_critical and is_of_a_copy and effect.headline != STOPPED
 
 
 def _by_a_job(cause: Facet, effect: Facet) -> bool:

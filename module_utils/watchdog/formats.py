@@ -115,7 +115,7 @@ class Healing(TypedDict, total=False):
     on_host: list[str]  # the same for `statedb status`, without the steps that are for the workstation
 
 
-class Explained(TypedDict, total=False):
+class Covered(TypedDict, total=False):
     """That the alert of another problem has stood for this one."""
 
     signs: list[str]
@@ -131,7 +131,7 @@ class _Open(TypedDict):
 class Problem(_Open, total=False):
     told: LastAlert
     healing: Healing
-    explained: Explained
+    explained: Covered
 
 
 class State(TypedDict, total=False):

@@ -230,7 +230,10 @@ class _Lanes:
             return offsite_job.run(self.profiles, by_hand=by_hand)
         if job in LANES["copies"]:
             return copy_jobs.run(profile, jobs, by_hand=by_hand, asked=asked)
-        {WATCH: partial(quick_check.check, by_hand=by_hand), FRESHNESS: freshness.check, HEAL: _heal}[job](profile)
+        if job == WATCH:
+            quick_check.check(profile, by_hand=by_hand)
+        else:
+            {FRESHNESS: freshness.check, HEAL: _heal}[job](profile)
         return None
 
     def _wait_for_the_checks(self) -> None:

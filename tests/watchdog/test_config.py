@@ -118,7 +118,7 @@ FIRST = (
 LATER = (
     *("increment_keep", "offsite", "offsite_home_every", "offsite_max_age", "offsite_keep", "offsite_exclude", "heal"),
     *("heal_every", "granted", "stop_command", "start_command", "route", "scheduler", "snapshot_dir", "work_dir"),
-    *("release", "program"),
+    *("release", "program", "acknowledged"),
 )
 
 

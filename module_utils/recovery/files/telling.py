@@ -192,6 +192,7 @@ def _plan(
         "damage": None,
         "depth": "quick",
         "advisories": [],
+        "acknowledged": [],
         "not_checked": [],
         "holders": [],
         "services": [],
