@@ -187,6 +187,7 @@ def _report(
         *(f"failed: {each}" for each in troubles),
         *status.problem_lines(seen),
         *(f"warning: {each}" for each in warnings),
+        *(line for line in result["summary"] if line.startswith(deploy.NOTE)),
     ]:
         lines += ["", *told]
     lines += ["", "Not protected:"] if gaps else []

@@ -28,6 +28,7 @@ from .install import Installed
 from .settings import Variables
 
 AUTO, NONE = "auto", "none"
+NOTE = "note: "  # begins a line of the summary that tells of an advisory
 SCHEDULERS = (*install.SCHEDULERS, NONE, AUTO)
 LISTS = ("profiles", "services", "health_ignore", "acknowledge", "offsite_exclude", "no_proxy")
 
@@ -92,7 +93,7 @@ def deploy(given: Variables, main: str, *, dry_run: bool) -> tuple[Deployed, lis
             *(f"would {change}" if dry_run else change for change in changes),
             *(f"another job seems to do the same work, and was left alone: {job}" for job in similar),
             *(f"the test alert reached {name}" for name, reason in tests.items() if not reason),
-            *(f"note: {note}" for note in notes),
+            *(NOTE + note for note in notes),
             *(f"WARNING: {warning}" for warning in warnings),
         ],
     ), troubles
