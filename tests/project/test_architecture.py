@@ -48,7 +48,7 @@ LAYERS = (
     "process",
     "host",
     "sqlitefile",
-    *("findings", "setting", "progress", "dates", "quantities"),
+    *("advisories", "findings", "setting", "progress", "dates", "quantities"),
     *("errors", "next_step", "wording", "text", "sqlite_errors", "release"),
 )
 # What each folder around the engine must not import.
