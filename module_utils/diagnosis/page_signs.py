@@ -16,6 +16,7 @@ from .formats import MISPLACED_PAGE, UNKNOWN, UNREADABLE_SECTORS
 _FILE_HEADER, _NODE_HEADER, _CELL_HEAD = 100, 12, 6
 _CELLS_HIT_BY_A_BIT = 3
 _SPOTS = 8
+_KINDS = (btree.INDEX_INTERIOR, TABLE_INTERIOR, btree.INDEX_LEAF, btree.TABLE_LEAF)
 _WAL_MAGIC = b"\x37\x7f\x06"
 _UNREAD = "has sectors that the disk could not read"
 
@@ -39,7 +40,9 @@ def _of_data(pages: PageFile, number: int, data: bytes) -> Clue | None:
     spots = _spots(node) if node else []
     if node and node.sound and not spots:
         return None
-    if not any(data[base : base + _NODE_HEADER]):
+    # Zeros may also begin within the header. Only an empty page has no pointer to a cell behind that.
+    is_begun = not node and data[base] in _KINDS and not any(data[base + 7 : base + 2 * _NODE_HEADER - 4])
+    if is_begun or not any(data[base : base + _NODE_HEADER]):
         return byte_signs.zeros(number)
     if node and (sign := _of_lost_cells(node, spots)):
         return sign
@@ -92,6 +95,8 @@ def _of_header(pages: PageFile, data: bytes) -> Clue:
     elsewhere = btree.parse(data, 2, pages.usable)
     if elsewhere and elsewhere.sound:
         return Clue(MISPLACED_PAGE, 1, "holds another page of a database")
+    if data.startswith(header.MAGIC) and not any(data[_FILE_HEADER - 4 : _FILE_HEADER + _NODE_HEADER]):
+        return byte_signs.zeros(1)
     for mended in _flips(data[: _FILE_HEADER + _NODE_HEADER], range(_FILE_HEADER)):
         found = header.parse(mended)
         if found and found.intact and found.page_size == pages.page_size and not _differs_elsewhere(found, pages):

@@ -52,7 +52,7 @@ def against_index(database: Database, survey: Survey, table: Table, index: Index
     """For an index that SQLite finds to be at odds with its table."""
     if table.without_rowid or not all(name in table.position for name in index.columns):
         return
-    places = [table.position[name] for name in index.columns]
+    places = [table.position[name] for name in index.columns if name]
     # A row and its entry cancel out, so memory does not grow with the table.
     slots = array("q", bytes(8 * _SLOTS))
     for _, _, row in _rows(survey, table):
@@ -75,7 +75,7 @@ def against_index(database: Database, survey: Survey, table: Table, index: Index
 
 def against_search(database: Database, survey: Survey) -> Iterator[Clue]:
     """An inline search index keeps a copy of each message, which begins with its text."""
-    name = next((each for each in search.INLINE_COPIES if each in database.schema.tables), None)
+    name = next((each for each in search.INLINE_COPIES if each in survey.trees), None)
     table = database.schema.tables.get(MESSAGES)
     if name and table and _CONTENT in table.position:
         for node, cell, row, twin in _pairs(survey, table, survey, database.schema.tables[name]):

@@ -4,16 +4,19 @@ and reads more only if they leave the answer open."""
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
 from .. import findings
 from ..errors import Unreadable
 from ..findings import DAMAGED, SEARCH_DAMAGED, Finding
+from ..hermes import search
+from ..hermes.tables import MESSAGES
 from ..host import files
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
+from ..sqlitefile.survey import Survey
 from ..text import counted
 from . import byte_signs, page_signs, row_signs, tree_signs
 from .byte_signs import Clue
@@ -118,47 +121,53 @@ def _of_pages(pages: PageFile, faults: list[Finding], earlier: Earlier) -> list[
         return signs
     if is_search and not any(each["code"] == "search_fails" and each["check"] == "search" for each in faults):
         return []
-    database = Database(pages)
-    return signs + _of_contents(database, faults, signs, lost, earlier)
-
-
-def _of_contents(
-    database: Database, faults: list[Finding], signs: list[Clue], lost: list[Clue], earlier: Earlier
-) -> list[Clue]:
-    survey = tree_signs.Contradictions(database)
-    tables = [
-        table for name, table in database.schema.tables.items() if any(each.get("table") == name for each in faults)
-    ]
-    indexes = [
-        (table, index)
-        for table in database.schema.tables.values()
-        for index in table.indexes
-        if any(each["code"] == "integrity_failed" and each["message"].endswith(f" {index.name}") for each in faults)
-    ]
-
-    def with_earlier() -> Iterator[Clue]:
-        path = earlier()
-        with suppress(Unreadable, OSError), PageFile(path or "") as before:
-            for page in (each.page for each in signs if each.signature == UNKNOWN):
-                yield from filter(None, [byte_signs.changed(database.pages.page(page), before.page(page), page)])
-            yield from survey.signs_from(before)
-            yield from row_signs.against_earlier(database, survey, Database(before))
-
-    # Each is dearer than the one before it.
-    looks = (
-        lambda: survey.signs() + lost,
-        lambda: () if database.schema_intact else row_signs.in_schema(database, survey),
-        lambda: chain.from_iterable(row_signs.flawed(survey, table) for table in tables if not survey.faults),
-        lambda: chain.from_iterable(row_signs.against_index(database, survey, *each) for each in indexes[:1]),
-        lambda: row_signs.against_search(database, survey),
-        with_earlier,
-    )
-    more: list[Clue] = []
-    for look in looks:
-        more += islice(look(), _PAGES_LOOKED_AT)
-        if any(each.signature != UNKNOWN for each in (*signs, *more)):
+    for look in _closer_looks(Database(pages), faults, signs, lost, earlier):
+        signs += islice(look, _PAGES_LOOKED_AT)
+        if any(each.signature != UNKNOWN for each in signs):
             break
-    return more
+    return signs
+
+
+def _closer_looks(
+    database: Database, faults: list[Finding], signs: list[Clue], lost: list[Clue], earlier: Earlier
+) -> Iterator[Iterable[Clue]]:
+    """Each is dearer than the one before it."""
+    schema, garbled = database.schema, [each.page for each in signs if each.signature == UNKNOWN]
+    if not database.schema_intact:
+        yield row_signs.in_schema(database, database.survey_with(schema, only=()))
+    if any(each.get("pages") or each["check"] in ("integrity", "lost_writes") for each in faults):
+        trees = tree_signs.Contradictions(database)
+        yield (found := trees.signs() + lost)
+        if trees.faults:
+            if garbled or not found:
+                yield _with(
+                    earlier, lambda before: chain(_changes(database, before, garbled), trees.signs_from(before))
+                )
+            return
+        survey: Survey = trees
+    elif database.schema_intact:
+        only = {MESSAGES, *search.INLINE_COPIES[:1], *(each.get("table") or "" for each in faults)}
+        survey = database.survey_with(schema, only=only)
+    else:
+        return
+    for fault in faults:
+        if table := schema.tables.get(fault.get("table") or ""):
+            yield row_signs.flawed(survey, table)
+            indexes = (each for each in table.indexes if fault["message"].endswith(f" index {each.name}"))
+            yield from (row_signs.against_index(database, survey, table, each) for each in indexes)
+    if any(each["check"] == "search" or each.get("table") == MESSAGES for each in faults):
+        yield row_signs.against_search(database, survey)
+        yield _with(earlier, lambda before: row_signs.against_earlier(database, survey, Database(before)))
+
+
+def _with(earlier: Earlier, compare: Callable[[PageFile], Iterable[Clue]]) -> Iterator[Clue]:
+    if path := earlier():
+        with suppress(Unreadable, OSError), PageFile(path) as before:
+            yield from compare(before)
+
+
+def _changes(database: Database, before: PageFile, numbers: list[int]) -> Iterable[Clue]:
+    return filter(None, (byte_signs.changed(database.pages.page(each), before.page(each), each) for each in numbers))
 
 
 def _damage(signs: list[Clue]) -> Damage:

@@ -141,6 +141,13 @@ def test_a_log_line_within_a_definition(tmp_path):
     assert named(cards.path)["foreign_kind"] == "log"
 
 
+@pytest.mark.parametrize(("page", "offset"), [(1, 49), (5, 1), (5, 6), (5, 3000)])
+def test_zeros_that_begin_anywhere(tmp_path, page, offset):
+    cards = Cards(tmp_path)
+    cards.put(page, bytes(512), offset)
+    assert named(cards.path)["signature"] == "zeroed_pages"
+
+
 def test_a_bit_in_an_indexed_value(tmp_path):
     cards = Cards(tmp_path)
     cards.put(cards.leaves[1], b"N", cards.page(cards.leaves[1]).index(b"number"))
