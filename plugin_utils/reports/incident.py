@@ -47,7 +47,7 @@ class IncidentPage(TypedDict):
     cause: Cause | None
     signature: str
     why: list[str]  # as the command prints it
-    timeline: list[timeline.Entry]
+    timeline: list[timeline.Milestone]
     remarks: list[str]
     sections: list[Section]
     map: page_map.Drawing | None

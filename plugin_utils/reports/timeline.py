@@ -29,7 +29,7 @@ _PRELUDE = {"log": "First in Hermes' log: \u201c{}\u201d", "artefact": "An attem
 
 
 @dataclass
-class Entry:
+class Milestone:
     kind: str
     at: float | None
     words: str
@@ -40,25 +40,27 @@ class Entry:
         return "" if self.kind == WINDOW else "unknown" if self.at is None else moment(self.at)
 
 
-def entries(journal: JournalFields, cause: Cause | None) -> list[Entry]:
+def entries(journal: JournalFields, cause: Cause | None) -> list[Milestone]:
     """The steps come last whatever their times are, since the host's clock may have been set meanwhile."""
     events = [
-        Entry(EVENT, each["at"], _PRELUDE[each["kind"]].format(each["what"])) for each in journal.get("prelude", ())
+        Milestone(EVENT, each["at"], _PRELUDE[each["kind"]].format(each["what"])) for each in journal.get("prelude", ())
     ]
     if cause:
         early = {(kind, each.at) for each in events for kind in (REPAIR, COMPLAINT)}
         others = (each for each in cause["events"] if (each["kind"], each["at"]) not in early)
-        events = _around_the_window(cause, [*events, *(Entry(EVENT, each["at"], each["message"]) for each in others)])
+        events = _around_the_window(
+            cause, [*events, *(Milestone(EVENT, each["at"], each["message"]) for each in others)]
+        )
     for step in journal["steps"]:
         words = (_STEPS_FOR_FILES if journal.get("database") == FILES else _STEPS)[step["step"]]
         if not events or events[-1].words != words:
-            events.append(Entry(STEP, datetime.fromisoformat(step["at"]).timestamp(), words))
+            events.append(Milestone(STEP, datetime.fromisoformat(step["at"]).timestamp(), words))
     return events
 
 
-def _around_the_window(cause: Cause, events: list[Entry]) -> list[Entry]:
+def _around_the_window(cause: Cause, events: list[Milestone]) -> list[Milestone]:
     since, until = cause["last_sound_at"], cause["first_damaged_at"]
-    before, within, after = list[Entry](), list[Entry](), list[Entry]()
+    before, within, after = list[Milestone](), list[Milestone](), list[Milestone]()
     for event in sorted(events, key=lambda each: each.at or 0):
         at = event.at or 0
         part = before if since is not None and at < since else after if until is not None and at > until else within
@@ -66,8 +68,8 @@ def _around_the_window(cause: Cause, events: list[Entry]) -> list[Entry]:
         part.append(event)
     sound = "Nothing shows when it was last sound" if since is None else "Last seen sound"
     damaged = "Nothing shows when the damage was first seen" if until is None else "First seen damaged"
-    window = Entry(WINDOW, None, _window(since, until), is_in_window=True)
-    return [*before, Entry(SOUND, since, sound), window, *within, Entry(DAMAGED, until, damaged), *after]
+    window = Milestone(WINDOW, None, _window(since, until), is_in_window=True)
+    return [*before, Milestone(SOUND, since, sound), window, *within, Milestone(DAMAGED, until, damaged), *after]
 
 
 def _window(since: float | None, until: float | None) -> str:
