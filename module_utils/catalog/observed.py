@@ -64,8 +64,11 @@ def note(store: Store, scan: Scan, without_locks: Sequence[Holder] = ()) -> None
 def name_of(holder: Holder) -> str:
     """Names a program so that its next run has the same name. Its arguments can hold a secret, and are left out."""
     process = holder.process
-    is_hermes = launches.runs_hermes(process.argv)
-    program = ("Hermes' gateway" if launches.is_gateway(process) else HERMES) if is_hermes else process.name
+    program = process.name
+    if launches.runs_hermes(process.argv):
+        program = "Hermes' gateway" if launches.is_gateway(process) else HERMES
+    elif len(process.argv) > 1 and launches.is_python(process.argv[0]) and process.argv[1].endswith(".py"):
+        program = os.path.basename(process.argv[1])
     unit = f", {process.unit.name}" if process.unit and process.unit.name.endswith(".service") else ""
     return printable(f"{program} (user {holder.user}{unit}{', in a container' if process.container else ''})")
 

@@ -83,6 +83,7 @@ CULPRITS = (
         "a program wrote to the store's file by mistake, as through a descriptor that it had closed",
         "Upgrade Hermes and its plugins, and check that no log or output is redirected to the store.",
         (),
+        (LOST_LOCKS, NEW_HOLDER),
         typical=(FOREIGN_BYTES,),
     ),
     Culprit(

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -261,6 +262,17 @@ def test_the_watchdogs_note_a_new_holder_once_and_write_nothing_when_idle(store,
 def test_a_holder_is_seen_without_watchdogs(store):
     with holding(store):
         assert kinds(lately(store)) == ["new_holder"]
+
+
+def test_a_script_is_named_without_its_arguments(store, tmp_path):
+    script = tmp_path / "export_chats.py"
+    script.write_text("import sys; held = open(sys.argv[1]); print(flush=True); sys.stdin.read()")
+    command = [sys.executable, script, store, "--token=secret"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        (event,) = lately(store)
+    assert event["subject"].startswith("export_chats.py (user ")
+    assert "secret" not in event["message"]
 
 
 def test_the_record_has_a_change_of_sqlite_a_full_disk_and_lost_locks(store, monkeypatch):

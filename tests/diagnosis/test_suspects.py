@@ -127,3 +127,9 @@ def test_the_rules_name_what_exists_and_the_manual_has_each_name():
     assert [name for name in (*telling.KINDS, *telling.SIGNATURES) if f"`{name}`" not in manual] == []
     for culprit in suspects.CULPRITS:
         assert set(culprit.advisories) <= set(advisories.NAMES)
+
+
+def test_a_stray_write_cites_the_holder_that_had_lost_its_locks():
+    found = cause("foreign_bytes", event("lost_locks", subject="export.py"))["likely"][0]
+    assert "by mistake" in found["cause"]
+    assert any("lost_locks happened" in each for each in found["evidence"])
