@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
@@ -41,7 +41,7 @@ def var_log(tmp_path, monkeypatch):
 def syslog(path, *lines):
     """Each line is its seconds after THEN, and its text."""
     for after, text in [(-9000, "kernel: eth0: link up"), *lines]:
-        append(path, f"{datetime.fromtimestamp(THEN + after, UTC).isoformat(timespec='microseconds')} one {text}\n")
+        append(path, f"{datetime.fromtimestamp(THEN + after, timezone.utc).isoformat(timespec='microseconds')} one {text}\n")
 
 
 def then(store):
