@@ -21,6 +21,7 @@ from tests.support.watchdog import Healer
 
 def as_printed(output, *more):
     """Runs the first command that the output names, on a line of its own or within a sentence."""
+    output = re.sub(r"(?m)^  Cause: .*\n(    .*\n)*", "", output)
     line, *_ = re.findall(r"^ {6}(\S.*)", output, re.MULTILINE) or re.findall(r"`(statedb \S+ .*?)`", output)
     environment = {**os.environ, "PATH": f"{STATEDB.parent}:{os.environ['PATH']}"}
     command = f"{line} {shlex.join(more)}"
