@@ -36,7 +36,9 @@ def flawed(survey: Survey, table: Table) -> Iterator[Clue]:
             yield byte_signs.zeros(page)
         elif row.flaw == INVALID_TEXT:
             texts = (value for value in row.values if isinstance(value, RawText))
-            yield from filter(None, (_of_invalid_text(text, row.payload, page) for text in texts))
+            signs = filter(None, (_of_invalid_text(text, row.payload, page) for text in texts))
+            # Another row's overflow page can split a character, just as a flipped bit does.
+            yield from (each for each in signs if each.foreign_kind or not cell.overflow)
 
 
 def in_schema(database: Database, survey: Survey) -> Iterator[Clue]:
@@ -67,7 +69,8 @@ def against_index(database: Database, survey: Survey, table: Table, index: Index
         pairs = zip((twin.values[at] for at in places), entry) if twin and twin.values else ()
         unlike = [pair for pair in pairs if pair[0] != pair[1]]
         for ours, listed in unlike:
-            if len(unlike) == 1 and (isinstance(ours, int) or len(_raw(ours)) != len(_raw(listed))):
+            # Damage to a value cannot change its length, and the numbers 0 and 1 take no bytes.
+            if len(unlike) == 1 and ({ours, listed} <= {0, 1, None} or len(_raw(ours)) != len(_raw(listed))):
                 yield Clue(STALE_PAGE, page, "is well formed, but lists another version of a row than its table has")
             elif sign := _either_changed(_raw(ours), _raw(listed), page):
                 yield sign

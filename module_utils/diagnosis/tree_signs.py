@@ -125,7 +125,8 @@ class Contradictions(Survey):
         (stray,) = self._cut_off
         for place in self._places:
             if self._fits(stray.number, place) and place.page not in self.free:
-                is_flipped = byte_signs.is_one_bit(stray.number ^ place.page) and not self._others
+                is_child = place.span != (LOWEST, HIGHEST)
+                is_flipped = is_child and byte_signs.is_one_bit(stray.number ^ place.page) and not self._others
                 cut_off = byte_signs.flipped(stray.number)._replace(what="is cut off by one wrong bit in its pointer")
                 yield cut_off if is_flipped else Clue(UNKNOWN, place.page, what)
         yield from (Clue(UNKNOWN, page, what) for page in _children(stray) if self.is_node(page))
