@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def against_a_probe(stores: Stores) -> None:
         "healthy": (lambda _: None, 0),
         "with overwritten pages": (incident.damage, 2),
         "with one flipped bit": (_flip_a_bit, 2),
+        "with two pages exchanged": (_exchange_pages, 2),
     }
     for name, (damage, status) in cases.items():
         with stores.home_with(stores.inline) as home:
@@ -31,6 +33,15 @@ def _measure(stores: Stores, home: Path, work: str, status: int) -> None:
     )
     compare(work, "a full probe", probe.seconds, why.seconds, 1.5)
     compare("The same, CPU time", "a full probe", probe.cpu, why.cpu, 1.5)
+
+
+def _exchange_pages(store: Path) -> None:
+    size, leaves = page_size(store), tree(store, "messages").leaves
+    places = [(leaves[at] - 1) * size for at in (50, 90)]
+    with store.open("r+b") as file:
+        fd = file.fileno()
+        for place, page in zip(places, [os.pread(fd, size, each) for each in reversed(places)]):
+            os.pwrite(fd, page, place)
 
 
 def _flip_a_bit(store: Path) -> None:

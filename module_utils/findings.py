@@ -26,6 +26,7 @@ class Evidence(TypedDict, total=False):
     table: str | None
     page_count: int
     pages: list[int]
+    rowid: int
     pid: int
     path: str
     owner: str

@@ -76,6 +76,16 @@ def against_index(database: Database, survey: Survey, table: Table, index: Index
                 yield sign
 
 
+def of_message(database: Database, rowid: int) -> Iterator[Clue]:
+    """For a message that is known to differ from its copies in search. It reads no other."""
+    table, twin = database.schema.tables[MESSAGES], database.row(search.INLINE_COPIES[0], rowid)
+    node, row = database.leaf_for(table.root, rowid), database.row(MESSAGES, rowid)
+    if node and row and row.values and twin and twin.values:
+        ours = _raw(row.values[table.position[_CONTENT]])
+        cell = next(each for each in node.cells if each.rowid == rowid)
+        yield from _altered(node, cell, ours, _raw(twin.values[-1])[: len(ours)])
+
+
 def against_search(database: Database, survey: Survey) -> Iterator[Clue]:
     """An inline search index keeps a copy of each message, which begins with its text."""
     name = next((each for each in search.INLINE_COPIES if each in survey.trees), None)

@@ -49,6 +49,7 @@ _BY_CODE = {
     "store_missing": Clue(DELETED_FILES, -1, "The store's file is gone."),
     "store_empty": Clue(TRUNCATED, -1, "The store's file has a length of zero."),
 }
+_TEXT_OR_SEARCH = Clue(UNKNOWN, -1, "Both search indexes contradict the messages, and either side may be wrong.")
 _IF_NOTHING_ELSE = {
     "deleted_files_held": Clue(DELETED_FILES, -1, "A process holds files of the store that were deleted or replaced."),
     "history_replaced": Clue(DELETED_FILES, -1, "The store is a new one, without the rows that it had."),
@@ -64,14 +65,15 @@ def of_copy(copy: str, found: Sequence[Finding], unread: int = 0, earlier: Earli
     for code in (each for each in _BY_CODE if each in codes):
         return _damage([_BY_CODE[code]])
     faults = [each for each in found if each["verdict"] in (DAMAGED, SEARCH_DAMAGED)]
-    signs = _signs(copy, faults, earlier) if faults else []
+    doubts = [each for each in found if each["check"] == findings.RELEASE]
+    signs = _signs(copy, faults + doubts, earlier) if faults else []
     lost = [sign for code, sign in _IF_NOTHING_ELSE.items() if code in codes]
     damage = _damage(signs)
     # A WAL that was deleted under its writer leaves pages of different ages.
     if lost and damage["signature"] in (UNKNOWN, STALE_PAGE, FOREIGN_WAL):
         return {**_damage(lost + signs), "signature": DELETED_FILES}
     is_in_a_row = damage["signature"] != UNKNOWN and not any(each.get("pages") for each in faults)
-    if findings.verdict(faults) == SEARCH_DAMAGED and not is_in_a_row:
+    if findings.verdict(faults) == SEARCH_DAMAGED and not is_in_a_row and _TEXT_OR_SEARCH not in signs:
         damage["seen"].insert(0, "Only the search indexes show damage.")
         damage["signature"] = SEARCH_ONLY
     damage["seen"] += [sign.what for sign in lost]
@@ -133,10 +135,11 @@ def _closer_looks(
 ) -> Iterator[Iterable[Clue]]:
     """Each is dearer than the one before it."""
     schema, garbled = database.schema, [each.page for each in signs if each.signature == UNKNOWN]
+    yield from (row_signs.of_message(database, each["rowid"]) for each in faults if "rowid" in each)
     if not database.schema_intact:
         yield row_signs.in_schema(database, database.survey_with(schema, only=()))
     if any(each.get("pages") or each["check"] in ("integrity", "lost_writes") for each in faults):
-        trees = tree_signs.Contradictions(database)
+        trees = tree_signs.Contradictions(database, {each.get("table") for each in faults})
         yield (found := trees.signs() + lost)
         if trees.faults:
             if garbled or not found:
@@ -158,6 +161,9 @@ def _closer_looks(
     if any(each["check"] == "search" or each.get("table") == MESSAGES for each in faults):
         yield row_signs.against_search(database, survey)
         yield _with(earlier, lambda before: row_signs.against_earlier(database, survey, Database(before)))
+    failing = [each for each in faults if each["check"] in ("search", findings.RELEASE)]
+    if len(failing) > 1 and search.INLINE_COPIES[0] not in schema.tables:
+        yield [_TEXT_OR_SEARCH]
 
 
 def _with(earlier: Earlier, compare: Callable[[PageFile], Iterable[Clue]]) -> Iterator[Clue]:

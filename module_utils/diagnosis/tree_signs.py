@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 from itertools import combinations, islice
 from typing import NamedTuple
 
-from ..sqlitefile.btree import Node, u32
+from ..hermes import search
+from ..sqlitefile.btree import TABLE_LEAF, Node, u32
 from ..sqlitefile.database import Database
 from ..sqlitefile.leaves import Leaf
 from ..sqlitefile.pages import PageFile
@@ -33,13 +34,19 @@ class Misfit(NamedTuple):
 class Contradictions(Survey):
     """A survey that also notes what each misfit's place calls for."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, faulty: Container[str | None]) -> None:
         super().__init__(database.pages)
+        schema = database.schema
+        # Most pages belong to search. Where the probe has found those sound, it is enough to know whose they are.
+        self._sound = {name for name in schema.tables if search.is_search(name, schema) and name not in faulty}
         self._database, self._places = database, list[Misfit]()
         self._fitting_leaves = 0
         database.survey_with(database.schema, by=self)
 
     def visit(self, tree: Tree, number: int, span: tuple[int, int], around: tuple[int, int], depth: int) -> None:
+        if tree.name in self._sound and self.pages.page(number)[0] == TABLE_LEAF:
+            self.claim(number)
+            return
         faults, places, leaves = len(self.faults), len(self._places), self._fitting_leaves
         super().visit(tree, number, span, around, depth)
         if len(self.faults) > faults and (self.faults[faults].page == number or leaves == self._fitting_leaves):
@@ -75,7 +82,7 @@ class Contradictions(Survey):
 
     @cached_property
     def _strays(self) -> list[Node]:
-        return [node for node in self.pages.nodes(islice(self.unclaimed(), _MOST_STRAYS)) if node.sound]
+        return [node for node in islice(self.pages.nodes(self.unclaimed()), _MOST_STRAYS) if node.sound]
 
     @cached_property
     def _cut_off(self) -> list[Node]:

@@ -279,7 +279,8 @@ class ContentCheck:
         # If most messages differ, this Hermes indexes in a way that we do not know.
         if altered and len(altered) * 2 < connection.execute(f"SELECT count(*) FROM {MESSAGES}").fetchone()[0]:
             message = f"both copies in search differ from {counted(len(altered), 'messages')} (first: {altered[0]})"
-            self.findings.append(finding(DAMAGED, "rows", message, code="rows_damaged", table=MESSAGES))
+            evidence = Evidence(table=MESSAGES, rowid=altered[0])
+            self.findings.append(finding(DAMAGED, "rows", message, code="rows_damaged", **evidence))
 
     def _check_other_search(self, connection: sqlite3.Connection) -> None:
         lack = "this SQLite lacks its tokenizer, an option or its content"

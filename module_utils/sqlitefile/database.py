@@ -78,12 +78,12 @@ class Database:
         return self.row_under(table.root, table, rowid)
 
     def row_under(self, root: int, table: Table, rowid: int) -> Row | None:
-        node = self._leaf_for(root, rowid)
+        node = self.leaf_for(root, rowid)
         return next((row for row in rows_on(self._outline, node, table) if row.rowid == rowid), None) if node else None
 
     def row_near(self, name: str, rowid: int) -> Row | None:
         """Returns the row with this rowid, or else a neighbour on the leaf where it would be."""
-        node = self._leaf_for(self.schema.tables[name].root, rowid)
+        node = self.leaf_for(self.schema.tables[name].root, rowid)
         if not node or not node.cells:
             return None
         cell = next((cell for cell in node.cells if cell.rowid >= rowid), node.cells[-1])
@@ -95,7 +95,7 @@ class Database:
     def edge(self, root: int, *, last: bool) -> Node | None:
         return self._descend(root, lambda node: node.right if last or not node.cells else node.cells[0].child)
 
-    def _leaf_for(self, root: int, rowid: int) -> Node | None:
+    def leaf_for(self, root: int, rowid: int) -> Node | None:
         return self._descend(
             root, lambda node: next((cell.child for cell in node.cells if rowid <= cell.rowid), node.right)
         )

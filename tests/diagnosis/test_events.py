@@ -41,7 +41,8 @@ def var_log(tmp_path, monkeypatch):
 def syslog(path, *lines):
     """Each line is its seconds after THEN, and its text."""
     for after, text in [(-9000, "kernel: eth0: link up"), *lines]:
-        append(path, f"{datetime.fromtimestamp(THEN + after, timezone.utc).isoformat(timespec='microseconds')} one {text}\n")
+        at = datetime.fromtimestamp(THEN + after, timezone.utc).isoformat(timespec="microseconds")
+        append(path, f"{at} one {text}\n")
 
 
 def then(store):

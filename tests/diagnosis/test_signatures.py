@@ -175,6 +175,7 @@ def test_damage_within_a_message_is_not_blamed_on_search(past, tmp_path, truth):
     scene.save()
     damage = named(scene.store, lambda: str(past.newest))
     assert (damage["signature"], damage["pages"]) == (truth, [page])
+    assert named(scene.store)["signature"] in (truth, "unknown")
 
 
 def test_the_last_sound_point_is_fetched_only_if_the_pages_leave_it_open(tmp_path):
