@@ -25,7 +25,7 @@ STANDING = {
     "wal_reset_bug": "Hermes' SQLite has the WAL-reset bug",
     "filesystem": "the store is on a filesystem with unreliable locks",
 }
-_ONLY_IN_A_PROBE = ("stop_timeout", "unmanaged_gateway", "gateway_down", "references", "values")
+_ONLY_IN_A_PROBE = ("stop_timeout", "unmanaged_gateway", "gateway_down", "fenced", "references", "values")
 # A loss of messages is not among them. It is accepted with a snapshot, and the next one is news again.
 NAMES = sorted((*WARNINGS, *STANDING, *_ONLY_IN_A_PROBE))
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..findings import STALE_HANDLES, Advisory, Finding, finding
-from ..hermes import gateway, launches
+from ..findings import STALE_HANDLES, UNKNOWN, Advisory, Finding, finding
+from ..hermes import fence, gateway, launches
 from ..hermes.services import Services
 from ..hermes.store import Store
 from ..host import holders
@@ -18,6 +18,10 @@ _SHORTEST_STOP = 30
 
 def judge_gateway(found: gateway.Gateway | None, store: Store, scan: holders.Scan) -> list[Finding]:
     """Reports a gateway that runs without its store as `stale_handles`, since the fix is the same: a restart."""
+    if found and (moved_to := fence.moved_to(store)):
+        pid = found.process.pid
+        message = f"a gateway (pid {pid}) runs here, though the home has moved to {moved_to}. Stop it"
+        return [finding(UNKNOWN, GATEWAY, message, code="second_gateway", pid=pid)]
     if not _why(found, store, scan):
         return []
     # Check again: the gateway may have opened the store since that scan, or begun to exit.
@@ -38,6 +42,8 @@ def _why(found: gateway.Gateway | None, store: Store, scan: holders.Scan) -> str
 
 
 def advisories(running: Services) -> Iterator[Advisory]:
+    if standing := fence.read(running.store):
+        yield Advisory(check="fenced", message=fence.describe(standing))
     for status in running.units:
         if status.stop_timeout < _SHORTEST_STOP:
             killed = f"{status.unit.name} is killed {status.stop_timeout:.0f} s into a stop"

@@ -1,4 +1,4 @@
-"""The services that were running, as an incident's journal stores them, and the files that identify a profile."""
+"""The services that an incident's journal names, the files that identify a profile, and a fence."""
 
 from typing import Optional, TypedDict
 
@@ -35,3 +35,10 @@ class ProfileRecord(ProfileMarker):
 class HomeToken(TypedDict):
     format: int
     token: str
+
+
+class Fence(TypedDict):
+    format: int
+    reason: str  # such as "a move to agent-2"
+    moved_to: Optional[str]  # set once Hermes serves on that host
+    at: float

@@ -17,7 +17,7 @@ from ..errors import StatedbError
 from ..host import containers, disk, holders, processes
 from ..host.systemd import Manager, Status
 from ..next_step import Step, name_of
-from . import container_services
+from . import container_services, fence
 from .formats import StoredServices
 from .gateway import Gateway
 from .store import Store
@@ -97,6 +97,8 @@ class Services:
 
     def start(self) -> None:
         """Starts every service, even if one of them fails."""
+        if self and (refusal := fence.refusal(self.store)):
+            raise refusal
         timeout = disk.patience(_COMMAND_TIMEOUT, self.store.path)
         starts: list[Callable[[], None]] = []
         for manager, units in self._by_manager():

@@ -34,6 +34,12 @@ def find(chosen: Sequence[Container]) -> dict[str, Status]:
     return found
 
 
+def starting(chosen: Sequence[Container]) -> list[Status]:
+    """Returns the units whose command starts one of the containers, such as `docker compose up -d` at a boot."""
+    units = filter(runs_containers, Manager().installed("*.service")) if chosen else ()
+    return [each for each in units if any(_runs(each.argv, each.working_folder or "/", one) for one in chosen)]
+
+
 def runs_containers(status: Status) -> bool:
     return _is_engine(status.argv)
 

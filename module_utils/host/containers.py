@@ -46,7 +46,13 @@ class _State(TypedDict, total=False):
     Health: dict[str, str] | None
 
 
+class _RestartPolicy(TypedDict, total=False):
+    Name: str
+    MaximumRetryCount: int
+
+
 class _HostConfig(TypedDict, total=False):
+    RestartPolicy: _RestartPolicy | None
     NetworkMode: str
     PidMode: str
     IpcMode: str
@@ -104,6 +110,7 @@ class Container(NamedTuple):
     mounts: dict[str, str]  # writable mounts: path in the container -> path on the host
     borrows_from: list[str]  # ids or names of the containers whose network, processes or volumes it shares
     grace: int
+    restart_policy: str  # as `--restart` takes it, or empty for none
 
     def host_path(self, inside: str) -> str | None:
         places = [place for place in self.mounts if is_within(inside, place)]
@@ -253,6 +260,8 @@ def _container(engine: str, facts: _Inspected) -> Container:
     modes = filter(None, (host.get("NetworkMode"), host.get("PidMode"), host.get("IpcMode")))
     lenders = [mode.removeprefix("container:") for mode in modes if mode.startswith("container:")]
     writable = (each for each in facts.get("Mounts") or () if each.get("Source") and each.get("RW", True))
+    policy = host.get("RestartPolicy") or {}
+    restarts, retries = policy.get("Name", ""), policy.get("MaximumRetryCount")
     return Container(
         engine=engine,
         id=facts["Id"],
@@ -271,4 +280,5 @@ def _container(engine: str, facts: _Inspected) -> Container:
         mounts={each["Destination"]: each["Source"] for each in writable},
         borrows_from=lenders + [each.partition(":")[0] for each in host.get("VolumesFrom") or ()],
         grace=max(config.get("StopTimeout") or 0, _LEAST_GRACE),
+        restart_policy="" if restarts == "no" else f"{restarts}:{retries}" if retries else restarts,
     )

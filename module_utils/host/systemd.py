@@ -13,7 +13,8 @@ from . import accounts, programs, sudo
 from .processes import Unit
 
 _PROPERTIES = (
-    "Id,LoadState,ActiveState,SubState,MainPID,User,Environment,ExecStart,TimeoutStopUSec,Transient,InvocationID"
+    "Id,LoadState,ActiveState,SubState,MainPID,User,Environment,ExecStart,TimeoutStopUSec,Transient,InvocationID,"
+    "WorkingDirectory"
 )
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 _LONGEST_WAIT = 3600.0
@@ -32,6 +33,7 @@ class Status(NamedTuple):
     stop_timeout: float
     transient: bool
     invocation: str
+    working_folder: str = ""
 
     @property
     def wanted(self) -> bool:
@@ -95,6 +97,12 @@ class Manager:
             message = " ".join(done.errors.split()) or f"systemctl {verb} failed."
             raise StatedbError(message, code="service_command_failed")
 
+    def reload(self) -> None:
+        """A manager that does not run reads the files when it starts."""
+        if self.available and (done := self._run(["daemon-reload"], [], 120)).status:
+            said = " ".join(done.errors.split()).rstrip(".")
+            raise StatedbError(f"systemctl daemon-reload failed: {said}.", code="service_command_failed")
+
     def _run(self, words: list[str], names: Sequence[str], timeout: float) -> programs.Done:
         command = ["systemctl", "--no-ask-password", "--no-pager", *words]
         options: accounts.SpawnOptions = {}
@@ -122,6 +130,7 @@ class Manager:
             stop_timeout=seconds(unit.get("TimeoutStopUSec", "")),
             transient=unit.get("Transient") == "yes",
             invocation=unit.get("InvocationID", ""),
+            working_folder=unit.get("WorkingDirectory", "").lstrip("!-"),
         )
 
 

@@ -11,7 +11,7 @@ from ..findings import BLIND, DAMAGED, NOT_WRITABLE, SEARCH_DAMAGED, STALE_HANDL
 from ..health import probe
 from ..health.result import Probe
 from ..health.services import GATEWAY
-from ..hermes import homes, launches, repair_locks, service_discovery
+from ..hermes import fence, homes, launches, repair_locks, service_discovery
 from ..hermes.services import Services, is_in_use
 from ..hermes.store import Store
 from ..host import disk, files, holders, lease, mounts
@@ -234,6 +234,7 @@ def _import_step(store: Store, *, is_sound: bool) -> list[str]:
 
 
 def _refusals(store: Store, settings: Settings, result: Probe) -> Iterator[StatedbError]:
+    yield from filter(None, [fence.refusal(store)])
     scan, folder, owner = service_discovery.lasting(store), disk.nearest(os.path.dirname(store.path)), result["owner"]
     yield from stop_refusals(service_discovery.running(store, settings.controls, scan), scan, settings)
     if NOT_WRITABLE in faults(result):
