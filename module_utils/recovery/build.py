@@ -19,7 +19,15 @@ from ..salvage.recover import BUILT
 from ..writer import lean
 from . import operations, outcome
 from .journal import AS_BUILT, REPORT, STAGED, WORK
-from .operations import compact, deleted_files, journal_mode, recover, restore, unsaved_turns  # noqa: F401 (builders)
+from .operations import (  # noqa: F401 (builders)
+    compact,
+    deleted_files,
+    going_back,
+    journal_mode,
+    recover,
+    restore,
+    unsaved_turns,
+)
 from .operations.request import BuildRequest
 
 

@@ -16,7 +16,7 @@ from ..writer.blueprint import Blueprint
 from ..writer.builder import Builder, compact
 from ..writer.verify import verify
 from .formats import QUARANTINED, Report
-from .merge.branch import widen, with_sessions
+from .merge.branch import with_branches, with_sessions
 from .merge.sound_tables import SoundTables
 from .merge.store import StoreMerge
 from .merge.table_output import Quarantine
@@ -50,8 +50,9 @@ def build(
         if not sources.authority_lost:
             sound.find(begin_search=not (predict or options.mixed))
         sources.look_at_base()
-        branches = (source.schema for source, _ in sources.branches())
-        blueprint = Blueprint.of(with_sessions(widen(base.schema, branches), sources.schemas()), sources.schemas)
+        schema, notes = with_branches(sources)
+        blueprint = Blueprint.of(with_sessions(schema, sources.schemas()), sources.schemas)
+        blueprint.notes += notes
         if base.pages.header.reserved:
             blueprint.notes.append(
                 f"The source keeps {base.pages.header.reserved} bytes of each page for an extension, such as one for "

@@ -45,7 +45,7 @@ def apply(
             connection.execute("BEGIN IMMEDIATE")
             changes = adapt(changes, Target(connection, schema)) if adapt else changes
             with without_triggers(connection, schema, keep_search=True):
-                tables = {name: _made_fit(connection, schema, changes.schema, name) for name in changes.counts()}
+                tables = {name: made_fit(connection, schema, changes.schema, name) for name in changes.counts()}
                 growth = write(changes.edits(), {name: TableWriter(connection, each) for name, each in tables.items()})
             _index_again(connection, schema, tables.keys())
             raise_sequences(connection, changes.sequences)
@@ -122,7 +122,7 @@ def _put(writer: TableWriter, edit: Edit, values: list[Any], present: list[Any] 
     return present is None
 
 
-def _made_fit(connection: sqlite3.Connection, ours: Schema, theirs: Schema, name: str) -> Table:
+def made_fit(connection: sqlite3.Connection, ours: Schema, theirs: Schema, name: str) -> Table:
     """Create the table or add its new columns. Hermes creates some tables on first use, and upgrades add columns."""
     table = ours.tables.get(name)
     if not table:

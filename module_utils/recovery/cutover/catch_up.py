@@ -141,7 +141,7 @@ class _Installation:
 
     def _install(self, changes: Changes, report: Report, lease: Lease | None) -> str | None:
         """Catch up and swap. Returns the reason if the changes could not be applied, else None."""
-        if self.request.database and (changes.counts() or changes.doubts) and not self._can_catch_up(report):
+        if (changes.counts() or changes.doubts) and not self._can_catch_up(report):
             return "rows were written meanwhile"
         if self.request.kind.starts_over:
             added = changes.written.get(MESSAGES, {}).keys() - changes.earlier.get(MESSAGES, {}).keys()
@@ -159,7 +159,8 @@ class _Installation:
 
     def _can_catch_up(self, report: Report) -> bool:
         """Only messages can be found again under other ids, or be counted as left behind one by one."""
-        return not (report.get("united") or self.request.kind.starts_over)
+        kind = self.request.kind
+        return not (kind.has_older_layout or (self.request.database and (report.get("united") or kind.starts_over)))
 
     def _ask_again(self, report: Report, why: str) -> None:
         if refusal := objection(report, self.consent):

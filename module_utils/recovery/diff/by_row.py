@@ -24,7 +24,8 @@ def between(before: str, after: str, left_out: Container[str] = ()) -> Changes:
         connections = [stack.enter_context(closing(connect(path))) for path in (before, after)]
         for table in (each for each in data_tables(new.schema) if each.name not in left_out):
             origin = old.schema.tables.get(table.name)
-            earlier = TableWriter(connections[0], origin) if origin else None
+            # A table that an upgrade has given another key is a new one.
+            earlier = TableWriter(connections[0], origin) if origin and origin.key == table.key else None
             _compare_rows(changes, earlier, TableWriter(connections[1], table))
     return changes
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ...hermes.tables import DERIVED_ID_COLUMN, MESSAGES, SAME_MESSAGE, VISIBILITY_COLUMN, is_store
+from ...hermes import marks
+from ...hermes.tables import DERIVED_ID_COLUMN, MESSAGES, SAME_MESSAGE, VERSION, VISIBILITY_COLUMN, is_store
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import SEQUENCE
 from ...writer import row_identity
@@ -22,6 +23,7 @@ def rebase(changes: Changes, target: Target, origin: Target | None = None) -> Ch
         deleted={name: list(keys) for name, keys in changes.deleted.items()},
     )
     if is_store(changes.schema):
+        _leave_out_marks(fitted, target)
         _find_messages(fitted, target)
     else:
         _require_the_same_rows(fitted, target, origin)
@@ -31,6 +33,20 @@ def rebase(changes: Changes, target: Target, origin: Target | None = None) -> Ch
     if origin:
         _fetch_parents(fitted, target, origin)
     return fitted
+
+
+def _leave_out_marks(changes: Changes, target: Target) -> None:
+    """Hermes was upgraded meanwhile, and has yet to migrate the target's own rows. A table that it has given another
+    key stays as it is too, or the new columns would pass for that migration."""
+    ours, theirs = target.schema.tables, changes.schema.tables
+    rekeyed = {name for name in ours.keys() & theirs.keys() if ours[name].key != theirs[name].key}
+    is_upgraded = changes.written.get(VERSION) or marks.has_later_columns(changes.schema, target.schema)
+    for name in changes.written if is_upgraded else ():
+        for key in [each for each in changes.written[name] if name in rekeyed or marks.is_mark(name, each)]:
+            del changes.written[name][key]
+        changes.deleted[name] = [
+            key for key in changes.deleted.get(name, ()) if not (name in rekeyed or marks.is_mark(name, key))
+        ]
 
 
 def _find_messages(changes: Changes, target: Target) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from ...errors import Unreadable
@@ -28,8 +29,9 @@ from ...writer.table_writer import Key, TableWriter
 _KEYS_KEPT = 1000
 
 
-def account_for(report: Report, state: str, new: str) -> Report:
-    """Returns the report with the loss added: the old store's readable messages that the new one lacks."""
+def account_for(report: Report, state: str, new: str, same: Sequence[str] = SAME_MESSAGE) -> Report:
+    """Returns the report with the loss added: the old store's readable messages that the new one lacks. `same`
+    are the columns that tell."""
     if report.get("counts_rows"):
         return account_for_rows(report, state, new)
     sessions, times, count, read = set(), list[float](), 0, 0
@@ -42,7 +44,7 @@ def account_for(report: Report, state: str, new: str) -> Report:
             for row in reader.in_order():
                 read += 1
                 message = dict(zip(reader.table.position, row.values))
-                if not _has(writer, message):
+                if not _has(writer, message, same):
                     count += 1
                     sessions.add(message["session_id"])
                     known = [*times, *filter(is_plausible_time, [message["timestamp"]])]
@@ -155,8 +157,8 @@ def _pass_on_generations(old: Database, connection: sqlite3.Connection) -> None:
             writer.insert(row.rowid, row.values)
 
 
-def _has(writer: TableWriter, message: Named) -> bool:
-    names = [name for name in SAME_MESSAGE if name in message and name in writer.table.position]
+def _has(writer: TableWriter, message: Named, same: Sequence[str] = SAME_MESSAGE) -> bool:
+    names = [name for name in same if name in message and name in writer.table.position]
     # After a rollback the new store may be a damaged one.
     with suppress(sqlite3.DatabaseError):
         return any(writer.having(names, [message[name] for name in names]))

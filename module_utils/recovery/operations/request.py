@@ -15,6 +15,7 @@ from ...hermes.transcripts import Progress
 from ...salvage.options import Options
 
 RECOVER, RESTORE, MERGE, ROLLBACK, RESET = "recover", "restore", "merge", "rollback", "reset"
+GO_BACK, UNDO_UPGRADE = "go_back", "undo_upgrade"
 
 
 class Operation(NamedTuple):
@@ -34,6 +35,7 @@ class Operation(NamedTuple):
     starts_over: bool = False  # it also discards what Hermes wrote while it ran
     keeps_the_rows: bool = False  # it has no choice to make, so several stores may be meant
     is_upkeep: bool = False  # it takes a snapshot first, and removes spent incidents afterwards
+    has_older_layout: bool = False  # rows that Hermes writes meanwhile do not fit, so it is then built again
 
     @property
     def takes_deleted_files(self) -> bool:
@@ -101,7 +103,20 @@ _OF_SESSIONS = Operation(
     from_a_copy=True,
     for_sessions="restore_sessions",
 )
-OPERATIONS = {each.name: each for each in (*_OFFERED, _OF_SESSIONS)}
+# What becomes of each database when an upgrade is taken back: days later, or because it has failed.
+_GO_BACK = Operation(
+    GO_BACK,
+    "going_back.days_later",
+    "give it the layout of {} again, with what was written since",
+    "taken back",
+    tolerates=(SEARCH_DAMAGED,),
+    from_a_copy=True,
+    has_older_layout=True,
+)
+_UNDO_UPGRADE = _GO_BACK._replace(
+    name=UNDO_UPGRADE, builder="going_back.after_a_failure", tolerates=(WIPED, DAMAGED, SEARCH_DAMAGED)
+)
+OPERATIONS = {each.name: each for each in (*_OFFERED, _OF_SESSIONS, _GO_BACK, _UNDO_UPGRADE)}
 CHOICES = [each.name for each in _OFFERED]
 
 

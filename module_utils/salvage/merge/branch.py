@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from ...hermes.tables import MESSAGES, SESSIONS, is_store
+from ...hermes import marks
+from ...hermes.tables import LEASES, MESSAGES, SESSIONS, is_store
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
-from ...sqlitefile.schema import Schema, with_columns
+from ...sqlitefile.schema import Schema, Table, with_columns
+from ...text import first_of
+from ...writer import row_identity
 from ...writer.blueprint import data_tables, is_shadow
 from ..read import rowids
 from ..read.search_evidence import SEARCH, SearchEvidence
@@ -19,6 +22,8 @@ from ..read.table_reader import DENIED, TableReader
 from ..sources.source_set import SourceSet
 from .table_output import TableOutput
 from .unite import Found, as_time
+
+_NAMES_SHOWN = 12
 
 
 class SourceBranch:
@@ -115,12 +120,16 @@ class SourceBranch:
 def rows_of(branch: Source, output: TableOutput, sources: SourceSet, when: float) -> Iterator[Found]:
     """Yields flawed rows last, so that a sound version from an older copy is inserted first."""
     flawed: list[Found] = []
+    if row_identity.records_migrations(output.table) and sources.is_newer(branch):
+        return
     for source in chain([branch], sources.earlier_than(branch)):
         reader = source.reader(output.table.name)
         if not reader:
             break
         for row in (each for each in reader.rows() if each.values and each.flaw != DENIED):
-            output.adapt(row, reader.table)
+            if sources.is_foreign_mark(source, reader.table, row):
+                continue
+            _lay_out(row, source, reader.table, output)
             row.uncertain = source is not branch
             if row.flaw:
                 row.values = list(output.completed(output.named(row.values), when).values())
@@ -132,6 +141,41 @@ def rows_of(branch: Source, output: TableOutput, sources: SourceSet, when: float
         if not (reader.has_holes or flawed):
             break
     yield from flawed
+
+
+def _lay_out(row: Row, source: Source, origin: Table, output: TableOutput) -> None:
+    named = marks.with_its_prompt(dict(zip(origin.position, row.values)), output.table, source.prompt)
+    row.values = [named.get(name) for name in origin.position]
+    output.adapt(row, origin)
+
+
+def with_branches(sources: SourceSet) -> tuple[Schema, list[str]]:
+    """Returns the new store's schema, and notes. A newer release's tables and columns stay out: an older Hermes may
+    fail on them, and a migration that finds its column there is skipped."""
+    schema, notes = sources.base.schema, []
+    for source, _ in sources.branches():
+        if sources.is_newer(source):
+            fit = {name for name, table in source.schema.tables.items() if marks.suits_any_release(table)}
+            lacking = fit - schema.tables.keys()
+            schema = widen(schema, [Schema(each for each in source.schema.entries.values() if each.table in lacking)])
+            notes += left_out(source.schema, schema, source.label)
+        else:
+            schema = widen(schema, [source.schema])
+    return schema, notes
+
+
+def left_out(newer: Schema, older: Schema, where: str) -> list[str]:
+    """Returns a note that names what only the newer release has a place for."""
+    names = []
+    for table in (each for each in data_tables(newer) if each.name not in LEASES and not is_shadow(each, newer)):
+        ours = older.tables.get(table.name)
+        names += (
+            [f"{table.name}.{each}" for each in table.position if each not in ours.position] if ours else [table.name]
+        )
+    if not names:
+        return []
+    listed = ", ".join(first_of(sorted(names, key=lambda name: "." in name), _NAMES_SHOWN))
+    return [f"Only the newer release has these tables and columns, so their values stay in {where}: {listed}."]
 
 
 def widen(schema: Schema, branches: Iterable[Schema]) -> Schema:

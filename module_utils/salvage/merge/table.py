@@ -91,7 +91,7 @@ class TableMerge:
                 if newest:
                     self._output.set_aside(source.label, row, row.flaw or TORN)
                     self._account.withheld.update([key] if key else [])
-            elif not self._is_left_out(key, source):
+            elif not (self._is_left_out(key, source) or self._sources.is_foreign_mark(source, self._table, row)):
                 self._check_time(row)
                 if hashed and not row.flaw and not tables.matches_its_hash(self._output.named(row.values)):
                     row.flaw = WRONG_HASH

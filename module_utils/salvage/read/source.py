@@ -79,6 +79,17 @@ class Source:
         if lent:
             self.notes.append(f"Definitions were borrowed for: {', '.join(lent)}.")
 
+    def prompt(self, digest: str) -> str | None:
+        reader, rowid = self.reader(tables.PROMPTS), self._prompt_rowids.get(digest)
+        row = reader.find(rowid) if reader and rowid is not None else None
+        text = dict(zip(reader.table.position, row.values)).get("prompt") if reader and row and not row.flaw else None
+        return text if isinstance(text, str) else None
+
+    @cached_property
+    def _prompt_rowids(self) -> dict[object, int]:
+        reader = self.reader(tables.PROMPTS)
+        return {row.values[0]: row.rowid for row in reader.rows() if row.values} if reader else {}
+
     @property
     def borrowed(self) -> bool:
         return self.schema is not self.database.schema

@@ -15,12 +15,12 @@ from ...catalog.past.lineage import SAME_LINE
 from ...catalog.sources import Origin
 from ...catalog.unpack import unpack
 from ...errors import NoSpace, StatedbError, Unreadable, explain
-from ...hermes import other_tables, runtime, search, selftest
+from ...hermes import marks, other_tables, runtime, search, selftest
 from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
 from ...host import capture
 from ...sqlitefile.database import schema_of
 from ...sqlitefile.rows import Row
-from ...sqlitefile.schema import Schema
+from ...sqlitefile.schema import Schema, Table
 from ..options import Options
 from ..read.rowids import RowidSet
 from ..read.source import Source
@@ -48,6 +48,7 @@ class SourceSet:
         self._lenders: list[Candidate] = []
         self._later: list[Candidate] = []  # copies that others made between the last backup and a wipe
         self._base: Candidate | None = None
+        self._is_newer: dict[str, bool] = {}
 
     def close(self) -> None:
         for candidate in self.candidates:
@@ -142,6 +143,19 @@ class SourceSet:
 
     def is_ancestor(self, source: Source) -> bool:
         return any(each is source for each in self.opened_ancestors())
+
+    def is_newer(self, source: Source) -> bool:
+        """Whether a later release of Hermes has migrated it than the base, as after going back."""
+        assert self._base and self._base.source
+        if source.label not in self._is_newer:
+            self._is_newer[source.label] = marks.is_newer(source.database, self._base.source.database)
+        return self._is_newer[source.label]
+
+    def is_foreign_mark(self, source: Source, table: Table, row: Row) -> bool:
+        """Whether the row may claim a migration that the base has not had. Nothing need show that a merged file is
+        newer, but the mark itself."""
+        is_mark = self.base.is_store and marks.is_mark(table.name, table.key_of(row.rowid, row.values))
+        return is_mark and source is not self.base and (self.options.merge or self.is_newer(source))
 
     def is_past(self, source: Source) -> bool:
         return any(each.source is source for each in self.pasts)
@@ -251,7 +265,9 @@ class SourceSet:
         for candidate in self._ranked:
             source = self._open(candidate) if candidate is not self._base else None
             is_foreign = candidate.lineage and candidate.lineage.relation == FOREIGN
-            if source and source.database.schema.tables and not is_foreign:
+            # A whole schema borrows only search, which the installed Hermes can lend too.
+            is_whole = self._base and self._base.source and self._base.source.schema_is_whole
+            if source and source.database.schema.tables and not (is_foreign or (is_whole and self.is_newer(source))):
                 yield source.database.schema
                 # A lean snapshot's schema is intact but has no search tables, so keep looking.
                 if source.database.schema_intact and (not source.is_store or search.BASE in source.schema.entries):
