@@ -8,24 +8,5 @@
       as_root: "{{ _statedb_as_root }}"
   register: _statedb_report
 
-- name: probe | Keep the plan, and leave statedb_results
-  ansible.builtin.set_fact:
-    statedb_results: "{{ _statedb_report.stores }}"
-    # Our other roles register the same names, and a hook may run them. So the work has its own copy.
-    _statedb_plan:
-      stores: "{{ _statedb_report.stores }}"
-      work: "{{ _statedb_report.work }}"
-      become: "{{ _statedb_become }}"
-      user: "{{ _statedb_become_user }}"
-    _statedb_refusal: "{{ _statedb_report.refusal }}"
-
-- name: probe | Fail the host if it could not be probed
-  ansible.builtin.fail:
-    msg: "{{ _statedb_report.failure }}"
-  when: _statedb_report.failure is not none
-
-- name: probe | Put the hosts that need work into a group
-  ansible.builtin.group_by:
-    key: statedb_needs_work
-  changed_when: false
-  when: _statedb_plan.work | length > 0
+- name: probe | Keep the plan
+  ansible.builtin.import_tasks: keep_plan.yml
