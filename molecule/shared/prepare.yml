@@ -74,6 +74,7 @@
         chdir: "{{ testbed_scripts | dirname }}"
         creates: "{{ testbed_records }}/{{ item.key }}.db"
       environment:
+        AWS_EC2_METADATA_DISABLED: "true"
         STATEDB_TEST_HERMES_PYTHON: "{{ testbed_python }}"
       loop: "{{ testbed_host.damage | dict2items }}"
       when: testbed_without_home is undefined
