@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from ..errors import StatedbError
 from ..hermes import tables
-from ..hermes.tables import DERIVED_ID_COLUMN, MESSAGES, PROMPT_COLUMN, PROMPTS, SESSIONS
+from ..hermes.tables import DERIVED_ID_COLUMN, MESSAGES, PROMPT_COLUMNS, PROMPTS, SESSIONS
 from ..host import capture, disk, files
 from ..sqlitefile.record import Named
 from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Table, quote
-from ..writer import apply, checks
+from ..writer import apply, belonging, checks
 from ..writer.apply import NotApplicable, Target
 from ..writer.blueprint import data_tables
 from ..writer.changes import Changes
@@ -24,8 +24,6 @@ from .past import earlier
 from .sources import Unpacked
 
 Rows = dict[str, dict[Key, Row]]  # by table, parents first
-
-_OF_THE_STORE = (tables.VERSION, tables.META, tables.GENERATIONS)
 
 
 def cut_down(made: Unpacked, ids: Sequence[str], name: str, scratch: str) -> Unpacked:
@@ -45,7 +43,7 @@ def cut_down(made: Unpacked, ids: Sequence[str], name: str, scratch: str) -> Unp
                     f"{name} has no conversation {missing[0]!r}. Check its id, or choose a time when it existed.",
                     code="no_such_session",
                 )
-            for table in (each for each in data_tables(copy.schema) if each.name not in _OF_THE_STORE):
+            for table in (each for each in data_tables(copy.schema) if each.name not in belonging.OF_THE_STORE):
                 copy.connection.execute(f"DELETE FROM {quote(table.name)}")
                 for row in kept.get(table.name, {}).values():
                     TableWriter(copy.connection, table).insert(row.rowid, row.values)
@@ -130,17 +128,11 @@ def _are_alike(name: str, copy: Target, theirs: dict[Key, Row], store: Target, o
 def _owned(source: Target, ids: Sequence[str]) -> Rows:
     """Returns the sessions, and the rows that belong to them, such as their messages. A child session is not one."""
     found: Rows = {}
-    for table in data_tables(source.schema):
-        if table.name in (*tables.LEASES, *tables.LEDGER, *_OF_THE_STORE):
-            continue
-        links: list[tuple[Sequence[str], Key]] = []
-        if table.name == SESSIONS or "session_id" in table.position:
-            links += [(["id" if table.name == SESSIONS else "session_id"], (each,)) for each in ids]
-        if table.name != SESSIONS:
-            links += [(each.columns, key) for each in table.foreign_keys for key in found.get(each.parent, ())]
-        writer = TableWriter(source.connection, table)
-        rows = (row for columns, key in links if len(columns) == len(key) for row in writer.having(columns, key))
-        found[table.name] = {table.key_of(rowid, values): Row(rowid, values, b"") for rowid, values in rows}
+    for name, condition in belonging.of(source, ids).items():
+        if name not in (*tables.LEASES, *tables.LEDGER):
+            table = source.schema.tables[name]
+            rows = TableWriter(source.connection, table).where(condition)
+            found[name] = {table.key_of(rowid, values): Row(rowid, values, b"") for rowid, values in rows}
     return found
 
 
@@ -151,8 +143,9 @@ def _with_parents(owned: Rows, source: Target) -> Rows:
         name, row = pending.pop()
         parents, position = list(Changes(schema).parents(name, row)), schema.tables[name].position
         # A store that was upgraded to keep its prompts apart does not declare this reference.
-        if name == SESSIONS and PROMPT_COLUMN in position and PROMPTS in schema.tables:
-            parents.append((schema.tables[PROMPTS], (row.values[position[PROMPT_COLUMN]],)))
+        if name == SESSIONS and PROMPTS in schema.tables:
+            hashes = (row.values[position[each]] for each in PROMPT_COLUMNS if each in position)
+            parents += [(schema.tables[PROMPTS], (each,)) for each in hashes]
         for parent, key in parents:
             if key not in found.setdefault(parent.name, {}):
                 for rowid, values in TableWriter(source.connection, parent).having(parent.key, key):

@@ -54,6 +54,21 @@ DERIVED_ID_COLUMN = "display_order"
 
 COUNT_COLUMN = "message_count"
 
+# A row with this column is part of that conversation.
+OWNER_COLUMN = "session_id"
+PARENT_COLUMN, ENDED_COLUMN = "parent_session_id", "ended_at"
+# The columns of a session that can hold the hash of a prompt. Not every layout declares them as references.
+PROMPT_COLUMNS = (PROMPT_COLUMN, "tool_names")
+ROUTING, DELEGATIONS, TOPICS = "gateway_routing", "async_delegations", "telegram_dm_topic_bindings"
+# Rows that name a conversation without being part of it: by table and column, the text before its id. None means that
+# the id is a string somewhere in the column's JSON.
+MENTIONS: dict[str, dict[str, str | None]] = {
+    ROUTING: {"entry_json": None},
+    DELEGATIONS: {PARENT_COLUMN: "", "origin_session": "", "origin_ui_session_id": ""},
+    META: {"key": "goal:"},
+    "session_turn_leases": {"conversation_id": ""},
+}
+
 PLACEHOLDER_LABEL = "[recovered placeholder]"
 UNKNOWN_SESSION = "recovered-unknown-session"
 

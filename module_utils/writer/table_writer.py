@@ -33,9 +33,9 @@ class TableWriter:
         every_column = ", ".join(quote(column.name) for column in table.columns)
         self._select = f"SELECT {self._rowid}, {every_column} FROM {self._name}"
 
-    def copy_from(self, attached: str) -> int:
-        """Copies every row of the same table in an attached database, with its rowid. Returns the number of rows."""
-        select = f"SELECT {self._names} FROM {attached}.{self._name} NOT INDEXED"
+    def copy_from(self, attached: str, where: str = "1") -> int:
+        """Copies the rows of the same table in an attached database, with their rowids. Returns their number."""
+        select = f"SELECT {self._names} FROM {attached}.{self._name} NOT INDEXED WHERE {where}"
         return self.connection.execute(f"INSERT OR ABORT INTO main.{self._name} ({self._names}) {select}").rowcount
 
     def insert(self, rowid: int | None, values: list[Any]) -> int:
@@ -71,6 +71,10 @@ class TableWriter:
     def having(self, columns: Sequence[str] = (), values: Sequence[Any] = ()) -> Iterator[tuple[int, list[Any]]]:
         """Yields the rowid and values of each row that has these values in these columns."""
         return self._rows([quote(name) for name in columns], values)
+
+    def where(self, condition: str) -> Iterator[tuple[int, list[Any]]]:
+        """Yields the rowid and values of each row that meets an SQL condition."""
+        return ((rowid, row) for rowid, *row in self.connection.execute(f"{self._select} WHERE {condition}"))
 
     def would_scan(self, columns: Sequence[str], values: Sequence[Any]) -> bool:
         """Whether `having` finds no index that it can use, and so reads the whole table."""

@@ -1,10 +1,12 @@
-"""Compaction: builds a smaller file with the same rows."""
+"""Compaction: builds a smaller file with the same rows, or with all but those of some conversations."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
 import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from ... import progress
 from ...errors import StatedbError
@@ -18,6 +20,7 @@ from ...salvage.formats import Report
 from ...salvage.options import Options
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
+from ...writer import apply, belonging
 from ...writer.blueprint import USE_HERMES_PYTHON, Unbuildable, unbuildable_families
 from ..diff import by_row
 from .request import BuildRequest, NothingToDo
@@ -31,32 +34,56 @@ _HERMES_OWN = (*LEASES, META, VERSION)
 
 
 def compact(state: str, request: BuildRequest, work: str) -> Report:
+    with working_copy(state, work) as copy:
+        before, home = disk.file_size(copy), os.path.dirname(copy)
+        can_optimize = not request.database and runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
+        note = _let_hermes_optimize(state, copy, home) if can_optimize else None
+        report = _rebuilt(copy, request.labels[state], work)
+    after = disk.file_size(os.path.join(work, recover.BUILT))
+    if before - after < max(before * LEAST_SHARE, LEAST_BYTES):
+        sizes = f"{size_text(before)} would become {size_text(after)}"
+        raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
+    if note:
+        report["notes"].append(note)
+    return _whole(report, before, work)
+
+
+@contextmanager
+def working_copy(state: str, work: str) -> Iterator[str]:
+    """Yields a copy of the captured store that may be edited, alone in a folder."""
     with PageFile(state) as pages:
         for name in unbuildable_families(Database(pages).schema):
             cause = f"SQLite {sqlite3.sqlite_version} cannot build {name}, so the store would lose it."
             raise Unbuildable(cause, USE_HERMES_PYTHON)
     with disk.scratch(work) as home:
-        copy = capture.whole_copy(state, os.path.join(home, homes.STORE))
-        before = disk.file_size(copy)
-        can_optimize = not request.database and runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
-        note = _let_hermes_optimize(state, copy, home) if can_optimize else None
-        options = Options(compact=True, is_sound=True)
-        report = recover.build([copy], [], work, labels={copy: request.labels[state]}, options=options)
-        if not report["complete"] and not by_row.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():
-            report = _as_exact(report)
-    after = disk.file_size(os.path.join(work, recover.BUILT))
-    if before - after < max(before * LEAST_SHARE, LEAST_BYTES):
-        sizes = f"{size_text(before)} would become {size_text(after)}"
-        raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
+        yield capture.whole_copy(state, os.path.join(home, homes.STORE))
+
+
+def without(copy: str, ids: Collection[str], label: str, work: str, *, with_mentions: bool = False) -> Report:
+    """Builds the rows of a working copy, less those of some conversations. Only rows are carried over, so nothing of
+    the others is in the new file's free pages or search indexes."""
+    before = disk.file_size(copy)
+    with apply.editing(copy) as store:
+        belonging.remove(store, ids, with_mentions=with_mentions)
+        apply.mark_search_stale(store)
+    return _whole(_rebuilt(copy, label, work), before, work)
+
+
+def _rebuilt(copy: str, label: str, work: str) -> Report:
+    report = recover.build([copy], [], work, labels={copy: label}, options=Options(compact=True, is_sound=True))
+    if not report["complete"] and not by_row.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():
+        return _as_exact(report)
+    return report
+
+
+def _whole(report: Report, before: int, work: str) -> Report:
     if not report["complete"]:
         raise StatedbError(
             "Not every row could be carried over as it is.",
             step("Run {health}, and {recover} if it says so."),
             code="not_verified",
         )
-    if note:
-        report["notes"].append(note)
-    return {**report, "sizes": {"before": before, "after": after}}
+    return {**report, "sizes": {"before": before, "after": disk.file_size(os.path.join(work, recover.BUILT))}}
 
 
 def _as_exact(report: Report) -> Report:
