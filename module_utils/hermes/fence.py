@@ -11,10 +11,10 @@ import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ..errors import StatedbError
-from ..host import accounts, container_units, files, records, start_blocks
+from ..host import accounts, container_units, crontabs, files, records, start_blocks
 from ..host.containers import Container
 from ..host.systemd import Manager, Status
 from ..next_step import name_of
@@ -23,6 +23,7 @@ from ..text import printable
 from . import homes, places
 from .container_services import ContainerService
 from .formats import Fence
+from .start_lines import Starts
 from .store import Store
 
 RECORD = "fence.json"
@@ -31,10 +32,26 @@ _FORMAT = 1
 _DRAFT = ".fence-"
 
 
+class Commands(Protocol):
+    @property
+    def start_command(self) -> str | None: ...
+
+
 class Startable(Protocol):
+    store: Store
     units: list[Status]
     containers: list[ContainerService]
     command_homes: list[str]
+
+    @property
+    def controls(self) -> Commands: ...
+
+
+class _Table(NamedTuple):
+    user: str
+    lines: list[str]
+    starting: list[int]
+    problem: str | None = None
 
 
 def gaps(services: Sequence[Startable]) -> list[str]:
@@ -46,10 +63,19 @@ def gaps(services: Sequence[Startable]) -> list[str]:
         for each in _containers(services)
         if not start_blocks.can_block(each)
     ]
+    if not services:
+        return found
+    starts = _starts(services[0].store, services)
+    tables = _tables(services[0].store, starts)
+    found += [f"The crontab of {each.user} may start Hermes: {each.problem}" for each in tables if each.problem]
+    found += [
+        f"Take Hermes out of {printable(place)}, which starts it, and which statedb does not edit."
+        for place in starts.in_the_systems_files()
+    ]
     if any(each.command_homes for each in services):
         found.append(
-            f"Hermes is started with {name_of('start_command')}, so statedb cannot keep it from starting again, as "
-            "from a crontab or a supervisor."
+            f"Hermes is started with {name_of('start_command')}. statedb bars the lines of a crontab that run it, but "
+            "not a supervisor or a login script. If one of those starts Hermes, switch that off."
         )
     return found
 
@@ -64,7 +90,11 @@ def put_up(store: Store, services: Sequence[Startable], reason: str) -> list[str
     start_blocks.block_units(_tag(store), system, None)
     start_blocks.block_units(_tag(store), own, store.account)
     start_blocks.block_containers(_tag(store), inside)
-    return [*system, *own, *(f"container {each.name}" for each in inside if start_blocks.can_block(each))]
+    barred = [*system, *own, *(f"container {each.name}" for each in inside if start_blocks.can_block(each))]
+    for table in _tables(store, _starts(store, services)):
+        start_blocks.block_lines(_tag(store), table.user, table.lines, table.starting)
+        barred += [f"line {at + 1} of the crontab of {table.user}" for at in table.starting]
+    return barred
 
 
 def mark_moved(store: Store, host: str) -> None:
@@ -148,6 +178,24 @@ def _write(store: Store, fence: Fence) -> None:
     with store.account.acting():
         files.make_folder(os.path.dirname(path))
         files.write_alone(path, files.json_bytes(fence), _DRAFT)
+
+
+def _starts(store: Store, services: Sequence[Startable]) -> Starts:
+    commands = {(each.controls.start_command or "").strip() for each in services} - {""}
+    return Starts(_home(store), store.account, sorted(commands), _containers(services))
+
+
+def _tables(store: Store, starts: Starts) -> list[_Table]:
+    found = []
+    for user in start_blocks.cron_users(store.account):
+        try:
+            lines = crontabs.read(user)
+        except crontabs.CrontabFailed as error:
+            found.append(_Table(user, [], [], str(error)))
+            continue
+        plain = start_blocks.unblocked(_tag(store), lines)
+        found.append(_Table(user, lines, starts.in_table(plain, is_the_users=user == store.account.name)))
+    return found
 
 
 def _containers(services: Sequence[Startable]) -> list[Container]:

@@ -40,6 +40,12 @@ def starting(chosen: Sequence[Container]) -> list[Status]:
     return [each for each in units if any(_runs(each.argv, each.working_folder or "/", one) for one in chosen)]
 
 
+def starts(words: Sequence[str], folder: str, container: Container) -> bool:
+    """Whether a command in these words, run in that folder, starts the container."""
+    commands = (words[at:] for at, word in enumerate(words) if _is_engine([word]))
+    return any(_runs(each, folder, container) for each in commands)
+
+
 def runs_containers(status: Status) -> bool:
     return _is_engine(status.argv)
 

@@ -1,4 +1,4 @@
-"""Keeps units and containers from starting, also at a boot, and undoes that exactly. What runs goes on running.
+"""Keeps units, containers and cron jobs from starting, also at a boot, and undoes that exactly. What runs goes on.
 
 A `tag` names one set of blocks. They are found again by it, so no list that a user could edit steers root."""
 
@@ -7,11 +7,11 @@ from __future__ import annotations
 import glob
 import os
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from ..errors import StatedbError
-from . import accounts, containers, files, programs, records
+from . import accounts, containers, crontabs, files, programs, records
 from .accounts import Account
 from .containers import Container
 from .formats import RestartPolicies
@@ -57,7 +57,25 @@ def block_containers(tag: str, chosen: Collection[Container]) -> None:
         containers.change(each, ["update", "--restart=no", each.id])
 
 
+def cron_users(account: Account) -> list[str]:
+    """Returns whose crontabs may start this user's programs, as far as we can change them."""
+    return [*([account.name] if account.has_entry else []), *(["root"] if account.needs_switch else [])]
+
+
+def unblocked(tag: str, lines: Sequence[str]) -> list[str]:
+    return [line.removeprefix(_comment(tag)) for line in lines]
+
+
+def block_lines(tag: str, user: str, lines: Sequence[str], chosen: Collection[int]) -> None:
+    """`lines` is that user's crontab as it is now."""
+    wanted = [_comment(tag) + line if at in chosen else lines[at] for at, line in enumerate(unblocked(tag, lines))]
+    if wanted != list(lines):
+        crontabs.write(wanted, user)
+
+
 def remove(tag: str, account: Account) -> None:
+    for user, lines in _blocked_tables(tag, account):
+        crontabs.write(unblocked(tag, lines), user)
     for owner in (None, account):
         found = _drop_ins(tag, owner)
         if found and not (owner or accounts.is_root()):
@@ -89,8 +107,28 @@ def commands_to_remove(tag: str, account: Account) -> Iterator[str]:
         paths.append(_policy_file(tag))
         for each in (each for each in containers.everything() if each.id in policies):
             yield shlex.join([each.engine, "update", f"--restart={policies[each.id]}", each.name])
+    with suppress(StatedbError):
+        for user, _ in _blocked_tables(tag, account):
+            crontab = shlex.join(crontabs.command(user))
+            yield f"{crontab} -l | sed 's/^{_comment(tag)}//' | {crontab} -"
     if paths:
         yield shlex.join(["rm", *paths])
+
+
+def _comment(tag: str) -> str:
+    return f"#statedb-fence-{tag} "
+
+
+def _blocked_tables(tag: str, account: Account) -> Iterator[tuple[str, list[str]]]:
+    for user in cron_users(account):
+        try:
+            lines = crontabs.read(user)
+        except crontabs.CrontabFailed as error:
+            if error.is_denied:
+                continue  # then we could not change it either
+            raise
+        if unblocked(tag, lines) != lines:
+            yield user, lines
 
 
 def _can_change_its_policy(container: Container) -> bool:

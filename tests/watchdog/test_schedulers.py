@@ -30,7 +30,7 @@ def with_cron(config, home, monkeypatch):
     theirs = ["17 3 * * * mine", "* * * * * other run --due watch # statedb:agent-1234"]
     table = [*theirs, *(f"*/5 * * * * python3 statedb.pyz run --due {lane} # statedb:agent" for lane in LANES)]
 
-    def crontab(*_, text):
+    def crontab(_user, _argument, text):
         table[:] = text.splitlines()
         return SimpleNamespace(status=0)
 
@@ -39,7 +39,7 @@ def with_cron(config, home, monkeypatch):
         return table[2:]
 
     monkeypatch.setattr(cron, "read", lambda: list(table))
-    monkeypatch.setattr(cron, "_crontab", crontab)
+    monkeypatch.setattr(cron.crontabs, "_crontab", crontab)
     line = f"* * * * * python3 -I '{home}/100\\% $odd/agent/statedb.pyz' run --due # statedb:agent"
     return cron, entries, [line]
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 import shutil
 
-from ...host import processes, programs
+from ...host import crontabs, processes
+from ...host.crontabs import MARK, CrontabFailed
 from ...next_step import Step, name_of, step
 from ..config import Config
 from .changes import HostChanges, NoScheduler, RolloutFailed
-
-MARK = "# statedb:"
 
 _DAEMONS = ("cron", "crond", "fcron")
 _LONGEST_LINE = 990
@@ -43,15 +41,11 @@ def remove(config: Config, changes: HostChanges) -> None:
     _replace(present, [], config, changes)
 
 
-def read(user: str | None = None) -> list[str]:
-    if not shutil.which("crontab"):
-        return []
-    listed = _crontab(*(("-u", user) if user else ()), "-l")
-    said = listed.errors.strip()
-    # Treating any other failure as an empty crontab would erase the crontab.
-    if listed.status and "no crontab" not in said and "No such file" not in said:
-        raise NoScheduler(f"The crontab cannot be read: {' '.join(said.split())}.", _or_another("Allow this user cron"))
-    return listed.output.removesuffix("\n").split("\n") if listed.output else []
+def read() -> list[str]:
+    try:
+        return crontabs.read()
+    except CrontabFailed as error:
+        raise NoScheduler(f"The crontab cannot be read: {error.said}.", _or_another("Allow this user cron")) from None
 
 
 def schedule(config: Config) -> str:
@@ -74,12 +68,8 @@ def _replace(present: list[str], wanted: list[str], config: Config, changes: Hos
     # Show only our own lines, since the user's other lines may hold secrets.
     changes.show(f"the crontab of {config.user}", *("".join(f"{line}\n" for line in each) for each in (ours, wanted)))
     if ours != wanted and changes.wanted(f"{'put the jobs in' if wanted else 'take the jobs out of'} the crontab"):
-        lines = [line for line in present if line not in ours] + wanted
-        written = _crontab("-", text="".join(f"{line}\n" for line in lines))
-        if written.status:
-            said = " ".join(written.errors.split())
-            raise RolloutFailed(f"crontab refused the new lines ({said}), and is as it was. Check it with crontab -e.")
-
-
-def _crontab(*arguments: str, text: str = "") -> programs.Done:
-    return programs.run(["crontab", *arguments], 60, os.fsencode(text), env={**os.environ, "LC_ALL": "C"})
+        try:
+            crontabs.write([line for line in present if line not in ours] + wanted)
+        except CrontabFailed as error:
+            cause = f"crontab refused the new lines ({error.said}), and is as it was."
+            raise RolloutFailed(f"{cause} Check it with crontab -e.") from None
