@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Literal
 
 from ..errors import StatedbError, explain
+from ..hermes import fence
 from ..host import holders, locks
 from ..next_step import step, worded_by, words
 from ..process import deadline, failures
@@ -21,9 +22,19 @@ from ..recovery.journal import END, Journal
 from . import incident_expiry, metrics, notify, profiles
 from .config import FRESHNESS, HEAL, HEALTH, INCREMENT, LANES, OFFSITE, OPTIONAL, SNAPSHOT, WATCH, Config
 from .formats import State
-from .jobs import copy_jobs, files_job, freshness, increment_job, journald, moved_home, offsite_job, quick_check, roster
+from .jobs import (
+    copy_jobs,
+    fenced_home,
+    files_job,
+    freshness,
+    increment_job,
+    journald,
+    offsite_job,
+    quick_check,
+    roster,
+)
 from .jobs.log_files import Hits
-from .problems import ADVISORY, LOGS
+from .problems import ADVISORY, JOBS, LOGS
 from .profiles import FAILURES_TO_ALERT, Outcome, Profile
 
 _CHECKS_PATIENCE = 20
@@ -36,7 +47,7 @@ def lanes_with_work(config: Config, jobs: Collection[str]) -> list[list[str]]:
     if FRESHNESS in jobs:
         freshness.note_tick(config)
     found, state = profiles.find(config), config.memory.read()
-    if moved_home.destination(found):
+    if fenced_home.fence_of(found):
         return [[WATCH]] if WATCH in jobs else []
     # A warning can last for weeks, and its reminder can wait for the next watch.
     is_urgent = any(each["topic"] != ADVISORY or "told" not in each for each in state["problems"].values())
@@ -120,9 +131,9 @@ def _answer(pid: int, read_end: int) -> str:
 def run(config: Config, jobs: Collection[str], *, only_due: bool) -> list[str]:
     """Runs one lane after the other. Returns a message for each job that was skipped or failed."""
     this, every = _Lanes(config, only_due), config.schedule.every
-    if moved_to := moved_home.destination(this.profiles):
-        moved_home.watch(config, this.profiles)
-        return [] if only_due else [f"This home has moved to {moved_to}, so its jobs run there."]
+    if standing := fenced_home.fence_of(this.profiles):
+        fenced_home.watch(config, this.profiles, standing)
+        return [] if only_due else [f"No job was run: {fence.describe(standing)}."]
     if OFFSITE in jobs and OFFSITE in every and not only_due:
         jobs = {*jobs, *every.keys() & {INCREMENT}}  # someone who sends by hand means the rows of this moment
     for lane, members in LANES.items():
@@ -172,6 +183,8 @@ class _Lanes:
         with self.config.memory.edit() as state:
             profiles.forget_the_gone(self.config, state, self.profiles)
             profiles.forget_jobs_that_are_off(self.config, state)
+            for profile in self.profiles:
+                profile.within(state)[1].note(JOBS, fenced_home.CHECK, None)
             state.update({"watched_at": began, "journal_cursor": cursor})
         self.watched = True
 

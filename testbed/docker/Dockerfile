@@ -8,5 +8,6 @@ RUN echo 'import slow_exit' >/opt/hermes/.venv/lib/python3.11/site-packages/slow
  && for name in svc svscanctl svstat; do mv /usr/bin/s6-$name /command/; done \
  && userdel agent && userdel ops && useradd --uid 10000 --home-dir /opt/data hermes
 ENV HERMES_HOME=/opt/data PATH=/opt/hermes/.venv/bin:/usr/sbin:/usr/bin
+ENV AWS_EC2_METADATA_DISABLED=true
 VOLUME /opt/data
 ENTRYPOINT ["/init", "/opt/hermes/docker/main-wrapper.sh"]

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from testbed import podman
+from testbed.hermes import REPO
 from tests.support.host import wait_for
 from tests.support.ssh_host import WEBHOOK, SshHost
 
@@ -289,3 +290,44 @@ def test_userns_remap(docker):
 
     assert docker.messages(docker.store) == before
     assert int(docker.sh(f"stat -c %u {docker.store}")) == int(owner) + 10000 > 10000
+
+
+FENCE = """
+import sys
+sys.path.insert(0, "/srv")
+from module_utils.hermes import discovery, fence, service_discovery, services, store
+from module_utils.host import holders
+home = discovery.store_at("/root/.hermes/state.db", store.Wanted())
+running = service_discovery.running(home, services.Controls(), holders.scan(home.path))
+"""
+AT_BOOT = """[Service]
+Type=oneshot
+RemainAfterExit=yes
+WorkingDirectory=/srv/hermes
+ExecStart=/usr/bin/docker compose up --detach
+"""
+
+
+def test_a_fence_outlasts_the_daemon_and_is_lifted_exactly(docker):
+    with subprocess.Popen(["tar", "-C", REPO, "-c", "module_utils"], stdout=subprocess.PIPE) as tar:
+        docker.sh("tar -C /srv -x", stdin=tar.stdout)
+    docker.install("/root/.hermes")
+    docker.sh(f"echo '{AT_BOOT}' >/etc/systemd/system/agents.service; systemctl daemon-reload; systemctl start agents")
+    docker.sh("docker update --restart=always hermes; docker update --restart=on-failure:3 hermes-dashboard")
+    docker.assert_stores(docker.store, "before")
+    docker.sh("printf '@reboot cd /srv/hermes && docker compose up -d\\n@reboot docker start db\\n' | crontab -")
+    settings = "docker inspect -f '{{.HostConfig.RestartPolicy}}' hermes hermes-dashboard; find /etc/systemd/system"
+    settings += "; crontab -l"
+    before = docker.sh(settings)
+
+    for _ in range(2):  # the second must not take the first one's work for the operator's policy
+        barred = docker.python(FENCE + "fence.put_up(home, [running], 'a move to two')")
+    assert barred.pop() == "line 1 of the crontab of root" and docker.sh("crontab -l").startswith("#statedb-fence")
+    assert sorted(barred) == ["agents.service", "container hermes", "container hermes-dashboard"]
+    assert "docker update --restart=on-failure:3 hermes-dashboard" in docker.python(FENCE + "fence.how_to_lift(home)")
+    docker.sh("systemctl stop agents; docker stop hermes hermes-dashboard; systemctl restart docker")
+    assert docker.attempt("systemctl start agents").returncode and not docker.sh("docker ps --quiet")
+
+    assert docker.python(FENCE + "fence.lift(home)") and docker.sh(settings) == before
+    docker.sh("systemctl start agents")
+    docker.assert_stores(docker.store, "after")
