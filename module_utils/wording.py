@@ -20,17 +20,17 @@ OPERATIONS: dict[str, str | None] = {
     "recover": "heal",
     "health": "probe",
     "restore": "restore --in-place",
-    **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset")},
+    **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset", "erase")},
     "watchdogs": "protect",
     **dict.fromkeys(("backup", "maintenance", "rebuild")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
 _LISTS = ("services", "sessions", "extra_sources", "files")  # a flag takes one value, and is repeated
-_SWITCHES = ("merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
+_SWITCHES = ("erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
 _OF_COMMAND = (*_RENAMED, *_LISTS, *_SWITCHES, *_VALUES)
 _OF_RESTORE = ("restore_from", "sessions", "files", "merge", "confirm")
-_STOP_HERMES = ("recover", "restore", "rollback", "reset", "watchdogs")  # the last, when they heal
+_STOP_HERMES = ("erase", "recover", "restore", "rollback", "reset", "watchdogs")  # the last, when they heal
 # The settings of the jobs that a message of another command can name.
 _OF_PROTECT = (
     *("alerts", "heartbeat_url", "proxy_url", "ca_file", "metrics_dir", "scheduler", "watchdog_dir", "jobs_python"),

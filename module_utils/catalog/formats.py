@@ -1,4 +1,4 @@
-"""The stored record of what the watchdogs have seen around a store."""
+"""The stored records of what the watchdogs have seen around a store, and of what was erased from it."""
 
 from typing import TypedDict
 
@@ -24,3 +24,8 @@ class Observed(TypedDict):
     versions: dict[str, str]
     conditions: dict[str, float]  # the changes that still hold, such as a full disk, and when each was last noted
     changes: list[Change]
+
+
+class Erasures(TypedDict):
+    format: int
+    sessions: list[str]

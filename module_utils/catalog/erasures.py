@@ -1,0 +1,63 @@
+"""The record of a profile's erased conversations. It has only their ids, and lies with the backups, since it has to
+outlive the store and the home."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from ..hermes import homes
+from ..hermes.store import Store
+from ..host import files, records
+from ..next_step import step
+from .formats import FORMAT, Erasures
+
+FILE = "erasures.json"
+
+_PATIENCE = 30.0
+
+
+def ids(store: Store) -> frozenset[str]:
+    """Raises if a record cannot be read, since what it names would then come back."""
+    main = store.main
+    folders = dict.fromkeys((*_beside_the_backups(main), *main.snapshot_folders))
+    with main.account.acting():
+        return frozenset(each for folder in folders for each in in_folder(folder))
+
+
+def in_folder(folder: str) -> list[str]:
+    try:
+        record = records.read(os.path.join(folder, FILE), Erasures, FORMAT)
+    except records.TooNew:
+        raise
+    except records.BadRecord as error:
+        if not os.path.isdir(folder):
+            return []
+        remedy = step("Move that file away, and run {erase} again for each conversation that you have erased.")
+        raise records.BadRecord(f"{error}, so erased conversations could come back.", remedy) from None
+    return record["sessions"] if record else []
+
+
+def add(store: Store, erased: Iterable[str]) -> bool:
+    """Returns whether that has changed anything. The place for the store's backups has been made ready."""
+    main, is_changed = store.main, False
+    wanted = ids(main).union(erased)
+    # A folder that the operator has named may outlast the usual place, and a run without that setting must see it too.
+    named = [main.snapshots] if main.wanted.snapshot_dir else []
+    for folder in dict.fromkeys((*(_beside_the_backups(main)[:1] or [main.snapshots]), *named)) if wanted else ():
+        refusal = f"Another run is writing to {folder}. Wait for it, then run this again."
+        with main.locked(folder, _PATIENCE, refusal), main.account.acting():
+            is_changed |= add_in(folder, wanted)
+    return is_changed
+
+
+def add_in(folder: str, erased: Iterable[str]) -> bool:
+    before = set(in_folder(folder))
+    after = before.union(erased)
+    if after != before:
+        files.write_json(os.path.join(folder, FILE), Erasures(format=FORMAT, sessions=sorted(after)))
+    return after != before
+
+
+def _beside_the_backups(store: Store) -> list[str]:
+    return [os.path.dirname(each) for each in store.location.folders(homes.SNAPSHOTS)]
