@@ -12,7 +12,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import S
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import deferral
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.answers import CheckedVariables
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import heartbeats, hooks, variables
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import commands, heartbeats, hooks, variables
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight.invocation import Invocation
 
 
@@ -31,6 +31,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return {"failed": not deferral.is_wanted(task_vars), "msg": str(error)}
 
     def _check(self, role: str, task_vars: dict[str, Any]) -> CheckedVariables:
+        if role == variables.UPGRADE:
+            task_vars = {**task_vars, **commands.read(task_vars, self._templar)}
         values = variables.read(role, task_vars, self._templar)
         invocation = Invocation(role, values, task_vars, self._templar, self._loader)
         command, report_dir = invocation.beginning(), from_here(values["report_dir"] or "statedb-reports")
@@ -43,6 +45,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             result.update(self._for_watchdogs(values, task_vars))
         if role == variables.RECOVERY:
             result.update(self._for_recovery(values, task_vars, invocation))
+        if role == variables.UPGRADE:
+            result.update(self._for_upgrade(values, task_vars, invocation))
         if role == variables.OFFSITE:
             if task_vars.get("_statedb_is_a_rebuild") and task_vars.get("statedb_files"):
                 raise StatedbError(
@@ -84,6 +88,23 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "restore_from": str(values["restore_from"]) if values["restore_from"] else None,
             "again": wording.playbook(invocation.beginning_again(), playbook, task_vars["inventory_hostname"]),
             "has_extra_sources": bool(values["extra_sources"]),
+            **self._hooks(values, task_vars),
+        }
+
+    def _for_upgrade(
+        self, values: variables.Values, task_vars: dict[str, Any], invocation: Invocation
+    ) -> CheckedVariables:
+        quantities.duration(values["upgrade_timeout"], "statedb_upgrade_timeout")
+        return {
+            "again": wording.playbook(invocation.beginning_again(), "upgrade", task_vars["inventory_hostname"]),
+            "upgrade_command": values["upgrade_command"],
+            "downgrade_command": values["downgrade_command"],
+            "goes_back": bool(values["go_back"]),
+            **self._hooks(values, task_vars),
+        }
+
+    def _hooks(self, values: variables.Values, task_vars: dict[str, Any]) -> CheckedVariables:
+        return {
             "pre_stop_tasks": hooks.find("pre_stop_tasks", values["pre_stop_tasks"], task_vars, self._loader),
             "post_start_tasks": hooks.find("post_start_tasks", values["post_start_tasks"], task_vars, self._loader),
         }

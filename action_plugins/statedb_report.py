@@ -7,7 +7,13 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import screen
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results import health, offsite, recovery, routine
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results import (
+    health,
+    offsite,
+    recovery,
+    routine,
+    upgrade,
+)
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results.told import Given
 
 FLEET = "fleet"
@@ -23,6 +29,8 @@ OF_A_HOST = {
     "rebuild_plan": offsite.rebuild_plan,
     "rebuilds": offsite.rebuilds,
     "expiries": offsite.expiries,
+    "upgrade_plan": upgrade.plan,
+    "upgrade": upgrade.ending,
 }
 OPTIONS = {
     "of": {"type": "str", "choices": [*OF_A_HOST, FLEET], "required": True},

@@ -25,6 +25,7 @@ _PLAYBOOKS_OF_ROLES = {
     "snapshot": "snapshot and drill",
     "offsite": "rebuild and maintenance",
     "watchdog": "watchdogs",
+    "upgrade": "upgrade",
 }
 
 

@@ -17,7 +17,7 @@ options:
     description:
       - The role whose variables are checked.
     type: str
-    choices: [health, snapshot, watchdog, recovery, offsite]
+    choices: [health, snapshot, watchdog, upgrade, recovery, offsite]
     required: true
 """
 
@@ -35,6 +35,6 @@ command:
   type: str
 again:
   description: The command that runs this same operation on this host.
-  returned: success, for O(role=recovery)
+  returned: success, for O(role=recovery) and O(role=upgrade)
   type: str
 """

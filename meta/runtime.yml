@@ -16,6 +16,7 @@ action_groups:
     - statedb_rebuild
     - statedb_recover
     - statedb_snapshot
+    - statedb_upgrade
     - statedb_watchdog
 
 plugin_routing:
@@ -44,6 +45,8 @@ plugin_routing:
     statedb_rebuild:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_snapshot:
+      action_plugin: hermes_ops.statedb.statedb_relay
+    statedb_upgrade:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_watchdog:
       action_plugin: hermes_ops.statedb.statedb_relay

@@ -7,7 +7,7 @@ from typing import TypedDict
 from ..module_utils.diagnosis.formats import Cause
 from ..module_utils.findings import Advisory, Finding
 from ..module_utils.next_step import WordedStep
-from ..module_utils.recovery.formats import JournalFields
+from ..module_utils.recovery.formats import BegunStep, JournalFields
 from ..module_utils.salvage.formats import Report
 from ..module_utils.watchdog.job_status import JobStatus
 
@@ -30,6 +30,9 @@ class CheckedVariables(TypedDict, total=False):
     has_extra_sources: bool
     pre_stop_tasks: str | None
     post_start_tasks: str | None
+    upgrade_command: str | None
+    downgrade_command: str | None
+    goes_back: bool
 
 
 class IncidentReport(Report):
@@ -79,6 +82,25 @@ class IncidentAnswer(TaskAnswer, total=False):
     diagnosis: Cause
     to_install: object
     others: list[IncidentAnswer]
+
+
+class RanCommand(TypedDict):
+    name: str
+    status: int | None
+    seconds: float
+    output: str
+    log: str
+
+
+class UpgradeAnswer(IncidentAnswer, total=False):
+    pin: str | None
+    release_before: str | None
+    release_after: str | None
+    go_back: bool
+    steps: list[BegunStep]
+    commands: list[RanCommand]
+    downtime_seconds: float
+    latest: list[UpgradeAnswer]
 
 
 class LoopItem(TypedDict, total=False):
@@ -132,6 +154,7 @@ class FoundStore(TypedDict, total=False):
 
 class DiscoveredHome(TypedDict, total=False):
     home: str
+    user: str
     summary: list[str]
 
 

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from ansible import constants, context
+from ansible.errors import AnsibleError
 from ansible.parsing.splitter import parse_kv
 
 from ...module_utils.wording import extra_variable
-from . import misread, variables
+from . import commands, misread, variables
 from .variables import COMMON, PREFIX, WATCHDOG, Values
 
 # For each ansible-playbook option, by its name in CLIARGS: its flag, and the setting that gives its default.
@@ -46,7 +47,7 @@ _CONNECTION = {
 }
 _SECRETS = ("alerts", "heartbeat_url", "proxy_url", "offsite", "offsite_maintenance")
 # These variables define the operation, so the command to repeat it has them wherever they were set.
-_REQUEST = ("merge", "restore_from", "restore_upload", "sessions", "files", "import_unsaved")
+_REQUEST = ("merge", "restore_from", "restore_upload", "sessions", "files", "import_unsaved", "go_back")
 # These variables apply to one operation only, and must not appear in the command for another.
 _DECISIONS = (*_REQUEST, "confirm", "accept_loss", "end_foreign_holders", "extra_sources")
 _NEVER = (
@@ -114,6 +115,8 @@ class Invocation:
     def _carried(self) -> list[str]:
         """Returns our variables that were set with -e or in the play, which another run would not inherit."""
         names = [name for name in variables.every_option() if name in self._typed or self._is_the_plays(name)]
+        # Only an upgrade reads its commands, and only those that it needs.
+        names = [name for name in names if name not in commands.NAMES or self._values.get(name.removeprefix(PREFIX))]
         return [short for name in names if (short := name.removeprefix(PREFIX)) not in (*_SECRETS, *_NEVER)]
 
     def _is_the_plays(self, name: str) -> bool:
@@ -122,7 +125,10 @@ class Invocation:
         if value in (None, [], variables.every_option()[name].get("default")) or name == "statedb_report_dir":
             return False
         of_the_host = self._vars["hostvars"][self._vars["inventory_hostname"]]
-        return name not in of_the_host or bool(self._templar.template(of_the_host[name]) != self._value(name))
+        try:
+            return name not in of_the_host or bool(self._templar.template(of_the_host[name]) != self._value(name))
+        except AnsibleError:
+            return name not in commands.NAMES  # whose braces may be the shell's
 
     @cached_property
     def _typed(self) -> list[str]:

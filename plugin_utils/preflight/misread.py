@@ -14,7 +14,7 @@ from ansible.parsing.splitter import parse_kv, split_args
 
 from ...module_utils.errors import StatedbError
 from .. import notes
-from . import variables
+from . import commands, variables
 from .variables import PREFIX
 
 _NAME = re.compile(rf"{PREFIX}\w+")
@@ -24,7 +24,7 @@ _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 # Left empty, as by a shell variable that is not set, each of these would restore something else than was meant.
 _NEVER_EMPTY = tuple(PREFIX + name for name in ("restore_from", "restore_upload", "sessions", "files", "rebuild_from"))
 # A shell reads these, and it knows a comment when it sees one.
-_COMMANDS = ("statedb_stop_command", "statedb_start_command")
+_COMMANDS = ("statedb_stop_command", "statedb_start_command", *commands.NAMES)
 
 _TOPIC = "inventory"
 _CUT = "is cut at a space"

@@ -16,7 +16,9 @@ from ..reports.fleet import VERDICTS
 
 PREFIX = "statedb_"
 COMMON = "common"
-ROLES = HEALTH, SNAPSHOT, WATCHDOG, RECOVERY, OFFSITE = ("health", "snapshot", "watchdog", "recovery", "offsite")
+HEALTH, SNAPSHOT, WATCHDOG, RECOVERY, OFFSITE = "health", "snapshot", "watchdog", "recovery", "offsite"
+UPGRADE = "upgrade"
+ROLES = (HEALTH, SNAPSHOT, WATCHDOG, UPGRADE, RECOVERY, OFFSITE)
 
 Values = dict[str, Any]  # by their names without the prefix
 

@@ -34,6 +34,7 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     numeric: Sequence[int] = ()
     command: str = ""
+    output: Sequence[str] = ()  # the lines that a program printed
 
 
 class IncidentPage(TypedDict):

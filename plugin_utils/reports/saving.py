@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
 
 from ...module_utils.diagnosis import telling
 from ...module_utils.host import files
@@ -26,11 +27,17 @@ def fleet(report: FleetReport, folder: str) -> str:
 
 def incident(result: IncidentAnswer, host: str, rollback: str, folder: str) -> str:
     """Returns a line for the operator."""
-    path = _path(result, folder)
+    data = {**result["report"], **_why(result)}
+    return page(folder, result["incident"], data, lambda: incidents.page_facts(result, host, rollback))
+
+
+def page(folder: str, name: str, data: Mapping[str, object], make_facts: Callable[[], incidents.IncidentPage]) -> str:
+    """Saves the data as JSON, and the facts as Markdown and HTML. Returns a line for the operator."""
+    path = _path(name, folder)
     try:
         files.make_folder(folder)
-        files.write_json(f"{path}.json", {**result["report"], **_why(result)})
-        facts = incidents.page_facts(result, host, rollback)
+        files.write_json(f"{path}.json", data)
+        facts = make_facts()
         for ending in ("md", "html"):
             _write(f"{path}.{ending}", rendering.render(f"incident.{ending}", facts))
     except OSError as error:
@@ -47,11 +54,11 @@ def _why(result: IncidentAnswer) -> dict[str, object]:
 
 
 def has_incident(result: IncidentAnswer, folder: str) -> bool:
-    return os.path.exists(f"{_path(result, folder)}.json")
+    return os.path.exists(f"{_path(result['incident'], folder)}.json")
 
 
-def _path(result: IncidentAnswer, folder: str) -> str:
-    return os.path.join(folder, os.path.basename(result["incident"]))
+def _path(name: str, folder: str) -> str:
+    return os.path.join(folder, os.path.basename(name))
 
 
 def _write(path: str, text: str) -> None:

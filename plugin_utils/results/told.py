@@ -35,6 +35,9 @@ class StoreResult(_OfEveryRole, total=False):
     snapshot: str | None
     copies: list[object] | None
     conversations: list[object] | None
+    pin: str | None
+    release_before: str | None
+    release_after: str | None
 
 
 class StoreToWorkOn(TypedDict):
@@ -51,8 +54,13 @@ class StoreToWorkOn(TypedDict):
     shown: str
 
 
+class HomeToWorkOn(TypedDict):
+    named_path: str
+    user: str
+
+
 class ForLaterTasks(TypedDict, total=False):
-    work: list[StoreToWorkOn]
+    work: list[StoreToWorkOn] | list[HomeToWorkOn]
     refusal: str | None
     diff: list[object]
     warnings: list[str]
