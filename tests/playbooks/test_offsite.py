@@ -9,7 +9,8 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite
 from testbed import storage
 from tests.support import quick_key
 from tests.support.conversations import hold, said
-from tests.support.host import Host, ansible
+from tests.support.host import UNREACHABLE, Host, ansible
+from tests.support.host import play as play_on
 from tests.support.offsite import Offsite, put
 
 pytestmark = pytest.mark.root
@@ -51,6 +52,12 @@ def test_from_a_backup_to_a_rebuild_with_a_password_from_a_vault(chats, tmp_path
         wanted = said(host.home.rename(tmp_path / "lost") / "state.db")
 
         assert "state.db: 410 messages, as of" in play("rebuild", "--check") and not host.home.exists()
+        two = host.variables(statedb_offsite=offsite, statedb_restic_path=restic, statedb_rebuild_from="root@one")
+        two["statedb_hermes_user"] = "root"
+        as_two = ("--check", "--limit=two", *vault, "-e", f"@{tmp_path}/vault.yml")
+        for one, more, status in (({}, (), 2), (UNREACHABLE, (), 0), ({}, ("-e", "statedb_confirm=two"), 0)):
+            done = play_on("rebuild", {"one": one, "two": two}, host.outside, *as_two, *more)
+            assert done.returncode == status and ("one still answers" in done.stdout) == bool(status), done.stdout
         assert "Hermes serves" in play("rebuild", "--diff")
 
         host.wait_for_commits()

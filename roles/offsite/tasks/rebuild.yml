@@ -32,6 +32,9 @@
     - name: Plan
       ansible.builtin.import_tasks: plan.yml
 
+    - name: Ask the lost host
+      ansible.builtin.import_tasks: ask_the_lost_host.yml
+
     - name: Fetch, install and start
       ansible.builtin.import_tasks: bring_back.yml
       when: not ansible_check_mode
