@@ -17,7 +17,7 @@ from tests.support.own_files import in_hermes
 OPERATIONS = (
     *("snapshot", "recover", "rollback", "deleted-wal", "increment", "first-increment"),
     *("increment-setback", "increment-altered", "retention"),
-    *("move", "move-across", "recover-across"),
+    *("backups-out", "backups-out-across", "recover-across"),
     *("home-increment", "files-restore", "files-rollback", "files-lost-home", "board-heal"),
 )
 FAULTS = ("kill", "ENOSPC", "EIO")

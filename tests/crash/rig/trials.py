@@ -170,8 +170,8 @@ OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "increment-setback": (once(backups.before_a_setback), increment),
     "increment-altered": (then_start(backups.before_an_alteration), increment),
     "retention": (once(backups.before_retention), backups.rotate),
-    "move": (before_move, move),
-    "move-across": (across(before_move), move),
+    "backups-out": (before_move, move),
+    "backups-out-across": (across(before_move), move),
     "recover-across": (across(before_recover), run_to_the_end),
     "board-heal": (whole_home.before_a_healing, whole_home.heal),
 }
