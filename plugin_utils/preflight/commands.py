@@ -15,10 +15,11 @@ from ...module_utils.errors import StatedbError
 
 NAMES = UPGRADE, DOWNGRADE = ("statedb_upgrade_command", "statedb_downgrade_command")
 
-_ACTION = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
+_ACTION = re.compile(r"\{%[-+]?\s*raw\b.*?\bendraw\s*[-+]?%\}|\{\{(.*?)\}\}", re.DOTALL)
 # The --format of Docker and Podman: a field begins with a dot.
 _GO_FIELD = re.compile(r"(?:^|[\s(])\.(?![\d./])")
-_GO_WORDS = ("end", "else", "println")
+# Jinja would parse these too, as a variable or its attribute.
+_GO_CALL = re.compile(r"(?:end|else|println)$|(?:json|range|with|if|len|index|lower|upper|title|println)\s+\.\w")
 _EXAMPLES = {UPGRADE: "hermes update", DOWNGRADE: "pip install hermes-agent==OLD_RELEASE"}
 
 
@@ -37,7 +38,7 @@ def read(task_vars: Mapping[str, Any], templar: Any) -> dict[str, object]:
 
 
 def _filled_in(name: str, given: object, templar: Any) -> object:
-    if isinstance(given, str) and is_trusted_as_template(given) and not _is_jinja(given):
+    if isinstance(given, str) and is_trusted_as_template(given):
         given = trust_as_template(_with_shells_braces_kept(given))
     try:
         command = templar.template(given)
@@ -55,13 +56,15 @@ def _filled_in(name: str, given: object, templar: Any) -> object:
 
 
 def _with_shells_braces_kept(command: str) -> str:
-    """Escapes only what no Jinja can mean, so that a mistyped template is still refused and never run."""
+    """Escapes only what nobody means as Jinja, so that a mistyped template is still refused and never run."""
 
     def kept(action: re.Match[str]) -> str:
-        is_go = action[1].strip("- ") in _GO_WORDS or (_GO_FIELD.search(action[1]) and not _is_jinja(action[0]))
+        inside = (action[1] or "").strip("- ")
+        is_go = _GO_CALL.match(inside) or (_GO_FIELD.search(inside) and not _is_jinja(action[0]))
         return "{{ '{{' }}" + action[0][2:] if is_go else action[0]
 
-    return _ACTION.sub(kept, command).replace("${#", "${{ '{#' }}")
+    escaped = _ACTION.sub(kept, command)
+    return escaped if _is_jinja(escaped) else escaped.replace("${#", "${{ '{#' }}")
 
 
 def _is_jinja(text: str) -> bool:
