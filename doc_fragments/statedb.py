@@ -79,6 +79,12 @@ options:
     elements: str
     default: []
     version_added: 0.3.0
+  archive_after:
+    description:
+      - For V(compact), first move the conversations that ended longer ago than this into an archive, such as V(90d).
+    type: raw
+    default: "off"
+    version_added: 0.3.0
   import_unsaved:
     description:
       - For V(recover), bring in the turns that Hermes set aside when it could not store them.

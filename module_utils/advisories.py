@@ -9,6 +9,7 @@ from .findings import EXIT_STATUS, Advisory
 from .next_step import advice, name_of
 
 GROWTH, LOW_DISK = OF_ROOM = ("growth", "low_disk")
+DAMAGED_ARCHIVE = "damaged_archive"
 
 # Each of these leads to a fault unless somebody acts. It is an alert with this headline for as long as it lasts.
 WARNINGS = {
@@ -17,6 +18,7 @@ WARNINGS = {
     "journal_mode": "the journal mode differs from Hermes' configuration",
     "unmigrated": "the store has not been migrated yet",
     "search_sqlite": "the search index was written by another SQLite",
+    DAMAGED_ARCHIVE: "an archive of conversations is damaged",
     GROWTH: "the disk will soon have too little room",
     LOW_DISK: "the disk has too little room for a recovery",
 }

@@ -45,6 +45,22 @@ def retention(value: Any, name: str) -> int:
     return duration(value, name)
 
 
+def age(value: Any, name: str) -> int:
+    """Returns seconds, or 0 for never. It also takes months and years, at their longest."""
+    if is_never(value) or not str(value).strip():
+        return 0
+    text = str(value).lower()
+    for unit, days in ((r"mo(?:nths?)?", 31), (r"y(?:ears?|rs?)?", 366)):
+        for found in list(re.finditer(rf"(\d+(?:\.\d+)?)\s*{unit}(?![a-z])", text))[::-1]:
+            text = f"{text[: found.start()]}{float(found[1]) * days:f}d{text[found.end() :]}"
+    try:
+        return retention(text, name)
+    except BadSetting:
+        raise BadSetting(
+            f"{name} is {value!r}. Give an age with its unit, such as 90d, 12 weeks, 6 months or 1y, or off."
+        ) from None
+
+
 def duration_text(seconds: float) -> str:
     for unit, length, least in (("days", 86400, 3), ("h", 3600, 2), ("min", 60, 2)):
         if seconds >= least * length:

@@ -116,8 +116,8 @@ def _needed(present: Points) -> set[Backup]:
     good = [pair for pair in reversed(snapshots[max(accepted, default=0) :]) if pair[0].is_good]
     if good:
         found.add(max(good, key=lambda pair: manifests.highest_id(pair[1]))[0].backup)
-        left = max(good[0][0].counts.get(MESSAGES, 0), 1)
-        found.update([each.backup for each, _ in good if each.counts.get(MESSAGES, 0) > 10 * left][:1])
+        held = [(each.backup, each.counts.get(MESSAGES, 0) + manifest.get("archived", 0)) for each, manifest in good]
+        found.update([backup for backup, count in held if count > 10 * max(held[0][1], 1)][:1])
     return found
 
 

@@ -19,12 +19,13 @@ from ..next_step import advice
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from . import known, members
+from .archived import shelf
 from .increments import chains, parts
 from .increments.chains import Chain
 from .past import landmarks, losses, samples
 from .past.doubts import UNREAD
 from .past.formats import Landmarks, Setback, StoredMark
-from .past.lineage import WENT_BACK
+from .past.lineage import WENT_BACK, mark_of
 from .past.losses import History
 from .points import Backup, Points, points
 from .snapshots import manifests
@@ -65,7 +66,18 @@ def history(store: Store, present: Points | None = None) -> History | None:
             is_noted = files.may_exist(_wipe_note(store, last.source))
         found["is_replaced"] = is_noted or found["inode"] not in (None, inode) or len(generations) > 1
         found["setbacks"] = [{**each, "files": [store.name]} for each in setbacks]
+    else:
+        found["marks"] = _without_archived(store, found)
     return found
+
+
+def _without_archived(store: Store, past: History) -> list[StoredMark]:
+    """Until the new file has a point of its own, the last one still has what was moved into an archive."""
+    with store.account.acting():
+        if past["inode"] == (holders.identity(store.path) or (0, None))[1]:
+            return past["marks"]
+        gone = {mark_of(0, {"session_id": name}).session: each[1] for name, each in shelf.of(store).left().items()}
+    return [mark for mark in past["marks"] if mark[0] > gone.get(mark[1], 0)]
 
 
 def note_wipe(store: Store, past: History) -> None:

@@ -14,7 +14,7 @@ OPTIONS: Options = {
     "operation": {"type": "str", "choices": CHOICES, "default": RECOVER},
     **{name: {"type": "str"} for name in ("restore_from", "upload")},
     "end_foreign_holders": {"type": "bool", "default": False},
-    **{name: setting.options_of(Settings)[name] for name in ("sessions", "files", "import_unsaved")},
+    **{name: setting.options_of(Settings)[name] for name in ("sessions", "files", "import_unsaved", "archive_after")},
 }
 
 

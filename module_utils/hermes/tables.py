@@ -69,6 +69,15 @@ MENTIONS: dict[str, dict[str, str | None]] = {
     "session_turn_leases": {"conversation_id": ""},
 }
 
+# Hermes may still go on with a conversation that one of these rows names: by table, its columns and a condition. The
+# condition begins with a column that an earlier release may lack.
+IN_USE: dict[str, tuple[tuple[str, ...], str]] = {
+    ROUTING: (("entry_json",), ""),
+    TOPICS: ((OWNER_COLUMN,), ""),
+    DELEGATIONS: (tuple(MENTIONS[DELEGATIONS]), "delivery_state = 'pending'"),
+    SESSIONS: (("id",), "pinned"),
+}
+
 PLACEHOLDER_LABEL = "[recovered placeholder]"
 UNKNOWN_SESSION = "recovered-unknown-session"
 

@@ -20,6 +20,7 @@ from ..writer import lean
 from . import operations, outcome
 from .journal import AS_BUILT, REPORT, STAGED, WORK
 from .operations import (  # noqa: F401 (builders)
+    archive,
     compact,
     deleted_files,
     going_back,
@@ -49,6 +50,8 @@ def build(path: str, states: list[str], seen: list[str], folder: str, request: B
             journal_mode.settle(new, path, states[0], request.home)
         lean.build(new, os.path.join(work, AS_BUILT))
         _bring(os.path.join(work, AS_BUILT), os.path.join(folder, AS_BUILT))
+    if report["verified"]:
+        archive.shelve(work, request)
     if files.exists(quarantine):
         report["quarantine"] = _bring(quarantine, os.path.join(folder, QUARANTINED))
     # Move it now, so that the swap has little left to flush while Hermes is down.

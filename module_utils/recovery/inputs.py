@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ..catalog import candidates, choice, history
+from ..backups.archived import age
+from ..catalog import candidates, choice, history, labels
+from ..catalog.archived import shelf
 from ..catalog.past import landmarks
 from ..catalog.past.losses import highest_id
 from ..catalog.points import points
@@ -23,6 +25,8 @@ from .journal import AS_BUILT, CAPTURE, DELETED, REPLACED, Journal
 from .operations import deleted_files
 from .operations.request import BuildRequest
 from .settings import Settings
+
+_ARCHIVE = "an archive"
 
 
 def request(store: Store, settings: Settings, planned: Probe, folder: str) -> BuildRequest:
@@ -44,6 +48,13 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
         home=store.folder if store.has_sessions else "",
         turns_done=turns_done(store),
     )
+    if store.has_sessions:
+        made.shelves = store.snapshot_folders
+        made.cutoff = (
+            age.cutoff(store, settings.archive_after) if settings.archive_after and settings.kind.with_an_age else None
+        )
+    if chosen and chosen.reason == _ARCHIVE and settings.kind.from_an_archive:
+        made.operation, made.notes = settings.kind.from_an_archive, []
     if chosen and chosen.remote:
         made.labels[made.named[0]] = chosen.source
     if settings.uploaded:
@@ -75,6 +86,8 @@ def chosen_copy(store: Store, settings: Settings) -> choice.Choice | None:
     """Returns the copy on the host that a restore or a merge is to use."""
     if not settings.kind.from_a_copy:
         return None
+    if settings.kind.from_an_archive and not settings.upload_label and (archive := _archive_of(store, settings)):
+        return choice.Choice(archive.path, archive.record["archived_at"], _ARCHIVE)
     if bool(settings.restore_from) == bool(settings.upload_label):
         either = step(
             "Name it with one of {restore_from} (a snapshot's name or label, a path on the host, a time, or latest) "
@@ -84,6 +97,25 @@ def chosen_copy(store: Store, settings: Settings) -> choice.Choice | None:
         raise BadSetting("Say which copy is meant.", either)
     chosen = choice.choose(store, settings.restore_from) if settings.restore_from else None
     return chosen._replace(source=provenance.checked(store, chosen.source)) if chosen and not chosen.remote else chosen
+
+
+def _archive_of(store: Store, settings: Settings) -> shelf.Archive | None:
+    """Returns the archive that is named, or else one that has the conversations, if no other copy is asked for."""
+    present, wanted = shelf.of(store), (settings.restore_from or "").strip()
+    if wanted and wanted.lower() not in labels.LATEST:
+        meant = (wanted, os.path.normpath(store.account.expand(wanted)))
+        return next((each for each in present.all if {each.path, each.folder, each.record["name"]} & {*meant}), None)
+    with store.account.acting():
+        known = present.left() if wanted else present.holders()
+    others = [each for each in settings.sessions if each not in known]
+    if others and present.unread and not wanted:
+        raise StatedbError(f"{others[0]!r} may be archived, but {present.unread[0]}.", shelf.MEND, code="bad_archive")
+    if others and len(others) < len(settings.sessions):
+        raise BadSetting(
+            f"{others[0]!r} is not archived, as other conversations in {name_of('sessions')} are. Check its id, or "
+            "restore it in a run of its own."
+        )
+    return None if others else present.holders()[settings.sessions[0]]
 
 
 def turns_done(store: Store) -> dict[str, Progress]:

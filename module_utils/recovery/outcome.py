@@ -16,7 +16,7 @@ from ..hermes.store import Store
 from ..host.records import BadRecord, fits
 from ..next_step import WordedStep, advice
 from ..quantities import size_text
-from ..salvage.formats import QUARANTINED, Report
+from ..salvage.formats import QUARANTINED, Archived, Report
 from ..salvage.report.summary import compare, describe
 from ..text import counted
 from .formats import FailedWrites
@@ -169,7 +169,7 @@ def of(journal: Journal, *, changed: bool, cause: StatedbError | None = None) ->
             if store.has_sessions
             else "In the new file"
         )
-        lines += [*describe(report, made=installed, saved=saved), *_effects(report)]
+        lines += [*describe(report, made=installed, saved=saved), *_effects(report, made=installed)]
     if failed := data.get("failed_writes"):
         lines.append(never_stored(failed))
     lines += [f"Snapshot: {data['snapshot']}"] if "snapshot" in data else []
@@ -200,7 +200,7 @@ def recent(store: Store, *, with_last: bool = False) -> list[Result]:
     return [of(each, changed=False) for each in week if each.data.get("unattended") or (with_last and each is week[-1])]
 
 
-def _effects(report: Report) -> list[str]:
+def _effects(report: Report, *, made: bool = False) -> list[str]:
     """Returns summary lines for what a restore, merge, rollback, reset or compaction changes."""
     lines, left = [], report.get("left_behind", {})
     if left.get("messages"):
@@ -213,9 +213,17 @@ def _effects(report: Report) -> list[str]:
     if "added" in report:
         added = (f"{counted(count, 'rows')} of {name}" for name, count in report["added"].items())
         lines.append(f"Added by the merge: {', '.join(added) or 'nothing'}")
+    if "archived" in report:
+        lines.append(on_the_archive(report["archived"], made=made))
     if "sizes" in report:
         lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
     return lines
+
+
+def on_the_archive(done: Archived, *, made: bool) -> str:
+    what = f"{counted(done['conversations'], 'conversations')} with {counted(done['messages'], 'messages')}"
+    what += f", last used before {minute(done['ended_before'])} UTC"
+    return f"Archived: {what}, in {' and '.join(done['folders'])}" if made else f"Old enough to archive: {what}"
 
 
 def _offer(report: Report) -> list[str]:

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from .. import quantities
 from ..errors import BadSetting
 from ..hermes.services import Controls
 from ..next_step import name_of, step
@@ -47,6 +48,7 @@ class Settings:
     sessions: Sequence[str] = declare([], names, "list")
     files: Sequence[str] = declare([], names, "list")  # files, folders and databases of the profile
     import_unsaved: bool = declare(False, kind="bool")
+    archive_after: int = declare("off", quantities.age)  # in seconds; 0 means never
     named_home: str | None = None  # the Hermes home as the inventory gives it
     damage: FileFaults | None = None  # from the plan of this same run
     run: str = field(default_factory=lambda: secrets.token_hex(8))  # shared by the incidents of one run
@@ -68,6 +70,8 @@ class Settings:
                     step("Run {restore}, or leave it out."),
                 )
             self.operation = self.kind.for_sessions
+        if self.archive_after and self.kind.with_an_age:
+            self.operation = self.kind.with_an_age
         if bool(self.controls.stop_command) != bool(self.controls.start_command):
             raise BadSetting(
                 f"Only one of {name_of('stop_command')} and {name_of('start_command')} is set. Set both, or neither."

@@ -6,6 +6,7 @@ import os
 import time
 
 from ..catalog import candidates, checks, history, verdicts
+from ..catalog.archived import shelf
 from ..catalog.offsite import fetch
 from ..errors import StatedbError
 from ..findings import Finding
@@ -28,6 +29,7 @@ def examine(store: Store, depth: str, controls: Controls | None = None, *, dry_r
         checks.note(store, last, result["findings"])
         if not dry_run:
             verdicts.note(store, result["findings"], began)
+    result["advisories"] += shelf.advisories(store) if depth == probe.FULL else []
     return result
 
 

@@ -51,6 +51,13 @@ class LeftBehind(TypedDict, total=False):
     keys: dict[str, list[object]]  # the first of those rows
 
 
+class Archived(TypedDict):
+    conversations: int
+    messages: int
+    ended_before: float
+    folders: list[str]
+
+
 class PageMap(TypedDict):
     path: str
     page_size: int
@@ -104,6 +111,7 @@ class Report(_Always, Explanation, total=False):
     added: dict[str, int]
     carried: ChangeCounts
     sizes: dict[str, int]
+    archived: Archived
     already_done: dict[str, list[str]]  # by table, work that older rows held as owed, and that has been finished since
     may_repeat: dict[str, list[str]]  # by table, work that they hold as owed, and of which nothing newer knows
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..catalog.archived.formats import ArchivedConversation
 from ..catalog.past.formats import StoredMark
 from ..catalog.sources import Origins
 from .formats import Explanation
@@ -34,6 +35,8 @@ class Options(NamedTuple):
     origins: Origins = _NONE
     # The only conversations to take from a source, by its name.
     only: Mapping[str, Sequence[str]] = _NONE
+    # The conversations that are safe in an archive. No copy that was found brings them back.
+    archived: Mapping[str, ArchivedConversation] = _NONE
     # Messages that the store is known to have had, also those that are pruned. They tell its copies from another's.
     remembered: Sequence[StoredMark] = ()
     # Its path within the profile, if the sources are known to be those of another database than the session store.

@@ -4,7 +4,7 @@ any length takes no memory."""
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..hermes import tables
 from ..hermes.tables import MENTIONS, OWNER_COLUMN, PARENT_COLUMN, PROMPT_COLUMNS, PROMPTS, SESSIONS
@@ -76,6 +76,17 @@ def remove(store: Target, ids: Iterable[str], *, with_mentions: bool = False) ->
     if SESSIONS in going and PARENT_COLUMN in schema.tables[SESSIONS].position:
         store.connection.execute(f"UPDATE {SESSIONS} SET {PARENT_COLUMN} = NULL WHERE {PARENT_COLUMN} {_IS_CHOSEN}")
     return +counts
+
+
+def ancestors(ids: Iterable[str], parents: Mapping[str, str | None]) -> set[str]:
+    """Returns the conversations from which any of these descends."""
+    found: set[str] = set()
+    for name in ids:
+        parent = parents.get(name)
+        while parent is not None and parent not in found:
+            found.add(parent)
+            parent = parents.get(parent)
+    return found
 
 
 def _links(table: Table, found: Conditions, schema: Schema, database: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ... import findings
 from ...catalog import checks, history, known, labels, members
+from ...catalog.archived import shelf
 from ...catalog.past import landmarks, losses
 from ...catalog.past.doubts import REWRITTEN
 from ...catalog.past.formats import Doubt, Landmarks
@@ -56,13 +57,15 @@ class Before(NamedTuple):
     remembered: Landmarks | None = None  # the marks of `history`, which outlast a new start
     after_operation: bool = False
     starts_over: bool = False
+    archived: int = 0  # the messages that have been moved into archives
 
 
 def before(store: Store) -> Before:
     present, found = points(store), handles.judge(holders.scan(store.path))
     stale = [each["message"] for each in found if each["verdict"] == STALE_HANDLES]
     past = history.history(store, present)
-    return Before(past, present.next_position(), checks.altered(present), stale, past and landmarks.kept(past, past))
+    remembered, archived = past and landmarks.kept(past, past), shelf.messages_left(store)
+    return Before(past, present.next_position(), checks.altered(present), stale, remembered, archived=archived)
 
 
 def snapshot(
@@ -240,6 +243,8 @@ class Series:
                 "free_for_backups": self.image.free_in_scratch,
             },
         }
+        if self.past.archived:
+            manifest["archived"] = self.past.archived
         if self.label:
             manifest.update({"label": self.label, "pinned": True})
         if self.image.landmarks:

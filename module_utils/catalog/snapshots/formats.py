@@ -47,6 +47,7 @@ class ManifestFields(_Required, total=False):
     sqlite_version: str
     not_checked: list[str]
     sizes: Sizes
+    archived: int  # the messages that had been moved into archives
 
 
 class Manifest(ManifestFields):

@@ -25,7 +25,7 @@ from .. import build, captures, late_rows
 from ..consent import Consent, objection
 from ..diff import by_page, rebase
 from ..journal import AFTER_STOP, CAPTURE, FAILED, REPLACED, REPORT, STAGED, WORK, read_report
-from ..operations import deleted_files, finished_work, left_behind
+from ..operations import archive, deleted_files, finished_work, left_behind
 from ..operations.request import BuildRequest, NothingToDo
 from .swap import swap
 
@@ -167,6 +167,7 @@ class _Installation:
             raise StatedbError(f"{why} {refusal.cause}", *refusal.steps, code=refusal.code)
 
     def _swap(self, report: Report, lease: Lease | None) -> None:
+        archive.require_whole(report)
         report = {"catch_up": {}, **report, "output": self.path, "new_file": files.identity(self._new)}
         files.write_json(os.path.join(self.folder, REPORT), report)
         swap(self.path, lease, self._new, os.path.join(self.folder, REPLACED), has_visitors=self._has_visitors)

@@ -8,6 +8,7 @@ from functools import partial
 
 from ...backups.snapshots import take
 from ...catalog import history
+from ...catalog.archived import absence, shelf
 from ...catalog.past import landmarks, losses
 from ...errors import StatedbError, explain
 from ...findings import WIPED, settled
@@ -81,6 +82,7 @@ class StoreRun:
             if self.swapped or not self.cause:
                 self.cause = None
                 self._absorb_views()
+                self._settle_archives()
                 self.journal.step(steps.VERIFY, start_failed=bool(start_error))
                 trouble = verification.verify(
                     self.running, settings, start_error, is_as_it_was=self.journal.kind.undoes
@@ -169,6 +171,14 @@ class StoreRun:
             if journal.data.get("unsaved_views"):
                 (self.journal if journal.id == self.journal.id else journal).record(unsaved_views=False)
 
+    def _settle_archives(self) -> None:
+        """Notes which archived conversations the store in place lacks. Without that note they only count as its own."""
+        with suppress(StatedbError, OSError):
+            if (present := shelf.of(self.store)).all:
+                there = history.in_store(self.store, absence.sessions_in)
+                with self.store.account.acting():
+                    absence.settle(present, there)
+
     def _probe_if_kept(self) -> Trouble | None:
         """Probe a store that was kept: a process on deleted files could write to it until it was killed."""
         if self.swapped or not self.journal.has(steps.DELETED):
@@ -220,7 +230,7 @@ class StoreRun:
             was_wiped = self.journal.data.get("verdict") == WIPED
             has_other_rows = bool(is_chosen or kind.from_a_copy or judged.findings or judged.new or was_wiped)
             # In a new file, a change to the few rows of another database would look like a wipe.
-            if past and (has_other_rows or not store.has_sessions):
+            if past and (has_other_rows or "archived" in report or not store.has_sessions):
                 take.after_an_operation(store, starts_over=is_chosen, has_other_rows=has_other_rows)
 
     def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:
@@ -239,6 +249,7 @@ class StoreRun:
             carried, is_unsure = downtime.offline(self.journal, steps.ROLL_BACK, self._put_old_store_back)
             doubt = " It could not all be read, so some of them may be only in that file." if is_unsure else ""
             result = ROLLED_BACK
+            self._settle_archives()
             message = (
                 f"{failure} Find the cause, then run this again. The old {self._noun} is back, with the {carried} "
                 f"rows written since; the failed one is in {self.journal.path(steps.FAILED)}.{doubt}"

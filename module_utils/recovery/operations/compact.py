@@ -35,16 +35,24 @@ _HERMES_OWN = (*LEASES, META, VERSION)
 
 def compact(state: str, request: BuildRequest, work: str) -> Report:
     with working_copy(state, work) as copy:
-        before, home = disk.file_size(copy), os.path.dirname(copy)
-        can_optimize = not request.database and runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
-        note = _let_hermes_optimize(state, copy, home) if can_optimize else None
-        report = _rebuilt(copy, request.labels[state], work)
+        before, note = disk.file_size(copy), optimize(state, copy, request)
+        return if_worth_it(copy, before, request.labels[state], work, [note] if note else [])
+
+
+def optimize(state: str, copy: str, request: BuildRequest) -> str | None:
+    """Lets a Hermes that can do so shrink the working copy. Returns a note on how that went."""
+    home = os.path.dirname(copy)
+    can_optimize = not request.database and runtime.here().is_hermes and _OPTIMIZE in _hermes(home, "--help").output
+    return _let_hermes_optimize(state, copy, home) if can_optimize else None
+
+
+def if_worth_it(copy: str, before: int, label: str, work: str, notes: list[str]) -> Report:
+    report = rebuilt(copy, label, work)
     after = disk.file_size(os.path.join(work, recover.BUILT))
     if before - after < max(before * LEAST_SHARE, LEAST_BYTES):
         sizes = f"{size_text(before)} would become {size_text(after)}"
-        raise NothingToDo(f"There is too little to gain: {sizes}. {note or ''}".rstrip())
-    if note:
-        report["notes"].append(note)
+        raise NothingToDo(" ".join([f"There is too little to gain: {sizes}.", *notes]))
+    report["notes"] += notes
     return _whole(report, before, work)
 
 
@@ -66,10 +74,10 @@ def without(copy: str, ids: Collection[str], label: str, work: str, *, with_ment
     with apply.editing(copy) as store:
         belonging.remove(store, ids, with_mentions=with_mentions)
         apply.mark_search_stale(store)
-    return _whole(_rebuilt(copy, label, work), before, work)
+    return _whole(rebuilt(copy, label, work), before, work)
 
 
-def _rebuilt(copy: str, label: str, work: str) -> Report:
+def rebuilt(copy: str, label: str, work: str) -> Report:
     report = recover.build([copy], [], work, labels={copy: label}, options=Options(compact=True, is_sound=True))
     if not report["complete"] and not by_row.between(copy, os.path.join(work, recover.BUILT), LEASES).counts():
         return _as_exact(report)

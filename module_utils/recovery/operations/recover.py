@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ...catalog.archived import absence
 from ...errors import StatedbError, Unreadable
 from ...hermes.tables import MESSAGES
 from ...host import disk
@@ -34,6 +35,7 @@ def mend(states: list[str], seen: list[str], request: BuildRequest, work: str, p
         if request.is_wiped:
             held = any(deleted_files.name_of(view).startswith(deleted_files.OWN_FILE) for view in seen)
             options = options._replace(after_wipe=True, reached=request.highest_id, holds_the_past=held)
+        options = options._replace(archived=absence.kept_safe(request.shelves, request.labels[states[0]]))
         labels, named = {**request.labels, **labels}, [*named, *request.named]
         try:
             report = recover.build(named, found, work, labels=labels, options=options, predict=predict)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Optional, TypedDict
 
+from ...catalog.archived.formats import Cutoff
 from ...catalog.past.formats import StoredMark
 from ...catalog.sources import Origin
 from ...errors import StatedbError
@@ -32,6 +33,8 @@ class Operation(NamedTuple):
     undoes: bool = False  # it puts the last incident's old file back as it is
     from_a_copy: bool = False
     for_sessions: str | None = None  # the operation that does the same to single conversations
+    with_an_age: str | None = None  # the operation that does the same, and archives the conversations of that age
+    from_an_archive: str | None = None  # the operation that does the same if the copy is an archive
     starts_over: bool = False  # it also discards what Hermes wrote while it ran
     keeps_the_rows: bool = False  # it has no choice to make, so several stores may be meant
     is_upkeep: bool = False  # it takes a snapshot first, and removes spent incidents afterwards
@@ -89,6 +92,7 @@ _OFFERED = (
         "compact.compact",
         "compact it, if there is enough to gain",
         "compacted",
+        with_an_age="archive",
         keeps_the_rows=True,
         is_upkeep=True,
     ),
@@ -102,6 +106,18 @@ _OF_SESSIONS = Operation(
     tolerates=(SEARCH_DAMAGED,),
     from_a_copy=True,
     for_sessions="restore_sessions",
+    from_an_archive="restore_archived",
+)
+_OF_ARCHIVED = _OF_SESSIONS._replace(name="restore_archived", builder="archive.bring_back")
+# And this is a compaction with an age set.
+_ARCHIVE = Operation(
+    "archive",
+    "archive.archive",
+    "move its old conversations into an archive, and compact it",
+    "compacted",
+    with_an_age="archive",
+    keeps_the_rows=True,
+    is_upkeep=True,
 )
 # What becomes of each database when an upgrade is taken back: days later, or because it has failed.
 _GO_BACK = Operation(
@@ -116,7 +132,7 @@ _GO_BACK = Operation(
 _UNDO_UPGRADE = _GO_BACK._replace(
     name=UNDO_UPGRADE, builder="going_back.after_a_failure", tolerates=(WIPED, DAMAGED, SEARCH_DAMAGED)
 )
-OPERATIONS = {each.name: each for each in (*_OFFERED, _OF_SESSIONS, _GO_BACK, _UNDO_UPGRADE)}
+OPERATIONS = {each.name: each for each in (*_OFFERED, _OF_SESSIONS, _OF_ARCHIVED, _ARCHIVE, _GO_BACK, _UNDO_UPGRADE)}
 CHOICES = [each.name for each in _OFFERED]
 
 
@@ -156,6 +172,9 @@ class BuildRequest:
     labels: dict[str, str] = field(default_factory=dict)  # what the report calls some of the sources
     sessions: list[str] = field(default_factory=list)  # the only conversations to take from the named copy
     notes: list[str] = field(default_factory=list)  # for the report
+    shelves: list[str] = field(default_factory=list)  # the folders of snapshots with archives; a new one's comes first
+    cutoff: Cutoff | None = None  # what is old enough to be archived
+    staying: list[str] = field(default_factory=list)  # and what Hermes has used since the work began
     home: str = ""  # the profile's folder, which has the turns that Hermes set aside
     turns_done: dict[str, Progress] = field(default_factory=dict)  # what earlier imports of those have dealt with
     diagnosis: Mapping[str, object] | None = None  # why the store broke

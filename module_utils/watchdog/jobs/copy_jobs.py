@@ -7,10 +7,12 @@ import time
 from collections.abc import Collection
 
 from ... import findings
+from ...advisories import DAMAGED_ARCHIVE
 from ...alerts.message import WARNING
 from ...backups import moving, retention
 from ...backups.snapshots import take
 from ...catalog import checks, history, verdicts
+from ...catalog.archived import shelf
 from ...catalog.points import points
 from ...errors import NoSpace, StatedbError, explain
 from ...host import disk, files, holders
@@ -79,6 +81,8 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
         outcomes.update(_copy(profile, jobs, by_hand))
     if HEALTH in jobs and store.has_sessions and os.path.isdir(store.folder):
         outcomes[HEALTH] = unprotected.check(profile, in_full) or outcomes[HEALTH]
+    if in_full and store.has_sessions:
+        advising.note(profile, shelf.advisories(store), [DAMAGED_ARCHIVE], by_hand=by_hand)
     profile.note_room(outcomes)
     return outcomes
 

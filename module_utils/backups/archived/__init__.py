@@ -1,0 +1,1 @@
+"""Chooses the conversations for an archive, and writes it."""

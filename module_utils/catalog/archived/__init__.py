@@ -1,0 +1,1 @@
+"""Archives as they are stored: old conversations that were moved out of a store."""
