@@ -56,15 +56,15 @@ class _Table(NamedTuple):
 
 def gaps(services: Sequence[Startable]) -> list[str]:
     """Returns a sentence for each way to start Hermes that no fence can bar. It changes nothing."""
-    if (system := _unit_names(services, is_system=True)) and not accounts.is_root():
+    if not services:
+        return []
+    if (system := _unit_names(services[0].store, services, is_system=True)) and not accounts.is_root():
         raise accounts.NeedsRoot(f"Only root can keep {', '.join(system)} from starting at the next boot.")
     found = [
         f"The container {each.name} restarts always, which this {each.engine} cannot change, so a boot may start it."
         for each in _containers(services)
         if not start_blocks.can_block(each)
     ]
-    if not services:
-        return found
     starts = _starts(services[0].store, services)
     tables = _tables(services[0].store, starts)
     found += [f"The crontab of {each.user} may start Hermes: {each.problem}" for each in tables if each.problem]
@@ -85,8 +85,8 @@ def put_up(store: Store, services: Sequence[Startable], reason: str) -> list[str
     gaps(services)
     if not read(store):
         _write(store, Fence(format=_FORMAT, reason=reason, moved_to=None, at=time.time()))
-    system, inside = _unit_names(services, is_system=True), _containers(services)
-    own = sorted({*_unit_names(services, is_system=False), *_units_of_an_absent_user(store)})
+    system, inside = _unit_names(store, services, is_system=True), _containers(services)
+    own = sorted({*_unit_names(store, services, is_system=False), *_units_of_an_absent_user(store)})
     start_blocks.block_units(_tag(store), system, None)
     start_blocks.block_units(_tag(store), own, store.account)
     start_blocks.block_containers(_tag(store), inside)
@@ -202,10 +202,18 @@ def _containers(services: Sequence[Startable]) -> list[Container]:
     return list({one.container.id: one.container for each in services for one in each.containers}.values())
 
 
-def _unit_names(services: Sequence[Startable], *, is_system: bool) -> list[str]:
+def _unit_names(store: Store, services: Sequence[Startable], *, is_system: bool) -> list[str]:
     units = [one for each in services for one in each.units]
+    # One that is stopped, and starts Hermes through a script, shows only in its environment whose it is.
+    installed = Manager(None if is_system else store.account).installed(homes.UNIT_PATTERN)
+    units += [each for each in installed if _is_for(each, store) and not each.transient]
     units += container_units.starting(_containers(services)) if is_system else []
     return sorted({each.unit.name for each in units if (each.unit.uid is None) == is_system})
+
+
+def _is_for(unit: Status, store: Store) -> bool:
+    folder = unit.environment.get("HERMES_HOME")
+    return bool(folder and homes.split_profile(os.path.realpath(folder))[0] == _home(store))
 
 
 def _units_of_an_absent_user(store: Store) -> list[str]:
