@@ -81,6 +81,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         operation = values["operation"]
         if operation in ("restore", "rollback"):
             variables.require_files_as_meant(values["files"], map(str, task_vars))
+        quantities.age(values["archive_after"], "statedb_archive_after")
         playbook = "maintenance" if operation == "compact" else operation
         return {
             "operation": "merge" if operation == "restore" and values["merge"] else operation,

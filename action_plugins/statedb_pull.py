@@ -9,6 +9,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantiti
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError, explain
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull import pull
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull_archives import pull_archives
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.relay import ModuleResult, Relay
 
 
@@ -29,7 +30,8 @@ class ActionModule(Relay):
             listed = on_host()
             days = quantities.count(listed["keep"], "statedb_pull_keep")
             dest = os.path.join(from_here(arguments["dest"]), *map(_folder_name, arguments.get("subfolders", ())))
-            return dict(pull(listed["offered"], dest, days, read, dry_run=self._task.check_mode))
+            pulled = pull(listed["offered"], dest, days, read, dry_run=self._task.check_mode)
+            return dict(pull_archives(listed["archives"], dest, read, pulled, dry_run=self._task.check_mode))
         except (StatedbError, OSError) as error:
             failure = explain(error)
             return {"failed": True, "msg": str(failure), "code": failure.code}

@@ -8,6 +8,7 @@ version_added: 0.1.0
 description:
   - Copies the snapshots that the workstation lacks, with their manifests. Each is checked against its checksum
     before it gets its name.
+  - Copies the archives of old conversations too. O(keep) never removes those.
   - Files travel in pieces of 8 MiB, so memory does not grow with their size, also under C(become). A transfer that
     is cut off goes on where it ended.
   - It changes nothing on the host.
@@ -88,7 +89,7 @@ def serve(parameters: options.Parameters) -> options.Outgoing:
     store = options.store(parameters, dest=parameters["src"])
     if parameters["piece_of"]:
         return {"piece": transfer.read_piece(store, parameters["piece_of"], parameters["piece_at"] or 0)}
-    return {"offered": transfer.offer(store), "keep": parameters["keep"]}
+    return {"offered": transfer.offer(store), "archives": transfer.offer_archives(store), "keep": parameters["keep"]}
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ OPERATIONS: dict[str, str | None] = {
     **dict.fromkeys(("backup", "maintenance", "rebuild")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
+_RENAMED["archive_after"] = "--after"
 _LISTS = ("services", "sessions", "extra_sources", "files")  # a flag takes one value, and is repeated
 _SWITCHES = ("erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")

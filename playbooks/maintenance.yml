@@ -1,6 +1,7 @@
 ---
 # Compacts stores, prunes incident folders, and removes old copies off the host.
-- name: Compact
+# With statedb_archive_after, it first moves old conversations into an archive.
+- name: Archive and compact
   ansible.builtin.import_playbook: _operate.yml
   vars:
     statedb_operation: compact

@@ -20,6 +20,7 @@ from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
 from ..text import aligned
 from . import archives, candidates, timeline
+from .archived import shelf
 from .offsite import fetch, place
 from .past import doubts
 from .past.formats import Doubt
@@ -29,6 +30,7 @@ from .sources import INCREMENTS, OFFSITE
 
 FORMAT = 1
 INCIDENT, HERMES, OTHER, PULLED = "incident", "hermes", "other", "pulled"
+ARCHIVE = "archive"
 
 _HEADINGS = ("KIND", "TIME (UTC)", "SESSIONS", "MESSAGES", "SIZE", "CHECKED", "STATE", "COPY")
 
@@ -79,6 +81,9 @@ def of(store: Store) -> Catalog:
             unread.append(f"{last.backup.path} cannot be listed: {explain(error)}")
     with store.account.acting():
         others = [_other(store, name) for name in candidates.others(store, present)]
+        shelved = shelf.of(store)
+        others += map(_archive, shelved.all)
+    unread += shelved.unread
     try:
         others += _off_the_host(store) if store.offsite else []
     except (StatedbError, OSError) as error:
@@ -102,6 +107,9 @@ def pulled(folder: str) -> tuple[list[ListedCopy], list[str]]:
     """Lists the snapshots in a folder on the workstation, as data and as lines."""
     present = in_folders([folder], None)
     copies: list[ListedCopy] = [{**_snapshot(each), "kind": PULLED} for each in present.snapshots()]
+    shelved = shelf.in_folder(folder)
+    copies += map(_archive, shelved.all)
+    present.unread += shelved.unread
     lines = [f"On the workstation, in {folder}:", *_table(copies, folder)] if copies else []
     return copies, [*lines, *(f"Not checked: {each}" for each in present.unread)]
 
@@ -114,7 +122,7 @@ def _copy(kind: str, path: str, at: float | None, counts: dict[str, int], size: 
         "at": at,
         "counts": counts,
         "size": size,
-        "checked": kind in (manifests.FULL, manifests.LEAN, INCREMENTS) and not problem,
+        "checked": kind in (manifests.FULL, manifests.LEAN, INCREMENTS, ARCHIVE) and not problem,
         "state": None,
         "sound_until": None,
         "doubts": [],
@@ -144,6 +152,12 @@ def _snapshot(point: Point) -> ListedCopy:
     )
     copy = spoiled if point.gap else _of_point(point, point.backup.size)
     return {**copy, "label": point.snapshot.get("label"), "pinned": bool(point.snapshot.get("pinned"))}
+
+
+def _archive(archive: shelf.Archive) -> ListedCopy:
+    record, problem = archive.record, archive.problem()
+    problem = problem and problem.replace(f"the archive {archive.path}", "it")
+    return _copy(ARCHIVE, archive.path, record["archived_at"], record["counts"], record["size"], problem)
 
 
 def _spans(chain: list[Point]) -> Iterator[ListedCopy]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NoReturn
 
-from .. import next_step, release
+from .. import next_step, quantities, release
 from ..errors import StatedbError, explain
 from ..findings import UNKNOWN, finding
 from ..health import probe
@@ -39,6 +39,7 @@ _EXAMPLES = {
     "heal": "statedb heal ~/.hermes --check",
     "rollback": "statedb rollback ~/.hermes --check",
     "reset": "statedb reset ~/.hermes --confirm myhost",
+    "archive": "statedb archive ~/.hermes --after 90d --check",
     "run": f"{_ZIPAPP} run health",
     "status": "statedb status ~/.hermes",
     "test-alert": f"{_ZIPAPP} test-alert",
@@ -113,6 +114,12 @@ def _in_place(operation: str, arguments: argparse.Namespace) -> Answer:
     from . import healing  # too slow to import for the jobs, which start every minute
 
     return healing.operate(operation, arguments)
+
+
+def _archive(arguments: argparse.Namespace) -> Answer:
+    if not quantities.age(arguments.archive_after, "--after"):
+        raise StatedbError("--after needs an age, such as 90d.", code="bad_usage")
+    return _in_place("compact", arguments)
 
 
 def _find(arguments: argparse.Namespace) -> Answer:
@@ -239,12 +246,16 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     add("--all-profiles", action="store_true", help="heal the store of every profile of this Hermes home")
     rollback = command("rollback", partial(_in_place, ROLLBACK), "put the old store back, with what was written since")
     reset = command("reset", partial(_in_place, RESET), "set the store aside, and restart Hermes on an empty one")
+    archive = command("archive", _archive, "move old conversations into an archive, and compact the store")
+    add = archive.add_argument
+    add("--after", dest="archive_after", metavar="AGE", default="90d", help="how long ago they ended (default: 90d)")
+    add("--all-profiles", action="store_true", help="archive in every profile of this Hermes home")
     for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
         add("--accept-loss", metavar="N", help="go ahead if at most so many messages, or rows, are lost; true for any")
         add("--file", metavar="PATH", action="append", help="only this file, folder or database; repeat for more")
     for add in (restore.add_argument, reset.add_argument):
         add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")
-    for add in (each.add_argument for each in (heal, restore, rollback, reset)):
+    for add in (each.add_argument for each in (archive, heal, restore, rollback, reset)):
         add("--check", action="store_true", help="only say what would be done, and what would be lost")
         add("--work-dir", metavar="DIR", type=absolute, help="a folder for the copies, if the store's disk is too full")
         add("--service", metavar="UNIT", action="append", help="a further systemd unit to stop and start")
@@ -252,7 +263,8 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
         add("--start-command", metavar="COMMAND", help="and one that starts it")
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
     for add in (
-        each.add_argument for each in (why, increment, catalog, find, restore, drill, recover, heal, rollback, reset)
+        each.add_argument
+        for each in (why, archive, increment, catalog, find, restore, drill, recover, heal, rollback, reset)
     ):
         add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)

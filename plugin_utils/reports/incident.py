@@ -15,7 +15,7 @@ from ...module_utils.findings import Finding
 from ...module_utils.hermes.homes import FILES
 from ...module_utils.recovery import stakes
 from ...module_utils.recovery.formats import JournalFields
-from ...module_utils.recovery.outcome import never_stored
+from ...module_utils.recovery.outcome import never_stored, on_the_archive
 from ...module_utils.salvage.formats import Report, unit_of
 from ...module_utils.salvage.report.summary import describe_loss, of_work, standing
 from ..answers import IncidentAnswer
@@ -120,6 +120,8 @@ def _findings(journal: JournalFields) -> Section | None:
 def _loss(report: Report, journal: JournalFields) -> Section:
     title = "What was lost" if journal.get("installed") else "What would be lost"
     text = ["Nothing." if report["complete"] else f"{describe_loss(report).capitalize()}."]
+    if "archived" in report:
+        text.append(f"{on_the_archive(report['archived'], made=bool(journal.get('installed')))}.")
     if report.get("left_behind", {}).get("rows"):
         text.append(f"Only the old database has these: {stakes.rows_left_behind(report)}.")
     if report["message_loss"]["at_most"] != 0 and not report.get("counts_rows"):

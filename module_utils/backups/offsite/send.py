@@ -14,6 +14,7 @@ from typing import TypedDict
 
 from ... import dates, progress
 from ...catalog import members
+from ...catalog.archived import shelf
 from ...catalog.offsite import fetch, formats, place, series, tags
 from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, STORES, OwnSeries, PackingList, Sent
 from ...catalog.offsite.place import Place
@@ -30,7 +31,7 @@ from ...next_step import advice, name_of, step
 from ...quantities import size_text
 from ...text import counted, first_of, printable
 from .. import moving
-from . import outside, rules, selection, staging
+from . import archived, outside, rules, selection, staging
 
 _NAMES_SHOWN, _OMISSIONS_SHOWN = 5, 12
 _STEP = 0.001  # between the orders of two copies, while the clock is behind them
@@ -100,7 +101,7 @@ class _Upload:
         self._stores, self._excluded = stores, excluded
         self._top, self._name = os.path.join(self._folder, DATABASES), place.short_path(home.folder, home.account)
         self._added, self._waiting, self._failures, self._warnings = 0, list[str](), list[str](), list[str]()
-        self._highest_order = 0.0
+        self._highest_order, self._on_archives = 0.0, list[str]()
         self._contents: PackingList = {"format": FORMAT, "stores": {}, "databases": {}, "problems": [], "links_out": []}
         with home.account.acting():
             try:
@@ -119,6 +120,7 @@ class _Upload:
         waiting_since = sent["waiting_since"] if sent and sent["waiting"] else now
         is_recent = bool(sent and every and sent["files_at"] // every == now // every)
         self._stage_stores(verify=not is_recent)
+        self._exchange_archives(in_any_case=not is_recent)
         # A database that no longer goes as points has to go as a plain copy from now on.
         if sent and is_recent and before <= self._contents["stores"].keys():
             files_id, files_at = sent["files"], sent["files_at"]
@@ -143,6 +145,20 @@ class _Upload:
         _, record = self._send_databases(sent["files"], sent["files_at"], sent["waiting_since"])
         self._waiting = []
         return record
+
+    def _exchange_archives(self, *, in_any_case: bool) -> None:
+        """They go before the first copy that lacks their conversations."""
+        stores = {key: each for key, each in self._stores.items() if each.has_sessions}
+        if in_any_case or archived.on_the_host(stores) != self._contents.get("archives", []):
+            record = self._series
+            if archived.on_the_host(stores):  # their tags name the series
+                place.save_record(self._home, formats.SERIES, record)
+            done = archived.exchange(
+                self._place, self._name, stores, record["id"], {record["id"], *record["continues"]}
+            )
+            self._added, self._on_archives = self._added + done.added, done.lines
+            self._failures += done.problems
+            self._contents["archives"] = [] if done.problems else archived.on_the_host(stores)
 
     def _withheld(self, key: str) -> staging.Withheld:
         return staging.Withheld(self._home.folder, key, self._excluded if formats.is_files(key) else ())
@@ -189,6 +205,8 @@ class _Upload:
             with store.account.acting():
                 if staged and withheld.fits(staged) and fetch.is_laid_out(os.path.join(top, staged["folder"]), staged):
                     self._contents["stores"][key] = {**staged, "size": disk.database_size(store.path)}
+                    if count := shelf.messages_left(store):
+                        self._contents["stores"][key]["archived"] = count
                 elif store.has_sessions and files.size(store.path):
                     self._waiting.append(key)
         self._save()
@@ -304,7 +322,7 @@ class _Upload:
 
     def _trim_cache(self, present: Sequence[SentCopy]) -> None:
         """Before 0.17.1, restic never drops a removed snapshot from its cache."""
-        ids = {each.id for each in present}
+        ids = {each.id for each in present} | {each.id for each in self._place.archives()}
         with self._home.account.acting():
             for path in glob.glob(f"{glob.escape(place.cache_of(self._home))}/*/snapshots/*/*"):
                 if os.path.basename(path) not in ids:
@@ -328,9 +346,10 @@ class _Upload:
             lines.append(printable(f"from outside the home: {', '.join(first_of(followed, _NAMES_SHOWN))}"))
         for kind, names in sorted(contents.get("omitted", {}).items()):
             lines.append(printable(f"left out ({kind}): {', '.join(first_of(names, _OMISSIONS_SHOWN))}"))
+        lines += self._on_archives
         left_out = rules.left_out(contents)
         return {
-            "changed": bool(snapshot),
+            "changed": bool(snapshot or self._on_archives),
             "repository": str(self._place),
             "snapshot": snapshot,
             "added": self._added,

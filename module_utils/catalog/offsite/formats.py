@@ -40,6 +40,7 @@ class _Added(TypedDict, total=False):
     began: float  # the times of the first increment and of the last
     ended: float
     state: str  # of the last point
+    archived: int  # the messages that had been moved into archives
     known: Known
     # Only the table of Hermes' own files has these.
     excluded: list[str]  # the operator's patterns, by which it was cleared
@@ -73,6 +74,7 @@ class _Beyond(TypedDict, total=False):
     followed: dict[str, str]  # the links and the memory provider's paths that were followed, and where they led
     relinked: dict[str, str]  # links that lead to another name in the copy, by a way that holds only on that host
     left_out: list[str]  # what else a user might miss
+    archives: list[str]  # those of the host, as they were when all had been sent
     omitted: dict[str, list[str]]  # programs, caches and exclusions
 
 

@@ -23,7 +23,7 @@ from ...host.restic import Restic, ResticSettings
 from ...host.restic_errors import Failed, Missing, NoBucket, WrongPassword
 from . import refusals, series, tags
 from .formats import CONTENTS, FORMAT, SENT, SERIES, HostRecord, OwnSeries, Sent, split_key
-from .tags import DATABASES, FILES, MARK, Limits, SentCopy
+from .tags import DATABASES, FILES, MARK, Limits, SentArchive, SentCopy
 
 T = TypeVar("T", bound=HostRecord)
 
@@ -89,6 +89,7 @@ class Place:
         self.restic = Restic(self.settings, account)
         self._new_key = settings.key_files.get(self.name)
         self._listed: list[SentCopy] | None = None
+        self._archives: list[SentArchive] = []
 
     def __str__(self) -> str:
         return self.settings.shown
@@ -124,17 +125,26 @@ class Place:
         if self._listed is not None:
             return self._listed
         progress.report("listing the copies off the host")
-        listed = self.run("snapshots", "--json", "--no-lock", f"--tag={MARK}")
+        listed = self.run("snapshots", "--json", "--no-lock", f"--tag={MARK}", f"--tag={tags.ARCHIVE}")
         # restic goes on past a snapshot that it cannot load, and that may be the newest.
         if re.search(r"(could not|failed to) load snapshot|Ignoring ", listed.errors):
             raise Failed(f"The repository {self} has a copy that cannot be read. Run restic check on it.")
-        found = [tags.parse(each["id"], each["tags"], str(self)) for each in json.loads(listed.output) or ()]
+        tagged = {each["id"]: each["tags"] for each in json.loads(listed.output) or ()}
+        found = [tags.parse(snapshot, each, str(self)) for snapshot, each in tagged.items() if MARK in each]
+        archives = (tags.parse_archive(snapshot, each) for snapshot, each in tagged.items() if MARK not in each)
+        self._archives = list(filter(None, archives))
         self._listed = sorted(found, key=lambda each: each.order)
         return self._listed
 
-    def upload(self, folder: str, its_tags: Sequence[str], *options: str) -> tuple[str, int, list[str]]:
+    def archives(self) -> list[SentArchive]:
+        self.copies()
+        return self._archives
+
+    def upload(
+        self, folder: str, its_tags: Sequence[str], *options: str, mark: str = MARK
+    ) -> tuple[str, int, list[str]]:
         """Returns the new snapshot's id, or none for an empty folder, the bytes added, and what could not be read."""
-        words = ["backup", "--json", "--quiet", f"--host={self.host}", f"--tag={','.join((MARK, *its_tags))}", *options]
+        words = ["backup", "--json", "--quiet", f"--host={self.host}", f"--tag={','.join((mark, *its_tags))}", *options]
         done = self.run(*words, ".", cwd=folder)
         unread = list(dict.fromkeys(each["item"] for each in _messages(done.errors) if "item" in each))
         summary = next((each for each in _messages(done.output) if each.get("message_type") == "summary"), None)
@@ -180,8 +190,8 @@ def usable(among: Sequence[SentCopy], home: str) -> list[SentCopy]:
 def collapses(copies: Sequence[SentCopy]) -> Iterator[tuple[SentCopy, str]]:
     """Yields the last copy, with the store, from before each time that a store lost nine tenths of its messages."""
     for earlier, later in zip(copies, copies[1:]):
-        for key, span in earlier.session_stores.items():
-            if key not in later.unwatched and span.messages > 10 * later.messages_of(key):
+        for key in earlier.session_stores:
+            if key not in later.unwatched and earlier.with_archived(key) > 10 * later.with_archived(key):
                 yield earlier, key
 
 

@@ -15,6 +15,7 @@ from ...hermes.tables import MESSAGES, SESSIONS
 from .formats import FORMAT, PackingList, has_sessions
 
 MARK = "statedb"
+ARCHIVE = "statedb-archive"
 FILES, DATABASES = "files", "databases"
 # The series of the copies that release 0.2.0 sent, which do not say who sent them.
 UNNAMED = "0.2.0"
@@ -66,6 +67,7 @@ class SentCopy(NamedTuple):
     files_at: float = 0
     source: SentBy = SentBy()
     order: float = 0  # it rises with each copy, whatever the clock does. In 0.2.0 it was the time.
+    archived: Mapping[str, int] = MappingProxyType({})  # by store, the messages that had been moved into archives
 
     @property
     def session_stores(self) -> dict[str, StoreSpan]:
@@ -73,6 +75,33 @@ class SentCopy(NamedTuple):
 
     def messages_of(self, key: str) -> int:
         return self.stores[key].messages if key in self.stores else 0
+
+    def with_archived(self, key: str) -> int:
+        return self.messages_of(key) + self.archived.get(key, 0)
+
+
+class SentArchive(NamedTuple):
+    id: str
+    home: str
+    key: str  # of its store
+    name: str
+    revision: int
+    series: str
+
+
+def of_archive(sent: SentArchive) -> list[str]:
+    facts = {"format": FORMAT, **sent._asdict()}
+    return [f"{name}={quote(os.fsencode(str(value)))}" for name, value in facts.items() if name != "id"]
+
+
+def parse_archive(snapshot: str, tags: list[str]) -> SentArchive | None:
+    """Returns None for one that is not ours, or is of a later release. Nothing ever removes such a snapshot."""
+    facts = {name: unquote(value, errors="surrogateescape") for name, _, value in (tag.partition("=") for tag in tags)}
+    if facts.get("format") != str(FORMAT) or not (
+        facts.keys() >= {*SentArchive._fields[1:]} and facts["revision"].isdecimal()
+    ):
+        return None
+    return SentArchive(snapshot, facts["home"], facts["key"], facts["name"], int(facts["revision"]), facts["series"])
 
 
 def of_snapshot(kind: str, home: str, at: float, order: float) -> list[str]:
@@ -108,6 +137,8 @@ def of_contents(contents: PackingList) -> Iterator[str]:
     for key, each in contents["stores"].items():
         counts = ":".join(str(each["counts"].get(name, 0) if has_sessions(key) else 0) for name in (SESSIONS, MESSAGES))
         yield f"store={quote(os.fsencode(key))}:{each['since']:.6f}:{each['until']:.6f}:{counts}"
+        if "archived" in each:
+            yield f"archived={quote(os.fsencode(key))}:{each['archived']}"
         if "state" in each:
             times = f"{each['began']:.6f}:{each['ended']:.6f}"
             yield f"chain={quote(os.fsencode(key))}:{each['folder']}:{each['last']}:{times}:{each['state']}"
@@ -129,6 +160,8 @@ def parse(snapshot: str, tags: list[str], place: str) -> SentCopy:
         files, is_complete = facts.get(FILES, ""), "incomplete" not in facts
         unwatched = [unquote(key) for name, key in pairs if name == "unwatched"]
         found = SentCopy(snapshot, facts["kind"], home, at, files, stores, is_complete, unwatched)
+        counts = (value.split(":") for name, value in pairs if name == "archived")
+        found = found._replace(archived={unquote(key): int(count) for key, count in counts})
         return found._replace(source=_source(pairs), order=float(facts.get("order", at)))
     except (KeyError, TypeError, ValueError):
         raise StatedbError(

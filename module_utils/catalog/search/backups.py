@@ -16,6 +16,7 @@ from ...hermes.store import Store
 from ...hermes.tables import MESSAGES, SESSIONS
 from ...host import disk
 from .. import archives
+from ..archived import shelf
 from ..increments import chains, parts
 from ..increments.chains import Chain, Gap
 from ..increments.formats import IncrementHeader
@@ -36,6 +37,7 @@ class OnTheHost:
     def __init__(self, store: Store, present: Points, sightings: Sightings) -> None:
         self._store, self._present, self._sightings = store, present, sightings
         self.faults: list[str] = []
+        self.archived: set[str] = set()  # the conversations that left the store for an archive that can be read
         self._places: dict[Backup, list[tuple[int, int]]] = {}  # each point's number, and its place in the sequence
         for at, point in enumerate(present.all):
             self._places.setdefault(point.backup, []).append((point.number, at))
@@ -74,6 +76,22 @@ class OnTheHost:
             before = (chain, follower) if follower else None
         for backup in list(self._waiting):
             self._search_snapshot(backup)
+        present = shelf.of(self._store)
+        self.faults += present.unread
+        for done, archive in enumerate(present.all):
+            progress.report("searching the archives", done, len(present.all))
+            with self._noting(archive.folder):
+                self._search_archive(archive)
+
+    def _search_archive(self, archive: shelf.Archive) -> None:
+        """It has the last word on a conversation that has left the store. Of any other, a point may know more."""
+        self.close()
+        with disk.scratch(self._store.work_dir or disk.work_folder(archive.folder)) as scratch:
+            contents, left = reading.of_file(archive.unpacked(scratch), self._sightings.words).contents, archive.left()
+        for name, conversation in contents.conversations.items():
+            order = len(self._present.all) if name in left else -2, archive.record["number"]
+            self._sightings.note(name, conversation, Whereabouts(order, archive.path, archive.record["archived_at"]))
+        self.archived |= left
 
     @contextmanager
     def _noting(self, name: str) -> Iterator[None]:

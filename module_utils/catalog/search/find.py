@@ -54,6 +54,7 @@ def find(store: Store, typed: Sequence[str], *, deleted: bool, as_command: Calla
         shown = matching.get(name) or sightings.best[name].conversation
         entry = _entry(name, shown, sighting, as_command)
         entry.update({"in_store": in_store, "words_in_store": has_words if words.all else None})
+        entry["archived"] = in_store is False and name in on_the_host.archived
         order = sighting.point.order if sighting else (len(present.all), 0)
         found.append(((in_store is not True, not has_words, order, shown.last_message_at or 0), entry))
     entries = [entry for _, entry in sorted(found, key=lambda pair: pair[0], reverse=True)]
@@ -61,7 +62,7 @@ def find(store: Store, typed: Sequence[str], *, deleted: bool, as_command: Calla
         if unknown := sum(each["in_store"] is None for each in entries):
             what = counted(unknown, "conversations")
             result["not_checked"].append(f"whether the store still has {what} of its backups")
-        entries = [each for each in entries if each["in_store"] is False]
+        entries = [each for each in entries if each["in_store"] is False and not each["archived"]]
     return {**result, "conversations": entries, "total": len(entries)}
 
 
@@ -128,6 +129,7 @@ def _entry(
         last_message_at=shown.last_message_at,
         messages=shown.messages,
         in_store=None,
+        archived=False,
         words_in_store=None,
         last_point=point,
         restore=command,

@@ -21,6 +21,7 @@ class FoundConversation(TypedDict):
     last_message_at: float | None
     messages: int
     in_store: bool | None  # None if the store cannot be read there
+    archived: bool  # the store lacks it because it is in an archive
     words_in_store: bool | None
     last_point: LastPoint | None
     restore: str | None

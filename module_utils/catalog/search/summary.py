@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ... import dates
 from ...text import counted
+from ..archived import shelf
 from .formats import FoundConversation, SearchResult
 
 
@@ -40,7 +41,8 @@ def _of_conversation(found: FoundConversation) -> Iterator[str]:
     if not point:
         yield "  No point has it with these words."
         return
-    last = f"  The last point that has it is of {dates.text_of(point['at'])}"
+    kind = "archive" if point["name"].endswith(shelf.SUFFIX) and found["archived"] else "last point"
+    last = f"  The {kind} that has it is of {dates.text_of(point['at'])}"
     if point["problem"]:
         yield f"{last}. It cannot be restored from there, because {point['problem']}."
         return
@@ -51,6 +53,8 @@ def _of_conversation(found: FoundConversation) -> Iterator[str]:
 def _fate(found: FoundConversation) -> str:
     if found["in_store"] is None:
         return "Damage hides whether the store still has it."
+    if found["archived"]:
+        return "It is archived."
     if not found["in_store"]:
         return "It is deleted."
     if found["words_in_store"] is None:

@@ -6,6 +6,7 @@ statedb_restore_upload: null
 statedb_merge: false
 statedb_sessions: []
 statedb_files: null
+statedb_archive_after: "off"
 statedb_import_unsaved: false
 statedb_confirm: []
 statedb_accept_loss: false

@@ -34,6 +34,12 @@ argument_specs:
         description: >-
           For C(restore) and C(rollback), the only files, folders and databases to work on, as paths within the profile.
           A folder means its plain files, and not the databases in it. For C(recover), the only databases to mend.
+      statedb_archive_after:
+        type: raw
+        default: "off"
+        description: >-
+          For C(maintenance), move the conversations that ended longer ago than this into an archive, such as C(90d) or
+          C(6 months).
       statedb_import_unsaved:
         type: bool
         default: false

@@ -10,6 +10,7 @@
     files: "{{ statedb_files or [] }}"
     health_ignore: "{{ statedb_health_ignore or [] }}"
     watchdog_dir: "{{ statedb_watchdog_dir }}"
+    archive_after: "{{ statedb_archive_after }}"
     import_unsaved: "{{ statedb_import_unsaved }}"
     end_foreign_holders: "{{ statedb_end_foreign_holders }}"
     hermes_user: "{{ statedb_hermes_user }}"

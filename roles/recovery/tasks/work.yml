@@ -8,6 +8,7 @@
       restore_from: "{{ _statedb_settings.restore_from }}"
       upload: "{{ statedb_restore_upload }}"
       sessions: "{{ statedb_sessions or [] }}"
+      archive_after: "{{ statedb_archive_after }}"
       import_unsaved: "{{ statedb_import_unsaved }}"
       accept_loss: "{{ statedb_accept_loss }}"
       confirm: "{{ statedb_confirm or [] }}"

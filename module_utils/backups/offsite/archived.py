@@ -1,0 +1,108 @@
+"""Keeps archives off the host. Each is a snapshot of its own, without our usual tag, so that no retention sees it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from ... import progress
+from ...catalog import history
+from ...catalog.archived import absence, shelf
+from ...catalog.archived.formats import FOLDER, LEFT, RECORD
+from ...catalog.archived.shelf import Archive
+from ...catalog.offsite import tags
+from ...catalog.offsite.place import Place
+from ...catalog.offsite.tags import SentArchive
+from ...errors import StatedbError, explain
+from ...hermes.store import Store
+from ...host import files
+from ..archived import write
+
+
+class Exchanged(NamedTuple):
+    added: int
+    lines: list[str]
+    problems: list[str]
+
+
+def on_the_host(stores: Mapping[str, Store]) -> list[str]:
+    """Returns a list that changes whenever there is something new to send. It reads no archive."""
+    found = []
+    for key, store in stores.items():
+        present = shelf.of(store)
+        with store.account.acting():
+            found += [
+                f"{key}:{each.record['name']}:{each.record['revision']}:{files.size(each.path)}" for each in present.all
+            ]
+        found += present.unread
+    return found
+
+
+def exchange(there: Place, home: str, stores: Mapping[str, Store], own: str, line: Collection[str]) -> Exchanged:
+    """Sends the archives that the repository lacks, and fetches those that the host has lost or spoiled. `own` is the
+    home's series, and `line` names all the series that count as this home's."""
+    added, lines, problems = 0, [], []
+    for key, store in stores.items():
+        sent, present = latest(there, home, key, line), shelf.of(store)
+        local = {each.record["name"]: each for each in present.all}
+        for name in sorted({*local, *sent}):
+            ours, theirs = local.get(name), sent.get(name)
+            try:
+                with store.account.acting():
+                    fault = ours.problem() if ours else "it is missing"
+                is_newer = ours and (not theirs or ours.record["revision"] > theirs.revision)
+                if ours and is_newer and fault:
+                    problems.append(f"An archive could not be sent, because {fault}.")
+                elif ours and is_newer:
+                    added += _send(there, ours, SentArchive("", home, key, name, ours.record["revision"], own))
+                    lines.append(f"sent the archive {name} of {key}")
+                elif theirs and fault:
+                    bring(there, theirs, store, os.path.dirname(os.path.dirname(ours.folder)) if ours else None)
+                    lines.append(f"fetched the archive {name} of {key}, which was missing or damaged on the host")
+            except (StatedbError, OSError) as error:
+                problems.append(f"The archive {name} of {key} could not be sent or fetched. {explain(error)}")
+    return Exchanged(added, lines, problems)
+
+
+def latest(there: Place, home: str, key: str, line: Collection[str]) -> dict[str, SentArchive]:
+    """Returns the last revision of each archive of a store, by its name."""
+    ours = (each for each in there.archives() if (each.home, each.key) == (home, key) and each.series in line)
+    return {each.name: each for each in sorted(ours, key=lambda each: each.revision)}
+
+
+def superseded(there: Place) -> list[str]:
+    """Returns the snapshots of the archives of which the repository has a later revision."""
+    last = {each.name: each.revision for each in sorted(there.archives(), key=lambda each: each.revision)}
+    return [each.id for each in there.archives() if each.revision < last[each.name]]
+
+
+def bring(there: Place, sent: SentArchive, store: Store, snapshots: str | None = None) -> None:
+    """Puts it with the store's archives, in the place of any of the same name."""
+    progress.report("fetching an archive")
+    snapshots = snapshots or store.snapshots
+    with store.account.acting():
+        files.make_folder(os.path.join(snapshots, FOLDER))
+    with store.scratch(os.path.join(snapshots, FOLDER)) as scratch:
+        there.download(sent.id, scratch)
+        with store.account.acting():
+            fetched = shelf.read(scratch)
+            if fetched.record["name"] != sent.name or fetched.problem():
+                raise StatedbError(f"Its copy {sent.id[:8]} in {there} is damaged too.", code="bad_archive")
+            write.shelve(fetched._replace(record={**fetched.record, "store": store.path}), snapshots)
+    in_store = history.in_store(store, absence.sessions_in)
+    if in_store:  # a store that is empty or unreadable says nothing of what it should have
+        with store.account.acting():
+            absence.settle(shelf.of(store), in_store)
+
+
+def _send(there: Place, archive: Archive, facts: SentArchive) -> int:
+    progress.report("sending an archive")
+    # An earlier revision's file may still lie there, with what has been erased.
+    only = (RECORD, os.path.basename(archive.path))
+    with there.restic.account.acting():
+        others = [f"--exclude={each}" for each in {*files.names_in(archive.folder), LEFT} - set(only)]
+    snapshot, added, unread = there.upload(archive.folder, tags.of_archive(facts), *others, mark=tags.ARCHIVE)
+    if unread or not snapshot:
+        raise StatedbError(f"restic could not read all of {archive.folder}. Check this host's disk.", code="io_error")
+    return added
