@@ -13,7 +13,7 @@ from ..host import capture, disk, files
 from ..sqlitefile.record import Named
 from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Table, quote
-from ..writer import apply, belonging, checks
+from ..writer import apply, belonging, checks, migrating
 from ..writer.apply import NotApplicable, Target
 from ..writer.blueprint import data_tables
 from ..writer.changes import Changes
@@ -59,6 +59,8 @@ def cut_down(made: Unpacked, ids: Sequence[str], name: str, scratch: str) -> Unp
 def put_back(ids: Sequence[str], copy: Target, store: Target) -> bool:
     """Makes these conversations in `store` what they are in `copy`. Returns False if they are that already."""
     theirs, ours = _owned(copy, ids), _owned(store, ids)
+    if SESSIONS in theirs and SESSIONS in ours:
+        _fit_sessions(theirs[SESSIONS], copy, store.schema.tables[SESSIONS])
     if all(_are_alike(name, copy, rows, store, ours[name]) for name, rows in theirs.items() if name in ours):
         return False
     writers = {name: TableWriter(store.connection, table) for name, table in store.schema.tables.items()}
@@ -68,6 +70,7 @@ def put_back(ids: Sequence[str], copy: Target, store: Target) -> bool:
             edits += _writes(copy.schema.tables[name], rows, theirs.get(name, {}), ours.get(name, {}), writers[name])
     try:
         apply.write(edits, writers)
+        migrating.catch_up(store, copy.schema, ids)
     except (NotApplicable, *REFUSALS) as error:
         raise StatedbError(
             f"Those conversations do not fit into the store ({checks.said(error)}). Write them to a file of their "
@@ -76,6 +79,12 @@ def put_back(ids: Sequence[str], copy: Target, store: Target) -> bool:
         ) from None
     apply.mark_search_stale(store)
     return True
+
+
+def _fit_sessions(rows: dict[Key, Row], copy: Target, table: Table) -> None:
+    for row in rows.values():
+        named = dict(zip(copy.schema.tables[SESSIONS].position, row.values))
+        row.values = list({**named, **migrating.for_table(named, copy, table)}.values())
 
 
 def _writes(

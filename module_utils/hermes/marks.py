@@ -5,14 +5,15 @@ A mark is true only of the rows of the file that has it. In another file, it mak
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from ..sqlitefile.database import Database
-from ..sqlitefile.record import Named
+from ..sqlitefile.pages import PageFile
 from ..sqlitefile.schema import Schema, Table
-from . import releases
-from .tables import MESSAGES, META, PROMPT_COLUMN, SESSIONS, VERSION, is_store
+from . import other_tables, releases
+from .tables import MESSAGES, META, SESSIONS, VERSION, is_store
 
 # What Hermes keeps in state_meta for single conversations, and when it last tidied up. Any other key is taken for a
 # mark, since nothing tells what a future release will call its own.
@@ -23,26 +24,61 @@ _MADE_ON_FIRST_USE = {
     "telegram_dm_topic_mode": ("chat_id",),
     "telegram_dm_topic_bindings": ("chat_id", "thread_id"),
 }
-_INLINE_PROMPT = "system_prompt"
+# The names that other programs give to a table of their migrations, to a table of settings, and to a mark in that.
+_MIGRATIONS = re.compile(r"(?i)(^|_)(migrations?|schema_(versions?|history))$|^(alembic_|db_)?version$")
+_SETTINGS = re.compile(r"(?i)(^|_)(meta(data)?|schema|settings?|config)$")
+_MARK = re.compile(r"(?i)(^|[_.:])((schema|db|layout)_?version|migrat(ed|ions?))($|[_.:])|^version$")
 
 
 def is_mark(table: str, key: tuple[Any, ...]) -> bool:
-    return table == VERSION or (table == META and not str(key[0]).startswith(_NO_MARKS))
+    if table == META:
+        return not str(key[0]).startswith(_NO_MARKS)
+    return bool(_MIGRATIONS.search(table) or (_SETTINGS.search(table) and _MARK.search(str(key[0]))))
+
+
+def of(database: Database) -> set[tuple[str, ...]]:
+    """Returns the marks of a database that is no session store, each with its table."""
+    found: set[tuple[str, ...]] = set()
+    for table in database.schema.tables.values():
+        rows = database.small_table(table.name) if _may_hold_marks(table, database.schema) else None
+        marked = (row for row in rows or () if is_mark(table.name, table.key_of(row.rowid, row.values)))
+        found.update((table.name, *map(str, row.values)) for row in marked)
+    if version := database.pages.header.user_version:
+        found.add(("", str(version)))
+    return found
+
+
+def at(path: str) -> set[tuple[str, ...]]:
+    with PageFile(path) as pages:
+        return of(Database(pages))
+
+
+def version_of(store: Database) -> int:
+    numbers = [row.values[0] for row in store.small_table(VERSION) or () if not row.flaw]
+    return numbers[0] if numbers and isinstance(numbers[0], int) else 0
 
 
 def is_newer(theirs: Database, ours: Database) -> bool:
     """Whether `theirs` is of a later release than `ours`. Hermes also adds columns without raising its number."""
     if not (is_store(theirs.schema) and is_store(ours.schema)):
-        return not ours.pages.header.guessed and theirs.pages.header.user_version > ours.pages.header.user_version > 0
-    their_version, our_version = _version(theirs), _version(ours)
+        return ours.schema_intact and not ours.pages.header.guessed and _is_ahead(of(theirs), of(ours))
+    their_version, our_version = version_of(theirs), version_of(ours)
     if their_version and our_version and their_version != our_version:
         return their_version > our_version
     return has_later_columns(theirs.schema, ours.schema)
 
 
+def is_a_later_board(theirs: Schema, ours: Schema) -> bool:
+    """A board has no number. Hermes migrates its rows as it adds a column, so the column is the mark."""
+    if not (other_tables.is_board(theirs) and other_tables.is_board(ours)):
+        return False
+    shared = theirs.tables.keys() & ours.tables.keys()
+    return _columns(ours, shared) < _columns(theirs, shared)
+
+
 def has_later_columns(theirs: Schema, ours: Schema) -> bool:
     """A column that no known release has may be an operator's own, and one that only `ours` has may be garbled."""
-    their_columns, our_columns = _columns(theirs), _columns(ours)
+    their_columns, our_columns = _columns(theirs, (MESSAGES, SESSIONS)), _columns(ours, (MESSAGES, SESSIONS))
     known = {(table, name) for table in (MESSAGES, SESSIONS) for name in releases.known_orders(table)[-1]}
     return SESSIONS in ours.tables and our_columns < their_columns and bool(known & (their_columns - our_columns))
 
@@ -52,18 +88,23 @@ def suits_any_release(table: Table) -> bool:
     return _MADE_ON_FIRST_USE.get(table.name) == table.key
 
 
-def with_its_prompt(row: Named, older: Table, prompt_of: Callable[[str], Any]) -> Named:
-    """A newer Hermes keeps a session's system prompt in a table of its own, where an older one does not look."""
-    if older.name != SESSIONS or PROMPT_COLUMN in older.position or not row.get(PROMPT_COLUMN):
-        return row
-    return {**row, _INLINE_PROMPT: row.get(_INLINE_PROMPT) or prompt_of(row[PROMPT_COLUMN])}
+def _may_hold_marks(table: Table, schema: Schema) -> bool:
+    is_inner = any(table.name.startswith(f"{each.name}_") for each in schema.of_type("table") if each.module)
+    return not is_inner and bool(_MIGRATIONS.search(table.name) or _SETTINGS.search(table.name))
 
 
-def _version(database: Database) -> int:
-    numbers = [row.values[0] for row in database.small_table(VERSION) or () if not row.flaw]
-    return numbers[0] if numbers and isinstance(numbers[0], int) else 0
+def _is_ahead(theirs: set[tuple[str, ...]], ours: set[tuple[str, ...]]) -> bool:
+    """Whether a table has more marks than in `ours`, or a higher number. A database without any may just be blank."""
+
+    def progress(marks: set[tuple[str, ...]], table: str) -> tuple[int, int]:
+        rows = [values for name, *values in marks if name == table]
+        # A longer number is the time of the migration, which differs from one database to the next.
+        numbers = (int(each) for values in rows for each in values if re.fullmatch(r"[0-9]{1,6}", each))
+        return len(rows), max(numbers, default=0)
+
+    return any(progress(theirs, table) > progress(ours, table) for table in {name for name, *_ in ours})
 
 
-def _columns(schema: Schema) -> set[tuple[str, str]]:
-    main = (schema.tables[name] for name in (MESSAGES, SESSIONS) if name in schema.tables)
-    return {(table.name, column) for table in main for column in table.position}
+def _columns(schema: Schema, names: Iterable[str]) -> set[tuple[str, str]]:
+    tables = (schema.tables[name] for name in names if name in schema.tables)
+    return {(table.name, column) for table in tables for column in table.position}

@@ -7,13 +7,14 @@ import importlib.util
 import re
 import secrets
 import sqlite3
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
 from ..sqlite_errors import is_busy, is_of_the_disk, quotes_a_value
 from .search import BASE
-from .tables import MESSAGES, META, SESSIONS, STALE_SEARCH_KEYS, UNFINISHED_SEARCH_KEYS, VISIBILITY_COLUMN
+from .tables import MESSAGES, META, SESSIONS, STALE_SEARCH_KEYS, UNFINISHED_SEARCH_KEYS, VERSION, VISIBILITY_COLUMN
 
 HERMES_MODULE = "hermes_state"
 
@@ -76,6 +77,26 @@ def write_and_search(path: str) -> Trial:
     if not found or marked:
         return {"problem": "Hermes' search index did not find a new message", "store_at_fault": True}
     return {"problem": None, "store_at_fault": False}
+
+
+def try_new_store(path: str) -> tuple[str | None, str | None]:
+    """Returns the problem that a write or a search has met, and the warning of `if_too_new`."""
+    return write_and_search(path)["problem"], if_too_new(path)
+
+
+def if_too_new(path: str) -> str | None:
+    """Returns a warning if a later release than the installed one has migrated the store."""
+    with suppress(sqlite3.Error, ImportError):
+        ((found,),) = _select(path, f"SELECT max(version) FROM {VERSION}")
+        # Later releases have moved the number to a module of its own, which the main one imports.
+        modules = (importlib.import_module(HERMES_MODULE), sys.modules.get(f"{HERMES_MODULE}_common"))
+        known = max(getattr(each, "SCHEMA_VERSION", 0) for each in modules)
+        if isinstance(found, int) and found > known > 0:
+            return (
+                f"A newer Hermes has migrated this store to layout {found}, and the installed one knows only "
+                f"layout {known}. Upgrade Hermes: what it stores until then will not be migrated."
+            )
+    return None
 
 
 def _open(path: str) -> Any:

@@ -18,14 +18,6 @@ ANY_TABLE = ""  # a column's name says that it holds ids, but not whose
 _CREATED = re.compile(r"(created|started|inserted|added)(_?(at|on|time))?|timestamp|ts|time", re.IGNORECASE)
 _ID = re.compile(r"(?i:(^|_)(id|ref|rowid)|^parent)$|(?<=[a-z])(Id|ID)$")
 _BOOKKEEPING = re.compile(r"(^|_)(meta(data)?|versions?|migrations?|schema|settings?|config)$", re.IGNORECASE)
-_MIGRATIONS = re.compile(
-    r"(^|_)(migrations?|schema(_(meta|versions?|history))?)$|^(alembic_|db_)?version$", re.IGNORECASE
-)
-
-
-def records_migrations(table: Table) -> bool:
-    """Its rows are true only of the file that has them."""
-    return bool(_MIGRATIONS.search(table.name))
 
 
 def is_bookkeeping(table: Table) -> bool:

@@ -108,8 +108,9 @@ def _try_hermes(result: Verification, copy: str) -> None:
     hermes = runtime.here()
     if hermes.is_hermes:
         progress.report("trying it with Hermes")
-        answer = hermes.in_home(os.path.dirname(copy)).call(selftest.write_and_search, path=copy)
-        result.add("Hermes' own open, write and search", [answer["problem"]] if answer["problem"] else [])
+        problem, warning = hermes.in_home(os.path.dirname(copy)).call(selftest.try_new_store, path=copy)
+        result.add("Hermes' own open, write and search", [problem] if problem else [])
+        result.notes += filter(None, [warning])
     else:
         result.not_checked.append(runtime.NOT_HERMES)
 

@@ -273,6 +273,8 @@ def build_store(scratch: str, folder: str, staged: StagedStore, until: float, ke
         owed = owed_work.ids(owed_work.find(os.path.join(work, recover.BUILT))) if has_sessions else {}
         outside.put(os.path.join(work, recover.BUILT), top, name, staged["mode"])
         warnings = [*fetched["gaps"], *report.get("in_doubt", ())]
+        if has_sessions and counts:
+            warnings += filter(None, [runtime.here().in_home(work).call(selftest.if_too_new, path=tried)])
         if files.exists(os.path.join(work, QUARANTINED)):
             outside.put(os.path.join(work, QUARANTINED), top, f"{name}.quarantine.db", 0o600)
             warnings.append(f"Rows that did not fit are in {name}.quarantine.db.")

@@ -11,8 +11,8 @@ from ...catalog import conversations
 from ...catalog.unpack import unpack
 from ...errors import StatedbError, Unreadable
 from ...health import probe
-from ...hermes import other_tables, runtime, selftest
-from ...hermes.tables import LEASES, MESSAGES, SESSIONS, is_store
+from ...hermes import marks, other_tables, runtime, selftest
+from ...hermes.tables import LEASES, MESSAGES, OWNER_COLUMN, SESSIONS, is_store
 from ...host import capture, disk, files
 from ...next_step import step
 from ...salvage import recover
@@ -21,13 +21,14 @@ from ...salvage.options import Options
 from ...salvage.read.source import Source
 from ...salvage.report import report as reports
 from ...salvage.sources import kinship
-from ...sqlitefile.database import Database
+from ...sqlitefile.database import Database, schema_of
 from ...sqlitefile.pages import PageFile
-from ...writer import apply
+from ...writer import apply, migrating
 from ...writer.blueprint import data_tables
-from ...writer.connection import REFUSALS, connect
+from ...writer.changes import Changes
+from ...writer.connection import REFUSALS, commit, connect
 from ..diff import by_page, by_row, rebase
-from . import finished_work, left_behind
+from . import finished_work, going_back, left_behind
 from .request import BuildRequest, NothingToDo
 
 
@@ -38,6 +39,8 @@ def options(request: BuildRequest) -> Options:
 def restore(state: str, request: BuildRequest, work: str) -> Report:
     require_own(state, request, work)
     report = _from_the_copy(request, work)
+    if request.is_sound and not request.database:
+        report = going_back.keep_the_layout(state, report, work)
     what = "database has the rows" if request.database else "store has the conversations"
     done_already = f"The {what} of {report['sources'][0]['path']}, and no others."
     return _succeed(state, report, request, work, done_already)
@@ -121,11 +124,14 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
     with disk.scratch(work) as scratch:
         present = capture.whole_copy(state, os.path.join(scratch, "present.db"))
         changes = by_row.between(as_built, present, LEASES)
+        if not is_store(changes.schema) and marks.at(as_built) != marks.at(present):
+            raise _cannot_go_back("its program has migrated the database since", old)
         try:
             capture.whole_copy(old, new)
             with closing(connect(present)) as connection:
                 origin = apply.Target(connection, changes.schema)
                 apply.apply(changes, new, is_sound=False, adapt=partial(rebase.rebase, origin=origin))
+            _migrate_what_came(changes, new)
         except (apply.NotApplicable, Unreadable) as error:
             raise _cannot_go_back(f"it cannot take what was written since ({error})", old) from None
     files.copy(new, tried)
@@ -144,6 +150,19 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
     # An older version of a row came from a copy, which still has it.
     account_for = left_behind.account_for if has_messages else partial(left_behind.account_for_rows, any_version=True)
     return {**account_for(report, state, new), "united": True, "carried": changes.counts()}
+
+
+def _migrate_what_came(changes: Changes, new: str) -> None:
+    """An old store that a newer Hermes has migrated claims that of all its rows."""
+    if is_store(changes.schema):
+        at = changes.schema.tables[MESSAGES].position[OWNER_COLUMN]
+        ids = {row.values[at] for row in changes.written[MESSAGES].values()}
+        ids.update(key[0] for key in changes.written.get(SESSIONS, ()))
+        # The store may be damaged just there, and Hermes does without these values.
+        with suppress(*REFUSALS), closing(connect(new)) as connection:
+            connection.execute("BEGIN")
+            migrating.catch_up(apply.Target(connection, schema_of(new)), changes.schema, ids)
+            commit(connection)
 
 
 def _from_the_copy(request: BuildRequest, work: str) -> Report:

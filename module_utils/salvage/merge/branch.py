@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from ...hermes import marks
+from ...hermes import marks, migrations
 from ...hermes.tables import LEASES, MESSAGES, SESSIONS, is_store
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema, Table, with_columns
 from ...text import first_of
-from ...writer import row_identity
 from ...writer.blueprint import data_tables, is_shadow
 from ..read import rowids
 from ..read.search_evidence import SEARCH, SearchEvidence
@@ -120,14 +119,14 @@ class SourceBranch:
 def rows_of(branch: Source, output: TableOutput, sources: SourceSet, when: float) -> Iterator[Found]:
     """Yields flawed rows last, so that a sound version from an older copy is inserted first."""
     flawed: list[Found] = []
-    if row_identity.records_migrations(output.table) and sources.is_newer(branch):
-        return
+    # Nothing but the mark itself need show that a merged store is of a later release.
+    keeps_marks = not (sources.is_newer(branch) or (sources.options.merge and branch.is_store))
     for source in chain([branch], sources.earlier_than(branch)):
         reader = source.reader(output.table.name)
         if not reader:
             break
         for row in (each for each in reader.rows() if each.values and each.flaw != DENIED):
-            if sources.is_foreign_mark(source, reader.table, row):
+            if not keeps_marks and marks.is_mark(output.table.name, reader.table.key_of(row.rowid, row.values)):
                 continue
             _lay_out(row, source, reader.table, output)
             row.uncertain = source is not branch
@@ -144,7 +143,7 @@ def rows_of(branch: Source, output: TableOutput, sources: SourceSet, when: float
 
 
 def _lay_out(row: Row, source: Source, origin: Table, output: TableOutput) -> None:
-    named = marks.with_its_prompt(dict(zip(origin.position, row.values)), output.table, source.prompt)
+    named = migrations.with_its_prompt(dict(zip(origin.position, row.values)), output.table, source.prompt)
     row.values = [named.get(name) for name in origin.position]
     output.adapt(row, origin)
 

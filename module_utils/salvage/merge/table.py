@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...catalog.sources import Origin
-from ...hermes import other_tables, search, tables
+from ...hermes import marks, other_tables, search, tables
 from ...hermes.tables import LAYOUT_KEY, MESSAGES, META, PROMPTS, SESSIONS, VISIBILITY_COLUMN
 from ...sqlitefile.record import Named, byte_length, is_lost
 from ...sqlitefile.rows import INVALID_TEXT, TORN, ZEROS, Row
@@ -91,7 +91,10 @@ class TableMerge:
                 if newest:
                     self._output.set_aside(source.label, row, row.flaw or TORN)
                     self._account.withheld.update([key] if key else [])
-            elif not (self._is_left_out(key, source) or self._sources.is_foreign_mark(source, self._table, row)):
+            elif not (
+                self._is_left_out(key, source)
+                or (marks.is_mark(self._table.name, key) and self._sources.is_newer(source))
+            ):
                 self._check_time(row)
                 if hashed and not row.flaw and not tables.matches_its_hash(self._output.named(row.values)):
                     row.flaw = WRONG_HASH

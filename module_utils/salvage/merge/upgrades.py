@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import uuid
 from collections.abc import Iterator
 
+from ...hermes import migrations
+from ...hermes.migrations import INLINE_PROMPT, UID, USAGE
 from ...hermes.tables import MESSAGES, PROMPT_COLUMN, PROMPTS, SESSIONS
 from ...sqlitefile.record import Named
 from ...sqlitefile.rows import Row
@@ -14,21 +15,18 @@ from .table_output import TableOutput
 
 UPGRADE = "upgrade"  # the source name that the report gives to rows made here
 
-_UID, _USAGE = "message_uid", "session_model_usage"
-_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
-
 
 def apply(outputs: dict[str, TableOutput], sources: SourceSet) -> None:
     messages, sessions = outputs[MESSAGES], outputs.get(SESSIONS)
-    if _UID in messages.table.position and (messages.account.partial or _predates(messages, sources, MESSAGES, _UID)):
+    if UID in messages.table.position and (messages.account.partial or _predates(messages, sources, MESSAGES, UID)):
         _give_uids(messages)
     if not sessions:
         return
     knows_prompts = PROMPTS in outputs and PROMPT_COLUMN in sessions.table.position
     if knows_prompts and _predates(sessions, sources, SESSIONS, PROMPT_COLUMN):
         _share_prompts(sessions, outputs[PROMPTS])
-    if _USAGE in outputs and _predates(sessions, sources, _USAGE, "session_id"):
-        _seed_usage(sessions, outputs[_USAGE])
+    if USAGE in outputs and _predates(sessions, sources, USAGE, "session_id"):
+        _seed_usage(sessions, outputs[USAGE])
 
 
 def _predates(output: TableOutput, sources: SourceSet, table: str, column: str) -> bool:
@@ -39,16 +37,15 @@ def _predates(output: TableOutput, sources: SourceSet, table: str, column: str) 
 
 
 def _give_uids(messages: TableOutput) -> None:
-    """Derive each missing uid from its message, not at random, so that the same recovery gives the same store."""
     connection, account = messages.writer.connection, messages.account
-    query = f"SELECT id, session_id, timestamp FROM {MESSAGES} WHERE {_UID} IS NULL"
+    query = f"SELECT id, session_id, timestamp FROM {MESSAGES} WHERE {UID} IS NULL"
     renumbered = {each["to"] for each in account.renumbered}
     uids = [
-        (uuid.uuid5(uuid.NAMESPACE_OID, ascii(row)).hex, row[0])
+        (migrations.uid_of(row), row[0])
         for row in connection.execute(query)
         if row[0] in account.from_older or row[0] in renumbered or (row[0],) in account.partial
     ]
-    connection.executemany(f"UPDATE {MESSAGES} SET {_UID} = ? WHERE id = ?", uids)
+    connection.executemany(f"UPDATE {MESSAGES} SET {UID} = ? WHERE id = ?", uids)
 
 
 def _from_older_copies(sessions: TableOutput) -> Iterator[Named]:
@@ -61,7 +58,7 @@ def _from_older_copies(sessions: TableOutput) -> Iterator[Named]:
 def _share_prompts(sessions: TableOutput, prompts: TableOutput) -> None:
     """Move inline system prompts to the prompts table, where each is stored once under its hash."""
     for session in _from_older_copies(sessions):
-        text = session.get("system_prompt")
+        text = session.get(INLINE_PROMPT)
         if isinstance(text, str) and session[PROMPT_COLUMN] is None:
             digest = hashlib.sha256(text.encode()).hexdigest()
             stored = prompts.writer.get((digest,))
@@ -71,18 +68,15 @@ def _share_prompts(sessions: TableOutput, prompts: TableOutput) -> None:
                 is_there = _add(prompts, {"hash": digest, "prompt": text})
             if is_there:
                 prompts.account.lost.discard((digest,))
-                session.update({"system_prompt": None, PROMPT_COLUMN: digest})
+                session.update({INLINE_PROMPT: None, PROMPT_COLUMN: digest})
                 sessions.writer.update((session["id"],), list(session.values()))
 
 
 def _seed_usage(sessions: TableOutput, usage: TableOutput) -> None:
-    """Create a usage row for each older session, assigning all its tokens to the session's model."""
     for session in _from_older_copies(sessions):
-        has_tokens = any(session.get(name) for name in _TOKENS)
-        if has_tokens and not any(usage.having(["session_id"], [session["id"]])):
-            totals = {name: value for name, value in session.items() if value is not None}
-            times = {"first_seen": session["started_at"], "last_seen": totals.get("ended_at", session["started_at"])}
-            _add(usage, {"model": "unknown", **totals, **times, "session_id": session["id"]})
+        known = migrations.usage_of(session)
+        if known and not any(usage.having(["session_id"], [session["id"]])):
+            _add(usage, known)
 
 
 def _add(output: TableOutput, known: Named) -> bool:

@@ -20,7 +20,7 @@ from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_me
 from ...host import capture
 from ...sqlitefile.database import schema_of
 from ...sqlitefile.rows import Row
-from ...sqlitefile.schema import Schema, Table
+from ...sqlitefile.schema import Schema
 from ..options import Options
 from ..read.rowids import RowidSet
 from ..read.source import Source
@@ -147,15 +147,14 @@ class SourceSet:
     def is_newer(self, source: Source) -> bool:
         """Whether a later release of Hermes has migrated it than the base, as after going back."""
         assert self._base and self._base.source
+        if source is self._base.source:
+            return False
         if source.label not in self._is_newer:
-            self._is_newer[source.label] = marks.is_newer(source.database, self._base.source.database)
+            theirs, ours = source.database, self._base.source.database
+            # A column may also be an operator's own. Only a merge leaves the file that has it where it is.
+            is_later_board = self.options.merge and marks.is_a_later_board(theirs.schema, ours.schema)
+            self._is_newer[source.label] = is_later_board or marks.is_newer(theirs, ours)
         return self._is_newer[source.label]
-
-    def is_foreign_mark(self, source: Source, table: Table, row: Row) -> bool:
-        """Whether the row may claim a migration that the base has not had. Nothing need show that a merged file is
-        newer, but the mark itself."""
-        is_mark = self.base.is_store and marks.is_mark(table.name, table.key_of(row.rowid, row.values))
-        return is_mark and source is not self.base and (self.options.merge or self.is_newer(source))
 
     def is_past(self, source: Source) -> bool:
         return any(each.source is source for each in self.pasts)
