@@ -33,11 +33,7 @@ _OPTIONS = {
 
 def operate(name: str, arguments: argparse.Namespace) -> Answer:
     store, given = copies.store_of(arguments), vars(arguments)
-    renamed = {option: given.get(flag) for flag, option in _OPTIONS.items()}
-    settings = operation.settings({**given, **renamed, "operation": name, "run": None})
-    config = installed.config_for(store, arguments.config)
-    if config and not any(settings.controls) and _is_ours_alone(config.path):
-        settings.controls = config.controls
+    settings = settings_of(store, name, arguments)
     if settings.kind.discards_all and store.path != os.path.realpath(os.path.join(store.folder, homes.STORE)):
         raise StatedbError(f"{store.path} is not the session store. Name a Hermes home.", code="bad_path")
     if given.get("all_profiles"):
@@ -46,13 +42,23 @@ def operate(name: str, arguments: argparse.Namespace) -> Answer:
         work = [_of_one_profile(store, settings, arguments)]
     results = _carry_out(work, settings, arguments)
     lines = [line for each in work for line in _lines(each, results)]
-    status = max(map(_status, results.values()))
+    status = max(map(status_of, results.values()))
     if given.get("all_profiles"):
         return status, {"stores": list(results.values())}, lines
     # The result that explains the exit status is on top, and the session store's if there is nothing to choose.
-    first, *others = sorted(results.values(), key=lambda each: (-_status(each), not each["changed"]))
+    first, *others = sorted(results.values(), key=lambda each: (-status_of(each), not each["changed"]))
     summary = [*first["summary"], *work[0].notes]
     return status, {**first, "summary": summary, "others": others, "also_healthy": work[0].also_healthy}, lines
+
+
+def settings_of(store: Store, name: str, arguments: argparse.Namespace) -> Settings:
+    given = vars(arguments)
+    renamed = {option: given.get(flag) for flag, option in _OPTIONS.items()}
+    settings = operation.settings({**given, **renamed, "operation": name, "run": None})
+    config = installed.config_for(store, arguments.config)
+    if config and not any(settings.controls) and _is_ours_alone(config.path):
+        settings.controls = config.controls
+    return settings
 
 
 def _is_ours_alone(path: str) -> bool:
@@ -129,7 +135,7 @@ def _begin(store: Store, settings: Settings, *, is_a_preview: bool, is_alone: bo
         return {**refused, "summary": [f"Refused: {store.path}. {refused['msg']}"]}
 
 
-def _status(result: Result) -> int:
+def status_of(result: Result) -> int:
     if outcome.succeeded(result):
         return 0
     return INCOMPLETE if result["outcome"] == outcome.REFUSED else UNVERIFIED

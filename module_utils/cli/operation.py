@@ -25,6 +25,7 @@ def settings(parameters: Parameters) -> Settings:
             raise StatedbError(f"{name_of(name)} is empty. Give it a name, or leave it out.", code="bad_usage")
     as_given = ("operation", "restore_from", "uploaded", "host_name", "end_foreign_holders", "damage", "run")
     return Settings(
+        erase_unknown=bool(parameters.get("erase_unknown")),
         controls=controls(parameters),
         upload_label=parameters.get("upload") and f"{parameters['upload']} from the workstation",
         named_home=parameters.get("hermes_home"),

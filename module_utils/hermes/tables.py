@@ -53,6 +53,8 @@ VISIBILITY_COLUMN = "active"
 DERIVED_ID_COLUMN = "display_order"
 
 COUNT_COLUMN = "message_count"
+# The results of this tool quote other conversations, each with its id.
+SEARCH_TOOL = "session_search"
 
 # A row with this column is part of that conversation.
 OWNER_COLUMN = "session_id"

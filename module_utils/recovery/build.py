@@ -23,6 +23,7 @@ from .operations import (  # noqa: F401 (builders)
     archive,
     compact,
     deleted_files,
+    erase,
     going_back,
     journal_mode,
     recover,

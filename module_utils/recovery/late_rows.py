@@ -20,7 +20,7 @@ from ..writer import apply
 from ..writer.changes import Changes
 from .diff import by_page, rebase
 from .journal import AS_BUILT, CAPTURE, FOLDED, REPORT, STAGED, WORK, read_report
-from .operations import archive, deleted_files
+from .operations import archive, deleted_files, erase
 from .operations.request import BuildRequest
 
 SURVEY = "survey"  # of the latest capture
@@ -66,6 +66,8 @@ def apply_to_new(changes: Changes, report: Report, path: str, folder: str, reque
     """Apply the changes to the new store, and count them in the report. Returns the reason if they did not apply."""
     if reason := archive.objection(changes, report, os.path.join(folder, WORK), request):
         return reason
+    if "erased" in report and not erase.leave_out(changes, report["erased"]["sessions"]):
+        return "a row that was written meanwhile names an erased conversation"
     apply_to = partial(apply.apply, changes, adapt=rebase.rebase if report.get("united") else None)
     new, is_sound = os.path.join(folder, STAGED), not request.kind.undoes
     try:

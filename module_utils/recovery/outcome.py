@@ -215,6 +215,8 @@ def _effects(report: Report, *, made: bool = False) -> list[str]:
         lines.append(f"Added by the merge: {', '.join(added) or 'nothing'}")
     if "archived" in report:
         lines.append(on_the_archive(report["archived"], made=made))
+    if erased := report.get("erased"):
+        lines.append(f"Left out: {counted(erased['messages'], 'messages')}")
     if "sizes" in report:
         lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
     return lines

@@ -19,6 +19,7 @@ from ..host.accounts import NeedsRoot
 from ..next_step import name_of, step
 from ..text import counted
 from . import inputs, permissions, retired_wal
+from .erasure import at_the_stop
 from .files import planning as own_files
 from .journal import Journal
 from .operations import unsaved_turns
@@ -207,6 +208,8 @@ def _steps(store: Store, settings: Settings, result: Probe) -> list[str]:
         has_fault = settled(result["findings"])
         state = f"is not fit for this ({result['verdict']})" if has_fault else "has rows in deleted files"
         raise StatedbError(f"{store.path} {state}.", step("Run {recover} first."), code="recover_first")
+    if kind.erases and not found and at_the_stop.is_done(store, settings.sessions):
+        return []
     chosen, named = inputs.chosen_copy(store, settings), inputs.named(store, settings)
     if kind.undoes and not named:
         return []

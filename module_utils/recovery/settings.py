@@ -49,6 +49,7 @@ class Settings:
     files: Sequence[str] = declare([], names, "list")  # files, folders and databases of the profile
     import_unsaved: bool = declare(False, kind="bool")
     archive_after: int = declare("off", quantities.age)  # in seconds; 0 means never
+    erase_unknown: bool = False  # also ids that neither the store nor a backup has
     named_home: str | None = None  # the Hermes home as the inventory gives it
     damage: FileFaults | None = None  # from the plan of this same run
     run: str = field(default_factory=lambda: secrets.token_hex(8))  # shared by the incidents of one run
@@ -66,7 +67,7 @@ class Settings:
         if self.sessions:
             if not self.kind.for_sessions:
                 raise BadSetting(
-                    f"{name_of('sessions')} is set, but only a restore can work on single conversations.",
+                    f"{name_of('sessions')} is set, but only a restore or an erasure can work on single conversations.",
                     step("Run {restore}, or leave it out."),
                 )
             self.operation = self.kind.for_sessions

@@ -89,6 +89,12 @@ class Explanation(TypedDict, total=False):
     why: list[str]  # the same in words
 
 
+class ErasedRows(TypedDict):
+    sessions: list[str]
+    messages: int
+    copied_into: list[str]  # the conversations that stay, and have some of their text
+
+
 class Report(_Always, Explanation, total=False):
     database: str  # its path within the profile, unless it is the session store
     counts_rows: bool  # it has no messages, so message_loss counts the rows of all its tables
@@ -111,6 +117,7 @@ class Report(_Always, Explanation, total=False):
     added: dict[str, int]
     carried: ChangeCounts
     sizes: dict[str, int]
+    erased: ErasedRows
     archived: Archived
     already_done: dict[str, list[str]]  # by table, work that older rows held as owed, and that has been finished since
     may_repeat: dict[str, list[str]]  # by table, work that they hold as owed, and of which nothing newer knows

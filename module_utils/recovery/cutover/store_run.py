@@ -19,6 +19,7 @@ from ...host.records import BadRecord
 from ...next_step import advice, worded
 from .. import consent, inputs, timeline
 from .. import journal as steps
+from ..erasure import at_the_stop
 from ..operations import unsaved_turns
 from ..operations.request import BuildRequest
 from ..outcome import FAILED, RECOVERED, ROLLED_BACK
@@ -55,7 +56,9 @@ class StoreRun:
         def work(all_seen: bool) -> None:
             store, journal, given = self.store, self.journal, consent.of(self.settings)
             request, seen = BuildRequest.of(journal.data), inputs.views_of(journal, (steps.DELETED,))
+            self._give_up_the_erased()
             store.runtime.call(catch_up.catch_up_and_swap, store.path, journal.folder, request, seen, given, all_seen)
+            self._give_up_the_erased()  # a store that was built again may be without more
 
         try:
             for place in (steps.WORK, steps.AFTER_STOP):
@@ -65,6 +68,11 @@ class StoreRun:
             self.cause = explain(error)
         if self.settings.import_unsaved and self.settings.kind.repairs and self.store.has_sessions and not self.cause:
             self._import_unsaved_turns()
+
+    def _give_up_the_erased(self) -> None:
+        report = self.journal.report() if self.journal.kind.erases else None
+        if report:
+            at_the_stop.give_up(self.store, report["erased"]["sessions"])
 
     def _import_unsaved_turns(self) -> None:
         """This comes before the start, so that the turns stand before those that Hermes replays or writes next."""

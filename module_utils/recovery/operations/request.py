@@ -16,6 +16,7 @@ from ...hermes.transcripts import Progress
 from ...salvage.options import Options
 
 RECOVER, RESTORE, MERGE, ROLLBACK, RESET = "recover", "restore", "merge", "rollback", "reset"
+ERASE = "erase"
 GO_BACK, UNDO_UPGRADE = "go_back", "undo_upgrade"
 
 
@@ -35,6 +36,7 @@ class Operation(NamedTuple):
     for_sessions: str | None = None  # the operation that does the same to single conversations
     with_an_age: str | None = None  # the operation that does the same, and archives the conversations of that age
     from_an_archive: str | None = None  # the operation that does the same if the copy is an archive
+    erases: bool = False  # the named conversations are to be gone for good
     starts_over: bool = False  # it also discards what Hermes wrote while it ran
     keeps_the_rows: bool = False  # it has no choice to make, so several stores may be meant
     is_upkeep: bool = False  # it takes a snapshot first, and removes spent incidents afterwards
@@ -86,6 +88,16 @@ _OFFERED = (
         needs_confirmation=True,
         discards_all=True,
         starts_over=True,
+    ),
+    Operation(
+        ERASE,
+        "erase.erase",
+        "build it again without the conversations",
+        "rebuilt",
+        tolerates=(SEARCH_DAMAGED,),
+        needs_confirmation=True,
+        for_sessions=ERASE,
+        erases=True,
     ),
     Operation(
         "compact",

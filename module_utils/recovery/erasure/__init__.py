@@ -1,0 +1,1 @@
+"""Erases conversations: from the store, and then from every copy of it."""
