@@ -23,7 +23,7 @@ options:
     description:
       - Return when every incident is past this step, or has ended before it.
     type: str
-    choices: [stop, catch_up, swap, start, verify]
+    choices: [stop, catch_up, swap, start, verify, command, migrate, go_back]
   seconds:
     description:
       - How long to wait at most.
@@ -65,7 +65,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import
 def look(parameters: options.Parameters) -> options.Outgoing:
     step = parameters["wait_for"]
     found = journal_progress.wait(options.incidents(parameters["incidents"]), step, parameters["seconds"])
-    failed = [each["path"] for each in found if step and each["steps"][step] == journal_progress.FAILED]
+    failed = [each["path"] for each in found if step and each["steps"].get(step) == journal_progress.FAILED]
     if failed:
         return {"incidents": found, "failed": True, "msg": f"The step {step} failed for {', '.join(failed)}."}
     if step and journal_progress.is_pending(found, step):
@@ -76,7 +76,7 @@ def look(parameters: options.Parameters) -> options.Outgoing:
 def main() -> None:
     spec = {
         "incidents": {"type": "list", "elements": "dict", "required": True},
-        "wait_for": {"type": "str", "choices": list(journal_progress.STEPS)},
+        "wait_for": {"type": "str", "choices": list(journal_progress.DOING)},
         "seconds": {"type": "float", "default": 30},
         **options.PROGRESS,
     }

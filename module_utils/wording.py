@@ -20,18 +20,20 @@ OPERATIONS: dict[str, str | None] = {
     "recover": "heal",
     "health": "probe",
     "restore": "restore --in-place",
-    **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset", "erase")},
+    **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset", "upgrade", "erase")},
     "watchdogs": "protect",
     **dict.fromkeys(("backup", "maintenance", "rebuild")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
 _RENAMED["archive_after"] = "--after"
+_RENAMED.update(upgrade_command="--command", upgrade_timeout="--timeout")
 _LISTS = ("services", "sessions", "extra_sources", "files")  # a flag takes one value, and is repeated
-_SWITCHES = ("erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
+_SWITCHES = ("go_back", "erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
-_OF_COMMAND = (*_RENAMED, *_LISTS, *_SWITCHES, *_VALUES)
+_OF_UPGRADE = ("upgrade_command", "downgrade_command", "upgrade_timeout", "go_back")
+_OF_COMMAND = (*_RENAMED, *_OF_UPGRADE, *_LISTS, *_SWITCHES, *_VALUES)
 _OF_RESTORE = ("restore_from", "sessions", "files", "merge", "confirm")
-_STOP_HERMES = ("erase", "recover", "restore", "rollback", "reset", "watchdogs")  # the last, when they heal
+_STOP_HERMES = ("upgrade", "erase", "recover", "restore", "rollback", "reset", "watchdogs")  # the last, when they heal
 # The settings of the jobs that a message of another command can name.
 _OF_PROTECT = (
     *("alerts", "heartbeat_url", "proxy_url", "ca_file", "metrics_dir", "scheduler", "watchdog_dir", "jobs_python"),
@@ -93,7 +95,8 @@ class ForCommand(NamedTuple):
 
     def _whose(self, name: str) -> str:
         """Names the command that has an option, unless that is the one that is running."""
-        return "" if flag_of(name) in self.flags else f" of `statedb {'restore' if name in _OF_RESTORE else 'heal'}`"
+        command = "restore" if name in _OF_RESTORE else "upgrade" if name in _OF_UPGRADE else "heal"
+        return "" if flag_of(name) in self.flags else f" of `statedb {command}`"
 
 
 def flag_of(name: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
+import re
 
 from ..errors import Unreadable
 from ..sqlitefile.pages import open_regular
@@ -29,6 +30,11 @@ def text(folder: str) -> bytes:
     if len(found) > _LARGEST:
         raise Unreadable(f"{os.path.join(folder, CONFIG)} is too large.")
     return found
+
+
+def migration_mark(content: bytes) -> list[bytes]:
+    """Hermes leaves out each migration of its settings up to this number."""
+    return re.findall(rb"""["']?_config_version["']?\s*:\s*(\d+)""", content)
 
 
 def setting(folder: str, section: str, key: str) -> object:

@@ -58,6 +58,12 @@ def missing_from(content: bytes, other: bytes) -> str:
     return _named(job for job in listed(other) or () if _id(job) not in ids and not _is_spent(job))
 
 
+def gone_from(content: bytes, earlier: bytes) -> list[str]:
+    """Names the jobs of an earlier file that this one lacks, and that Hermes has had no reason to remove."""
+    ids = set(map(_id, listed(content) or ()))
+    return [_named([job]) for job in listed(earlier) or () if _id(job) not in ids and not ends_by_itself(job)]
+
+
 def carry_over(
     older: bytes, later: Iterable[bytes] = (), runs: Runs | None = None, present: bytes | None = None
 ) -> CarriedJobs:

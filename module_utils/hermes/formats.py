@@ -18,6 +18,11 @@ class StoredServices(TypedDict, total=False):
     has_gateway: bool
 
 
+class Release(TypedDict):
+    version: str
+    build: str  # a digest of its code, since a checkout changes without a new version
+
+
 class ProfileMarker(TypedDict):
     format: int
     id: str

@@ -3,16 +3,22 @@ importing it takes longer than a quick probe, and can write to the home."""
 
 from __future__ import annotations
 
+import glob
+import hashlib
 import importlib.util
+import os
 import re
 import sqlite3
 from contextlib import closing, suppress
 from functools import cache
 
+from .formats import Release
 from .selftest import HERMES_MODULE
 
 # Later releases have spread the store's code over several modules.
 _MODULES = (HERMES_MODULE, f"{HERMES_MODULE}_common", f"{HERMES_MODULE}_wal")
+_PACKAGES = ("hermes_cli", "gateway", "agent", "cron")
+_VERSION = re.compile(rb"""^__version__\s*=\s*["']([\w.+!-]{1,40})["']""", re.MULTILINE)
 _SCHEMA = re.compile(r'^SCHEMA_SQL\b[^=\n]*= *"""(.*?)"""', re.MULTILINE | re.DOTALL)
 _COLUMNS = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
 
@@ -27,6 +33,18 @@ def columns() -> dict[str, list[str]]:
             for table, column in connection.execute(f"{_COLUMNS} AND t.name NOT LIKE 'sqlite%'").fetchall():
                 found.setdefault(table, []).append(column)
     return found
+
+
+def release() -> Release:
+    digest, version = hashlib.sha256(_source().encode()), None
+    for spec in filter(None, map(importlib.util.find_spec, _PACKAGES)):
+        for folder in spec.submodule_search_locations or ():
+            for path in sorted(glob.glob(os.path.join(glob.escape(folder), "**", "*.py"), recursive=True)):
+                with suppress(OSError), open(path, "rb") as file:
+                    digest.update(text := file.read())
+                    if spec.name == _PACKAGES[0] and path == spec.origin:
+                        version = _VERSION.search(text)
+    return {"version": version[1].decode() if version else "of an unknown version", "build": digest.hexdigest()}
 
 
 def reads_journal_mode() -> bool:

@@ -69,6 +69,11 @@ def is_memory(path: str) -> bool:
     return os.path.dirname(path) == "memories" and path.endswith(".md")
 
 
+def is_credential(path: str) -> bool:
+    """Whether it holds tokens that Hermes renews by itself."""
+    return path.split("/")[0] in ("auth.json", "auth", ".anthropic_oauth.json", "mcp-tokens")
+
+
 def find(folder: str, known_databases: Collection[str], *, follows_out: bool) -> Iterator[Found]:
     """Yields a folder before what is in it. Links are followed, but only with `follows_out` to outside the home."""
     home = homes.split_profile(folder)[0]

@@ -267,7 +267,7 @@ class Store:
         """Yields the programs that this account's Hermes was started with, those of the store's holders first."""
         for holder in holders.scan(self.path).holders:
             if holder.process.uid == self.account.uid:
-                yield from _programs_of(holder.process)
+                yield from programs_of(holder.process)
         yield from self._running(is_ours=True)
         for manager in (Manager(self.account), Manager()):
             for status in manager.installed(homes.UNIT_PATTERN):
@@ -282,10 +282,10 @@ class Store:
             if process.uid == self.account.uid:
                 served = homes.split_profile(launches.folder_of(process, self.account.home))[0]
                 if (served == root) == is_ours:
-                    yield from _programs_of(process)
+                    yield from programs_of(process)
 
 
-def _programs_of(process: Process) -> Iterator[str]:
+def programs_of(process: Process) -> Iterator[str]:
     yield from _launcher_in(process.argv)
     program = process.argv[0]
     if launches.has_title(process):

@@ -3,7 +3,7 @@
 from typing import Optional, TypedDict
 
 from ..catalog.snapshots.formats import Position
-from ..hermes.formats import StoredServices
+from ..hermes.formats import Release, StoredServices
 from ..next_step import WordedStep
 from .operations.request import ImportedTurns
 
@@ -23,6 +23,40 @@ class FailedWrites(TypedDict):
     count: int
     first_at: float
     last_at: float
+
+
+class CommandRun(TypedDict):
+    name: str  # upgrade or downgrade
+    log: str  # the file in the incident's folder that has its output
+    status: Optional[int]  # None while it runs, and if it was ended at its time limit
+    seconds: float
+    process: list[int]  # its pid, and when that began
+
+
+class UpgradeFacts(TypedDict, total=False):
+    origin: str  # the incident that made the pin
+    pin: str
+    python: str
+    before: Release
+    after: Release
+    has_store: bool
+    in_use: list[str]  # the folders of the profiles whose store was open
+    pruning: list[str]  # and of those that were set to delete old conversations
+    follows_another: bool
+    commands: list[CommandRun]
+    also_started: StoredServices  # by the last command
+    changed_files: dict[str, dict[str, Optional[str]]]  # by profile: what the upgrade has made of each pinned file
+    messages: int
+    is_unchanged: bool
+    has_failed: bool
+    failure: str
+    failed_at: str
+    code: str
+    is_put_back: bool
+    installed: Optional[Release]
+    is_left_stopped: bool
+    stands: bool  # going back would undo it
+    notes: list[str]
 
 
 class JournalFields(TypedDict, total=False):
@@ -67,6 +101,7 @@ class JournalFields(TypedDict, total=False):
     next_steps: list[WordedStep]
     installed: bool
     imported_turns: ImportedTurns
+    upgrade: UpgradeFacts
     kept_from: float  # retention counts from here, if the steps' times cannot be right
     ahead_at: float  # or from here, for as long as they lie in the future
     due_at: Optional[float]  # when a job first found it old enough to go

@@ -21,7 +21,7 @@ from ..hermes.homes import INCIDENTS, STORE, is_plain_path
 from ..hermes.store import Store
 from ..host import containers, disk, files, holders, processes, records
 from ..host.records import BadRecord, TooNew
-from ..next_step import step
+from ..next_step import advice, step
 from ..salvage.formats import REPORT_FORMAT, Report
 from .formats import Begun, JournalFields
 from .operations.request import RECOVER, Operation, operation_named
@@ -43,22 +43,24 @@ _LATEST_EXIT = 86400  # seconds; a Hermes that exits later than this was stopped
 # The last step that was begun. From STOP until END, Hermes may be down because of us.
 CAPTURING, PREPARED, END = "capture", "prepared", "end"
 STOP, SWAP, START, VERIFY, ROLL_BACK = "stop", "swap", "start", "verify", "roll back"
+COMMAND, MIGRATE, GO_BACK, DOWNGRADE, PUT_BACK = "command", "migrate", "go back", "downgrade", "put back"
 
 
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
-def _root_for_a_run(store: Store) -> str:
+def _root_for_a_run(store: Store, *, swaps: bool) -> str:
     """A swap links and renames, which works only within one mount, and a container has a mount for each folder. In
     such a case, or if the usual place cannot be written, the incident lies beside the store until its run has ended."""
     usual, beside = store.incident_folders[0], store.in_the_home(INCIDENTS)
-    may_do = usual != beside and not containers.IN_IMAGE.fullmatch(store.runtime.python)
+    may_do = usual != beside and not (swaps and containers.IN_IMAGE.fullmatch(store.runtime.python))
     with store.account.acting():
         with suppress(OSError):
             if may_do:
                 files.make_folder(usual)
-                if disk.can_link(os.path.dirname((store.main if store.is_files else store).path), usual):
+                folder = os.path.dirname((store.main if store.is_files else store).path)
+                if not swaps or disk.can_link(folder, usual):
                     return usual
         files.make_folder(beside)
     return beside
@@ -79,7 +81,8 @@ class Journal:
 
     @classmethod
     def begin(cls, store: Store, /, **facts: typing.Unpack[JournalFields]) -> Journal:
-        root, last = _root_for_a_run(store), max((each.sequence for each in cls.of_profile(store)), default=0)
+        root = _root_for_a_run(store, swaps=not operation_named(facts.get("operation", RECOVER)).changes_hermes)
+        last = max((each.sequence for each in cls.of_profile(store)), default=0)
         with store.account.acting():
             folder = tempfile.mkdtemp(prefix=f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-", dir=root)
             files.drop_acls(folder)
@@ -182,7 +185,11 @@ class Journal:
     def unfinished(cls, store: Store) -> list[Finding]:
         """Returns findings for work that earlier runs left unfinished, which the store file does not show."""
         journals, found = cls.all(store), cls.doubts(store)
-        if any(journal.interrupted for journal in journals):
+        if any(journal.needs_its_own_run for journal in journals):
+            message = "an upgrade was interrupted or is under way, and Hermes may be stopped"
+            message += advice("; to finish it, run {upgrade} again")
+            found.append(finding(DAMAGED, "recovery", message, code="upgrade_unfinished"))
+        elif any(journal.interrupted for journal in journals):
             message = "a recovery was interrupted or is under way, and Hermes may be stopped"
             found.append(finding(DAMAGED, "recovery", message, code="recovery_unfinished"))
         if any(journal.data.get("unsaved_views") for journal in journals):
@@ -219,6 +226,12 @@ class Journal:
     @property
     def interrupted(self) -> bool:
         return self.state not in (CAPTURING, PREPARED, END) or self._owes_a_start()
+
+    @property
+    def needs_its_own_run(self) -> bool:
+        """Whether it is an upgrade that may have changed Hermes' code, so that a mere start would not finish it."""
+        begun = {each["step"] for each in self.data.get("steps", ())}
+        return self.state != END and not begun.isdisjoint((COMMAND, GO_BACK))
 
     def _owes_a_start(self) -> bool:
         """Whether Hermes outlasted its stop command, was therefore not started again, and has exited since."""

@@ -14,6 +14,8 @@ from . import locking
 from .journal import Journal
 
 STEPS = STOP, CATCH_UP, SWAP, START, VERIFY = ("stop", "catch_up", "swap", "start", "verify")
+COMMAND, MIGRATE, GO_BACK = "command", "migrate", "go_back"
+_OF_AN_UPGRADE = (STOP, COMMAND, MIGRATE, START, VERIFY)
 WAITING, RUNNING, DONE, FAILED, NOT_REACHED = "waiting", "running", "done", "failed", "not_reached"
 
 DOING = {
@@ -22,11 +24,14 @@ DOING = {
     SWAP: "swapping the files",
     START: "starting Hermes",
     VERIFY: "waiting for Hermes to serve",
+    COMMAND: "running the upgrade command",
+    MIGRATE: "migrating the stores",
+    GO_BACK: "going back",
 }
 
 _BETWEEN_LOOKS = 0.2
 # Repeated from outcome.py, because importing that would load most of the engine for each of the five progress calls.
-_RECOVERED = "recovered"
+_RECOVERED, _ROLLED_BACK = "recovered", "rolled_back"
 
 
 class StepStates(TypedDict):
@@ -47,7 +52,7 @@ def wait(incidents: Sequence[tuple[Store, str]], step: str | None, seconds: floa
 
 
 def is_pending(found: Sequence[StepStates], step: str) -> bool:
-    return any(each["steps"][step] in (WAITING, RUNNING) for each in found)
+    return any(each["steps"].get(step) in (WAITING, RUNNING) for each in found)
 
 
 def has_begun(store: Store, incident: str) -> bool:
@@ -62,7 +67,9 @@ def _standing(store: Store, incident: str) -> StepStates:
     return {
         "path": store.path,
         "incident": journal.id,
-        "steps": _steps(journal, is_over=has_ended or not is_at_work),
+        "steps": (_of_an_upgrade if journal.kind.changes_hermes else _steps)(
+            journal, is_over=has_ended or not is_at_work
+        ),
         "outcome": journal.data.get("outcome") if has_ended else None,
     }
 
@@ -77,6 +84,31 @@ def _steps(journal: Journal, *, is_over: bool) -> dict[str, str]:
     at = STEPS.index(current)
     own, later = (FAILED, NOT_REACHED) if has_failed or is_over else (RUNNING, WAITING)
     return {**dict.fromkeys(STEPS[:at], DONE), current: own, **dict.fromkeys(STEPS[at + 1 :], later)}
+
+
+def _of_an_upgrade(journal: Journal, *, is_over: bool) -> dict[str, str]:
+    """An upgrade stops and starts Hermes more than once, so only the first time counts."""
+    begun, facts = [each["step"] for each in journal.data.get("steps", ())], journal.data.get("upgrade", {})
+    outcome, later = (
+        journal.data.get("outcome") if journal.state == states.END else None,
+        NOT_REACHED if is_over else WAITING,
+    )
+    found = dict.fromkeys((*_OF_AN_UPGRADE, GO_BACK), later)
+    goes_back = states.GO_BACK in begun
+    forward = begun[: begun.index(states.GO_BACK)] if goes_back else begun
+    current = facts.get("failed_at") or next((each for each in reversed(_OF_AN_UPGRADE) if each in forward), None)
+    if current not in _OF_AN_UPGRADE:
+        return found
+    at = _OF_AN_UPGRADE.index(current)
+    found.update(dict.fromkeys(_OF_AN_UPGRADE[:at], DONE))
+    if "failure" in facts or goes_back:
+        found.update(dict.fromkeys(_OF_AN_UPGRADE[at:], NOT_REACHED))
+        found[current] = FAILED if "failure" in facts else DONE
+    else:
+        found[current] = DONE if outcome == _RECOVERED else FAILED if is_over else RUNNING
+    if goes_back:
+        found[GO_BACK] = DONE if outcome in (_RECOVERED, _ROLLED_BACK) else FAILED if is_over else RUNNING
+    return found
 
 
 def _current(journal: Journal, begun: list[str]) -> tuple[str | None, bool]:

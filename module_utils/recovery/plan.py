@@ -12,6 +12,7 @@ from ..health import probe
 from ..health.result import Probe
 from ..health.services import GATEWAY
 from ..hermes import fence, homes, launches, repair_locks, service_discovery
+from ..hermes.formats import StoredServices
 from ..hermes.services import Services, is_in_use
 from ..hermes.store import Store
 from ..host import disk, files, holders, lease, mounts
@@ -122,7 +123,20 @@ def stop_refusals(running: Services, scan: holders.Scan, settings: Settings) -> 
 
 def require_resumable(store: Store, settings: Settings) -> None:
     """Refuse to finish an incident if its services cannot be started, since Hermes would then stay down."""
-    records = [journal.data.get("services", {}) for journal in Journal.of_profile(store) if journal.interrupted]
+    unfinished = [journal for journal in Journal.of_profile(store) if journal.interrupted]
+    for journal in (each for each in unfinished if each.needs_its_own_run):
+        raise unfinished_upgrade(journal)
+    require_startable(store, settings, [journal.data.get("services", {}) for journal in unfinished])
+
+
+def unfinished_upgrade(journal: Journal) -> StatedbError:
+    cause = f"The upgrade {journal.id} is under way or was interrupted, and Hermes' code may be half installed."
+    if journal.kind.goes_back:
+        return StatedbError(cause, step("To finish it, run {upgrade}.", go_back=True), code="upgrade_unfinished")
+    return StatedbError(cause, step("To finish it, run {upgrade} again, with its commands."), code="upgrade_unfinished")
+
+
+def require_startable(store: Store, settings: Settings, records: list[StoredServices]) -> None:
     by_command = any(record.get("command_homes") for record in records)
     if by_command and not settings.controls.start_command and not is_in_use(store):
         raise StatedbError(

@@ -138,7 +138,7 @@ def _is_a_record(each: _Standing) -> bool:
     """Whether the journal has to outlive the copies. It has ids and counts only."""
     journal = each.journal
     # A rollback must not take an earlier incident for the last, and a sequence number must not be used twice.
-    if each.is_last:
+    if each.is_last or journal.data.get("upgrade", {}).get("stands"):
         return True
     # Nothing else shows that these retired WALs were merged, or that these turns were imported once.
     beside = os.path.dirname(journal.store.path)

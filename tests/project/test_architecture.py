@@ -17,6 +17,7 @@ LAYERS = (
     *("watchdog.deploy", "watchdog.runner", "watchdog.jobs", "watchdog"),
     "alerts",
     "rebuild",
+    "recovery.upgrade",
     *("recovery.cutover", "recovery.prepare", "recovery.targets", "recovery.plan", "recovery.files"),
     *("recovery", "recovery.operations", "recovery.diff"),
     "diagnosis",

@@ -34,6 +34,10 @@ class Downtime:
         self._quiet_at: float | None = None
         self._told: list[processes.Process] = []  # the processes that the stop command should end
 
+    def go_on_with(self, running: Services) -> None:
+        """For work during which the services may have been started or replaced."""
+        self._running, self._told = running, []
+
     def offline(self, journal: Journal, state: str, work: Callable[[bool], T]) -> T:
         """Stop Hermes and call `work`. Both are retried if a service restarts by itself in between. `work` receives
         whether the scan could see every process."""

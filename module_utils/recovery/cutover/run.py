@@ -57,7 +57,7 @@ def commit(prepared: Sequence[tuple[Store, str]], settings: Settings) -> list[Re
             one.journal.record(python=one.store.runtime.hermes_python or one.store.runtime.python)
         cause = detach.run(partial(_run_all, groups, settings))
         for journal in journals:
-            _finish_interrupted(journal.store, settings, cause)
+            finish_interrupted(journal.store, settings, cause)
         ended = [Journal.named(each.store, each.id).put_away() for each in journals]
         begun = {(one.store.path, one.journal.id) for group in groups for one in group}
         if cause and any(each.state == PREPARED for each in ended):
@@ -97,17 +97,17 @@ def resume(store: Store, settings: Settings) -> Result | None:
     if not settings.unattended:
         places.make_home(store.folder, store.account)
     with locking.as_operator(store, settings.operator):
-        return _finish_interrupted(store, settings)
+        return finish_interrupted(store, settings)
 
 
-def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | None = None) -> Result | None:
+def finish_interrupted(store: Store, settings: Settings, cause: StatedbError | None = None) -> Result | None:
     """Covers the whole profile, since any of its incidents may have left Hermes stopped. Returns how the store's own
     has ended, or else what the others mean for it."""
     own, of_another = None, None
-    unfinished = [each for each in Journal.of_profile(store) if each.interrupted]
+    unfinished = [each for each in Journal.of_profile(store) if each.interrupted and not each.needs_its_own_run]
     for found in sorted(unfinished, key=lambda each: not each.store.has_sessions):
         journal = Journal.named(found.store, found.id)
-        _let_it_start(journal)
+        await_a_start(journal.store, journal.data.get("services", {}).get("command_homes", []), journal.began(START))
         running = service_discovery.recorded(found.store, settings.controls, journal.data.get("services", {}))
         cause = cause or StatedbError("An earlier recovery was interrupted.", code="process_died")
         one = StoreRun(journal, running, settings, INTERRUPTED, cause)
@@ -120,13 +120,12 @@ def _finish_interrupted(store: Store, settings: Settings, cause: StatedbError | 
     return own or of_another
 
 
-def _let_it_start(journal: Journal) -> None:
+def await_a_start(store: Store, folders: Sequence[str], began: float) -> None:
     """Wait for an earlier start command to finish. Unlike a unit, a command run twice starts Hermes twice."""
-    folders, began = journal.data.get("services", {}).get("command_homes"), journal.began(START)
-    deadline = time.monotonic() + disk.patience(_START_PATIENCE, journal.store.path)
+    deadline = time.monotonic() + disk.patience(_START_PATIENCE, store.path)
     quiet_looks = 0
     while folders and began and time.monotonic() < deadline and quiet_looks < _QUIET_LOOKS:
-        quiet_looks = 0 if service_discovery.is_starting(journal.store, folders, began) else quiet_looks + 1
+        quiet_looks = 0 if service_discovery.is_starting(store, folders, began) else quiet_looks + 1
         time.sleep(0.1)
 
 
@@ -172,6 +171,7 @@ def _cleared(group: list[StoreRun], settings: Settings) -> list[StoreRun]:
 def _obstacles(one: StoreRun, settings: Settings) -> list[StatedbError]:
     scan = holders.scan(one.store.path)
     refusals = plan.stop_refusals(one.running, scan, settings)
+    refusals += [plan.unfinished_upgrade(each) for each in Journal.all(one.store) if each.needs_its_own_run]
     if scan.stale and not one.journal.kind.takes_deleted_files:
         reason = f"{scan.stale[0]} holds deleted files now."
         refusals.append(StatedbError(reason, step("Run {recover} first."), code="recover_first"))

@@ -121,6 +121,19 @@ class StoreRun:
             ending = FAILED, f"{self._in_place}. {explain(error)}"
         self._end(*ending)
 
+    def end_while_stopped(self) -> None:
+        """For an incident within an upgrade, which starts and verifies Hermes itself."""
+        self.swapped = self._is_swapped()
+        if self.swapped:
+            self.cause = None
+            self._settle_archives()
+            self._begin_a_new_history()
+            self._end(RECOVERED, f"{self._in_place}.")
+            return
+        with self.store.account.acting():
+            swap.unlink_aside(self.store.path, self.journal.path(steps.REPLACED))
+        self.journal.discard()
+
     def conclude_after(self, second: steps.Journal) -> None:
         assert self.trouble
         result = RECOVERED if second.data["outcome"] == RECOVERED else FAILED

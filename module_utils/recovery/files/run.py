@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from ... import findings
 from ...backups import moving
@@ -32,17 +32,17 @@ _TRIES = 3
 _PATIENCE = 20.0
 
 
-def carry_out(store: Store, settings: Settings) -> Result:
+def carry_out(store: Store, settings: Settings, *, is_locked: bool = False) -> Result:
     try:
         # A run may have been killed before its incident had left the home.
-        moving.move_out(store.main, only=homes.INCIDENTS)
+        moving.move_out(store.main, is_locked=is_locked, only=homes.INCIDENTS)
         with scratch_for(store) as scratch:
             task = FilesTask(store, settings, scratch)
             work = possible(task)
             if not task.has_work(work):
                 return telling.predicted(task, work)
             places.make_home(store.folder, store.account)
-            with locking.as_operator(store.main, settings.operator):
+            with nullcontext() if is_locked else locking.as_operator(store.main, settings.operator):
                 # Another run may have ended, or been cut off, before this one had the lock.
                 if [each.data for each in Journal.all(store)] != [each.journal.data for each in task.incidents]:
                     task = FilesTask(store, settings, scratch)

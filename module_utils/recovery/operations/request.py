@@ -17,6 +17,7 @@ from ...salvage.options import Options
 
 RECOVER, RESTORE, MERGE, ROLLBACK, RESET = "recover", "restore", "merge", "rollback", "reset"
 ERASE = "erase"
+UPGRADE, DOWNGRADE = "upgrade", "downgrade"
 GO_BACK, UNDO_UPGRADE = "go_back", "undo_upgrade"
 
 
@@ -41,6 +42,8 @@ class Operation(NamedTuple):
     keeps_the_rows: bool = False  # it has no choice to make, so several stores may be meant
     is_upkeep: bool = False  # it takes a snapshot first, and removes spent incidents afterwards
     has_older_layout: bool = False  # rows that Hermes writes meanwhile do not fit, so it is then built again
+    changes_hermes: bool = False  # it runs the operator's command on the whole home, and builds no store itself
+    goes_back: bool = False
 
     @property
     def takes_deleted_files(self) -> bool:
@@ -131,6 +134,10 @@ _ARCHIVE = Operation(
     keeps_the_rows=True,
     is_upkeep=True,
 )
+_OF_THE_HOME = (
+    Operation(UPGRADE, purpose="pin it", done="upgraded", changes_hermes=True),
+    Operation(DOWNGRADE, purpose="take it back", tolerates=(SEARCH_DAMAGED,), changes_hermes=True, goes_back=True),
+)
 # What becomes of each database when an upgrade is taken back: days later, or because it has failed.
 _GO_BACK = Operation(
     GO_BACK,
@@ -145,6 +152,7 @@ _UNDO_UPGRADE = _GO_BACK._replace(
     name=UNDO_UPGRADE, builder="going_back.after_a_failure", tolerates=(WIPED, DAMAGED, SEARCH_DAMAGED)
 )
 OPERATIONS = {each.name: each for each in (*_OFFERED, _OF_SESSIONS, _OF_ARCHIVED, _ARCHIVE, _GO_BACK, _UNDO_UPGRADE)}
+OPERATIONS.update({each.name: each for each in _OF_THE_HOME})
 CHOICES = [each.name for each in _OFFERED]
 
 

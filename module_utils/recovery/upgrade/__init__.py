@@ -1,0 +1,1 @@
+"""Upgrades Hermes with the operator's own command, and takes that back."""
