@@ -68,6 +68,14 @@ def test_the_whole_home_comes_back(offsite, chats):
     assert re.search(r"rebuilt from .* already, at 20.* UTC", offsite.rebuild()) and digests(home) == before
 
 
+def test_a_rebuild_says_if_its_hermes_is_older_than_the_store(offsite, chats):
+    run_sql(chats, "UPDATE schema_version SET version = 99")
+    offsite.back_up()
+    offsite.lose_the_home()
+    assert "WARNING: A newer Hermes has migrated this store to layout 99" in offsite.rebuild()
+    assert column(chats, "SELECT version FROM schema_version") == [99]
+
+
 def test_increments_of_a_full_snapshot_fit_what_is_sent(either, empty_repository, tmp_path):
     """That is the snapshot without its search, and must still have the rows that describe the search."""
     (tmp_path / "home").mkdir()

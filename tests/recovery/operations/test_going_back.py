@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import marks
 
-from testbed import older_hermes
+from testbed import external_layout, older_hermes
 from testbed.hermes import hermes_python
 from tests.support.conversations import said
 from tests.support.host import Host
@@ -82,7 +82,9 @@ def done(host, operation, python, source=None, **options):
 def layout(path):
     # The counters of a newer release must never fall, so they stay, and mark nothing.
     definitions = "SELECT sql FROM sqlite_master WHERE sql NOTNULL AND name != 'conversation_generations' ORDER BY name"
-    meta = query(path, "SELECT * FROM state_meta WHERE key NOT LIKE 'goal:%' ORDER BY key")
+    meta = query(
+        path, "SELECT * FROM state_meta WHERE key NOT LIKE 'goal:%' AND key NOT LIKE 'fts_optimize%' ORDER BY 1"
+    )
     return column(path, definitions), column(path, "SELECT version FROM schema_version"), meta
 
 
@@ -91,11 +93,21 @@ def prompts(python, home):
     return dict(line.split(" ", 1) for line in hermes(python, home, code).splitlines())
 
 
+def has_uids(store):
+    return "message_uid" in column(store, "SELECT name FROM pragma_table_info('messages')")
+
+
+def in_the_latest_layout(store):
+    """With prompts in a table of their own, an id for each message, and search that keeps no copy of the text."""
+    if not has_uids(store):
+        external_layout.convert(store)
+
+
 def assert_migrated(store):
     """As the newer release leaves a store that it has migrated, or written itself."""
     usage = "SELECT session_id, sum(input_tokens) FROM session_model_usage GROUP BY 1"
     assert dict(query(store, usage)) == dict(query(store, "SELECT id, input_tokens FROM sessions WHERE input_tokens"))
-    if "message_uid" in column(store, "SELECT name FROM pragma_table_info('messages')"):
+    if has_uids(store):
         assert not query(store, "SELECT id FROM messages WHERE message_uid IS NULL")
 
 
@@ -203,6 +215,17 @@ def test_a_restore_of_a_newer_copy_keeps_the_older_layout(host, older, sessions)
     assert_is_older_and_upgrades_again(host, older)
 
 
+@pytest.mark.parametrize("operation", ["go_back", "merge", "restore", "restore_sessions"])
+def test_prompts_and_search_come_back_from_the_latest_layout(host, older, operation):
+    in_the_latest_layout(host.newer)
+    present, source = (host.newer, host.pinned) if operation == "go_back" else (host.pinned, host.newer)
+    shutil.copy(present, host.store)
+    done(host, operation, older, source, accept_loss=6, sessions=["since"] if operation == "restore_sessions" else [])
+    assert layout(host.store) == layout(host.pinned)
+    assert column(host.store, "SELECT system_prompt FROM sessions WHERE id = 'since'") == ["You are since."]
+    assert hermes(older, host.home, "print(len(db.search_messages('since')))").strip() == "6"
+
+
 def test_a_restore_keeps_the_newer_layout_if_hermes_is_upgraded_already(host):
     shutil.copy(host.pinned, host.store)
     done(host, "restore", hermes_python(), host.newer, accept_loss=6)
@@ -212,10 +235,12 @@ def test_a_restore_keeps_the_newer_layout_if_hermes_is_upgraded_already(host):
 
 @pytest.mark.parametrize("operation", ["merge", "restore_sessions"])
 def test_a_conversation_from_before_the_upgrade_is_migrated(host, operation):
+    in_the_latest_layout(host.newer)
     shutil.copy(host.newer, host.store)
     done(host, operation, hermes_python(), host.pinned, sessions=[] if operation == "merge" else ["deleted"])
     assert layout(host.store)[1:] == layout(host.newer)[1:]
-    assert prompts(hermes_python(), host.home)["deleted"] == "You are deleted."
+    prompt = "SELECT ifnull(prompt, system_prompt) FROM sessions LEFT JOIN system_prompts ON hash = system_prompt_hash"
+    assert column(host.store, f"{prompt} WHERE id = 'deleted'") == ["You are deleted."]
     assert_migrated(host.store)
 
 
