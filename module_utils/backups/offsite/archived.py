@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ... import progress
 from ...catalog import history
 from ...catalog.archived import absence, shelf
-from ...catalog.archived.formats import FOLDER, LEFT, RECORD
+from ...catalog.archived.formats import LEFT, RECORD
 from ...catalog.archived.shelf import Archive
-from ...catalog.offsite import tags
+from ...catalog.offsite import place, tags
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import SentArchive
 from ...errors import StatedbError, explain
 from ...hermes.store import Store
 from ...host import files
+from .. import moving
 from ..archived import write
 
 
@@ -58,7 +60,8 @@ def exchange(there: Place, home: str, stores: Mapping[str, Store], own: str, lin
                     added += _send(there, ours, SentArchive("", home, key, name, ours.record["revision"], own))
                     lines.append(f"sent the archive {name} of {key}")
                 elif theirs and fault:
-                    bring(there, theirs, store, os.path.dirname(os.path.dirname(ours.folder)) if ours else None)
+                    with store.scratch(store.work_dir or place.folder_of(store)) as scratch:
+                        take_in(download(there, theirs, store, os.path.join(scratch, name)), store)
                     lines.append(f"fetched the archive {name} of {key}, which was missing or damaged on the host")
             except (StatedbError, OSError) as error:
                 problems.append(f"The archive {name} of {key} could not be sent or fetched. {explain(error)}")
@@ -77,22 +80,35 @@ def superseded(there: Place) -> list[str]:
     return [each.id for each in there.archives() if each.revision < last[each.name]]
 
 
-def bring(there: Place, sent: SentArchive, store: Store, snapshots: str | None = None) -> None:
-    """Puts it with the store's archives, in the place of any of the same name."""
+def download(there: Place, sent: SentArchive, store: Store, folder: str) -> Archive:
+    """Leaves `folder` only if the archive in it is whole."""
     progress.report("fetching an archive")
-    snapshots = snapshots or store.snapshots
     with store.account.acting():
-        files.make_folder(os.path.join(snapshots, FOLDER))
-    with store.scratch(os.path.join(snapshots, FOLDER)) as scratch:
-        there.download(sent.id, scratch)
+        files.make_folder(folder)
+    try:
+        there.download(sent.id, folder)
         with store.account.acting():
-            fetched = shelf.read(scratch)
+            fetched = shelf.read(folder)
             if fetched.record["name"] != sent.name or fetched.problem():
-                raise StatedbError(f"Its copy {sent.id[:8]} in {there} is damaged too.", code="bad_archive")
-            write.shelve(fetched._replace(record={**fetched.record, "store": store.path}), snapshots)
-    in_store = history.in_store(store, absence.sessions_in)
-    if in_store:  # a store that is empty or unreadable says nothing of what it should have
+                raise StatedbError(f"Its copy {sent.id[:8]} in {there} is damaged.", code="bad_archive")
+    except (StatedbError, OSError):
         with store.account.acting():
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    return fetched
+
+
+def take_in(fetched: Archive, store: Store) -> None:
+    """Puts it with the store's archives. It never takes the place of a later revision, which an erasure has made."""
+    moving.make_ready(store)
+    name, revision = fetched.record["name"], fetched.record["revision"]
+    ours = next((each for each in shelf.of(store).all if each.record["name"] == name), None)
+    in_store = history.in_store(store, absence.sessions_in)
+    with store.account.acting():
+        if not ours or ours.record["revision"] <= revision:
+            snapshots = os.path.dirname(os.path.dirname(ours.folder)) if ours else store.snapshots
+            write.shelve(fetched._replace(record={**fetched.record, "store": store.path}), snapshots)
+        if in_store:  # a store that is empty or unreadable says nothing of what it should have
             absence.settle(shelf.of(store), in_store)
 
 

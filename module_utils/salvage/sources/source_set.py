@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import chain
 
 from ...catalog import archives
+from ...catalog.archived import absence
 from ...catalog.past import landmarks
 from ...catalog.past.lineage import SAME_LINE
 from ...catalog.sources import Origin
@@ -382,6 +383,8 @@ class SourceSet:
         if not candidate.source and not candidate.problem:
             try:
                 made = unpack(candidate.name, self.scratch, self.options.only.get(candidate.name, ()))
+                if self.options.archived and not candidate.named:
+                    made = absence.left_out_of(made, self.options.archived, self.scratch)
                 candidate.path, candidate.notes, candidate.certain_until = made
                 candidate.fingerprint = capture.fingerprint(candidate.path)
                 candidate.source = Source(candidate.label, candidate.path, self.scratch)

@@ -29,7 +29,8 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import dis
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 
 from testbed.host_state import incidents_of, kept_for, snapshots_of
-from tests.crash.rig import backups, whole_home
+from tests.crash.rig import archiving, backups, whole_home
+from tests.support.archiving import ARCHIVE
 from tests.support.host import Host
 from tests.support.increments import files_of, restored
 from tests.support.snapshots import into_the_home, snapshot, store_at
@@ -160,6 +161,13 @@ def _files_in(top: Path) -> dict[Path, bytes]:
     return {path.relative_to(top): path.read_bytes() for path in found if moving._DRAFT not in path.parts}
 
 
+@once
+def before_restore_archived(host: Host) -> None:
+    archiving.with_old_conversations(host)
+    assert run_to_the_end(host, **ARCHIVE)["outcome"] == "recovered"
+    host.brought_back = {"ancient-1"}
+
+
 OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "snapshot": (Host.start, lambda host: snapshot(host.store)),
     "recover": (before_recover, run_to_the_end),
@@ -173,9 +181,15 @@ OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
     "backups-out": (before_move, move),
     "backups-out-across": (across(before_move), move),
     "recover-across": (across(before_recover), run_to_the_end),
+    "archive": (then_start(archiving.with_old_conversations), lambda host: run_to_the_end(host, **ARCHIVE)),
+    "restore-archived": (
+        before_restore_archived,
+        lambda host: run_to_the_end(host, operation="restore", sessions=["ancient-1"]),
+    ),
     "board-heal": (whole_home.before_a_healing, whole_home.heal),
 }
 CHECKS = {**backups.CHECKS, "board-heal": whole_home.check_the_board}
+CHECKS.update(dict.fromkeys(("archive", "restore-archived"), archiving.check))
 
 
 class Bench:
