@@ -95,7 +95,6 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def _for_upgrade(
         self, values: variables.Values, task_vars: dict[str, Any], invocation: Invocation
     ) -> CheckedVariables:
-        quantities.duration(values["upgrade_timeout"], "statedb_upgrade_timeout")
         return {
             "again": wording.playbook(invocation.beginning_again(), "upgrade", task_vars["inventory_hostname"]),
             "upgrade_command": values["upgrade_command"],

@@ -20,7 +20,9 @@ _STEPS = {
     "migrate": "Let the new Hermes migrate each store",
     "start": "Started Hermes",
     "verify": "Began to verify that Hermes serves, and has everything",
-    "go_back": "Began to go back to the old release",
+    "go back": "Began to go back to the old release",
+    "downgrade": "Began to run the downgrade command",
+    "put back": "Began to put the pinned databases and files back",
     "end": "Ended",
 }
 
@@ -64,12 +66,11 @@ def _time(text: str) -> float:
 
 def _figures(result: UpgradeAnswer) -> Iterator[tuple[str, str]]:
     yield "Release before", result.get("release_before") or "unknown"
-    yield "Release after", result.get("release_after") or "unknown"
+    after = "Release after" if result["outcome"] == RECOVERED else "Release that was tried"
+    yield after, result.get("release_after") or "unknown"
     yield "Pinned point", result.get("pin") or "none"
-    if "downtime_seconds" in result:
-        yield "Downtime", f"{result['downtime_seconds']:.1f} s"
-    else:
-        yield "Downtime", "unknown" if result["outcome"] == FAILED else "none"
+    if result["outcome"] != FAILED:  # or else Hermes may still be down
+        yield "Downtime", f"{result['downtime_seconds']:.1f} s" if result.get("downtime_seconds") else "none"
 
 
 def _command(ran: RanCommand) -> Section:

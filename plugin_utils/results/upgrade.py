@@ -56,12 +56,9 @@ def ending(given: Given) -> RoleReport:
     """Even a refusal halts the fleet now, or a whole batch might be the first to try the new release."""
     pinned = given.result("pinned")
     result = _carried_out(given) if "to_install" in pinned else _or_refused(pinned)
-    lines = _lines(given, result)
-    if "to_install" not in pinned and result["outcome"] != REFUSED and given.checked["post_start_tasks"]:
-        lines.append(_MISSED_HOOK)
     store = _with_outcome(given.result("plan")["stores"][0], result)
     store["changed"] = any(given.result(name).get("changed") for name in ("pinned", "launched"))
-    return RoleReport([store], lines, None if result["outcome"] in (HEALTHY, RECOVERED) else _HALTS)
+    return RoleReport([store], _lines(given, result), None if result["outcome"] in (HEALTHY, RECOVERED) else _HALTS)
 
 
 def _preview(given: Given) -> UpgradeAnswer:

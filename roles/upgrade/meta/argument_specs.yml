@@ -17,7 +17,7 @@ argument_specs:
       statedb_upgrade_timeout:
         type: raw
         default: 30m
-        description: How long each of the two commands may take, such as C(90s) or C(1h).
+        description: How long each of the two commands, and the migration of each store, may take. A bare number is seconds.
       statedb_go_back:
         type: bool
         default: false

@@ -31,7 +31,7 @@
     - name: Begin
       ansible.builtin.import_tasks: begin.yml
 
-    # If an earlier upgrade was killed, this finishes that one instead.
+    # If an earlier upgrade was killed, this keeps its point, and the steps below finish it.
     - name: work | Pin a point of the whole home, while Hermes still runs
       hermes_ops.statedb.statedb_upgrade:
         show_progress: true

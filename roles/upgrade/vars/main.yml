@@ -1,5 +1,5 @@
 ---
-# The home, once its point is pinned. It is empty after a refusal, or if a killed upgrade was finished instead.
+# The home, once its point is pinned. It is empty after a refusal.
 _statedb_upgrades: "{{ [_statedb_pinned.to_install] if _statedb_pinned.to_install is defined else [] }}"
 
 # The host may yet refuse just before the stop.
