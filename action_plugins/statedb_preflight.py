@@ -12,7 +12,13 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import S
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import deferral
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.answers import CheckedVariables
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
-from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import commands, heartbeats, hooks, variables
+from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight import (
+    commands,
+    heartbeats,
+    hooks,
+    two_hosts,
+    variables,
+)
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.preflight.invocation import Invocation
 
 
@@ -47,6 +53,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             result.update(self._for_recovery(values, task_vars, invocation))
         if role == variables.UPGRADE:
             result.update(self._for_upgrade(values, task_vars, invocation))
+        if role == variables.MOVE:
+            result.update(self._for_move(values, task_vars, invocation))
         if role == variables.OFFSITE:
             if task_vars.get("_statedb_is_a_rebuild") and task_vars.get("statedb_files"):
                 raise StatedbError(
@@ -100,6 +108,19 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "upgrade_command": values["upgrade_command"],
             "downgrade_command": values["downgrade_command"],
             "goes_back": bool(values["go_back"]),
+            **self._hooks(values, task_vars),
+        }
+
+    def _for_move(
+        self, values: variables.Values, task_vars: dict[str, Any], invocation: Invocation
+    ) -> CheckedVariables:
+        two_hosts.check(values, task_vars)
+        names = ("alerts", "heartbeat_url", "offsite")
+        return {
+            "move_from": values["move_from"],
+            "move_to": values["move_to"],
+            "again": f"{invocation.beginning_again()} {wording.COLLECTION}.move",
+            "watching": [name for name in names if self._templar.template(task_vars.get(f"statedb_{name}"))],
             **self._hooks(values, task_vars),
         }
 

@@ -9,6 +9,7 @@ from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import screen
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results import (
     health,
+    move,
     offsite,
     recovery,
     routine,
@@ -29,6 +30,8 @@ OF_A_HOST = {
     "rebuild_plan": offsite.rebuild_plan,
     "rebuilds": offsite.rebuilds,
     "expiries": offsite.expiries,
+    "move_plan": move.plan,
+    "move": move.ending,
     "upgrade_plan": upgrade.plan,
     "upgrade": upgrade.ending,
 }

@@ -13,7 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settin
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import config
 
 ROOT = Path(__file__).parents[1]
-ROLES = ("common", "health", "snapshot", "watchdog", "recovery", "offsite", "upgrade")
+ROLES = ("common", "health", "snapshot", "watchdog", "recovery", "offsite", "upgrade", "move")
 MODULE_OPTIONS = {"watchdog": config.OPTIONS, "recovery": setting.options_of(Settings)}
 
 _WRITTEN = "Written by ./dev docs. Edit the role's meta/argument_specs.yml."

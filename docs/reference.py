@@ -26,6 +26,7 @@ _PLAYBOOKS_OF_ROLES = {
     "offsite": "rebuild and maintenance",
     "watchdog": "watchdogs",
     "upgrade": "upgrade",
+    "move": "move",
 }
 
 

@@ -17,7 +17,7 @@ options:
     description:
       - The role whose variables are checked.
     type: str
-    choices: [health, snapshot, watchdog, upgrade, recovery, offsite]
+    choices: [health, snapshot, watchdog, upgrade, move, recovery, offsite]
     required: true
 """
 

@@ -16,7 +16,7 @@ options:
       - What is reported. V(fleet) is the table of all the hosts for which V(health) has run.
     type: str
     choices: [health, snapshots, drills, catalogs, watchdogs, plan, recovery, backups, rebuild_plan, rebuilds, expiries,
-      upgrade_plan, upgrade, fleet]
+      move_plan, move, upgrade_plan, upgrade, fleet]
     required: true
   checked:
     description:

@@ -11,6 +11,7 @@ action_groups:
     - statedb_find_info
     - statedb_health
     - statedb_incident
+    - statedb_move
     - statedb_probe
     - statedb_pull
     - statedb_rebuild

@@ -22,7 +22,7 @@ OPERATIONS: dict[str, str | None] = {
     "restore": "restore --in-place",
     **{name: name for name in ("snapshot", "drill", "catalog", "rollback", "reset", "upgrade", "erase")},
     "watchdogs": "protect",
-    **dict.fromkeys(("backup", "maintenance", "rebuild")),
+    **dict.fromkeys(("backup", "maintenance", "rebuild", "move")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
 _RENAMED["archive_after"] = "--after"

@@ -30,6 +30,9 @@ class CheckedVariables(TypedDict, total=False):
     has_extra_sources: bool
     pre_stop_tasks: str | None
     post_start_tasks: str | None
+    move_from: str
+    move_to: str
+    watching: list[str]  # which of the settings that make the watchdogs heard the inventory has
     upgrade_command: str | None
     downgrade_command: str | None
     goes_back: bool

@@ -11,7 +11,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from typing import TypedDict
 
@@ -166,14 +166,7 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
             save(home, {**record, "state": MOVING})
         new, aside = _path(home, _WORK, whole_home.HOME), _path(home, record["set_aside"])
         with home.account.acting():
-            # SQLite would apply the sidecar of the empty database to the one that takes its place.
-            for name in (*record["stores"], *record["databases"]):
-                # A folder that is a link is set aside itself, and what it leads to is left alone.
-                folder = os.path.dirname(os.path.join(os.path.realpath(home.folder), name))
-                if files.exists(os.path.join(new, name), follow=False) and os.path.realpath(folder) == folder:
-                    for suffix in SIDECARS:
-                        _set_aside(home.folder, aside, name + suffix)
-            _move(new, home.folder, aside, "")
+            put_in_place(new, home.folder, aside, [*record["stores"], *record["databases"]])
             has_set_aside = files.exists(aside)
         provided = user_home.put_back(home)
         if "series" in record:
@@ -200,6 +193,18 @@ def save(home: Store, record: Record) -> None:
         files.write_json(_path(home, _RECORD), record)
 
 
+def put_in_place(new: str, home: str, aside: str, databases: Iterable[str]) -> None:
+    """Moves all that the folder `new` has into the home, and what is in the way to `aside`. It can be done twice."""
+    # SQLite would apply the sidecar of the empty database to the one that takes its place.
+    for name in databases:
+        # A folder that is a link is set aside itself, and what it leads to is left alone.
+        folder = os.path.dirname(os.path.join(os.path.realpath(home), name))
+        if files.exists(os.path.join(new, name), follow=False) and os.path.realpath(folder) == folder:
+            for suffix in SIDECARS:
+                set_aside(home, aside, name + suffix)
+    _move(new, home, aside, "")
+
+
 def _move(new: str, home: str, aside: str, inside: str) -> None:
     """Folders that both have are merged, so that the programs of the new install stay."""
     for name in (os.path.join(inside, each) for each in files.names_in(os.path.join(new, inside))):
@@ -210,13 +215,13 @@ def _move(new: str, home: str, aside: str, inside: str) -> None:
         if stat.S_ISDIR(mode) and os.path.isdir(target) and not os.path.islink(target):
             _move(new, home, aside, name)
         else:
-            _set_aside(home, aside, name)
+            set_aside(home, aside, name)
             _rename(source, target)
         if stat.S_ISDIR(mode):
             os.chmod(target, mode)
 
 
-def _set_aside(home: str, aside: str, name: str) -> None:
+def set_aside(home: str, aside: str, name: str) -> None:
     source, target = os.path.join(home, name), os.path.join(aside, name)
     if files.exists(source, follow=False):
         files.make_folder(os.path.dirname(target))

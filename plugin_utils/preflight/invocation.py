@@ -47,7 +47,17 @@ _CONNECTION = {
 }
 _SECRETS = ("alerts", "heartbeat_url", "proxy_url", "offsite", "offsite_maintenance")
 # These variables define the operation, so the command to repeat it has them wherever they were set.
-_REQUEST = ("merge", "restore_from", "restore_upload", "sessions", "files", "import_unsaved", "go_back")
+_REQUEST = (
+    "move_from",
+    "move_to",
+    "merge",
+    "restore_from",
+    "restore_upload",
+    "sessions",
+    "files",
+    "import_unsaved",
+    "go_back",
+)
 # These variables apply to one operation only, and must not appear in the command for another.
 _DECISIONS = (*_REQUEST, "confirm", "accept_loss", "end_foreign_holders", "extra_sources")
 _NEVER = (

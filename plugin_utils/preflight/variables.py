@@ -17,8 +17,8 @@ from ..reports.fleet import VERDICTS
 PREFIX = "statedb_"
 COMMON = "common"
 HEALTH, SNAPSHOT, WATCHDOG, RECOVERY, OFFSITE = "health", "snapshot", "watchdog", "recovery", "offsite"
-UPGRADE = "upgrade"
-ROLES = (HEALTH, SNAPSHOT, WATCHDOG, UPGRADE, RECOVERY, OFFSITE)
+UPGRADE, MOVE = "upgrade", "move"
+ROLES = (HEALTH, SNAPSHOT, WATCHDOG, UPGRADE, MOVE, RECOVERY, OFFSITE)
 
 Values = dict[str, Any]  # by their names without the prefix
 

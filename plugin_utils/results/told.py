@@ -64,6 +64,7 @@ class ForLaterTasks(TypedDict, total=False):
     refusal: str | None
     diff: list[object]
     warnings: list[str]
+    has_stopped: bool  # or has come to the hook before the stop
 
 
 @dataclass

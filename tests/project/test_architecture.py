@@ -16,7 +16,7 @@ LAYERS = (
     *("cli", "cli.host_info"),
     *("watchdog.deploy", "watchdog.runner", "watchdog.jobs", "watchdog"),
     "alerts",
-    "rebuild",
+    *("rebuild.move", "rebuild"),
     "recovery.upgrade",
     *("recovery.cutover", "recovery.prepare", "recovery.targets", "recovery.plan", "recovery.files"),
     *("recovery", "recovery.operations", "recovery.diff"),

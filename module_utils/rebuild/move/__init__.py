@@ -1,0 +1,1 @@
+"""Moves a home from one host to another, through the workstation."""
