@@ -16,10 +16,11 @@ from .builder import Builder
 from .connection import attached
 
 
-def build(source: str, target: str, *, for_increments: bool = False) -> dict[str, int]:
+def build(source: str, target: str, *, for_increments: bool = False, with_search: bool = False) -> dict[str, int]:
     """`source` is our own copy and needs no sidecar. The same rows give the same bytes. Returns the row counts.
 
     With `for_increments`, the rows that describe search stay, so that the source's increments fit the result.
+    `with_search` gives the result new search indexes.
     """
     progress.report("copying the data")
     with PageFile(source) as pages:
@@ -27,7 +28,8 @@ def build(source: str, target: str, *, for_increments: bool = False) -> dict[str
         schema, header = database.schema, pages.header
         sequences = database.counters() or {}
         settings = (database.pairs(tables.META) or {}) if tables.is_store(schema) else {}
-    with closing(Builder(target, Blueprint(schema), header)) as builder:
+    blueprint = Blueprint.of(schema, tuple) if with_search else Blueprint(schema)
+    with closing(Builder(target, blueprint, header)) as builder:
         with attached(builder.connection, source) as other:
             # With the messages first, new rows leave most of the file as it was, and a backup stores little of it.
             # A snapshot keeps the schema's order, since its bytes are compared with those of earlier releases.

@@ -76,6 +76,12 @@ class TableWriter:
         """Yields the rowid and values of each row that meets an SQL condition."""
         return ((rowid, row) for rowid, *row in self.connection.execute(f"{self._select} WHERE {condition}"))
 
+    def meets(self, key: Key, condition: str) -> bool:
+        """Whether the row is there, and meets an SQL condition."""
+        where, arguments = _match(self._key, key)
+        query = f"SELECT 1 FROM {self._name} WHERE {where} AND {condition}"
+        return bool(self.connection.execute(query, arguments).fetchall())
+
     def would_scan(self, columns: Sequence[str], values: Sequence[Any]) -> bool:
         """Whether `having` finds no index that it can use, and so reads the whole table."""
         where, arguments = _match([quote(name) for name in columns], values)

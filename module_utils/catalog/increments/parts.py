@@ -115,8 +115,13 @@ def write(draft: str, lines: Iterable[bytes]) -> None:
                 disk.require(os.path.dirname(draft), unchecked, "an increment")
 
 
-def publish(draft: str, folder: str, first: int, last: int, taken_at: float) -> str:
+def name_for(draft: str, folder: str, first: int, last: int, taken_at: float) -> str:
     checksum = files.sha256(draft)[:_CHECKSUM]
     name = f"{first:06}-{last:06}_{datetime.fromtimestamp(taken_at, timezone.utc):{_TIME}}_{checksum}.jsonl.gz"
-    files.publish(draft, os.path.join(folder, name))
     return os.path.join(folder, name)
+
+
+def publish(draft: str, folder: str, first: int, last: int, taken_at: float) -> str:
+    path = name_for(draft, folder, first, last, taken_at)
+    files.publish(draft, path)
+    return path

@@ -47,6 +47,8 @@ class ManifestFields(_Required, total=False):
     sqlite_version: str
     not_checked: list[str]
     sizes: Sizes
+    without: list[str]  # digests of the ids of the erased conversations, of which it is known to have no byte
+    has_only_rows: bool  # an erasure has built it anew, so nothing that was deleted is left in it
     archived: int  # the messages that had been moved into archives
 
 

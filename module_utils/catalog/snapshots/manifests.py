@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from ...hermes import places
-from ...host import disk, files, records
+from ...host import disk, files, records, rewrites
 from ...host.records import BadRecord
 from ..past.formats import Landmarks
 from ..past.lineage import Mark
@@ -36,9 +36,9 @@ def in_folder(folder: str, store: str | None) -> tuple[list[Manifest], list[BadR
     """Returns the store's manifests whose snapshot still exists, and why others cannot be read."""
     found, errors = list[Manifest](), []
     try:
-        names = sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return [], []
+        names = rewrites.names_in(folder)
+    except BadRecord as error:
+        return [], [error]
     except OSError as error:
         return [], [BadRecord(f"{folder} cannot be read ({error.strerror})")]
     for snapshot in (os.path.join(folder, name.removesuffix(SUFFIX)) for name in names if name.endswith(SUFFIX)):
