@@ -4,7 +4,7 @@ outlive the store and the home."""
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..hermes import homes
 from ..hermes.store import Store
@@ -18,30 +18,39 @@ _PATIENCE = 30.0
 
 
 def ids(store: Store) -> frozenset[str]:
-    """Raises if a record cannot be read, since what it names would then come back."""
+    return frozenset(times(store))
+
+
+def times(store: Store) -> dict[str, float]:
+    """Returns when each was erased: what Hermes stores under the same id later is not. Raises if a record cannot be
+    read, since what it names would then come back."""
     main = store.main
     folders = dict.fromkeys((*_beside_the_backups(main), *main.snapshot_folders))
     with main.account.acting():
-        return frozenset(each for folder in folders for each in in_folder(folder))
+        return united(map(in_folder, folders))
 
 
-def in_folder(folder: str) -> list[str]:
+def united(every: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    return dict(sorted(pair for each in every for pair in each.items()))
+
+
+def in_folder(folder: str) -> dict[str, float]:
     try:
         record = records.read(os.path.join(folder, FILE), Erasures, FORMAT)
     except records.TooNew:
         raise
     except records.BadRecord as error:
         if not os.path.isdir(folder):
-            return []
+            return {}
         remedy = step("Move that file away, and run {erase} again for each conversation that you have erased.")
         raise records.BadRecord(f"{error}, so erased conversations could come back.", remedy) from None
-    return record["sessions"] if record else []
+    return record["sessions"] if record else {}
 
 
-def add(store: Store, erased: Iterable[str]) -> bool:
+def add(store: Store, erased: Mapping[str, float]) -> bool:
     """Returns whether that has changed anything. The place for the store's backups has been made ready."""
     main, is_changed = store.main, False
-    wanted = ids(main).union(erased)
+    wanted = united((times(main), erased))
     # A folder that the operator has named may outlast the usual place, and a run without that setting must see it too.
     named = [main.snapshots] if main.wanted.snapshot_dir else []
     for folder in dict.fromkeys((*(_beside_the_backups(main)[:1] or [main.snapshots]), *named)) if wanted else ():
@@ -51,11 +60,11 @@ def add(store: Store, erased: Iterable[str]) -> bool:
     return is_changed
 
 
-def add_in(folder: str, erased: Iterable[str]) -> bool:
-    before = set(in_folder(folder))
-    after = before.union(erased)
+def add_in(folder: str, erased: Mapping[str, float]) -> bool:
+    before = in_folder(folder)
+    after = united((before, erased))
     if after != before:
-        files.write_json(os.path.join(folder, FILE), Erasures(format=FORMAT, sessions=sorted(after)))
+        files.write_json(os.path.join(folder, FILE), Erasures(format=FORMAT, sessions=after))
     return after != before
 
 

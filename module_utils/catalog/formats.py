@@ -28,4 +28,4 @@ class Observed(TypedDict):
 
 class Erasures(TypedDict):
     format: int
-    sessions: list[str]
+    sessions: dict[str, float]  # by id, the time up to which it was erased

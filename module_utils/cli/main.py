@@ -40,6 +40,7 @@ _EXAMPLES = {
     "rollback": "statedb rollback ~/.hermes --check",
     "reset": "statedb reset ~/.hermes --confirm myhost",
     "archive": "statedb archive ~/.hermes --after 90d --check",
+    "erase": "statedb erase ~/.hermes --session 20260301_140512_9f2c1a --check",
     "run": f"{_ZIPAPP} run health",
     "status": "statedb status ~/.hermes",
     "test-alert": f"{_ZIPAPP} test-alert",
@@ -120,6 +121,12 @@ def _archive(arguments: argparse.Namespace) -> Answer:
     if not quantities.age(arguments.archive_after, "--after"):
         raise StatedbError("--after needs an age, such as 90d.", code="bad_usage")
     return _in_place("compact", arguments)
+
+
+def _erase(arguments: argparse.Namespace) -> Answer:
+    from . import erasing
+
+    return erasing.erase(arguments)
 
 
 def _find(arguments: argparse.Namespace) -> Answer:
@@ -250,12 +257,17 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     add = archive.add_argument
     add("--after", dest="archive_after", metavar="AGE", default="90d", help="how long ago they ended (default: 90d)")
     add("--all-profiles", action="store_true", help="archive in every profile of this Hermes home")
+    erase = command("erase", _erase, "erase conversations for good, from the store and from every backup")
+    add = erase.add_argument
+    add("--session", metavar="ID", action="append", required=True, help="a conversation; repeat for more")
+    add("--confirm", metavar="HOST", action="append", help="this host's name, since an erasure cannot be undone")
+    add("--erase-unknown", action="store_true", help="go ahead with an id that neither the store nor a backup has")
     for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
         add("--accept-loss", metavar="N", help="go ahead if at most so many messages, or rows, are lost; true for any")
         add("--file", metavar="PATH", action="append", help="only this file, folder or database; repeat for more")
     for add in (restore.add_argument, reset.add_argument):
         add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")
-    for add in (each.add_argument for each in (archive, heal, restore, rollback, reset)):
+    for add in (each.add_argument for each in (archive, erase, heal, restore, rollback, reset)):
         add("--check", action="store_true", help="only say what would be done, and what would be lost")
         add("--work-dir", metavar="DIR", type=absolute, help="a folder for the copies, if the store's disk is too full")
         add("--service", metavar="UNIT", action="append", help="a further systemd unit to stop and start")
@@ -264,7 +276,7 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
     for add in (
         each.add_argument
-        for each in (why, archive, increment, catalog, find, restore, drill, recover, heal, rollback, reset)
+        for each in (why, archive, erase, increment, catalog, find, restore, drill, recover, heal, rollback, reset)
     ):
         add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)

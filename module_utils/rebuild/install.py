@@ -16,7 +16,9 @@ from contextlib import AbstractContextManager, suppress
 from typing import TypedDict
 
 from .. import dates, findings, progress
+from ..backups import moving
 from ..backups.offsite import outside, rules, whole_home
+from ..catalog import erasures
 from ..catalog.files import setbacks
 from ..catalog.history import history
 from ..catalog.offsite import formats, place
@@ -44,6 +46,7 @@ _NAMES_SHOWN = 10
 
 class _SinceTheFirstRelease(TypedDict, total=False):
     series: OwnSeries  # no machine has its name, so the first upload begins a series that continues the lost host's
+    erased: dict[str, dict[str, float]]  # the record of erasures of each store
     notes: list[str]  # on the files, the cron jobs and the other databases
 
 
@@ -125,6 +128,7 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
             "stores": made.stores,
             "databases": made.databases,
             "notes": made.notes,
+            "erased": made.erased,
             "set_aside": time.strftime("set-aside-%Y%m%d-%H%M%S", time.gmtime()),
             "series": {
                 "format": formats.FORMAT,
@@ -169,6 +173,10 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
             put_in_place(new, home.folder, aside, [*record["stores"], *record["databases"]])
             has_set_aside = files.exists(aside)
         provided = user_home.put_back(home)
+        for key in record.get("erased", {}).keys() & record["stores"].keys():
+            store = home.sibling(os.path.normpath(os.path.join(home.folder, os.path.dirname(key))))
+            moving.make_ready(store)
+            erasures.add(store, record["erased"][key])
         if "series" in record:
             place.save_record(home, SERIES, record["series"])
         # Where the backups have outlived the home, they still have its files on record as lost.

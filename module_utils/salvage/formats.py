@@ -92,6 +92,7 @@ class Explanation(TypedDict, total=False):
 class ErasedRows(TypedDict):
     sessions: list[str]
     messages: int
+    newest_at: float  # the latest time that one of their messages had
     copied_into: list[str]  # the conversations that stay, and have some of their text
 
 

@@ -15,7 +15,7 @@ from typing import TypedDict
 from ... import dates, progress
 from ...catalog import members
 from ...catalog.archived import shelf
-from ...catalog.offsite import fetch, formats, place, series, tags
+from ...catalog.offsite import erased, fetch, formats, place, series, tags
 from ...catalog.offsite.formats import CONTENTS, FORMAT, OTHERS, OUTSIDE, STORES, OwnSeries, PackingList, Sent
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import DATABASES, FILES, SentBy, SentCopy
@@ -72,9 +72,26 @@ def send(
     assert home.offsite
     require_apart(home.offsite, home.folder)
     there = there or place.of(home)
-    with _locked(home, there, patience):
+    with locked(home, there, patience):
         patterns = rules.as_patterns(excluded, home.folder, home.account.home)
         return _Upload(home, there, _with_points(home, its_stores, patterns, ignored), patterns, every).run()
+
+
+def unstage(store: Store, patience: float) -> None:
+    """The chain that was being sent of this store is not sent again. The next upload begins with the present one."""
+    home = place.home_of(store)
+    path = os.path.join(place.folder_of(home), DATABASES, CONTENTS)
+    with locked(home, place.of(home), patience), home.account.acting(), suppress(records.BadRecord):
+        contents = records.read(path, PackingList, FORMAT)
+        if contents and contents["stores"].pop(place.key_of(store), None):
+            files.write_json(path, contents)
+
+
+def forget_the_files(home: Store) -> None:
+    """Has the next upload send the files again. A copy that named a snapshot which has been replaced would be none."""
+    if sent := place.last_sent(home):
+        outdated: Sent = {**sent, "files_at": 0, "digest": ""}
+        place.save_record(home, formats.SENT, outdated)
 
 
 def may_leave(home: Store, excluded: Sequence[str], main_key: str, store: Store) -> bool:
@@ -228,6 +245,11 @@ class _Upload:
             if not unread:
                 break
         self._stage_the_rest(chosen)
+        for key, store in session_stores.items():
+            try:
+                erased.send(store, self._place, key)
+            except records.BadRecord as error:
+                self._failures.append(str(error))
         contents["whole_after"] = {key: f"{each['folder']}:{each['last']}" for key, each in contents["stores"].items()}
         if unread:
             names = ", ".join(first_of(unread, _NAMES_SHOWN))
@@ -363,7 +385,7 @@ class _Upload:
 
 
 @contextmanager
-def _locked(home: Store, there: Place, patience: float) -> Iterator[None]:
+def locked(home: Store, there: Place, patience: float) -> Iterator[None]:
     folder = place.folder_of(home)
     with home.account.acting():
         if not files.is_folder(home.folder):

@@ -12,6 +12,7 @@ from ...catalog.offsite import place, series
 from ...catalog.offsite.formats import FORMAT, UPKEEP, Upkeep
 from ...catalog.offsite.tags import SentCopy
 from ...hermes.store import Store
+from ...host.programs import Done
 from ...host.restic_errors import Denied, Locked
 from ...next_step import name_of, step, words
 from ...text import counted
@@ -65,28 +66,31 @@ def why_due(store: Store) -> str | None:
 
 def remove(there: place.Place, going: Sequence[SentCopy], patience: float) -> None:
     """`patience` is how long to wait for another restic's lock."""
-    ids = [each.id for each in going]
+    forget(there, [each.id for each in going], patience)
+    # Also if nothing goes: this finishes a run that was killed, and drops what interrupted uploads have left.
+    progress.report("freeing their space")
+    alone(there, patience, "prune", "--quiet")
+
+
+def forget(there: place.Place, ids: Sequence[str], patience: float) -> None:
     for start in range(0, len(ids), _AT_ONCE):
         progress.report("removing old copies", start, len(ids))
         # The first goes alone, so that a server that refuses is asked only once.
         for some in filter(None, (ids[start : start + 1], ids[start + 1 : start + _AT_ONCE])):
-            done = _alone(there, patience, "forget", *some)
+            done = alone(there, patience, "forget", "--quiet", *some).errors
             # Some releases of restic exit with 0 although the server has refused a removal.
             if "unable to remove" in done:
                 raise Denied(f"{there} does not let copies be removed.", _ANOTHER_LOGIN)
-    # Also if nothing goes: this finishes a run that was killed, and drops what interrupted uploads have left.
-    progress.report("freeing their space")
-    _alone(there, patience, "prune")
 
 
-def _alone(there: place.Place, patience: float, *words: str) -> str:
-    """These commands need the repository to themselves, and the host uploads every few minutes. Returns the errors."""
+def alone(there: place.Place, patience: float, *words: str) -> Done:
+    """These commands need the repository to themselves, and the host uploads every few minutes."""
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         with suppress(Locked):
-            return there.run(*words, "--quiet").errors
+            return there.run(*words)
         time.sleep(2)
-    return there.run(*words, "--quiet").errors
+    return there.run(*words)
 
 
 def expired(present: Sequence[SentCopy], keep: int, now: float, *, trusts_the_clock: bool = True) -> list[SentCopy]:

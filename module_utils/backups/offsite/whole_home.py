@@ -9,10 +9,10 @@ from functools import partial
 from typing import NamedTuple, TypedDict
 
 from ... import dates, progress
-from ...catalog import timeline
+from ...catalog import erasures, timeline
 from ...catalog.choice import Choice
 from ...catalog.files.states import FilesState
-from ...catalog.offsite import fetch, formats
+from ...catalog.offsite import erased, fetch, formats
 from ...catalog.offsite.formats import OTHERS, OUTSIDE, STORES, PackingList, StagedDatabase, StagedStore
 from ...catalog.offsite.place import Place
 from ...catalog.offsite.tags import SentCopy
@@ -53,6 +53,7 @@ class Made(NamedTuple):
     databases: list[str]
     notes: list[str]
     problems: list[str]  # what is missing from the home, or older than the rest
+    erased: dict[str, dict[str, float]]  # the record of erasures of each session store
 
 
 def choose(copies: Sequence[SentCopy], until: float) -> Chosen | None:
@@ -95,13 +96,15 @@ class _Making:
         self._home, self._there, self._chosen, self._scratch, self._is_whole = home, there, chosen, scratch, is_whole
         self._top, self._folder = os.path.join(scratch, HOME), os.path.join(scratch, chosen.copy.id)
         self._lists: dict[str, PackingList] = {}
+        self._erased: dict[str, dict[str, float]] = {}
 
     def run(self) -> Made:
         home, chosen = self._home, self._chosen
         require_hermes(home)
         self._download_all()
+        self._read_erasures()
         contents = self._lists[chosen.copy.id]
-        made = Made(contents, {}, [], [], list(contents["problems"]) if self._is_whole else [])
+        made = Made(contents, {}, [], [], list(contents["problems"]) if self._is_whole else [], self._erased)
         with home.account.acting():
             outside.lay_over(os.path.join(self._folder, OUTSIDE), self._top)
         for key in filter(formats.is_files, chosen.stores):
@@ -120,6 +123,14 @@ class _Making:
                 profile = "" if folder == self._top else f"profiles/{os.path.basename(folder)}/"
                 made.notes.extend(newer_files.settle_cron_jobs(self._top, profile, contents.get("relinked", {})))
         return made
+
+    def _read_erasures(self) -> None:
+        """The host's own record may have outlived the home, and know of one that never got off the host."""
+        self._erased = erased.of_home(self._there, self._chosen.copy.home)
+        for key in filter(formats.has_sessions, self._chosen.stores):
+            store = self._home.sibling(os.path.normpath(os.path.join(self._home.folder, os.path.dirname(key))))
+            if known := erasures.times(store):
+                self._erased[key] = erasures.united((self._erased.get(key, {}), known))
 
     def _download_all(self) -> None:
         home, chosen = self._home, self._chosen
@@ -158,7 +169,8 @@ class _Making:
         return os.path.join(self._scratch, snapshot), self._lists[snapshot]["stores"][key]
 
     def _build(self, key: str, name: str) -> BuiltStore:
-        built = self._home.runtime.call(build_store, self._scratch, *self._staged(key), self._chosen.until, key, name)
+        until, without = self._chosen.until, self._erased.get(key)
+        built = self._home.runtime.call(build_store, self._scratch, *self._staged(key), until, key, name, without)
         built["notes"] += [f"WARNING: {each}" for each in self._chosen.stores[key].gaps]
         return built
 
@@ -246,10 +258,18 @@ def _cause_in_the_copy(error: StatedbError | OSError) -> str:
     return failure.cause
 
 
-def build_store(scratch: str, folder: str, staged: StagedStore, until: float, key: str, name: str) -> BuiltStore:
+def build_store(
+    scratch: str,
+    folder: str,
+    staged: StagedStore,
+    until: float,
+    key: str,
+    name: str,
+    without: dict[str, float] | None = None,
+) -> BuiltStore:
     """Runs under Hermes' interpreter, whose own code opens, searches and writes to a copy of a session store. `name` is
     the result's path in the home."""
-    top, fetched = os.path.join(scratch, HOME), fetch.as_of(folder, staged, until)
+    top, fetched = os.path.join(scratch, HOME), fetch.as_of(folder, staged, until, without)
     has_sessions, size = formats.has_sessions(key), files.size(fetched["path"])
     # The new store, and the copy of it that is tried.
     disk.require(scratch, 2 * (_size_with_search(staged, size) if has_sessions else size), f"the store {key}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict, cast
 
 from ... import progress
@@ -14,10 +14,23 @@ from ...hermes import databases, homes
 from ...hermes.store import Store
 from ...host import disk, files, records
 from ...next_step import step
+from ...writer import apply
+from ...writer import erased as erased_rows
 from .. import known, timeline
 from ..increments import parts, replay
-from . import place
-from .formats import BASE, CONTENTS, DAMAGED, OTHERS, STORES, PackingList, StagedDatabase, StagedStore, split_key
+from . import erased, place
+from .formats import (
+    BASE,
+    CONTENTS,
+    DAMAGED,
+    FORMAT,
+    OTHERS,
+    STORES,
+    PackingList,
+    StagedDatabase,
+    StagedStore,
+    split_key,
+)
 from .tags import SentCopy
 
 FOREVER = float("inf")
@@ -57,7 +70,8 @@ class Remote(NamedTuple):
         if self.offer.plain:
             return self._fetch_plain(store, self.offer.plain, top)
         staged = one_store(store, self.there, self.offer.copy, top)
-        return store.runtime.call(as_of, top, staged, self.until)
+        without = erased.of_home(self.there, self.offer.copy.home).get(place.key_of(store))
+        return store.runtime.call(as_of, top, staged, self.until, without)
 
     def _fetch_plain(self, store: Store, plain: StagedDatabase, top: str) -> Fetched:
         self.there.download(self.offer.copy.id, top, f"{OTHERS}/{plain['sha256']}")
@@ -183,8 +197,16 @@ def contents_of(there: place.Place, snapshot: str) -> PackingList:
     raise spoiled(f"its {CONTENTS} is missing or not ours")
 
 
-def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
-    """Applies the increments to the base, in place. It runs under Hermes' interpreter."""
+def contents_in(folder: str) -> PackingList:
+    contents = records.read(os.path.join(folder, CONTENTS), PackingList, FORMAT)
+    if not contents:
+        raise spoiled(f"its {CONTENTS} is missing")
+    return contents
+
+
+def as_of(top: str, staged: StagedStore, until: float, without: Mapping[str, float] | None = None) -> Fetched:
+    """Applies the increments to the base, in place. It runs under Hermes' interpreter. `without` names the erased
+    conversations, which a copy in an append-only repository still has."""
     folder = os.path.join(top, STORES, staged["folder"])
     base, whole = os.path.join(folder, BASE), increments_in(folder)
     if not is_intact(folder, staged):
@@ -216,6 +238,10 @@ def as_of(top: str, staged: StagedStore, until: float) -> Fetched:
         timeline.on_a_pause(reach, until) if until != FOREVER and not gaps else []
     )
     counts = applied[-1]["counts"] if applied else {} if staged["last"] else staged["counts"]
+    if without:
+        with apply.editing(base) as store:
+            gone = erased_rows.drop(store, without)
+        counts = {name: count - gone[name] for name, count in counts.items()}
     return {"path": base, "moment": moment, "counts": counts, "gaps": gaps, "notes": notes}
 
 

@@ -130,6 +130,10 @@ def _source(tags: Sequence[tuple[str, ...]]) -> SentBy:
     return SentBy(facts.get("series", UNNAMED), continues, machine, boot, node, store, job, every)
 
 
+def key_in(tag: str) -> str:
+    return unquote(tag.partition("=")[2].partition(":")[0])
+
+
 def of_contents(contents: PackingList) -> Iterator[str]:
     """With these, a listing shows what each copy can restore, and nothing need be fetched."""
     for key in (each for each in contents["databases"] if os.path.basename(each) == homes.STORE):

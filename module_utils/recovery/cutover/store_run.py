@@ -72,7 +72,7 @@ class StoreRun:
     def _give_up_the_erased(self) -> None:
         report = self.journal.report() if self.journal.kind.erases else None
         if report:
-            at_the_stop.give_up(self.store, report["erased"]["sessions"])
+            at_the_stop.give_up(self.store, report["erased"])
 
     def _import_unsaved_turns(self) -> None:
         """This comes before the start, so that the turns stand before those that Hermes replays or writes next."""

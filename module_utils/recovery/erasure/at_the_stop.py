@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -13,12 +14,12 @@ from ...salvage.formats import ErasedRows
 from ..journal import Journal
 
 
-def give_up(store: Store, ids: Collection[str]) -> None:
+def give_up(store: Store, erased: ErasedRows) -> None:
     """From here on nothing brings the conversations back, and Hermes writes no more under their ids. Any earlier, an
     erasure that was called off would leave them on record, and the next recovery would drop them."""
-    erasures.add(store, ids)
+    erasures.add(store, dict.fromkeys(erased["sessions"], max(time.time(), erased["newest_at"])))
     with store.account.acting():
-        traces.drop_routes(store.folder, ids)
+        traces.drop_routes(store.folder, erased["sessions"])
 
 
 def of_the_present_file(store: Store) -> ErasedRows | None:

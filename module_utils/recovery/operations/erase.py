@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import closing
 
 from ...hermes import relatives, tables
-from ...salvage.formats import Report
+from ...salvage.formats import ErasedRows, Report
 from ...writer import apply, belonging
 from ...writer.apply import Target
 from ...writer.changes import Changes
@@ -21,10 +21,14 @@ def erase(state: str, request: BuildRequest, work: str) -> Report:
             known = _descents(store)
             going = relatives.whole(request.sessions, known)
             copied = relatives.branches(going, known) | _quoting(store, going) - going
-            counting = f"SELECT count(*) FROM {tables.MESSAGES} WHERE {belonging.of(store, going)[tables.MESSAGES]}"
-            (messages,) = store.connection.execute(counting).fetchone()
+            counting = (
+                "SELECT count(*), ifnull(max(CASE WHEN timestamp < 1e11 THEN timestamp END), 0) "
+                f"FROM {tables.MESSAGES} WHERE {belonging.of(store, going)[tables.MESSAGES]}"
+            )
+            messages, newest_at = store.connection.execute(counting).fetchone()
         report = compact.without(copy, going, request.labels[state], work, with_mentions=True)
-    return {**report, "erased": {"sessions": sorted(going), "messages": messages, "copied_into": sorted(copied)}}
+    erased = ErasedRows(sessions=sorted(going), messages=messages, newest_at=newest_at, copied_into=sorted(copied))
+    return {**report, "erased": erased}
 
 
 def leave_out(changes: Changes, ids: Collection[str]) -> bool:
