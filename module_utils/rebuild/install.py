@@ -34,7 +34,7 @@ from ..host import disk, files, mounts, records
 from ..next_step import step
 from ..sqlitefile.pages import SIDECARS
 from ..text import counted, first_of, printable
-from . import user_home
+from . import archived, user_home
 
 FORMAT = 1
 READY, MOVING, MOVED, DONE = "ready", "moving", "moved", "done"
@@ -115,6 +115,7 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
             files.make_folder(work)
         try:
             made = whole_home.make(home, there, chosen, work)
+            made.notes.extend(archived.fetch(home, there, last, made.stores, work))
         except (StatedbError, OSError):
             with home.account.acting():
                 outside.remove_tree(work)
@@ -173,6 +174,7 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
             put_in_place(new, home.folder, aside, [*record["stores"], *record["databases"]])
             has_set_aside = files.exists(aside)
         provided = user_home.put_back(home)
+        provided += archived.put_back(home, record["stores"], _path(home, _WORK))
         for key in record.get("erased", {}).keys() & record["stores"].keys():
             store = home.sibling(os.path.normpath(os.path.join(home.folder, os.path.dirname(key))))
             moving.make_ready(store)

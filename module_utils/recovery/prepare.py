@@ -147,6 +147,8 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         failed_writes=timeline.failed_writes(store),
     )
     try:
+        if settings.kind.is_upkeep:
+            moving.make_ready(store)  # an archive goes there before the snapshot does
         request = inputs.request(store, settings, planned, journal.place(UPLOAD))
         journal.record(**vars(request), old_file=files.identity(store.path))
         state = captures.keep(store, journal.place(CAPTURE), settings.operation)

@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from ...errors import StatedbError
 from ...hermes import homes
 from ...hermes.tables import MESSAGES, SESSIONS
+from ..archived import shelf
 from .formats import FORMAT, PackingList, has_sessions
 
 MARK = "statedb"
@@ -100,6 +101,8 @@ def parse_archive(snapshot: str, tags: list[str]) -> SentArchive | None:
     if facts.get("format") != str(FORMAT) or not (
         facts.keys() >= {*SentArchive._fields[1:]} and facts["revision"].isdecimal()
     ):
+        return None
+    if not shelf.NAME.fullmatch(facts["name"]):
         return None
     return SentArchive(snapshot, facts["home"], facts["key"], facts["name"], int(facts["revision"]), facts["series"])
 
