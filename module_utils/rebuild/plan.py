@@ -60,7 +60,8 @@ class RebuildRequest(NamedTuple):
         return StatedbError(
             f"{self.origin.host} may still run: it sent a copy {duration_text(max(0, time.time() - last.at))} ago, and "
             "two gateways must not answer for one bot. Nothing was changed.",
-            step("Make sure that the old host or its gateway is off, and stays off."),
+            step("If it still answers, use {move} instead, which keeps its gateway off."),
+            step("Otherwise make sure that it is off and stays off: its gateway would start at its next boot."),
             step("Then add {options}.", confirm=self.offsite.host),
             code="needs_confirmation",
         )
