@@ -47,7 +47,7 @@ def absolute(path: str) -> str:
     return os.path.abspath(path) if path.strip() and not path.startswith("~") else path
 
 
-def _words(flag: str, value: bool | str | list[str] | None) -> list[str]:
+def _words(flag: str, value: bool | float | str | list[str] | None) -> list[str]:
     if isinstance(value, list):
         return [f"{flag}={each}" for each in value]
     if not value:

@@ -1,0 +1,18 @@
+"""The operator's own commands before a stop and after a start. They run as whoever runs statedb."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+
+from ..next_step import name_of
+
+
+def run(option: str, command: str | None, **variables: str) -> str | None:
+    """Returns a sentence if it fails. Its output goes to stderr, so that a result in JSON stays whole."""
+    if not command:
+        return None
+    environment = {**os.environ, **variables}
+    status = subprocess.run(["/bin/sh", "-c", command], env=environment, stdout=sys.stderr.fileno()).returncode
+    return f"{name_of(option)} exited with status {status}." if status else None
