@@ -32,27 +32,28 @@ _TRIES = 3
 _PATIENCE = 20.0
 
 
-def carry_out(store: Store, settings: Settings, *, is_locked: bool = False) -> Result:
+def carry_out(store: Store, settings: Settings, *, is_a_step: bool = False) -> Result:
+    """If this `is_a_step` of other work, that has the lock, and restarts Hermes."""
     try:
         # A run may have been killed before its incident had left the home.
-        moving.move_out(store.main, is_locked=is_locked, only=homes.INCIDENTS)
+        moving.move_out(store.main, is_locked=is_a_step, only=homes.INCIDENTS)
         with scratch_for(store) as scratch:
             task = FilesTask(store, settings, scratch)
             work = possible(task)
             if not task.has_work(work):
                 return telling.predicted(task, work)
             places.make_home(store.folder, store.account)
-            with nullcontext() if is_locked else locking.as_operator(store.main, settings.operator):
+            with nullcontext() if is_a_step else locking.as_operator(store.main, settings.operator):
                 # Another run may have ended, or been cut off, before this one had the lock.
                 if [each.data for each in Journal.all(store)] != [each.journal.data for each in task.incidents]:
                     task = FilesTask(store, settings, scratch)
                     work = possible(task)
-                return _carry_out(task, work, settings)
+                return _carry_out(task, work, settings, is_a_step)
     except FAILURES as error:
         return telling.refused(store, explain(error))
 
 
-def _carry_out(task: FilesTask, work: FilesWork, settings: Settings) -> Result:
+def _carry_out(task: FilesTask, work: FilesWork, settings: Settings, is_a_step: bool) -> Result:
     store = task.store
     Journal.sweep(store)
     if not (work.replacements or task.resumed):
@@ -93,7 +94,7 @@ def _carry_out(task: FilesTask, work: FilesWork, settings: Settings) -> Result:
         return telling.cut_short(task, incident, explain(error))
     with suppress(*FAILURES):
         incident.journal = incident.journal.put_away()
-    return telling.done(task, incident, work)
+    return telling.done(task, incident, work, is_a_step=is_a_step)
 
 
 def _begin(task: FilesTask, settings: Settings) -> FilesIncident:

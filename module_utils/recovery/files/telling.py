@@ -73,11 +73,12 @@ def message(task: FilesTask, incident: FilesIncident) -> str:
     return f"It put back {count}." if task.kind.undoes else f"It restored {count}."
 
 
-def done(task: FilesTask, incident: FilesIncident, work: FilesWork) -> Result:
+def done(task: FilesTask, incident: FilesIncident, work: FilesWork, *, is_a_step: bool) -> Result:
     changes = _recorded(incident)
-    lines = [*_source(task), *_changes(changes), *_notes(work), *_when_seen(changes)]
-    if not task.kind.undoes:
-        lines.append(advice("To undo this, run {rollback}."))
+    lines = [*_source(task), *_changes(changes), *_notes(work)]
+    if not is_a_step:
+        lines += _when_seen(changes)
+        lines += [] if task.kind.undoes else [advice("To undo this, run {rollback}.")]
     return _of(task, incident, RECOVERED, task.kind.done, incident.journal.data["message"], lines)
 
 

@@ -86,7 +86,7 @@ def own_files_of(incident: UpgradeIncident, main: Store, settings: Settings) -> 
     if names:
         own = dataclasses.replace(settings, operation=RESTORE, restore_from=facts["pin"], files=names)
         own.run = incident.lead.data["run"]
-        result = restoring.carry_out(main.files, own, is_locked=True)
+        result = restoring.carry_out(main.files, own, is_a_step=True)
         if not outcome.succeeded(result):
             raise StatedbError(result["msg"], code=result["code"] or "cannot_roll_back")
         notes += result["summary"]
