@@ -41,6 +41,7 @@ _EXAMPLES = {
     "reset": "statedb reset ~/.hermes --confirm myhost",
     "archive": "statedb archive ~/.hermes --after 90d --check",
     "erase": "statedb erase ~/.hermes --session 20260301_140512_9f2c1a --check",
+    "upgrade": "statedb upgrade ~/.hermes --command 'hermes update' --check",
     "run": f"{_ZIPAPP} run health",
     "status": "statedb status ~/.hermes",
     "test-alert": f"{_ZIPAPP} test-alert",
@@ -127,6 +128,12 @@ def _erase(arguments: argparse.Namespace) -> Answer:
     from . import erasing
 
     return erasing.erase(arguments)
+
+
+def _upgrade(arguments: argparse.Namespace) -> Answer:
+    from . import upgrading
+
+    return upgrading.upgrade(arguments)
 
 
 def _find(arguments: argparse.Namespace) -> Answer:
@@ -262,12 +269,26 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     add("--session", metavar="ID", action="append", required=True, help="a conversation; repeat for more")
     add("--confirm", metavar="HOST", action="append", help="this host's name, since an erasure cannot be undone")
     add("--erase-unknown", action="store_true", help="go ahead with an id that neither the store nor a backup has")
+    upgrade = command("upgrade", _upgrade, "upgrade Hermes with your own command, and go back if that fails")
+    add = upgrade.add_argument
+    add("--command", dest="upgrade_command", metavar="COMMAND", help="a shell command that installs the new Hermes")
+    add("--downgrade-command", metavar="COMMAND", help="and one that installs the present release again")
+    add("--timeout", dest="upgrade_timeout", metavar="DURATION", help="how long each may take (default: 30m)")
+    add("--go-back", action="store_true", help="take the last upgrade back, and keep what was written since")
+    add("--before-stop", metavar="COMMAND", help="a shell command to run first; if it fails, nothing is stopped")
+    add(
+        "--after-start",
+        metavar="COMMAND",
+        help="and one to run at the end, which finds how it went in $STATEDB_OUTCOME",
+    )
+    add("--settle-seconds", metavar="N", type=float, help="how long Hermes must run to count as well (default: 10)")
+    add("--start-timeout", metavar="N", type=float, help="how many seconds it may take to start (default: 120)")
     for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
         add("--accept-loss", metavar="N", help="go ahead if at most so many messages, or rows, are lost; true for any")
         add("--file", metavar="PATH", action="append", help="only this file, folder or database; repeat for more")
     for add in (restore.add_argument, reset.add_argument):
         add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")
-    for add in (each.add_argument for each in (archive, erase, heal, restore, rollback, reset)):
+    for add in (each.add_argument for each in (upgrade, archive, erase, heal, restore, rollback, reset)):
         add("--check", action="store_true", help="only say what would be done, and what would be lost")
         add("--work-dir", metavar="DIR", type=absolute, help="a folder for the copies, if the store's disk is too full")
         add("--service", metavar="UNIT", action="append", help="a further systemd unit to stop and start")
@@ -276,7 +297,21 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
     for add in (
         each.add_argument
-        for each in (why, archive, erase, increment, catalog, find, restore, drill, recover, heal, rollback, reset)
+        for each in (
+            why,
+            upgrade,
+            archive,
+            erase,
+            increment,
+            catalog,
+            find,
+            restore,
+            drill,
+            recover,
+            heal,
+            rollback,
+            reset,
+        )
     ):
         add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)
