@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TypedDict
 
-from ..catalog import candidates, choice
+from ..catalog import candidates, choice, erasures
 from ..catalog.points import points
 from ..catalog.snapshots import manifests
 from ..catalog.sources import Origin
@@ -73,4 +73,6 @@ def sources_for(store: Store, source: str, sessions: Sequence[str]) -> tuple[lis
     with store.account.acting():
         origins = candidates.origins(store, [source, *lenders])
     spares: dict[str, Origin] = {name: {**origin, "is_spare": True} for name, origin in origins.items()}
-    return [*([full.source] if full else []), *lenders], Options(origins=spares, only={source: sessions}, is_sound=True)
+    erased = erasures.times(store) if store.has_sessions else {}
+    options = Options(origins=spares, only={source: sessions}, is_sound=True, erased=erased)
+    return [*([full.source] if full else []), *lenders], options

@@ -82,6 +82,20 @@ def read(folder: str, done: Mapping[str, Progress]) -> Iterator[Transcript]:
             yield Transcript(session, turns, dealt_with, (len(content), _checksum(content)))
 
 
+def up_to(folder: str, times: Mapping[str, float], done: Mapping[str, Progress]) -> dict[str, Progress]:
+    """Counts the transcripts of these conversations as dealt with, up to the first turn that is known to be later."""
+    found = {}
+    for session, at in times.items():
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+            with open(open_regular(os.path.join(folder, _TRANSCRIPTS, f"{session}.jsonl")), "rb") as file:
+                content = file.read()
+            end = next((each.offset for each in _parse(content)[0] if each.at and each.at > at), len(content))
+            length, checksum = done.get(session, (0, ""))
+            if length < end or _checksum(content[:length]) != checksum:
+                found[session] = end, _checksum(content[:end])
+    return found
+
+
 def is_there(folder: str, session: str) -> bool:
     return files.may_exist(os.path.join(folder, _TRANSCRIPTS, f"{session}.jsonl"))
 

@@ -10,7 +10,7 @@ import os
 import stat
 import struct
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
@@ -262,6 +262,17 @@ def require_readable(path: str) -> None:
     with suppress(FileNotFoundError), sectors.Stream(path) as file:
         while file.read(CHUNK):
             pass
+
+
+def contains(path: str, marks: Collection[bytes]) -> bool:
+    seam, overlap = b"", max(map(len, marks), default=1)
+    with sectors.Stream(path) as file:
+        while chunk := file.read(CHUNK):
+            chunk = seam + chunk
+            if any(each in chunk for each in marks):
+                return True
+            seam = chunk[-overlap:]
+    return False
 
 
 def sha256(path: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..backups.archived import age
-from ..catalog import candidates, choice, history, labels
+from ..catalog import candidates, choice, erasures, history, labels
 from ..catalog.archived import shelf
 from ..catalog.past import landmarks
 from ..catalog.past.losses import highest_id
@@ -15,6 +15,7 @@ from ..catalog.sources import Origin
 from ..errors import BadSetting, StatedbError
 from ..findings import STALE_HANDLES, WIPED
 from ..health.result import Probe
+from ..hermes import transcripts
 from ..hermes.store import Store
 from ..hermes.transcripts import Progress
 from ..host import disk, files
@@ -49,7 +50,7 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
         turns_done=turns_done(store),
     )
     if store.has_sessions:
-        made.shelves = store.snapshot_folders
+        made.shelves, made.erased = store.snapshot_folders, erasures.times(store)
         made.cutoff = (
             age.cutoff(store, settings.archive_after) if settings.archive_after and settings.kind.with_an_age else None
         )
@@ -119,9 +120,13 @@ def _archive_of(store: Store, settings: Settings) -> shelf.Archive | None:
 
 
 def turns_done(store: Store) -> dict[str, Progress]:
-    """Returns how far earlier imports have dealt with each transcript. A turn that was deleted since stays deleted."""
+    """Returns how far earlier imports have dealt with each transcript. A turn that was deleted since stays deleted,
+    and so does one of an erased conversation."""
     imports = (journal.data.get("imported_turns") for journal in Journal.all(store))
-    return {session: progress for each in imports if each for session, progress in each["progress"].items()}
+    done = {session: progress for each in imports if each for session, progress in each["progress"].items()}
+    erased = erasures.times(store) if store.has_sessions else {}
+    with store.account.acting():
+        return {**done, **transcripts.up_to(store.folder, erased, done)} if erased else done
 
 
 def named(store: Store, settings: Settings) -> list[str]:

@@ -19,7 +19,7 @@ from ..findings import DAMAGED, STALE_HANDLES, UNKNOWN, Finding, finding
 from ..hermes import places
 from ..hermes.homes import INCIDENTS, STORE, is_plain_path
 from ..hermes.store import Store
-from ..host import containers, disk, files, holders, processes, records
+from ..host import containers, disk, files, holders, processes, records, rewrites
 from ..host.records import BadRecord, TooNew
 from ..next_step import advice, step
 from ..salvage.formats import REPORT_FORMAT, Report
@@ -162,10 +162,12 @@ class Journal:
             # The home comes first, so that an incident that is being moved out of it is not missed.
             for root in reversed(store.incident_folders):
                 try:
-                    names = [name for name in files.names_in(root) if not name.startswith(".")]
+                    names = [name for name in rewrites.names_in(root) if not name.startswith(".")]
                 except OSError as error:
                     names = []
                     errors[root] = BadRecord(f"{root} cannot be read ({error.strerror})")
+                except BadRecord as error:
+                    names, errors[root] = [], error
                 for folder in (os.path.join(root, name) for name in names):
                     try:
                         if not files.is_folder(folder):

@@ -45,5 +45,7 @@ class Options(NamedTuple):
     backups: Sequence[str] = ()
     # The last of them that a wipe has not touched.
     last_good: str = ""
+    # When each conversation was erased. They stay out, whichever source has them.
+    erased: Mapping[str, float] = _NONE
     # Why the first source broke, for the report.
     explanation: Explanation | None = None

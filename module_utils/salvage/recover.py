@@ -16,6 +16,7 @@ from ..writer.blueprint import Blueprint
 from ..writer.builder import Builder, compact
 from ..writer.verify import verify
 from .formats import QUARANTINED, Report
+from .merge import erased_rows
 from .merge.branch import with_branches, with_sessions
 from .merge.sound_tables import SoundTables
 from .merge.store import StoreMerge
@@ -62,12 +63,17 @@ def build(
         with closing(Builder(path, blueprint, _header(sources))) as builder:
             merged = StoreMerge(builder, sources, quarantine)
             merged.run(sound)
+            had_erased = erased_rows.from_store(builder, merged.accounts, options, base.label)
             if predict:
                 sources.compare_all()
             else:
-                builder.finish(merged.sequences, sound.search_begun(merged.outputs))
+                builder.finish(merged.sequences, None if had_erased else sound.search_begun(merged.outputs))
         sound.close()
-        if options.compact and not predict:
+        if options.erased:
+            quarantine.close()
+            erased_rows.from_quarantine(quarantine.path, options.erased)
+        # Deleted rows leave their bytes in the pages.
+        if (options.compact or had_erased) and not predict:
             compact(path, blueprint)
         sources.require_unchanged()
         counts = {name: account.rows for name, account in merged.accounts.items()}

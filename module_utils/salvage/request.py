@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..catalog import archives, candidates
+from ..catalog import archives, candidates, erasures
 from ..errors import StatedbError
 from ..hermes import discovery
 from ..hermes.store import Store, Wanted
@@ -33,7 +33,10 @@ class SalvageRequest:
         with self.store.account.acting():
             self.found = candidates.of(self.store) if find_copies else []
             origins = candidates.origins(self.store, [*self.named, *self.found])
-        self.options = Options(origins=origins, database="" if self.store.has_sessions else self.store.name)
+        database = "" if self.store.has_sessions else self.store.name
+        self.options = Options(
+            origins=origins, database=database, erased={} if database else erasures.times(self.store)
+        )
 
     def inspect(self) -> Report:
         beside = self.output or self.store.path

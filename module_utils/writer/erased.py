@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
+from ..errors import StatedbError
 from ..hermes.tables import MESSAGES, OWNER_COLUMN, SESSIONS, TIME_COLUMNS, is_store
 from . import belonging
 from .apply import Target
 
 Times = Mapping[str, float]  # when each conversation was erased
+
+
+def refusal(session: str) -> StatedbError:
+    return StatedbError(f"The conversation {session!r} has been erased, so it is not restored.", code="no_such_session")
 
 
 def drop(store: Target, erased: Times) -> Counter[str]:

@@ -13,7 +13,6 @@ from typing import NamedTuple, TypedDict
 from ...errors import Busy, NoSpace, StatedbError, explain
 from ...host import files
 from ...next_step import Step, step, words
-from ...sqlitefile import sectors
 from ...writer.apply import NotApplicable
 
 _FAULTS = (StatedbError, OSError, sqlite3.Error, NotApplicable, EOFError, zlib.error, ValueError)
@@ -75,14 +74,7 @@ class Task:
 
     def is_in_file(self, path: str) -> bool:
         marks = [each.encode(encoding) for each in self.ids for encoding in ("utf-8", "utf-16-le", "utf-16-be")]
-        seam, overlap = b"", max(map(len, marks), default=1)
-        with sectors.Stream(path) as stream:
-            while chunk := stream.read(files.CHUNK):
-                chunk = seam + chunk
-                if any(each in chunk for each in marks):
-                    return True
-                seam = chunk[-overlap:]
-        return False
+        return files.contains(path, marks)
 
     @cached_property
     def _in_json(self) -> list[bytes]:

@@ -11,7 +11,7 @@ from ...host import holders
 from ...next_step import Step, advice, step
 from ...process import threads
 from ...text import counted
-from .. import candidates
+from .. import candidates, erasures
 from ..points import Points, missing, points
 from . import backups, reading
 from .contents import Contents, Conversation
@@ -46,6 +46,7 @@ def find(store: Store, typed: Sequence[str], *, deleted: bool, as_command: Calla
         [*present.unread, *(text for _, text in missing(store)), *on_the_host.faults]
     )
     _look_elsewhere(store, present, sightings, result)
+    _forget_the_erased(store, sightings)
     matching = {} if deleted else _with_all(words, live.contents)
     found = []
     for name in dict.fromkeys([*matching, *sightings.best]):
@@ -64,6 +65,13 @@ def find(store: Store, typed: Sequence[str], *, deleted: bool, as_command: Calla
             result["not_checked"].append(f"whether the store still has {what} of its backups")
         entries = [each for each in entries if each["in_store"] is False and not each["archived"]]
     return {**result, "conversations": entries, "total": len(entries)}
+
+
+def _forget_the_erased(store: Store, sightings: Sightings) -> None:
+    """A copy that the erasure did not reach may still have them. Hermes may have used an id again since."""
+    for name, at in erasures.times(store).items():
+        if name in sightings.best and (sightings.best[name].conversation.last_message_at or 0) <= at:
+            del sightings.best[name]
 
 
 def _with_all(words: Words, contents: Contents) -> dict[str, Conversation]:

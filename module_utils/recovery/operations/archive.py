@@ -17,7 +17,7 @@ from ...host import capture, disk, files
 from ...salvage import recover
 from ...salvage.formats import Archived, Report
 from ...sqlitefile.database import schema_of
-from ...writer import apply, belonging
+from ...writer import apply, belonging, erased
 from ...writer.changes import Changes
 from ...writer.connection import connect
 from . import compact, left_behind
@@ -104,6 +104,7 @@ def bring_back(state: str, request: BuildRequest, work: str) -> Report:
             for source in {holders[each].folder: holders[each] for each in wanted}.values():
                 with disk.scratch(scratch) as folder, apply.editing(source.unpacked(folder)) as theirs:
                     ids = [each for each in wanted if holders[each].folder == source.folder]
+                    ids = _not_erased(ids, theirs, request)
                     used += [source.path] * conversations.put_back(ids, theirs, ours)
             if not used:
                 raise NothingToDo("The store has those conversations just as the archive has them.")
@@ -113,6 +114,15 @@ def bring_back(state: str, request: BuildRequest, work: str) -> Report:
         report = compact.rebuilt(edited, request.labels[state], work)
     report["notes"].append(f"These conversations are from {', '.join(used)}: {', '.join(wanted)}.")
     return {**left_behind.account_for(report, state, os.path.join(work, recover.BUILT)), "united": True}
+
+
+def _not_erased(ids: list[str], archived: apply.Target, request: BuildRequest) -> list[str]:
+    """An archive that an erasure did not reach may have been copied back."""
+    erased.drop(archived, request.erased)
+    left = {name for (name,) in archived.connection.execute(f"SELECT id FROM {SESSIONS}")}
+    for each in (request.erased.keys() & request.sessions & {*ids}) - left:
+        raise erased.refusal(each)
+    return [each for each in ids if each in left or each not in request.erased]
 
 
 def _already_archived(

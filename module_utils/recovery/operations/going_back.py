@@ -37,24 +37,34 @@ _KEYS_KEPT = 1000
 
 
 def after_a_failure(state: str, request: BuildRequest, work: str) -> Report:
-    return build(state, request.named[0], work, has_failed=True, labels=request.labels)
+    return build(state, request.named[0], work, has_failed=True, labels=request.labels, erased=request.erased)
 
 
 def days_later(state: str, request: BuildRequest, work: str) -> Report:
     with disk.scratch(work) as scratch:
         if request.database and _layout(state) == _layout(unpack(request.named[0], scratch).path):
             raise NothingToDo("The upgrade has not changed the layout of this database, so it stays as it is.")
-    return build(state, request.named[0], work, has_failed=False, labels=request.labels)
+    return build(state, request.named[0], work, has_failed=False, labels=request.labels, erased=request.erased)
 
 
-def build(present: str, pinned: str, work: str, *, has_failed: bool, labels: dict[str, str] | None = None) -> Report:
+def build(
+    present: str,
+    pinned: str,
+    work: str,
+    *,
+    has_failed: bool,
+    labels: dict[str, str] | None = None,
+    erased: dict[str, float] | None = None,
+) -> Report:
     """An upgrade that `has_failed` is not believed: what it removed or rewrote comes back, and its store may be in any
     state. Otherwise, what was deleted since stays deleted."""
     new, label = os.path.join(work, recover.BUILT), (labels or {}).get(pinned, pinned)
     with disk.scratch(work) as scratch:
         copy = _copy(unpack(pinned, scratch).path, scratch, "pinned.db")
         carried = _after_a_failure(present, copy, scratch) if has_failed else _days_later(present, copy, scratch)
-        report = recover.build([copy], [], work, labels={copy: label}, options=Options(is_sound=True))
+        report = recover.build(
+            [copy], [], work, labels={copy: label}, options=Options(is_sound=True, erased=erased or {})
+        )
     if is_store(schema_of(new)):
         finished_work.carry_over(report, [present], new)
         report = left_behind.account_for(report, present, new, MESSAGE_IDENTITY)

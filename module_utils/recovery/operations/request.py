@@ -195,6 +195,7 @@ class BuildRequest:
     shelves: list[str] = field(default_factory=list)  # the folders of snapshots with archives; a new one's comes first
     cutoff: Cutoff | None = None  # what is old enough to be archived
     staying: list[str] = field(default_factory=list)  # and what Hermes has used since the work began
+    erased: dict[str, float] = field(default_factory=dict)  # the conversations that must not come back, and since when
     home: str = ""  # the profile's folder, which has the turns that Hermes set aside
     turns_done: dict[str, Progress] = field(default_factory=dict)  # what earlier imports of those have dealt with
     diagnosis: Mapping[str, object] | None = None  # why the store broke
@@ -205,7 +206,13 @@ class BuildRequest:
 
     @property
     def options(self) -> Options:
-        return Options(origins=self.origins, database=self.database, backups=self.backups, last_good=self.last_good)
+        return Options(
+            origins=self.origins,
+            database=self.database,
+            backups=self.backups,
+            last_good=self.last_good,
+            erased=self.erased,
+        )
 
     @property
     def kind(self) -> Operation:

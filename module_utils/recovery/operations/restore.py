@@ -23,10 +23,10 @@ from ...salvage.report import report as reports
 from ...salvage.sources import kinship
 from ...sqlitefile.database import Database, schema_of
 from ...sqlitefile.pages import PageFile
-from ...writer import apply, migrating
+from ...writer import apply, erased, migrating
 from ...writer.blueprint import data_tables
 from ...writer.changes import Changes
-from ...writer.connection import REFUSALS, commit, connect
+from ...writer.connection import REFUSALS, commit, connect, drop_triggers
 from ..diff import by_page, by_row, rebase
 from . import finished_work, going_back, left_behind
 from .request import BuildRequest, NothingToDo
@@ -128,6 +128,7 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
             raise _cannot_go_back("its program has migrated the database since", old)
         try:
             capture.whole_copy(old, new)
+            _require_no_erased(new, request, old)
             with closing(connect(present)) as connection:
                 origin = apply.Target(connection, changes.schema)
                 apply.apply(changes, new, is_sound=False, adapt=partial(rebase.rebase, origin=origin))
@@ -150,6 +151,21 @@ def roll_back(state: str, request: BuildRequest, work: str) -> Report:
     # An older version of a row came from a copy, which still has it.
     account_for = left_behind.account_for if has_messages else partial(left_behind.account_for_rows, any_version=True)
     return {**account_for(report, state, new), "united": True, "carried": changes.counts()}
+
+
+def _require_no_erased(new: str, request: BuildRequest, old: str) -> None:
+    """The old file goes back byte for byte, so nothing can be left out of it. Damage can hide its rows from SQLite."""
+    if not request.erased:
+        return
+    try:
+        with closing(connect(new)) as connection:
+            connection.execute("BEGIN")  # it is never committed
+            drop_triggers(connection, (each.name for each in schema_of(new).of_type("trigger")))
+            has_them = bool(erased.drop(apply.Target(connection, schema_of(new)), request.erased))
+    except REFUSALS:
+        has_them = files.contains(new, [each.encode() for each in request.erased])
+    if has_them:
+        raise _cannot_go_back("it still has a conversation that was erased", old)
 
 
 def _migrate_what_came(changes: Changes, new: str) -> None:

@@ -13,8 +13,10 @@ from ...hermes.tables import MESSAGES, OWNER_COLUMN, PROMPTS, SESSIONS, TIME_COL
 from ...host import files
 from ...writer import erased
 from ...writer.apply import Target
+from ...writer.builder import Builder
 from ...writer.connection import connect, uri
 from ...writer.erased import Times
+from ..options import Options
 from .table_output import TableAccount
 
 
@@ -24,16 +26,23 @@ class Sifted(NamedTuple):
     unknown: int  # of those kept: they may have text, and do not say whose
 
 
-def from_store(store: Target, times: Times, accounts: Mapping[str, TableAccount], newest: str) -> bool:
-    """Returns whether there were any. Their bytes are overwritten, and they no longer count for their source."""
-    store.connection.execute("PRAGMA secure_delete = ON")
-    counts = erased.drop(store, times)
+def from_store(builder: Builder, accounts: Mapping[str, TableAccount], options: Options, newest: str) -> bool:
+    """Returns whether there were any. They count neither for their source, nor as doubtful."""
+    if not options.erased:
+        return False
+    counts = erased.drop(Target(builder.connection, builder.blueprint.schema), options.erased)
     for name, count in counts.items():
-        supplied = accounts[name].rows_by_source
+        account, writer = accounts[name], builder.writers[name]
         # The store has been without them since the erasure, so it is the older copies that had them.
-        for source in sorted(supplied, key=lambda each: each == newest):
-            share = min(count, supplied[source])
-            supplied[source], count = supplied[source] - share, count - share
+        for source in sorted(account.rows_by_source, key=lambda each: each == newest):
+            share = min(count, account.rows_by_source[source])
+            account.rows_by_source[source], count = account.rows_by_source[source] - share, count - share
+        for listed in (account.partial, account.placeholders, account.outdated):
+            listed -= {key for key in listed if not writer.meets(key, "1")}
+        account.uncertain = {key: source for key, source in account.uncertain.items() if writer.meets(key, "1")}
+    for each in (each for wanted in options.only.values() for each in wanted if each in options.erased):
+        if not builder.writers[SESSIONS].meets((each,), "1"):
+            raise erased.refusal(each)
     return bool(counts)
 
 
