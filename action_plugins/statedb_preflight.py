@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -97,6 +98,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             "restore_from": str(values["restore_from"]) if values["restore_from"] else None,
             "again": wording.playbook(invocation.beginning_again(), playbook, task_vars["inventory_hostname"]),
             "has_extra_sources": bool(values["extra_sources"]),
+            "expires_from": variables.expires_from(values) if operation == "erase" and values["offsite"] else None,
+            "pull_dir": os.path.join(from_here(values["pull_dir"]), task_vars["inventory_hostname"])
+            if values["pull_dir"]
+            else None,
             **self._hooks(values, task_vars),
         }
 

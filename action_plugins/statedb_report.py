@@ -8,6 +8,7 @@ from ansible.plugins.action import ActionBase
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils import screen
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.paths import from_here
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.results import (
+    erasure,
     health,
     move,
     offsite,
@@ -29,6 +30,8 @@ OF_A_HOST = {
     "backups": routine.backups,
     "rebuild_plan": offsite.rebuild_plan,
     "rebuilds": offsite.rebuilds,
+    "erasure_plan": erasure.plan,
+    "erasure": erasure.ending,
     "expiries": offsite.expiries,
     "move_plan": move.plan,
     "move": move.ending,

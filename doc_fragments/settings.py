@@ -118,7 +118,7 @@ options:
     type: float
     default: 120
   confirm:
-    description: The names of the hosts on which a reset or a merge may go ahead.
+    description: The names of the hosts on which a reset, a merge or an erasure may go ahead.
     type: list
     default: []
     elements: str

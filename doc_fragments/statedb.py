@@ -49,9 +49,10 @@ options:
     description:
       - V(recover) applies the mildest remedy for whatever is wrong. V(restore) goes back to a copy, and V(merge) adds
         the rows that only a copy has. V(rollback) undoes the last operation. V(reset) installs an empty store.
-        V(compact) makes the file smaller, and prunes incident folders.
+        V(compact) makes the file smaller, and prunes incident folders. V(erase) installs a store without O(sessions),
+        and leaves its copies to M(hermes_ops.statedb.statedb_erase).
     type: str
-    choices: [recover, restore, merge, rollback, reset, compact]
+    choices: [recover, restore, merge, rollback, reset, erase, compact]
     default: recover
   end_foreign_holders:
     description:
@@ -67,6 +68,7 @@ options:
   sessions:
     description:
       - For V(restore) and V(merge), the ids of the only conversations to bring back. All else stays as it is.
+      - For V(erase), those to leave out.
     type: list
     elements: str
     default: []

@@ -15,8 +15,8 @@ options:
     description:
       - What is reported. V(fleet) is the table of all the hosts for which V(health) has run.
     type: str
-    choices: [health, snapshots, drills, catalogs, watchdogs, plan, recovery, backups, rebuild_plan, rebuilds, expiries,
-      move_plan, move, upgrade_plan, upgrade, fleet]
+    choices: [health, snapshots, drills, catalogs, watchdogs, plan, recovery, backups, rebuild_plan, rebuilds,
+      erasure_plan, erasure, expiries, move_plan, move, upgrade_plan, upgrade, fleet]
     required: true
   checked:
     description:

@@ -8,6 +8,7 @@ action_groups:
     - statedb_catalog_info
     - statedb_discover
     - statedb_drill
+    - statedb_erase
     - statedb_find_info
     - statedb_health
     - statedb_incident
@@ -30,6 +31,8 @@ plugin_routing:
     statedb_discover:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_drill:
+      action_plugin: hermes_ops.statedb.statedb_relay
+    statedb_erase:
       action_plugin: hermes_ops.statedb.statedb_relay
     statedb_expire:
       action_plugin: hermes_ops.statedb.statedb_relay

@@ -25,6 +25,7 @@ class CheckedVariables(TypedDict, total=False):
     has_one_heartbeat: bool
     needs_restic: bool
     expires_from: str | None
+    pull_dir: str | None  # this host's
     operation: str
     restore_from: str | None
     has_extra_sources: bool

@@ -44,7 +44,8 @@ def erase(arguments: argparse.Namespace) -> Answer:
             {**refused, "complete": False},
             consent.laid_out(refused["summary"], refused["next_steps"], in_use()),
         )
-    of_store = in_the_store(store, replace(settings, sessions=chosen["sessions"]), is_a_preview=is_a_preview)
+    settings = replace(settings, sessions=chosen["sessions"], confirm=[settings.host_name])  # a preview needs none
+    of_store = in_the_store(store, settings, is_a_preview=is_a_preview)
     lines = [*chosen["summary"], of_store["summary"][0], *(f"  {each}" for each in of_store["summary"][1:])]
     if not outcome.succeeded(of_store):
         return healing.status_of(of_store), {**of_store, "complete": False}, [*lines, "The erasure is NOT complete."]

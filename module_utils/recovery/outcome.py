@@ -217,6 +217,8 @@ def _effects(report: Report, *, made: bool = False) -> list[str]:
         lines.append(on_the_archive(report["archived"], made=made))
     if erased := report.get("erased"):
         lines.append(f"Left out: {counted(erased['messages'], 'messages')}")
+        if erased["copied_into"] and not made:
+            lines.append(f"These have a copy of some of them, and stay: {', '.join(erased['copied_into'])}")
     if "sizes" in report:
         lines.append(f"Size: from {size_text(report['sizes']['before'])} to {size_text(report['sizes']['after'])}")
     return lines

@@ -54,6 +54,7 @@ _REQUEST = (
     "restore_from",
     "restore_upload",
     "sessions",
+    "erase_unknown",
     "files",
     "import_unsaved",
     "go_back",

@@ -15,6 +15,7 @@ from ...module_utils.findings import Finding
 from ...module_utils.hermes.homes import FILES
 from ...module_utils.recovery import stakes
 from ...module_utils.recovery.formats import JournalFields
+from ...module_utils.recovery.operations.request import operation_named
 from ...module_utils.recovery.outcome import never_stored, on_the_archive
 from ...module_utils.salvage.formats import Report, unit_of
 from ...module_utils.salvage.report.summary import describe_loss, of_work, standing
@@ -221,6 +222,8 @@ def _rollback(journal: JournalFields, command: str) -> Section:
     title = "How to roll back"
     if not journal.get("installed"):
         return Section(title, ["No new store is in place, so there is nothing to undo."])
+    if operation_named(journal["operation"]).erases:
+        return Section(title, ["An erasure cannot be undone."])
     if _is_of_files(journal):
         if journal["operation"] == "rollback":
             return Section(title, ["This was a rollback. To go back again, run the restore again."])

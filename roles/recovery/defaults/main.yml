@@ -5,6 +5,7 @@ statedb_restore_from: null
 statedb_restore_upload: null
 statedb_merge: false
 statedb_sessions: []
+statedb_erase_unknown: false
 statedb_files: null
 statedb_archive_after: "off"
 statedb_import_unsaved: false
@@ -17,3 +18,5 @@ statedb_start_timeout: 120
 statedb_pre_stop_tasks: null
 statedb_post_start_tasks: null
 statedb_health_ignore: []
+statedb_pull_dir: null
+statedb_offsite_maintenance: null

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Recover, restore, roll back, reset or compact the stores of a host
+    short_description: Recover, restore, roll back, reset, erase from or compact the stores of a host
     description:
       - It leaves C(statedb_results), with an entry for each store.
     options: &options
@@ -11,7 +11,7 @@ argument_specs:
         description: How many hosts are worked on at once, after the first. Set it with C(-e).
       statedb_operation:
         type: str
-        choices: [recover, restore, rollback, reset, compact]
+        choices: [recover, restore, rollback, reset, erase, compact]
         default: recover
         description: What the role does, if you use it in a playbook of your own.
       statedb_restore_from:
@@ -27,7 +27,13 @@ argument_specs:
       statedb_sessions:
         type: list
         elements: str
-        description: For C(restore), the ids of the only conversations to bring back. All else stays as it is.
+        description: >-
+          For C(restore), the ids of the only conversations to bring back. All else stays as it is. For C(erase), those of
+          the conversations to erase.
+      statedb_erase_unknown:
+        type: bool
+        default: false
+        description: For C(erase), go ahead with an id that neither the store nor a backup has.
       statedb_files:
         type: list
         elements: str
@@ -47,7 +53,7 @@ argument_specs:
       statedb_confirm:
         type: list
         elements: str
-        description: The names of the hosts on which a reset or a merge may go ahead.
+        description: The names of the hosts on which a reset, a merge or an erasure may go ahead.
       statedb_accept_loss:
         type: raw
         default: false
@@ -88,6 +94,12 @@ argument_specs:
       statedb_hosts: &common
         type: raw
         description: See the role C(hermes_ops.statedb.common).
+      statedb_pull_dir:
+        type: str
+        description: For C(erase), the folder on the workstation whose pulled copies are cleared too.
+      statedb_offsite_maintenance:
+        type: raw
+        description: For C(erase), the workstation's own access, with which it clears the copies off the host.
       statedb_hermes_user: *common
       statedb_hermes_home: *common
       statedb_hermes_python: *common
@@ -105,6 +117,12 @@ argument_specs:
       statedb_restic_path: *common
       statedb_report_dir: *common
       statedb_playbook_command: *common
+  choose_erased:
+    short_description: Find the conversations that an erasure means, and ask for the confirmation
+    options: *options
+  clear_copies:
+    short_description: After the work, erase them from the copies, and fail the host while anything is left
+    options: *options
   plan:
     short_description: Probe each store, and print what will be done
     options: *options

@@ -6,7 +6,7 @@
     operation: "{{ _statedb_checked.operation }}"
     restore_from: "{{ _statedb_checked.restore_from }}"
     upload: "{{ statedb_restore_upload }}"
-    sessions: "{{ statedb_sessions or [] }}"
+    sessions: "{{ _statedb_sessions }}"
     files: "{{ statedb_files or [] }}"
     health_ignore: "{{ statedb_health_ignore or [] }}"
     watchdog_dir: "{{ statedb_watchdog_dir }}"

@@ -1,5 +1,9 @@
 ---
-# The playbooks run these three as plays of their own, so that one host goes first and a refusal does not halt the fleet.
+# The playbooks run these as plays of their own, so that one host goes first and a refusal does not halt the fleet.
+- name: Find the conversations that are to be erased
+  ansible.builtin.import_tasks: choose_erased.yml
+  when: statedb_operation == 'erase'
+
 - name: Plan
   ansible.builtin.import_tasks: plan.yml
 
@@ -8,3 +12,7 @@
 
 - name: Conclude
   ansible.builtin.import_tasks: conclude.yml
+
+- name: Erase them from the copies
+  ansible.builtin.import_tasks: clear_copies.yml
+  when: statedb_operation == 'erase'

@@ -1,4 +1,8 @@
 ---
+# An erasure has found its conversations with all their parts, and has been confirmed, before the plan.
+_statedb_is_chosen: "{{ statedb_operation == 'erase' and _statedb_chosen.sessions is defined }}"
+_statedb_sessions: "{{ _statedb_chosen.sessions if _statedb_is_chosen else statedb_sessions or [] }}"
+
 # The stores whose new file is built and verified.
 _statedb_ready: "{{ _statedb_prepared.results | selectattr('to_install', 'defined') }}"
 _statedb_incidents: "{{ _statedb_ready | map(attribute='to_install') }}"
