@@ -18,7 +18,7 @@ OPERATIONS = (
     *("snapshot", "recover", "rollback", "deleted-wal", "increment", "first-increment"),
     *("increment-setback", "increment-altered", "retention"),
     *("backups-out", "backups-out-across", "recover-across"),
-    *("archive", "restore-archived"),
+    *("archive", "restore-archived", "erase"),
     *("home-increment", "files-restore", "files-rollback", "files-lost-home", "board-heal"),
 )
 FAULTS = ("kill", "ENOSPC", "EIO")

@@ -29,7 +29,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import dis
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 
 from testbed.host_state import incidents_of, kept_for, snapshots_of
-from tests.crash.rig import archiving, backups, whole_home
+from tests.crash.rig import archiving, backups, erasing, whole_home
 from tests.support.archiving import ARCHIVE
 from tests.support.host import Host
 from tests.support.increments import files_of, restored
@@ -186,9 +186,10 @@ OPERATIONS: dict[str, tuple[Callable[[Host], None], Callable[[Host], Any]]] = {
         before_restore_archived,
         lambda host: run_to_the_end(host, operation="restore", sessions=["ancient-1"]),
     ),
+    "erase": (then_start(erasing.with_a_secret), erasing.erase),
     "board-heal": (whole_home.before_a_healing, whole_home.heal),
 }
-CHECKS = {**backups.CHECKS, "board-heal": whole_home.check_the_board}
+CHECKS = {**backups.CHECKS, "board-heal": whole_home.check_the_board, "erase": erasing.check}
 CHECKS.update(dict.fromkeys(("archive", "restore-archived"), archiving.check))
 
 
