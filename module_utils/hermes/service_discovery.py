@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..errors import StatedbError
 from ..host import accounts, container_units, containers, holders, processes
@@ -148,11 +149,17 @@ def _containers(store: Store, users: list[Holder]) -> list[in_container.Installa
     """Returns this home's running containers. A backup's container that mounts it elsewhere is not one of them."""
     root, holding = homes.split_profile(store.folder)[0], {each.process.container for each in users}
     # A container that keeps restarting has no process most of the time.
-    if not (any(holding) or in_container.may_use(root) or containers.IN_IMAGE.fullmatch(store.runtime.python)):
+    if not (any(holding) or in_container.may_use(root) or _has_an_image(store)):
         return []
     containers.insist()
     here = (each for each in in_container.find(about=[root]) if each.container.running and each.root == root)
     return [each for each in here if each.is_hermes or each.container.id in holding]
+
+
+def _has_an_image(store: Store) -> bool:
+    with suppress(StatedbError):  # an upgrade may have removed the interpreter
+        return bool(containers.IN_IMAGE.fullmatch(store.runtime.python))
+    return False
 
 
 def _add_containers(services: Services, inside: list[in_container.Installation]) -> None:

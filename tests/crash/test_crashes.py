@@ -18,6 +18,7 @@ DURABLE += ("known.json", "/state-db-snapshots", "/kanban.db", "/files.json", "/
 BRIEFLY = {"increment-setback": "/known.json", "increment-altered": "/known.json", "retention": "/expired"}
 BRIEFLY.update({"home-increment": "/known.json", "board-heal": "/home/kanban.db"})
 BRIEFLY.update(dict.fromkeys(("files-restore", "files-rollback", "files-lost-home"), "/home/memories/MEMORY.md"))
+BRIEFLY.update({"upgrade": "/journal.json", "upgrade-fails": "/home/state.db", "upgrade-back": "/home/config.yaml"})
 
 
 def unsynced(steps):
@@ -100,6 +101,14 @@ def test_the_step_that_matters_fails(plain, operation):
     for step, fault in ((first, "EIO"), (first + 1, "kill")):
         result = plain.trial(operation, step, fault)
         assert result["problem"] is None and len(result["steps"]) >= step, (step, fault, result["problem"])
+
+
+def test_an_upgrade_is_killed_between_its_command_and_its_end(plain):
+    steps = plain.trial("upgrade")["steps"]
+    noted = [at for at, (call, path, _) in enumerate(steps, 1) if call == "rename" and path.endswith("/journal.json")]
+    rng = random.Random(os.environ.get("STATEDB_SEEDS", ""))
+    for step in rng.sample(noted[len(noted) // 2 :], 2):
+        assert plain.trial("upgrade", step, "kill")["problem"] is None, step
 
 
 def test_a_chain_that_was_killed_before_it_had_a_head_expires_with_its_snapshot(chats):

@@ -67,9 +67,9 @@ def programs(python: str) -> str | None:
     return None if containers.IN_IMAGE.fullmatch(python) else os.path.dirname(python)
 
 
-def other_users(root: Store) -> list[tuple[Process, str]]:
+def other_users(root: Store, python: str) -> list[tuple[Process, str]]:
     """Returns the processes that serve another home from this install, each with that home."""
-    folder = programs(root.runtime.hermes_python or "")
+    folder = programs(python)
     if not folder:
         return []
     is_a_venv = os.path.exists(os.path.join(os.path.dirname(folder), "pyvenv.cfg"))

@@ -32,9 +32,7 @@ class Outage:
         self._is_stopped = True
 
     def running(self) -> list[Services]:
-        """Looks at each database anew, since a container may be another by now."""
-        stores = (each.store for each in self._incident.journals)
-        return [run.services_of(each.given(each.wanted), self._settings) for each in stores]
+        return [run.services_of(each.store, self._settings) for each in self._incident.journals]
 
     def note_what_runs(self, each_running: Sequence[Services]) -> None:
         together = services.merged(each_running)
@@ -67,12 +65,14 @@ class Outage:
         """`hermes update` and `docker compose up` start Hermes, perhaps in a way that no stop of ours reaches."""
         incident, began = self._incident, began or time.time()
         run.await_a_start(incident.root, [each.folder for each in incident.profiles], began)
-        together = services.merged(self.running())
+        each_running = self.running()
+        together = services.merged(each_running)
         if together.by_command:
             with suppress(StatedbError):  # it may know only the Hermes of the start command
                 Services(incident.root, together.controls, command_homes=together.command_homes).stop()
-        self._end_strays(dataclasses.replace(together, commanded={}), began)
-        each_running = self.running()
+        if together.by_command or together.foreign:
+            self._end_strays(dataclasses.replace(together, commanded={}), began)
+            each_running = self.running()
         incident.note(also_started=services.merged(each_running).as_dict())
         self.stop(each_running)
 

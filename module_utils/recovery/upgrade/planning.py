@@ -64,7 +64,7 @@ def make(root: Store, settings: UpgradeSettings) -> UpgradePlan:
     if takes_up and is_stranded:
         plan.require_startable(root, own, [takes_up.data.get("services", {})])
         running = service_discovery.recorded(root, own.controls, takes_up.data.get("services", {}))
-    for process, other in install.other_users(root)[:1]:
+    for process, other in install.other_users(root, hermes.python)[:1] if hermes else ():
         cause = f"pid {process.pid} serves {other} from the same install, whose code would change under it."
         raise StatedbError(f"{cause} Pin a snapshot of that home, stop it, and run this again.", code="shared_install")
     if facts and takes_up:

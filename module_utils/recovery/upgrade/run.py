@@ -57,7 +57,7 @@ def begin(store: Store, settings: UpgradeSettings) -> UpgradeResult:
                     raise StatedbError(resumed["msg"], code=resumed["code"] or "start_failed")
         planned = planning.make(root, settings)
         with home.locked(root, settings.recovery.operator):
-            return telling.of(_pin(root, planned, settings), changed=True)
+            return {**telling.of(_pin(root, planned, settings), changed=True), "services": planned.running.names}
 
     return _answer(store, settings, work)
 

@@ -19,6 +19,7 @@ OPERATIONS = (
     *("increment-setback", "increment-altered", "retention"),
     *("backups-out", "backups-out-across", "recover-across"),
     *("archive", "restore-archived", "erase"),
+    *("upgrade", "upgrade-fails", "upgrade-back"),
     *("home-increment", "files-restore", "files-rollback", "files-lost-home", "board-heal"),
 )
 FAULTS = ("kill", "ENOSPC", "EIO")

@@ -29,7 +29,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import dis
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 
 from testbed.host_state import incidents_of, kept_for, snapshots_of
-from tests.crash.rig import archiving, backups, erasing, whole_home
+from tests.crash.rig import archiving, backups, erasing, upgrading, whole_home
 from tests.support.archiving import ARCHIVE
 from tests.support.host import Host
 from tests.support.increments import files_of, restored
@@ -207,6 +207,8 @@ class Bench:
     def trial(self, operation: str, step: int, fault: str) -> dict[str, Any]:
         if operation in whole_home.WITHOUT_A_WRITER:
             return self._trial_without_a_writer(operation, State(armed=1, target=step, error=FAULTS[fault]))
+        if operation in upgrading.OPERATIONS:
+            return self._trial_of_an_upgrade(operation, step, fault)
         set_up, operate = OPERATIONS[operation]
         with self._host() as host:
             set_up(host)
@@ -214,6 +216,16 @@ class Bench:
             with judged({"steps": steps}) as result:
                 self._check_what_is_left(host, operation, fault)
                 self._check_a_second_run(host, operation, operate)
+        return result
+
+    def _trial_of_an_upgrade(self, operation: str, step: int, fault: str) -> dict[str, Any]:
+        with self._host() as host:
+            trial = upgrading.UpgradeTrial(host, operation)
+            steps = self._fail(trial.operate, State(armed=1, target=step, error=FAULTS[fault]))
+            with judged({"steps": steps}) as result:
+                assert not self.crashed, _NOT_UNDERSTOOD
+                trial.check_what_is_left(self.answer, fault)
+                trial.check_a_second_run(self.original, _MESSAGES)
         return result
 
     def _trial_without_a_writer(self, operation: str, state: State) -> dict[str, Any]:
