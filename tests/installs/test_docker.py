@@ -10,6 +10,7 @@ from testbed import podman
 from testbed.hermes import REPO
 from tests.support.host import wait_for
 from tests.support.ssh_host import WEBHOOK, SshHost
+from tests.support.upgrades import next_release
 
 pytestmark = [pytest.mark.root, pytest.mark.xdist_group("docker")]
 
@@ -243,6 +244,66 @@ def test_a_unit_that_runs_compose_down_and_a_gateway_without_supervision(docker)
     assert "(agents.service, container hermes, container hermes-dashboard)" in docker.recover()
 
     assert docker.sh("docker inspect -f '{{.Id}}' hermes") != old
+
+
+@pytest.fixture
+def image_with(docker):
+    """Builds the next release's image, and returns the command that gives it the tag in compose.yml."""
+    module = "/opt/hermes/.venv/lib/python3.11/site-packages/hermes_state.py"
+    source = docker.sh(f"docker run --rm --network=none --entrypoint cat hermes-agent {module}")
+
+    def build(name, **faults):
+        (docker.folder / "next.py").write_text(next_release(source, **faults))
+        with (docker.folder / "next.py").open() as text:
+            docker.sh("mkdir -p /srv/next; cat >/srv/next/next.py", stdin=text)
+        docker.sh(f"printf 'FROM older\\nCOPY next.py {module}\\n' >/srv/next/Dockerfile")
+        docker.sh(f"DOCKER_BUILDKIT=0 docker build --network=none --tag {name} /srv/next")
+        return f"docker tag {name} hermes-agent"
+
+    docker.sh("docker tag hermes-agent older")
+    yield build
+    docker.sh("docker tag older hermes-agent")
+
+
+def assert_runs(docker, image, before):
+    running = docker.sh("docker inspect -f '{{.Image}} {{.State.Running}}' hermes hermes-dashboard").splitlines()
+    assert running == [docker.sh(f"docker image inspect -f '{{{{.Id}}}} true' {image}")] * 2
+    docker.assert_stores(docker.store, image)
+    assert before < docker.messages(docker.store)
+    marks = docker.python("sqlite3.connect('/root/read/state.db').execute('SELECT key FROM state_meta').fetchall()")
+    assert (["has_tempers"] in marks) == (image != "older")
+
+
+def test_an_upgrade_replaces_the_containers_and_a_bad_image_is_taken_back(docker, image_with):
+    docker.install(VOLUME, "data", owner=10000)
+    docker.up()
+    before, back = docker.messages(docker.store), f"docker tag older hermes-agent && {COMPOSE} up --no-start"
+    bad = image_with("bad", migration="db.execute('DELETE FROM messages WHERE id < 3')")
+
+    said = docker.play("upgrade", upgrade_command=f"{bad} && {COMPOSE} up --no-start", downgrade_command=back, status=2)
+
+    assert "lacks 2 messages" in said and "The old Hermes serves again" in said, said
+    assert_runs(docker, "older", before)
+
+    said = docker.play("upgrade", upgrade_command=f"{image_with('newer')} && {COMPOSE} up -d", downgrade_command=back)
+
+    assert "Hermes was upgraded" in said and "as root" in said, said
+    assert_runs(docker, "newer", before)
+    assert not docker.sh(f"find {VOLUME}/ -name 'state-db-*' -o -name 'state.db*' ! -uid 10000")
+
+
+def test_an_upgrade_of_containers_that_a_unit_makes_at_each_start(docker, image_with):
+    docker.install("/home/agent/.hermes", PUID=1000, PGID=1000)
+    docker.sh(f"echo '{UNIT}' >/etc/systemd/system/agents.service; systemctl daemon-reload; systemctl start agents")
+    docker.assert_stores(docker.store, "before")
+    before = docker.messages(docker.store)
+
+    assert "Hermes was upgraded" in docker.play("upgrade", upgrade_command=image_with("newer"))
+    assert_runs(docker, "newer", before)
+
+    since = docker.messages(docker.store)
+    assert "taken back" in docker.play("upgrade", go_back=True, downgrade_command="docker tag older hermes-agent")
+    assert_runs(docker, "older", since)
 
 
 def test_a_stopped_leftover_does_not_own_a_native_home(docker):
