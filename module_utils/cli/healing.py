@@ -16,7 +16,7 @@ from ..recovery.cutover import run
 from ..recovery.outcome import Result
 from ..recovery.settings import Settings
 from ..watchdog import installed
-from . import copies, invocation, operation
+from . import copies, hooks, invocation, operation
 from .host_info import agenda, profile
 from .host_info.agenda import Agenda
 from .terminal import INCOMPLETE, UNVERIFIED, Answer
@@ -116,13 +116,29 @@ def _carry_out(work: list[Agenda], settings: Settings, arguments: argparse.Names
     ready = [store for each in work for store in each.stores if results[store.path]["outcome"] == outcome.READY]
     if ready and not arguments.check:
         ready.sort(key=lambda store: not store.has_sessions)
-        ended = run.conclude([(store, results[store.path]["incident"]) for store in ready], settings)
+        ended = _between_the_hooks([(store, results[store.path]["incident"]) for store in ready], settings, arguments)
         results.update(zip((store.path for store in ready), ended))
     for store in (store for each in work for store in each.stores if store.is_files):
         results[store.path]["path"] = store.folder
     for result in results.values():
         result["summary"] = consent.laid_out(result["summary"], result.get("next_steps", ()), next_step.in_use())
     return results
+
+
+def _between_the_hooks(
+    prepared: list[tuple[Store, str]], settings: Settings, arguments: argparse.Namespace
+) -> list[Result]:
+    given, (store, incident) = vars(arguments), prepared[0]
+    variables = {"HERMES_HOME": homes.split_profile(store.folder)[0], "STATEDB_INCIDENT": incident}
+    if failure := hooks.run("before_stop", given.get("before_stop"), **variables):
+        return run.conclude(prepared, settings, f"{failure} Nothing was stopped. Correct that, then run this again.")
+    ended = run.conclude(prepared, settings)
+    worst = max(ended, key=status_of)["outcome"]
+    # Also after a failure or a refusal, since it may have to undo what the first hook did.
+    if failure := hooks.run("after_start", given.get("after_start"), **variables, STATEDB_OUTCOME=worst):
+        ended[-1]["summary"].append(failure)
+        ended[-1]["code"] = ended[-1]["code"] or "hook_failed"
+    return ended
 
 
 def _begin(store: Store, settings: Settings, *, is_a_preview: bool, is_alone: bool) -> Result:
@@ -137,7 +153,7 @@ def _begin(store: Store, settings: Settings, *, is_a_preview: bool, is_alone: bo
 
 def status_of(result: Result) -> int:
     if outcome.succeeded(result):
-        return 0
+        return UNVERIFIED if result["code"] == "hook_failed" else 0
     return INCOMPLETE if result["outcome"] == outcome.REFUSED else UNVERIFIED
 
 

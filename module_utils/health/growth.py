@@ -69,7 +69,7 @@ def _forecast(store: Store, present: Points, horizon: float) -> list[Advisory] |
         ends = [f"have too little room for {purpose} {_within(short)}"] * (short > 0 or full > horizon)
         ends += [f"be full {_within(full)}"] * (full <= horizon)
         remedy = "Enlarge the disk or free some space"
-        remedy += ", delete old sessions with `hermes sessions prune`" if daily.store else ""
+        remedy += ", archive old conversations with `statedb archive`" if daily.store else ""
         remedy += ", or keep the backups on another disk" if is_one_disk or place == backups else ""
         trend = f"the disk of {place} loses {size_text(int(loss))} a day{share}"
         found.append(Advisory(check=GROWTH, message=f"{trend}. At that rate it will {', and '.join(ends)}. {remedy}"))

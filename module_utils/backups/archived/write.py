@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import marshal
 import os
-import shutil
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
@@ -114,7 +113,7 @@ def _write(source: str, record: ArchiveRecord, folder: str) -> Archive:
     files.remove(plain)
     size, checksum = files.size(plain + ".gz"), files.sha256(plain + ".gz")
     made = Archive(folder, {**record, "counts": counts, "size": size, "sha256": checksum})
-    shutil.move(plain + ".gz", made.path)
+    files.publish(plain + ".gz", made.path)
     files.write_json(os.path.join(folder, RECORD), made.record)
     return made
 

@@ -28,7 +28,7 @@ argument_specs:
         type: list
         elements: str
         description: >-
-          For C(restore), the ids of the only conversations to bring back. All else stays as it is. For C(erase), those of
+          For C(restore), the ids of the only conversations to bring back, also archived ones. All else stays as it is. For C(erase), those of
           the conversations to erase.
       statedb_erase_unknown:
         type: bool

@@ -100,7 +100,10 @@ def test_under_a_live_writer_and_back_exactly_with_the_command(host):
     assert digests(host.home) == untouched and not archives_of(host.store)
     host.start()
     controls = ("--stop-command", host.stop_command, "--start-command", host.start_command)
-    ran = command(host, "archive", "--after", "3 months", *controls)
+    ran = command(host, "archive", "--before-stop", "exit 3", *controls)
+    assert ran.returncode == 1 and len(host.pids) == 1 and "Archived:" not in ran.stdout, ran.stdout + ran.stderr
+    ran = command(host, "archive", "--after", "3 months", "--after-start", "echo it is $STATEDB_OUTCOME", *controls)
+    assert "it is recovered" in ran.stderr
     assert ran.returncode == 0 and "Archived: 12 conversations with 240 messages" in ran.stdout, ran.stdout + ran.stderr
     host.wait_for_commits()
     host.assert_no_commit_lost()
