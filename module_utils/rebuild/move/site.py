@@ -41,6 +41,7 @@ class MoveAnswer(TypedDict, total=False):
     starting_for: float  # the seconds since Hermes was told to start
     stores: list[dict[str, str]]
     needs_root: bool
+    not_checked: list[str]
     ran_as: str
     watched: list[str]  # what the old host's watchdogs do, by the names of the settings
     problem: str | None
