@@ -5,7 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+
+from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 
 from benchmarks import (
     causes,
@@ -18,6 +22,7 @@ from benchmarks import (
     measuring,
     memory,
     offsite,
+    planned,
     recovery,
     rivals,
     salvage,
@@ -27,7 +32,7 @@ from benchmarks.stores import Stores
 from tests.crash.rig.harness import OPERATIONS
 from tests.crash.rig.reads import GROUPS
 
-SPEED = {
+SPEED: dict[str, Callable[..., None]] = {
     "recover": recovery.speed,
     "older-copy": recovery.with_an_older_copy,
     "downtime": recovery.downtime,
@@ -44,6 +49,7 @@ SPEED = {
     "why": explaining.against_a_probe,
     "offsite": offsite.a_day_and_a_rebuild,
     "fleet": fleet.sweep,
+    "planned": planned.against_a_recovery,
 }
 ALL = ("salvage", "causes", "speed", "soak", "calm", "crashes")
 
@@ -54,6 +60,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1, help="samples of each kind of damage on each layout")
     parser.add_argument("--first-seed", type=int, default=0, help="where the ten seeds of causes begin")
     parser.add_argument("--sqlite3", metavar="PATH", help="an sqlite3 shell whose .recover works, to compare with")
+    parser.add_argument("--size", type=_size, default=planned.SIZE, help="of the store for planned (default: 1GB)")
     operations = list(dict.fromkeys((*OPERATIONS, *GROUPS)))
     parser.add_argument("--operation", action="append", choices=operations, help="crash only this one")
     parser.add_argument("--faults", choices=("writes", "reads"), help="of the crashes, only these")
@@ -70,7 +77,7 @@ def main() -> None:
         for number, name in enumerate(name for name in SPEED if name in wanted or "speed" in wanted):
             if not number:
                 print(measuring.HEADING)
-            SPEED[name](stores)
+            SPEED[name](stores, *([arguments.size] if name == "planned" else []))
         held = "soak" not in wanted or crashes.run_soak(scratch)
         held &= "calm" not in wanted or crashes.run_calm(scratch)
         held &= "causes" not in wanted or causes.run(scratch, arguments.first_seed)
@@ -79,6 +86,16 @@ def main() -> None:
             if "crashes" in wanted and arguments.faults in (None, faults) and chosen:
                 held &= run(scratch, chosen)
     sys.exit(not held)
+
+
+def _size(text: str) -> int:
+    try:
+        size = quantities.size(text, "it")
+    except StatedbError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if size < planned.SMALLEST:
+        raise argparse.ArgumentTypeError("Give at least 10MB, with its unit.")
+    return size
 
 
 if __name__ == "__main__":
