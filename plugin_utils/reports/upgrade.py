@@ -25,6 +25,7 @@ _STEPS = {
     "put back": "Began to put the pinned databases and files back",
     "end": "Ended",
 }
+_OF_GOING_BACK = {"capture": "Began to get ready", "prepared": "Was ready to go back"}
 
 
 def page_facts(result: UpgradeAnswer, host: str, go_back: list[str]) -> IncidentPage:
@@ -44,9 +45,7 @@ def page_facts(result: UpgradeAnswer, host: str, go_back: list[str]) -> Incident
         "cause": None,
         "signature": "",
         "why": [],
-        "timeline": [
-            Milestone(STEP, _time(each["at"]), _STEPS.get(each["step"], each["step"])) for each in result["steps"]
-        ],
+        "timeline": list(_timeline(result)),
         "remarks": [],
         "sections": sections,
         "map": None,
@@ -58,6 +57,14 @@ def ended(result: UpgradeAnswer) -> str:
         return dates.text_of(_time(result["steps"][-1]["at"]))
     except (LookupError, ValueError, ArithmeticError):
         return "an unknown time"  # the Hermes user can edit a journal
+
+
+def _timeline(result: UpgradeAnswer) -> Iterator[Milestone]:
+    words = {**_STEPS, **(_OF_GOING_BACK if result.get("go_back") else {})}
+    for each in result["steps"]:
+        yield Milestone(STEP, _time(each["at"]), words.get(each["step"], each["step"]))
+        if each["step"] == "stop":
+            words["stop"] = "Made sure that no Hermes runs"  # a command may have started one
 
 
 def _time(text: str) -> float:

@@ -12,10 +12,7 @@
       register: _statedb_checked
 
     - name: Find the home
-      ansible.builtin.import_role:
-        name: hermes_ops.statedb.common
-        tasks_from: discover
-        rolespec_validate: false
+      ansible.builtin.import_tasks: discover.yml
 
     - name: plan | Probe each database of the home in full, and find what would be stopped
       hermes_ops.statedb.statedb_upgrade: &preview

@@ -27,7 +27,7 @@
           hermes_ops.statedb.statedb_incident_info:
             wait_for: command
 
-        - name: steps | Wait until the new Hermes has migrated each store
+        - name: steps | Wait until the new Hermes has migrated each store, and nothing is missing
           hermes_ops.statedb.statedb_incident_info:
             wait_for: migrate
 
@@ -40,7 +40,8 @@
             wait_for: verify
   rescue:
     - name: steps | Go on to the way back, and to the report, which says why
-      ansible.builtin.meta: noop
+      ansible.builtin.debug:
+        msg: The host goes on by itself. The report below says why this step failed.
 
 - name: steps | Follow the rest
   when: _statedb_is_under_way
