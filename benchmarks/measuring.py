@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -17,6 +18,8 @@ from typing import Any, NamedTuple
 from testbed.hermes import hermes_python
 
 HEADING = "| Work | Baseline | Measured | Ratio | Target | Met |\n|---|---|--:|--:|---|---|"
+
+_LIBC, _PR_SET_CHILD_SUBREAPER = ctypes.CDLL(None), 36
 
 
 class Cost(NamedTuple):
@@ -64,7 +67,9 @@ def run(command: Sequence[str | Path], expected: int = 0, **options: Any) -> Cos
 
     with tempfile.TemporaryFile() as output:
         began = time.perf_counter()
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
+        child = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=adopt_orphans, **options
+        )
         threading.Thread(target=watch, daemon=True).start()
         _, status, usage = os.wait4(child.pid, 0)
         seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
@@ -73,6 +78,11 @@ def run(command: Sequence[str | Path], expected: int = 0, **options: Any) -> Cos
             output.seek(0)
             sys.exit(f"{command[0]} exited with {child.returncode}:\n{output.read().decode()[-3000:]}")
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak[0])
+
+
+def adopt_orphans() -> None:
+    """The downtime is detached, and is measured only if it stays below this process."""
+    _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def megabytes(count: int) -> str:

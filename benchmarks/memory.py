@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import resource
 import sqlite3
@@ -12,13 +11,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
-from benchmarks.measuring import megabytes, row
+from benchmarks.measuring import adopt_orphans, megabytes, row
 from benchmarks.stores import Stores
 from testbed import external_layout
 from testbed.hermes import fill
 from tests.support.host import Host
 
-_PR_SET_CHILD_SUBREAPER = 36
 _LIMIT = 256e6
 
 
@@ -37,8 +35,7 @@ def largest_process(stores: Stores) -> None:
 
 
 def _peak(work: Callable[[Host], dict[str, object]], home: Path) -> int:
-    """The downtime is detached, and counts only if it comes back to this process."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     with Host(home) as host:
         result = work(host)
     if result["outcome"] != "recovered":

@@ -12,6 +12,8 @@ from pathlib import Path
 from testbed import external_layout, incident
 from testbed.hermes import fill
 
+_INLINE_BYTES = 99_000_000
+
 
 class Stores:
     def __init__(self, scratch: Path) -> None:
@@ -45,6 +47,14 @@ class Stores:
                     db.execute(f"INSERT INTO main.{table} SELECT {', '.join(columns)} FROM seed.{table}")
             db.execute("PRAGMA main.journal_mode = WAL")
         return path
+
+    def of_size(self, size: int) -> Path:
+        """A store of about so many bytes, which the caller may change."""
+        if size >= _INLINE_BYTES:
+            return self.times(round(size / _INLINE_BYTES))
+        share, home = size / _INLINE_BYTES, self.scratch / f"of-{size}"
+        fill(home, sessions=round(incident.SESSIONS * share), messages=round(incident.MESSAGES * share))
+        return home / "state.db"
 
     @contextmanager
     def home_with(self, store: Path) -> Iterator[Path]:
