@@ -152,7 +152,7 @@ def start(site: Site, old: Standing) -> MoveAnswer:
         began = None
     if record["state"] == SERVING:
         with site.alone():
-            lines = arrived_backups.settle(site, _roots(site), record["set_aside"])
+            lines = arrived_backups.settle(site, _roots(site), record["set_aside"], old["home"])
         with home.account.acting():
             _receiver(site).clear()
             outside.remove_tree(site.path(_SENT))

@@ -40,6 +40,7 @@ class MoveAnswer(TypedDict, total=False):
     stop_seconds: float
     starting_for: float  # the seconds since Hermes was told to start
     stores: list[dict[str, str]]
+    homes: list[str]
     needs_root: bool
     not_checked: list[str]
     ran_as: str

@@ -67,7 +67,7 @@ def site_of(request: MoveRequest, *, is_new: bool) -> Site:
 def _survey(name: str, request: MoveRequest, old: Standing | None) -> MoveAnswer:
     """It is shaped like discovery's result: a refusal is no failure, since root may yet be able to do it."""
     answer = MoveAnswer(
-        stores=[], not_checked=[], ran_as=accounts.current().name, problem=None, code=None, needs_root=False
+        stores=[], homes=[], not_checked=[], ran_as=accounts.current().name, problem=None, code=None, needs_root=False
     )
     try:
         if name == PLAN_OLD:
