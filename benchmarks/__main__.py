@@ -30,6 +30,7 @@ from benchmarks import (
 )
 from benchmarks.stores import Stores
 from tests.crash.rig.harness import OPERATIONS
+from tests.crash.rig.moves import MOVES
 from tests.crash.rig.reads import GROUPS
 
 SPEED: dict[str, Callable[..., None]] = {
@@ -61,7 +62,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0, help="where the ten seeds of causes begin")
     parser.add_argument("--sqlite3", metavar="PATH", help="an sqlite3 shell whose .recover works, to compare with")
     parser.add_argument("--size", type=_size, default=planned.SIZE, help="of the store for planned (default: 1GB)")
-    operations = list(dict.fromkeys((*OPERATIONS, *GROUPS)))
+    operations = list(dict.fromkeys((*OPERATIONS, *MOVES, *GROUPS)))
     parser.add_argument("--operation", action="append", choices=operations, help="crash only this one")
     parser.add_argument("--faults", choices=("writes", "reads"), help="of the crashes, only these")
     arguments = parser.parse_args()
@@ -81,7 +82,11 @@ def main() -> None:
         held = "soak" not in wanted or crashes.run_soak(scratch)
         held &= "calm" not in wanted or crashes.run_calm(scratch)
         held &= "causes" not in wanted or causes.run(scratch, arguments.first_seed)
-        for faults, known, run in (("writes", OPERATIONS, crashes.run), ("reads", GROUPS, crashes.run_reads)):
+        for faults, known, run in (
+            ("writes", OPERATIONS, crashes.run),
+            ("writes", MOVES, crashes.run_moves),
+            ("reads", GROUPS, crashes.run_reads),
+        ):
             chosen = [each for each in known if each in (arguments.operation or known)]
             if "crashes" in wanted and arguments.faults in (None, faults) and chosen:
                 held &= run(scratch, chosen)

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from tests.crash.rig import calm, soak
 from tests.crash.rig.harness import FAULTS, Harness
+from tests.crash.rig.moves import MoveHarness
 from tests.crash.rig.reads import Case, ReadHarness
 
 # A trial spends much of its time waiting for the writer.
 _AT_ONCE = 1 + (os.cpu_count() or 1)
 
 
-def run(scratch: Path, operations: Sequence[str]) -> bool:
+def run(scratch: Path, operations: Sequence[str], kind: type[Harness] = Harness) -> bool:
     idle: queue.Queue[Harness] = queue.Queue()
 
     def trial(case: tuple[str, int, str]) -> str:
@@ -33,10 +34,10 @@ def run(scratch: Path, operations: Sequence[str]) -> bool:
     totals = Counter[str]()
     print("| Operation | Steps | Trials | Passed | Step not reached | Failed |\n|---|--:|--:|--:|--:|--:|")
     with ExitStack() as stack, ThreadPoolExecutor(_AT_ONCE) as pool:
-        first = stack.enter_context(Harness(scratch / "crash-0", with_hermes=False))
+        first = stack.enter_context(kind(scratch / f"{kind.__name__}-0", with_hermes=False))
         idle.put(first)
         for number in range(1, _AT_ONCE):
-            idle.put(stack.enter_context(Harness(scratch / f"crash-{number}", with_hermes=False, like=first)))
+            idle.put(stack.enter_context(kind(scratch / f"{kind.__name__}-{number}", with_hermes=False, like=first)))
         for operation in operations:
             undisturbed = idle.queue[0].trial(operation)
             steps = len(undisturbed["steps"])
@@ -51,6 +52,10 @@ def run(scratch: Path, operations: Sequence[str]) -> bool:
             )
             totals += counts
     return not totals["failed"] and totals["passed"] > totals["not reached"]
+
+
+def run_moves(scratch: Path, operations: Sequence[str]) -> bool:
+    return run(scratch, operations, MoveHarness)
 
 
 def run_reads(scratch: Path, groups: Sequence[str]) -> bool:
