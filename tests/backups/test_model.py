@@ -1,5 +1,6 @@
 """A home's random life: writes to its store, its board and its files, damage, wrong clocks, pauses, uploads, restores,
-retention, a deleted home and a lost host. Afterwards each point must give the truth of its time, or say how it differs.
+retention, a deleted home, a lost host, archiving and an erasure. Afterwards each point must give the truth of its time,
+less what was erased, or say how it differs.
 """
 
 import os
@@ -9,6 +10,7 @@ import shutil
 import subprocess
 import time
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
@@ -17,13 +19,15 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.files import states
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.unpack import unpack
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import copies, main
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import store_probe
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.journal import Journal
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.salvage import recover
 
 from testbed.hermes import TESTBED, hermes_python
+from testbed.host_state import kept_for
+from tests.support.archiving import add_ended, archives_of, sessions
 from tests.support.conversations import leaves_with
 from tests.support.host import Host
 from tests.support.increments import rows
@@ -31,6 +35,7 @@ from tests.support.offsite import Offsite
 from tests.support.profile import MEMORY, board, put, tree_of
 from tests.support.snapshots import store_at
 from tests.support.stores import column, destroy, page_size, run_sql, tree
+from tests.support.traces import TRACE, confide, files_with
 
 pytestmark = [pytest.mark.slow, pytest.mark.root, pytest.mark.faces_hermes]
 
@@ -45,7 +50,9 @@ ACCIDENTS = (
     *("flipped_letter", "deleted_home", "damage_elsewhere", "wipe"),
     *("damaged_board", "emptied_memory", "lost_board", "restore_the_others"),
 )
-FIRST, SEEDS = (int(os.environ.get(name, usual)) for name, usual in (("STATEDB_FIRST_SEED", 0), ("STATEDB_SEEDS", 6)))
+PLANNED = ("archiving", "erasure")  # in each life after those
+PRIVATE = "private"
+FIRST, SEEDS = (int(os.environ.get(name, usual)) for name, usual in (("STATEDB_FIRST_SEED", 0), ("STATEDB_SEEDS", 7)))
 
 
 class Moment(NamedTuple):
@@ -55,6 +62,11 @@ class Moment(NamedTuple):
     board: dict
     files: dict
     is_saved: bool  # a job with the right time saw the sound store just then
+
+
+def without(tables, ids):
+    marks = [f"('text', {each.encode()!r})" for each in ids]
+    return {name: [row for row in there if not any(each in row for each in marks)] for name, there in tables.items()}
 
 
 class Life:
@@ -184,6 +196,38 @@ class Life:
         self.clock.shift += DAY
         self.tick()
         self.snapshot()
+
+    # What is planned.
+
+    def archiving(self):
+        """What leaves the store comes back exactly. Hermes may have used or pruned every old conversation by now."""
+        self.close()
+        before, ids = self.moments[-1].rows, sessions(self.store)
+        self.command("archive", "--after=90d")
+        gone = sorted(ids - sessions(self.store))
+        print("archived", gone)
+        assert {*gone} <= {name for each in archives_of(self.store) for name in each.record["conversations"]}
+        self.assert_has(without(before, gone))
+        if gone:
+            self.tick()
+            self.command("restore", "--in-place", f"--session={gone[0]}")
+            self.assert_has(without(before, gone[1:]))
+
+    def erasure(self):
+        """Of the conversation with the secret, wherever that is by now, and of any other."""
+        self.close()
+        ids = [PRIVATE, self.rng.choice(sorted(sessions(self.store)))]
+        words = [*(f"--session={each}" for each in ids), f"--confirm={os.uname().nodename}", "--erase-unknown"]
+        assert files_with(TRACE, self.host.home, kept_for(self.host.home)) or PRIVATE not in sessions(self.store)
+        with mock.patch.object(copies, "store_of", return_value=self.offsite.store()):
+            self.command("erase", *words)
+        self.moments = [each._replace(rows=without(each.rows, ids)) for each in self.moments]
+        self.assert_has(self.moments[-1].rows)
+        self.assert_no_trace()
+        self.upload()
+
+    def assert_no_trace(self):
+        assert not files_with(TRACE, self.host.home, kept_for(self.host.home))
 
     # What goes wrong.
 
@@ -378,7 +422,11 @@ def test_each_point_restores_to_the_truth_of_its_time_or_says_how_it_differs(
     rng = random.Random(seed)
     accidents = [ACCIDENTS[2 * seed % len(ACCIDENTS)], ACCIDENTS[(2 * seed + 1) % len(ACCIDENTS)]]
     accidents[1] = accidents[1] if seed < len(ACCIDENTS) // 2 else rng.choice(ACCIDENTS)
-    steps = [*rng.sample(USES, 4), *ROUTINE, rng.choice(ROUTINE[3:]), *accidents]
+    planned = PLANNED if seed >= len(ACCIDENTS) // 2 else ()
+    if planned:
+        add_ended(chats, "ancient", 6)
+        confide(chats, PRIVATE)
+    steps = [*rng.sample(USES, 4), *ROUTINE, rng.choice(ROUTINE[3:]), *accidents, *planned]
     rng.shuffle(steps)
     with Host(chats.parent) as host:
         life = Life(host, clock, rng)
@@ -392,6 +440,7 @@ def test_each_point_restores_to_the_truth_of_its_time_or_says_how_it_differs(
             life.tick()
         finally:
             life.close()
+    life.assert_no_trace()
     far = [each for each in life.moments if each.at < life.host_lost_at]
     # Each of those takes restic several calls.
     asked = [*rng.sample(far, min(3, len(far))), *life.moments[len(far) :]]
