@@ -10,7 +10,8 @@ from ..backups import drill as drills
 from ..backups import profile, to_file
 from ..backups.files import to_file as files_to_file
 from ..backups.increments import take as increments
-from ..catalog import listing
+from ..catalog import labels, listing
+from ..catalog.archived import shelf
 from ..catalog.files import paths, versions
 from ..errors import StatedbError
 from ..findings import EXIT_STATUS
@@ -101,9 +102,18 @@ def restore(arguments: argparse.Namespace) -> Answer:
     if path:
         written = files_to_file.restore(store, path, arguments.at, arguments.output)
         return INCOMPLETE if written["gaps"] else 0, written, written["summary"]
-    result = to_file.restore(store, arguments.at, arguments.output, names(arguments.session))
+    result = to_file.restore(store, _or_its_archive(store, arguments), arguments.output, names(arguments.session))
     status = UNVERIFIED if not result["output"] else INCOMPLETE if result["gaps"] else 0
     return status, result, result["summary"]
+
+
+def _or_its_archive(store: Store, arguments: argparse.Namespace) -> str:
+    """The latest version of an archived conversation is in no point."""
+    if arguments.session and arguments.at.strip().lower() in labels.LATEST:
+        with store.account.acting():
+            holding = [each.path for each in shelf.of(store).all if each.left() >= {*names(arguments.session)}]
+        return holding[-1] if holding else str(arguments.at)
+    return str(arguments.at)
 
 
 def _named(store: Store, arguments: argparse.Namespace) -> tuple[Store, str | None]:

@@ -265,6 +265,11 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     add("--after", dest="archive_after", metavar="AGE", default="90d", help="how long ago they ended (default: 90d)")
     add("--all-profiles", action="store_true", help="archive in every profile of this Hermes home")
     add("--before-stop", metavar="COMMAND", help="a shell command to run first; if it fails, nothing is stopped")
+    add(
+        "--after-start",
+        metavar="COMMAND",
+        help="and one to run at the end, which finds how it went in $STATEDB_OUTCOME",
+    )
     erase = command("erase", _erase, "erase conversations for good, from the store and from every backup")
     add = erase.add_argument
     add("--session", metavar="ID", action="append", required=True, help="a conversation; repeat for more")

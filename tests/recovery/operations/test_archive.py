@@ -115,6 +115,8 @@ def test_under_a_live_writer_and_back_exactly_with_the_command(host):
     (found,) = json.loads(command(host, "find", "zebrafinch", "--json").stdout)["conversations"]
     assert (found["id"], found["archived"]) == ("old-2", True) and archives_of(host.store)[0].path in found["restore"]
     assert json.loads(command(host, "find", "--deleted", "--json").stdout)["total"] == 0
+    command(host, "restore", "--session", "old-5", "--at", "latest", "--output", host.outside / "one.db")
+    assert whole(host.outside / "one.db", "old-5") == before["old-5"]
     ran = command(host, "restore", "--in-place", "--session", "old-2")
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert sessions(host.store) & set(ANCIENT) == {"old-1", "old-2"}
