@@ -7,6 +7,7 @@ and the first of each hour, which leads to that hour's files.
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import re
@@ -30,7 +31,7 @@ _REPLACES, _CLEARED = "replaces=", "cleared="
 _NOTHING_UNUSED = re.compile(r"total prune:\s+0 blobs")
 
 # Clears a folder that has the layout of an upload.
-Sweep = Callable[[str, list[str], bool], sweep.Swept]
+Sweep = Callable[[str], sweep.Swept]
 
 
 class Replaced(NamedTuple):
@@ -46,10 +47,12 @@ class Replacing:
         self._there, self._home, self._key, self._ids = there, home, key, sorted(ids)
         self._scratch, self._clear, self._acting = scratch, clear, there.restic.account.acting
         self._mark = _CLEARED + erased.digest([f"{key} {each}" for each in ids])
+        self._responses = split_key(key)[0] + traces.RESPONSES
         self._tags: dict[str, list[str]] = {}
         self._copies: list[SentCopy] = []
         self._cleared: dict[str, PackingList | None] = {}  # by the folder in scratch. None if it had nothing to clear
         self._new_files: dict[str, str | None] = {}  # likewise, by the start of the old snapshot's id
+        self._naming: dict[object, bool] = {}
         self._is_a_preview = False
 
     def run(self, *, dry_run: bool) -> Replaced:
@@ -57,8 +60,7 @@ class Replacing:
         self._is_a_preview, there = dry_run, self._there
         if not dry_run:
             self._forget_the_replaced()
-        present = self._list()
-        self._copies = place.usable(present, self._home)
+        self._copies = place.usable(self._list(), self._home)
         needed, going, unread, dirty = _needed(self._copies), list[SentCopy](), list[str](), set[object]()
         for done, copy in enumerate(needed):
             progress.report("clearing the copies off the host", done, len(needed))
@@ -80,12 +82,12 @@ class Replacing:
         # After a kill, only the copies that were sent again show which chains and files had anything.
         dirty.update(part for each in redone for part in self._parts(each))
         spare = [each for each in spare if dirty & self._parts(each) and not (unread and self._is_needed_yet(each))]
-        orphans = [each for each in present if each.home == self._home and self._is_left_over(each)]
         count = len(going) + len(spare) + bool(dirty and not dry_run and not redone)
         if dry_run:
             return Replaced(count, False, unread)
-        upkeep.forget(there, [each.id for each in (*spare, *going, *orphans)], PATIENCE)
+        upkeep.forget(there, [each.id for each in (*spare, *going)], PATIENCE)
         self._forget_the_replaced()
+        upkeep.forget(there, self._left_over(), PATIENCE)
         return Replaced(count, self._free(), unread)
 
     def _list(self) -> list[SentCopy]:
@@ -101,10 +103,15 @@ class Replacing:
         going = [each.id for each in present if each.id in replaced and each.id[:8] not in in_use]
         upkeep.forget(self._there, going, PATIENCE)
 
-    def _is_left_over(self, snapshot: SentCopy) -> bool:
+    def _left_over(self) -> list[str]:
         """What an interrupted upload has left is no copy, and yet may have the text. The last may still be going on."""
-        used = {name for each in self._copies for name in (each.id[:8], each.files[:8])}
-        return snapshot.id[:8] not in used and any(each.order > snapshot.order for each in self._copies)
+        present = [each for each in self._there.copies() if each.home == self._home]
+        copies = place.usable(present, self._home)
+        used, last = (
+            {name for each in copies for name in (each.id[:8], each.files[:8])},
+            copies[-1].order if copies else 0,
+        )
+        return [each.id for each in present if each.id[:8] not in used and each.order < last]
 
     def _is_needed_yet(self, copy: SentCopy) -> bool:
         """While the last copy of a chain is spoiled, the earlier ones are all that can be restored of it."""
@@ -112,9 +119,8 @@ class Replacing:
         return bool(span) and not any(self._chain_name(self._key, span.folder) in each for each in self._cleared)
 
     def _parts(self, copy: SentCopy) -> set[object]:
-        span = copy.stores.get(self._key)
-        hour = (copy.source.series, copy.files_at)
-        return {hour, span.folder} if span else {hour}
+        chains = {span.folder for key, span in copy.stores.items() if key in (self._key, self._responses)}
+        return {(copy.source.series, copy.files_at), *chains}
 
     def _replace(self, copy: SentCopy) -> set[object]:
         """Returns those of the copy's `_parts` that had something to erase."""
@@ -135,12 +141,31 @@ class Replacing:
                 new["databases"][name] = cleared["databases"][name]
                 laid[f"{OTHERS}/{contents['databases'][name]['sha256']}"] = folder
                 reasons.add((copy.source.series, copy.files_at))
+        if self._has_responses(copy, contents):
+            new["stores"].pop(self._responses, None)
+            new["databases"].pop(self._responses, None)
+            its_tags = [each for each in its_tags if tags.key_in(each) != self._responses]
+            reasons.update(self._parts(copy) - {span.folder for key, span in copy.stores.items() if key == self._key})
         if new_files := self._files(copy):
             its_tags = [f"{FILES}={new_files}" if each.startswith(f"{FILES}=") else each for each in its_tags]
             reasons.add((copy.source.series, copy.files_at))
         if reasons and not self._is_a_preview:
             self._send(copy, contents, new, its_tags, laid)
         return reasons
+
+    def _has_responses(self, copy: SentCopy, contents: PackingList) -> bool:
+        """Hermes' API server keeps its last responses with their histories. A copy loses all of them, or none."""
+        chain, plain = contents["stores"].get(self._responses), contents["databases"].get(self._responses)
+        paths = [
+            *([f"{STORES}/{chain['folder']}"] if chain else []),
+            *([f"{OTHERS}/{plain['sha256']}"] if plain else []),
+        ]
+        state, top = (*paths, chain and chain["last"]), os.path.join(self._scratch, "responses")
+        if paths and state not in self._naming:
+            self._fetch(copy.id, top, *paths)
+            with self._acting():
+                self._naming[state] = any(traces.may_name(each, self._ids) for each in traces.files_in(top))
+        return self._naming.get(state, False)
 
     def _may_be_a_store(self, name: str) -> bool:
         """Such as a store that the jobs did not watch, or a copy that someone has left in the home."""
@@ -181,7 +206,7 @@ class Replacing:
         self._fetch(copy.id, top, path)
         with self._acting():
             files.write_json(os.path.join(top, CONTENTS), part)
-        swept = self._clear(top, self._ids, self._is_a_preview)
+        swept = self._clear(top)
         for left in swept["not_reached"]:
             raise StatedbError(left["reason"], code="unusable_copy")
         with self._acting():
@@ -196,8 +221,8 @@ class Replacing:
         self._there.download(snapshot, top, *only)
 
     def _files(self, copy: SentCopy) -> str | None:
-        """Returns the snapshot that takes the place of the copy's files, if those have Hermes' transcripts or logs of
-        the conversations. Not every line of a log says whose it is, so the profile's logs go as a whole."""
+        """Returns the snapshot that takes the place of the copy's files, if those name the conversations: Hermes'
+        transcripts, copies that lie beside the store, or logs. Not every line says whose it is, so all logs go."""
         old = next((each for each in self._tags if copy.files and each.startswith(copy.files[:8])), None)
         if not old or self._mark in self._tags[old]:
             return None
@@ -207,7 +232,7 @@ class Replacing:
         top, profile = os.path.join(self._scratch, FILES), split_key(self._key)[0]
         folders = [profile + each for each in (*traces.TRANSCRIPTS, traces.LOGS)]
         if not found:
-            self._fetch(old, top, *folders)
+            self._fetch(old, top, *folders, f"{glob.escape(self._key)}?*")
             with self._acting():
                 found = old if self._traces_in(top, folders) else None
         if found == old and not self._is_a_preview:
@@ -227,7 +252,14 @@ class Replacing:
             [each for each in traces.files_in(os.path.join(real, folder)) if os.path.realpath(each) == each]
             for folder in folders
         )
-        found = [path for each in transcripts for path in each if traces.may_name(path, self._ids)]
+        beside = glob.glob(os.path.join(glob.escape(real), f"{glob.escape(self._key)}?*"))
+        copies = [path for each in beside for path in traces.files_in(each) or [each] if os.path.realpath(path) == path]
+        found = [
+            path
+            for each in (*transcripts, filter(os.path.isfile, copies))
+            for path in each
+            if traces.may_name(path, self._ids)
+        ]
         return found + (logs if any(traces.may_name(each, self._ids) for each in logs) else [])
 
     def _send(
@@ -235,8 +267,8 @@ class Replacing:
     ) -> None:
         """`laid` has the parts of the old copy that lie in scratch already. They are lent to the new one."""
         top = os.path.join(self._scratch, "copy")
-        paths = [f"{STORES}/{each['folder']}" for each in old["stores"].values()]
-        paths += [f"{OTHERS}/{each['sha256']}" for each in old["databases"].values()]
+        paths = [f"{STORES}/{each['folder']}" for key, each in old["stores"].items() if key in new["stores"]]
+        paths += [f"{OTHERS}/{each['sha256']}" for key, each in old["databases"].items() if key in new["databases"]]
         self._fetch(copy.id, top, CONTENTS, OUTSIDE, *(each for each in paths if each not in laid))
         with self._acting():
             kinds = ((folder, path.partition("/")[0]) for path, folder in laid.items())

@@ -15,7 +15,7 @@ from ...hermes import homes, places, traces
 from ...hermes.store import Store
 from ...host import files
 from ...next_step import advice, step
-from ...sqlitefile.pages import CONTENT
+from ...sqlitefile.pages import CONTENT, SIDECARS
 from . import at_the_stop, choosing
 from .parts import ErasurePart, OutOfReach
 
@@ -26,7 +26,7 @@ def look(store: Store, ids: Collection[str]) -> ErasurePart:
     present = points(store)
     with store.account.acting():
         others = [each for each in candidates.others(store, present) if not candidates.is_of_an_incident(store, each)]
-        left = [*_in_copies(store, others, ids), *_in_hermes_files(store, ids)]
+        left = [*_in_copies(store, others, ids), *_in_hermes_files(store, ids), *_in_responses(store, ids)]
     return {"changed": False, "summary": [], "left": [*left, *_in_other_conversations(store, ids)]}
 
 
@@ -66,14 +66,17 @@ def _in_hermes_files(store: Store, ids: Collection[str]) -> Iterator[OutOfReach]
             is_routes = path == os.path.join(store.folder, traces.ROUTES)
             if not is_routes and (why := _reason([path], ids, "Hermes has written them to this file")):
                 yield {"path": path, "reason": why, "step": f"Remove it: rm {shlex.quote(path)}"}
-    responses = [
-        each for suffix in CONTENT if files.may_exist(each := os.path.join(store.folder, traces.RESPONSES + suffix))
-    ]
-    if why := _reason(responses, ids, "Hermes' API server keeps their history in it"):
-        remedy = (
-            f"Stop Hermes, run rm {shlex.join(responses)}, and start it. API clients then lose their earlier responses."
-        )
-        yield {"path": responses[0], "reason": why, "step": remedy}
+
+
+def _in_responses(store: Store, ids: Collection[str]) -> Iterator[OutOfReach]:
+    responses = store.database(traces.RESPONSES)
+    live = [each for suffix in ("", *SIDECARS) if files.may_exist(each := responses.path + suffix)]
+    folders = list(filter(files.may_exist, responses.snapshot_folders))
+    backups = [path for each in folders for path in traces.files_in(each)]
+    if why := _reason([*live, *backups], ids, "Hermes' API server has their history in it, or in its backups"):
+        command = f"rm -r {shlex.join([*live, *folders])}"
+        remedy = f"API clients lose their earlier responses if you stop Hermes, and run: {command}"
+        yield {"path": responses.path, "reason": why, "step": remedy}
 
 
 def _reason(paths: list[str], ids: Collection[str], if_named: str) -> str | None:

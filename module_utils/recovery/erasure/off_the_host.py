@@ -53,8 +53,8 @@ def with_its_own_login(store: Store, ids: Collection[str], *, dry_run: bool, onl
         return parts.only_left(sent["repository"], "copies were sent there, and this run has no login for it", remedy)
     there, home, key = place.of(store), place.home_of(store), place.key_of(store)
 
-    def clear(folder: str, going: list[str], is_a_preview: bool) -> sweep.Swept:
-        return store.runtime.call(sweep.in_folder, folder, going, dry_run=is_a_preview)
+    def clear(folder: str) -> sweep.Swept:
+        return store.runtime.call(sweep.in_folder, folder, list(ids), dry_run=dry_run)
 
     def work() -> ErasurePart:
         name = place.short_path(home.folder, home.account)
@@ -77,7 +77,9 @@ def with_another_login(there: place.Place, home: str, key: str, ids: Collection[
 
     def work() -> ErasurePart:
         with disk.scratch(tempfile.gettempdir()) as scratch:
-            return _replace(there, home, key, ids, scratch, sweep.in_folder, dry_run=dry_run)
+            return _replace(
+                there, home, key, ids, scratch, partial(sweep.in_folder, ids=ids, dry_run=dry_run), dry_run=dry_run
+            )
 
     return _explained(there, work, has_sent=True)
 
