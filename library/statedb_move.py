@@ -100,13 +100,13 @@ summary:
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import setting
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main as command
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import moved_jobs, operation, options
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import operation, options
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move import steps
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move.site import MoveRequest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
+READ_JOBS, PROTECT = "read_jobs", "protect"
 OF_THE_WORKSTATION = ("copy", "copy_back")
 
 
@@ -116,21 +116,23 @@ def work(parameters: options.Parameters, *, check_mode: bool) -> options.Outgoin
     request = MoveRequest(options.wanted(parameters), operation.settings(parameters), *hosts)
     if step in OF_THE_WORKSTATION:
         raise StatedbError(f"The step {step} needs the collection's action plugin.", code="bad_usage")
-    if step == steps.PLAN_OLD:
-        return moved_jobs.plan(request, folder)
-    if check_mode and step != steps.PLAN_NEW:
+    if check_mode and step not in (steps.PLAN_OLD, steps.PLAN_NEW):
         return {"changed": True}
-    if step == moved_jobs.READ:
-        return moved_jobs.read(request, folder)
-    if step == moved_jobs.PROTECT:
+    if step not in (steps.PLAN_OLD, READ_JOBS, PROTECT):
+        return steps.take(step, request, parameters["other"], piece)
+    # A host compiles what a call imports, and four calls fall into the outage.
+    from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import main as command
+    from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import moved_jobs
+
+    if step == PROTECT:
         return moved_jobs.protect(request, piece, folder, parameters["playbook_command"], command.__name__)
-    return steps.take(step, request, parameters["other"], piece)
+    return moved_jobs.read(request, folder) if step == READ_JOBS else moved_jobs.plan(request, folder)
 
 
 def main() -> None:
     module = AnsibleModule(
         {
-            "step": {"type": "str", "choices": [*steps.ALL, *moved_jobs.STEPS, *OF_THE_WORKSTATION], "required": True},
+            "step": {"type": "str", "choices": [*steps.ALL, READ_JOBS, PROTECT, *OF_THE_WORKSTATION], "required": True},
             **{name: {"type": "str", "required": True} for name in ("move_from", "move_to")},
             **{name: {"type": "str"} for name in ("hermes_home", "watchdog_dir")},
             "other": {"type": "dict"},
@@ -144,7 +146,7 @@ def main() -> None:
             **options.LONG_WORK,
         },
         required_if=[
-            *(("step", step, ["piece"]) for step in ("receive", "take_back", moved_jobs.PROTECT)),
+            *(("step", step, ["piece"]) for step in ("receive", "take_back", PROTECT)),
             *(("step", step, ["other"]) for step in ("begin", "send", "stop", "release", "finish", "start")),
         ],
         supports_check_mode=True,

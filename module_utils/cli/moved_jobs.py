@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 
 from ..errors import StatedbError
-from ..host import restic
+from ..host import records, restic
 from ..next_step import step
 from ..rebuild.move import steps
 from ..rebuild.move.site import MoveAnswer, MoveRequest
 from ..watchdog import installed
 from ..watchdog.deploy import deploy, settings
 
-STEPS = READ, PROTECT = ("read_jobs", "protect")
 _WORST_TO_LOSE = ("alerts", "heartbeat_url", "offsite")
 
 _OF_A_HOST = ("program", "metrics_dir", "ca_file", "playbook_command")
@@ -22,9 +22,12 @@ _OF_A_HOST = ("program", "metrics_dir", "ca_file", "playbook_command")
 def plan(request: MoveRequest, watchdog_dir: str | None) -> MoveAnswer:
     """Adds whether the home has watchdogs, and which of their settings it would be worst to lose."""
     answer = steps.take(steps.PLAN_OLD, request)
+    answer["watched"] = []
     if not answer["problem"]:
         wanted = request.wanted._replace(home=answer["standing"]["home"], user=answer["standing"]["user"])
-        found = installed.find(steps.site_of(request._replace(wanted=wanted), is_new=False).home, watchdog_dir)
+        found = None
+        with suppress(records.BadRecord):  # `read` tells of it
+            found = installed.find(steps.site_of(request._replace(wanted=wanted), is_new=False).home, watchdog_dir)
         values = settings.variables_of(found.config) if found else {}
         answer["watched"] = ["watchdogs", *(name for name in _WORST_TO_LOSE if values[name])] if found else []
     return answer
@@ -41,7 +44,9 @@ def read(request: MoveRequest, watchdog_dir: str | None) -> MoveAnswer:
 
 def protect(request: MoveRequest, piece: str, watchdog_dir: str | None, command: str, main: str) -> MoveAnswer:
     home, wanted, controls = steps.site_of(request, is_new=True).home, request.wanted, request.settings.controls
-    given = json.loads(piece)
+    given, present = json.loads(piece), installed.find(home, watchdog_dir)
+    if present and (present.config.alerting.channels or not given["values"]["alerts"]):
+        return {"changed": False, "summary": [f"The watchdogs on {request.move_to} keep the settings that they have."]}
     if (deploy.takes_root(home) or not home.account.uid) and not given["is_roots"]:
         raise StatedbError(
             "Root runs the watchdogs here, and takes no settings from a user of the old host.",

@@ -46,6 +46,9 @@ def plan(given: Given) -> RoleReport:
     if is_new and not told.failure and own["summary"]:
         told.lines += _about_watchdogs(given, other["watched"])
     told.failure = told.failure or (None if "standing" in other else elsewhere)
+    if resumed := given.result("resumed"):
+        told.lines = resumed.get("summary", [])
+        told.failure = sentences(filter(None, (told.failure, resumed.get("msg"))))
     outcome = "refused" if told.failure else "planned"
     is_changed = given.check_mode and not told.failure and own["standing"]["state"] not in (MOVED, SETTLED)
     told.stores += ({**entry(store, told.failure, changed=is_changed), "outcome": outcome} for store in found.stores)
@@ -69,7 +72,8 @@ def ending(given: Given) -> RoleReport:
         told.failure = f"The home has not moved here. {given.checked['move_from']} says why."
     if not is_new:
         told.lines = _lines(given, both, outcome, failures)
-    told.more["has_stopped"] = "started" in both.new or "standing" in both.new.get("caught_up", {})
+    was_stopped = both.old["found"]["standing"]["state"] not in (COPYING, MOVED)
+    told.more["has_stopped"] = was_stopped or "standing" in both.new.get("caught_up", {})
     return told
 
 

@@ -40,6 +40,8 @@ class Arrival(TypedDict):
     origin: str
     released: Optional[str]  # noqa: UP045
     names: list[str]  # the files and links that are moved into the home
+    provided: list[str]  # those of the memory provider that the user's home did not have
+    started_at: float
     highest: dict[str, int]  # the highest message id of each store, as it came
     set_aside: str
     problem: str

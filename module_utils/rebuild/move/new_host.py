@@ -8,9 +8,10 @@ import time
 from contextlib import suppress
 
 from ... import progress
-from ...backups.offsite import outside, whole_home
+from ...backups.offsite import outside, selection, whole_home
+from ...catalog.offsite.formats import USER_HOME
 from ...errors import StatedbError, explain
-from ...hermes import fence, homes
+from ...hermes import fence, homes, service_discovery
 from ...hermes.services import Services
 from ...host import accounts, disk, files, holders, mounts
 from ...next_step import step
@@ -43,6 +44,7 @@ from .sending import Sender
 from .site import MoveAnswer, Site
 
 _SENT = "sent-back"
+_LONGEST_START = 30
 
 
 def survey(site: Site, old: Standing) -> MoveAnswer:
@@ -79,7 +81,8 @@ def survey(site: Site, old: Standing) -> MoveAnswer:
             step("Or name its unit in {services}, or set {start_command} and {stop_command}."),
             code="no_start_command",
         )
-    _require_room(site, old["sizes"])
+    if "sizes" in old:
+        _require_room(site, old["sizes"])
     names, served = [name for each in wanted for name in each.names], [each.store.profile for each in wanted]
     return {
         "standing": standing,
@@ -175,7 +178,8 @@ def withdraw(site: Site, old: Standing | None) -> MoveAnswer:
         record = site.save(Arrival, {**record, "state": WITHDRAWN, "released": piece or None, "problem": ""})
     elif record["state"] != WITHDRAWN:
         record = _withdraw(site, record)
-    lines = [f"Hermes is kept from starting on {site.request.move_to}."] if fence.read(site.home) else []
+    barred = f"Hermes is kept from starting on {site.request.move_to}. To give up the move, run there: "
+    lines = [barred + fence.how_to_lift(site.home)] if fence.read(site.home) else []
     return {"changed": True, "standing": _standing(site, record), "summary": [*lines, *_about_strays(site, record)]}
 
 
@@ -198,6 +202,8 @@ def _record(site: Site) -> Arrival:
         origin=site.request.move_from,
         released=None,
         names=[],
+        provided=[],
+        started_at=0,
         highest={},
         set_aside="",
         problem="",
@@ -289,6 +295,8 @@ def _fence_and_stop(site: Site) -> None:
 
 def _about_to_install(site: Site, record: Arrival, old: Standing) -> Arrival:
     home, staged = site.home, _staged(site)
+    if any(holders.scan(each.path).holders for each in site.stores()):
+        _fence_and_stop(site)  # a service that was installed during the copy
     _require_free(site, record)
     with home.account.acting():
         names = [
@@ -296,12 +304,16 @@ def _about_to_install(site: Site, record: Arrival, old: Standing) -> Arrival:
             for folder, folders, others in os.walk(staged)
             for name in (*others, *(each for each in folders if os.path.islink(os.path.join(folder, each))))
         ]
+        outer = (each.removeprefix(USER_HOME + "/") for each in names if each.startswith(USER_HOME + "/"))
+        provided = [each for each in outer if not files.may_exist(os.path.join(selection.user_home_of(home), each))]
     keys = arrived_stores.keys_in(staged, home.account)
     return {
         **record,
         "state": INSTALLING,
         "released": old["released"],
         "names": names,
+        "provided": [] if home.installation else provided,
+        "started_at": time.time(),
         "highest": {key: arrived_stores.highest_id(home, os.path.join(staged, key)) for key in keys},
         "set_aside": time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(2).hex(),
         "problem": "",
@@ -355,6 +367,7 @@ def _withdraw(site: Site, record: Arrival) -> Arrival:
     """Takes what was moved in out of the home again, and keeps it: Hermes may have added to it."""
     home = site.home
     record = site.save(Arrival, {**record, "state": WITHDRAWING})
+    _await_a_slow_start(site, record["started_at"])
     _fence_and_stop(site)
     name = f"failed-move-{record['set_aside']}"
     kept, staged = os.path.join(home.folder, homes.REBUILT, name), _staged(site)
@@ -366,6 +379,9 @@ def _withdraw(site: Site, record: Arrival) -> Arrival:
         for each in dict.fromkeys((*moved_in, *stores)):
             for suffix in ("", *SIDECARS):
                 install.set_aside(home.folder, kept, each + suffix)
+        # They would keep the next attempt's newer ones from their place.
+        for each in (name + suffix for name in record["provided"] for suffix in ("", *SIDECARS)):
+            install.set_aside(selection.user_home_of(home), os.path.join(kept, USER_HOME), each)
         os.sync()
     strays = dict(record["strays"])
     for key in arrived_stores.keys_in(kept, home.account):
@@ -375,6 +391,18 @@ def _withdraw(site: Site, record: Arrival) -> Arrival:
     with home.account.acting():
         _receiver(site).clear()
     return record
+
+
+def _await_a_slow_start(site: Site, since: float) -> None:
+    """A Hermes that a command has launched cannot be found until it opens its store, and would then answer."""
+    home, controls = site.home, site.settings.controls
+    deadline = time.monotonic() + min(_LONGEST_START, site.settings.start_timeout)
+    while controls.start_command and service_discovery.is_starting(home, [home.folder], since):
+        if time.monotonic() > deadline:
+            with suppress(StatedbError):  # what is left may be no Hermes
+                Services(home, controls, command_homes=[home.folder]).stop()
+            return
+        time.sleep(0.2)
 
 
 def _about_strays(site: Site, record: Arrival) -> list[str]:

@@ -64,7 +64,12 @@ def survey(site: Site) -> MoveAnswer:
         fence.gaps(_startable(site, record))
         said = "has moved" if record["state"] == MOVED else "is being moved"
         return {"standing": standing, "summary": [f"{home.folder} {said} to {to}; what is left will be done"]}
-    if record["state"] == COPYING and (refusal := fence.refusal(home)):
+    if record["state"] != COPYING:
+        # Hermes may be down, so nothing must keep the run from either moving it or starting it again.
+        fence.gaps(_startable(site, record))
+        summary = [f"Hermes was stopped to move {home.folder}; what is left will be done"]
+        return {"standing": standing, "summary": summary}
+    if refusal := fence.refusal(home):
         raise refusal
     _require_fit(site)
     running = _stoppable(site)
@@ -74,9 +79,8 @@ def survey(site: Site) -> MoveAnswer:
         standing["sizes"] = sizes = found.sizes()
         copies = contents.copies_folder(site)
         disk.require(copies, 0 if os.path.isdir(copies) else found.size_of_databases(), "a copy of the databases")
-    if record["state"] == COPYING:
-        standing["serving"] = [each.store.profile for each in running]
-        standing["gateways"] = [each.store.profile for each in running if each.has_gateway]
+    standing["serving"] = [each.store.profile for each in running]
+    standing["gateways"] = [each.store.profile for each in running if each.has_gateway]
     names = sorted({name for each in running for name in each.names})
     return {
         "standing": standing,

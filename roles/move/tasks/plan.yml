@@ -71,6 +71,17 @@
     _statedb_move_found: "{{ _statedb_new_as_root if _statedb_new_as_root.stores is defined else _statedb_new_as_login }}"
   when: not _statedb_is_old
 
+- name: plan | Start Hermes again if an earlier run has stopped it, and the new host is not fit
+  hermes_ops.statedb.statedb_move:
+    step: resume
+  become: "{{ _statedb_become }}"
+  vars:
+    ansible_become_user: "{{ _statedb_become_user }}"
+  register: _statedb_move_resumed
+  when:
+    - _statedb_is_old and not ansible_check_mode and ansible_play_batch | length == 2
+    - _statedb_old_standing.state | default('copying') not in ['copying', 'moved'] and _statedb_new_standing | length == 0
+
 - name: plan | Show what would move
   hermes_ops.statedb.statedb_report:
     of: move_plan
@@ -78,6 +89,7 @@
     results:
       as_login: "{{ _statedb_as_login }}"
       as_root: "{{ _statedb_as_root }}"
+      resumed: "{{ _statedb_move_resumed }}"
       own: "{{ _statedb_move_found }}"
       other: "{{ hostvars[_statedb_other_host]._statedb_move_found | default({}) }}"
   register: _statedb_report
