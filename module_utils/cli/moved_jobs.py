@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import suppress
 
 from ..errors import StatedbError
-from ..host import records, restic
+from ..host import restic
 from ..next_step import step
 from ..rebuild.move import steps
 from ..rebuild.move.site import MoveAnswer, MoveRequest
@@ -26,8 +25,10 @@ def plan(request: MoveRequest, watchdog_dir: str | None) -> MoveAnswer:
     if not answer["problem"]:
         wanted = request.wanted._replace(home=answer["standing"]["home"], user=answer["standing"]["user"])
         found = None
-        with suppress(records.BadRecord):  # `read` tells of it
+        try:
             found = installed.find(steps.site_of(request._replace(wanted=wanted), is_new=False).home, watchdog_dir)
+        except StatedbError as error:
+            answer["summary"].append(f"WARNING: the watchdogs' settings cannot move with the home: {error.cause}")
         values = settings.variables_of(found.config) if found else {}
         answer["watched"] = ["watchdogs", *(name for name in _WORST_TO_LOSE if values[name])] if found else []
     return answer

@@ -93,5 +93,8 @@ class Move:
 
 
 def play_move(old, new, *arguments, of_old=(), of_new=()):
-    hosts = {"old": old.variables(**dict(of_old)), "new": new.variables(statedb_scheduler="none", **dict(of_new))}
+    def variables(host, more):
+        return host.variables(statedb_scheduler="none", statedb_watchdog_dir=str(host.outside / "jobs"), **dict(more))
+
+    hosts = {"old": variables(old, of_old), "new": variables(new, of_new)}
     return play("move", hosts, old.outside, "-e", "statedb_move_from=old statedb_move_to=new", *arguments)

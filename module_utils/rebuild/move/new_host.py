@@ -88,7 +88,7 @@ def survey(site: Site, old: Standing) -> MoveAnswer:
         "standing": standing,
         "summary": [
             f"Plan: take it into {home.folder}, as {home.account.name}",
-            f"then start {', '.join(names)}" if names else "there is no service to start",
+            f"then start Hermes ({', '.join(names)})" if names else "there is no service to start",
             *_unserved(site, old, served),
             *old_paths.lines(site, old),
             *gaps,
@@ -347,7 +347,7 @@ def _serve(site: Site, record: Arrival, old: Standing) -> tuple[Arrival, float]:
                 code="start_failed",
             )
     names = ", ".join(name for each in wanted for name in each.names)
-    lines = [f"Started {names}, and Hermes serves." if names else "There is no service to start."]
+    lines = [f"Hermes serves ({names})." if names else "There is no service to start."]
     lines += [*_unserved(site, old, [each.store.profile for each in wanted]), *record["summary"]]
     return site.save(Arrival, {**record, "state": SERVING, "summary": lines}), began
 

@@ -87,7 +87,7 @@ def survey(site: Site) -> MoveAnswer:
         "summary": [
             f"Plan: move {home.folder}, of {home.account.name}, to {to}",
             f"copy {size_text(sizes[HOME])} of the home and {size_text(sizes[BACKUPS] + sizes[NAMED])} of backups",
-            f"then stop {', '.join(names)}, for good" if names else "Hermes does not run here, and will stay stopped",
+            f"then stop Hermes for good ({', '.join(names)})" if names else "Hermes does not run, and stays stopped",
             *(f"not moved: {each}" for each in found.left_out),
             *(f"WARNING: {each}" for each in gaps),
         ],
