@@ -21,6 +21,7 @@ LAYERS = (
     *("recovery.cutover", "recovery.prepare", "recovery.targets", "recovery.plan", "recovery.files"),
     *("recovery", "recovery.operations", "recovery.diff"),
     "diagnosis",
+    "backups.erasing",
     *("backups", "backups.offsite", "backups.files", "backups.increments", "backups.snapshots", "backups.moving"),
     *(
         "salvage.request",
