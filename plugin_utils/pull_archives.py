@@ -54,7 +54,7 @@ def _is_there(wanted: Archive) -> bool:
 
 def _fetch(name: str, target: Archive, dest: str, read: Callable[[str, int], str]) -> None:
     """A transfer that was cut off goes on where it ended."""
-    draft, size = target._replace(folder=os.path.join(dest, FOLDER, f".{target.record['name']}")), target.record["size"]
+    draft, size = Archive(os.path.join(dest, FOLDER, f".{target.record['name']}"), target.record), target.record["size"]
     files.make_folder(draft.folder)
     disk.require(draft.folder, size - disk.file_size(draft.path), f"a copy of {name}")
     with open(os.open(draft.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o600), "ab") as file:

@@ -14,7 +14,7 @@ from .blueprint import data_tables
 
 Conditions = dict[str, str]  # in SQL, by table, parents first
 
-CHOSEN = "temp.statedb_chosen"
+CHOSEN = "temp.chosen_conversations"
 OF_THE_STORE = (tables.VERSION, tables.META, tables.GENERATIONS)
 
 _IS_CHOSEN = f"IN (SELECT chosen FROM {CHOSEN})"

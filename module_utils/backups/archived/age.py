@@ -25,7 +25,7 @@ _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _TIMES = ("started_at", ENDED_COLUMN, "last_activity_at")
 
 
-class Selection(NamedTuple):
+class OldEnough(NamedTuple):
     conversations: dict[str, ArchivedConversation]
     notes: list[str]
 
@@ -50,7 +50,7 @@ def cutoff(store: Store, age: int) -> Cutoff:
     return {"at": since - age, "message_id": reached[0] if reached else -1, "note": note}
 
 
-def select(store: Target, limit: Cutoff, staying: Collection[str]) -> Selection:
+def select(store: Target, limit: Cutoff, staying: Collection[str]) -> OldEnough:
     known = described(store)
     ended = store.connection.execute(f"SELECT id FROM {SESSIONS} WHERE typeof({ENDED_COLUMN}) IN ('real', 'integer')")
     old = {name for (name,) in ended if name in known and known[name][2] < limit["at"]}
@@ -71,7 +71,7 @@ def select(store: Target, limit: Cutoff, staying: Collection[str]) -> Selection:
         "dated by a wrong clock, or added since a recent backup": len(misdated),
     }
     notes = [f"Not archived: {counted(count, 'old conversations')} ({why})." for why, count in reasons.items() if count]
-    return Selection({name: known[name] for name in sorted(going - needed)}, notes)
+    return OldEnough({name: known[name] for name in sorted(going - needed)}, notes)
 
 
 def described(store: Target) -> dict[str, ArchivedConversation]:

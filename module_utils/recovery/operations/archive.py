@@ -10,7 +10,7 @@ from ... import dates
 from ...backups.archived import age, write
 from ...catalog import conversations
 from ...catalog.archived import shelf
-from ...catalog.archived.formats import RECORD
+from ...catalog.archived.formats import FOLDER, RECORD
 from ...errors import StatedbError
 from ...hermes.tables import MESSAGES, PARENT_COLUMN, PROMPTS, SESSIONS
 from ...host import capture, disk, files
@@ -46,7 +46,7 @@ def archive(state: str, request: BuildRequest, work: str) -> Report:
         paths, lacking = _already_archived(present, copy, going, work)
         if lacking:
             made = write.draft(copy, lacking, present, store, limit["at"], os.path.join(work, _DRAFT))
-            paths.append(os.path.join(request.shelves[0], shelf.FOLDER, made.record["name"]))
+            paths.append(os.path.join(request.shelves[0], FOLDER, made.record["name"]))
         report = compact.without(copy, going, store, work)
     with closing(connect(os.path.join(work, recover.BUILT))) as connection:
         kept = set(connection.execute(f"SELECT hash FROM {PROMPTS}")) if hashes else set()
