@@ -44,7 +44,13 @@ def release() -> Release:
                     digest.update(text := file.read())
                     if spec.name == _PACKAGES[0] and path == spec.origin:
                         version = _VERSION.search(text)
-    return {"version": version[1].decode() if version else "of an unknown version", "build": digest.hexdigest()}
+    return {"version": version[1].decode() if version else _packaged_version(), "build": digest.hexdigest()}
+
+
+def _packaged_version() -> str:
+    with suppress(ImportError):
+        return str(importlib.import_module("importlib.metadata").version("hermes-agent"))
+    return "(unknown version)"
 
 
 def reads_journal_mode() -> bool:

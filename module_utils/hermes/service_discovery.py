@@ -109,15 +109,14 @@ def beyond_reach(record: StoredServices, controls: Controls) -> list[str]:
 def is_starting(store: Store, command_homes: Sequence[str], since: float) -> bool:
     """True if a start command may have launched a Hermes that does not hold the store yet."""
     stores = [store] if store.has_sessions else [store.main, store]
-    if any(running(each, Controls(), holders.scan(each.path)).foreign for each in stores):
-        return False
-    return any(
+    is_launched = any(
         process.uid == store.account.uid
         and processes.started_at(process) > since - _CLOCK_SLACK
         and process.pid != os.getpid()
         and (process.environment().get("HERMES_HOME") in command_homes or launches.has_title(process))
         for process in processes.everything()
     )
+    return is_launched and not any(running(each, Controls(), holders.scan(each.path)).foreign for each in stores)
 
 
 def folder_of(status: Status) -> str | None:

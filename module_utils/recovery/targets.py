@@ -17,6 +17,7 @@ from ..host import files
 from ..next_step import advice, name_of, step
 from .files import planning
 from .journal import END, Journal
+from .outcome import RECOVERED
 from .settings import Settings
 
 
@@ -115,11 +116,25 @@ def _of_the_last_run(store: Store) -> list[Store]:
     journals = [each for each in Journal.of_profile(store) if not each.kind.undoes]
     done = [each for each in journals if each.data.get("installed") or (each.store.is_files and each.state != END)]
     run = done[-1].data.get("run") if done else None
+    _require_no_upgrade_since(store, done[-1] if done else None)
     last = [each for each in done if each.data.get("run") == run] if run else done[-1:]
     found = _in_order(each.store for each in last) or [store]
     if any(each.interrupted and found != [each.store] for each in journals):
         raise StatedbError("The last operation was interrupted.", step("Run {recover} first."), code="recover_first")
     return found
+
+
+def _require_no_upgrade_since(store: Store, last: Journal | None) -> None:
+    """The old files would be those of another release than the one that is installed."""
+    for each in (each for each in Journal.of_profile(store) if each.kind.changes_hermes):
+        is_later = each.sequence > (last.sequence if last else 0) and each.data.get("outcome") == RECOVERED
+        is_its_own = last and last.data.get("run") == each.data.get("run")
+        if is_its_own or (is_later and not each.data.get("upgrade", {}).get("is_unchanged")):
+            raise StatedbError(
+                "The last operation on this home changed Hermes' release, which a rollback cannot undo.",
+                step("To take an upgrade back, run {upgrade}.", go_back=True),
+                code="cannot_roll_back",
+            )
 
 
 def _lacks_files(store: Store) -> bool:

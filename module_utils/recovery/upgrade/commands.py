@@ -34,6 +34,8 @@ def run(incident: UpgradeIncident, name: str, command: str, limit: int, account:
     root, earlier = incident.root, incident.facts["commands"]
     options = account.spawn_options(HERMES_HOME=root.folder)
     options["env"]["PATH"] = os.pathsep.join(filter(None, (programs, options["env"]["PATH"])))
+    if os.path.isdir(runtime := f"/run/user/{account.uid}"):
+        options["env"].setdefault("XDG_RUNTIME_DIR", runtime)  # for systemctl --user
     options["cwd"] = account.home if account.may_write(account.home) else "/"
     log = f"{name}-{len(earlier) + 1}.log"
     progress.report(f"running the {name} command")

@@ -169,8 +169,7 @@ class UpgradeRun:
         """It would migrate the stores again, or not know them."""
         before, after = self._facts["before"], self._facts.get("after")
         if not found or found.release["version"] != before["version"] or found.release == after != before:
-            left = f"Hermes {found.release['version']}" if found else "no Hermes that can be found"
-            cause = f"{name_of('downgrade_command')} has left {left}, not the {before['version']} from before."
+            cause = f"{name_of('downgrade_command')} has not installed the Hermes {before['version']} from before."
             raise StatedbError(cause, code="wrong_release")
         return found
 

@@ -126,6 +126,8 @@ def stranded(incident: UpgradeIncident, error: StatedbError, wanted: Services, *
     why = f"The host has not gone back: {error}"
     found, names = facts.get("installed"), ", ".join(wanted.names)
     code = f"Hermes {found['version']} is installed" if found else "No Hermes that works can be found"
+    if found and found["version"] == old and found != facts["before"]:
+        code += ", in another build than before"
     if facts.get("is_put_back"):
         why, data = f"Going back has failed too. {error}", "The pinned databases and files are back"
     elif back := [each.store.named_path for each in _replacing(incident)]:
@@ -135,7 +137,7 @@ def stranded(incident: UpgradeIncident, error: StatedbError, wanted: Services, *
     state = "Hermes runs" if runs else f"Hermes is stopped{f' ({names})' if names else ''}"
     steps = [
         step(
-            "To go back to {}, set {downgrade_command} to a command that installs it, and run {upgrade}.",
+            "To go back to Hermes {}, set {downgrade_command} to a command that installs it, and run {upgrade}.",
             old,
             go_back=True,
         )
