@@ -14,7 +14,8 @@ from ...hermes.store import Store
 from ...hermes.tables import MESSAGES
 from ...host import capture, disk, files
 from ...host.accounts import Account
-from ...next_step import step
+from ...next_step import advice, step
+from ...text import printable
 
 UNKNOWN = -1
 
@@ -61,6 +62,19 @@ def count_after(home: Store, path: str, highest: int) -> int:
             return home.runtime.call(count_in_a_copy, path, scratch, highest)
     except (StatedbError, OSError):
         return UNKNOWN
+
+
+def how_to_merge(path: str, host: str) -> str:
+    profile = homes.split_profile(os.path.dirname(path))[1]
+    sentence = advice(
+        "To add them, with --limit {}, run {restore}.",
+        host,
+        merge=True,
+        restore_from=path,
+        profiles=[profile],
+        confirm=host,
+    )
+    return printable(sentence)
 
 
 def count_in_a_copy(path: str, scratch: str, highest: int) -> int:

@@ -416,6 +416,8 @@ def _about_strays(site: Site, record: Arrival) -> list[str]:
             "may have stored messages" if count == arrived_stores.UNKNOWN else f"stored {counted(count, 'messages')}"
         )
         lines.append(f"WARNING: Hermes {amount} on {site.request.move_to} before it failed. They are in {path}.")
+        if record["state"] != WITHDRAWN:
+            lines.append(arrived_stores.how_to_merge(path, site.request.move_to))
     return list(map(printable, lines))
 
 

@@ -16,13 +16,13 @@ from ...hermes import fence, homes, service_discovery
 from ...hermes.services import Services
 from ...hermes.store import Store
 from ...host import capture, disk, files, freezer, holders
-from ...next_step import advice, step
+from ...next_step import step
 from ...quantities import size_text
 from ...recovery import locking, plan, store_probe
 from ...recovery.cutover import verification
 from ...text import counted, printable
 from .. import services
-from . import contents, old_paths
+from . import arrived_stores, contents, old_paths
 from .formats import (
     BACKUPS,
     COPYING,
@@ -229,13 +229,10 @@ def take_back(site: Site, piece: bytes) -> MoveAnswer:
         receiver = Receiver(folder + ".json", {HOME: folder})
         receiver.apply(piece)
         found = [os.path.join(each, homes.STORE) for each, _, names in os.walk(folder) if homes.STORE in names]
-    lines = []
-    for path in sorted(found) if receiver.is_whole else ():
-        profile = homes.split_profile(os.path.dirname(path))[1]
-        merge = advice("To add them, run {restore}.", merge=True, restore_from=path, profiles=[profile])
-        lines.append(f"A copy of that store is now on {site.request.move_from}. {merge}")
+    here = site.request.move_from
+    lines = [f"A copy of that store is now on {here}. {arrived_stores.how_to_merge(each, here)}" for each in found]
     standing = Standing(piece=receiver.piece, is_whole=receiver.is_whole)
-    return {"changed": True, "standing": standing, "summary": lines}
+    return {"changed": True, "standing": standing, "summary": sorted(lines) if receiver.is_whole else []}
 
 
 def _record(site: Site) -> Departure:
