@@ -19,6 +19,7 @@ BESIDE = ".statedb"
 SNAPSHOTS = "state-db-snapshots"
 INCIDENTS = "state-db-incidents"
 REBUILT = "state-db-rebuild"
+MOVING = ".move"  # with a home's backups. No profile can have this name
 UNIT_PATTERN = "hermes*.service"
 
 

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import rewrites
 
 from tests.crash.rig import calm, soak
 from tests.crash.rig.harness import FAULTS, OPERATIONS, Harness
@@ -27,7 +28,9 @@ def unsynced(steps):
     for call, path, source in steps:
         if ".statedb-scratch-" in path and call in ("mkdir", "unlink"):
             continue
-        if call in ("write", "truncate"):
+        if ".statedb-scratch-" in path and call == "rename":  # nothing relies on that name until it leaves there
+            dirty |= {path} if source in dirty else set()
+        elif call in ("write", "truncate"):
             dirty.add(path)
         elif call == "sync":
             dirty.discard(path)
@@ -36,7 +39,8 @@ def unsynced(steps):
             yield from (
                 f"{path} got its name before {each} was synced" for each in dirty if f"{each}/".startswith(f"{source}/")
             )
-            if call == "rename":
+            # After a power cut, the renames of a rewrite are made again from its plan.
+            if call == "rename" and f"/{rewrites.PENDING}/" not in source:
                 yield from (f"{path} was replaced before {each} was synced" for each in folders)
             folders.add(os.path.dirname(path))
         elif call == "rename" and path.endswith("/expired"):

@@ -17,7 +17,7 @@ from .formats import FORMAT, Arrival, Departure, Standing
 
 T = TypeVar("T", Arrival, Departure)
 
-FOLDER = ".move"  # no profile can have this name
+FOLDER = homes.MOVING
 
 _RECORDS = {Departure: "departure.json", Arrival: "arrival.json"}
 _PATIENCE = 600  # a start that a dead workstation has left may still be verifying

@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Collection, Iterator
 
 from ...catalog import archives, candidates, descents
+from ...catalog.offsite import place
 from ...catalog.points import points
 from ...errors import StatedbError, explain
 from ...hermes import homes, places, traces
@@ -27,6 +28,7 @@ def look(store: Store, ids: Collection[str]) -> ErasurePart:
     with store.account.acting():
         others = [each for each in candidates.others(store, present) if not candidates.is_of_an_incident(store, each)]
         left = [*_in_copies(store, others, ids), *_in_hermes_files(store, ids), *_in_responses(store, ids)]
+        left += _set_aside(store, ids)
     return {"changed": False, "summary": [], "left": [*left, *_in_other_conversations(store, ids)]}
 
 
@@ -36,16 +38,29 @@ def _in_copies(store: Store, others: list[str], ids: Collection[str]) -> Iterato
     patterns = [
         *(os.path.join(glob.escape(each), "backups", "*.zip") for each in (home, store.folder)),
         os.path.join(glob.escape(store.account.home), "hermes-backup-*.zip"),
-        os.path.join(
-            glob.escape(home), homes.REBUILT, "set-aside-*", glob.escape(os.path.relpath(store.named_path, home))
-        ),
-        os.path.join(glob.escape(store.path) + "*.quarantine.db"),
+        glob.escape(store.path) + "*.quarantine.db",
     ]
     found = [*(archives.split(each)[0] for each in others), *(each for one in patterns for each in glob.glob(one))]
     for path in dict.fromkeys(found):
         together = [path + each for each in CONTENT if files.may_exist(path + each)]
         if reason := _reason(together, ids, "this copy is not one of ours, and it names them"):
             yield {"path": path, "reason": reason, "step": f"Remove it: rm {shlex.join(together)}"}
+
+
+def _set_aside(store: Store, ids: Collection[str]) -> Iterator[OutOfReach]:
+    """What a rebuild or a move has kept may be the only copy of something else, or be needed to finish it."""
+    home = place.home_of(store)
+    moving = os.path.join(home.location.top or home.in_the_home(homes.INCIDENTS), homes.MOVING)
+    for top in (os.path.join(home.folder, homes.REBUILT), moving):
+        for path in (os.path.join(top, each) for each in files.names_in(top) if not each.endswith(".json")):
+            paths, named = traces.files_in(path) or [path], "a rebuild or a move has left it, and it names them"
+            if any(os.path.basename(each).startswith("piece-") for each in paths):
+                reason: str | None = "a move has left it, and it may have them"
+            else:
+                reason = _reason(list(filter(os.path.isfile, paths)), ids, named)
+            if reason:
+                remedy = f"Once that has ended, and you have all that you need from it: rm -r {shlex.quote(path)}"
+                yield {"path": path, "reason": reason, "step": remedy}
 
 
 def _in_hermes_files(store: Store, ids: Collection[str]) -> Iterator[OutOfReach]:

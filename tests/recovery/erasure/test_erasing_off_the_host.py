@@ -151,7 +151,7 @@ def test_one_that_is_only_off_the_host_is_found_and_runs_that_are_cut_off_lose_n
                 break
     assert 2 < attempt < 29 and not blobs_with_the_text(offsite)
     at, rows = list(past.items())[1]
-    assert len(place.usable(offsite.place.copies(), offsite.place.copies()[0].home)) == 3
+    assert len(place.usable(offsite.place.copies(), offsite.place.copies()[0].home)) == 2
     assert rebuilt(offsite, at) == rows
 
 

@@ -58,12 +58,12 @@ def test_it_previews_asks_erases_and_then_has_nothing_to_do_and_nobody_is_alarme
     status, done = erase(home, *many)
     assert (status, done["complete"], done["changed"]) == (0, True, True), done["summary"]
     assert not in_the_files(chats) and said(chats) == [each for each in kept if each[0] == "old-0"]
-    assert jobs.run("watch", "increment", "health", "snapshot", "freshness") == []
-    assert "have been deleted" not in statedb("probe", home).stdout
 
     inode = chats.stat().st_ino
     status, again = erase(home, *many)
-    assert (status, again["complete"], again["changed"], chats.stat().st_ino) == (0, True, False, inode)
+    assert (status, again["complete"], again["changed"], chats.stat().st_ino) == (0, True, False, inode), again
+    assert jobs.run("watch", "increment", "health", "snapshot", "freshness") == []
+    assert "have been deleted" not in statedb("probe", home).stdout
     shutil.rmtree(home)
     assert erasures.ids(store_at(chats)) == set(many)
 
@@ -134,7 +134,7 @@ def test_it_is_not_complete_until_the_step_for_each_of_hermes_files_is_taken(cha
     with zipfile.ZipFile(home / "backups" / "pre update.zip", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.write(chats, "state.db")
     (home / "backups" / "cut.zip").write_bytes((home / "backups" / "pre update.zip").read_bytes()[:2000])
-    for copy in ("state-snapshots/1/state.db", "profiles/clone/state.db"):
+    for copy in ("state-db-rebuild/set-aside-1/state.db", "state-snapshots/1/state.db", "profiles/clone/state.db"):
         (home / copy).parent.mkdir(parents=True)
         shutil.copy(chats, home / copy)
     put(home, {f"sessions/{ID}.jsonl": SECRET, "sessions/old-1.jsonl": "other", "logs/gateway.log": SECRET})
@@ -144,7 +144,7 @@ def test_it_is_not_complete_until_the_step_for_each_of_hermes_files_is_taken(cha
     left = {each["path"].removeprefix(f"{home}/"): each["step"] for each in done["left"]}
     assert status == 1 and left.keys() == {
         *("backups/pre update.zip", "backups/cut.zip", "state-snapshots/1/state.db", "profiles/clone/state.db"),
-        *(f"sessions/{ID}.jsonl", "logs"),
+        *(f"sessions/{ID}.jsonl", "logs", "state-db-rebuild/set-aside-1"),
     }
     assert f"{home}/profiles/clone" in left.pop("profiles/clone/state.db")
     for step in left.values():
