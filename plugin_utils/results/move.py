@@ -106,7 +106,8 @@ def _lines(given: Given, both: _Both, outcome: str, failures: list[str]) -> list
         lines += [*said(both.new, "protected"), *said(both.old, "stopped", "finished")]
     else:
         lines = [*said(both.old, "resumed"), *said(both.new, "withdrawn"), *said(both.old, "returned")]
-        lines = [f"The home has not moved to {given.checked['move_to']}.", *lines]
+        headline = "The move to {} has not ended." if outcome == "failed" else "The home has not moved to {}."
+        lines = [headline.format(given.checked["move_to"]), *lines]
     if failures:
         lines += [*failures, "To try again, or to finish it:", given.checked["again"]]
     if outcome == "moved" and not any(each.get("changed") for side in both for each in side.values()):

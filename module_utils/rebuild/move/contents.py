@@ -23,6 +23,7 @@ from .site import FOLDER, Site
 OF_THIS_HOST = (FOLDER, fence.RECORD, "state-db-watchdogs.json")
 
 _ALSO_AT_THE_TOP = ("checkpoints", homes.SNAPSHOTS, homes.INCIDENTS)
+_FETCHED_AGAIN = ("node_modules", "site-packages", ".cache")
 _NAMES_SHOWN = 5
 _PATIENCE = 5.0
 
@@ -83,6 +84,10 @@ def of(site: Site) -> MovingHome:
     lines += [f"{name}: what this link leads to outside the home" for name in chosen.links_out]
     if programs := chosen.omitted.get(rules.PROGRAM.text):
         lines.append(f"{', '.join(first_of(programs, _NAMES_SHOWN))}: programs, which each host installs for itself")
+    packages = [name for name in tree.dropped if os.path.basename(name) in _FETCHED_AGAIN]
+    if caches := [*packages, *chosen.omitted.get(rules.CACHE.text, ())]:
+        names = first_of([each for each in caches if each not in also], _NAMES_SHOWN)
+        lines += [f"{', '.join(names)}: caches and packages"] if names else []
     return MovingHome(
         {name: Source(name=name, path=path, link=links.get(name)) for name, path in found.items()},
         {_in(HOME, name): path for name, path in chosen.databases.items()},

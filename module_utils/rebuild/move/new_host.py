@@ -103,7 +103,7 @@ def prepare(site: Site) -> MoveAnswer:
     if record["state"] == WITHDRAWING:
         record = _withdraw(site, record)
     site.forget(Departure)  # this host may have had the home before
-    record = site.save(Arrival, {**record, "state": RECEIVING, "released": None, "origin": site.request.move_from})
+    record = site.save_arrival({**record, "state": RECEIVING, "released": None, "origin": site.request.move_from})
     _fence_and_stop(site)
     install.require_unused(home)
     services.require_control(home, controls, services.existing(home, controls))
@@ -137,7 +137,7 @@ def start(site: Site, old: Standing) -> MoveAnswer:
         and old["state"] == RELEASED
         and old["released"] == _standing(site, record)["piece"]
     ):
-        record = site.save(Arrival, _about_to_install(site, record, old))
+        record = site.save_arrival(_about_to_install(site, record, old))
     is_released = old["state"] in (RELEASED, MOVED) and old["released"] == record["released"]
     if not is_released or record["state"] not in (INSTALLING, STARTED, SERVING, SETTLED):
         cause = record["problem"] or f"{site.request.move_to} does not have the home that was handed over."
@@ -159,7 +159,7 @@ def start(site: Site, old: Standing) -> MoveAnswer:
         with home.account.acting():
             _receiver(site).clear()
             outside.remove_tree(site.path(_SENT))
-        record = site.save(Arrival, {**record, "state": SETTLED, "names": [], "summary": record["summary"] + lines})
+        record = site.save_arrival({**record, "state": SETTLED, "names": [], "summary": record["summary"] + lines})
     if began:
         answer["starting_for"] = time.monotonic() - began
     return {**answer, "standing": _standing(site, record), "summary": _told(site, record, old)}
@@ -175,7 +175,7 @@ def withdraw(site: Site, old: Standing | None) -> MoveAnswer:
     if record["state"] == RECEIVING:
         # Only the host that has the last piece could have started on it.
         piece = _standing(site, record)["piece"]
-        record = site.save(Arrival, {**record, "state": WITHDRAWN, "released": piece or None, "problem": ""})
+        record = site.save_arrival({**record, "state": WITHDRAWN, "released": piece or None, "problem": ""})
     elif record["state"] != WITHDRAWN:
         record = _withdraw(site, record)
     barred = f"Hermes is kept from starting on {site.request.move_to}. To give up the move, run there: "
@@ -331,7 +331,7 @@ def _serve(site: Site, record: Arrival, old: Standing) -> tuple[Arrival, float]:
             install.put_in_place(_staged(site), home.folder, aside, _databases(record))
             lines = [f"What was there before is in {aside}."] if files.exists(aside) else []
             _flush(home.folder, record["names"])
-        record = site.save(Arrival, {**record, "state": STARTED, "summary": [*user_home.put_back(home), *lines]})
+        record = site.save_arrival({**record, "state": STARTED, "summary": [*user_home.put_back(home), *lines]})
     fence.lift(home)
     wanted = _to_start(services.existing(home, settings.controls), old)
     began = time.monotonic()
@@ -349,7 +349,7 @@ def _serve(site: Site, record: Arrival, old: Standing) -> tuple[Arrival, float]:
     names = ", ".join(name for each in wanted for name in each.names)
     lines = [f"Hermes serves ({names})." if names else "There is no service to start."]
     lines += [*_unserved(site, old, [each.store.profile for each in wanted]), *record["summary"]]
-    return site.save(Arrival, {**record, "state": SERVING, "summary": lines}), began
+    return site.save_arrival({**record, "state": SERVING, "summary": lines}), began
 
 
 def _databases(record: Arrival) -> list[str]:
@@ -366,7 +366,7 @@ def _flush(home: str, names: list[str]) -> None:
 def _withdraw(site: Site, record: Arrival) -> Arrival:
     """Takes what was moved in out of the home again, and keeps it: Hermes may have added to it."""
     home = site.home
-    record = site.save(Arrival, {**record, "state": WITHDRAWING})
+    record = site.save_arrival({**record, "state": WITHDRAWING})
     _await_a_slow_start(site, record["started_at"])
     _fence_and_stop(site)
     name = f"failed-move-{record['set_aside']}"
@@ -387,7 +387,7 @@ def _withdraw(site: Site, record: Arrival) -> Arrival:
     for key in arrived_stores.keys_in(kept, home.account):
         if count := arrived_stores.count_after(home, os.path.join(kept, key), record["highest"].get(key, 0)):
             strays[f"{name}/{key}"] = count
-    record = site.save(Arrival, {**record, "state": WITHDRAWN, "strays": strays})
+    record = site.save_arrival({**record, "state": WITHDRAWN, "strays": strays})
     with home.account.acting():
         _receiver(site).clear()
     return record

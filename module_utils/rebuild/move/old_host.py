@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from ... import findings, progress
 from ...backups.offsite import outside
-from ...errors import StatedbError
+from ...errors import NoSpace, StatedbError
 from ...health import probe
 from ...hermes import fence, homes, service_discovery
 from ...hermes.services import Services
@@ -78,7 +78,10 @@ def survey(site: Site) -> MoveAnswer:
     with home.account.acting():
         standing["sizes"] = sizes = found.sizes()
         copies = contents.copies_folder(site)
-        disk.require(copies, 0 if os.path.isdir(copies) else found.size_of_databases(), "a copy of the databases")
+        try:
+            disk.require(copies, 0 if os.path.isdir(copies) else found.size_of_databases(), "a copy of the databases")
+        except NoSpace as error:
+            raise NoSpace(error.cause, step("A folder on another disk can take it: set {work_dir}.")) from None
     standing["serving"] = [each.store.profile for each in running]
     standing["gateways"] = [each.store.profile for each in running if each.has_gateway]
     names = sorted({name for each in running for name in each.names})
@@ -124,7 +127,7 @@ def stop(site: Site, new: Standing) -> MoveAnswer:
         running = _stoppable(site)
         # What an earlier run has stopped is still to be started again, if it comes to that.
         noted = {**{each.store.folder: each.as_dict() for each in running}, **record["services"]}
-        record = site.save(Departure, {**record, "state": STOPPING, "to": site.request.move_to, "services": noted})
+        record = site.save_departure({**record, "state": STOPPING, "to": site.request.move_to, "services": noted})
         startable = _startable(site, record)
         barred = fence.put_up(site.home, startable, f"a move to {record['to']}")
         progress.report("stopping Hermes")
@@ -167,7 +170,7 @@ def release(site: Site, new: Standing) -> MoveAnswer:
                 printable(f"{cause} after the stop. Find out what starts or writes it, then run this again."),
                 code="foreign_holder",
             )
-        record = site.save(Departure, {**record, "state": RELEASED, "released": new["piece"]})
+        record = site.save_departure({**record, "state": RELEASED, "released": new["piece"]})
     return {"changed": True, "standing": _standing(site, record)}
 
 
@@ -178,7 +181,7 @@ def finish(site: Site, new: Standing) -> MoveAnswer:
     is_new = record["state"] != MOVED
     fence.mark_moved(home, record["to"])
     _tidy(site)
-    record = site.save(Departure, {**record, "state": MOVED})
+    record = site.save_departure({**record, "state": MOVED})
     lines = [
         f"The old home is left as it was, in {home.folder} on {site.request.move_from}, and still has the secrets. "
         "Hermes cannot start there, also after a reboot.",
@@ -204,14 +207,14 @@ def resume(site: Site, new: Standing | None) -> MoveAnswer:
             f"`{fence.how_to_lift(home)}`.",
             code="move_unfinished",
         )
-    record = site.save(Departure, {**record, "state": RESUMING})
+    record = site.save_departure({**record, "state": RESUMING})
     fence.lift(home)
     stopped = list(_recorded(site, record))
     problems = [_start(each) for each in stopped]
     troubles = [verification.verify(each, site.settings, problem) for each, problem in zip(stopped, problems)]
     with home.account.acting():
         outside.remove_tree(contents.copies_folder(site))
-    record = site.save(Departure, {**record, "state": COPYING, "services": {}, "released": None})
+    record = site.save_departure({**record, "state": COPYING, "services": {}, "released": None})
     for trouble in filter(None, troubles):
         raise StatedbError(
             f"Hermes does not serve on {here} either: {trouble.message}. Its home is as it was, and nothing of the "
@@ -264,7 +267,7 @@ def _list(site: Site, record: Departure, new: Standing, *, is_last: bool) -> Dep
         seen = found.fingerprints() if is_last else None
         sources = contents.sources(found, contents.copies_folder(site), is_last=is_last)
         Sender(site.path(_SENT)).begin(sources, new["piece"])
-    return site.save(Departure, {**record, "seen": seen, "left_out": found.left_out})
+    return site.save_departure({**record, "seen": seen, "left_out": found.left_out})
 
 
 def _with_content(marks: dict[str, list[int]]) -> dict[str, list[int]]:

@@ -81,7 +81,7 @@ def _in_file(path: str, name: str, own: list[str], is_setting: bool) -> Iterator
             paths.append(spelt[0])
         key = _KEY.match(line) if is_setting else None
         for each in dict.fromkeys(paths):
-            yield Mention(file=name, line=number, key=key[1] if key else "", path=each)
+            yield Mention(file=printable(name), line=number, key=key[1] if key else "", path=printable(each))
 
 
 def _existing(path: str) -> str | None:

@@ -69,7 +69,13 @@ class Site(NamedTuple):
         with self.home.account.acting():
             return records.read(self.path(_RECORDS[shape]), shape, FORMAT)
 
-    def save(self, shape: type[T], record: T) -> T:
+    def save_departure(self, record: Departure) -> Departure:
+        return self._save(Departure, record)
+
+    def save_arrival(self, record: Arrival) -> Arrival:
+        return self._save(Arrival, record)
+
+    def _save(self, shape: type[T], record: T) -> T:
         with self.home.account.acting():
             files.write_alone(self.path(_RECORDS[shape]), files.json_bytes(record), ".draft-")
         return record
