@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Sequence
 
 from ... import progress
@@ -40,6 +41,8 @@ def migrate(store: Store, limit: int) -> None:
         raise StatedbError(cause, longer, code="migration_failed") from None
     if problem:
         raise StatedbError(f"The new Hermes fails on {store.path}: {problem}.", code="migration_failed")
+    with store.account.acting():
+        files.sync(os.path.dirname(store.path))  # SQLite does not, when it removes the WAL
 
 
 def serves(each_running: Sequence[Services], settings: Settings) -> None:

@@ -224,6 +224,7 @@ def test_refusals_change_nothing(hermes, host):
     assert digests(host.home) == before and not host.incidents
 
     (host.outside / "second").mkdir()
+    shutil.copy(host.store, host.outside / "second")
     with Host(host.outside / "second") as second:
         second.start_command = second.start_command.replace(str(hermes_python()), str(hermes.python))
         # Only the name of its program makes a process one of Hermes'.
