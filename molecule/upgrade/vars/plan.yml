@@ -1,0 +1,8 @@
+---
+testbed_plan:
+  upgraded-first:
+    scope: system
+    damage: {default: none}
+  upgraded-second:
+    scope: user
+    damage: {default: none}
