@@ -96,7 +96,7 @@ def test_one_host_goes_first_and_a_failure_lets_its_batch_end_and_halts_the_rest
 def test_check_mode_says_what_it_would_do_and_does_nothing(host):
     host.start()
     run = host.play("upgrade", "--check", **commands(host, downgrade=None), **hooks(host))
-    assert run.returncode == 0 and "would" in run.stdout and "statedb_downgrade_command" in run.stdout, run.stdout
+    assert run.returncode == 0 and "Plan: pin" in run.stdout and "statedb_downgrade_command" in run.stdout, run.stdout
     assert trace(host) == [] and len(host.pids) == 1 and host.is_running
     assert not kept_for(host.home).exists() and not (host.outside / "reports").exists()
 

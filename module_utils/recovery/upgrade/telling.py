@@ -61,11 +61,11 @@ def predicted(root: Store, planned: UpgradePlan, settings: UpgradeSettings) -> U
     within = f"as {user.name}, for at most {duration_text(settings.upgrade_timeout)}"
     stop, start = ([f"stop {names}"], ["start Hermes"]) if names else ([], [])
     if earlier and settings.go_back:
-        headline = f"A real run would take {root.folder} back to Hermes {earlier['before']['version']}."
+        headline = f"{root.folder} can be taken back to Hermes {earlier['before']['version']}."
         steps = [*stop, f"run {name_of('downgrade_command')} {within}"]
         steps += [f"go back to {earlier['pin']}, with what was written since", *start, "verify it"]
     else:
-        headline = f"A real run would upgrade Hermes{f' {version}' if version else ''} in {root.folder}."
+        headline = f"Hermes{f' {version}' if version else ''} in {root.folder} is ready to be upgraded."
         steps = [f"keep {earlier['pin']} from the upgrade that failed" if earlier else f"pin {count} and Hermes' files"]
         steps += [
             *stop,
