@@ -156,7 +156,8 @@ def _pin(root: Store, planned: UpgradePlan, settings: UpgradeSettings) -> Upgrad
             with each.account.acting():
                 old_file = files.identity(each.path)
             given = JournalFields(verdict=planned.verdict, operation=planned.operation, old_file=old_file)
-            journals.append(Journal.begin(each, **given, operator=own.operator, run=own.run))
+            given.update({"operator": own.operator, "run": own.run})
+            journals.append(Journal.begin(each, **given))
         facts = _facts(journals[0], planned)
         if not planned.takes_up:
             pins.keep_only(profiles, home.needed_pins(root))

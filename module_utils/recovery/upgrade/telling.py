@@ -206,8 +206,9 @@ def _details(incident: UpgradeIncident, result: UpgradeResult) -> list[str]:
     lines += facts["notes"]
     for journal in _replacing(incident):
         with suppress(BadRecord):
-            report = journal.report() or {}
-            lines += [f"{journal.store.name}: {note}" for note in report.get("notes", ())]
+            if not (report := journal.report()):
+                continue
+            lines += [f"{journal.store.name}: {note}" for note in report["notes"]]
             if count := report.get("left_behind", {}).get("messages"):
                 lines.append(f"Only in the store that was replaced: {counted(count, 'messages')}")
     lines += [f"{label}: {path}" for label, path in result["kept"].items()]
