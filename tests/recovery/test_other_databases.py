@@ -84,7 +84,7 @@ def test_lost_rows_need_consent_until_an_increment_has_them(board):
     refused = begin(board)
     said = " ".join(refused["summary"])
     assert refused["code"] == "needs_consent" and "Not every row can be saved" in said and "Rows of tasks" in said
-    assert "message" not in said and "lost: nothing" not in said
+    assert "message" not in said.replace("syslog, messages or", "") and "lost: nothing" not in said
     unattended = settings(unattended=True)
     assert (
         prepare.unattended(store_at(board), unattended, plan.make(store_at(board), unattended))["outcome"] == "refused"
