@@ -22,6 +22,11 @@ GATEWAY = state.gateway_unit("default")
 STORE = state.store("default")
 SIZE = 100_000_000
 
+_FURNITURE = {
+    "auth.json": '{"key": "s3cr3t-key"}',
+    "memories/MEMORY.md": "Likes marmalade.\n",
+    "scripts/run.sh": "true",
+}
 # Hermes' own triggers index each copy, which is many times quicker than as many calls of Hermes.
 _GROW = f"""
 import os, sqlite3, sys
@@ -33,8 +38,7 @@ while os.path.getsize(sys.argv[1]) < {SIZE}:
 
 
 def furnish() -> None:
-    files = {"auth.json": '{"key": "s3cr3t-key"}', "memories/MEMORY.md": "Likes marmalade.\n", "scripts/run.sh": "true"}
-    for name, text in files.items():
+    for name, text in _FURNITURE.items():
         as_hermes(
             "sh", "-c", 'mkdir -p "${1%/*}"; printf %s "$2" >"$1"', "-", state.HOME / name, text
         ).check_returncode()
@@ -104,6 +108,8 @@ def is_left_as_it_was() -> None:
     assert "has moved to new-host" in as_hermes(PROGRAM, "run").stdout
     noted = json.loads(NOTE.read_text())
     assert noted["home"] == _files("**/*") and noted["runs"] == RUNS.read_text()
+    assert all((state.HOME / name).read_text() == text for name, text in _FURNITURE.items())
+    assert not list(state.HOME.glob("state-db-*")), "the move has left something in the home"
 
 
 def has_everything() -> None:
