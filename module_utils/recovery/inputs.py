@@ -177,6 +177,9 @@ def _to_undo(store: Store) -> list[str]:
         )
     if last.kind.undoes:
         return []
+    if last.kind.erases:
+        cause = f"The last operation was an erasure (incident {last.id}), which cannot be undone."
+        raise StatedbError(cause, step("To go back to a snapshot, run {restore}."), code="nothing_to_roll_back")
     old, as_built = last.path(REPLACED, os.path.basename(store.path)), last.path(AS_BUILT)
     fate = "has expired" if last.data.get("expired") else "was missing, or has been removed"
     with store.account.acting():

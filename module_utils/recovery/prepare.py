@@ -169,7 +169,8 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         refusal = consent.objection(report, consent.of(settings))
         if report and not refusal:
             if settings.kind.is_upkeep:
-                journal.record(snapshot=str(take.snapshot(store)["snapshot"]))
+                # With its search, the store from before an archiving would take back much of the room that was won.
+                journal.record(snapshot=str(take.snapshot(store, lean="archived" in report)["snapshot"]))
             store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
     except (StatedbError, OSError) as error:
         return _give_up(journal, outcome.explained(outcome.not_built(planned, explain(error)), planned))

@@ -17,9 +17,10 @@ from ...catalog.snapshots import manifests
 from ...catalog.snapshots.formats import Manifest, ManifestFields
 from ...errors import Busy, StatedbError
 from ...hermes.tables import MESSAGES, OWNER_COLUMN, TIME_COLUMNS
-from ...host import disk, files, locks, records, rewrites
+from ...host import capture, disk, files, locks, records, rewrites
 from ...host.rewrites import Rewrite
 from ...sqlitefile.schema import quote
+from ...writer import lean
 from ...writer.connection import connect
 from ..snapshots import image
 from . import databases, increments
@@ -35,7 +36,7 @@ def erase(manifest: Manifest, following: Sequence[Chain], task: Task) -> None:
         new = None if is_known else _cleared(manifest, task, scratch)
         facts: dict[str, object] = {"without": sorted(_digests(task).union(manifest.get("without", ())))}
         if new and not task.dry_run:
-            facts.update(_packed(databases.rebuilt(new), manifest, rewrite))
+            facts.update(_packed(_only_rows(new), manifest, rewrite))
         follows = cast(str, facts.get("sha256", manifest["sha256"]))
         changed = [each for each in following if _sift(each, manifest, new, follows, task, rewrite, scratch)]
         if not task.dry_run and (changed or not is_known):
@@ -69,6 +70,14 @@ def _is_from_before(manifest: Manifest, copy: str, task: Task) -> bool:
     return is_older and not task.is_in_file(copy)
 
 
+def _only_rows(copy: str) -> str:
+    """Search would be most of the work, for each snapshot, and every restore builds it anyway."""
+    disk.require(os.path.dirname(copy), files.size(copy), "a copy without those conversations")
+    lean.build(copy, copy + ".new", for_increments=True)
+    capture.replace_copy(copy + ".new", copy)
+    return copy
+
+
 def _packed(new: str, manifest: Manifest, rewrite: Rewrite) -> dict[str, object]:
     """Returns the fields of the manifest that change."""
     draft, column = rewrite.draft(), TIME_COLUMNS[MESSAGES]
@@ -90,6 +99,7 @@ def _packed(new: str, manifest: Manifest, rewrite: Rewrite) -> dict[str, object]
         "first_message": {"id": first[0], "at": first[1]} if is_dated[0] else None,
         "newest_message_at": last[1] if is_dated[1] else None,
         "has_only_rows": True,
+        "search": "none",
     }
 
 

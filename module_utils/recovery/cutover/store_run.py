@@ -172,6 +172,10 @@ class StoreRun:
             is_whole = report["complete"] and not report.get("rebuilt_after_stop") if report else not self.swapped
             if result == RECOVERED and is_whole:
                 self.journal.discard(steps.CAPTURE)  # the replaced files or the store hold the same rows
+            if result == RECOVERED and report and report["complete"] and self.journal.kind.erases:
+                # The store has all their other rows, and an erasure has no way back.
+                for name in (steps.REPLACED, steps.AS_BUILT):
+                    self.journal.discard(name)
         self.journal.data["failed_writes"] = timeline.failed_writes(self.store)
         if self.cause:
             self.journal.data.update({"cause": self.cause.cause, "next_steps": worded(self.cause.steps)})

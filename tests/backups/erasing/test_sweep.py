@@ -118,7 +118,8 @@ def test_no_byte_is_left_and_every_point_keeps_its_name_its_time_and_its_other_r
     assert list(after) == list(before) and after == without(before)
     pinned = choice.choose(store_at(chats), "pinned").source
     assert json.loads(Path(f"{pinned}.manifest.json").read_text())["pinned"]
-    plain = unpacked({"snapshot": pinned}, tmp_path)
+    assert not column(unpacked({"snapshot": pinned}, tmp_path), "SELECT 1 FROM sqlite_master WHERE name GLOB '*_fts*'")
+    plain = restored(chats, "pinned")[0]
     run_sql(plain, "INSERT INTO messages_fts (messages_fts) VALUES ('integrity-check')")
     assert column(plain, "SELECT count(*) FROM messages_fts WHERE messages_fts MATCH 'ladder'") == [400]
     done = contents(chats)

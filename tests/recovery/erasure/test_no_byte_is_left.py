@@ -75,6 +75,8 @@ def test_after_an_erasure_no_file_has_a_byte_of_the_text(chats, tmp_path):
         assert (status, result["complete"]) == (0, True), result["summary"]
         assert not files_with(TRACE, tmp_path)
         assert said(chats) == before
+        assert sorted(path.name for path in host.incidents[-1].iterdir()) == ["journal.json", "report.json"]
+        assert "an erasure" in host.prepare(operation="rollback")["msg"]
         assert {label: said(restored(chats, label)[0]) for label in past} == past
         assert [sorted(each.record["conversations"]) for each in archives_of(chats)] == [["ancient-0", "ancient-1"]]
         assert host.recover(settle_seconds=0, operation="restore", sessions=["ancient-0"])["outcome"] == "recovered"
