@@ -7,12 +7,16 @@ import subprocess
 import sys
 
 from ..next_step import name_of
+from ..quantities import duration_text
 
 
-def run(option: str, command: str | None, **variables: str) -> str | None:
+def run(option: str, command: str | None, limit: int, **variables: str) -> str | None:
     """Returns a sentence if it fails. Its output goes to stderr, so that a result in JSON stays whole."""
     if not command:
         return None
     environment = {**os.environ, **variables}
-    status = subprocess.run(["/bin/sh", "-c", command], env=environment, stdout=sys.stderr.fileno()).returncode
+    try:
+        status = subprocess.call(["/bin/sh", "-c", command], env=environment, stdout=sys.stderr.fileno(), timeout=limit)
+    except subprocess.TimeoutExpired:
+        return f"{name_of(option)} did not end within {duration_text(limit)}."
     return f"{name_of(option)} exited with status {status}." if status else None

@@ -40,11 +40,13 @@ def _between_the_hooks(
     store: Store, given: UpgradeSettings, ready: UpgradeResult, arguments: argparse.Namespace
 ) -> tuple[UpgradeResult, str | None]:
     variables = {"HERMES_HOME": ready["home"], "STATEDB_INCIDENT": ready["incident"]}
-    if failure := hooks.run("before_stop", arguments.before_stop, **variables):
+    if failure := hooks.run("before_stop", arguments.before_stop, given.upgrade_timeout, **variables):
         reason = f"{failure} Nothing was stopped. Correct that, then run this again."
         return run.conclude(store, ready["incident"], given, reason), None
     result = run.conclude(store, ready["incident"], given)
     # Also after a failure or a refusal, since it may have to undo what the first hook did.
-    failure = hooks.run("after_start", arguments.after_start, **variables, STATEDB_OUTCOME=result["outcome"])
+    failure = hooks.run(
+        "after_start", arguments.after_start, given.upgrade_timeout, **variables, STATEDB_OUTCOME=result["outcome"]
+    )
     result["summary"] += filter(None, [failure])
     return result, failure

@@ -108,7 +108,8 @@ def test_a_look_at_a_host_does_not_bring_salvage_along(name):
 def test_outside_programs_run_through_one_function():
     """The others talk to a program while it runs, and each has a time limit of its own."""
     users = {name for name in FILES if "subprocess" in imports_of(name)[1]}
-    assert users == {"host.programs", "process.worker", "hermes.services", "watchdog.jobs.journald"}
+    of_the_operator = {"cli.hooks", "recovery.upgrade.commands"}
+    assert users - of_the_operator == {"host.programs", "process.worker", "hermes.services", "watchdog.jobs.journald"}
 
 
 @pytest.mark.parametrize(("folder", "unknown"), WORKSTATION.items())

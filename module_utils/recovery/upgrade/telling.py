@@ -125,9 +125,9 @@ def stranded(incident: UpgradeIncident, error: StatedbError, wanted: Services, *
     failure = f"The upgrade failed. {facts['failure']} " if facts.get("failure") else ""
     why = f"The host has not gone back: {error}"
     found, names = facts.get("installed"), ", ".join(wanted.names)
-    code = f"Hermes {found['version']} is installed" if found else "No Hermes that works can be found"
+    release = f"Hermes {found['version']} is installed" if found else "No Hermes that works can be found"
     if found and found["version"] == old and found != facts["before"]:
-        code += ", in another build than before"
+        release += ", in another build than before"
     if facts.get("is_put_back"):
         why, data = f"Going back has failed too. {error}", "The pinned databases and files are back"
     elif back := [each.store.named_path for each in _replacing(incident)]:
@@ -145,7 +145,7 @@ def stranded(incident: UpgradeIncident, error: StatedbError, wanted: Services, *
     if facts["has_failed"] and not runs:
         steps.append(step("To try the upgrade again from the same point, correct the cause and run {upgrade}."))
     kept = f"All that the home had before is pinned as {facts['pin']}"
-    return f"{failure}{why} {code}. {data}. {state}. {kept}. {words(steps)}", steps
+    return f"{failure}{why} {release}. {data}. {state}. {kept}. {words(steps)}", steps
 
 
 def of(incident: UpgradeIncident, *, changed: bool, cause: StatedbError | None = None) -> UpgradeResult:
