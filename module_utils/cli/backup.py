@@ -17,7 +17,7 @@ from ..errors import StatedbError, explain
 from ..hermes import homes
 from ..hermes.store import Store
 from ..host import files
-from ..next_step import advice
+from ..next_step import advice, step
 from ..recovery.journal import Journal
 from ..watchdog import offsite_access
 
@@ -73,7 +73,8 @@ def _remove_old_copies(home: Store, there: place.Place, keep: int) -> list[str]:
     except (StatedbError, OSError) as error:
         return [f"WARNING: old copies could not be removed. {explain(error)}"]
     due = upkeep.why_due(home)
-    return [*lines, f"WARNING: {due} {advice('Run {maintenance}.')}"] if due else lines
+    remedy = advice("Run {maintenance}.", otherwise=step("Remove them with restic forget --prune."))
+    return [*lines, f"WARNING: {due} {remedy}"] if due else lines
 
 
 def _take_increments(store: Store, is_sent: Callable[[Store], bool], problems: list[str], notes: list[str]) -> None:

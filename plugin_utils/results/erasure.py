@@ -48,9 +48,10 @@ def ending(given: Given) -> RoleReport:
         done.append({"changed": False, "summary": [_NO_PULLS], "left": []})
     whole = parts.conclusion(given.result("chosen")["sessions"], done, dry_run=given.check_mode)
     problem = whole["msg"] if whole["code"] else None
+    before: list[StoreResult] = given.result("before")["stores"]
     stores: list[StoreResult] = [
         {**each, "changed": each["changed"] or whole["changed"], "problem": problem, "code": whole["code"]}
-        for each in given.result("before")["stores"]
+        for each in before
     ]
     saved = [] if given.check_mode else [_save(whole, given)]
     return RoleReport(stores, [*whole["summary"], *saved], problem and f"{problem} They are listed above.")

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
-from ...backups.erasing import sweep
-from ...backups.offsite import archived, replacing, send, upkeep
+from ...backups.erasing import replacing, sweep
+from ...backups.erasing.task import Swept
+from ...backups.offsite import archived, send, upkeep
 from ...catalog.archived import shelf
 from ...catalog.offsite import erased, place
 from ...errors import StatedbError, explain
@@ -53,7 +54,7 @@ def with_its_own_login(store: Store, ids: Collection[str], *, dry_run: bool, onl
         return parts.only_left(sent["repository"], "copies were sent there, and this run has no login for it", remedy)
     there, home, key = place.of(store), place.home_of(store), place.key_of(store)
 
-    def clear(folder: str) -> sweep.Swept:
+    def clear(folder: str) -> Swept:
         return store.runtime.call(sweep.in_folder, folder, list(ids), dry_run=dry_run)
 
     def work() -> ErasurePart:

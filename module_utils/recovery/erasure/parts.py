@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
-from ...backups.erasing.sweep import Swept
+from ...backups.erasing.task import Swept
 from ...text import counted, printable
 
 INCOMPLETE = "erasure_incomplete"

@@ -23,15 +23,15 @@ from ...hermes import homes, traces
 from ...hermes.tables import MESSAGES, SESSIONS
 from ...host import files
 from ...host.restic_errors import Denied
-from ..erasing import sweep
-from . import outside, upkeep
+from ..offsite import outside, upkeep
+from .task import Swept
 
 PATIENCE = 180
 _REPLACES, _CLEARED = "replaces=", "cleared="
 _NOTHING_UNUSED = re.compile(r"total prune:\s+0 blobs")
 
 # Clears a folder that has the layout of an upload.
-Sweep = Callable[[str], sweep.Swept]
+Sweep = Callable[[str], Swept]
 
 
 class Replaced(NamedTuple):
@@ -116,7 +116,7 @@ class Replacing:
     def _is_needed_yet(self, copy: SentCopy) -> bool:
         """While the last copy of a chain is spoiled, the earlier ones are all that can be restored of it."""
         span = copy.stores.get(self._key)
-        return bool(span) and not any(self._chain_name(self._key, span.folder) in each for each in self._cleared)
+        return span is not None and not any(self._chain_name(self._key, span.folder) in each for each in self._cleared)
 
     def _parts(self, copy: SentCopy) -> set[object]:
         chains = {span.folder for key, span in copy.stores.items() if key in (self._key, self._responses)}
