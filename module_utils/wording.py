@@ -32,6 +32,7 @@ _SWITCHES = ("go_back", "erase_unknown", "merge", "end_foreign_holders", "import
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
 _OF_UPGRADE = ("upgrade_command", "downgrade_command", "upgrade_timeout", "go_back")
 _OF_COMMAND = (*_RENAMED, *_OF_UPGRADE, *_LISTS, *_SWITCHES, *_VALUES)
+_OF_ONE_COMMAND = {"archive_after": "archive", "erase_unknown": "erase"}
 _OF_RESTORE = ("restore_from", "sessions", "files", "merge", "confirm")
 _STOP_HERMES = ("upgrade", "erase", "recover", "restore", "rollback", "reset", "watchdogs")  # the last, when they heal
 # The settings of the jobs that a message of another command can name.
@@ -96,6 +97,7 @@ class ForCommand(NamedTuple):
     def _whose(self, name: str) -> str:
         """Names the command that has an option, unless that is the one that is running."""
         command = "restore" if name in _OF_RESTORE else "upgrade" if name in _OF_UPGRADE else "heal"
+        command = _OF_ONE_COMMAND.get(name, command)
         return "" if flag_of(name) in self.flags else f" of `statedb {command}`"
 
 
