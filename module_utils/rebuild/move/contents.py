@@ -16,7 +16,7 @@ from ...hermes import fence, homes
 from ...host import capture, disk, files, mounts
 from ...sqlitefile.pages import CONTENT
 from ...text import first_of, printable
-from .formats import BACKUPS, HOME, NAMED, Source
+from .formats import BACKUPS, HOME, NAMED, ToSend
 from .site import FOLDER, Site
 
 # They are about this host. The last says where its watchdogs are.
@@ -29,7 +29,7 @@ _PATIENCE = 5.0
 
 
 class MovingHome(NamedTuple):
-    plain: dict[str, Source]
+    plain: dict[str, ToSend]
     databases: dict[str, str]  # each name with the path of the live file
     left_out: list[str]
 
@@ -89,7 +89,7 @@ def of(site: Site) -> MovingHome:
         names = first_of([each for each in caches if each not in also], _NAMES_SHOWN)
         lines += [f"{', '.join(names)}: caches and packages"] if names else []
     return MovingHome(
-        {name: Source(name=name, path=path, link=links.get(name)) for name, path in found.items()},
+        {name: ToSend(name=name, path=path, link=links.get(name)) for name, path in found.items()},
         {_in(HOME, name): path for name, path in chosen.databases.items()},
         list(map(printable, lines)),
     )
@@ -100,7 +100,7 @@ def copies_folder(site: Site) -> str:
     return os.path.join(site.home.work_dir, f"statedb-move-{tag}") if site.home.work_dir else site.path("copies")
 
 
-def sources(found: MovingHome, copies: str, *, is_last: bool) -> list[Source]:
+def sources(found: MovingHome, copies: str, *, is_last: bool) -> list[ToSend]:
     """Copies each database as of one commit. Until the last round, one that its program keeps locked can wait."""
     outside.remove_tree(copies)
     files.make_folder(copies)
@@ -119,7 +119,7 @@ def sources(found: MovingHome, copies: str, *, is_last: bool) -> list[Source]:
             continue
         for suffix in (each for each in CONTENT if files.size(copy + each) or not each):
             os.chmod(copy + suffix, mode | stat.S_IRUSR)
-            listed[name + suffix] = Source(name=name + suffix, path=copy + suffix, link=None)
+            listed[name + suffix] = ToSend(name=name + suffix, path=copy + suffix, link=None)
     return [listed[name] for name in sorted(listed, key=_parts)]
 
 

@@ -49,7 +49,7 @@ class Arrival(TypedDict):
     summary: list[str]
 
 
-class Source(TypedDict):
+class ToSend(TypedDict):
     name: str
     path: str
     link: Optional[str]  # noqa: UP045  # the text to send in place of the link's own
@@ -70,13 +70,13 @@ class SentSoFar(TypedDict):
     piece: str
     previous: str
     entries: dict[str, SentEntry]
-    waiting: list[Source]  # the last one is next
+    waiting: list[ToSend]  # the last one is next
     gone: list[str]
     block: int  # where the next file goes on
     size: int
 
 
-class Change(TypedDict, total=False):
+class EntryChange(TypedDict, total=False):
     name: str
     kind: str
     link: str
@@ -91,7 +91,7 @@ class PieceHead(TypedDict):
     piece: str
     after: str  # empty if the receiver is to begin anew
     is_last: bool
-    changes: list[Change]
+    changes: list[EntryChange]
 
 
 class ReceivedSoFar(TypedDict):

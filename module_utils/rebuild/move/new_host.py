@@ -36,8 +36,8 @@ from .formats import (
     WITHDRAWN,
     Arrival,
     Departure,
-    Source,
     Standing,
+    ToSend,
 )
 from .receiving import Receiver
 from .sending import Sender
@@ -189,7 +189,7 @@ def send_back(site: Site, old: Standing, *, is_first: bool) -> MoveAnswer:
     with site.home.account.acting():
         sender = Sender(site.path(_SENT))
         if is_first:
-            sources = [Source(name=f"{HOME}/{os.path.relpath(each, top)}", path=each, link=None) for each in paths]
+            sources = [ToSend(name=f"{HOME}/{os.path.relpath(each, top)}", path=each, link=None) for each in paths]
             sender.begin(sources, old["piece"])
         piece = sender.next_piece(old["piece"])
     return {"piece": base64.b64encode(piece).decode(), "standing": Standing(is_whole=not sender.amounts[1])}

@@ -15,7 +15,7 @@ from ...hermes import homes
 from ...host import disk, files, records
 from ...text import printable
 from . import pieces
-from .formats import FILE, FOLDER, FORMAT, LINK, Change, ReceivedSoFar
+from .formats import FILE, FOLDER, FORMAT, LINK, EntryChange, ReceivedSoFar
 from .pieces import BLOCK, Unpacker
 
 _MOST_FLUSHES = 200
@@ -73,7 +73,7 @@ class Receiver:
             raise pieces.garbled(f"{printable(name)} lies behind a link")
         return path
 
-    def _apply(self, change: Change, path: str, unpacker: Unpacker) -> None:
+    def _apply(self, change: EntryChange, path: str, unpacker: Unpacker) -> None:
         kind, status = change["kind"], files.status_of(path, follow=False)
         if status and stat.S_IFMT(status.st_mode) != {FILE: stat.S_IFREG, FOLDER: stat.S_IFDIR}.get(kind):
             outside.remove_tree(path)
@@ -87,7 +87,7 @@ class Receiver:
         elif kind == FILE:
             self._write(change, path, unpacker)
 
-    def _write(self, change: Change, path: str, unpacker: Unpacker) -> None:
+    def _write(self, change: EntryChange, path: str, unpacker: Unpacker) -> None:
         with suppress(FileNotFoundError):
             os.chmod(path, 0o600)
         end = max((number * BLOCK + length for number, length in change["blocks"]), default=0)

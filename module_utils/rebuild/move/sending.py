@@ -17,7 +17,7 @@ from ...host import files, records
 from ...sqlitefile import sectors
 from ...sqlitefile.pages import open_regular
 from . import pieces
-from .formats import FILE, FOLDER, FORMAT, GONE, LINK, Change, PieceHead, SentEntry, SentSoFar, Source
+from .formats import FILE, FOLDER, FORMAT, GONE, LINK, EntryChange, PieceHead, SentEntry, SentSoFar, ToSend
 from .pieces import BLOCK, Packer
 
 PIECE = 12 << 20
@@ -46,7 +46,7 @@ class Sender:
         """The bytes that were sent in this round, and the number of files that are still to be looked at."""
         return self._sent["size"], len(self._sent["waiting"])
 
-    def begin(self, sources: Sequence[Source], received: str) -> None:
+    def begin(self, sources: Sequence[ToSend], received: str) -> None:
         """Begins a round. A folder comes before what is in it. `received` is the receiver's last piece."""
         if not self.can_go_on(received):
             self._sent = _nothing()
@@ -61,7 +61,7 @@ class Sender:
                 return file.read()
         if sent["piece"] not in (received, ""):
             raise pieces.garbled("the other host has pieces of another transfer")
-        packer, changes = Packer(), [Change(name=name, kind=GONE) for name in sent["gone"]]
+        packer, changes = Packer(), [EntryChange(name=name, kind=GONE) for name in sent["gone"]]
         for name in sent["gone"]:
             del sent["entries"][name]
         while sent["waiting"] and not _is_full(packer) and len(changes) < _MOST_CHANGES:
@@ -79,7 +79,7 @@ class Sender:
                 files.remove(os.path.join(self._folder, name))
         return piece
 
-    def _add(self, source: Source, packer: Packer, changes: list[Change]) -> bool:
+    def _add(self, source: ToSend, packer: Packer, changes: list[EntryChange]) -> bool:
         """Returns False if the piece has filled up within this file."""
         name, entries = source["name"], self._sent["entries"]
         try:
@@ -95,16 +95,16 @@ class Sender:
                 raise FileNotFoundError  # a socket or a pipe has taken its place
         except (FileNotFoundError, NotADirectoryError):
             if name in entries:
-                changes.append(Change(name=name, kind=GONE))
+                changes.append(EntryChange(name=name, kind=GONE))
                 self._replace(name, _entry(GONE, 0))
                 del entries[name]
             return True
         if entries.get(name) != entry:
-            changes.append(Change(name=name, kind=entry["kind"], mode=entry["mode"], link=entry["link"]))
+            changes.append(EntryChange(name=name, kind=entry["kind"], mode=entry["mode"], link=entry["link"]))
             self._replace(name, entry)
         return True
 
-    def _add_file(self, name: str, fd: int, packer: Packer, changes: list[Change]) -> bool:
+    def _add_file(self, name: str, fd: int, packer: Packer, changes: list[EntryChange]) -> bool:
         status, number, entry = os.fstat(fd), self._sent["block"], self._sent["entries"].get(name)
         stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         if not entry or entry["kind"] != FILE:
@@ -114,7 +114,7 @@ class Sender:
         # A stamp vouches for the content only if it was old when the first block was read, and is still the same.
         if not number:
             entry["stamp"] = [*stamp, 0] if abs(time.time_ns() - status.st_ctime_ns) > _CLOCK_TICK else []
-        hashes, change = entry["blocks"], Change(name=name, kind=FILE, blocks=[])
+        hashes, change = entry["blocks"], EntryChange(name=name, kind=FILE, blocks=[])
         changes.append(change)
         size = number * BLOCK
         while size < status.st_size and (block := sectors.read_all(fd, BLOCK, size)):
