@@ -89,11 +89,13 @@ def megabytes(count: int) -> str:
     return f"{count / 1e6:,.0f} MB"
 
 
-def _resident(pid: int) -> int:
+def _resident(pid: int, of_parent: str = "") -> int:
     with suppress(OSError):
         children = [
             child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
         ]
-        own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        return own + sum(_resident(int(child)) for child in children)
+        sizes = Path(f"/proc/{pid}/statm").read_text()
+        # Until it runs its own program, a new process shows its parent's memory.
+        own = 0 if sizes.split()[0] == of_parent else int(sizes.split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return own + sum(_resident(int(child), sizes.split()[0]) for child in children)
     return 0
