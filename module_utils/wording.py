@@ -25,7 +25,6 @@ OPERATIONS: dict[str, str | None] = {
     **dict.fromkeys(("backup", "maintenance", "rebuild", "move")),
 }
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
-_RENAMED["archive_after"] = "--after"
 _RENAMED.update(upgrade_command="--command", upgrade_timeout="--timeout")
 _LISTS = ("services", "sessions", "extra_sources", "files")  # a flag takes one value, and is repeated
 _SWITCHES = ("go_back", "erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")

@@ -262,7 +262,14 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     reset = command("reset", partial(_in_place, RESET), "set the store aside, and restart Hermes on an empty one")
     archive = command("archive", _archive, "move old conversations into an archive, and compact the store")
     add = archive.add_argument
-    add("--after", dest="archive_after", metavar="AGE", default="90d", help="how long ago they ended (default: 90d)")
+    add(
+        "--after",
+        "--archive-after",
+        dest="archive_after",
+        metavar="AGE",
+        default="90d",
+        help="how long ago they ended (default: 90d)",
+    )
     add("--all-profiles", action="store_true", help="archive in every profile of this Hermes home")
     add("--before-stop", metavar="COMMAND", help="a shell command to run first; if it fails, nothing is stopped")
     add(
