@@ -27,6 +27,7 @@ _FURNITURE = {
     "memories/MEMORY.md": "Likes marmalade.\n",
     "scripts/run.sh": "true",
 }
+_ACKS = "SELECT content FROM messages WHERE session_id = 'testbed-writer' AND content GLOB 'ack*'"
 # Hermes' own triggers index each copy, which is many times quicker than as many calls of Hermes.
 _GROW = f"""
 import os, sqlite3, sys
@@ -114,7 +115,10 @@ def is_left_as_it_was() -> None:
 
 def has_everything() -> None:
     noted = json.loads(NOTE.read_text())
-    stored = select(STORE, "SELECT content FROM messages WHERE session_id = 'testbed-writer' AND content GLOB 'ack*'")
+    own, stored = state.acknowledged(), select(STORE, _ACKS)
+    # What this host's writer stored during the failed attempt is in the store that was set aside.
+    (failed,) = state.HOME.glob("state-db-rebuild/failed-move-*/state.db")
+    assert own and not set(own) - {*stored, *select(failed, _ACKS)}, "a message of the new host is lost"
     assert noted["acks"] and not set(noted["acks"]) - set(stored), "an acknowledged message is lost"
     assert not set(noted["messages"]) - set(_messages())
     assert noted["files"] == _files(*STEADY) and len(noted["files"]) >= 4
@@ -139,8 +143,8 @@ def is_protected() -> None:
     assert "statedb.pyz run --due" in as_hermes("crontab", "-l").stdout
     assert "18099/hook" in MEMORY.with_name("config.json").read_text()
     wait_for(lambda: as_hermes(PROGRAM, "run").stdout.startswith("No problem is known"), "a run of every job")
-    listed = as_hermes(PROGRAM, "list", state.HOME)
-    assert not listed.returncode and len(_snapshots()) > len(json.loads(NOTE.read_text())["snapshots"]), listed
+    listed, old = as_hermes(PROGRAM, "catalog", state.HOME), json.loads(NOTE.read_text())["snapshots"]
+    assert not listed.returncode and all(each in listed.stdout for each in old) and len(_snapshots()) > len(old), listed
 
 
 def _messages() -> list[int]:
