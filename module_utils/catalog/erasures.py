@@ -42,7 +42,9 @@ def in_folder(folder: str) -> dict[str, float]:
     except records.BadRecord as error:
         if not os.path.isdir(folder):
             return {}
-        remedy = step("Move that file away, and run {erase} again for each conversation that you have erased.")
+        remedy = step(
+            "Move that file away, and run {erase} again for each conversation that you have erased.", sessions="ID"
+        )
         raise records.BadRecord(f"{error}, so erased conversations could come back.", remedy) from None
     return record["sessions"] if record else {}
 

@@ -29,7 +29,9 @@ def clear(store: Store, chosen: Collection[str], send: Callable[[], bool], *, dr
     if dry_run:
         return parts.of_sweep(sweep.everywhere(store, every_id(store, chosen), dry_run=True), _BACKUPS, dry_run=True)
     if not at_the_stop.is_done(store, chosen):
-        return parts.only_left(store.path, "it has not been rebuilt without them", advice("Run {erase}."))
+        return parts.only_left(
+            store.path, "it has not been rebuilt without them", advice("Run {erase}.", sessions=list(chosen))
+        )
     moving.make_ready(store)
     erased = at_the_stop.of_the_present_file(store)
     # A run may have been killed just after its swap.
