@@ -15,7 +15,7 @@ from .task import Task
 def erase(snapshots: str, store: str | None, task: Task) -> None:
     found, top = shelf.in_folders([snapshots], store), os.path.join(snapshots, FOLDER)
     for clause in found.unread:
-        task.missed(top, clause, step("Mend or remove that archive, and run {erase} again."))
+        task.missed(top, clause, step("Mend or remove that archive, and run this again."))
     for archive in found.all:
         theirs = archive.record["conversations"].keys() & set(task.ids)
         task.met |= theirs

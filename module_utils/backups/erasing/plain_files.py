@@ -34,7 +34,7 @@ def erase(path: str, top: str, task: Task) -> None:
         if files.size(path):
             task.missed(path, "the database that it belongs to is missing")
     elif holders.scan(path).holders:
-        task.missed(path, "a program has it open", step("Close that program, and run {erase} again."))
+        task.missed(path, "a program has it open", step("Close that program, and run this again."))
     else:
         _from_database(path, top, task)
 
@@ -62,7 +62,7 @@ def _from_database(path: str, top: str, task: Task) -> None:
     if new.unknown:
         remedy = step(
             "Look at the conversation {} in it, and at any quarantine beside it. If you can do without them, remove "
-            "those files, and run {erase} again.",
+            "those files, and run this again.",
             UNKNOWN_SESSION,
         )
         task.missed(path, _on_unknown(new.unknown), remedy)
@@ -78,7 +78,7 @@ def _from_quarantine(path: str, top: str, task: Task) -> None:
             rewrite.put(draft, path)
             rewrite.commit()
     if sifted.unknown:
-        remedy = step("Look at its rows. If you can do without them, remove {}, and run {erase} again.", path)
+        remedy = step("Look at its rows. If you can do without them, remove {}, and run this again.", path)
         task.missed(path, _on_unknown(sifted.unknown), remedy)
     task.done(path, is_changed=bool(sifted.removed))
 

@@ -53,7 +53,7 @@ class Task:
             self.swept["clean"] += not any(each["path"] == path for each in self.swept["not_reached"])
 
     def missed(self, path: str, reason: str, remedy: Step | None = None) -> None:
-        remedy = remedy or step("If you can do without it, remove {}, and run {erase} again.", path)
+        remedy = remedy or step("If you can do without it, remove {}, and run this again.", path)
         self.swept["not_reached"].append(Unreached(path=path, reason=reason.rstrip("."), step=words([remedy])))
 
     @contextmanager
@@ -64,7 +64,7 @@ class Task:
         except _FAULTS as error:
             if isinstance(error, (StatedbError, OSError)) or explain(error).code == NoSpace.code:
                 failure = explain(error)
-                self.missed(path, failure.cause, step("Then run {erase} again.") if failure.code in _PASSING else None)
+                self.missed(path, failure.cause, step("Then run this again.") if failure.code in _PASSING else None)
             else:  # its words could quote a conversation
                 self.missed(path, f"it is damaged ({type(error).__name__})")
 
