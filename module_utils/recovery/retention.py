@@ -44,7 +44,7 @@ class _Standing(NamedTuple):
     def __str__(self) -> str:
         store = self.journal.store
         what = "conversations" if store.has_sessions else "Hermes' files" if store.is_files else f"rows of {store.name}"
-        holds = f"{self.journal.folder} holds {what}, also any that were erased since"
+        holds = f"{self.journal.folder} holds {what}, also any that were deleted since"
         if self.obstacle:
             return f"{holds}. It stays until you remove it, because {self.obstacle}."
         return f"{holds}. It expires when it is {self.limit // DAY} days old."

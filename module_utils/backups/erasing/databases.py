@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 import os
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from ... import findings
@@ -23,8 +23,10 @@ from ...sqlitefile import sectors
 from ...sqlitefile.database import Database, schema_of
 from ...sqlitefile.pages import CONTENT, PageFile
 from ...writer import apply, belonging, lean
-from ...writer.connection import connect
+from ...writer.connection import REFUSALS, connect
 from .task import Beginning, Task
+
+_MAGIC, _EMPTY_START = b"SQLite format 3\0", 108  # the file's header, and that of its first page
 
 
 class Cleared(NamedTuple):
@@ -105,8 +107,13 @@ def is_a_store(path: str) -> bool:
 
 
 def _is_blank(path: str) -> bool:
+    """Whether it has only zeros after its header, as a file that was wiped or has just been made."""
     for each in (path + suffix for suffix in CONTENT if files.exists(path + suffix)):
         with sectors.Stream(each) as stream:
+            if stream.read(len(_MAGIC)) == _MAGIC:
+                stream.read(_EMPTY_START - len(_MAGIC))
+            else:
+                stream.seek(0)
             while chunk := stream.read(files.CHUNK):
                 if chunk.strip(b"\0"):
                     return False
@@ -114,7 +121,7 @@ def _is_blank(path: str) -> bool:
 
 
 def _sound_copy(path: str, work: str) -> str | None:
-    """Returns None if SQLite would not give all the rows that are in it. Damage to search alone does not matter."""
+    """Returns None if SQLite would not give all the rows that are in it. Search may be damaged, or missing."""
     with PageFile(path) as pages:
         if pages.foreign_sidecar or foreign_wal.judge(Database(pages)):
             raise StatedbError("The WAL beside it is of another database, or of another state of this one.")
@@ -122,18 +129,22 @@ def _sound_copy(path: str, work: str) -> str | None:
             return None
         copy = capture.copy_as_read(pages, os.path.join(work, "copy.db"))
     found = [each for each in probe.examine_copy(copy, rows_only=True)["findings"] if each["check"] != ORPHANS]
-    if any(each["verdict"] == findings.DAMAGED for each in found):
-        files.remove(copy)
-        return None
-    return copy
+    if findings.verdict(findings.settled(found)) in (findings.HEALTHY, findings.SEARCH_DAMAGED):
+        # A faulty definition of search keeps SQLite from opening the file.
+        with suppress(*REFUSALS), closing(connect(copy)) as connection:
+            connection.execute("SELECT 1 FROM sqlite_master LIMIT 1")
+            return copy
+    files.remove(copy)
+    return None
 
 
 def _salvaged(path: str, work: str) -> str:
-    report = recover.build([path], [], work)
-    files.remove(os.path.join(work, recover.TRIED))
-    if not (report["verified"] and is_a_store(os.path.join(work, recover.BUILT))):
-        raise StatedbError("It is damaged, and its other conversations could not be saved.", code="not_verified")
-    return os.path.join(work, recover.BUILT)
+    built = os.path.join(work, recover.BUILT)
+    with suppress(Unreadable):
+        if recover.build([path], [], work)["verified"] and is_a_store(built):
+            files.remove(os.path.join(work, recover.TRIED))
+            return built
+    raise StatedbError("It is damaged, and its other conversations could not be saved.", code="not_verified")
 
 
 def _without_owner(copy: str) -> int:

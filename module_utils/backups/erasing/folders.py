@@ -29,7 +29,7 @@ _DEEPEST = 8
 def of_backups(folder: str, store: str | None, task: Task) -> None:
     """With a `store`, the backups of any other in the same folder are left alone."""
     for each in (folder, os.path.join(folder, chains.FOLDER), os.path.join(folder, ARCHIVED)):
-        clear_scratch(each, task)
+        clear_scratch(each, task, with_drafts=not store)
     archived.erase(folder, store, task)
     following = chains.of(store, folder)
     for chain in following:

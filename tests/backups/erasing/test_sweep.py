@@ -343,6 +343,10 @@ def test_what_is_staged_for_the_upload_is_erased_and_still_rebuilds(chats, tmp_p
     erase(chats)
     assert not sweep.in_folder(str(fetched.parent), IDS)["not_reached"] and not files_with(TRACE, fetched)
     assert not traces(chats)
+    assert not column(
+        shutil.copy(next(fetched.glob("stores/*/base.db")), tmp_path),
+        "SELECT 1 FROM sqlite_master WHERE name = 'messages_fts'",
+    )
     listed = json.loads((fetched / "contents.json").read_text())
     assert all(fetch.holds(str(fetched / "others"), each) for each in listed["databases"].values())
     staged = listed["stores"]["state.db"]
