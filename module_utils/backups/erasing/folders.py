@@ -107,7 +107,7 @@ def _remove_scratch(path: str, task: Task) -> None:
             task.swept["removed"].append(path)
     except BlockingIOError:
         if not task.dry_run:
-            task.missed(path, "another run is at work in it", step("Wait for that run, and run {erase} again."))
+            task.missed(path, "another run is at work in it", step("Wait for that run, and run this again."))
     except FileNotFoundError:
         pass  # its run has just ended
 
@@ -148,7 +148,7 @@ def _of_incident(folder: str, live: str, task: Task) -> None:
         task.missed(folder, "its journal cannot be read, so its run may be unfinished")
     elif journal.get("state") != _ENDED or journal.get("unsaved_views"):
         reason = "its run has not ended, or it has rows that are not in the store yet"
-        task.missed(folder, reason, step("Run {recover}, and then {erase} again."))
+        task.missed(folder, reason, step("Run {recover}, and then this again."))
     else:
         root = os.path.realpath(os.path.dirname(folder))
         records = {os.path.join(folder, name) for name in (_JOURNAL, _REPORT)}
