@@ -124,7 +124,9 @@ def _sound_copy(path: str, work: str) -> str | None:
     """Returns None if SQLite would not give all the rows that are in it. Search may be damaged, or missing."""
     with PageFile(path) as pages:
         if pages.foreign_sidecar or foreign_wal.judge(Database(pages)):
-            raise StatedbError("The WAL beside it is of another database, or of another state of this one.")
+            raise StatedbError(
+                "The WAL beside it is of another database, or of another state of this one.", code="unusable_copy"
+            )
         if pages.log.damaged_frames or pages.log.torn_commit:
             return None
         copy = capture.copy_as_read(pages, os.path.join(work, "copy.db"))

@@ -19,7 +19,7 @@ from ...writer.table_writer import Key, TableWriter
 from .task import Task
 
 # They are in the copy itself, so that they take no memory and none of the text reaches another folder.
-_HIDDEN, _LINES, _PROMPTS = "statedb_hidden", "statedb_lines", "statedb_prompts"
+_HIDDEN, _LINES, _PROMPTS = "erasure_hides", "erasure_lines", "erasure_prompts"
 _TABLES = (
     f"{_HIDDEN} (name TEXT, key TEXT, PRIMARY KEY (name, key)) WITHOUT ROWID",
     f"{_LINES} (existed INTEGER, line BLOB)",
