@@ -7,7 +7,7 @@
   gather_facts: false
   strategy: linear
   vars:
-    _move_pair: ["{{ statedb_move_from | default('') }}", "{{ statedb_move_to | default('') }}"]
+    _move_pair: ["{{ statedb_move_from | default(none) or '' }}", "{{ statedb_move_to | default(none) or '' }}"]
   tasks:
     - name: Move the Hermes home
       ansible.builtin.import_role:
@@ -15,7 +15,7 @@
         rolespec_validate: false
 
 - name: Roll out the watchdogs on the new host
-  hosts: "{{ statedb_move_to | default('!all') }}"
+  hosts: "{{ statedb_move_to | default(none) or '!all' }}"
   gather_facts: false
   tasks:
     - name: Roll out the watchdogs, unless they have the old host's settings

@@ -137,7 +137,8 @@ def _between_the_hooks(
     # Also after a failure or a refusal, since it may have to undo what the first hook did.
     if failure := hooks.run("after_start", given.get("after_start"), **variables, STATEDB_OUTCOME=worst):
         ended[-1]["summary"].append(failure)
-        ended[-1]["code"] = ended[-1]["code"] or "hook_failed"
+        code = ended[-1]["code"] if ended[-1]["code"] else "hook_failed"
+        ended[-1]["code"] = code
     return ended
 
 

@@ -10,7 +10,7 @@ from ..next_step import name_of
 from ..quantities import duration_text
 
 
-def run(option: str, command: str | None, limit: int = 1800, **variables: str) -> str | None:
+def run(option: str, command: str | None, limit: int = 1800, /, **variables: str) -> str | None:
     """Returns a sentence if it fails. Its output goes to stderr, so that a result in JSON stays whole."""
     if not command:
         return None

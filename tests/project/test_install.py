@@ -89,7 +89,7 @@ def test_an_installed_collection_recovers_a_store(published, host, inline, tmp_p
     assert "Recovered: " in output and not any(noise in output for noise in ("WARNING", "=> {")), output
     # Only the tasks for root, for hooks and for failures have a condition that does not hold here.
     skipped = re.findall(r"TASK \[\S+ : (\w+) \| .*\nskipping", output)
-    assert skipped == ["discover", "probe", "pre_stop", "post_start", "halt", "conclude"], output
+    assert skipped == ["discover", "keep_plan", "pre_stop", "post_start", "halt", "conclude"], output
     host.wait_for_commits()
     host.assert_no_commit_lost()
     assert column(host.store, "PRAGMA integrity_check") == ["ok"]

@@ -8,8 +8,6 @@ from typing import TypedDict
 from ...backups.erasing.task import Swept
 from ...text import counted, printable
 
-INCOMPLETE = "erasure_incomplete"
-
 
 class OutOfReach(TypedDict):
     path: str
@@ -63,11 +61,12 @@ def conclusion(sessions: Sequence[str], parts: Sequence[ErasurePart], *, dry_run
     for each in whole["left"]:
         lines += [f"  {each['path']}: {each['reason'].rstrip('.')}.", f"    {each['step']}"]
     is_unfinished = bool(whole["left"]) and not dry_run
+    code = "erasure_incomplete" if is_unfinished else None
     return {
         **whole,
         "summary": list(map(printable, lines)),
         "complete": not (whole["left"] or dry_run),
         "sessions": list(sessions),
         "msg": f"The erasure is not complete: {places} may still have the text." if is_unfinished else headline,
-        "code": INCOMPLETE if is_unfinished else None,
+        "code": code,
     }
