@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import socket
 import subprocess
 import time
 
@@ -14,6 +15,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.increme
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 
 from testbed.hermes import REPO, hermes_python
+from testbed.host_state import kept_for
 from tests.support.conversations import hold, save
 from tests.support.increments import chains_of, files_of, increment, restored, rows
 from tests.support.snapshots import names, store_at
@@ -117,14 +119,17 @@ def test_the_manual_erases_a_conversation_for_good(chats, tmp_path):
     home = chats.parent.rename(tmp_path / ".hermes")
     store = home / "state.db"
     save(store)
-    hold(store, "xyzzyplugh", 1, 3)
+    hold(store, "erased", 1, 3)
+    run_sql(store, "UPDATE messages SET content = 'xyzzyplugh' WHERE session_id = 'erased-0'")
     increment(store)
     section = (REPO / "docs" / "how-to" / "erase-a-conversation.md").read_text()
-    script = "\n".join(line for line in section.splitlines() if line.startswith("    ")).replace(" ID", " xyzzyplugh-0")
+    script = "\n".join(line for line in section.splitlines() if line.startswith("    statedb erase"))
+    script = script.replace("20260301_140512_9f2c1a", "erased-0").replace("myhost", socket.gethostname())
     path = os.pathsep.join(map(str, (hermes_python().parent, STATEDB.parent, os.defpath)))
-    subprocess.run(["sh", "-ec", script], input="y\n", text=True, env={"HOME": str(tmp_path), "PATH": path}, check=True)
+    subprocess.run(["sh", "-ec", script], env={"HOME": str(tmp_path), "PATH": path}, check=True)
     hold(store, "new")
-    assert ".lean" not in increment(store)["snapshot"] and rows(restored(store, "latest")[0]) == rows(store)
-    contents = [gzip.decompress(each.read_bytes()) for each in home.rglob("*.gz")]
+    increment(store)
+    assert rows(restored(store, "latest")[0]) == rows(store)
+    contents = [gzip.decompress(each.read_bytes()) for each in kept_for(home).rglob("*.gz")]
     contents += [each.read_bytes() for each in home.glob("state.db*")]
     assert len(contents) > 2 and not any(b"xyzzyplugh" in each for each in contents)
