@@ -175,7 +175,7 @@ def move_in(home: Store, stop: Callable[[], Callable[[], None]]) -> list[str]:
             has_set_aside = files.exists(aside)
         provided = user_home.put_back(home)
         provided += archived.put_back(home, record["stores"], _path(home, _WORK))
-        for key in record.get("erased", {}).keys() & record["stores"].keys():
+        for key in record.get("erased", {}).keys() & {*record["stores"], *record["databases"]}:
             store = home.sibling(os.path.normpath(os.path.join(home.folder, os.path.dirname(key))))
             moving.make_ready(store)
             erasures.add(store, record["erased"][key])

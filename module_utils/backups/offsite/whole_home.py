@@ -27,7 +27,8 @@ from ...salvage import recover
 from ...salvage.formats import QUARANTINED
 from ...salvage.options import Options
 from ...salvage.report import summary
-from ...writer import owed_work
+from ...writer import apply, owed_work
+from ...writer import erased as erased_rows
 from . import newer_files, outside, rules
 
 HOME = "home"
@@ -127,7 +128,8 @@ class _Making:
     def _read_erasures(self) -> None:
         """The host's own record may have outlived the home, and know of one that never got off the host."""
         self._erased = erased.of_home(self._there, self._chosen.copy.home)
-        for key in filter(formats.has_sessions, self._chosen.stores):
+        plain = self._lists[self._chosen.copy.id]["databases"]
+        for key in filter(formats.has_sessions, {*self._chosen.stores, *plain}):
             store = self._home.sibling(os.path.normpath(os.path.join(self._home.folder, os.path.dirname(key))))
             if known := erasures.times(store):
                 self._erased[key] = erasures.united((self._erased.get(key, {}), known))
@@ -237,6 +239,9 @@ class _Making:
                 raise fetch.spoiled("it does not match its checksum")
             disk.require(self._scratch, files.size(source), f"the database {rules.shown(key)}")
             files.copy(source, draft)  # two databases can be alike
+        if self._erased.get(key):
+            self._home.runtime.call(_leave_out, draft, key, self._erased[key])
+        with self._home.account.acting():
             outside.put(draft, self._top, key, plain["mode"])
 
 
@@ -256,6 +261,19 @@ def _cause_in_the_copy(error: StatedbError | OSError) -> str:
     if isinstance(error, OSError) or isinstance(failure, NoSpace):
         raise error
     return failure.cause
+
+
+def _leave_out(path: str, key: str, times: dict[str, float]) -> None:
+    """For a store that was sent whole. It is built again, since its free pages and search would keep the text."""
+    with apply.editing(path) as store:
+        gone = erased_rows.drop(store, times)
+    if not sum(gone.values()):
+        return
+    with disk.scratch(os.path.dirname(path)) as work:
+        disk.require(work, 2 * files.size(path), f"the store {key}")
+        if problems := recover.build([path], [], work, options=Options(is_sound=True))["problems"]:
+            raise fetch.spoiled(f"{key} fails its checks: {problems[0]}")
+        os.replace(os.path.join(work, recover.BUILT), path)
 
 
 def build_store(

@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import dates
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import erasures
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import place
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import erased, fetch, place
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.erasure import off_the_host
 
 from testbed import storage
@@ -115,6 +115,21 @@ def test_an_append_only_repository_is_named_gives_nothing_back_and_yields_to_ano
     home = place.short_path(str(offsite.home), offsite.store().account)
     assert not off_the_host.with_another_login(offsite.place, home, "state.db", [ID], dry_run=False)["left"]
     assert not blobs_with_the_text(offsite)
+
+
+def test_a_store_that_was_sent_whole_to_an_append_only_repository_is_rebuilt_without_it(chats, offsite):
+    confide(chats)
+    kept = others(said(chats))
+    with storage.rest(offsite.folder, append_only=True) as address:
+        guarded = Offsite(offsite.home, address)
+        guarded.back_up(watched=["work"])
+        (copy,) = offsite.place.copies()
+        assert "state.db" in fetch.contents_of(offsite.place, copy.id)["databases"] and not copy.stores
+        erasures.add(guarded.store(), {ID: time.time()})
+        assert erased.send(guarded.store(), guarded.place, "state.db")
+
+    assert rebuilt(offsite, None) == kept and SECRET.encode() not in chats.read_bytes()
+    assert erasures.ids(store_at(chats)) == {ID}
 
 
 class Killed(BaseException):
