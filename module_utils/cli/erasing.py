@@ -45,7 +45,7 @@ def erase(arguments: argparse.Namespace) -> Answer:
             consent.laid_out(refused["summary"], refused["next_steps"], in_use()),
         )
     settings = replace(settings, sessions=chosen["sessions"], confirm=[settings.host_name])  # a preview needs none
-    of_store = in_the_store(store, settings, is_a_preview=is_a_preview)
+    of_store = _in_the_store(store, settings, arguments)
     lines = [*chosen["summary"], of_store["summary"][0], *(f"  {each}" for each in of_store["summary"][1:])]
     if not outcome.succeeded(of_store):
         return healing.status_of(of_store), {**of_store, "complete": False}, [*lines, "The erasure is NOT complete."]
@@ -55,7 +55,7 @@ def erase(arguments: argparse.Namespace) -> Answer:
     whole = parts.conclusion(chosen["sessions"], done, dry_run=is_a_preview)
     lines += whole["summary"]
     result = {**whole, "changed": whole["changed"] or of_store["changed"], "summary": lines, "store": of_store}
-    return INCOMPLETE if whole["code"] else 0, result, lines
+    return INCOMPLETE if whole["code"] else healing.status_of(of_store), result, lines
 
 
 def take_step(parameters: options.Parameters, *, dry_run: bool) -> options.Outgoing:
@@ -86,11 +86,13 @@ def take_step(parameters: options.Parameters, *, dry_run: bool) -> options.Outgo
     return {**elsewhere.look(store, ids), "sessions": ids}
 
 
-def in_the_store(store: Store, settings: Settings, *, is_a_preview: bool) -> Result:
-    if is_a_preview:
+def _in_the_store(store: Store, settings: Settings, arguments: argparse.Namespace) -> Result:
+    if arguments.check:
         return prepare.predict(store, settings)
     result = run.begin(store, settings)
-    return run.conclude([(store, result["incident"])], settings)[0] if result["outcome"] == outcome.READY else result
+    if result["outcome"] != outcome.READY:
+        return result
+    return healing.between_the_hooks([(store, result["incident"])], settings, arguments)[0]
 
 
 def clear_the_host(

@@ -116,7 +116,7 @@ def _carry_out(work: list[Agenda], settings: Settings, arguments: argparse.Names
     ready = [store for each in work for store in each.stores if results[store.path]["outcome"] == outcome.READY]
     if ready and not arguments.check:
         ready.sort(key=lambda store: not store.has_sessions)
-        ended = _between_the_hooks([(store, results[store.path]["incident"]) for store in ready], settings, arguments)
+        ended = between_the_hooks([(store, results[store.path]["incident"]) for store in ready], settings, arguments)
         results.update(zip((store.path for store in ready), ended))
     for store in (store for each in work for store in each.stores if store.is_files):
         results[store.path]["path"] = store.folder
@@ -125,7 +125,7 @@ def _carry_out(work: list[Agenda], settings: Settings, arguments: argparse.Names
     return results
 
 
-def _between_the_hooks(
+def between_the_hooks(
     prepared: list[tuple[Store, str]], settings: Settings, arguments: argparse.Namespace
 ) -> list[Result]:
     given, (store, incident) = vars(arguments), prepared[0]

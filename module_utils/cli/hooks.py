@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 
 from ..next_step import name_of
 from ..quantities import duration_text
+
+_STDERR = 2
 
 
 def run(option: str, command: str | None, limit: int = 1800, /, **variables: str) -> str | None:
@@ -16,7 +17,7 @@ def run(option: str, command: str | None, limit: int = 1800, /, **variables: str
         return None
     environment = {**os.environ, **variables}
     try:
-        status = subprocess.call(["/bin/sh", "-c", command], env=environment, stdout=sys.stderr.fileno(), timeout=limit)
+        status = subprocess.call(["/bin/sh", "-c", command], env=environment, stdout=_STDERR, timeout=limit)
     except subprocess.TimeoutExpired:
         return f"{name_of(option)} did not end within {duration_text(limit)}."
     return f"{name_of(option)} exited with status {status}." if status else None

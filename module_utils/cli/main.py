@@ -271,12 +271,6 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
         help="how long ago they ended (default: 90d)",
     )
     add("--all-profiles", action="store_true", help="archive in every profile of this Hermes home")
-    add("--before-stop", metavar="COMMAND", help="a shell command to run first; if it fails, nothing is stopped")
-    add(
-        "--after-start",
-        metavar="COMMAND",
-        help="and one to run at the end, which finds how it went in $STATEDB_OUTCOME",
-    )
     erase = command("erase", _erase, "erase conversations for good, from the store and from every backup")
     add = erase.add_argument
     add("--session", metavar="ID", action="append", required=True, help="a conversation; repeat for more")
@@ -288,44 +282,26 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     add("--downgrade-command", metavar="COMMAND", help="and one that installs the present release again")
     add("--timeout", dest="upgrade_timeout", metavar="DURATION", help="how long each may take (default: 30m)")
     add("--go-back", action="store_true", help="take the last upgrade back, and keep what was written since")
-    add("--before-stop", metavar="COMMAND", help="a shell command to run first; if it fails, nothing is stopped")
-    add(
-        "--after-start",
-        metavar="COMMAND",
-        help="and one to run at the end, which finds how it went in $STATEDB_OUTCOME",
-    )
     add("--settle-seconds", metavar="N", type=float, help="how long Hermes must run to count as well (default: 10)")
     add("--start-timeout", metavar="N", type=float, help="how many seconds it may take to start (default: 120)")
+    for add in (upgrade.add_argument, archive.add_argument, erase.add_argument):
+        add("--before-stop", metavar="COMMAND", help="a shell command to run first; if it fails, nothing is stopped")
+        add("--after-start", metavar="COMMAND", help="and one to run at the end, with the result in $STATEDB_OUTCOME")
     for add in (heal.add_argument, restore.add_argument, rollback.add_argument):
         add("--accept-loss", metavar="N", help="go ahead if at most so many messages, or rows, are lost; true for any")
         add("--file", metavar="PATH", action="append", help="only this file, folder or database; repeat for more")
     for add in (restore.add_argument, reset.add_argument):
         add("--confirm", metavar="HOST", action="append", help="this host's name, which a merge and a reset need")
-    for add in (each.add_argument for each in (upgrade, archive, erase, heal, restore, rollback, reset)):
+    replacing = (upgrade, archive, erase, heal, restore, rollback, reset)
+    for add in (each.add_argument for each in replacing):
         add("--check", action="store_true", help="only say what would be done, and what would be lost")
         add("--work-dir", metavar="DIR", type=absolute, help="a folder for the copies, if the store's disk is too full")
         add("--service", metavar="UNIT", action="append", help="a further systemd unit to stop and start")
         add("--stop-command", metavar="COMMAND", help="without systemd, a shell command that stops Hermes")
         add("--start-command", metavar="COMMAND", help="and one that starts it")
         add("--end-foreign-holders", action="store_true", help="end the Hermes user's other processes on the store")
-    for add in (
-        each.add_argument
-        for each in (
-            why,
-            upgrade,
-            archive,
-            erase,
-            increment,
-            catalog,
-            find,
-            restore,
-            drill,
-            recover,
-            heal,
-            rollback,
-            reset,
-        )
-    ):
+    reading = (why, increment, catalog, find, drill, recover)
+    for add in (each.add_argument for each in (*reading, *replacing)):
         add("--dest", metavar="DIR", help="where the snapshots are (default: in .statedb beside the home)")
     run = command("run", jobs.run, "run the jobs that a rollout has configured", path=False)
     run.add_argument("jobs", nargs="*", metavar="JOB", help=f"{', '.join(JOBS)} (default: all)")

@@ -42,6 +42,16 @@ def sessions(store):
     return {each for each in column(store, "SELECT id FROM sessions") if not each.startswith("old-")}
 
 
+def test_a_hook_can_call_it_off_and_one_that_fails_afterwards_does_not_leave_it_half_done(chats):
+    confide(chats)
+    save(chats)
+    status, refused = erase(chats.parent, ID, more=["--before-stop=exit 3"])
+    assert (status, refused["complete"]) == (1, False) and in_the_files(chats) and not erasures.ids(store_at(chats))
+
+    status, done = erase(chats.parent, ID, more=["--after-start=exit 3"])
+    assert (status, done["complete"], done["store"]["code"]) == (2, True, "hook_failed") and not in_the_files(chats)
+
+
 def test_it_previews_asks_erases_and_then_has_nothing_to_do_and_nobody_is_alarmed(chats, receiver):
     confide(chats)
     jobs, home, kept = Watchdog(chats.parent, receiver), chats.parent, others(said(chats))
