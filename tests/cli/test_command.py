@@ -187,7 +187,7 @@ def test_each_commands_help_has_an_example_that_it_accepts(capsys):
     with pytest.raises(SystemExit):
         main.main(["--help"])
     commands = re.findall(r"^    ([a-z-]+)\s", capsys.readouterr().out, re.MULTILINE)
-    assert len(commands) == 17
+    assert len(commands) == 20
     for command in commands:
         with pytest.raises(SystemExit):
             main.main([command, "--help"])

@@ -329,30 +329,6 @@ def test_a_stopped_leftover_does_not_own_a_native_home(docker):
     assert not docker.sh("crontab -l")
 
 
-def test_userns_remap(docker):
-    """The last, since it leaves the daemon so."""
-    docker.sh(
-        "docker save hermes-agent >/var/lib/docker/image.tar;"
-        """sed -i 's/{/{"userns-remap": "default", /' /etc/docker/daemon.json; systemctl restart docker;"""
-        "docker load </var/lib/docker/image.tar"
-    )
-    # Such a container cannot have the host's network, so this gateway has nobody to talk to.
-    run = "docker run --detach --network=none --name hermes -v data:/opt/data hermes-agent gateway run"
-    docker.sh("docker volume create data")
-    docker.home = docker.sh("docker volume inspect -f '{{.Mountpoint}}' data")
-    docker.store, owner = f"{docker.home}/state.db", docker.sh(f"stat -c %u {docker.home}")
-    docker.sh(f"cp /srv/seed/state.db {docker.home}")
-    docker.damage(docker.store)
-    docker.sh(f"cp /srv/seed/config.yaml {docker.home}; chown -R {owner}:{owner} {docker.home}; {run}")
-    docker.until(f"grep -qs running {docker.home}/gateway_state.json && test -e {docker.store}-wal")
-    before = docker.messages(docker.store)
-
-    assert "Hermes wrote to it and searched it" in docker.play("recover")
-
-    assert docker.messages(docker.store) == before
-    assert int(docker.sh(f"stat -c %u {docker.store}")) == int(owner) + 10000 > 10000
-
-
 FENCE = """
 import sys
 sys.path.insert(0, "/srv")
@@ -392,3 +368,27 @@ def test_a_fence_outlasts_the_daemon_and_is_lifted_exactly(docker):
     assert docker.python(FENCE + "fence.lift(home)") and docker.sh(settings) == before
     docker.sh("systemctl start agents")
     docker.assert_stores(docker.store, "after")
+
+
+def test_userns_remap(docker):
+    """The last, since it leaves the daemon so."""
+    docker.sh(
+        "docker save hermes-agent >/var/lib/docker/image.tar;"
+        """sed -i 's/{/{"userns-remap": "default", /' /etc/docker/daemon.json; systemctl restart docker;"""
+        "docker load </var/lib/docker/image.tar"
+    )
+    # Such a container cannot have the host's network, so this gateway has nobody to talk to.
+    run = "docker run --detach --network=none --name hermes -v data:/opt/data hermes-agent gateway run"
+    docker.sh("docker volume create data")
+    docker.home = docker.sh("docker volume inspect -f '{{.Mountpoint}}' data")
+    docker.store, owner = f"{docker.home}/state.db", docker.sh(f"stat -c %u {docker.home}")
+    docker.sh(f"cp /srv/seed/state.db {docker.home}")
+    docker.damage(docker.store)
+    docker.sh(f"cp /srv/seed/config.yaml {docker.home}; chown -R {owner}:{owner} {docker.home}; {run}")
+    docker.until(f"grep -qs running {docker.home}/gateway_state.json && test -e {docker.store}-wal")
+    before = docker.messages(docker.store)
+
+    assert "Hermes wrote to it and searched it" in docker.play("recover")
+
+    assert docker.messages(docker.store) == before
+    assert int(docker.sh(f"stat -c %u {docker.store}")) == int(owner) + 10000 > 10000

@@ -14,7 +14,7 @@ def test_from_the_inventory_and_on_the_host(host, tmp_path):
     quiet = host.play("health", statedb_depth="quick", statedb_acknowledge=["journal_mode"])
     assert quiet.returncode == 0 and ADVISORY not in quiet.stdout
     refused = host.play("health", statedb_acknowledge=["journal"])
-    assert refused.returncode and "Choose from filesystem" in " ".join(refused.stdout.split())
+    assert refused.returncode and "Choose from damaged_archive, fenced, filesystem" in " ".join(refused.stdout.split())
     jobs = {"statedb_scheduler": "none", "statedb_watchdog_dir": str(tmp_path / "jobs")}
     assert host.play("watchdogs", **jobs, statedb_acknowledge=["journal_mode"]).returncode == 0
     assert ADVISORY not in statedb("probe", host.home, "--all-profiles").stdout
