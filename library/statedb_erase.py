@@ -113,7 +113,6 @@ summary:
   elements: str
 """
 
-from functools import partial
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.cli import erasing, options
@@ -135,7 +134,7 @@ def main() -> None:
         required_if=[("step", "repository", ("offsite", "hermes_user"))],
         supports_check_mode=True,
     )
-    options.answer(module, partial(erasing.take_step, dry_run=module.check_mode))
+    options.answer(module, lambda parameters: erasing.take_step(parameters, dry_run=module.check_mode))
 
 
 if __name__ == "__main__":

@@ -106,7 +106,8 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move im
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move.site import MoveRequest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 
-READ_JOBS, PROTECT = "read_jobs", "protect"
+READ_JOBS = "read_jobs"
+PROTECT = "protect"
 OF_THE_WORKSTATION = ("copy", "copy_back")
 
 
