@@ -16,10 +16,16 @@ _WHEELS, _HERMES = REPO / ".cache/wheels", REPO / ".cache/hermes"
 
 def make(folder: Path) -> Path:
     """Return its interpreter."""
+    python = install_apart(folder)
+    with zipfile.ZipFile(_wheel()) as wheel:
+        wheel.extractall(next(folder.glob("lib/*/site-packages")))
+    return python
+
+
+def install_apart(folder: Path) -> Path:
+    """Return the interpreter of 0.19.0, in an install that no other test's gateway runs from."""
     subprocess.run([_HERMES / "bin/python", "-m", "venv", "--without-pip", folder], check=True)
     (packages,), (shared,) = folder.glob("lib/*/site-packages"), _HERMES.glob("lib/*/site-packages")
-    with zipfile.ZipFile(_wheel()) as wheel:
-        wheel.extractall(packages)
     (packages / "shared.pth").write_text(f"{shared}\n")
     return folder / "bin" / "python"
 

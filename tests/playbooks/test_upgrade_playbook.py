@@ -16,6 +16,23 @@ from tests.support.host import UNREACHABLE, Host, ansible, play, printed, wait_f
 from tests.support.stores import digests
 
 
+class HostApart(Host):
+    """An upgrade is refused while another home runs from the same install, as those of other tests would."""
+
+    def __init__(self, home):
+        super().__init__(home)
+        self._python = str(older_hermes.install_apart(self.outside / "own-install"))
+
+    def variables(self, **more):
+        return super().variables(**{"statedb_hermes_python": self._python, **more})
+
+
+@pytest.fixture
+def host(store):
+    with HostApart(store.parent) as host:
+        yield host
+
+
 def commands(host, upgrade="true", downgrade="true"):
     trace = shlex.quote(str(host.outside / "trace"))
     return {
@@ -56,7 +73,7 @@ def fleet(inline, tmp_path):
         for name in ("damaged", "first", "failing", "beside", "last"):
             (tmp_path / name).mkdir()
             shutil.copy(inline.newest, tmp_path / name / "state.db")
-            hosts[name] = stack.enter_context(Host(tmp_path / name))
+            hosts[name] = stack.enter_context(HostApart(tmp_path / name))
         yield hosts
 
 
