@@ -29,12 +29,12 @@ from ..watchdog.deploy import deploy, first_run
 from ..watchdog.installed import Watchdogs
 from ..watchdog.jobs import healing as unattended
 from ..wording import ForCommand
-from . import erasing, finding, healing, invocation, protect_options, status, why
+from . import erasing, finding, healing, invocation, protect_options, status, upgrading, why
 from .protect_options import SETTINGS, add_options, flag
 from .terminal import Answer
 
 # The zipapp holds only the modules that are loaded, and the command imports these only when it needs them.
-__all__ = ["add_options", "erasing", "finding", "healing", "protect", "unattended", "why"]
+__all__ = ["add_options", "erasing", "finding", "healing", "protect", "unattended", "upgrading", "why"]
 
 FORMAT = 1
 _MAIN = __name__.rpartition(".")[0] + ".main"  # in a zipapp, Python 3.9 sets no __package__

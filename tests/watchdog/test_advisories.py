@@ -123,5 +123,5 @@ def test_an_acknowledged_warning_goes_quiet_but_its_fault_does_not(watchdog, sto
     ("name", "why"), [("wal_reset", "cannot be ack"), ("went_back", "cannot be ack"), ("damaged", "a fault cannot")]
 )
 def test_only_an_advisory_can_be_acknowledged(name, why):
-    with pytest.raises(BadSetting, match=f"{name}.*{why}.*Choose from filesystem, .*wal_reset_bug"):
+    with pytest.raises(BadSetting, match=f"{name}.*{why}.*Choose from .*filesystem, .*wal_reset_bug"):
         advisories.checked(["growth", name])

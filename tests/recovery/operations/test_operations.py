@@ -42,7 +42,10 @@ def conversations(store):
 
 @pytest.mark.parametrize("operation", request.OPERATIONS.values(), ids=lambda each: each.name)
 def test_each_operation_has_its_builder(operation):
-    assert callable(attrgetter(operation.builder)(build.operations))
+    if operation.changes_hermes:
+        assert not operation.builder
+    else:
+        assert callable(attrgetter(operation.builder)(build.operations))
 
 
 def test_restore_shows_the_loss_needs_consent_and_can_be_undone(host, inline):
