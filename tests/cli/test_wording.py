@@ -23,7 +23,8 @@ def parsed(line):
 
 @pytest.mark.parametrize("operation", [name for name, command in wording.OPERATIONS.items() if command])
 def test_another_operation_reaches_the_same_store_in_the_same_way(operation):
-    given, printed = vars(PARSER.parse_args(HEAL)), vars(parsed(of(*HEAL).operation(operation, {})))
+    required = {"sessions": ["one"]} if operation == "erase" else {}
+    given, printed = vars(PARSER.parse_args(HEAL)), vars(parsed(of(*HEAL).operation(operation, required)))
     for name in printed.keys() & {"path", "hermes_python", "dest", "service", "work_dir"}:
         assert printed[name] == given[name]
 
