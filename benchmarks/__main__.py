@@ -6,6 +6,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
@@ -30,7 +31,7 @@ from benchmarks import (
 )
 from benchmarks.stores import Stores
 from tests.crash.rig.harness import OPERATIONS
-from tests.crash.rig.moves import MOVES
+from tests.crash.rig.moves import MOVES, MoveHarness
 from tests.crash.rig.reads import GROUPS
 
 SPEED: dict[str, Callable[..., None]] = {
@@ -65,7 +66,10 @@ def main() -> None:
     operations = list(dict.fromkeys((*OPERATIONS, *MOVES, *GROUPS)))
     parser.add_argument("--operation", action="append", choices=operations, help="crash only this one")
     parser.add_argument("--faults", choices=("writes", "reads"), help="of the crashes, only these")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="of the failed writes, only one in N")
     arguments = parser.parse_args()
+    if arguments.every < 1:
+        parser.error("--every must be 1 or more.")
     wanted = arguments.only or ALL
     for name in set(wanted) - {*ALL, *SPEED}:
         parser.error(f"There is no benchmark {name!r}. See --help.")
@@ -83,8 +87,8 @@ def main() -> None:
         held &= "calm" not in wanted or crashes.run_calm(scratch)
         held &= "causes" not in wanted or causes.run(scratch, arguments.first_seed)
         for faults, known, run in (
-            ("writes", OPERATIONS, crashes.run),
-            ("writes", MOVES, crashes.run_moves),
+            ("writes", OPERATIONS, partial(crashes.run, every=arguments.every)),
+            ("writes", MOVES, partial(crashes.run, every=arguments.every, kind=MoveHarness)),
             ("reads", GROUPS, crashes.run_reads),
         ):
             chosen = [each for each in known if each in (arguments.operation or known)]

@@ -13,14 +13,13 @@ from pathlib import Path
 
 from tests.crash.rig import calm, soak
 from tests.crash.rig.harness import FAULTS, Harness
-from tests.crash.rig.moves import MoveHarness
 from tests.crash.rig.reads import Case, ReadHarness
 
 # A trial spends much of its time waiting for the writer.
 _AT_ONCE = 1 + (os.cpu_count() or 1)
 
 
-def run(scratch: Path, operations: Sequence[str], kind: type[Harness] = Harness) -> bool:
+def run(scratch: Path, operations: Sequence[str], every: int, kind: type[Harness] = Harness) -> bool:
     idle: queue.Queue[Harness] = queue.Queue()
 
     def trial(case: tuple[str, int, str]) -> str:
@@ -43,7 +42,7 @@ def run(scratch: Path, operations: Sequence[str], kind: type[Harness] = Harness)
             steps = len(undisturbed["steps"])
             if undisturbed["problem"] or not steps:
                 sys.exit(f"Without a fault, {operation} took {steps} steps: {undisturbed['problem']}")
-            cases = [(operation, step, fault) for step in range(1, steps + 1) for fault in FAULTS]
+            cases = _spread(operation, steps, every)
             counts = Counter(pool.map(trial, cases))
             print(
                 f"| {operation} | {steps} | {len(cases)} | {counts['passed']} | {counts['not reached']} | "
@@ -54,8 +53,13 @@ def run(scratch: Path, operations: Sequence[str], kind: type[Harness] = Harness)
     return not totals["failed"] and totals["passed"] > totals["not reached"]
 
 
-def run_moves(scratch: Path, operations: Sequence[str]) -> bool:
-    return run(scratch, operations, MoveHarness)
+def _spread(operation: str, steps: int, every: int) -> list[tuple[str, int, str]]:
+    """One in `every` of the trials. Each fault begins at another step, so that more of the steps are tried."""
+    return [
+        (operation, step, fault)
+        for number, fault in enumerate(FAULTS)
+        for step in range(1 + number * every // len(FAULTS), steps + 1, every)
+    ]
 
 
 def run_reads(scratch: Path, groups: Sequence[str]) -> bool:
