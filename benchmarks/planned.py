@@ -20,7 +20,7 @@ from tests.support.stores import column
 
 SIZE, SMALLEST = 1_000_000_000, 10_000_000
 
-_LIMIT, _INCREMENTS, _MORE_SNAPSHOTS = 256e6, 30, 3
+_LIMIT, _INCREMENTS, _MORE_SNAPSHOTS = 256e6, 30, 6
 _HALF_A_YEAR = 183 * 86400
 _ERASED = "erased-0"
 
@@ -42,13 +42,12 @@ def against_a_recovery(stores: Stores, size: int = SIZE) -> None:
     works = {
         f"`statedb archive` of half the conversations, {shown}": archiving,
         f"`statedb erase`, {shown}, with a snapshot and {_INCREMENTS} increments": erasure,
+        "The same, from a week of snapshots that all have the conversation": with_more,
     }
     for work, cost in works.items():
         compare(work, "`statedb heal`", recovery.seconds, cost.seconds, 2)
         baseline, ratio = f"`statedb heal`: {megabytes(recovery.peak)}", cost.peak / recovery.peak
         row("Its peak memory", baseline, megabytes(cost.peak), ratio, "under 256 MB", cost.peak < _LIMIT)
-    work = f"The same erasure, with {_MORE_SNAPSHOTS} more snapshots"
-    compare(work, "`statedb heal`", recovery.seconds, with_more.seconds, None)
 
 
 def _recover(stores: Stores, store: Path) -> Cost:

@@ -6,6 +6,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 from ...catalog import erasures
 from ...catalog.archived import shelf
@@ -18,7 +19,7 @@ from ...catalog.snapshots.formats import Manifest
 from ...host import disk, files, rewrites
 from ...next_step import step
 from ...salvage.report.report import QUARANTINE_SUFFIX, SUFFIX
-from . import archived, increments, plain_files, snapshots, staged
+from . import archived, increments, plain_files, snapshots, staged, unpacking
 from .task import Task
 
 _JOURNAL, _REPORT, _ENDED = "journal.json", "report.json", "end"
@@ -34,16 +35,17 @@ def of_backups(folder: str, store: str | None, task: Task) -> None:
     following = chains.of(store, folder)
     for chain in following:
         clear_scratch(chain.folder, task, with_drafts=True)
-    present = manifests.in_folder(folder, store)[0]
     # The newest show when a conversation began, which can spare the oldest.
-    for manifest in sorted(present, key=manifests.taken_at, reverse=True):
-        with task.trying(manifest["snapshot"]):
-            if not manifests.is_intact(manifest):
-                task.missed(manifest["snapshot"], "it cannot be read, or does not match its checksum")
-                continue
-            own = [each for each in following if _begins_at(each, manifest)]
-            following = [each for each in following if each not in own]
-            snapshots.erase(manifest, own, task)
+    present = sorted(manifests.in_folder(folder, store)[0], key=manifests.taken_at, reverse=True)
+    intact = list(filter(manifests.is_intact, present))
+    for manifest in (each for each in present if each not in intact):
+        task.missed(manifest["snapshot"], "it cannot be read, or does not match its checksum")
+    with ExitStack() as stack:
+        for manifest, unpacker in zip(intact, unpacking.in_turn([each["snapshot"] for each in intact], stack)):
+            with task.trying(manifest["snapshot"]), unpacker:
+                own = [each for each in following if _begins_at(each, manifest)]
+                following = [each for each in following if each not in own]
+                snapshots.erase(manifest, unpacker, own, task)
     for chain in following:
         with task.trying(chain.folder):
             increments.without_a_snapshot(chain.folder, increments.intact(parts.in_folder(chain.folder), task), task)

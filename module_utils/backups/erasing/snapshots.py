@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import cast
 
-from ...catalog import archives
 from ...catalog.increments import chains, parts
 from ...catalog.increments.chains import Chain
 from ...catalog.past import lineage
@@ -25,20 +24,21 @@ from ...writer.connection import connect
 from ..snapshots import image
 from . import databases, increments
 from .task import Task
+from .unpacking import Unpacker
 
 _PATIENCE = 60
 
 
-def erase(manifest: Manifest, following: Sequence[Chain], task: Task) -> None:
+def erase(manifest: Manifest, unpacker: Unpacker, following: Sequence[Chain], task: Task) -> None:
     path, folder = manifest["snapshot"], os.path.dirname(manifest["snapshot"])
-    with rewrites.together(folder) as rewrite, disk.scratch(disk.work_folder(path)) as scratch:
+    with rewrites.together(folder) as rewrite:
         is_known = _digests(task) <= set(manifest.get("without", ()))
-        new = None if is_known else _cleared(manifest, task, scratch)
+        new = None if is_known else _cleared(manifest, unpacker.copy() if following else unpacker.take(), task)
         facts: dict[str, object] = {"without": sorted(_digests(task).union(manifest.get("without", ())))}
         if new and not task.dry_run:
             facts.update(_packed(_only_rows(new), manifest, rewrite))
         follows = cast(str, facts.get("sha256", manifest["sha256"]))
-        changed = [each for each in following if _sift(each, manifest, new, follows, task, rewrite, scratch)]
+        changed = [each for each in following if _sift(each, new, follows, task, rewrite, unpacker)]
         if not task.dry_run and (changed or not is_known):
             with locks.on_folder(folder, _PATIENCE) as is_alone:
                 if not is_alone:
@@ -50,9 +50,8 @@ def erase(manifest: Manifest, following: Sequence[Chain], task: Task) -> None:
         task.done(chain.folder, is_changed=chain in changed)
 
 
-def _cleared(manifest: Manifest, task: Task, scratch: str) -> str | None:
-    """Returns an unpacked copy without their rows, or None if the snapshot can stay as it is."""
-    copy = archives.fetch(manifest["snapshot"], scratch)[0]
+def _cleared(manifest: Manifest, copy: str, task: Task) -> str | None:
+    """Returns the unpacked copy without their rows, or None if the snapshot can stay as it is."""
     if databases.is_a_store(copy):
         has_only_rows = manifest["kind"] == manifests.LEAN or manifest.get("has_only_rows")
         if databases.remove_rows(copy, task) or not (has_only_rows or _is_from_before(manifest, copy, task)):
@@ -103,15 +102,13 @@ def _packed(new: str, manifest: Manifest, rewrite: Rewrite) -> dict[str, object]
     }
 
 
-def _sift(
-    chain: Chain, manifest: Manifest, new: str | None, follows: str, task: Task, rewrite: Rewrite, scratch: str
-) -> bool:
+def _sift(chain: Chain, new: str | None, follows: str, task: Task, rewrite: Rewrite, unpacker: Unpacker) -> bool:
     if chain.is_too_new:
         raise StatedbError(f"{chain.folder} is of a later release of statedb.", code="record_too_new")
     found = increments.intact(parts.in_folder(chain.folder), task)
     if not (new or increments.may_name_them(found, task)):
         return False
-    old = archives.fetch(manifest["snapshot"], scratch)[0]
+    old = unpacker.take()
     if not databases.is_a_store(old):
         return False
     mark = rewrite.mark()
@@ -120,9 +117,9 @@ def _sift(
         rewrite.back_to(mark)
         return sifted.is_changed
     if new:
-        disk.require(scratch, files.size(new), "a trial of the increments")
+        disk.require(unpacker.scratch, files.size(new), "a trial of the increments")
         files.copy(new, old)
-    increments.read_back(old if new else archives.fetch(manifest["snapshot"], scratch)[0], follows, sifted)
+    increments.read_back(old if new else unpacker.take(), follows, sifted)
     rewrite.remove(chain.path(chains.HASHES))  # the job makes them again
     if head := chain.head:
         seen = _without(head["landmarks"], task)

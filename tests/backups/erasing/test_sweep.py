@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.erasing import sweep
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.increments import folding
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import send
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import choice
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import archives, choice
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite import fetch
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.unpack import unpack
@@ -184,6 +184,23 @@ def test_what_an_earlier_release_has_stored(chats, built_once, tmp_path, version
     assert len(files_with(TRACE, folder)) == len(before) == (1 if version == "0.1.0" else 3)
     erase(chats)
     assert not files_with(TRACE, folder) and every_point(chats, tmp_path) == without(before)
+
+
+def test_each_snapshot_is_unpacked_once_and_a_spoiled_one_between_them_is_not_touched(chats, monkeypatch):
+    taken = []
+    for day in range(4):
+        confide(chats, "private")
+        taken.append(snapshot(chats, label=f"day-{day}")["snapshot"])
+        increment(chats)
+        say(chats, "other", "hello")
+        increment(chats)
+    Path(spoiled := taken.pop(1)).write_bytes(b"no archive at all")
+    asked, fetch_one = [], archives.fetch
+    monkeypatch.setattr(archives, "fetch", lambda path, scratch: asked.append(path) or fetch_one(path, scratch))
+    swept = sweep.everywhere(store_at(chats), IDS)
+    assert asked == taken[::-1] and set(taken) <= set(swept["rewritten"])
+    assert swept["not_reached"][0]["path"] == spoiled and Path(spoiled).read_bytes() == b"no archive at all"
+    assert not list(kept_for(chats.parent).rglob(f"{disk.SCRATCH_PREFIX}*"))
 
 
 def erase_until(step, folder):
