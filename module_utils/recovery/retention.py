@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..catalog.archived.formats import FOLDER as ARCHIVED
 from ..catalog.timeline import DAY
 from ..errors import Unreadable
 from ..hermes import identity, transcripts
 from ..hermes.homes import DEFAULT_PROFILE
 from ..hermes.store import Store
 from ..hermes.tables import LEASES, MESSAGES
-from ..host import files
+from ..host import disk, files
 from ..host.records import BadRecord
 from ..sqlitefile.database import Database
 from ..sqlitefile.pages import PageFile
@@ -63,8 +64,19 @@ def prune(store: Store, result: Result, *, dry_run: bool) -> None:
             if not dry_run:
                 _expire(each)
             result["summary"].append(f"{'Would remove' if dry_run else 'Removed'}: {each.journal.folder}")
+    if not dry_run:
+        _sweep(store)
     result["summary"] += _of_deleted_profiles(store)
     result.update({"pruned": going, "changed": result["changed"] or bool(going)})
+
+
+def _sweep(store: Store) -> None:
+    """A killed archiving leaves scratch files where no job may ever make its own."""
+    with store.account.acting():
+        for folder in store.snapshot_folders:
+            with suppress(OSError):
+                disk.sweep(folder)
+                disk.sweep(os.path.join(folder, ARCHIVED))
 
 
 def expire(store: Store, last_run: tuple[float, int] | None) -> list[tuple[Journal, str]]:
