@@ -21,7 +21,7 @@ def connect(path: str, *, disposable: bool = False) -> sqlite3.Connection:
     connection = sqlite3.connect(uri(path), isolation_level=None, uri=True)
     connection.text_factory = text
     try:
-        connection.execute("PRAGMA cache_size = -32768")
+        connection.execute("PRAGMA cache_size = -16384")
         connection.execute("PRAGMA foreign_keys = OFF")
         if disposable:
             connection.execute("PRAGMA synchronous = OFF")
