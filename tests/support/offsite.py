@@ -8,7 +8,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import Place
@@ -21,11 +21,13 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.origin 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.watchdog import offsite_access
 
+from testbed import storage
 from testbed.hermes import hermes_python
 from testbed.host_state import snapshots_of
 from tests.support import quick_key
 
 PASSWORD = "s3cr3t pass'word$"
+FOLDER, APPEND_ONLY, S3 = STORAGES = ("folder", "append-only", "s3")
 
 
 class Offsite:
@@ -91,8 +93,21 @@ class Offsite:
 
     def restic(self, *words):
         secrets = {"RESTIC_REPOSITORY": self.place.settings.repository, "RESTIC_PASSWORD": self.place.settings.password}
+        secrets.update(self.variable.get("env", {}))
         command = ["restic", "--no-cache", *map(str, words)]
         return subprocess.run(command, env={**os.environ, **secrets}, capture_output=True, errors="replace")
+
+
+@contextmanager
+def stored_on(kind, home, program):
+    offsite = Offsite(home)
+    quick = quick_key.wrap(program, home.with_name("bin"), offsite.folder)
+    offsite.variable.update(restic_path=str(quick), env=dict(storage.S3_KEYS) if kind == S3 else {})
+    with ExitStack() as stack:
+        if kind != FOLDER:
+            server = storage.s3(offsite.folder) if kind == S3 else storage.rest(offsite.folder, append_only=True)
+            offsite.variable["repository"] = stack.enter_context(server)
+        yield offsite
 
 
 def put(home, files):

@@ -197,7 +197,7 @@ def test_each_snapshot_is_unpacked_once_and_a_spoiled_one_between_them_is_not_to
     Path(spoiled := taken.pop(1)).write_bytes(b"no archive at all")
     asked, fetch_one = [], archives.fetch
     monkeypatch.setattr(archives, "fetch", lambda path, scratch: asked.append(path) or fetch_one(path, scratch))
-    swept = sweep.everywhere(store_at(chats), IDS)
+    swept = sweep.in_folder(str(snapshots_of(chats.parent)), IDS)
     assert asked == taken[::-1] and set(taken) <= set(swept["rewritten"])
     assert swept["not_reached"][0]["path"] == spoiled and Path(spoiled).read_bytes() == b"no archive at all"
     assert not list(kept_for(chats.parent).rglob(f"{disk.SCRATCH_PREFIX}*"))

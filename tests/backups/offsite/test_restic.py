@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import pytest
@@ -15,30 +14,15 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import N
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import accounts, restic, restic_errors
 
 from testbed import storage
-from tests.support import quick_key
 from tests.support.conversations import hold, said
-from tests.support.offsite import PASSWORD, Offsite, put
+from tests.support.offsite import APPEND_ONLY, FOLDER, PASSWORD, S3, STORAGES, Offsite, put, stored_on
 
 pytestmark = [pytest.mark.root, pytest.mark.usefixtures("in_process")]
-
-FOLDER, APPEND_ONLY, S3 = STORAGES = ("folder", "append-only", "s3")
 
 
 @pytest.fixture(params=[storage.OLD_RESTIC, storage.NEW_RESTIC], ids=["0.14", "0.18"])
 def program(request):
     return request.param
-
-
-@contextmanager
-def stored_on(kind, home, program):
-    offsite = Offsite(home)
-    quick = quick_key.wrap(program, home.with_name("bin"), offsite.folder)
-    offsite.variable.update(restic_path=str(quick), env=dict(storage.S3_KEYS) if kind == S3 else {})
-    with ExitStack() as stack:
-        if kind != FOLDER:
-            server = storage.s3(offsite.folder) if kind == S3 else storage.rest(offsite.folder, append_only=True)
-            offsite.variable["repository"] = stack.enter_context(server)
-        yield offsite
 
 
 def failure_of(offsite, **changed):

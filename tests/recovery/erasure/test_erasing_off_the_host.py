@@ -20,7 +20,7 @@ from tests.support.archiving import ARCHIVE, archives_of, backdate, whole
 from tests.support.conversations import delete, hold, said
 from tests.support.erasing import ID, SECRET, confide, erase, others
 from tests.support.host import Host
-from tests.support.offsite import Offsite, put
+from tests.support.offsite import S3, Offsite, put, stored_on
 from tests.support.snapshots import store_at
 from tests.support.stores import run_sql
 from tests.support.watchdog import Watchdog
@@ -33,6 +33,7 @@ def blobs_with_the_text(offsite):
     secrets = {
         "RESTIC_REPOSITORY": offsite.place.settings.repository,
         "RESTIC_PASSWORD": offsite.place.settings.password,
+        **storage.S3_KEYS,
     }
     found = []
     for each in ids:
@@ -95,6 +96,17 @@ def test_no_data_in_the_repository_has_the_text_and_every_time_still_restores(ch
         assert rebuilt(offsite, at) == rows
         assert (offsite.home / "workspace/notes.txt").read_text() == "kept"
         assert erasures.ids(store_at(chats)) == {ID}
+
+
+@pytest.mark.root
+def test_a_bucket_loses_it_with_a_newer_restic(chats):
+    with stored_on(S3, chats.parent, storage.NEW_RESTIC) as offsite:
+        confide(chats)
+        kept = others(said(chats))
+        offsite.back_up()
+        assert blobs_with_the_text(offsite)
+        assert not off_the_host.with_its_own_login(offsite.store(), [ID], dry_run=False)["left"]
+        assert not blobs_with_the_text(offsite) and rebuilt(offsite, None) == kept
 
 
 def test_an_append_only_repository_is_named_gives_nothing_back_and_yields_to_another_login(chats, offsite, receiver):
