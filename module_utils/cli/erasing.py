@@ -23,7 +23,7 @@ from ..recovery.settings import Settings
 from ..setting import names
 from ..watchdog import installed, offsite_access
 from ..watchdog.config import Config
-from . import backup, copies, healing, options
+from . import backup, copies, healing, hooks, options
 from .terminal import INCOMPLETE, Answer
 
 STEPS = ("choose", "host", "offsite", "repository", "pulled", "elsewhere")
@@ -92,7 +92,7 @@ def _in_the_store(store: Store, settings: Settings, arguments: argparse.Namespac
     result = run.begin(store, settings)
     if result["outcome"] != outcome.READY:
         return result
-    return healing.between_the_hooks([(store, result["incident"])], settings, arguments)[0]
+    return hooks.around(partial(run.conclude, [(store, result["incident"])], settings), result, arguments)[0]
 
 
 def clear_the_host(

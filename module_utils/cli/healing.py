@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Mapping
+from functools import partial
 
 from .. import next_step
 from ..errors import StatedbError, explain
@@ -116,30 +117,14 @@ def _carry_out(work: list[Agenda], settings: Settings, arguments: argparse.Names
     ready = [store for each in work for store in each.stores if results[store.path]["outcome"] == outcome.READY]
     if ready and not arguments.check:
         ready.sort(key=lambda store: not store.has_sessions)
-        ended = between_the_hooks([(store, results[store.path]["incident"]) for store in ready], settings, arguments)
+        prepared = [(store, results[store.path]["incident"]) for store in ready]
+        ended = hooks.around(partial(run.conclude, prepared, settings), results[ready[0].path], arguments)
         results.update(zip((store.path for store in ready), ended))
     for store in (store for each in work for store in each.stores if store.is_files):
         results[store.path]["path"] = store.folder
     for result in results.values():
         result["summary"] = consent.laid_out(result["summary"], result.get("next_steps", ()), next_step.in_use())
     return results
-
-
-def between_the_hooks(
-    prepared: list[tuple[Store, str]], settings: Settings, arguments: argparse.Namespace
-) -> list[Result]:
-    given, (store, incident) = vars(arguments), prepared[0]
-    variables = {"HERMES_HOME": homes.split_profile(store.folder)[0], "STATEDB_INCIDENT": incident}
-    if failure := hooks.run("before_stop", given.get("before_stop"), **variables):
-        return run.conclude(prepared, settings, f"{failure} Nothing was stopped. Correct that, then run this again.")
-    ended = run.conclude(prepared, settings)
-    worst = max(ended, key=status_of)["outcome"]
-    # Also after a failure or a refusal, since it may have to undo what the first hook did.
-    if failure := hooks.run("after_start", given.get("after_start"), **variables, STATEDB_OUTCOME=worst):
-        ended[-1]["summary"].append(failure)
-        code = ended[-1]["code"] if ended[-1]["code"] else "hook_failed"
-        ended[-1]["code"] = code
-    return ended
 
 
 def _begin(store: Store, settings: Settings, *, is_a_preview: bool, is_alone: bool) -> Result:

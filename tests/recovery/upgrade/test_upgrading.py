@@ -265,6 +265,9 @@ def test_the_command_with_its_hooks(hermes, host):
 
     assert done.returncode == 0 and heard.read_text() == "recovered\n" and hermes.state == NEWER, done
     assert "--go-back" in json.loads(done.stdout)["summary"][-1]
+    unheard = statedb(*words, "--json", "--command=true", "--after-start=exit 5")
+    result = json.loads(unheard.stdout)
+    assert (unheard.returncode, result["outcome"], result["code"]) == (2, "recovered", "hook_failed"), unheard
 
 
 @pytest.mark.parametrize(
