@@ -164,6 +164,20 @@ options:
     type: str
 """
 
+    STARTING = r"""
+options:
+  settle_seconds:
+    description:
+      - How many seconds Hermes must run after its start before it is checked a second time.
+    type: float
+    default: 10
+  start_timeout:
+    description:
+      - How many seconds the gateway may take to open its store, and one more for each 50 MB.
+    type: float
+    default: 120
+"""
+
     DISCOVERY = r"""
 options:
   hermes_home:

@@ -15,6 +15,7 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.folders
   - hermes_ops.statedb.statedb.services
+  - hermes_ops.statedb.statedb.starting
   - hermes_ops.statedb.statedb.offsite
   - hermes_ops.statedb.statedb.long_work
 options:
@@ -45,14 +46,6 @@ options:
   restore_from:
     description: An earlier time in UTC, or V(latest).
     type: str
-  settle_seconds:
-    description: How long the services must keep running after their start.
-    type: float
-    default: 10
-  start_timeout:
-    description: How long Hermes may take to start, in seconds.
-    type: float
-    default: 120
 """
 
 EXAMPLES = r"""

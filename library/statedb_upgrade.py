@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.services
+  - hermes_ops.statedb.statedb.starting
   - hermes_ops.statedb.statedb.watched
   - hermes_ops.statedb.statedb.folders
   - hermes_ops.statedb.statedb.long_work
@@ -53,16 +54,6 @@ options:
       - End the Hermes user's other processes that hold a database, instead of refusing.
     type: bool
     default: false
-  settle_seconds:
-    description:
-      - How many seconds Hermes must run before it is checked a second time.
-    type: float
-    default: 10
-  start_timeout:
-    description:
-      - How many seconds the gateway may take to open its store, and one more for each 50 MB.
-    type: float
-    default: 120
   incident:
     description:
       - The id that the first call returned.
