@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from itertools import chain
 
@@ -18,7 +18,7 @@ from ...catalog.unpack import unpack
 from ...errors import NoSpace, StatedbError, Unreadable, explain
 from ...hermes import marks, other_tables, runtime, search, selftest
 from ...hermes.tables import MESSAGES, TIME_COLUMNS, is_plausible_time, lacks_messages
-from ...host import capture
+from ...host import capture, disk
 from ...sqlitefile.database import schema_of
 from ...sqlitefile.rows import Row
 from ...sqlitefile.schema import Schema
@@ -349,7 +349,8 @@ class SourceSet:
             candidate.lineage = relate(
                 self.base, source, is_own=bool(candidate.origin), remembered=self.options.remembered
             )
-            if candidate.lineage.relation == FOREIGN and not source.is_store and self._fits_a_backup(candidate):
+            is_ours = self._is_cut_from_ours if source.is_store else self._fits_a_backup
+            if candidate.lineage.relation == FOREIGN and is_ours(candidate):
                 candidate.lineage = relate(self.base, source, is_own=True)
             self._look_at(candidate)
             relation, fork = candidate.lineage
@@ -373,6 +374,16 @@ class SourceSet:
                     "If it is simply the newer file, name it first: else what was deleted since comes back."
                 )
         return bool(source and candidate.lineage and candidate.lineage.relation != FOREIGN)
+
+    def _is_cut_from_ours(self, candidate: Candidate) -> bool:
+        """The conversations that are wanted of a copy are often just those that the store lacks. The rest tells."""
+        if not self.options.only.get(candidate.name):
+            return False
+        with disk.scratch(self.scratch) as folder:
+            path = unpack(candidate.name, folder).path
+            with closing(Source(candidate.label, path, folder)) as whole:
+                whole.complete_schema([self.base.schema])
+                return relate(self.base, whole, remembered=self.options.remembered).relation != FOREIGN
 
     def _fits_a_backup(self, candidate: Candidate) -> bool:
         """A copy may have nothing in common with the database any more, but with one that is known to be its own."""
