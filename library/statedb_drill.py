@@ -10,7 +10,8 @@ description:
     Hermes' own code then opens each result, counts its messages, searches for words from them, and stores and finds a
     new message.
   - It also restores and verifies the newest point of each other database of the profile, and of Hermes' own files.
-  - With O(offsite), it does the same with the newest copy off the host.
+  - It compares each archive of conversations with its checksum, and Hermes tries the newest.
+  - With O(offsite), it does the same with the newest copy off the host, and downloads the archives there.
   - The live store is not touched and nothing is left behind, so it does the same in check mode.
   - It fails if there is no good snapshot, if Hermes' interpreter is not found, or if a snapshot does not pass.
 extends_documentation_fragment:

@@ -18,7 +18,7 @@ WARNINGS = {
     "journal_mode": "the journal mode differs from Hermes' configuration",
     "unmigrated": "the store has not been migrated yet",
     "search_sqlite": "the search index was written by another SQLite",
-    DAMAGED_ARCHIVE: "an archive of conversations is damaged",
+    DAMAGED_ARCHIVE: "an archive of conversations is damaged or missing",
     GROWTH: "the disk will soon have too little room",
     LOW_DISK: "the disk has too little room for a recovery",
 }

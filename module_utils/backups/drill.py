@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TypedDict
 
 from ..catalog import members
+from ..catalog.archived import shelf
 from ..catalog.choice import Choice
 from ..catalog.files.states import FILE, FilesState
 from ..catalog.increments import replay
+from ..catalog.listing import ARCHIVE
 from ..catalog.offsite import fetch, place
 from ..catalog.points import Point, in_folders, points
 from ..catalog.snapshots import manifests
@@ -26,10 +29,11 @@ from ..quantities import duration_text
 from ..salvage import recover
 from ..salvage.options import Options
 from ..text import counted, first_of, printable
-from .offsite import whole_home
+from .offsite import archived, whole_home
 
 _TAKE_ANOTHER = step("Run {health}, then {snapshot}.")
 _NAMES_SHOWN = 8
+_ARCHIVES = "the archives"
 
 
 class Drill(TypedDict):
@@ -50,7 +54,8 @@ class Drills(TypedDict):
 
 def drill(store: Store) -> Drills:
     """Test the newest good snapshot of each kind, the newest increments, and the newest copy off the host. With a
-    session store, also test the newest point of its profile's files and other databases. No files are left behind."""
+    session store, also test its archives, and the newest point of its profile's files and other databases. No files are
+    left behind."""
     with store.account.acting():
         present = (
             in_folders([store.snapshots], store.path, store.account.acting) if store.wanted.dest else points(store)
@@ -71,6 +76,7 @@ def drill(store: Store) -> Drills:
             code="no_interpreter",
         )
     drills = [_of_point(store, newest[kind]) for kind in (manifests.FULL, manifests.LEAN, INCREMENTS) if kind in newest]
+    drills += _of_archives(store)
     drills += [_of_point(each, point) for each, point in of_others]
     if store.offsite:
         drills.append(_off_the_host(store))
@@ -98,6 +104,26 @@ def _of_point(store: Store, point: Point) -> Drill:
     return _drill(store, work, point.backup.source, point.kind, counts, point.until)
 
 
+def _of_archives(store: Store) -> list[Drill]:
+    """Each was read back when it was made, so its checksum vouches for it. Hermes tries only the newest."""
+    with store.account.acting():
+        is_named = store.wanted.dest and store.has_sessions
+        present = shelf.in_folders([store.snapshots], store.path) if is_named else shelf.of(store)
+        problems = list(present.problems())
+    if problems:
+        return [_failed(store, _ARCHIVES, ARCHIVE, shelf.refusal("; ".join(problems)))]
+    drills = []
+    for newest in [each for each in present.all if each.record["conversations"]][-1:]:
+        counts = {name: newest.record["counts"].get(name, 0) for name in (SESSIONS, MESSAGES)}
+        work = partial(store.runtime.call, restore_and_try, newest.path, counts, newest.snapshots, must_be_built=True)
+        drills.append(_drill(store, work, newest.path, ARCHIVE, counts, newest.record["archived_at"]))
+    return drills
+
+
+def _failed(store: Store, name: str, kind: str, error: Exception) -> Drill:
+    return {**_drill(store, bool, name, kind, {}, time.time()), "problem": str(explain(error))}
+
+
 def _off_the_host(store: Store) -> Drill:
     """A session store stands for its profile. At the top of a home, its drill fetches the rest of the home too."""
     key = place.key_of(store)
@@ -106,8 +132,7 @@ def _off_the_host(store: Store) -> Drill:
         if not copies or key not in copies[-1].stores:
             raise StatedbError(f"{there} has none of this store.", step("Run {backup}."), code="no_copy")
     except (StatedbError, OSError) as error:
-        failed = _drill(store, bool, "the copy off the host", OFFSITE, {}, time.time())
-        return {**failed, "problem": str(explain(error))}
+        return _failed(store, "the copy off the host", OFFSITE, error)
     copy, span = copies[-1], copies[-1].stores[key]
     keys = place.keys_beside(key, copy.stores) if store.has_sessions else [key]
     chosen = whole_home.Chosen(copy, {each: fetch.Offer(copy, copy.stores[each].until) for each in keys}, fetch.FOREVER)
@@ -115,7 +140,8 @@ def _off_the_host(store: Store) -> Drill:
     def work() -> None:
         make = whole_home.make if place.home_of(store) is store else whole_home.make_only_points
         with store.scratch() as scratch:
-            problems = make(store, there, chosen, scratch).problems
+            made = make(store, there, chosen, scratch)
+            problems = [*made.problems, *archived.fetch_all(store, there, copy, made, scratch)]
         if problems:
             raise StatedbError(f"It is not complete. {' '.join(problems)}", code="offsite_incomplete")
 
@@ -189,7 +215,9 @@ def _named(result: Drill) -> str:
 
 def _line(result: Drill) -> str:
     has_sessions = result["database"] == homes.STORE
-    head = f"{result['snapshot']} ({result['kind']}, {duration_text(result['age_seconds'])} old)"
+    head = result["snapshot"]
+    if head != _ARCHIVES:
+        head += f" ({result['kind']}, {duration_text(result['age_seconds'])} old)"
     head = head if has_sessions else printable(f"{_named(result)}, from {head}")
     if result["problem"]:
         return f"FAILED: {head}. {result['problem']}"

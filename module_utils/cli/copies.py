@@ -110,9 +110,15 @@ def restore(arguments: argparse.Namespace) -> Answer:
 def _or_its_archive(store: Store, arguments: argparse.Namespace) -> str:
     """The latest version of an archived conversation is in no point."""
     if arguments.session and arguments.at.strip().lower() in labels.LATEST:
+        present, wanted = shelf.of(store), names(arguments.session)
         with store.account.acting():
-            holding = [each.path for each in shelf.of(store).all if each.left() >= {*names(arguments.session)}]
-        return holding[-1] if holding else str(arguments.at)
+            left = present.left().keys() & wanted
+        if left:
+            archive = present.last_with(left)
+            for other in (each for each in wanted if each not in archive.record["conversations"]):
+                cause = f"{other!r} is not in the same archive as the others. Write it to a file of its own."
+                raise StatedbError(cause, code="bad_usage")
+            return archive.path
     return str(arguments.at)
 
 

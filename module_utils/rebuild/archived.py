@@ -8,26 +8,9 @@ from collections.abc import Iterable
 from ..backups.offsite import archived
 from ..catalog.archived import shelf
 from ..catalog.archived.formats import FOLDER
-from ..catalog.offsite.place import Place
-from ..catalog.offsite.tags import SentCopy
-from ..errors import NoSpace, StatedbError, explain
 from ..hermes.store import Store
 from ..host import files
 from ..text import counted
-
-
-def fetch(home: Store, there: Place, last: SentCopy, keys: Iterable[str], work: str) -> list[str]:
-    """Returns a line for each that cannot be had. That does not keep Hermes from coming back."""
-    warnings = []
-    for key in keys:
-        for sent in archived.latest(there, last.home, key, last.source.limits).values():
-            try:
-                archived.download(there, sent, home, os.path.join(work, FOLDER, key, sent.name))
-            except NoSpace:
-                raise
-            except (StatedbError, OSError) as error:
-                warnings.append(f"WARNING: the archive {sent.name} of {key} could not be fetched. {explain(error)}")
-    return warnings
 
 
 def put_back(home: Store, keys: Iterable[str], work: str) -> list[str]:

@@ -18,6 +18,7 @@ from typing import TypedDict
 from .. import dates, findings, progress
 from ..backups import moving
 from ..backups.offsite import outside, rules, whole_home
+from ..backups.offsite.archived import fetch_all
 from ..catalog import erasures
 from ..catalog.files import setbacks
 from ..catalog.history import history
@@ -115,7 +116,8 @@ def fetch(home: Store, there: Place, chosen: whole_home.Chosen, last: SentCopy, 
             files.make_folder(work)
         try:
             made = whole_home.make(home, there, chosen, work)
-            made.notes.extend(archived.fetch(home, there, last, made.stores, work))
+            # An archive that cannot be had does not keep Hermes from coming back.
+            made.notes.extend(f"WARNING: {each}" for each in fetch_all(home, there, last, made, work))
         except (StatedbError, OSError):
             with home.account.acting():
                 outside.remove_tree(work)

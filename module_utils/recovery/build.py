@@ -51,8 +51,8 @@ def build(path: str, states: list[str], seen: list[str], folder: str, request: B
             journal_mode.settle(new, path, states[0], request.home)
         lean.build(new, os.path.join(work, AS_BUILT))
         _bring(os.path.join(work, AS_BUILT), os.path.join(folder, AS_BUILT))
-    if report["verified"]:
-        archive.shelve(work, request)
+    if request.kind.finisher and report["verified"]:
+        attrgetter(request.kind.finisher)(operations)(work, request)
     if files.exists(quarantine):
         report["quarantine"] = _bring(quarantine, os.path.join(folder, QUARANTINED))
     # Move it now, so that the swap has little left to flush while Hermes is down.

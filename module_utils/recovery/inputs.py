@@ -50,10 +50,8 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
         turns_done=turns_done(store),
     )
     if store.has_sessions:
-        made.shelves, made.erased = store.snapshot_folders, erasures.times(store)
-        made.cutoff = (
-            age.cutoff(store, settings.archive_after) if settings.archive_after and settings.kind.with_an_age else None
-        )
+        made.shelves, made.erased = shelf.folders_of(store), erasures.times(store)
+        made.cutoff = age.cutoff(store, settings.archive_after) if settings.kind.archives else None
     if chosen and chosen.reason == _ARCHIVE and settings.kind.from_an_archive:
         made.operation, made.notes = settings.kind.from_an_archive, []
     if chosen and chosen.remote:
@@ -116,7 +114,7 @@ def _archive_of(store: Store, settings: Settings) -> shelf.Archive | None:
             f"{others[0]!r} is not archived, as other conversations in {name_of('sessions')} are. Check its id, or "
             "restore it in a run of its own."
         )
-    return None if others else present.holders()[settings.sessions[0]]
+    return None if others else present.last_with(settings.sessions)
 
 
 def turns_done(store: Store) -> dict[str, Progress]:

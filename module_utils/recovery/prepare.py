@@ -12,6 +12,7 @@ from functools import partial
 from ..backups import moving
 from ..backups.snapshots import take
 from ..catalog import checks, choice, verdicts
+from ..catalog.archived import shelf
 from ..catalog.points import points
 from ..catalog.sources import Origin
 from ..errors import StatedbError, explain, reason_of
@@ -147,8 +148,9 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
         failed_writes=timeline.failed_writes(store),
     )
     try:
-        if settings.kind.is_upkeep:
+        if settings.kind.archives:
             moving.make_ready(store)  # an archive goes there before the snapshot does
+            shelf.require_lasting(store)
         request = inputs.request(store, settings, planned, journal.place(UPLOAD))
         journal.record(**vars(request), old_file=files.identity(store.path))
         state = captures.keep(store, journal.place(CAPTURE), settings.operation)
@@ -168,9 +170,11 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
                 files.write_json(journal.path(REPORT), report)
         refusal = consent.objection(report, consent.of(settings))
         if report and not refusal:
+            if settings.kind.archives:
+                shelf.enrol(store)
             if settings.kind.is_upkeep:
                 # With its search, the store from before an archiving would take back much of the room that was won.
-                journal.record(snapshot=str(take.snapshot(store, lean="archived" in report)["snapshot"]))
+                journal.record(snapshot=str(take.snapshot(store, lean=settings.kind.archives)["snapshot"]))
             store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
     except (StatedbError, OSError) as error:
         return _give_up(journal, outcome.explained(outcome.not_built(planned, explain(error)), planned))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from ... import dates
-from ...catalog import timeline
+from ...catalog import history, timeline
+from ...catalog.archived import absence
 from ...catalog.archived.formats import ArchivedConversation, Cutoff
 from ...catalog.past.losses import highest_id
 from ...catalog.points import points
+from ...errors import StatedbError
 from ...hermes import tables
 from ...hermes.store import Store
 from ...hermes.tables import ENDED_COLUMN, MESSAGES, OWNER_COLUMN, PARENT_COLUMN, SESSIONS
@@ -37,10 +41,15 @@ def cutoff(store: Store, age: int) -> Cutoff:
     with store.account.acting():
         statuses = [files.status_of(store.path + suffix) for suffix in CONTENT]
     written = max((each.st_mtime for each in statuses if each and each.st_size), default=now)
-    times = timeline.for_expiry([*(each.at for each in good), now])
-    since, note = min(now, written, times[-1]), ""
+    backed_up = [each.at for each in good]
+    in_use = sorted(each for each in (*backed_up, *_times_of_use(store, now)) if each <= now)
+    since, cause = min(
+        (min(now, written), "the store was last written then"),
+        (timeline.for_expiry([*backed_up, now])[-1], "the backups pause there"),
+        (timeline.for_expiry([*in_use, now])[-1], "the conversations pause there"),
+    )
+    note = ""
     if now - since > timeline.LONG_GAP:
-        cause = "the store was last written then" if since == written else "the backups pause there"
         note = (
             f"Age is counted back from {dates.text_of(since)}, because {cause}, and the clock may have jumped. If it "
             "is right, the rest follows once Hermes and the backups have run for a day."
@@ -48,6 +57,19 @@ def cutoff(store: Store, age: int) -> Cutoff:
     dated = zip(good, timeline.trusted([each.at for each in good]))
     reached = [highest_id(each.landmarks) for each, at in dated if each.landmarks and at and at >= since - age]
     return {"at": since - age, "message_id": reached[0] if reached else -1, "note": note}
+
+
+def _times_of_use(store: Store, now: float) -> list[float]:
+    """Returns when conversations began and ended. In a home that is new, a pause between them is no jump of this
+    host's clock: they were brought here."""
+    with store.account.acting():
+        entries = [files.status_of(os.path.join(store.folder, each), follow=False) for each in os.listdir(store.folder)]
+    if all(now - each.st_mtime < timeline.LONG_GAP for each in entries if each):
+        return []
+    found = history.in_store(store, partial(absence.values_in, columns=_TIMES))
+    if found is None:
+        raise StatedbError(f"The dates in {store.path} could not be read. Run this again.", code="store_changed")
+    return [each for each in found if isinstance(each, (int, float)) and tables.is_plausible_time(each)]
 
 
 def select(store: Target, limit: Cutoff, staying: Collection[str]) -> OldEnough:

@@ -88,7 +88,7 @@ def drop(archive: Archive, ids: Collection[str], scratch: str) -> bool:
             kept = {name: (*each[:3], None if each[3] in gone else each[3]) for name, each in kept.items()}
             record: ArchiveRecord = {**archive.record, "conversations": kept}
             record["revision"] += 1
-            archive = shelve(_write(source, record, work), os.path.dirname(os.path.dirname(archive.folder)))
+            archive = shelve(_write(source, record, work), archive.snapshots)
         archive.note_left(archive.left())
     disk.sweep(os.path.dirname(archive.folder))
     _tidy(archive)

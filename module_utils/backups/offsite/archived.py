@@ -10,16 +10,17 @@ from typing import NamedTuple
 from ... import progress
 from ...catalog import history
 from ...catalog.archived import absence, shelf
-from ...catalog.archived.formats import LEFT, RECORD
+from ...catalog.archived.formats import FOLDER, LEFT, RECORD
 from ...catalog.archived.shelf import Archive
 from ...catalog.offsite import place, tags
 from ...catalog.offsite.place import Place
-from ...catalog.offsite.tags import SentArchive
-from ...errors import StatedbError, explain
+from ...catalog.offsite.tags import SentArchive, SentCopy
+from ...errors import NoSpace, StatedbError, explain
 from ...hermes.store import Store
 from ...host import files
 from .. import moving
 from ..archived import write
+from .whole_home import Made
 
 
 class Exchanged(NamedTuple):
@@ -98,18 +99,39 @@ def download(there: Place, sent: SentArchive, store: Store, folder: str) -> Arch
     return fetched
 
 
+def fetch_all(home: Store, there: Place, last: SentCopy, made: Made, work: str) -> list[str]:
+    """Downloads the archives of the stores that were `made` into `work`. Returns why any cannot be had."""
+    problems, listed = [], made.contents.get("archives", [])
+    for key in made.stores:
+        sent = latest(there, last.home, key, last.source.limits)
+        for each in sent.values():
+            try:
+                download(there, each, home, os.path.join(work, FOLDER, key, each.name))
+            except NoSpace:
+                raise
+            except (StatedbError, OSError) as error:
+                problems.append(f"The archive {each.name} of {key} could not be fetched. {explain(error)}")
+        names = {each.rsplit(":", 3)[1] for each in listed if each.startswith(f"{key}:")}
+        problems += [f"{there} no longer has the archive {name} of {key}." for name in sorted(names - sent.keys())]
+        if made.contents["stores"].get(key, {}).get("archived") and not listed:
+            problems.append(f"The last upload could not send every archive, so {key} may lack one.")
+    return problems
+
+
 def take_in(fetched: Archive, store: Store) -> None:
     """Puts it with the store's archives. It never takes the place of a later revision, which an erasure has made."""
     moving.make_ready(store)
     name, revision = fetched.record["name"], fetched.record["revision"]
     ours = next((each for each in shelf.of(store).all if each.record["name"] == name), None)
-    in_store = history.in_store(store, absence.sessions_in)
     with store.account.acting():
         if not ours or ours.record["revision"] <= revision:
-            snapshots = os.path.dirname(os.path.dirname(ours.folder)) if ours else store.snapshots
+            holders = (each for each in shelf.folders_of(store) if files.exists(os.path.join(each, FOLDER, name)))
+            snapshots = next(holders, store.snapshots)
             write.shelve(fetched._replace(record={**fetched.record, "store": store.path}), snapshots)
-        if in_store:  # a store that is empty or unreadable says nothing of what it should have
-            absence.settle(shelf.of(store), in_store)
+    shelf.enrol(store)
+    # A store that is empty or unreadable says nothing of what it should have.
+    if in_store := history.in_store(store, absence.sessions_in):
+        absence.settle(store, in_store)
 
 
 def _send(there: Place, archive: Archive, facts: SentArchive) -> int:

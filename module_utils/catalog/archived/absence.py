@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 
 from ...errors import Unreadable
+from ...hermes.store import Store
 from ...hermes.tables import MESSAGES, OWNER_COLUMN, PARENT_COLUMN, SESSIONS, is_store
 from ...host import capture, disk, files
 from ...sqlitefile.database import Database
@@ -24,21 +25,27 @@ Absent = Mapping[str, ArchivedConversation]
 
 
 def sessions_in(database: Database) -> set[object] | None:
-    """Returns None if they cannot all be read."""
+    return values_in(database, ["id"])
+
+
+def values_in(database: Database, columns: Sequence[str]) -> set[object] | None:
+    """Returns what the sessions have in those columns, or None if they cannot all be read."""
     table = database.schema.tables.get(SESSIONS)
     tree = database.survey_with(database.schema, only={SESSIONS}).trees.get(SESSIONS)
     if not (table and tree and tree.intact and is_store(database.schema)):
         return None
     rows = (row for node in database.pages.nodes(tree.leaves.pages) for row in database.rows_on(node, SESSIONS))
-    return {row.values[table.position["id"]] for row in rows if row.values}
+    places = [table.position[each] for each in columns if each in table.position]
+    return {row.values[at] for row in rows for at in places if at < len(row.values)}
 
 
-def settle(present: shelf.Shelf, in_store: set[object] | None) -> None:
+def settle(store: Store, in_store: set[object] | None) -> None:
     """Call this once a store is installed. Of one that cannot be read, no conversation is known to be absent."""
-    for archive in present.all:
-        left = set() if in_store is None else {each for each in archive.record["conversations"] if each not in in_store}
-        if left != archive.left():
-            archive.note_left(left)
+    with store.account.acting():
+        for archive in shelf.of(store).all:
+            left = set() if in_store is None else archive.record["conversations"].keys() - in_store
+            if left != archive.left():
+                archive.note_left(left)
 
 
 def kept_safe(folders: Sequence[str], store: str) -> Absent:

@@ -1,9 +1,10 @@
-"""The records in an archive's folder. docs/reference/formats.md lists their fields."""
+"""The records of an archive. docs/reference/formats.md lists their fields."""
 
 from typing import Optional, TypedDict
 
 FORMAT = 1
 FOLDER, RECORD, LEFT = "archived", "archive.json", "left.json"
+REGISTER = "archives"
 
 # A conversation's number of messages, its highest message id, the latest time in it, and its parent.
 ArchivedConversation = tuple[int, int, float, Optional[str]]
@@ -29,6 +30,13 @@ class ArchiveRecord(TypedDict):
     sha256: str
     counts: dict[str, int]
     conversations: dict[str, ArchivedConversation]
+
+
+class RegisteredArchive(TypedDict):
+    """It lies apart from its archive, which is then found under other settings, and missed if it is gone."""
+
+    format: int
+    snapshots: str  # the folder of snapshots in which it was last seen
 
 
 class LeftRecord(TypedDict):

@@ -7,10 +7,14 @@ import math
 import os
 import stat
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from ...backups.offsite import outside, rules, selection
 from ...backups.offsite.trees import Amount, Walker
+from ...catalog.archived import shelf
+from ...catalog.archived.formats import FOLDER as FOLDER_OF_ARCHIVES
+from ...catalog.offsite.formats import USER_HOME
 from ...errors import Busy, StatedbError
 from ...hermes import fence, homes
 from ...host import capture, disk, files, mounts
@@ -32,6 +36,7 @@ class MovingHome(NamedTuple):
     plain: dict[str, ToSend]
     databases: dict[str, str]  # each name with the path of the live file
     left_out: list[str]
+    names: list[str]  # as in Departure
 
     def sizes(self) -> dict[str, int]:
         sizes = dict.fromkeys((HOME, BACKUPS, NAMED), 0)
@@ -66,6 +71,13 @@ def of(site: Site) -> MovingHome:
         for key, folder in named.items():
             if not (top and mounts.is_within(folder, top)):
                 found.update(_below(f"{NAMED}/{key}", os.path.realpath(folder)))
+        # An archive is the only copy, so one that an earlier setting has left elsewhere goes too.
+        for store in stores:
+            for each in (each for each in shelf.of(store).all if each.snapshots not in store.snapshot_folders):
+                place = os.path.join(BACKUPS, store.location.name, homes.SNAPSHOTS, FOLDER_OF_ARCHIVES)
+                found.update(_below(f"{place}/{each.record['name']}", each.folder))
+        outer = {**chosen.outside, **chosen.databases}.items()
+        provided = [name for name, path in outer if rules.is_in_user_home(name) and not os.path.isdir(path)]
         unread = [os.path.join(home.folder, name) for name in tree.unread]
         unread += [path for path in (*found.values(), *chosen.databases.values()) if _is_unreadable(path)]
     if unread:
@@ -82,7 +94,7 @@ def of(site: Site) -> MovingHome:
     }
     lines = [each for each in chosen.left_out if not any(each.startswith(name.partition("wal-")[0]) for name in also)]
     lines += [f"{name}: what this link leads to outside the home" for name in chosen.links_out]
-    if programs := chosen.omitted.get(rules.PROGRAM.text):
+    if programs := chosen.omitted.get(rules.PROGRAM.text, []):
         lines.append(f"{', '.join(first_of(programs, _NAMES_SHOWN))}: programs, which each host installs for itself")
     packages = [name for name in tree.dropped if os.path.basename(name) in _FETCHED_AGAIN]
     if caches := [*packages, *chosen.omitted.get(rules.CACHE.text, ())]:
@@ -92,6 +104,7 @@ def of(site: Site) -> MovingHome:
         {name: ToSend(name=name, path=path, link=links.get(name)) for name, path in found.items()},
         {_in(HOME, name): path for name, path in chosen.databases.items()},
         list(map(printable, lines)),
+        [*_around([*programs, *packages], [*paths, *chosen.databases]), *provided],
     )
 
 
@@ -129,6 +142,16 @@ def _capture(path: str, copy: str, is_needed: bool) -> None:
     except Busy:
         if not capture.past_the_lock(path, copy):
             raise
+
+
+def _around(programs: list[str], names: list[str]) -> list[str]:
+    """Returns the topmost of these names that have none of the programs below them. A profile counts as a whole."""
+    holding = {
+        str(folder) for each in programs if not each.startswith("profiles/") for folder in PurePath(each).parents
+    }
+    holding.add("")
+    own = (each for each in names if each != USER_HOME and not rules.is_in_user_home(each))
+    return sorted(each for each in own if each not in holding and os.path.dirname(each) in holding)
 
 
 def _is_also_wanted(name: str) -> bool:

@@ -199,10 +199,9 @@ class StoreRun:
     def _settle_archives(self) -> None:
         """Notes which archived conversations the store in place lacks. Without that note they only count as its own."""
         with suppress(StatedbError, OSError):
-            if (present := shelf.of(self.store)).all:
-                there = history.in_store(self.store, absence.sessions_in)
-                with self.store.account.acting():
-                    absence.settle(present, there)
+            if shelf.of(self.store).all:
+                absence.settle(self.store, history.in_store(self.store, absence.sessions_in))
+                shelf.enrol(self.store)
 
     def _probe_if_kept(self) -> Trouble | None:
         """Probe a store that was kept: a process on deleted files could write to it until it was killed."""
@@ -255,7 +254,7 @@ class StoreRun:
             was_wiped = self.journal.data.get("verdict") == WIPED
             has_other_rows = bool(is_chosen or kind.from_a_copy or judged.findings or judged.new or was_wiped)
             # In a new file, a change to the few rows of another database would look like a wipe.
-            if past and (has_other_rows or "archived" in report or not store.has_sessions):
+            if past and (has_other_rows or kind.archives or not store.has_sessions):
                 take.after_an_operation(store, starts_over=is_chosen, has_other_rows=has_other_rows)
 
     def _put_old_store_back(self, all_seen: bool) -> tuple[int, bool]:

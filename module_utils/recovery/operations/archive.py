@@ -29,8 +29,7 @@ _DRAFT, _LEAVING = "archive", "leaving.json"
 def archive(state: str, request: BuildRequest, work: str) -> Report:
     """If no conversation is old enough, this is a compaction."""
     limit, store = request.cutoff, request.labels[state]
-    if not limit:
-        return compact.compact(state, request, work)
+    assert limit
     present = shelf.in_folders(request.shelves, store)
     with compact.working_copy(state, work) as copy:
         before, remark = disk.file_size(copy), compact.optimize(state, copy, request)

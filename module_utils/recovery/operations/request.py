@@ -28,6 +28,7 @@ class Operation(NamedTuple):
     builder: str = ""  # a function of this package, by name, since a plan must not import what builders need
     purpose: str = ""  # for the plan, with {} for the copy
     done: str = "recovered"
+    finisher: str = ""  # like the builder; it puts in place what else that has made, if the store is verified
     tolerates: tuple[str, ...] = ()  # the faults that the store may have beforehand
     needs_confirmation: bool = False
     discards_all: bool = False  # the confirmation is then the consent to any loss
@@ -37,6 +38,7 @@ class Operation(NamedTuple):
     for_sessions: str | None = None  # the operation that does the same to single conversations
     with_an_age: str | None = None  # the operation that does the same, and archives the conversations of that age
     from_an_archive: str | None = None  # the operation that does the same if the copy is an archive
+    archives: bool = False  # it moves old conversations out of the store
     erases: bool = False  # the named conversations are to be gone for good
     starts_over: bool = False  # it also discards what Hermes wrote while it ran
     keeps_the_rows: bool = False  # it has no choice to make, so several stores may be meant
@@ -130,7 +132,9 @@ _ARCHIVE = Operation(
     "archive.archive",
     "move its old conversations into an archive, and compact it",
     "compacted",
+    finisher="archive.shelve",
     with_an_age="archive",
+    archives=True,
     keeps_the_rows=True,
     is_upkeep=True,
 )

@@ -3,8 +3,10 @@
 import shutil
 import time
 
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.archived import write
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.offsite import archived, upkeep
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.offsite.place import listed
 
 from tests.support.archiving import ARCHIVE, DAY, archives_of, backdate, sessions, spoil, whole
 from tests.support.host import Host
@@ -23,6 +25,10 @@ def test_an_archive_survives_damage_retention_and_the_loss_of_the_host(offsite, 
             accident(archive)
             assert "fetched the archive" in str(offsite.back_up()["summary"])
             assert not archive.problem() and archive.left() == set(names)
+        assert drill.drill(offsite.store())["passed"]
+        upkeep.forget(offsite.place, [each.id for each in listed(offsite.store())[0].archives()], patience=0)
+        assert f"no longer has the archive {archive.record['name']}" in drill.drill(offsite.store())["summary"][-1]
+        offsite.back_up()
         write.drop(archive, ["old-0"], str(tmp_path))
         offsite.back_up()
         there = offsite.place

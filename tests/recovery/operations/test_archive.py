@@ -8,13 +8,15 @@ from functools import partial
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils import quantities
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import retention
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups import drill, retention
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.archived import age, write
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.backups.snapshots import transfer
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog import listing
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.archived import shelf
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import BadSetting, StatedbError
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import mounts
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations import archive as builder
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations.request import BuildRequest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer import apply
@@ -22,7 +24,7 @@ from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull_archives i
 
 from testbed.hermes import hermes_python
 from tests.support.archiving import ANCIENT, ARCHIVE, DAY, add_ended, archives_of, backdate, sessions, spoil, whole
-from tests.support.conversations import begin_anew, said, say
+from tests.support.conversations import begin_anew, delete, hold, said, say
 from tests.support.host import Host
 from tests.support.snapshots import snapshot, store_at
 from tests.support.stores import column, destroy, digests, query, run_sql, statedb, tree
@@ -56,7 +58,7 @@ def drafted(store, work, names=ANCIENT):
     work.mkdir()
     with apply.editing(str(shutil.copy(store, work / "copy.db"))) as copy:
         wanted = {name: each for name, each in age.described(copy).items() if name in names}
-    made = write.draft(str(work / "copy.db"), wanted, shelf.Shelf([], []), str(store), 0, str(work / "draft"))
+    made = write.draft(str(work / "copy.db"), wanted, shelf.of(store_at(store)), str(store), 0, str(work / "draft"))
     return write.shelve(made, store_at(store).snapshots)
 
 
@@ -180,6 +182,24 @@ def test_a_wrong_clock_ages_nothing(host, monkeypatch):
     assert "the clock may have jumped" in age.cutoff(store_at(host.store), DAY)["note"]
 
 
+def test_without_backups_the_conversations_show_a_clock_that_has_jumped(host, monkeypatch):
+    run_sql(host.store, "UPDATE sessions SET ended_at = started_at + 60")
+    (host.home / "config.yaml").touch()
+    real = time.time
+
+    def chat_after(days):
+        monkeypatch.setattr(time, "time", lambda: real() + days * DAY)
+        hold(host.store, f"day-{days}")
+        os.utime(host.store, (time.time(), time.time()))
+
+    for days in (400, 400.5):
+        chat_after(days)
+        assert chosen(host.store) == set(ANCIENT)
+    assert "the conversations pause there" in age.cutoff(store_at(host.store), DAY)["note"]
+    chat_after(401.1)
+    assert chosen(host.store) == {f"old-{number}" for number in range(20)}
+
+
 def test_what_hermes_uses_meanwhile_stays_and_a_rollback_brings_back_the_rest(host):
     prepared = host.prepare(**ARCHIVE)
     say(host.store, "old-0", "are you still there?")
@@ -229,6 +249,8 @@ def test_no_alarm_but_for_a_damaged_archive(host, receiver):
     retention.remove([points(store_at(host.store)).snapshots()[-1].backup])
     assert jobs.events("watch") + jobs.events("increment") + jobs.events() == []
     assert command(host, "probe").returncode == 0
+    tried = command(host, "drill")
+    assert tried.returncode == 0 and "old): Hermes opened it with 19 sessions, 380 messages" in tried.stdout
     (archive,) = archives_of(host.store)
     retention.rotate(store_at(host.store), retention.Policy(days=1, increments=0, max_bytes=1))
     assert not archive.problem()
@@ -241,6 +263,66 @@ def test_no_alarm_but_for_a_damaged_archive(host, receiver):
     assert archive.path in command(host, "probe").stdout
     assert command(host, "find", "ladder").returncode == 1
     assert host.prepare(operation="restore", sessions=["old-3"])["code"] == "bad_archive"
+    tried = command(host, "drill")
+    assert tried.returncode == 2 and f"FAILED: the archives. The archive {archive.path} does not" in tried.stdout
+
+
+def test_an_archive_is_found_under_other_settings_and_missed_if_it_is_gone(host, receiver, tmp_path):
+    before, first = whole(host.store, "old-3"), tmp_path / "first"
+    assert command(host, "archive", "--dest", first).returncode == 0
+    moved_on = store_at(host.store).given(Wanted(snapshot_dir=str(tmp_path / "second")))
+    (archive,) = shelf.of(moved_on).all
+    assert archive.snapshots == str(first) and archives_of(host.store) == [archive]
+    done(host, operation="restore", sessions=["old-3"])
+    assert whole(host.store, "old-3") == before
+
+    jobs = Watchdog(host.home, receiver)
+    jobs.run()
+    first.rename(tmp_path / "unmounted")
+    (alert,) = jobs.run("health")
+    assert f"{archive.folder} is missing" in json.dumps(alert)
+    assert "is missing" in drill._of_archives(moved_on)[0]["problem"]
+    assert host.prepare(operation="restore", sessions=["old-4"])["code"] == "bad_archive"
+    os.unlink(shelf.of(moved_on).unread[0].rpartition("remove ")[2].rstrip(")"))
+    assert shelf.of(moved_on) == ([], [])
+
+
+def test_no_archive_goes_where_it_would_not_last(host, monkeypatch):
+    monkeypatch.setattr(mounts, "is_passing", lambda path: "state-db-snapshots" in path)
+    refused = host.prepare(**ARCHIVE)
+    assert "would not outlast a reboot" in refused["msg"] and not archives_of(host.store)
+
+
+def test_of_two_versions_the_later_comes_back(host, tmp_path):
+    store = store_at(host.store)
+    for number, names in enumerate((["old-1", "old-2"], ["old-2"])):
+        run_sql(host.store, f"UPDATE sessions SET title = 'version {number}' WHERE id = 'old-2'")
+        drafted(host.store, tmp_path / str(number), names).note_left(names)
+    before = {each: whole(host.store, each) for each in ("old-1", "old-2")}
+    delete(host.store, "old-[12]")
+    assert len(shelf.of(store).all) == 2
+    ran = command(
+        host, "restore", "--session=old-1", "--session=old-2", "--at", "latest", "--output", tmp_path / "both.db"
+    )
+    assert "'old-1' is not in the same archive" in ran.stdout + ran.stderr
+    done(host, operation="restore", sessions=["old-1", "old-2"])
+    assert {each: whole(host.store, each) for each in before} == before
+
+
+@pytest.mark.parametrize("whose", ["ours", "another's"])
+def test_a_deleted_conversation_is_merged_from_a_file_outside_the_catalog(chats, tmp_path, whose):
+    copy, before = shutil.copy(chats, tmp_path / "copy.db"), said(chats)
+    if whose != "ours":
+        run_sql(copy, "UPDATE sessions SET started_at = started_at + 9; UPDATE messages SET timestamp = timestamp + 9")
+        run_sql(copy, "UPDATE messages SET content = 'other'")
+    delete(chats, "old-7")
+    with Host(chats.parent) as host:
+        merge = {"operation": "merge", "restore_from": str(copy), "sessions": ["old-7"], "confirm": "one"}
+        if whose == "ours":
+            done(host, **merge)
+            assert said(chats) == before
+        else:
+            assert "a copy of another store" in host.prepare(**merge)["msg"]
 
 
 @pytest.mark.parametrize("accident", ["damage", "wipe", "wipe, and a damaged archive"])
