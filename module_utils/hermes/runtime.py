@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import sqlite3
 import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator
@@ -16,11 +17,12 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ..errors import StatedbError
+from ..errors import StatedbError, explain
 from ..host import accounts, containers, disk, programs
 from ..host.accounts import Account
 from ..next_step import step
 from ..process import worker
+from ..sqlite_errors import is_of_the_disk
 from . import homes, launches, selftest
 
 # Relative to the checkout that Hermes' installer makes.
@@ -65,10 +67,15 @@ class Runtime(NamedTuple):
 
     def call(self, function: Callable[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
         work = partial(function, *arguments, **named)
-        if self.in_process:
+        if not self.in_process:
+            return worker.call(self.python, self.account, self._variables(), work, self.folders)
+        try:
             with self.account.acting():
                 return work()
-        return worker.call(self.python, self.account, self._variables(), work, self.folders)
+        except sqlite3.OperationalError as error:
+            if is_of_the_disk(error):
+                raise explain(error) from None  # as a worker does
+            raise
 
     def tried(self, home: str) -> Runtime:
         # In an image, the mount of the home could cover the interpreter.
