@@ -17,7 +17,11 @@ from .selftest import HERMES_MODULE
 
 # Later releases have spread the store's code over several modules.
 _MODULES = (HERMES_MODULE, f"{HERMES_MODULE}_common", f"{HERMES_MODULE}_wal")
-_PACKAGES = ("hermes_cli", "gateway", "agent", "cron")
+_CODE = (
+    *("hermes_cli", "gateway", "agent", "cron", "tools", "plugins", "providers", "tui_gateway", "acp_adapter", "cli"),
+    *("run_agent", "model_tools", "toolsets", "utils", "hermes_bootstrap", "hermes_constants", "hermes_logging"),
+    *("hermes_time", "mcp_serve"),
+)
 _VERSION = re.compile(rb"""^__version__\s*=\s*["']([\w.+!-]{1,40})["']""", re.MULTILINE)
 _SCHEMA = re.compile(r'^SCHEMA_SQL\b[^=\n]*= *"""(.*?)"""', re.MULTILINE | re.DOTALL)
 _COLUMNS = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
@@ -37,13 +41,14 @@ def columns() -> dict[str, list[str]]:
 
 def release() -> Release:
     digest, version = hashlib.sha256(_source().encode()), None
-    for spec in filter(None, map(importlib.util.find_spec, _PACKAGES)):
-        for folder in spec.submodule_search_locations or ():
-            for path in sorted(glob.glob(os.path.join(glob.escape(folder), "**", "*.py"), recursive=True)):
-                with suppress(OSError), open(path, "rb") as file:
-                    digest.update(text := file.read())
-                    if spec.name == _PACKAGES[0] and path == spec.origin:
-                        version = _VERSION.search(text)
+    for spec in filter(None, map(importlib.util.find_spec, _CODE)):
+        patterns = (os.path.join(glob.escape(each), "**", "*.py") for each in spec.submodule_search_locations or ())
+        paths = {path for each in patterns for path in glob.glob(each, recursive=True)}
+        for path in sorted(paths.union(filter(None, [spec.origin]))):
+            with suppress(OSError), open(path, "rb") as file:
+                digest.update(text := file.read())
+                if spec.name == _CODE[0] and path == spec.origin:
+                    version = _VERSION.search(text)
     return {"version": version[1].decode() if version else _packaged_version(), "build": digest.hexdigest()}
 
 

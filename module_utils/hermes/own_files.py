@@ -69,6 +69,11 @@ def is_memory(path: str) -> bool:
     return os.path.dirname(path) == "memories" and path.endswith(".md")
 
 
+def is_written_in_service(path: str) -> bool:
+    """Whether Hermes keeps in it what its users have told it, or have asked for."""
+    return path.startswith(("memories/", "cron/", "skills/", "pairing/", "platforms/pairing/"))
+
+
 def is_credential(path: str) -> bool:
     """Whether it holds tokens that Hermes renews by itself."""
     return path.split("/")[0] in ("auth.json", "auth", ".anthropic_oauth.json", "mcp-tokens")

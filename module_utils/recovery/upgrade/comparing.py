@@ -11,6 +11,7 @@ from typing import TypedDict
 
 from ...catalog.files import states
 from ...catalog.files.states import FilesState
+from ...catalog.unpack import unpack
 from ...hermes import config_file, cron_jobs, own_files
 from ...hermes.store import Store
 from ...hermes.tables import ENDED_COLUMN, MESSAGES, SESSIONS
@@ -58,6 +59,10 @@ def messages(present: str, earlier: str, prunes: bool) -> Compared:
             raise
         return Compared(gone=0, kept=0, is_migrated=True, problem=checks.said(error))
     return Compared(gone=gone, kept=had - gone, is_migrated=now != before, problem=None)
+
+
+def unpacked(copy: str, scratch: str) -> str:
+    return unpack(copy, scratch).path
 
 
 def is_set_to_prune(folder: str) -> bool:

@@ -30,6 +30,7 @@ class Outage:
         self._incident, self._settings = incident, settings
         self.downtime = Downtime(incident.journals, Services(incident.root, settings.controls), settings)
         self._is_stopped = True
+        self.may_have_served = False  # since the first stop
 
     def running(self) -> list[Services]:
         return [run.services_of(each.store, self._settings) for each in self._incident.journals]
@@ -67,6 +68,7 @@ class Outage:
         run.await_a_start(incident.root, [each.folder for each in incident.profiles], began)
         each_running = self.running()
         together = services.merged(each_running)
+        self.may_have_served |= bool(together or together.foreign)
         if together.by_command:
             with suppress(StatedbError):  # it may know only the Hermes of the start command
                 Services(incident.root, together.controls, command_homes=together.command_homes).stop()

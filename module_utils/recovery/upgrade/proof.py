@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from ... import progress
-from ...catalog import history
+from ...catalog import choice, history
 from ...errors import StatedbError
 from ...findings import DAMAGED, NOT_WRITABLE, SEARCH_DAMAGED, UNKNOWN, WIPED, settled
 from ...health import probe
@@ -69,13 +69,17 @@ def lacks_nothing(incident: UpgradeIncident, stores: Sequence[Store], *, is_live
     progress.report("comparing the messages and the cron jobs")
     earlier, lost, kept, is_migrated = incident.captures(), list[str](), 0, False
     for store in (each for each in stores if each.has_sessions):
-        if store.path not in earlier:
+        label, copy = incident.facts["pin"], earlier.get(store.path)
+        if not (copy or pins.has(store, label)):
+            if incident.origin is incident.lead:
+                raise StatedbError(f"No copy of {store.path} is left to compare it with.", code="not_proven")
             continue  # it was made after the upgrade that this run takes up
         prunes = store.folder in incident.facts["pruning"]
         # A long read of the live file could keep Hermes from writing.
-        with store.scratch() as scratch:
+        with store.scratch() as scratch, store.scratch() as second:
             present = captures.keep(store, scratch, incident.lead.kind.name) if is_live else store.path
-            found = store.runtime.call(comparing.messages, present, earlier[store.path], prunes)
+            copy = copy or store.runtime.call(comparing.unpacked, choice.choose(store, label).source, second)
+            found = store.runtime.call(comparing.messages, present, copy, prunes)
         kept, is_migrated = kept + found["kept"], is_migrated or found["is_migrated"]
         if found["problem"]:
             lost.append(f"the messages of {store.path} cannot be read ({found['problem']})")

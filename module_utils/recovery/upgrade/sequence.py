@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ...backups.snapshots import take
 from ...errors import StatedbError, explain
-from ...hermes import places
+from ...hermes import own_files, places
 from ...hermes.services import Services, is_in_use
 from ...hermes.store import Store
 from ...host import accounts
@@ -27,7 +27,7 @@ class UpgradeRun:
         self._incident, self._settings, self._facts = incident, settings, incident.facts
         self._outage = Outage(incident, settings.recovery)
         self._step = STOP
-        self._is_in_a_container = False
+        self._is_in_a_container = self._has_spared_the_downgrade = False
 
     def carry_out(self, each_running: list[Services] | None) -> None:
         """`each_running` is None for a run that goes on after a kill."""
@@ -35,6 +35,8 @@ class UpgradeRun:
         if each_running and "services" not in incident.lead.data:
             self._outage.note_what_runs(each_running)
         self._is_in_a_container = install.is_in_a_container(incident.root, self._outage.wanted())
+        # Between two runs, a reboot or the operator may have started Hermes.
+        self._outage.may_have_served = not each_running or incident.origin is not incident.lead
         if each_running and not self._stop(each_running):
             return
         if incident.lead.kind.goes_back or facts.get("failure"):
@@ -106,16 +108,17 @@ class UpgradeRun:
                     take.after_an_operation(each, starts_over=False, has_other_rows=False)
         self._end(RECOVERED, telling.upgraded(self._facts, self._outage.wanted()))
 
-    def _go_back(self) -> None:
+    def _go_back(self, *, insists: bool = False) -> None:
         incident, facts = self._incident, self._facts
         try:
-            old = self._bring_the_old_hermes_back()
+            old = self._bring_the_old_hermes_back(insists=insists)
+            self._note_changed_files()
             self._begin(PUT_BACK)
             notes = []
             for main in map(old.on, incident.profiles):
                 places.make_home(main.folder, main.account)
                 notes += putting_back.own_files_of(incident, main, self._settings.recovery)
-            incident.note(notes=[*facts["notes"], *notes])
+            incident.note(notes=[*facts["notes"], *(each for each in notes if each not in facts["notes"])])
             putting_back.databases(incident, self._stores(old), self._outage.downtime, self._settings.recovery)
             incident.note(is_put_back=True)
             is_unseen = self._is_unseen_while_stopped()
@@ -126,12 +129,17 @@ class UpgradeRun:
             if facts["has_failed"]:
                 incident.note(messages=proof.lacks_nothing(incident, stores, is_live=True)[0])
         except Exception as error:
-            self._give_up(explain(error))
+            cause = explain(error)
+            if self._has_spared_the_downgrade and cause.code not in ("upgrade_lost_data", "no_space"):
+                self._has_spared_the_downgrade = False
+                self._go_back(insists=True)  # Hermes' own code is as it was, but what it needs may not be
+            else:
+                self._give_up(cause)
         else:
             ending = RECOVERED if incident.lead.kind.goes_back else ROLLED_BACK
             self._end(ending, telling.taken_back(facts, self._outage.wanted()))
 
-    def _bring_the_old_hermes_back(self) -> Install:
+    def _bring_the_old_hermes_back(self, *, insists: bool) -> Install:
         incident, facts, command = self._incident, self._facts, self._settings.downgrade_command
         self._begin(GO_BACK)
         if not command and facts.get("failed_at") in (START, VERIFY) and facts["code"] != "upgrade_lost_data":
@@ -144,8 +152,9 @@ class UpgradeRun:
         is_old = bool(found and found.release == facts["before"])
         if found and not is_old and not incident.lead.began(DOWNGRADE):
             incident.note(after=found.release)
-        # On a host that an earlier run has upgraded, the command would go back further than this run has come.
-        if not (has_run or (is_old and facts["follows_another"])):
+        # On a host that an earlier run has upgraded, the command may go back further than this run has come.
+        self._has_spared_the_downgrade = is_old and facts["follows_another"] and not (has_run or insists)
+        if not (has_run or self._has_spared_the_downgrade):
             self._begin(DOWNGRADE)
             failure = None
             try:
@@ -245,7 +254,11 @@ class UpgradeRun:
         changed = {}
         for main in self._incident.profiles:
             with pins.files_at(main, self._facts["pin"]) as pinned:
-                changed[main.folder] = comparing.changed_files(main, pinned) if pinned else {}
+                found = comparing.changed_files(main, pinned) if pinned else {}
+            if self._outage.may_have_served:
+                # No file has an empty checksum, so these count as written since.
+                found.update({name: "" for name in found if found[name] and own_files.is_written_in_service(name)})
+            changed[main.folder] = found
         self._incident.note(changed_files=changed)
 
     def _command(self, name: str, command: str) -> None:

@@ -161,6 +161,58 @@ def test_without_a_downgrade_command_it_says_where_the_host_stands(hermes, host,
     assert_serves(host, history)
 
 
+def test_a_later_upgrade_that_breaks_only_what_hermes_needs_is_taken_back(hermes, host):
+    library = host.outside / "library"
+    library.touch()
+    host.start_command = f"test -e {library} && {{ {host.start_command}\n}}"
+    host.start()
+    assert hermes.upgrade(hermes.command())["outcome"] == "recovered"
+
+    result = hermes.upgrade(f"rm {library}; exit 1", downgrade_command=f"touch {library}")
+
+    assert (result["outcome"], hermes.state) == ("rolled_back", NEWER), said(result)
+    assert_serves(host, [])
+
+
+@pytest.mark.parametrize("fails", [True, False])
+def test_what_a_hermes_that_the_command_started_has_learned_outlasts_the_way_back(hermes, host, fails):
+    host.start()
+    jobs = json.dumps({"jobs": [{"id": "a1", "name": "Water the plants"}, {"id": "b2"}]})
+    writes = f"echo Learned. > {MEMORY}; echo '{jobs}' > {JOBS}; echo NEW=1 >> .env"
+    is_up = "for _ in $(seq 600); do test -e state.db-wal && break; sleep 0.05; done"
+    command = f"{hermes.command()}; ({host.start_command}); cd $HERMES_HOME; {is_up}; {writes}; exit {fails:d}"
+
+    result = hermes.upgrade(command)
+    if not fails:
+        result = hermes.upgrade(go_back=True)
+
+    assert hermes.state == OLDER and f"and stay: {JOBS}, {MEMORY}." in said(result), said(result)
+    found = [(host.home / name).read_text() for name in (MEMORY, JOBS, ".env")]
+    assert found == ["Learned.\n", f"{jobs}\n", FILES[".env"]]
+
+
+def test_a_loss_is_seen_even_if_the_copy_from_the_stop_is_gone(hermes, host):
+    history = query(host.store, MESSAGES)
+    host.start()
+    command = hermes.command(migration="db.execute('DELETE FROM messages WHERE id < 4')")
+    ready = hermes.pin(command)
+
+    # A work folder in /tmp does not outlast a reboot.
+    result = hermes.conclude(ready, f"{command}; rm -r {ready['folder']}/capture")
+
+    assert result["outcome"] == "rolled_back" and "lacks 3 messages" in result["msg"], said(result)
+    assert_serves(host, history)
+
+
+@pytest.mark.parametrize("name", ["tools/terminal.py", "run_agent.py"])
+def test_a_change_anywhere_in_hermes_code_can_be_gone_back_from(hermes, host, name):
+    (packages,) = hermes.python.parents[1].glob("lib/*/site-packages")
+
+    done = hermes.upgrade(f"mkdir {packages}/tools; echo mended = True > {packages}/{name}")
+
+    assert "to another build of it" in done["msg"] and pinned(host.store) == {done["pin"]}, said(done)
+
+
 def test_a_command_that_hangs_is_ended_with_all_that_it_started(hermes, host):
     host.start()
     child = host.outside / "child"
