@@ -49,6 +49,11 @@ options:
       - Take the last upgrade back with O(downgrade_command), and keep what was written since.
     type: bool
     default: false
+  upgrade_again:
+    description:
+      - Run O(upgrade_command) even if it has upgraded this home in the last 20 hours, or to the version that it names.
+    type: bool
+    default: false
   end_foreign_holders:
     description:
       - End the Hermes user's other processes that hold a database, instead of refusing.
@@ -93,7 +98,7 @@ EXAMPLES = r"""
 RETURN = r"""
 outcome:
   description:
-    - V(recovered) means that the work is done, and V(healthy) that there was no upgrade to take back.
+    - V(recovered) means that the work is done, and V(healthy) that there was nothing to do.
     - After V(refused) nothing was stopped, and after V(rolled_back) the old Hermes serves again. After V(failed),
       C(msg) says what state the host is in.
   returned: unless an option is wrong

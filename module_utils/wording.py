@@ -27,9 +27,11 @@ OPERATIONS: dict[str, str | None] = {
 _RENAMED = {"restore_from": "--at", "snapshot_dir": "--dest", "snapshot_accept": "--accept"}
 _RENAMED.update(upgrade_command="--command", upgrade_timeout="--timeout")
 _LISTS = ("services", "sessions", "extra_sources", "files")  # a flag takes one value, and is repeated
-_SWITCHES = ("go_back", "erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept")
+_SWITCHES = (
+    *("go_back", "upgrade_again", "erase_unknown", "merge", "end_foreign_holders", "import_unsaved", "snapshot_accept"),
+)
 _VALUES = ("hermes_python", "work_dir", "accept_loss", "confirm", "stop_command", "start_command")
-_OF_UPGRADE = ("upgrade_command", "downgrade_command", "upgrade_timeout", "go_back")
+_OF_UPGRADE = ("upgrade_command", "downgrade_command", "upgrade_timeout", "go_back", "upgrade_again")
 _OF_COMMAND = (*_RENAMED, *_OF_UPGRADE, *_LISTS, *_SWITCHES, *_VALUES)
 _OF_ONE_COMMAND = {"archive_after": "archive", "erase_unknown": "erase"}
 _OF_RESTORE = ("restore_from", "sessions", "files", "merge", "confirm")

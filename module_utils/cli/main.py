@@ -282,6 +282,7 @@ def _parser(config: str | None, wanted: str = "protect") -> argparse.ArgumentPar
     add("--downgrade-command", metavar="COMMAND", help="and one that installs the present release again")
     add("--timeout", dest="upgrade_timeout", metavar="DURATION", help="how long each may take (default: 30m)")
     add("--go-back", action="store_true", help="take the last upgrade back, and keep what was written since")
+    add("--upgrade-again", action="store_true", help="run the command even if it has just upgraded this home")
     add("--settle-seconds", metavar="N", type=float, help="how long Hermes must run to count as well (default: 10)")
     add("--start-timeout", metavar="N", type=float, help="how many seconds it may take to start (default: 120)")
     for add in (upgrade.add_argument, archive.add_argument, erase.add_argument):

@@ -43,6 +43,7 @@ class UpgradeFacts(TypedDict, total=False):
     in_use: list[str]  # the folders of the profiles whose store was open
     pruning: list[str]  # and of those that were set to delete old conversations
     follows_another: bool
+    command_sha256: str  # of the upgrade command
     commands: list[CommandRun]
     also_started: StoredServices  # by the last command
     changed_files: dict[str, dict[str, Optional[str]]]  # by profile: what the upgrade has made of each pinned file

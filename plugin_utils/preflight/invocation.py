@@ -58,6 +58,7 @@ _REQUEST = (
     "files",
     "import_unsaved",
     "go_back",
+    "upgrade_again",
 )
 # These variables apply to one operation only, and must not appear in the command for another.
 _DECISIONS = (*_REQUEST, "confirm", "accept_loss", "end_foreign_holders", "extra_sources")

@@ -135,6 +135,11 @@ def test_commands_reach_the_shell_as_typed_and_so_does_the_reports_way_back(host
     run = host.play("upgrade", "-e", arguments, release="v1", statedb_hermes_python=python)
     assert run.returncode == 0 and said.read_text() == lines, run.stdout
     assert "Hermes was upgraded from 0.18.2 to 0.19.0" in run.stdout
+    run = host.play("upgrade", "-e", arguments, release="v1", statedb_hermes_python=python)
+    assert run.returncode == 0 and "Nothing to do" in run.stdout and recap(run, "one")["changed"] == 0, run.stdout
+    forced = ("--check", "-e", "statedb_upgrade_again=true", "-e", arguments)
+    assert "Plan: pin" in host.play("upgrade", *forced, release="v1", statedb_hermes_python=python).stdout
+    assert len(host.pids) == 2
     host.wait_for_commits()
 
     (go_back,) = printed(report(host.outside, "one", "md"))

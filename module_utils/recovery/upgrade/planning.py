@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ... import dates
 from ...errors import Busy, NoSpace, StatedbError
 from ...findings import HEALTHY, UNKNOWN
 from ...hermes import fence, homes, service_discovery, services
@@ -19,10 +22,13 @@ from .. import locking, plan
 from ..cutover import run
 from ..journal import Journal
 from ..operations.request import DOWNGRADE, UPGRADE, NothingToDo
+from ..outcome import RECOVERED
 from ..settings import Settings
 from . import home, install, pins, putting_back
 from .install import Install
 from .settings import UpgradeSettings
+
+_SAME_ROLLOUT = 20 * 3600  # less than a day, so that a nightly upgrade runs each night
 
 
 class UpgradePlan(NamedTuple):
@@ -60,6 +66,8 @@ def make(root: Store, settings: UpgradeSettings) -> UpgradePlan:
     hermes = _hermes(root) if is_believed else None
     for each in databases if is_believed else ():
         _require_health(each, own)
+    if hermes and not (settings.go_back or settings.upgrade_again or has_failed):
+        _leave_alone_if_done(root, hermes, settings)
     running = services.merged(require_stoppable(databases, own))
     if takes_up and is_stranded:
         plan.require_startable(root, own, [takes_up.data.get("services", {})])
@@ -102,6 +110,21 @@ def _hermes(root: Store) -> Install:
         step("Set {hermes_python}."),
         code="no_interpreter",
     )
+
+
+def _leave_alone_if_done(root: Store, hermes: Install, settings: UpgradeSettings) -> None:
+    """A run is repeated after a halt or a kill. But a command such as `hermes update` also serves the next release."""
+    version = hermes.release["version"]
+    names_it = re.search(rf"=={re.escape(version)}(?![\w.*+!-])", settings.upgrade_command)
+    for each in reversed(home.leads(root)):
+        facts = each.data["upgrade"]
+        is_the_same = (facts.get("command_sha256"), facts.get("after")) == (settings.checksum, hermes.release)
+        if not is_the_same or each.data.get("outcome") != RECOVERED:
+            continue
+        is_recent = 0 <= time.time() - each.ended_at < _SAME_ROLLOUT
+        if (facts.get("stands") and (names_it or is_recent)) or (facts.get("is_unchanged") and names_it):
+            cause = f"This command ran here at {dates.text_of(each.ended_at)}, and Hermes {version} was verified."
+            raise NothingToDo(cause, step("To repeat it, run {upgrade}.", upgrade_again=True))
 
 
 def _require_health(store: Store, settings: Settings) -> None:

@@ -80,6 +80,7 @@ class UpgradeRun:
             self._step = MIGRATE if has_run else COMMAND
             outage.stop_after_a_command(incident.lead.began(COMMAND))
         if not has_run:
+            facts["command_sha256"] = self._settings.checksum
             self._begin(COMMAND)
             self._command(commands.UPGRADE, self._settings.upgrade_command)
             outage.stop_after_a_command(incident.lead.began(COMMAND))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -30,7 +31,13 @@ class UpgradeSettings:
     downgrade_command: str = declare("", _command, "str")
     upgrade_timeout: int = declare("30m", _time_limit)  # for each command, and for each migration
     go_back: bool = declare(False, kind="bool")
+    upgrade_again: bool = declare(False, kind="bool")
     ignored: Sequence[str] = ()  # databases that are neither checked nor pinned
+
+    @property
+    def checksum(self) -> str:
+        """By this a later run knows the upgrade command, whose text may hold a secret."""
+        return hashlib.sha256(self.upgrade_command.encode(errors="backslashreplace")).hexdigest()
 
     def require_a_command(self) -> None:
         if self.go_back and not self.downgrade_command:

@@ -4,6 +4,7 @@ statedb_upgrade_command: null
 statedb_downgrade_command: null
 statedb_upgrade_timeout: "30m"
 statedb_go_back: false
+statedb_upgrade_again: false
 statedb_end_foreign_holders: false
 statedb_settle_seconds: 10
 statedb_start_timeout: 120

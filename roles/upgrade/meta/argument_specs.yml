@@ -22,6 +22,11 @@ argument_specs:
         type: bool
         default: false
         description: Take the last upgrade back with C(statedb_downgrade_command), and keep the conversations since.
+      statedb_upgrade_again:
+        type: bool
+        default: false
+        description: >-
+          Run the command even on a host that it has upgraded in the last 20 hours, or to the version that it names.
       statedb_batch:
         type: raw
         default: 25%

@@ -16,6 +16,7 @@
       downgrade_command: "{{ _statedb_settings.downgrade_command }}"
       upgrade_timeout: "{{ statedb_upgrade_timeout }}"
       go_back: "{{ _statedb_settings.goes_back }}"
+      upgrade_again: "{{ statedb_upgrade_again }}"
       services: "{{ statedb_services or [] }}"
       stop_command: "{{ statedb_stop_command }}"
       start_command: "{{ statedb_start_command }}"

@@ -11,7 +11,7 @@ from tests.support.upgrades import NEWER, OLDER, Installed
 
 # How each ends, and on which release.
 OPERATIONS = {
-    "upgrade": (("recovered",), NEWER),
+    "upgrade": (("recovered", "healthy"), NEWER),
     "upgrade-fails": (("rolled_back",), OLDER),
     "upgrade-back": (("recovered", "healthy"), OLDER),
 }

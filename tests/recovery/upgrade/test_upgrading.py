@@ -4,12 +4,15 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points import points
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import BadSetting, StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import journal_progress
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.upgrade import comparing, run
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.upgrade import comparing, planning, run
 
 from testbed import incident
 from testbed.hermes import TESTBED, hermes_python
@@ -159,6 +162,27 @@ def test_without_a_downgrade_command_it_says_where_the_host_stands(hermes, host,
     assert (result["outcome"], result["pin"]) == ("recovered", failed["pin"]), said(result)
     assert hermes.state == (OLDER if then == "go back" else NEWER)
     assert_serves(host, history)
+
+
+@pytest.mark.parametrize(("comment", "next_day"), [("==0.19.0", "healthy"), ("==0.19.0.1", "ready")])
+def test_a_home_that_the_command_has_upgraded_is_left_alone(hermes, host, monkeypatch, comment, next_day):
+    (packages,) = hermes.python.parents[1].glob("lib/*/site-packages")
+    (packages / "hermes_cli.py").write_text("__version__ = '0.19.0'")
+    command, now = f"{hermes.command()} # {comment}", time.time()
+    assert hermes.upgrade(command)["outcome"] == "recovered"
+
+    def foreseen(command, **options):
+        return run.predict(*hermes.arguments(command, **options))["outcome"]
+
+    again = hermes.upgrade(command, downgrade_command="corrected")
+    assert (again["outcome"], again["changed"], len(host.incidents)) == ("healthy", False, 1), said(again)
+    assert "statedb_upgrade_again=true" in again["msg"]
+    assert foreseen(command, upgrade_again=True) == foreseen("another") == "ready"
+    with monkeypatch.context() as patched:
+        patched.setattr(planning, "time", SimpleNamespace(time=lambda: now + 86400))
+        assert foreseen(command) == next_day
+    subprocess.run(hermes.downgrade, shell=True, check=True)
+    assert foreseen(command) == "ready"
 
 
 def test_a_later_upgrade_that_breaks_only_what_hermes_needs_is_taken_back(hermes, host):
