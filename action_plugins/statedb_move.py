@@ -77,7 +77,7 @@ class ActionModule(Relay):
             taken = self._ask({**arguments, "piece": message["piece"]})
             other.send(taken["standing"])
             if message["is_last"]:
-                return {"changed": True, "standing": taken["standing"], "summary": taken.get("summary", [])}
+                return {"changed": True, "standing": taken["standing"]}
 
     def _ask(self, arguments: dict[str, Any]) -> ModuleResult:
         """A piece can be asked for and applied twice, so a connection that drops costs nothing."""

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - hermes_ops.statedb.statedb.hermes
   - hermes_ops.statedb.statedb.folders
   - hermes_ops.statedb.statedb.services
+  - hermes_ops.statedb.statedb.starting
   - hermes_ops.statedb.statedb.long_work
 options:
   step:
@@ -26,11 +27,13 @@ options:
       - V(copy) and V(copy_back) run on both hosts in one task, which must have C(no_log) and pipelining. The
         workstation passes the bytes from one to the other, with V(begin), V(send) and V(receive), or with
         V(begin_back), V(send_back) and V(take_back).
+      - After V(copy_back), the old host adds the new one's messages to its stores with V(merge_back), and the new one
+        notes that with V(forget_merged).
       - V(read_jobs) returns the settings of the old host's watchdogs, and V(protect) installs them on the new one.
     type: str
     required: true
     choices: [plan_old, plan_new, begin, send, stop, release, finish, resume, take_back, prepare, receive, check, start,
-              withdraw, begin_back, send_back, read_jobs, protect, copy, copy_back]
+              withdraw, begin_back, send_back, merge_back, forget_merged, read_jobs, protect, copy, copy_back]
   move_from:
     description: The old host's name in the inventory.
     type: str
@@ -59,14 +62,6 @@ options:
     description: Whether to end the Hermes user's other processes that have a store open.
     type: bool
     default: false
-  settle_seconds:
-    description: How long the services must keep running after their start.
-    type: float
-    default: 10
-  start_timeout:
-    description: How long Hermes may take to start, in seconds.
-    type: float
-    default: 120
 """
 
 EXAMPLES = r"""
@@ -149,6 +144,7 @@ def main() -> None:
         required_if=[
             *(("step", step, ["piece"]) for step in ("receive", "take_back", PROTECT)),
             *(("step", step, ["other"]) for step in ("begin", "send", "stop", "release", "finish", "start")),
+            *(("step", step, ["other"]) for step in ("merge_back", "forget_merged")),
         ],
         supports_check_mode=True,
     )

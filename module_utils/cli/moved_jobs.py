@@ -7,7 +7,8 @@ import os
 
 from ..errors import StatedbError
 from ..host import restic
-from ..next_step import step
+from ..host.restic_settings import StoredRepository
+from ..next_step import advice, step
 from ..rebuild.move import steps
 from ..rebuild.move.site import MoveAnswer, MoveRequest
 from ..watchdog import installed
@@ -36,18 +37,23 @@ def plan(request: MoveRequest, watchdog_dir: str | None) -> MoveAnswer:
 
 def read(request: MoveRequest, watchdog_dir: str | None) -> MoveAnswer:
     """The answer holds webhooks and tokens."""
-    found = installed.find(steps.site_of(request, is_new=False).home, watchdog_dir)
+    home = steps.site_of(request, is_new=False).home
+    found = installed.find(home, watchdog_dir)
     if not found:
         return {"piece": ""}
     values = {**settings.variables_of(found.config), "offsite": found.config.sending.offsite}
-    return {"piece": json.dumps({"values": values, "is_roots": not found.folder.runner.uid})}
+    return {"piece": json.dumps({"values": values, "is_roots": not found.folder.runner.uid, "user": home.account.name})}
 
 
 def protect(request: MoveRequest, piece: str, watchdog_dir: str | None, command: str, main: str) -> MoveAnswer:
     home, wanted, controls = steps.site_of(request, is_new=True).home, request.wanted, request.settings.controls
     given, present = json.loads(piece), installed.find(home, watchdog_dir)
     if present and (present.config.alerting.channels or not given["values"]["alerts"]):
-        return {"changed": False, "summary": [f"The watchdogs on {request.move_to} keep the settings that they have."]}
+        own = settings.variables_of(present.config)
+        lost = [name for name in _WORST_TO_LOSE if given["values"][name] and not own[name]]
+        lines = [f"The watchdogs on {request.move_to} keep the settings that they have."]
+        lines += [f"WARNING: they lack the setting {name}, which {request.move_from} had." for name in lost]
+        return {"changed": False, "summary": lines}
     if (deploy.takes_root(home) or not home.account.uid) and not given["is_roots"]:
         raise StatedbError(
             "Root runs the watchdogs here, and takes no settings from a user of the old host.",
@@ -58,9 +64,10 @@ def protect(request: MoveRequest, piece: str, watchdog_dir: str | None, command:
     with home.account.acting():
         paths = {name: given["values"][name] for name in ("metrics_dir", "ca_file") if given["values"].get(name)}
         lacking = {name: path for name, path in paths.items() if not os.path.exists(path)}
+        offsite, about_it = _offsite(values["offsite"], is_same_user=given["user"] == home.account.name)
     values.update(
         {name: path for name, path in paths.items() if name not in lacking},
-        offsite=values["offsite"] and restic.ResticSettings(**values["offsite"]),
+        offsite=offsite,
         hermes_home=home.folder,
         hermes_user=home.account.name,
         hermes_python=wanted.python,
@@ -76,9 +83,29 @@ def protect(request: MoveRequest, piece: str, watchdog_dir: str | None, command:
     result, troubles = deploy.deploy(values, main, dry_run=False)
     if troubles:
         raise StatedbError(f"The watchdogs need your care. {' '.join(troubles)}", code="bad_setting")
-    lines = [f"The watchdogs have the settings that they had on {request.move_from}.", *result["summary"][:1]]
+    lines = [
+        f"The watchdogs have the settings that they had on {request.move_from}.",
+        *result["summary"][:1],
+        *about_it,
+    ]
     lines += [f"WARNING: {each}" for each in result["warnings"]]
     lines += [
         f"WARNING: this host has no {path}, so the setting {name} was left out." for name, path in lacking.items()
     ]
     return {"changed": result["changed"], "summary": lines}
+
+
+def _offsite(stored: StoredRepository | None, *, is_same_user: bool) -> tuple[restic.ResticSettings | None, list[str]]:
+    """The jobs have the password of one repository only. Under another user's name they would make a second with it,
+    which the inventory's password does not open."""
+    if not stored:
+        return None, []
+    is_here = bool(stored["restic_path"] and os.path.exists(stored["restic_path"]))
+    there = restic.ResticSettings(**{**stored, "restic_path": stored["restic_path"] if is_here else None})
+    if is_same_user and (os.path.isdir(there.repository) or not there.is_folder):
+        return there, [
+            advice("The copies off the host keep their name, so a rebuild needs {options}.", rebuild_from=there.host)
+        ]
+    cause = f"this host has no {there.repository}" if is_same_user else "the repository is that of another user"
+    remedy = advice("Set {offsite} for this host, and run {watchdogs}.")
+    return None, [f"WARNING: no copies go off this host, since {cause}. {remedy}"]

@@ -44,7 +44,7 @@ def plan(given: Given) -> RoleReport:
     found = given.found()
     told = RoleReport([], list(own.get("summary", ())), sentences(found.unseen))
     if is_new and not told.failure and own["summary"]:
-        told.lines += _about_watchdogs(given, other["watched"])
+        told.lines += _about_watchdogs(given, other["watched"], own["standing"]["user"] == other["standing"]["user"])
     told.failure = told.failure or (None if "standing" in other else elsewhere)
     if resumed := given.result("resumed"):
         told.lines = resumed.get("summary", [])
@@ -63,6 +63,7 @@ def ending(given: Given) -> RoleReport:
     code = next((each["code"] for side in both for each in side.values() if each.get("msg") and "code" in each), None)
     told = RoleReport([], failure=sentences(failures))
     serves = outcome == "moved" if is_new else outcome in ("rolled_back", "refused")
+    serves = serves and not both.old.get("merged", {}).get("msg")
     for store in stores:
         ended = entry(store, told.failure, changed=any(each.get("changed") for each in both[is_new].values()))
         told.stores.append({**ended, "verdict": HEALTHY if serves else UNKNOWN, "outcome": outcome, "code": code})
@@ -105,7 +106,7 @@ def _lines(given: Given, both: _Both, outcome: str, failures: list[str]) -> list
             lines.insert(1, f"Hermes was offline for {offline:.1f} s, besides its own stop and start.")
         lines += [*said(both.new, "protected"), *said(both.old, "stopped", "finished")]
     else:
-        lines = [*said(both.old, "resumed"), *said(both.new, "withdrawn"), *said(both.old, "returned")]
+        lines = [*said(both.old, "resumed"), *said(both.new, "withdrawn"), *said(both.old, "merged")]
         headline = "The move to {} has not ended." if outcome == "failed" else "The home has not moved to {}."
         lines = [headline.format(given.checked["move_to"]), *lines]
     if failures:
@@ -156,10 +157,13 @@ def _save(given: Given, both: _Both, outcome: str, lines: list[str], failures: l
     return saving.page(given.checked["report_dir"], name, data, lambda: facts)
 
 
-def _about_watchdogs(given: Given, watched: list[str]) -> list[str]:
+def _about_watchdogs(given: Given, watched: list[str], is_same_user: bool) -> list[str]:
     own, origin = given.checked["watching"], given.checked["move_from"]
     if watched and not own:
-        return [f"then install the watchdogs, with the settings that they have on {origin}"]
+        lines = [f"then install the watchdogs, with the settings that they have on {origin}"]
+        if "offsite" in watched and not is_same_user:
+            lines.append(f"WARNING: only {origin}'s user can go on with its copies off the host. Set statedb_offsite.")
+        return lines
     lost = [name for name in watched if name in _LOST and name not in own]
     return [
         "then install the watchdogs, with the inventory's settings",

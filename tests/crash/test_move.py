@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("move-crashes")]
 HANDOVERS = {
     "move": [("/new/.hermes/state.db", 0), ("/old/.statedb/hermes/fence.json", -1)],
     "move-one-side": [("/arrival.json", 1), ("/arrival.json", 3)],
-    "move-back": [("/arrival.json", -1), ("/departure.json", -1)],
+    "move-back": [("/arrival.json", -2), ("/departure.json", -3), ("/old/.hermes/state.db", -1)],
 }
 
 

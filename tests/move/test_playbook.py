@@ -64,9 +64,7 @@ def test_the_old_host_serves_again_and_gets_what_the_new_one_stored(old, new):
     assert f"stored {len(new.acked)} message" in failed.stdout and not new.is_running
     assert ["-e", "statedb_move_to=new"] in [words[at : at + 2] for words in printed(failed.stdout) for at in range(12)]
     old.wait_for_commits()
-    options = re.search(r"hermes_ops.statedb.restore with (.*)\.$", failed.stdout, re.MULTILINE)[1]
-    merged = play("restore", {"old": old.variables()}, old.outside, "--limit", "old", *shlex.split(options))
-    assert not merged.returncode, merged.stdout
+    assert f"They were added to {old.store} on old" in failed.stdout, failed.stdout
     assert {*old.acked, *new.acked} <= set(column(old.store, "SELECT content FROM messages"))
 
 
@@ -79,6 +77,15 @@ def test_a_run_that_cannot_reach_the_new_host_starts_what_an_earlier_run_has_sto
     assert failed.returncode and "Connection refused" in failed.stdout, failed.stdout
     assert "Hermes serves again on old" in failed.stdout and not new.pids
     old.wait_for_commits()
+
+
+def test_settings_of_the_watchdogs_that_cannot_be_read_are_a_failure(old, new):
+    jobs = {"statedb_watchdog_dir": str(old.outside / "jobs"), "statedb_scheduler": "none"}
+    assert not old.play("watchdogs", **jobs).returncode and Move(old, new).run()
+    (config,) = (old.outside / "jobs").glob("*/config.json")
+    config.write_text("garbled")
+    failed = play_move(old, new)
+    assert failed.returncode and re.search(rf"^ *old: .*{config}", failed.stdout, re.MULTILINE), failed.stdout
 
 
 def test_a_hook_that_fails_stops_nothing(old, new):

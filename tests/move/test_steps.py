@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -12,17 +13,31 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, fence
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move import steps
 
+from tests.backups.offsite.test_contents import PROVIDER
 from tests.move.conftest import SECRET
 from tests.support import conversations
 from tests.support.increments import increment
 from tests.support.moves import Move
+from tests.support.offsite import make_database, put
 from tests.support.snapshots import snapshot, store_at
-from tests.support.stores import column, digests, run_sql
+from tests.support.stores import column, digests, query, run_sql
 
 pytestmark = pytest.mark.slow
 
 NAMES = ("state.db", "kanban.db")
+LAYOUT = (
+    "SELECT * FROM schema_version",
+    "SELECT key FROM state_meta WHERE key = 'later'",
+    "PRAGMA table_info(sessions)",
+)
+MIGRATION = """
+import sqlite3, sys
+sqlite3.connect(sys.argv[1], 30).executescript(
+    "UPDATE schema_version SET version = 99; INSERT INTO state_meta VALUES ('later', 1); ALTER TABLE sessions ADD mood"
+)
+"""
 
 
 class WorkstationDied(BaseException):
@@ -142,6 +157,20 @@ def test_damage_is_found_before_the_stop(old, new):
     assert len(old.pids) == 2 and old.is_running and not new.pids and not fence.read(store_at(old.store))
 
 
+def test_a_new_host_with_an_older_hermes_is_refused_before_the_stop(old, new):
+    run_sql(old.store, "UPDATE schema_version SET version = 99")
+    move = Move(old, new)
+    assert not move.run() and "migrated this store to layout 99" in str(move.error) and len(old.pids) == 1
+
+
+def test_the_plan_names_a_process_that_no_way_back_can_start(old, new):
+    move = Move(old, new)
+    old.start_command = old.stop_command = None
+    request = move.request(old)
+    request.settings.end_foreign_holders = True
+    assert "stays so if the move fails" in str(steps.take("plan_old", request)["summary"])
+
+
 def test_a_write_after_the_stop_keeps_the_home_from_being_handed_over(old, new):
     def before(step):
         if step == "release":
@@ -153,17 +182,47 @@ def test_a_write_after_the_stop_keeps_the_home_from_being_handed_over(old, new):
     assert Move(old, new).run() and has_all(new, old.acked, ["after the last copy"])
 
 
-def test_after_a_failed_start_the_next_run_moves_it_and_still_names_the_messages(old, new):
-    works = new.start_command
-    new.start_command += f"; until [ -s {new.outside}/acks ]; do sleep 0.1; done; exit 3"
-    assert not Move(old, new).run() and not new.is_running and fence.read(store_at(new.store))
+def fail_after_storing(host, then="true"):
+    works = host.start_command
+    host.start_command += f"; until [ -s {host.outside}/acks ]; do sleep 0.1; done; {then}; exit 3"
+    return works
+
+
+def test_only_the_conversations_of_a_failed_start_are_merged_and_only_once(old, new, tmp_path):
+    (tmp_path / "migrate.py").write_text(MIGRATION)
+    works = fail_after_storing(new, f"{sys.executable} {tmp_path / 'migrate.py'} {new.store}")
+    conversations.hold(old.store, "doomed")
+    layout = [query(old.store, each) for each in LAYOUT]
+
+    def before(step):
+        if step == "merge_back":
+            conversations.delete(old.store, "doomed*")
+
+    failed = Move(old, new, before)
+    assert not failed.run() and "They were added" in failed.said, failed.said
+    old.wait_for_commits()
+    old.assert_no_commit_lost()
+    assert has_all(old, new.acked) and not column(old.store, "SELECT id FROM sessions WHERE id GLOB 'doomed*'")
+    assert [query(old.store, each) for each in LAYOUT] == layout
+    new.start_command, move = works, Move(old, new)
+    assert move.run() and "before it failed" not in move.said and has_all(new, old.acked, new.acked)
+
+
+def test_messages_that_a_killed_run_did_not_merge_are_named_and_not_merged_later(old, new):
+    works = fail_after_storing(new)
+    with pytest.raises(WorkstationDied):
+        Move(old, new, dying_at("begin_back")).run()
+    assert not new.is_running and fence.read(store_at(new.store))
+    new.start_command, again = "false", Move(old, new)
+    assert not again.run() and "A copy of that store is now on old" in again.said
+    assert not set(new.acked) & set(column(old.store, "SELECT content FROM messages"))
     strays, new.start_command = new.acked, works
     old.wait_for_commits()
     (old.home / "scripts" / "run.sh").unlink()
     move = Move(old, new)
     assert move.run() and has_all(new, old.acked) and not (new.home / "scripts" / "run.sh").exists()
-    (kept,) = new.home.glob("state-db-rebuild/failed-move-*/state.db")
-    assert str(kept) in move.said and set(strays) <= set(column(kept, "SELECT content FROM messages"))
+    (kept,) = (each for each in new.home.glob("state-db-rebuild/failed-move-*/state.db") if str(each) in move.said)
+    assert set(strays) <= set(column(kept, "SELECT content FROM messages"))
 
 
 def test_the_old_host_stays_stopped_while_the_new_one_may_run(old, new):
@@ -196,13 +255,69 @@ def test_a_start_that_comes_late_does_nothing_once_the_old_host_serves_again(old
     assert not new.pids and old.is_running
 
 
-def test_a_home_can_move_back(old, new):
+def test_a_home_moves_back_without_what_was_deleted_meanwhile(old, new):
+    programs = ("hermes-agent/cli.py", "bin/uv", "tools/env/pyvenv.cfg")
+    put(old.home, dict.fromkeys((*programs, "bin/mine", "tools/mine", "profiles/work/.env"), "x"))
     snapshot(old.store)
     assert Move(old, new).run()
-    with pytest.raises(StatedbError, match="has conversations"):
-        Move(new, old).run()
-    old.home.rename(old.home.with_name("put-away"))
+    deleted = ("bin/mine", "tools/mine", "scripts/run.sh")
+    for name in deleted:
+        (new.home / name).unlink()
+    shutil.rmtree(new.home / "profiles" / "work")
+    new.wait_for_commits()
+
+    def unreachable(step):
+        if step == "check":
+            raise StatedbError("unreachable")
+
+    failed = Move(new, old, unreachable)
+    assert not failed.run() and "give up" not in failed.said and (old.home / "scripts/run.sh").exists()
+    assert f"waits for the next run in {old.home}/state-db-rebuild/arriving" in failed.said
     back = Move(new, old)
     assert back.run(), back.error
+
     old.wait_for_commits()
     assert has_all(old, new.acked) and not new.is_running and len(points(store_at(old.store)).all) == 1
+    (aside,) = old.home.glob("state-db-rebuild/moved-away-*")
+    assert str(aside) in back.said and all((old.home / name).exists() for name in programs)
+    for name in (*deleted, "profiles/work"):
+        assert (aside / name).exists() and not (old.home / name).exists()
+
+
+def test_a_home_that_was_used_after_it_moved_away_is_not_set_aside(old, new):
+    assert Move(old, new).run()
+    conversations.say(old.store, "late", "on the old host")
+    with pytest.raises(StatedbError, match="has conversations"):
+        Move(new, old).plan()
+
+
+def test_an_ended_move_does_not_vouch_for_a_host_that_the_home_has_left_since(old, new):
+    assert Move(old, new).run()
+    fence.mark_moved(store_at(new.store), "third")
+    with pytest.raises(StatedbError, match="has moved to third"):
+        Move(old, new).run()
+
+
+def test_the_memory_providers_files_move_there_and_back(old, new, tmp_path, monkeypatch):
+    here, there = tmp_path / "here", tmp_path / "there"
+    put(here, {".mine/facts": "first", ".mine/forgotten": "x"})
+    there.mkdir()
+    put(old.home, {"config.yaml": "memory: {provider: mine}", "plugins/mine/__init__.py": PROVIDER})
+    put(old.home, {".env": "MINE=~/.mine"})
+
+    class AsTwoUsers(Move):
+        def request(self, host):
+            monkeypatch.setenv("HOME", str(here if host is old else there))
+            return super().request(host)
+
+    with make_database(here / ".mine" / "cards.db", 7):
+        assert AsTwoUsers(old, new).run()
+    assert column(there / ".mine" / "cards.db", "SELECT count(*) FROM cards") == [7]
+    (there / ".mine" / "forgotten").unlink()
+    put(there, {".mine/facts": "second"})
+    run_sql(there / ".mine" / "cards.db", "DELETE FROM cards WHERE id > 2")
+
+    back = AsTwoUsers(new, old)
+    assert back.run() and "WARNING: these files" not in back.said, back.said
+    assert (here / ".mine" / "facts").read_text() == "second" and not (here / ".mine" / "forgotten").exists()
+    assert column(here / ".mine" / "cards.db", "SELECT count(*) FROM cards") == [2]

@@ -53,7 +53,8 @@ class Move:
             sent = self.take(step, self.new, other=standing)
             step, standing = "send_back", self.take("take_back", self.old, sent["piece"])["standing"]
             if sent["standing"]["is_whole"]:
-                return
+                break
+        self.take("forget_merged", self.new, other=self.take("merge_back", self.old)["standing"])
 
     def plan(self):
         self.take("plan_old", self.old)

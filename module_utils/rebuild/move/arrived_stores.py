@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing
 
 from ... import findings
-from ...errors import StatedbError
+from ...errors import StatedbError, Unreadable
 from ...health import probe
 from ...hermes import homes, runtime, selftest
 from ...hermes.store import Store
@@ -34,7 +34,8 @@ def require_usable(home: Store, top: str, key: str) -> None:
         raise StatedbError(cause, step("Run {recover} on the old host first."), code="recover_first")
     if problem:
         raise StatedbError(
-            f"The new host's Hermes cannot use {key}: {problem}. Install the release there that the old host has.",
+            f"The new host's Hermes cannot use {key}: {problem.rstrip('.')}. Install the release there that the old "
+            "host has.",
             code="not_verified",
         )
 
@@ -47,7 +48,9 @@ def try_a_copy(path: str, scratch: str) -> tuple[str | None, str | None]:
     faults = [each for each in findings.settled(result["findings"]) if each["verdict"] != findings.HEALTHY]
     if faults:
         return faults[0]["message"], None
-    return None, runtime.here().in_home(scratch).call(selftest.read_and_search, path=copy, counts=result["counts"])
+    hermes = runtime.here().in_home(scratch)
+    too_new = hermes.call(selftest.if_too_new, path=copy)
+    return None, too_new or hermes.call(selftest.read_and_search, path=copy, counts=result["counts"])
 
 
 def highest_id(home: Store, path: str) -> int:
@@ -56,12 +59,17 @@ def highest_id(home: Store, path: str) -> int:
 
 
 def count_after(home: Store, path: str, highest: int) -> int:
-    """Returns how many messages came after that id. A store that cannot be read may have some."""
+    """A store that cannot be read may have some."""
     try:
-        with home.scratch(home.work_dir or os.path.dirname(path)) as scratch:
-            return home.runtime.call(count_in_a_copy, path, scratch, highest)
+        return sum(stored_after(home, path, highest).values())
     except (StatedbError, OSError):
         return UNKNOWN
+
+
+def stored_after(home: Store, path: str, highest: int) -> dict[str, int]:
+    """Returns the conversations that have messages after that id, and how many."""
+    with home.scratch(home.work_dir or os.path.dirname(path)) as scratch:
+        return dict(home.runtime.call(count_in_a_copy, path, scratch, highest))
 
 
 def how_to_merge(path: str, host: str) -> str:
@@ -77,9 +85,10 @@ def how_to_merge(path: str, host: str) -> str:
     return printable(sentence)
 
 
-def count_in_a_copy(path: str, scratch: str, highest: int) -> int:
+def count_in_a_copy(path: str, scratch: str, highest: int) -> list[tuple[str, int]]:
+    query = f"SELECT CAST(session_id AS TEXT), count(*) FROM {MESSAGES} WHERE id > ? GROUP BY 1"
     try:
         with closing(sqlite3.connect(capture.whole_copy(path, os.path.join(scratch, "counted.db")))) as database:
-            return int(database.execute(f"SELECT count(*) FROM {MESSAGES} WHERE id > ?", (highest,)).fetchone()[0])
-    except sqlite3.Error:
-        return UNKNOWN
+            return database.execute(query, (highest,)).fetchall()
+    except sqlite3.Error as error:
+        raise Unreadable(f"{path} cannot be read: {error}.") from None

@@ -9,9 +9,9 @@ from ...hermes.formats import StoredServices
 FORMAT = 1
 
 # The old host. It may serve again at will until it is RELEASED, and then only once the new host has WITHDRAWN.
-COPYING, STOPPING, STOPPED, RELEASED, RESUMING, MOVED = (
+COPYING, STOPPING, STOPPED, RELEASED, RESUMING, MERGING, MOVED = (
     *("copying", "stopping", "stopped"),
-    *("released", "resuming", "moved"),
+    *("released", "resuming", "merging", "moved"),
 )
 # The new host. Its Hermes can run only in the three states from STARTED to SETTLED.
 RECEIVING, INSTALLING, STARTED, SERVING, SETTLED, WITHDRAWING, WITHDRAWN = (
@@ -31,6 +31,7 @@ class Departure(TypedDict):
     services: dict[str, StoredServices]  # what was stopped, by the profile's folder
     released: Optional[str]  # noqa: UP045  # the last piece, once the new host may start on it
     seen: Optional[dict[str, list[int]]]  # noqa: UP045  # the databases' files as they were read after the stop
+    names: list[str]  # what was sent, as few files and folders as leave the programs out
     left_out: list[str]
 
 
@@ -125,3 +126,5 @@ class Standing(TypedDict, total=False):
     gateways: list[str]
     mentions: list[Mention]
     strays: dict[str, int]
+    to_merge: dict[str, int]  # those that the old host has been stopped for, and the highest id that each came with
+    merged: list[str]

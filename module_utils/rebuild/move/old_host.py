@@ -6,7 +6,7 @@ import base64
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ... import findings, progress
 from ...backups.offsite import outside
@@ -22,12 +22,13 @@ from ...recovery import locking, plan, store_probe
 from ...recovery.cutover import verification
 from ...text import counted, printable
 from .. import services
-from . import arrived_stores, contents, old_paths
+from . import contents, old_paths
 from .formats import (
     BACKUPS,
     COPYING,
     FORMAT,
     HOME,
+    MERGING,
     MOVED,
     NAMED,
     RELEASED,
@@ -44,14 +45,15 @@ from .receiving import Receiver
 from .sending import Sender
 from .site import MoveAnswer, Site
 
-HANDED_OVER = (RELEASED, RESUMING, MOVED)
+HANDED_OVER = (RELEASED, RESUMING, MERGING, MOVED)
+RETURNED = "returned"
 
-_SENT, _RETURNED = "sent", "returned"
+_SENT = "sent"
 
 
 def survey(site: Site) -> MoveAnswer:
     """Changes nothing."""
-    home, record, to = site.home, _record(site), site.request.move_to
+    home, record, to = site.home, record_of(site), site.request.move_to
     standing = _standing(site, record)
     standing["mentions"] = old_paths.find(site)
     if record["state"] in HANDED_OVER:
@@ -90,7 +92,8 @@ def survey(site: Site) -> MoveAnswer:
         "summary": [
             f"Plan: move {home.folder}, of {home.account.name}, to {to}",
             f"copy {size_text(sizes[HOME])} of the home and {size_text(sizes[BACKUPS] + sizes[NAMED])} of backups",
-            f"then stop Hermes for good ({', '.join(names)})" if names else "Hermes does not run, and stays stopped",
+            f"then stop Hermes for good ({', '.join(names)})" if names else "no service of Hermes runs here",
+            *(f"WARNING: {one} is ended, and stays so if the move fails" for each in running for one in each.foreign),
             *(f"not moved: {each}" for each in found.left_out),
             *(f"WARNING: {each}" for each in gaps),
         ],
@@ -99,7 +102,7 @@ def survey(site: Site) -> MoveAnswer:
 
 def begin(site: Site, new: Standing) -> MoveAnswer:
     """Begins a round of copying. The round after the stop was begun by the stop itself."""
-    record = _record(site)
+    record = record_of(site)
     with site.home.account.acting():
         is_begun = record["state"] == STOPPED and Sender(site.path(_SENT)).can_go_on(new["piece"])
     if not is_begun:
@@ -109,7 +112,7 @@ def begin(site: Site, new: Standing) -> MoveAnswer:
 
 
 def send(site: Site, new: Standing) -> MoveAnswer:
-    _require_state(site, _record(site), COPYING, STOPPING, STOPPED)
+    _require_state(site, record_of(site), COPYING, STOPPING, STOPPED)
     with site.home.account.acting():
         sender = Sender(site.path(_SENT))
         piece = sender.next_piece(new["piece"])
@@ -122,7 +125,7 @@ def send(site: Site, new: Standing) -> MoveAnswer:
 
 
 def stop(site: Site, new: Standing) -> MoveAnswer:
-    record = _require_state(site, _record(site), COPYING, STOPPING, STOPPED)
+    record = _require_state(site, record_of(site), COPYING, STOPPING, STOPPED)
     with site.alone():
         running = _stoppable(site)
         # What an earlier run has stopped is still to be started again, if it comes to that.
@@ -148,21 +151,18 @@ def stop(site: Site, new: Standing) -> MoveAnswer:
 
 def release(site: Site, new: Standing) -> MoveAnswer:
     """From here on, this host serves again only once the new one has said that it does not, and will not."""
-    home, record = site.home, _require_state(site, _record(site), STOPPED, RELEASED)
+    home, record = site.home, _require_state(site, record_of(site), STOPPED, RELEASED)
     if record["state"] == STOPPED:
-        seen = record["seen"] or {}
+        stores = [each.path for each in site.stores()]
         with home.account.acting():
             has_all = (
                 record["seen"] is not None and new["is_whole"] and Sender(site.path(_SENT)).has_sent_all(new["piece"])
             )
-            paths = {path.removesuffix("-wal").removesuffix("-journal") for path in seen}
-            now = {name: mark for path in paths for name, mark in capture.fingerprints(path).items()}
+            changed = changed_since_the_stop(record, stores)
         if not has_all:
             raise StatedbError(
                 f"{record['to']} does not have the last changes. Run this again.", code="move_unfinished"
             )
-        marks = _with_content(now), _with_content(seen)
-        changed = sorted(name for name in {*marks[0], *marks[1]} if marks[0].get(name) != marks[1].get(name))
         users = [holder for each in _running(site) for holder in (*each.names, *map(str, each.foreign))]
         if changed or users:
             cause = f"{users[0]} runs again" if users else f"{changed[0]} has changed"
@@ -175,7 +175,7 @@ def release(site: Site, new: Standing) -> MoveAnswer:
 
 
 def finish(site: Site, new: Standing) -> MoveAnswer:
-    home, record = site.home, _require_state(site, _record(site), RELEASED, MOVED)
+    home, record = site.home, _require_state(site, record_of(site), RELEASED, MOVED)
     if new["state"] not in (SERVING, SETTLED) or new["released"] != record["released"]:
         raise StatedbError(f"{record['to']} does not serve this home. Run this again.", code="move_unfinished")
     is_new = record["state"] != MOVED
@@ -185,7 +185,8 @@ def finish(site: Site, new: Standing) -> MoveAnswer:
     lines = [
         f"The old home is left as it was, in {home.folder} on {site.request.move_from}, and still has the secrets. "
         "Hermes cannot start there, also after a reboot.",
-        f"To use it there again, first stop Hermes on {record['to']} for good, then run: {fence.how_to_lift(home)}",
+        "To move back, run the move with the two names swapped. To use the old home as it is instead, first stop "
+        f"Hermes on {record['to']} for good, then run: {fence.how_to_lift(home)}",
         *(f"Not moved: {each}" for each in record["left_out"]),
         *(f"WARNING: {each}" for each in fence.gaps(_startable(site, record))),
     ]
@@ -194,7 +195,7 @@ def finish(site: Site, new: Standing) -> MoveAnswer:
 
 def resume(site: Site, new: Standing | None) -> MoveAnswer:
     """Lets Hermes serve here again. `new` is None if the new host has not answered."""
-    home, record, here = site.home, _record(site), site.request.move_from
+    home, record, here = site.home, record_of(site), site.request.move_from
     if record["state"] == COPYING:
         with home.account.acting():
             outside.remove_tree(contents.copies_folder(site))
@@ -227,24 +228,29 @@ def resume(site: Site, new: Standing | None) -> MoveAnswer:
 
 def take_back(site: Site, piece: bytes) -> MoveAnswer:
     """Receives the stores in which the new host has put messages before it failed."""
-    folder = site.path(_RETURNED)
+    folder = site.path(RETURNED)
     with site.home.account.acting():
         receiver = Receiver(folder + ".json", {HOME: folder})
         receiver.apply(piece)
-        found = [os.path.join(each, homes.STORE) for each, _, names in os.walk(folder) if homes.STORE in names]
-    here = site.request.move_from
-    lines = [f"A copy of that store is now on {here}. {arrived_stores.how_to_merge(each, here)}" for each in found]
-    standing = Standing(piece=receiver.piece, is_whole=receiver.is_whole)
-    return {"changed": True, "standing": standing, "summary": sorted(lines) if receiver.is_whole else []}
+    return {"changed": True, "standing": Standing(piece=receiver.piece, is_whole=receiver.is_whole)}
 
 
-def _record(site: Site) -> Departure:
+def changed_since_the_stop(record: Departure, also: Iterable[str] = ()) -> list[str]:
+    """Returns the files of those databases, and of the ones that were sent. A mere reader makes an empty WAL."""
+    seen = record["seen"] or {}
+    paths = {*also, *(path.removesuffix("-wal").removesuffix("-journal") for path in seen)}
+    now = {name: mark for path in paths for name, mark in capture.fingerprints(path).items()}
+    was, now = ({os.path.realpath(name): mark for name, mark in each.items() if mark[1]} for each in (seen, now))
+    return sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
+
+
+def record_of(site: Site) -> Departure:
     """Whoever has lifted the fence by hand has ended the move."""
     found = site.read(Departure)
-    if found and (found["state"] in (COPYING, STOPPING, RESUMING) or fence.read(site.home)):
+    if found and (found["state"] in (COPYING, STOPPING, RESUMING, MERGING) or fence.read(site.home)):
         return found
     to = site.request.move_to
-    return Departure(format=FORMAT, state=COPYING, to=to, services={}, released=None, seen=None, left_out=[])
+    return Departure(format=FORMAT, state=COPYING, to=to, services={}, released=None, seen=None, names=[], left_out=[])
 
 
 def _require_state(site: Site, record: Departure, *states: str) -> Departure:
@@ -267,12 +273,7 @@ def _list(site: Site, record: Departure, new: Standing, *, is_last: bool) -> Dep
         seen = found.fingerprints() if is_last else None
         sources = contents.sources(found, contents.copies_folder(site), is_last=is_last)
         Sender(site.path(_SENT)).begin(sources, new["piece"])
-    return site.save_departure({**record, "seen": seen, "left_out": found.left_out})
-
-
-def _with_content(marks: dict[str, list[int]]) -> dict[str, list[int]]:
-    """A mere reader makes an empty WAL."""
-    return {name: mark for name, mark in marks.items() if mark[1]}
+    return site.save_departure({**record, "seen": seen, "names": found.names, "left_out": found.left_out})
 
 
 def _require_fit(site: Site) -> None:

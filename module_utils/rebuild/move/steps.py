@@ -12,8 +12,8 @@ from ...hermes.store import Store, make
 from ...host import accounts, containers
 from ...next_step import name_of, step
 from .. import targets
-from . import new_host, old_host
-from .formats import Standing
+from . import new_host, old_host, serving, withdrawing
+from .formats import MERGING, Standing
 from .site import MoveAnswer, MoveRequest, Site
 
 PLAN_OLD, PLAN_NEW = "plan_old", "plan_new"
@@ -25,17 +25,19 @@ _ON_THE_OLD_HOST: dict[str, _Work] = {
     "stop": lambda site, new, _: old_host.stop(site, new),
     "release": lambda site, new, _: old_host.release(site, new),
     "finish": lambda site, new, _: old_host.finish(site, new),
-    "resume": lambda site, new, _: old_host.resume(site, new or None),
+    "resume": lambda site, new, _: _resume(site, new or None),
     "take_back": lambda site, _, piece: old_host.take_back(site, piece),
+    "merge_back": lambda site, new, _: _merge_back(site, new),
 }
 _ON_THE_NEW_HOST: dict[str, _Work] = {
     "prepare": lambda site, *_: new_host.prepare(site),
     "receive": lambda site, _, piece: new_host.receive(site, piece),
     "check": lambda site, *_: new_host.check(site),
-    "start": lambda site, old, _: new_host.start(site, old),
-    "withdraw": lambda site, old, _: new_host.withdraw(site, old or None),
-    "begin_back": lambda site, old, _: new_host.send_back(site, old, is_first=True),
-    "send_back": lambda site, old, _: new_host.send_back(site, old, is_first=False),
+    "start": lambda site, old, _: serving.start(site, old),
+    "withdraw": lambda site, old, _: withdrawing.withdraw(site, old or None),
+    "begin_back": lambda site, old, _: withdrawing.send_back(site, old, is_first=True),
+    "send_back": lambda site, old, _: withdrawing.send_back(site, old, is_first=False),
+    "forget_merged": lambda site, old, _: withdrawing.forget_merged(site, old),
 }
 ALL = (PLAN_OLD, PLAN_NEW, *_ON_THE_OLD_HOST, *_ON_THE_NEW_HOST)
 
@@ -62,6 +64,20 @@ def site_of(request: MoveRequest, *, is_new: bool) -> Site:
     if is_new:
         return Site(targets.store_of(account.expand(wanted.home), account, wanted), request)
     return Site(discovery.store_at(os.path.join(wanted.home, homes.STORE), wanted), request)
+
+
+def _resume(site: Site, new: Standing | None) -> MoveAnswer:
+    if old_host.record_of(site)["state"] != MERGING:
+        return old_host.resume(site, new)
+    from . import merging
+
+    return merging.finish(site)
+
+
+def _merge_back(site: Site, new: Standing) -> MoveAnswer:
+    from . import merging  # a host compiles what a call imports, and four calls fall into the outage
+
+    return merging.merge_back(site, new)
 
 
 def _survey(name: str, request: MoveRequest, old: Standing | None) -> MoveAnswer:

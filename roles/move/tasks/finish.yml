@@ -33,7 +33,8 @@
     of: move
     checked: "{{ _statedb_checked }}"
     results:
-      old: "{{ dict(_statedb_move_steps | zip(_statedb_of_old)) }}"
+      # The answer with the watchdogs' settings has secrets, so only its failure is passed on.
+      old: "{{ dict(_statedb_move_steps | zip(_statedb_of_old), jobs={'msg': _statedb_move_jobs.msg | default(none)}) }}"
       new: "{{ dict(_statedb_move_steps | zip(_statedb_of_new)) }}"
   register: _statedb_report
 

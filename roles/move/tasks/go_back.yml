@@ -26,3 +26,16 @@
         - hostvars[statedb_move_to]._statedb_move_withdrawn.standing.strays | default({}) | length > 0
         - hostvars[statedb_move_from]._statedb_move_resumed.standing is defined
       no_log: true
+
+    - name: go_back | Add those messages on the old host, which stops Hermes there once more
+      hermes_ops.statedb.statedb_move:
+        step: merge_back
+        other: "{{ _statedb_new_standing }}"
+      register: _statedb_move_merged
+      when: _statedb_is_old and _statedb_move_returned.standing is defined
+
+    - name: go_back | Note on the new host which of them are added
+      hermes_ops.statedb.statedb_move:
+        step: forget_merged
+        other: "{{ _statedb_old_standing }}"
+      when: not _statedb_is_old and _statedb_old_standing.merged | default([]) | length > 0

@@ -25,6 +25,7 @@
     _statedb_move_finished: {}
     _statedb_move_resumed: {}
     _statedb_move_returned: {}
+    _statedb_move_merged: {}
     _statedb_move_protected: {}
     _statedb_move_after_start: {}
 

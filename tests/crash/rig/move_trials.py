@@ -6,12 +6,10 @@ goes on. In `move-back`, the new host's Hermes stores some messages and then fai
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import shlex
 import shutil
-import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -81,6 +79,8 @@ class MoveBench(Bench):
                 assert not self.crashed, "the move ended in an exception that nobody would understand"
                 assert step or self.answer == {"moved": operation != "move-back"}, self.answer
                 self._check_that_one_at_most_can_run(old, new)
+                if operation == "move-back" and not step:
+                    assert set(new.acked) <= set(column(old.store, _TOKENS)), "the new host's messages were not merged"
                 # One fault leaves the way back open, if the workstation is there to take it.
                 if "moved" in self.answer or operation == "move-one-side" or (operation == "move" and fault != "kill"):
                     assert _is_running(old) or _is_running(new), f"Hermes was left stopped: {self.answer}"
@@ -190,13 +190,5 @@ def _but_the_databases(home: Path) -> dict[str, Any]:
     return {name: each for name, each in tree(home).items() if not name.startswith("kanban.db")}
 
 
-def main() -> None:
-    trials.adopt_orphans()
-    bench = MoveBench(Path(sys.argv[1]))
-    for line in sys.stdin:
-        operation, step, fault = line.split()
-        print(json.dumps(bench.trial(operation, int(step), fault)), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    trials.main(MoveBench)

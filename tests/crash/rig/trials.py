@@ -394,9 +394,9 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_ADOPT_ORPHANS, 1, 0, 0, 0)
 
 
-def main() -> None:
+def main(kind: type[Bench] = Bench) -> None:
     adopt_orphans()
-    bench = Bench(Path(sys.argv[1]))
+    bench = kind(Path(sys.argv[1]))
     for line in sys.stdin:
         operation, step, fault = line.split()
         print(json.dumps(bench.trial(operation, int(step), fault)), flush=True)
