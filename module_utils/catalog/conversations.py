@@ -26,14 +26,20 @@ from .sources import Unpacked
 Rows = dict[str, dict[Key, Row]]  # by table, parents first
 
 
+def editable(made: Unpacked, name: str, scratch: str) -> Unpacked:
+    """Copies it into `scratch`, unless it was unpacked there."""
+    if made.path.startswith(os.path.join(scratch, "")):
+        return made
+    disk.require(scratch, disk.database_size(made.path), f"a copy of {name}")
+    path = capture.whole_copy(made.path, os.path.join(tempfile.mkdtemp(dir=scratch), "copy.db"))
+    if files.exists(made.path + earlier.SUFFIX):
+        files.copy(made.path + earlier.SUFFIX, path + earlier.SUFFIX)
+    return made._replace(path=path)
+
+
 def cut_down(made: Unpacked, ids: Sequence[str], name: str, scratch: str) -> Unpacked:
     """Leaves only these conversations in the copy `name`, with what they refer to."""
-    if not made.path.startswith(os.path.join(scratch, "")):
-        disk.require(scratch, disk.database_size(made.path), f"a copy of {name}")
-        path = capture.whole_copy(made.path, os.path.join(tempfile.mkdtemp(dir=scratch), "copy.db"))
-        if files.exists(made.path + earlier.SUFFIX):
-            files.copy(made.path + earlier.SUFFIX, path + earlier.SUFFIX)
-        made = made._replace(path=path)
+    made = editable(made, name, scratch)
     try:
         with apply.editing(made.path) as copy:
             kept = _with_parents(_owned(copy, ids), copy)

@@ -51,7 +51,9 @@ def request(store: Store, settings: Settings, planned: Probe, folder: str) -> Bu
     )
     if store.has_sessions:
         made.shelves, made.erased = shelf.folders_of(store), erasures.times(store)
-        made.cutoff = age.cutoff(store, settings.archive_after) if settings.kind.archives else None
+    if settings.kind.archives and store.has_sessions:
+        shelf.require_lasting(store)
+        made.cutoff = age.cutoff(store, settings.archive_after)
     if chosen and chosen.reason == _ARCHIVE and settings.kind.from_an_archive:
         made.operation, made.notes = settings.kind.from_an_archive, []
     if chosen and chosen.remote:

@@ -150,7 +150,6 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
     try:
         if settings.kind.archives:
             moving.make_ready(store)  # an archive goes there before the snapshot does
-            shelf.require_lasting(store)
         request = inputs.request(store, settings, planned, journal.place(UPLOAD))
         journal.record(**vars(request), old_file=files.identity(store.path))
         state = captures.keep(store, journal.place(CAPTURE), settings.operation)
@@ -174,7 +173,8 @@ def _prepare(store: Store, settings: Settings, planned: Plan, mended: list[str])
                 shelf.enrol(store)
             if settings.kind.is_upkeep:
                 # With its search, the store from before an archiving would take back much of the room that was won.
-                journal.record(snapshot=str(take.snapshot(store, lean=settings.kind.archives)["snapshot"]))
+                is_lean = settings.kind.archives and store.has_sessions
+                journal.record(snapshot=str(take.snapshot(store, lean=is_lean)["snapshot"]))
             store.runtime.call(late_rows.get_ahead, store.path, journal.folder, request)
     except (StatedbError, OSError) as error:
         return _give_up(journal, outcome.explained(outcome.not_built(planned, explain(error)), planned))

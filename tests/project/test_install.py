@@ -138,6 +138,22 @@ def test_the_first_two_commands_of_the_readme_protect_a_machine(published, tmp_p
         assert host.sh("cat /tmp/USER.md") == "tea"
         assert "No problem is known." in host.sh(f"{program} status ~/.hermes", user="agent")
 
+        def run_as_the_user(name, options):
+            return host.sh(f"{program} {name} ~/.hermes {options}", user="agent")
+
+        store = "/home/agent/.hermes/state.db"
+        before = host.messages(store)
+        assert "Archived: " in run_as_the_user("archive", "--after 2d")
+        archived = host.sh("cat ~/.statedb/*/default/state-db-snapshots/archived/*/left.json", user="agent")
+        first, *others = json.loads(archived)["conversations"]
+        assert host.messages(store) < before and "(archive, " in run_as_the_user("drill", "")
+        run_as_the_user("restore", " ".join(["--in-place", *(f"--session {each}" for each in (first, *others))]))
+        assert host.messages(store) == before
+        host.sh("rm ~/.hermes/state.db.malformed-backup-*", user="agent")  # an erasure leaves Hermes' own copies
+        run_as_the_user("erase", f"--session {first} --confirm $(hostname)")
+        assert host.messages(store) < before
+        assert first not in host.sh("zcat /home/agent/.statedb/*/default/*/archived/*/*.gz | tr -cd '[:print:]'")
+
 
 def test_galaxy_installs_the_same_files_from_git_as_from_the_tarball(published, tmp_path):
     installed = []

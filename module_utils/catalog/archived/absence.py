@@ -3,20 +3,17 @@ brings them back."""
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 
 from ...errors import Unreadable
 from ...hermes.store import Store
 from ...hermes.tables import MESSAGES, OWNER_COLUMN, PARENT_COLUMN, SESSIONS, is_store
-from ...host import capture, disk, files
 from ...sqlitefile.database import Database
 from ...sqlitefile.pages import PageFile
 from ...writer import apply, belonging
 from ...writer.connection import REFUSALS
-from ..past import earlier
+from .. import conversations
 from ..sources import Unpacked
 from . import shelf
 from .formats import ArchivedConversation
@@ -63,18 +60,13 @@ def left_out_of(made: Unpacked, absent: Absent, scratch: str) -> Unpacked:
             there = [each for each in sessions_in(Database(pages)) or () if isinstance(each, str) and each in absent]
         if not there:
             return made
-        path = made.path
-        if not path.startswith(os.path.join(scratch, "")):
-            disk.require(scratch, 2 * disk.database_size(path), f"a copy of {path}")
-            path = capture.whole_copy(path, os.path.join(tempfile.mkdtemp(dir=scratch), "copy.db"))
-            if files.exists(made.path + earlier.SUFFIX):
-                files.copy(made.path + earlier.SUFFIX, path + earlier.SUFFIX)
-        with apply.editing(path) as copy:
+        edited = conversations.editable(made, made.path, scratch)
+        with apply.editing(edited.path) as copy:
             going = {each for each in there if _has_no_more(copy, each, absent[each])}
             parents = dict(copy.connection.execute(f"SELECT id, {PARENT_COLUMN} FROM {SESSIONS}"))
             belonging.remove(copy, going - belonging.ancestors(parents.keys() - going, parents))
             apply.mark_search_stale(copy)
-        return made._replace(path=path)
+        return edited
     return made
 
 

@@ -29,7 +29,8 @@ _DRAFT, _LEAVING = "archive", "leaving.json"
 def archive(state: str, request: BuildRequest, work: str) -> Report:
     """If no conversation is old enough, this is a compaction."""
     limit, store = request.cutoff, request.labels[state]
-    assert limit
+    if not limit:  # only the session store has conversations
+        return compact.compact(state, request, work)
     present = shelf.in_folders(request.shelves, store)
     with compact.working_copy(state, work) as copy:
         before, remark = disk.file_size(copy), compact.optimize(state, copy, request)

@@ -50,3 +50,13 @@ def test_archiving_nearly_everything_is_no_collapse(offsite, chats):
     offsite.back_up()
     offsite.lose_the_home()
     assert not offsite.plan()["problem"]
+
+
+def test_a_rebuild_says_that_an_archive_never_got_there(offsite, chats):
+    backdate(chats, ["old-0"])
+    with Host(chats.parent) as host:
+        assert host.recover(**ARCHIVE)["outcome"] == "recovered"
+    spoil(archives_of(chats)[0])
+    assert "An archive could not be sent" in str(offsite.back_up(complete=False))
+    offsite.lose_the_home()
+    assert "WARNING: The last upload could not send every archive" in offsite.rebuild()

@@ -287,6 +287,26 @@ def test_an_archive_is_found_under_other_settings_and_missed_if_it_is_gone(host,
     assert shelf.of(moved_on) == ([], [])
 
 
+def test_an_archive_that_a_renamed_home_has_left_behind_is_named(host, tmp_path):
+    assert command(host, "archive", "--dest", tmp_path / "named").returncode == 0
+    (archive,) = archives_of(host.store)
+    host.home.rename(tmp_path / "renamed")
+    (tmp_path / ".statedb" / "home-home").rename(tmp_path / ".statedb" / "home-renamed")
+    store = store_at(tmp_path / "renamed" / "state.db")
+    (clause,) = shelf.of(store).unread
+    shutil.copytree(os.path.dirname(archive.folder), clause.rpartition("once it is in ")[2])
+    assert shelf.of(store).left().keys() == set(ANCIENT) and not shelf.of(store).unread
+
+
+def test_another_database_is_only_compacted(host):
+    board = host.home / "kanban.db"
+    run_sql(board, "CREATE TABLE tasks (title); INSERT INTO tasks VALUES ('a'), (zeroblob(3000000))")
+    run_sql(board, "DELETE FROM tasks WHERE rowid = 2")
+    ran = statedb("archive", board, "--hermes-python", hermes_python())
+    assert ran.returncode == 0 and board.stat().st_size < 100_000, ran.stdout + ran.stderr
+    assert column(board, "SELECT title FROM tasks") == ["a"] and not archives_of(host.store)
+
+
 def test_no_archive_goes_where_it_would_not_last(host, monkeypatch):
     monkeypatch.setattr(mounts, "is_passing", lambda path: "state-db-snapshots" in path)
     refused = host.prepare(**ARCHIVE)
