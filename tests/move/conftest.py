@@ -2,12 +2,19 @@ import os
 import sys
 
 import pytest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import containers
 
 from testbed.hermes import hermes_python
 from tests.hermes.test_fence import crontab  # noqa: F401
 from tests.support.host import Host
 
 SECRET = "s3cr3t-key-of-the-provider"
+
+
+@pytest.fixture(autouse=True)
+def searches(monkeypatch):
+    """A module call begins without them, and a move changes them."""
+    monkeypatch.setattr(containers, "searches", containers.Searches())
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import discovery, fence
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import containers, programs
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move import steps
 
 from tests.backups.offsite.test_contents import PROVIDER
@@ -143,6 +144,32 @@ def test_a_new_host_without_a_service_is_refused(old, new):
     new.start_command = new.stop_command = None
     with pytest.raises(StatedbError, match="has no service"):
         Move(old, new).plan()
+
+
+def test_a_service_that_is_gone_by_the_start_sends_the_home_back(old, new):
+    def before(step):
+        if step == "start":
+            new.start_command = new.stop_command = None
+
+    move = Move(old, new, before)
+    assert not move.run() and move.error.code == "no_start_command"
+    old.wait_for_commits()
+
+
+def test_a_slow_container_engine_is_waited_for_and_a_silent_one_is_refused(old, new, monkeypatch):
+    patiences, run = [], programs.run
+
+    def silent(command, patience, *more, **options):
+        if command[0] != "docker":
+            return run(command, patience, *more, **options)
+        patiences.append(patience)
+        return run(["sleep", "60"], 0.01)
+
+    monkeypatch.setattr(containers, "engines", lambda: ["docker"])
+    monkeypatch.setattr(programs, "run", silent)
+    with pytest.raises(StatedbError, match="docker did not list its containers"):
+        Move(old, new).plan()
+    assert min(patiences) > containers._GLANCE
 
 
 def test_damage_is_found_before_the_stop(old, new):

@@ -8,7 +8,7 @@ import zlib
 import pytest
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move import sending
-from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move.pieces import BLOCK, Packer
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move.pieces import BLOCK, PieceWriter
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild.move.receiving import Receiver
 
 
@@ -129,5 +129,5 @@ def test_nothing_is_written_outside_the_folder(pair, tmp_path, name):
     link = {"name": "home/link", "kind": "link", "link": str(tmp_path / "out")}
     head = {"piece": "1", "after": "", "is_last": True, "changes": [link, {"name": name, "kind": "file", "blocks": []}]}
     with pytest.raises(StatedbError):
-        pair.receiver().apply(Packer().finish(head))
+        pair.receiver().apply(PieceWriter().finish(head))
     assert not list((tmp_path / "out").iterdir())

@@ -53,16 +53,7 @@ def survey(site: Site, old: Standing) -> MoveAnswer:
         return {"standing": standing, "summary": []}
     arrival.require_free(site, record)
     whole_home.require_hermes(home)
-    wanted = serving.to_start(existing, old)
-    if (old["gateways"] and not any(each.has_gateway or each.by_command for each in wanted)) or (
-        old["serving"] and not wanted
-    ):
-        raise StatedbError(
-            f"{site.request.move_to} has no service that would run Hermes on {home.folder}. Nothing was changed.",
-            step("As {}, run `hermes gateway install` there, or create its container.", home.account.name),
-            step("Or name its unit in {services}, or set {start_command} and {stop_command}."),
-            code="no_start_command",
-        )
+    wanted = serving.to_start(site, existing, old)
     if "sizes" in old:
         _require_room(site, old["sizes"])
     names, served = [name for each in wanted for name in each.names], [each.store.profile for each in wanted]

@@ -22,7 +22,7 @@ def digest_of(hashes: Iterable[str]) -> str:
     return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
-class Packer:
+class PieceWriter:
     def __init__(self) -> None:
         self._compressor, self._packed = zlib.compressobj(1), bytearray()
         self.size = 0
@@ -39,7 +39,7 @@ class Packer:
         return zlib.compress(json.dumps(head).encode(), 1) + self._packed + self._compressor.flush()
 
 
-class Unpacker:
+class PieceReader:
     def __init__(self, piece: bytes) -> None:
         first = zlib.decompressobj()
         try:

@@ -16,7 +16,7 @@ from ...host import disk, files, records
 from ...text import printable
 from . import pieces
 from .formats import FILE, FOLDER, FORMAT, LINK, EntryChange, ReceivedSoFar
-from .pieces import BLOCK, Unpacker
+from .pieces import BLOCK, PieceReader
 
 _MOST_FLUSHES = 200
 
@@ -30,8 +30,8 @@ class Receiver:
         self.piece, self.is_whole = (found["piece"], found["is_whole"]) if found else ("", False)
 
     def apply(self, piece: bytes) -> None:
-        unpacker = Unpacker(piece)
-        head = unpacker.head
+        reader = PieceReader(piece)
+        head = reader.head
         if head["piece"] == self.piece:
             return
         if not head["after"]:
@@ -41,7 +41,7 @@ class Receiver:
         touched = set()
         for change in head["changes"]:
             path = self._path_of(change["name"])
-            self._apply(change, path, unpacker)
+            self._apply(change, path, reader)
             touched |= {os.path.dirname(path), *([path] if change["kind"] == FILE else [])}
         self._flush(touched)
         self._note(head["piece"], head["is_last"])
@@ -73,7 +73,7 @@ class Receiver:
             raise pieces.garbled(f"{printable(name)} lies behind a link")
         return path
 
-    def _apply(self, change: EntryChange, path: str, unpacker: Unpacker) -> None:
+    def _apply(self, change: EntryChange, path: str, reader: PieceReader) -> None:
         kind, status = change["kind"], files.status_of(path, follow=False)
         if status and stat.S_IFMT(status.st_mode) != {FILE: stat.S_IFREG, FOLDER: stat.S_IFDIR}.get(kind):
             outside.remove_tree(path)
@@ -85,9 +85,9 @@ class Receiver:
         elif kind == LINK:
             os.symlink(change["link"], path)
         elif kind == FILE:
-            self._write(change, path, unpacker)
+            self._write(change, path, reader)
 
-    def _write(self, change: EntryChange, path: str, unpacker: Unpacker) -> None:
+    def _write(self, change: EntryChange, path: str, reader: PieceReader) -> None:
         with suppress(FileNotFoundError):
             os.chmod(path, 0o600)
         end = max((number * BLOCK + length for number, length in change["blocks"]), default=0)
@@ -96,7 +96,7 @@ class Receiver:
         with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as file:
             for number, length in change["blocks"]:
                 file.seek(number * BLOCK)
-                file.write(unpacker.read(length))
+                file.write(reader.read(length))
             if "digest" not in change:
                 return
             file.truncate(change["size"])

@@ -18,7 +18,7 @@ from ...sqlitefile import sectors
 from ...sqlitefile.pages import open_regular
 from . import pieces
 from .formats import FILE, FOLDER, FORMAT, GONE, LINK, EntryChange, PieceHead, SentEntry, SentSoFar, ToSend
-from .pieces import BLOCK, Packer
+from .pieces import BLOCK, PieceWriter
 
 PIECE = 12 << 20
 
@@ -61,16 +61,16 @@ class Sender:
                 return file.read()
         if sent["piece"] not in (received, ""):
             raise pieces.garbled("the other host has pieces of another transfer")
-        packer, changes = Packer(), [EntryChange(name=name, kind=GONE) for name in sent["gone"]]
+        writer, changes = PieceWriter(), [EntryChange(name=name, kind=GONE) for name in sent["gone"]]
         for name in sent["gone"]:
             del sent["entries"][name]
-        while sent["waiting"] and not _is_full(packer) and len(changes) < _MOST_CHANGES:
-            if self._add(sent["waiting"][-1], packer, changes):
+        while sent["waiting"] and not _is_full(writer) and len(changes) < _MOST_CHANGES:
+            if self._add(sent["waiting"][-1], writer, changes):
                 sent["waiting"].pop()
                 sent["block"] = 0
         head = PieceHead(piece=os.urandom(16).hex(), after=sent["piece"], is_last=not sent["waiting"], changes=changes)
-        piece = packer.finish(head)
-        sent.update({"piece": head["piece"], "previous": head["after"], "gone": [], "size": sent["size"] + packer.size})
+        piece = writer.finish(head)
+        sent.update({"piece": head["piece"], "previous": head["after"], "gone": [], "size": sent["size"] + writer.size})
         files.make_folder(self._folder)
         files.write_alone(self._kept(head["piece"]), piece, ".draft-")
         self._save()
@@ -79,14 +79,14 @@ class Sender:
                 files.remove(os.path.join(self._folder, name))
         return piece
 
-    def _add(self, source: ToSend, packer: Packer, changes: list[EntryChange]) -> bool:
+    def _add(self, source: ToSend, writer: PieceWriter, changes: list[EntryChange]) -> bool:
         """Returns False if the piece has filled up within this file."""
         name, entries = source["name"], self._sent["entries"]
         try:
             status = os.lstat(source["path"])
             if stat.S_ISREG(status.st_mode):
                 with files.closing(open_regular(source["path"])) as fd:
-                    return self._add_file(name, fd, packer, changes)
+                    return self._add_file(name, fd, writer, changes)
             if stat.S_ISLNK(status.st_mode):
                 entry = _entry(LINK, 0, source["link"] or os.readlink(source["path"]))
             elif stat.S_ISDIR(status.st_mode):
@@ -104,7 +104,7 @@ class Sender:
             self._replace(name, entry)
         return True
 
-    def _add_file(self, name: str, fd: int, packer: Packer, changes: list[EntryChange]) -> bool:
+    def _add_file(self, name: str, fd: int, writer: PieceWriter, changes: list[EntryChange]) -> bool:
         status, number, entry = os.fstat(fd), self._sent["block"], self._sent["entries"].get(name)
         stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         if not entry or entry["kind"] != FILE:
@@ -118,13 +118,13 @@ class Sender:
         changes.append(change)
         size = number * BLOCK
         while size < status.st_size and (block := sectors.read_all(fd, BLOCK, size)):
-            if _is_full(packer):
+            if _is_full(writer):
                 self._sent["block"] = number
                 return False
             if hashes[number : number + 1] != [hashed := pieces.hash_of(block)]:
                 hashes[number : number + 1] = [hashed]
                 change["blocks"].append([number, len(block)])
-                packer.add(block)
+                writer.add(block)
             number, size = number + 1, size + len(block)
             if len(block) < BLOCK:
                 break
@@ -159,5 +159,5 @@ def _entry(kind: str, mode: int, link: str = "") -> SentEntry:
     return SentEntry(kind=kind, stamp=[], mode=mode, link=link, blocks=[])
 
 
-def _is_full(packer: Packer) -> bool:
-    return packer.packed_size >= PIECE or packer.size >= _MOST_UNPACKED
+def _is_full(writer: PieceWriter) -> bool:
+    return writer.packed_size >= PIECE or writer.size >= _MOST_UNPACKED

@@ -12,6 +12,7 @@ from ...errors import StatedbError, explain
 from ...hermes import fence, homes
 from ...hermes.services import Services
 from ...host import files, holders
+from ...next_step import step
 from ...recovery.cutover import verification
 from ...sqlitefile.pages import SIDECARS
 from ...text import printable
@@ -66,12 +67,22 @@ def start(site: Site, old: Standing) -> MoveAnswer:
     return {**answer, "standing": arrival.standing(site, record), "summary": withdrawing.told(site, record, old)}
 
 
-def to_start(existing: list[Services], old: Standing) -> list[Services]:
+def to_start(site: Site, existing: list[Services], old: Standing) -> list[Services]:
     """A profile whose gateway the operator had stopped stays stopped. The top one's service may run them all."""
     own = [each for each in existing if each.store.profile in old["serving"]]
     is_enough = {each.store.profile for each in own} >= set(old["serving"])
     top = [each for each in existing if each.store.profile == homes.DEFAULT_PROFILE and each not in own]
-    return own if own and is_enough else [*top, *own]
+    wanted = own if own and is_enough else [*top, *own]
+    if (old["gateways"] and not any(each.has_gateway or each.by_command for each in wanted)) or (
+        old["serving"] and not wanted
+    ):
+        raise StatedbError(
+            f"{site.request.move_to} has no service that would run Hermes on {site.home.folder}.",
+            step("As {}, run `hermes gateway install` there, or create its container.", site.home.account.name),
+            step("Or name its unit in {services}, or set {start_command} and {stop_command}."),
+            code="no_start_command",
+        )
+    return wanted
 
 
 def unserved(site: Site, old: Standing, served: list[str]) -> list[str]:
@@ -126,7 +137,7 @@ def _serve(site: Site, record: Arrival, old: Standing) -> tuple[Arrival, float]:
             _flush(home.folder, record["names"])
         record = site.save_arrival({**record, "state": STARTED, "summary": [*user_home.put_back(home), *lines]})
     fence.lift(home)
-    wanted = to_start(services.existing(home, settings.controls), old)
+    wanted = to_start(site, services.existing(home, settings.controls), old)
     began = time.monotonic()
     for each in wanted:
         # Unlike a unit, a command would start a second Hermes.

@@ -46,6 +46,7 @@ _NOT_FOR_ROOT_TO_MEND = ("bad_setting", "home_in_use", "home_moved", "fenced", "
 
 def take(name: str, request: MoveRequest, other: Standing | None = None, piece: str | None = None) -> MoveAnswer:
     """After the plan, `request` names the home and the user that it has found."""
+    containers.insist()  # a container that a glance has missed would be neither fenced nor started
     if name in (PLAN_OLD, PLAN_NEW):
         return _survey(name, request, other)
     site = site_of(request, is_new=name in _ON_THE_NEW_HOST)
@@ -94,12 +95,19 @@ def _survey(name: str, request: MoveRequest, old: Standing | None) -> MoveAnswer
             answer.update(new_host.survey(site, old))
         else:
             raise StatedbError("The new host's plan needs the old host's standing.", code="bad_usage")
+        _require_answers()
     except (StatedbError, OSError) as error:
         refusal = explain(error)
         may_help = not accounts.is_root() and refusal.code not in _NOT_FOR_ROOT_TO_MEND
         return {**answer, "problem": str(refusal), "code": refusal.code, "needs_root": may_help}
     stores = [{"path": each.path, "profile": each.profile, "user": each.account.name} for each in site.stores()]
     return {**answer, "stores": stores, "needs_root": not accounts.is_root() and bool(containers.installed())}
+
+
+def _require_answers() -> None:
+    for engine in sorted(containers.searches.unanswered):
+        cause = f"{engine} did not list its containers, and one of them may start Hermes."
+        raise StatedbError(f"{cause} Check `{engine} ps`, then run this again.", code="timed_out")
 
 
 def _old_home(request: MoveRequest) -> Store:
