@@ -137,7 +137,8 @@ def enrol(store: Store) -> None:
 
 
 def require_lasting(store: Store) -> None:
-    if mounts.is_passing(store.snapshots) and not mounts.is_passing(store.path):
+    """The usual place was chosen for that."""
+    if store.named_snapshots and mounts.is_passing(store.snapshots) and not mounts.is_passing(store.path):
         raise StatedbError(
             f"{store.snapshots} would not outlast a reboot or its container, and an archive is the only copy.",
             step("Name a folder that lasts with {snapshot_dir}."),

@@ -17,8 +17,10 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.catalog.points 
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.errors import BadSetting, StatedbError
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes.store import Wanted
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.host import mounts
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery import prepare
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations import archive as builder
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.operations.request import BuildRequest
+from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.settings import Settings
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.writer import apply
 from ansible_collections.hermes_ops.statedb.plugins.plugin_utils.pull_archives import pull_archives
 
@@ -307,10 +309,12 @@ def test_another_database_is_only_compacted(host):
     assert column(board, "SELECT title FROM tasks") == ["a"] and not archives_of(host.store)
 
 
-def test_no_archive_goes_where_it_would_not_last(host, monkeypatch):
-    monkeypatch.setattr(mounts, "is_passing", lambda path: "state-db-snapshots" in path)
-    refused = host.prepare(**ARCHIVE)
-    assert "would not outlast a reboot" in refused["msg"] and not archives_of(host.store)
+def test_no_archive_goes_where_it_would_not_last(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(mounts, "is_passing", lambda path: "in-memory" in path)
+    store = store_at(host.store).given(Wanted(python=str(hermes_python()), snapshot_dir=str(tmp_path / "in-memory")))
+    for attempt in (prepare.predict, prepare.prepare):
+        assert "would not outlast a reboot" in attempt(store, Settings(**ARCHIVE))["msg"]
+    assert not shelf.of(store).all
 
 
 def test_of_two_versions_the_later_comes_back(host, tmp_path):
