@@ -24,12 +24,12 @@ from ...writer.connection import connect
 from ..snapshots import image
 from . import databases, increments
 from .task import Task
-from .unpacking import Unpacker
+from .unpacking import SnapshotUnpacker
 
 _PATIENCE = 60
 
 
-def erase(manifest: Manifest, unpacker: Unpacker, following: Sequence[Chain], task: Task) -> None:
+def erase(manifest: Manifest, unpacker: SnapshotUnpacker, following: Sequence[Chain], task: Task) -> None:
     path, folder = manifest["snapshot"], os.path.dirname(manifest["snapshot"])
     with rewrites.together(folder) as rewrite:
         is_known = _digests(task) <= set(manifest.get("without", ()))
@@ -102,7 +102,9 @@ def _packed(new: str, manifest: Manifest, rewrite: Rewrite) -> dict[str, object]
     }
 
 
-def _sift(chain: Chain, new: str | None, follows: str, task: Task, rewrite: Rewrite, unpacker: Unpacker) -> bool:
+def _sift(
+    chain: Chain, new: str | None, follows: str, task: Task, rewrite: Rewrite, unpacker: SnapshotUnpacker
+) -> bool:
     if chain.is_too_new:
         raise StatedbError(f"{chain.folder} is of a later release of statedb.", code="record_too_new")
     found = increments.intact(parts.in_folder(chain.folder), task)

@@ -7,14 +7,16 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from ...catalog.archived import shelf
 from ...catalog.increments import chains
 from ...catalog.offsite import formats, place, tags
 from ...hermes.store import Store
 from ...host import files
 from . import folders
-from .task import Swept, Task
+from .task import Swept, Task, Unreached
 
 _PATIENCE = 120
+_BRING_IT_BACK = "Put that archive in its place, and run this again."
 
 
 class _Places(NamedTuple):
@@ -28,7 +30,11 @@ class _Places(NamedTuple):
 
 def everywhere(store: Store, ids: Iterable[str], *, dry_run: bool = False) -> Swept:
     """The caller has the profile's lock, which keeps the jobs away. It can be called again, also after a kill."""
-    return _run(store.main, list(ids), dry_run)[0]
+    swept = _run(store.main, list(ids), dry_run)[0]
+    named = {each["reason"] for each in swept["not_reached"]}
+    for clause in (each for each in shelf.of(store.main).unread if each.rstrip(".") not in named):
+        swept["not_reached"].append(Unreached(path=store.snapshots, reason=clause, step=_BRING_IT_BACK))
+    return swept
 
 
 def holding(store: Store, ids: Iterable[str]) -> set[str]:
@@ -45,7 +51,7 @@ def in_folder(folder: str, ids: Iterable[str], *, dry_run: bool = False) -> Swep
 
 
 def _run(store: Store, ids: list[str], dry_run: bool) -> tuple[Swept, list[str]]:
-    offsite, snapshots, incidents = place.folder_of(store), store.snapshot_folders, store.incident_folders
+    offsite, snapshots, incidents = place.folder_of(store), shelf.folders_of(store), store.incident_folders
     scratch = (os.path.dirname(store.path), store.folder, store.work_dir, offsite)
     with store.account.acting():
         places = _Places(

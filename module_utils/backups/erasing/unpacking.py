@@ -16,12 +16,12 @@ from ...process import threads
 _ROOM = 4
 
 
-class Unpacker(ExitStack):
+class SnapshotUnpacker(ExitStack):
     """For one snapshot, which matches its checksum. Closing it removes `scratch`."""
 
     def __init__(self, snapshot: str) -> None:
         super().__init__()
-        self.following: Unpacker | None = None
+        self.following: SnapshotUnpacker | None = None
         self._snapshot = snapshot
         self._fetched: Future[tuple[str, list[str]]] | None = None
 
@@ -55,8 +55,8 @@ class Unpacker(ExitStack):
         return path
 
 
-def in_turn(snapshots: Sequence[str], stack: ExitStack) -> list[Unpacker]:
-    found = [stack.enter_context(Unpacker(each)) for each in snapshots]
+def in_turn(snapshots: Sequence[str], stack: ExitStack) -> list[SnapshotUnpacker]:
+    found = [stack.enter_context(SnapshotUnpacker(each)) for each in snapshots]
     for one, following in zip(found, found[1:]):
         one.following = following
     return found

@@ -14,6 +14,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.hermes import r
 from ansible_collections.hermes_ops.statedb.plugins.module_utils.recovery.cutover import run
 
 from testbed.hermes import hermes_python
+from tests.support.archiving import backdate
 from tests.support.conversations import delete, said, save
 from tests.support.erasing import ID, SECRET, confide, erase, others
 from tests.support.host import Host
@@ -21,6 +22,7 @@ from tests.support.increments import increment
 from tests.support.offsite import put
 from tests.support.snapshots import store_at
 from tests.support.stores import column, digests, run_sql, statedb
+from tests.support.traces import files_with
 from tests.support.watchdog import Watchdog
 
 _ROUTE = """
@@ -193,6 +195,19 @@ def test_what_hermes_writes_to_it_meanwhile_goes_too_and_nothing_else(chats, goe
         host.wait_for_commits()
         host.assert_no_commit_lost()
     assert not in_the_files(chats) and erasures.ids(store_at(chats)) == {ID, goes_on_in}
+
+
+def test_an_archive_in_an_earlier_folder_is_cleared_and_one_that_is_missing_is_named(chats, tmp_path):
+    confide(chats)
+    backdate(chats, [ID, "old-1"])
+    earlier = tmp_path / "earlier"
+    assert statedb("archive", chats, "--dest", earlier, "--hermes-python", hermes_python()).returncode == 0
+    assert files_with(SECRET, earlier)
+    earlier.rename(tmp_path / "unmounted")
+    status, done = erase(chats.parent, ID, more=["--erase-unknown"])
+    assert status == 1 and "is missing" in done["left"][0]["reason"]
+    (tmp_path / "unmounted").rename(earlier)
+    assert erase(chats.parent, ID)[0] == 0 and not files_with(SECRET, earlier)
 
 
 def test_one_that_is_called_off_leaves_no_record(chats):
