@@ -370,6 +370,27 @@ def test_a_fence_outlasts_the_daemon_and_is_lifted_exactly(docker):
     docker.assert_stores(docker.store, "after")
 
 
+def test_a_home_moves_from_a_volume_to_another_container(docker):
+    docker.install(VOLUME, "data", owner=10000)
+    docker.up()
+    other = "/srv/hermes/other"
+    docker.sh(
+        f"mkdir {other}; docker create --name second --restart=always --network=host -e PUID=1000 -e PGID=100 "
+        f"-v {other}:/opt/data hermes-agent gateway run"
+    )
+    hosts = {"a": {"statedb_hermes_home": VOLUME}, "b": {"statedb_hermes_home": other}}
+    states = "docker inspect -f '{{.State.Running}} {{.HostConfig.RestartPolicy.Name}}' hermes second"
+    before = docker.messages(docker.store)
+
+    said = docker.play("move", "-e", "statedb_move_from=a statedb_move_to=b", hosts=hosts, scheduler="none")
+
+    assert "Hermes serves (container second)" in said, said
+    assert docker.sh(states).splitlines() == ["false no", "true always"]
+    docker.assert_stores(f"{other}/state.db", "after")
+    assert before < docker.messages(f"{other}/state.db")
+    assert docker.sh(f"find {other} -printf '%U\\n' | sort -u") == "1000"
+
+
 def test_userns_remap(docker):
     """The last, since it leaves the daemon so."""
     docker.sh(

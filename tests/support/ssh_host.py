@@ -83,8 +83,8 @@ class SshHost:
     def alerts(self):
         return [json.loads(line)["body"] for line in self.sh("cat /alerts").splitlines()]
 
-    def play(self, playbook, *arguments, login="ops", status=0, **variables):
-        """Gives what the operator reads."""
+    def play(self, playbook, *arguments, login="ops", status=0, hosts=None, **variables):
+        """Gives what the operator reads. `hosts` gives this machine several names, each with its own variables."""
         connection = {
             "ansible_host": "127.0.0.1",
             "ansible_port": int(self._port),
@@ -96,7 +96,8 @@ class SshHost:
         }
         settings = {"report_dir": str(self.folder / "reports"), "settle_seconds": 1, **variables}
         host = {**connection, **{f"statedb_{name}": value for name, value in settings.items()}}
-        (self.folder / "hosts.json").write_text(json.dumps({"hermes": {"hosts": {"one": host}}}))
+        named = {name: {**host, **own} for name, own in (hosts or {"one": {}}).items()}
+        (self.folder / "hosts.json").write_text(json.dumps({"hermes": {"hosts": named}}))
         run = ansible(
             "ansible-playbook", "-i", self.folder / "hosts.json", REPO / "playbooks" / f"{playbook}.yml", *arguments
         )
