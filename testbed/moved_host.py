@@ -98,8 +98,8 @@ def stays_down() -> None:
 
 def note_the_home() -> None:
     acks = state.acknowledged()
-    # The writer ran before the first attempt, and again after it.
-    assert len({each.rpartition("n")[0] for each in acks}) == 2 and STORE.stat().st_size >= SIZE
+    # The writer ran before the first attempt, and again after it and after any merge.
+    assert len({each.rpartition("n")[0] for each in acks}) in (2, 3) and STORE.stat().st_size >= SIZE
     note = {"acks": acks, "messages": _messages(), "files": _files(*STEADY), "snapshots": _snapshots()}
     NOTE.write_text(json.dumps({**note, "runs": RUNS.read_text(), "home": _files("**/*")}))
     subprocess.run(["sync", "--file-system", NOTE], check=True)
@@ -116,9 +116,8 @@ def is_left_as_it_was() -> None:
 def has_everything() -> None:
     noted = json.loads(NOTE.read_text())
     own, stored = state.acknowledged(), select(STORE, _ACKS)
-    # What this host's writer stored during the failed attempt is in the store that was set aside.
-    (failed,) = state.HOME.glob("state-db-rebuild/failed-move-*/state.db")
-    assert own and not set(own) - {*stored, *select(failed, _ACKS)}, "a message of the new host is lost"
+    # What this host's writer stored during the failed attempt has come back by way of the old host.
+    assert own and not set(own) - set(stored), "a message of the new host is lost"
     assert noted["acks"] and not set(noted["acks"]) - set(stored), "an acknowledged message is lost"
     assert not set(noted["messages"]) - set(_messages())
     assert noted["files"] == _files(*STEADY) and len(noted["files"]) >= 4
@@ -135,7 +134,8 @@ def never_ran_at_once() -> None:
     for _, host, word in events:
         (running.add if word == "start" else running.discard)(host)
         assert len(running) <= 1, events
-    assert running == {"new"} and [host for _, host, word in events if word == "start"].count("old") == 2, events
+    starts = [host for _, host, word in events if word == "start"]
+    assert running == {"new"} and starts.count("old") in (2, 3), events  # a merge restarts it too
 
 
 def is_protected() -> None:
