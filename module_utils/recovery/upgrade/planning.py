@@ -124,7 +124,7 @@ def _leave_alone_if_done(root: Store, hermes: Install, settings: UpgradeSettings
         is_recent = 0 <= time.time() - each.ended_at < _SAME_ROLLOUT
         if (facts.get("stands") and (names_it or is_recent)) or (facts.get("is_unchanged") and names_it):
             cause = f"This command ran here at {dates.text_of(each.ended_at)}, and Hermes {version} was verified."
-            raise NothingToDo(cause, step("To repeat it, run {upgrade}.", upgrade_again=True))
+            raise NothingToDo(cause, step("To repeat it, add {options}.", upgrade_again=True))
 
 
 def _require_health(store: Store, settings: Settings) -> None:
