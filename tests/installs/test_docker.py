@@ -214,6 +214,14 @@ def test_a_lost_volume_is_rebuilt_onto_a_new_one(docker):
     assert before < docker.messages(docker.store) and docker.sh(f"cat {VOLUME}/config.yaml") == settings
     assert docker.sh(f"find {VOLUME} -printf '%U:%G\\n' | sort -u") == "10000:10000"
 
+    # An archive on another disk comes back through the container, also once that disk is no longer named.
+    docker.sh("install -d -o 10000 /var/lib/docker/disk /mnt/disk; mount --bind /var/lib/docker/disk /mnt/disk")
+    assert "Archived: " in docker.play("maintenance", archive_after="2d", snapshot_dir="/mnt/disk")
+    assert before - docker.messages(docker.store)
+    left = json.loads(docker.sh("cat /mnt/disk/*/default/archived/*/left.json"))["conversations"]
+    docker.play("restore", sessions=left)
+    assert before < docker.messages(docker.store)
+
 
 def test_a_container_that_is_up_without_its_gateway(docker):
     docker.install(VOLUME, "data")
