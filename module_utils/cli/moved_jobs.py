@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 
 from ..errors import StatedbError
 from ..host import restic
@@ -100,8 +101,9 @@ def _offsite(stored: StoredRepository | None, *, is_same_user: bool) -> tuple[re
     which the inventory's password does not open."""
     if not stored:
         return None, []
-    is_here = bool(stored["restic_path"] and os.path.exists(stored["restic_path"]))
-    there = restic.ResticSettings(**{**stored, "restic_path": stored["restic_path"] if is_here else None})
+    there = restic.ResticSettings(**stored)
+    if there.restic_path and not os.path.exists(there.restic_path):
+        there = replace(there, restic_path=None)
     if is_same_user and (os.path.isdir(there.repository) or not there.is_folder):
         return there, [
             advice("The copies off the host keep their name, so a rebuild needs {options}.", rebuild_from=there.host)
