@@ -172,6 +172,16 @@ def test_a_slow_container_engine_is_waited_for_and_a_silent_one_is_refused(old, 
     assert min(patiences) > containers._GLANCE
 
 
+def test_a_daemon_that_is_off_is_refused_only_for_a_containers_home(old, new, monkeypatch):
+    monkeypatch.setattr(containers, "engines", lambda: ["false"])
+    move = Move(old, new)
+    move.take("plan_old", old)
+    assert "WARNING: false does not answer" in move.said
+    monkeypatch.setattr(containers, "is_on_a_volume", lambda _: True)
+    with pytest.raises(StatedbError, match="false did not list its containers"):
+        move.plan()
+
+
 def test_damage_is_found_before_the_stop(old, new):
     def before(step):
         if step == "prepare":

@@ -13,7 +13,7 @@ from ...host import accounts, containers
 from ...next_step import name_of, step
 from .. import targets
 from . import new_host, old_host, serving, withdrawing
-from .formats import MERGING, Standing
+from .formats import COPYING, MERGING, Standing
 from .site import MoveAnswer, MoveRequest, Site
 
 PLAN_OLD, PLAN_NEW = "plan_old", "plan_new"
@@ -95,7 +95,9 @@ def _survey(name: str, request: MoveRequest, old: Standing | None) -> MoveAnswer
             answer.update(new_host.survey(site, old))
         else:
             raise StatedbError("The new host's plan needs the old host's standing.", code="bad_usage")
-        _require_answers()
+        # Later on Hermes may be down, and nothing must keep the run from starting it.
+        if answer["summary"] and (old or answer["standing"])["state"] == COPYING:
+            answer["summary"] += _about_engines(site.home)
     except (StatedbError, OSError) as error:
         refusal = explain(error)
         may_help = not accounts.is_root() and refusal.code not in _NOT_FOR_ROOT_TO_MEND
@@ -104,10 +106,17 @@ def _survey(name: str, request: MoveRequest, old: Standing | None) -> MoveAnswer
     return {**answer, "stores": stores, "needs_root": not accounts.is_root() and bool(containers.installed())}
 
 
-def _require_answers() -> None:
-    for engine in sorted(containers.searches.unanswered):
+def _about_engines(home: Store) -> list[str]:
+    """A container that is not seen is not fenced. A daemon that is off is common on a host with a native Hermes."""
+    searches = containers.searches
+    off = set() if home.installation else searches.failing
+    is_a_containers = containers.is_on_a_volume(home.folder) or not home.account.has_entry
+    for engine in sorted((searches.unanswered - searches.failing) | (off if is_a_containers else set())):
         cause = f"{engine} did not list its containers, and one of them may start Hermes."
         raise StatedbError(f"{cause} Check `{engine} ps`, then run this again.", code="timed_out")
+    return [
+        f"WARNING: {each} does not answer. If it has a container for this home, start it first." for each in sorted(off)
+    ]
 
 
 def _old_home(request: MoveRequest) -> Store:
