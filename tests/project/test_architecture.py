@@ -51,6 +51,7 @@ LAYERS = (
         "catalog.formats",
         "catalog.known",
         "catalog.archived",
+        "catalog.conversations",
         "catalog.increments",
         "catalog.snapshots",
         "catalog.sources",

@@ -113,7 +113,8 @@ def fetch_all(home: Store, there: Place, last: SentCopy, made: Made, work: str) 
                 problems.append(f"The archive {each.name} of {key} could not be fetched. {explain(error)}")
         names = {each.rsplit(":", 3)[1] for each in listed if each.startswith(f"{key}:")}
         problems += [f"{there} no longer has the archive {name} of {key}." for name in sorted(names - sent.keys())]
-        if made.contents["stores"].get(key, {}).get("archived") and not listed:
+        staged = made.contents["stores"].get(key)
+        if staged and staged.get("archived") and not listed:
             problems.append(f"The last upload could not send every archive, so {key} may lack one.")
     return problems
 
