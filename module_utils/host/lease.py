@@ -7,11 +7,11 @@ import fcntl
 import os
 import re
 import signal
-import tempfile
 import time
 from contextlib import AbstractContextManager, suppress
 
 from ..errors import Busy
+from . import disk, files
 
 # Linux's numbers; not every Python build names them.
 _SET_LEASE, _GET_LEASE = 1024, 1025
@@ -55,12 +55,10 @@ class Lease(AbstractContextManager["Lease"]):
 
 
 def supported(folder: str) -> bool:
-    fd, path = tempfile.mkstemp(dir=folder)
-    os.close(fd)
-    try:
-        with Lease(path) as lease:
-            return lease.granted
-    except Busy:
-        return False  # as on NFS without a delegation
-    finally:
-        os.unlink(path)
+    with disk.scratch(folder) as scratch:
+        files.create(path := os.path.join(scratch, "trial")).close()
+        try:
+            with Lease(path) as lease:
+                return lease.granted
+        except Busy:
+            return False  # as on NFS without a delegation

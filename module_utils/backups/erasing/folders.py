@@ -98,6 +98,8 @@ def clear_scratch(folder: str, task: Task, *, with_drafts: bool = False) -> None
                 if not task.dry_run:
                     files.remove(path)
                 task.swept["removed"].append(path)
+    if not task.dry_run and files.is_folder(folder):
+        disk.sweep(folder)  # the empty ones
 
 
 def _remove_scratch(path: str, task: Task) -> None:
