@@ -4,7 +4,8 @@ three different cases, and every caller has to handle each."""
 from __future__ import annotations
 
 import json
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from ..errors import StatedbError, Unreadable
@@ -47,18 +48,35 @@ def read(path: str, shape: type[T], version: int, required: type = object) -> T 
 
 
 def fits(value: Any, kind: Any) -> bool:
-    origin, inner = get_origin(kind), get_args(kind)
+    return _test_of(kind)(value)
+
+
+@cache
+def _test_of(kind: Any) -> Callable[[Any], bool]:
+    """A tick reads a hundred records, so each type is taken apart only once."""
+    origin, inner = get_origin(kind), [_test_of(each) for each in get_args(kind)]
     if kind in (Any, object):
-        return True
+        return lambda _: True
     if origin is Union:
-        return any(fits(value, each) for each in inner)
+        return lambda value: any(test(value) for test in inner)
     if origin is list:
-        return isinstance(value, list) and all(fits(each, inner[0]) for each in value)
+        return lambda value: isinstance(value, list) and all(map(inner[0], value))
     if origin is tuple:
-        return isinstance(value, (list, tuple)) and len(value) == len(inner) and all(map(fits, value, inner))
+        return lambda value: (
+            isinstance(value, (list, tuple))
+            and len(value) == len(inner)
+            and all(test(each) for test, each in zip(inner, value))
+        )
     if origin is dict:
-        return isinstance(value, dict) and all(fits(each, inner[1]) for each in value.values())
+        return lambda value: isinstance(value, dict) and all(map(inner[1], value.values()))
     if hasattr(kind, "__required_keys__"):
-        has_all = isinstance(value, dict) and kind.__required_keys__ <= value.keys()
-        return has_all and all(fits(value[name], each) for name, each in _fields(kind).items() if name in value)
-    return isinstance(value, (int, float) if kind is float else kind)
+        return partial(_has_its_fields, kind)
+    plain = (int, float) if kind is float else kind
+    return lambda value: isinstance(value, plain)
+
+
+def _has_its_fields(kind: Any, value: Any) -> bool:
+    if not (isinstance(value, dict) and kind.__required_keys__ <= value.keys()):
+        return False
+    fields = _fields(kind)
+    return all(_test_of(fields[name])(each) for name, each in value.items() if name in fields)
