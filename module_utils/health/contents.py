@@ -40,6 +40,7 @@ class ContentCheck:
     not_checked: list[str] = field(default_factory=list)
     takes_writes: bool | None = None
     rows_only: bool = False  # skip the test write, and check search only to judge a suspect row
+    will_be_repaired: bool = False  # so once the rows are found damaged, search need not be compared with them
     _odd_rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     _reindexing: bool = False
     _copy: str = ""
@@ -154,7 +155,11 @@ class ContentCheck:
                 "Hermes is in the middle of rebuilding search, so the indexes were not compared with the messages"
             )
         in_doubt = any(name == MESSAGES for name, _ in self._odd_rows)
-        if in_doubt or not self.rows_only:
+        if self.will_be_repaired and self._is_damaged() and not in_doubt:
+            self.not_checked.append(
+                "The search indexes were not compared with the messages, since a repair makes new ones"
+            )
+        elif in_doubt or not self.rows_only:
             for family in families:
                 self._check_index(connection, family)
         self._check_inline_copies(connection, families)

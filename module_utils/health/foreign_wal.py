@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import islice
 
 from ..errors import Unreadable
 from ..hermes.tables import MESSAGE_IDENTITY, MESSAGES, is_store
 from ..sqlitefile.btree import TABLE_LEAF
 from ..sqlitefile.database import Database
+from ..sqlitefile.leaves import PageSet
 from ..sqlitefile.pages import PageFile
+from ..sqlitefile.resurvey import Entangled, Resurvey
 
 FOREIGN = "foreign"  # the WAL is another database's, or from an earlier state of this one
 DOUBTFUL = "doubtful"  # the WAL does not fit, but there is so much damage that it may still belong
@@ -34,6 +37,7 @@ def judge(with_log: Database) -> str | None:
             return FOREIGN
         if _is_sound(with_log) or not alone.schema_intact:
             return None
+        _survey_like(alone, with_log)
         if not log.damaged_frames and _is_sound(alone):
             return FOREIGN
         # A lost frame leaves one page out of date, and that page can contradict both its parent and a child.
@@ -64,6 +68,16 @@ def _messages_differ(alone: Database, with_log: Database) -> bool:
             ours, theirs = (each.schema.tables[MESSAGES].position for each in (with_log, alone))
             same.append(any(row.values[ours[name]] == twin.values[theirs[name]] for name in MESSAGE_IDENTITY))
     return bool(same) and not any(same)
+
+
+def _survey_like(alone: Database, with_log: Database) -> None:
+    """Spares a second survey of every page, since the two differ only in those that the WAL has."""
+    ours, theirs = alone.pages, with_log.pages
+    if alone.schema.entries == with_log.schema.entries and with_log.schema_intact and ours.usable == theirs.usable:
+        unlike = PageSet(theirs.count)
+        unlike.update(each for each in theirs.overlay.offsets if each <= theirs.count)
+        with suppress(Entangled):
+            alone.survey = alone.survey_with(alone.schema, by=Resurvey(ours, with_log.survey, unlike))
 
 
 def _is_sound(database: Database) -> bool:

@@ -29,6 +29,8 @@ from .result import Examined, Probe
 
 QUICK, FULL = "quick", "full"
 DEPTHS = (QUICK, FULL)
+# A full probe, but if the rows are damaged, it leaves out its longest check: that of search, which is then built anew.
+BEFORE_A_REPAIR = "before a repair"
 
 Asked = Sequence[Optional[Landmarks]]
 
@@ -125,7 +127,7 @@ def examine(path: str, depth: str, history: History | None = None, insist: bool 
         result["size"] = sum(files.size(path + each) for each in CONTENT)
         if not result["size"]:
             result["findings"].append(finding(WIPED, "exists", "the file is empty", code="store_empty"))
-        elif depth == QUICK or not _examine_a_copy(path, result, insist, asked):
+        elif depth == QUICK or not _examine_a_copy(path, result, insist, asked, depth == BEFORE_A_REPAIR):
             _merge(result, capture.frozen(path, lambda: _quick_look(path, asked)))
     except (StatedbError, OSError) as error:
         failure = explain(error)
@@ -157,14 +159,14 @@ def examine_another(path: str, depth: str, history: History | None, insist: bool
     return {**_blank(path, depth), "findings": [finding(UNKNOWN, "read", message, code=Busy.code)]}
 
 
-def examine_copy(copy: str, *, rows_only: bool = False, asked: Asked = ()) -> Examined:
+def examine_copy(copy: str, *, rows_only: bool = False, asked: Asked = (), will_be_repaired: bool = False) -> Examined:
     """Runs every check on a copy, which the checks may change. With `rows_only`, they commit nothing."""
     result = _blank(copy, FULL)
     try:
         with PageFile(copy) as pages:
             database = Database(pages)
             found = [*structure.outline(database), *structure.every_page(database)]
-            contents = ContentCheck(database.schema, found, rows_only=rows_only)
+            contents = ContentCheck(database.schema, found, rows_only=rows_only, will_be_repaired=will_be_repaired)
             contents.read_rows(database)
             result = {**result, **structure.facts(database), "counts": structure.row_counts(database)}
             result["landmarks"] = landmarks.look(database, asked) if asked else None
@@ -192,7 +194,7 @@ def _require_readable(copy: str) -> None:
 def _blank(path: str, depth: str) -> Examined:
     return {
         "path": path,
-        "depth": depth,
+        "depth": QUICK if depth == QUICK else FULL,
         "findings": [],
         "advisories": [],
         "not_checked": [],
@@ -212,7 +214,7 @@ def _blank(path: str, depth: str) -> Examined:
     }
 
 
-def _examine_a_copy(path: str, result: Examined, insist: bool, asked: Asked) -> bool:
+def _examine_a_copy(path: str, result: Examined, insist: bool, asked: Asked, will_be_repaired: bool) -> bool:
     folder = disk.work_folder(path)
     try:
         disk.require(folder, result["size"], "a full check")
@@ -220,7 +222,7 @@ def _examine_a_copy(path: str, result: Examined, insist: bool, asked: Asked) -> 
             copy = os.path.join(scratch, "copy.db")
             unread = capture.capture(path, copy, insist=insist)
             result["findings"] += structure.unreadable(unread)
-            seen = examine_copy(copy, asked=asked)
+            seen = examine_copy(copy, asked=asked, will_be_repaired=will_be_repaired)
     except (NoSpace, OSError, sqlite3.Error) as error:
         failure = explain(error)
         if not isinstance(failure, NoSpace):
@@ -232,7 +234,14 @@ def _examine_a_copy(path: str, result: Examined, insist: bool, asked: Asked) -> 
     return True
 
 
-def _quick_look(path: str, asked: Asked) -> Examined:
+def quick_extents(path: str, asked: Asked) -> list[tuple[int, int]]:
+    """Returns the start and length of each part of the main file that a quick probe reads. Empty if it has a fault."""
+    extents: list[tuple[int, int]] = []
+    seen = capture.frozen(path, lambda: _quick_look(path, asked, extents))
+    return [] if seen["findings"] else extents
+
+
+def _quick_look(path: str, asked: Asked, extents: list[tuple[int, int]] | None = None) -> Examined:
     result = _blank(path, QUICK)
     try:
         with capture.open_live(path) as pages:
@@ -240,6 +249,8 @@ def _quick_look(path: str, asked: Asked) -> Examined:
             found = [*structure.outline(database), *structure.edges(database)]
             result = {**result, **structure.facts(database), "landmarks": landmarks.look(database, asked)}
             found = structure.unreadable(sum(pages.unread.values())) + found
+            if extents is not None:
+                extents[:] = pages.extents_read()
             return {**result, "findings": found, "not_checked": [_QUICK_LIMIT]}
     except Unreadable as error:
         return {**result, "findings": [unreadable(error, path)]}

@@ -7,7 +7,7 @@ import fcntl
 import os
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
@@ -24,6 +24,7 @@ READER_BYTES = (123, 2)  # in -shm: blocks checkpoints and WAL resets, so the WA
 _OFD_GET_LOCK, _OFD_SET_LOCK = 36, 37  # open file description locks: closing another descriptor keeps them
 _LOCK = struct.Struct("hhqqi4x")
 _PATIENCE = 20.0
+_LONG_COPY = 256 << 20
 # Hermes gives up an attempt to write after one second.
 _WRITER_PATIENCE = 0.3
 _TRIES_PAST_A_LOCK = 5
@@ -59,8 +60,18 @@ def capture(path: str, copy: str, *, insist: bool = False, rescue: bool = True, 
     mode the copy blocks writers, so it yields to a waiting writer and starts again, unless `insist` is set.
     """
 
+    # Hermes' WAL grows, or Hermes waits, for as long as the locks are held. Comparing is much quicker than writing.
+    is_drafted = files.size(path) > _LONG_COPY and is_locked(path)
+    if is_drafted:
+        files.copy(path, copy, stage="copying", rescue=rescue)
+
     def copy_all(courtesy: Callable[[], None]) -> int:
-        unread = files.copy(path, copy, stage="copying", between=None if insist else courtesy, rescue=rescue)
+        between = None if insist else courtesy
+        if is_drafted:
+            with files.closing(open_regular(path)) as fd:
+                unread = files.refresh(fd, copy, between, rescue=rescue)
+        else:
+            unread = files.copy(path, copy, stage="copying", between=between, rescue=rescue)
         if unread and unread == os.path.getsize(copy):
             raise sectors.failure(path)  # the whole disk may be offline, and the file intact
         unread += _copy_sidecars(path, copy, rescue=rescue)
@@ -119,11 +130,14 @@ def open_live(path: str) -> PageFile:
 
 def fold(pages: PageFile, copy: str) -> None:
     """Applies the WAL or journal to a copy of the main file, so that the copy needs no sidecar."""
-    if not pages.overlay.page_count:
-        return
+    if pages.overlay.page_count:
+        write_pages(pages, sorted(number for number, offset in pages.overlay.offsets.items() if offset), copy)
+
+
+def write_pages(pages: PageFile, numbers: Iterable[int], copy: str) -> None:
     with open(copy, "r+b") as file:
-        for number, offset in sorted(pages.overlay.offsets.items()):
-            if offset and number <= pages.count:
+        for number in numbers:
+            if number <= pages.count:
                 file.seek((number - 1) * pages.page_size)
                 file.write(pages.page(number))
         file.truncate(pages.count * pages.page_size)

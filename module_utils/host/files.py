@@ -88,16 +88,20 @@ def copy(
     return unread
 
 
-def refresh(fd: int, target: str) -> None:
-    """Makes an outdated copy equal to the open file again, by writing only what differs. Marks unreadable sectors."""
+def refresh(fd: int, target: str, between: Callable[[], None] | None = None, *, rescue: bool = True) -> int:
+    """Like `copy`, onto an outdated copy. It writes only what differs."""
+    read = sectors.read if rescue else sectors.read_all
+    done = unread = 0
     with open(target, "r+b") as copied:
-        done = 0
-        while piece := sectors.read(fd, _COMPARED, done):
+        while piece := read(fd, _COMPARED, done):
             if piece != os.pread(copied.fileno(), len(piece), done):
                 copied.seek(done)
                 copied.write(piece)
-            done += len(piece)
+            done, unread = done + len(piece), unread + sectors.unread_in(piece)
+            if between and not done % CHUNK:
+                between()
         copied.truncate(done)
+    return unread
 
 
 def status_of(path: str, *, follow: bool = True) -> os.stat_result | None:

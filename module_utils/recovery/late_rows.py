@@ -35,7 +35,7 @@ def get_ahead(path: str, folder: str, request: BuildRequest) -> None:
         if not (report and old):
             return
         left_out, has_views = left_out_of(report), report.get("united") or deleted_files.beside(captured)
-        survey = by_page.survey_of(old, left_out)
+        survey = by_page.survey_ahead(old, left_out)
         is_plain = request.kind.keeps_the_rows and not has_views
         new = by_page.opened(second, None, stack) if is_plain and _capture_again(path, second) else None
         changes = by_page.between(old, new, left_out, survey) if new else None

@@ -44,7 +44,7 @@ def make(store: Store, settings: Settings) -> Plan:
     also += retired_wal.findings(store)
     file = files.identity(store.path)
     known = settings.damage if settings.damage and file and settings.damage["inode"] == file[1] else None
-    depth = probe.QUICK if known else probe.FULL
+    depth = probe.QUICK if known else probe.BEFORE_A_REPAIR if settings.kind.repairs else probe.FULL
     result = probe.probe(store, depth, history.history(store), settings.controls, insist=True, also=also)
     if known:
         result = _with_damage(result, known)

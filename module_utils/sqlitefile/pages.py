@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
+from itertools import compress
 
 from ..errors import StatedbError, Unreadable
 from . import btree, header, journal, sectors, wal
@@ -34,6 +35,13 @@ def open_regular(path: str) -> int:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise Unreadable(f"{path} is not a regular file. Name the database itself, such as state.db.")
     return os.open(path, os.O_RDONLY)
+
+
+def needs_its_wal(path: str, fd: int) -> bool:
+    """`fd` is the main file of a database that nothing is writing to."""
+    with suppress(FileNotFoundError), open(open_regular(path + "-wal"), "rb") as log:
+        return not wal.is_checkpointed(log.fileno(), fd)
+    return False
 
 
 class PageFile(AbstractContextManager["PageFile"]):
@@ -120,6 +128,11 @@ class PageFile(AbstractContextManager["PageFile"]):
                 starts = zip(numbers, range(0, len(ours), size))
                 found.update(number for number, at in starts if ours[at : at + size] != theirs[at : at + size])
         return found
+
+    def extents_read(self) -> list[tuple[int, int]]:
+        """Returns the start and length of the first page, and of each that has been read."""
+        numbers = {1, *compress(range(len(self._was_read)), self._was_read)}
+        return [((number - 1) * self.page_size, self.page_size) for number in sorted(numbers)]
 
     def earlier_versions(self) -> list[tuple[int, int, int]]:
         """(page, descriptor, offset) of the page versions that the WAL has replaced, newest first."""

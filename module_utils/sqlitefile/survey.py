@@ -52,6 +52,7 @@ class Survey:
         self.free = PageSet(pages.count)
         self.freelist_sound = True
         self.with_bad_chains: set[int] = set()  # the nodes whose overflow pages are broken or shared
+        self.strays: set[int] | None = None  # for a survey of some trees: the pages that none of all the trees has
         self._use = bytearray(pages.count + 1)
         # For a node, its tree's index in `_walked`. For an overflow page, the node whose row continues on it.
         self._holder = array("I", bytes(4 * (pages.count + 1)))
@@ -102,6 +103,9 @@ class Survey:
 
     def is_node(self, page: int) -> bool:
         return 0 < page < len(self._use) and self._use[page] == _NODE
+
+    def is_in_a_tree(self, page: int) -> bool:
+        return 0 < page < len(self._use) and self._use[page] not in (_UNCLAIMED, _FREE)
 
     def owner(self, page: int) -> str | None:
         """Returns the name of the tree that uses a page, or that points to it but cannot read it."""

@@ -126,6 +126,33 @@ def read(fd: int, page_size: int = 0) -> Log:
     return log
 
 
+def is_checkpointed(fd: int, main: int) -> bool:
+    """Whether the main file has the last version of every page in the log, which then adds nothing to it. This is much
+    quicker than the checksums, and a merge of Hermes' search indexes leaves a log a third as long as the store."""
+    head = sectors.read(fd, HEADER_SIZE, 0).ljust(HEADER_SIZE, b"\0")
+    magic, _, size = struct.unpack_from(">III", head)
+    order, salts, stride = ">" if magic == _MAGIC | 1 else "<", head[16:24], FRAME_HEADER_SIZE + size
+    if magic | 1 != _MAGIC | 1 or size not in PAGE_SIZES or checksums(head[:24], 24, bytes(8), order) != head[24:]:
+        return False
+    starts = range(HEADER_SIZE, os.fstat(fd).st_size - stride + 1, stride)
+    count = next((at for at in range(len(starts), 0, -1) if sectors.read(fd, 8, starts[at - 1] + 8) == salts), 0)
+    if not count or (count < len(starts) and not _is_left_over(fd, starts[count], stride, salts)):
+        return False
+    page_count, seen = int.from_bytes(sectors.read(fd, 4, starts[count - 1] + 4), "big"), set()
+    if not page_count or page_count * size != os.fstat(main).st_size:
+        return False
+    for start in reversed(starts[:count]):
+        frame = sectors.read(fd, stride, start)
+        page = int.from_bytes(frame[:4], "big")
+        if frame[8:16] != salts or not page or sectors.unread_in(frame):
+            return False
+        if page <= page_count and page not in seen:
+            seen.add(page)
+            if frame[FRAME_HEADER_SIZE:] != sectors.read(main, size, (page - 1) * size):
+                return False
+    return True
+
+
 def earlier_runs(fd: int, page_size: int) -> Iterator[tuple[int, bytes]]:
     """Yields the pages in frames from before the WAL's last reset that have not been overwritten yet."""
     salts, stride = sectors.read(fd, 8, 16), FRAME_HEADER_SIZE + page_size

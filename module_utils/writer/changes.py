@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..sqlitefile.leaves import PageSet
 from ..sqlitefile.rows import Row
 from ..sqlitefile.schema import Schema, Table
 from ..sqlitefile.survey import Survey
@@ -23,6 +24,7 @@ class Changes:
     doubts: list[str] = field(default_factory=list)  # why the changes may be incomplete or not real
     went_back: bool = False
     survey: Survey | None = field(default=None, repr=False)  # of the later state, if pages were compared
+    unlike: PageSet | None = field(default=None, repr=False)  # and those that differ
 
     def counts(self) -> dict[str, dict[str, int]]:
         names = [name for name in self.written if self.written[name] or self.deleted[name]]

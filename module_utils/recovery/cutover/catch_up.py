@@ -18,6 +18,7 @@ from ...host.records import BadRecord
 from ...next_step import step
 from ...salvage import recover
 from ...salvage.formats import Report
+from ...sqlitefile.leaves import PageSet
 from ...sqlitefile.schema import Schema
 from ...writer import apply
 from ...writer.changes import Changes
@@ -154,7 +155,8 @@ class _Installation:
             return changes.doubts[0]
         elif reason := late_rows.apply_to_new(changes, report, self.path, self.folder, self.request):
             return reason
-        self._swap(report, lease)
+        is_of_the_second = report.get("caught_up_early") and not report.get("base_view")
+        self._swap(report, lease, changes.unlike if is_of_the_second else None)
         return None
 
     def _can_catch_up(self, report: Report) -> bool:
@@ -166,11 +168,18 @@ class _Installation:
         if refusal := objection(report, self.consent):
             raise StatedbError(f"{why} {refusal.cause}", *refusal.steps, code=refusal.code)
 
-    def _swap(self, report: Report, lease: Lease | None) -> None:
+    def _swap(self, report: Report, lease: Lease | None, unlike: PageSet | None = None) -> None:
         archive.require_whole(report)
         report = {"catch_up": {}, **report, "output": self.path, "new_file": files.identity(self._new)}
         files.write_json(os.path.join(self.folder, REPORT), report)
-        swap(self.path, lease, self._new, os.path.join(self.folder, REPLACED), has_visitors=self._has_visitors)
+        swap(
+            self.path,
+            lease,
+            self._new,
+            os.path.join(self.folder, REPLACED),
+            has_visitors=self._has_visitors,
+            unlike=unlike,
+        )
 
 
 def _repair_locks(path: str, is_another: bool) -> AbstractContextManager[None]:

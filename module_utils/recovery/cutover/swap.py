@@ -12,16 +12,21 @@ from contextlib import ExitStack, suppress
 from ...errors import Busy, StatedbError, Unreadable
 from ...host import capture, files, freezer
 from ...host.lease import Lease
-from ...sqlitefile.pages import SIDECARS, PageFile
+from ...sqlitefile.leaves import PageSet
+from ...sqlitefile.pages import SIDECARS, PageFile, needs_its_wal
 from ..journal import FOLDED
 
 _PAUSES = 3
+_SPENT = ".spent"
 _LONGEST_WAIT = 15.0  # the kernel lets a blocked open() through after 45 s
 
 
-def swap(path: str, lease: Lease | None, new: str, aside: str, *, has_visitors: bool = False) -> None:
+def swap(
+    path: str, lease: Lease | None, new: str, aside: str, *, has_visitors: bool = False, unlike: PageSet | None = None
+) -> None:
     """Put `new` in place of the leased store. The old files keep their names in the folder `aside`. A database that
-    `has_visitors` is opened at any time by programs that nobody can stop, and those are led on to the new file."""
+    `has_visitors` is opened at any time by programs that nobody can stop, and those are led on to the new file.
+    `unlike` has the pages in which the store differs from a copy that was made for the swap beforehand."""
     if any(files.size(new + suffix) for suffix in ("-wal", "-journal")):
         raise StatedbError(
             "The new store could not be written whole. Check the disk, then run this again.", code="bad_write"
@@ -34,7 +39,7 @@ def swap(path: str, lease: Lease | None, new: str, aside: str, *, has_visitors: 
     with ExitStack() as leases:
         held = [lease]
         folded = new + FOLDED
-        if _fold(path, lease, folded):
+        if _fold(path, lease, folded, unlike):
             held.append(leases.enter_context(Lease(folded)))
         _link_aside(path, aside)
         if lease.broken and not (has_visitors and _can_be_led_on(lease)):
@@ -43,6 +48,8 @@ def swap(path: str, lease: Lease | None, new: str, aside: str, *, has_visitors: 
         try:
             if len(held) > 1:
                 # The old file needs its WAL, and the new one must never see it. The folded copy bridges the gap.
+                files.remove(folded + _SPENT)
+                os.link(folded, folded + _SPENT)  # freeing its space takes time, and can wait until Hermes runs
                 files.rename(folded, path)
             for suffix in SIDECARS:
                 files.remove(path + suffix)
@@ -80,19 +87,26 @@ def _fill_vacancy(path: str, new: str, aside: str) -> None:
         ) from None
 
 
-def _fold(path: str, lease: Lease, target: str) -> bool:
+def _fold(path: str, lease: Lease, target: str, unlike: PageSet | None) -> bool:
     """If the store has commits in a sidecar file, write a copy that includes them. Returns whether it did. A copy
     that was made before the stop only needs to be brought up to date."""
-    with suppress(Unreadable), PageFile(path, fd=lease.fd, log="valid") as pages:
+    log = "valid"
+    with suppress(Unreadable):
+        log = log if needs_its_wal(path, lease.fd) else "none"
+    with suppress(Unreadable), PageFile(path, fd=lease.fd, log=log) as pages:
         if pages.overlay.page_count:
-            if files.exists(target):
+            if not files.exists(target):
+                files.copy(lease.fd, target, rescue=True)
+            elif unlike is None or pages.log.damaged_frames:
                 files.refresh(lease.fd, target)
             else:
-                files.copy(lease.fd, target, rescue=True)
+                capture.write_pages(pages, unlike, target)
             capture.fold(pages, target)
             _match_permissions(lease.fd, target)
             files.sync(target)
             return True
+    if log == "none" and files.size(path + "-wal"):
+        os.fsync(lease.fd)  # a checkpoint has done so, unless it was cut off
     return False
 
 

@@ -11,10 +11,10 @@ from ...hermes import search, tables
 from ...host.lease import Lease
 from ...process import threads
 from ...salvage.read.index_evidence import IndexEvidence
-from ...sqlitefile.btree import INDEX_INTERIOR, TABLE_LEAF, first_record
+from ...sqlitefile.btree import INDEX_INTERIOR, TABLE_INTERIOR, TABLE_LEAF, first_record
 from ...sqlitefile.database import Database, fits_table
 from ...sqlitefile.leaves import PageSet
-from ...sqlitefile.pages import PageFile
+from ...sqlitefile.pages import PageFile, needs_its_wal
 from ...sqlitefile.resurvey import Entangled, Resurvey
 from ...sqlitefile.rows import INVALID_TEXT, ZEROS, Row, rows_on
 from ...sqlitefile.schema import SEQUENCE, Table
@@ -26,16 +26,28 @@ from ...writer.table_writer import Key
 
 _MOST_KEPT, _ROW_OVERHEAD = 24 << 20, 1024
 _NEW_DAMAGE = "the damage changed"
+_INTERIOR = (bytes([INDEX_INTERIOR]), bytes([TABLE_INTERIOR]))
 
 
 def opened(path: str, lease: Lease | None, stack: ExitStack) -> Database | None:
     with suppress(Unreadable, FileNotFoundError):
-        return Database(stack.enter_context(PageFile(path, fd=lease.fd if lease else None)))
+        log = "none" if lease and not needs_its_wal(path, lease.fd) else "committed"
+        return Database(stack.enter_context(PageFile(path, fd=lease.fd if lease else None, log=log)))
     return None
 
 
 def survey_of(database: Database, left_out: Container[str]) -> Survey:
     return database.survey_with(database.schema, only={*_names(database, left_out), SEQUENCE})
+
+
+def survey_ahead(database: Database, left_out: Container[str]) -> Survey:
+    """Like `survey_of`, and slower. In return, `between` need not look at the pages of search that have changed."""
+    survey = survey_of(database, left_out)
+    if database.schema_intact and not any(tree.holes for tree in survey.trees.values()):
+        survey.strays = set()
+    elif database.schema_intact and database.survey.freelist_sound:
+        survey.strays = set(database.survey.unclaimed())
+    return survey
 
 
 def between(before: Database, after: Database, left_out: Container[str] = (), old: Survey | None = None) -> Changes:
@@ -55,6 +67,7 @@ def between(before: Database, after: Database, left_out: Container[str] = (), ol
         with suppress(Entangled):
             new = after.survey_with(after.schema, only={*names, SEQUENCE}, by=Resurvey(after.pages, old, unlike))
     new = changes.survey = new or survey_of(after, left_out)
+    new.strays, changes.unlike = old.strays, unlike
     same_faults = _faults(old, names) == _faults(new, names)
     doubt = _doubt_from_pages(before, after, new, names, unlike) if same_faults else _NEW_DAMAGE
     if _log_damage(before) != _log_damage(after):
@@ -94,10 +107,10 @@ def _log_damage(database: Database) -> tuple[int, int, bool]:
 def _doubt_from_pages(
     before: Database, after: Database, survey: Survey, names: list[str], pages: PageSet
 ) -> str | None:
-    """Reads each changed page only once, since Hermes' merge of its search indexes can change a third of the file."""
+    """Hermes' merge of its search indexes can change a third of the file, so as few pages are read as can be."""
     holed = [after.schema.tables[name] for name in names if survey.trees[name].holes]
-    has_detached_pages, doubt = holed or not before.schema_intact, None
-    for number in pages:
+    has_detached_pages, doubt, strays = holed or not before.schema_intact, None, survey.strays
+    for number in pages if strays is None else (each for each in pages if each in strays or survey.is_in_a_tree(each)):
         was, now = before.pages.page(number), after.pages.page(number)
         # Rows in a newly lost sector of a damaged page were not deleted.
         if marked(was) != marked(now):
@@ -105,11 +118,17 @@ def _doubt_from_pages(
         if doubt or not has_detached_pages or number == 1 or survey.is_node(number):
             continue
         # A writer that still has a destroyed root page in its cache goes on writing to the leaves under it.
+        is_stray = strays is not None and number in strays
         if (
             not before.schema_intact
+            or (is_stray and was[:1] in _INTERIOR)  # it has got a new leaf, in a page that may have been search's
             or _could_be_leaf(was, before.pages.usable, holed)
             or _could_be_leaf(now, after.pages.usable, holed)
-            or (_could_be_overwritten(was, now) and not survey.owner(number) and not before.survey.owner(number))
+            or (
+                _could_be_overwritten(was, now)
+                and not survey.owner(number)
+                and (is_stray or not before.survey.owner(number))
+            )
         ):
             doubt = "a page outside the trees changed"
     return doubt
