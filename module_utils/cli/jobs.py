@@ -22,8 +22,9 @@ from ..next_step import advice, worded_by
 from ..process import worker
 from ..watchdog import config as configs
 from ..watchdog import installed, job_status, notify, problems, runner
-from ..watchdog.config import HEAL, JOBS, OFFSITE, Config
+from ..watchdog.config import HEAL, JOBS, OFFSITE, WATCH, Config
 from ..watchdog.formats import JobRecord, State
+from ..watchdog.idle import picture
 from ..wording import OPERATIONS, Wording
 from .terminal import ERROR, Answer
 
@@ -60,12 +61,21 @@ def run(arguments: argparse.Namespace) -> Answer:
             if not arguments.due:
                 _require_on(jobs, config)
                 return _status(config, _run_here(config, jobs, only_due=False))
-            lanes = runner.lanes_with_work(config, jobs)
             # Cron would mail any output, and systemd mark the unit as failed.
-            return 0, {"remarks": runner.side_by_side(lanes, partial(_run_here, config, only_due=True))}, []
+            return 0, {"remarks": _tick(config, jobs, is_whole=not arguments.jobs)}, []
     except Exception as error:
         outbox.log(f"The jobs cannot run. {explain(error)}")
         raise explain(error) from None
+
+
+def _tick(config: Config, jobs: Sequence[str], *, is_whole: bool) -> list[str]:
+    picture.forget(config)
+    lanes = runner.lanes_with_work(config, jobs)
+    users = picture.users_before(config) if is_whole and [WATCH] in lanes else None
+    remarks = runner.side_by_side(lanes, partial(_run_here, config, only_due=True))
+    if is_whole and not remarks:
+        picture.leave(config, users)
+    return remarks
 
 
 def status(arguments: argparse.Namespace) -> Answer:

@@ -20,7 +20,7 @@ _OTHER_FOLDERS = (".git", "node_modules", "site-packages", "__pycache__", "*.ret
 # Copies are skipped: a damaged file that was set aside would raise an alert forever.
 _COPIES = (STORE + "*", "*.bak*", "*corrupt*", "*backup*", "*.old", "*.partial", "*.incomplete*", "*.quarantine.db")
 _LIKELY_COPIES = ("*.db[.~_-]*", "*.sqlite*[.~]*", "*[-_. ]copy*", "*[-_.]old.*", "*.orig")
-_HERMES_OWN = (
+HERMES_OWN = (
     "kanban.db",
     "response_store.db",
     "memory_store.db",
@@ -80,7 +80,7 @@ def find(home: str, known: Collection[str], ignored: Sequence[str]) -> list[str]
 def of_hermes(home: str) -> list[str]:
     """Returns those of Hermes' own that are there, without walking the home."""
     boards = glob.glob(os.path.join(glob.escape(home), "kanban/boards/*/kanban.db"))
-    names = (*_HERMES_OWN, *(os.path.relpath(each, home) for each in boards))
+    names = (*HERMES_OWN, *(os.path.relpath(each, home) for each in boards))
     return [name for name in names if is_database(os.path.join(home, name), name, False)]
 
 
@@ -122,7 +122,7 @@ def is_database(path: str, in_its_profile: str, known: bool) -> bool:
     """A file that has lost its header still counts if it is `known` to have had one, or is one of Hermes' own."""
     folder, name = os.path.split(in_its_profile)
     expected = (
-        in_its_profile in (STORE, *_HERMES_OWN)
+        in_its_profile in (STORE, *HERMES_OWN)
         or (name == "kanban.db" and os.path.dirname(folder) == "kanban/boards")
         or (folder in _HERMES_FOLDERS and name.endswith(".db") and os.path.exists(path + "-wal"))
     )

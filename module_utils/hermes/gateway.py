@@ -16,7 +16,7 @@ from .store import Store
 
 _PID_FILE, _STATE_FILE = "gateway.pid", "gateway_state.json"
 # After this many seconds a gateway has opened its store, even if it is still waiting for a chat platform.
-_LONGEST_START = 120
+LONGEST_START = 120
 _LOG_READ = 16 << 20
 
 
@@ -38,7 +38,7 @@ class Gateway(NamedTuple):
     @property
     def has_started(self) -> bool:
         age = time.time() - processes.started_at(self.process)
-        return self.state.get("gateway_state", "starting") != "starting" or age > _LONGEST_START
+        return self.state.get("gateway_state", "starting") != "starting" or age > LONGEST_START
 
     @property
     def store_status(self) -> str | None:
@@ -63,6 +63,12 @@ def find(store: Store, scan: holders.Scan) -> Gateway | None:
                 is_own = state.get("pid") == process.own_pid and state.get("start_time") in (None, process.born)
                 return Gateway(process, folder, state if is_own else {})
     return None
+
+
+def files_of(store: Store) -> list[str]:
+    """Returns the files by which `find` knows the gateway."""
+    folders = dict.fromkeys((store.folder, homes.split_profile(store.folder)[0]))
+    return [os.path.join(each, name) for each in folders for name in (_PID_FILE, _STATE_FILE, launches.GATEWAY_LOCK)]
 
 
 def why_without_store(gateway: Gateway, store: Store, scan: holders.Scan) -> str | None:

@@ -9,6 +9,7 @@ import importlib.util
 import os
 import re
 import sqlite3
+import sys
 from contextlib import closing, suppress
 from functools import cache
 
@@ -50,6 +51,14 @@ def release() -> Release:
                 if spec.name == _CODE[0] and path == spec.origin:
                     version = _VERSION.search(text)
     return {"version": version[1].decode() if version else _packaged_version(), "build": digest.hexdigest()}
+
+
+def programs() -> list[str]:
+    """Returns files that an upgrade of this Python, its SQLite or Hermes replaces."""
+    with open("/proc/self/maps", "rb") as maps:
+        libraries = {os.fsdecode(line.split(None, 5)[-1].strip()) for line in maps if b"sqlite3" in line}
+    specs = filter(None, map(importlib.util.find_spec, _MODULES))
+    return [sys.executable, *sorted(libraries), *(each.origin for each in specs if each.origin)]
 
 
 def _packaged_version() -> str:

@@ -21,7 +21,7 @@ _raised: list[int] = []
 
 WORK_DIR = "STATEDB_WORK_DIR"
 SCRATCH_PREFIX = ".statedb-scratch-"
-_INODES_NEEDED = 32
+INODES_NEEDED = 32
 _SLOW_DISK = 50e6  # bytes per second
 
 
@@ -83,7 +83,7 @@ def total_bytes(folder: str) -> int:
 
 def has_inodes(folder: str) -> bool:
     status = os.statvfs(nearest(folder))
-    return not status.f_files or status.f_favail >= _INODES_NEEDED
+    return not status.f_files or status.f_favail >= INODES_NEEDED
 
 
 def require(folder: str, needed: int, purpose: str) -> None:

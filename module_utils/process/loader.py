@@ -12,11 +12,14 @@ class Loader:
 
     def __init__(self, sources: dict[str, str], bytecode: dict[str, bytes]) -> None:
         self.sources, self.bytecode = sources, bytecode
+        self._listed, self._packages = 0, set[str]()
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         if name not in self.sources:
             return None
-        return ModuleSpec(name, self, is_package=is_package(name, self.sources))  # type: ignore[arg-type]
+        if self._listed != len(self.sources):
+            self._listed, self._packages = len(self.sources), {each.rpartition(".")[0] for each in self.sources}
+        return ModuleSpec(name, self, is_package=name in self._packages)  # type: ignore[arg-type]
 
     def create_module(self, _: object) -> None:
         return None
@@ -26,7 +29,3 @@ class Loader:
         if name not in self.bytecode:
             self.bytecode[name] = marshal.dumps(compile(self.sources[name], name, "exec", dont_inherit=True))
         exec(marshal.loads(self.bytecode[name]), vars(module))
-
-
-def is_package(name: str, sources: dict[str, str]) -> bool:
-    return any(other.startswith(name + ".") for other in sources)

@@ -102,6 +102,9 @@ class Schedule:
             return int(at - self.snapshot_at) // DAY
         return int(at) // self.every[job]
 
+    def next_snapshot(self, at: float) -> int:
+        return (self.period(SNAPSHOT, at) + 1) * DAY + self.snapshot_at
+
 
 @dataclass(frozen=True)
 class Checking:

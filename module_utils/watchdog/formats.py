@@ -46,6 +46,13 @@ class FailedChain(TypedDict):
     inode: Optional[int]
 
 
+class LastPass(TypedDict):
+    """The last full check, if it passed."""
+
+    digest: str  # of the database's files, and of the times of these others
+    programs: list[str]
+
+
 class _Begun(TypedDict):
     first_seen: float
     jobs: dict[str, JobRecord]
@@ -56,6 +63,7 @@ class _OfDatabase(_Begun, total=False):
     had_store: bool
     checked_at: float
     checked_file: Optional[list[int]]
+    last_pass: LastPass
     put_off: bool
     mended_at: float  # when its last fault was seen to be over
     highest_id: int

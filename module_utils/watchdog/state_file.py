@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import os
 import stat
@@ -10,9 +9,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ..errors import Busy, StatedbError, Unreadable
+from ..errors import Busy, StatedbError
 from ..host import files, locks, records
-from ..sqlitefile.pages import open_regular
 from .formats import State
 
 FORMAT = 1
@@ -21,23 +19,14 @@ FILE = "memory.json"
 REFUGE = "/dev/shm"
 
 
-_checked: dict[str, State] = {}
-
-
-def _read(path: str) -> State:
-    """One tick reads the file many times, and checking its fields costs far more than parsing it."""
-    with suppress(OSError, ValueError, RecursionError, Unreadable), open(open_regular(path), "rb") as file:
-        state: State = json.load(file)
-        if path in _checked and state == _checked[path]:
-            return state
-    _checked[path] = records.read(path, State, FORMAT) or {}
-    return copy.deepcopy(_checked[path])
-
-
 class Memory:
     def __init__(self, folder: str) -> None:
-        self._folder, self._path = folder, os.path.join(folder, FILE)
+        self._folder, self.path = folder, os.path.join(folder, FILE)
         self._refuge = os.path.join(REFUGE, f"statedb-{os.geteuid()}-{zlib.crc32(os.fsencode(folder)):08x}.json")
+
+    @property
+    def is_in_refuge(self) -> bool:
+        return len(self._paths()) > 1
 
     def lock(self, name: str) -> str:
         return os.path.join(self._folder, f"{name}.lock")
@@ -47,7 +36,7 @@ class Memory:
         copies, lost = list[State](), State()
         for path in self._paths():
             try:
-                copies.append(_read(path))
+                copies.append(records.read(path, State, FORMAT) or {})
             except records.TooNew as error:
                 raise StatedbError(f"{error}. Roll that one out again.", code="record_too_new") from None
             except records.BadRecord as error:
@@ -59,7 +48,7 @@ class Memory:
     def edit(self) -> Iterator[State]:
         with locks.held(self.lock("memory"), patience=60) as held:
             if not held:
-                raise Busy(f"Another job has held {self._path} for a minute. Check this host's disk.", code="other_run")
+                raise Busy(f"Another job has held {self.path} for a minute. Check this host's disk.", code="other_run")
             state = self.read()
             before = json.dumps(state, sort_keys=True)
             yield state
@@ -73,7 +62,7 @@ class Memory:
 
     def _save(self, state: State) -> None:
         try:
-            files.write_json(self._path, state)
+            files.write_json(self.path, state)
         except OSError:
             files.write_json(self._refuge, state)
         else:
@@ -85,5 +74,5 @@ class Memory:
         with suppress(OSError):
             status = os.lstat(self._refuge)
             if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
-                return [self._path, self._refuge]
-        return [self._path]
+                return [self.path, self._refuge]
+        return [self.path]

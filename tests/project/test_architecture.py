@@ -14,7 +14,7 @@ from tests.support.engine import FILES, imports_of, nodes_of, reached_from
 # From the top down. A file belongs to the longest of these that its name begins with.
 LAYERS = (
     *("cli", "cli.host_info"),
-    *("watchdog.deploy", "watchdog.runner", "watchdog.jobs", "watchdog"),
+    *("watchdog.deploy", "watchdog.idle", "watchdog.runner", "watchdog.jobs", "watchdog"),
     "alerts",
     *("rebuild.move", "rebuild"),
     "recovery.upgrade",

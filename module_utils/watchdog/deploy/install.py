@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import importlib.util
-import io
 import json
-import marshal
 import os
-import zipfile
-import zlib
 from contextlib import ExitStack, suppress
 from types import ModuleType
 from typing import TypedDict
@@ -16,36 +11,18 @@ from typing import TypedDict
 from ...errors import StatedbError
 from ...host import disk, files, locks, programs
 from ...next_step import name_of, step
-from ...process import engine_source
-from ...process.loader import is_package
 from ...process.worker import PROGRAM
 from .. import notify
 from ..config import CONFIG, LANES, WATCH, Config
 from ..formats import State
-from . import cron, hermes_cron, systemd_timers
+from ..idle import tick
+from . import cron, hermes_cron, program, systemd_timers
 from .changes import HostChanges, RolloutFailed
 
 SCHEDULERS = {"cron": cron, "systemd": systemd_timers, "hermes": hermes_cron}
 
 _LOCKS = (*LANES, "memory", "outbox")
 _LAST_RUN_PATIENCE = 120
-_MAIN = """\
-import gc, os, sys, zipimport
-# An upgrade replaces the file by its name. This run goes on with the one that it has opened.
-sys.path[0] = "/proc/self/fd/%d" % os.open(sys.path[0], os.O_RDONLY)
-# Imports are half of a watch job's time, and leave no garbage to look for.
-gc.disable()
-class Importer(zipimport.zipimporter):
-    def get_filename(self, name):  # zipimport's own loads the module's code, only to learn this
-        leaf = name.rpartition(".")[2] + ("/__init__" if self.is_package(name) else "")
-        return f"{{self.archive}}/{{self.prefix}}{{leaf}}.pyc"
-sys.path_hooks.insert(0, Importer)
-from {module} import main
-gc.freeze()
-gc.enable()
-sys.exit(main(config=os.path.join(os.path.dirname(os.path.abspath(sys.argv[0])), {config!r})))
-"""
-_HASH_BASED_UNCHECKED = (1).to_bytes(4, "little")
 
 
 class Installed(TypedDict):
@@ -100,6 +77,7 @@ def uninstall(config: Config, dry_run: bool, is_apart: bool, has_moved: bool) ->
             changes.remove(os.path.join(config.folder, name))
         if os.path.isdir(config.folder) and not dry_run:
             config.memory.forget()
+            files.remove(os.path.join(config.folder, tick.NAME))
             for name in _LOCKS:
                 files.remove(config.memory.lock(name))
             with suppress(OSError):
@@ -129,54 +107,19 @@ def _require_folders(config: Config) -> None:
 
 
 def _install_program(config: Config, main: str, changes: HostChanges) -> None:
-    path, members = os.path.join(config.folder, PROGRAM), _sources(main)
-    if _is_current(path, members) or not changes.wanted(f"write {path}"):
+    path = os.path.join(config.folder, PROGRAM)
+    if program.is_current(path, main) or not changes.wanted(f"write {path}"):
         return
     files.make_folder(config.folder)
     with disk.scratch(config.folder) as scratch:
         draft = os.path.join(scratch, PROGRAM)
-        files.write(draft, _zipapp(members), 0o700)
+        files.write(draft, program.built(main), 0o700)
         tried = programs.run([config.python, "-I", draft, "--help"], 120)
         if tried.status:
             said = tried.errors.strip().rpartition("\n")[2]
             another = step("Set {jobs_python} to another.")
             raise StatedbError(f"{config.python} cannot run the jobs ({said}).", another, code="no_interpreter")
         files.rename(draft, path)
-
-
-def _sources(module: str) -> dict[str, bytes]:
-    """Returns the zipapp's members by name, from the loaded modules. `module` has the command's `main`."""
-    loaded = engine_source.sources()
-    members = {"__main__.py": _MAIN.format(module=module, config=CONFIG).encode()}
-    for name, source in sorted(loaded.items()):
-        members[name.replace(".", "/") + ("/__init__.py" if is_package(name, loaded) else ".py")] = source.encode()
-    return members
-
-
-def _zipapp(members: dict[str, bytes]) -> bytes:
-    """Include bytecode, which Python cannot cache for a zip. Another Python version falls back to the source."""
-    buffer = io.BytesIO(b"#!/usr/bin/env python3\n")
-    compiled = engine_source.bytecode()  # what this run has imported need not be compiled again
-    with zipfile.ZipFile(buffer, "a") as archive:
-        archive.comment = importlib.util.MAGIC_NUMBER.hex().encode()
-        for name, source in members.items():
-            known = compiled.get(name.removesuffix(".py").replace("/", "."))
-            code = known or marshal.dumps(compile(source, name, "exec", dont_inherit=True))
-            header = importlib.util.MAGIC_NUMBER + _HASH_BASED_UNCHECKED + importlib.util.source_hash(source)
-            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
-            archive.writestr(zipfile.ZipInfo(name + "c"), header + code)
-    return buffer.getvalue()
-
-
-def _is_current(path: str, members: dict[str, bytes]) -> bool:
-    """Compare the source, not the bytecode: compiling is slow and may not give the same bytes twice."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            held = {name: archive.read(name) for name in archive.namelist()}
-            compiled_here = archive.comment == importlib.util.MAGIC_NUMBER.hex().encode()
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error):
-        return False
-    return compiled_here and members == {name: source for name, source in held.items() if name.endswith(".py")}
 
 
 def _drop_old_metrics(config: Config, changes: HostChanges, keep: str | None) -> None:

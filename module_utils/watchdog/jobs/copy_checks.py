@@ -12,7 +12,7 @@ from ...catalog.snapshots.manifests import FULL
 from ...errors import StatedbError, explain
 from ...findings import Advisory, Finding
 from ...health import environment, expectations, other_sqlite, probe
-from ...hermes import selftest
+from ...hermes import installed, selftest
 from ...host import disk, files
 from ..profiles import Outcome, failed_or_full
 
@@ -20,6 +20,7 @@ from ..profiles import Outcome, failed_or_full
 class Advice(TypedDict):
     advisories: list[Advisory]
     settled: list[str]  # the checks that could look
+    programs: list[str]  # the files of the interpreter and the Hermes that looked
 
 
 def advice_on(path: str, profile_folder: str) -> Advice:
@@ -27,7 +28,8 @@ def advice_on(path: str, profile_folder: str) -> Advice:
     seen = probe.examine(path, probe.QUICK)
     unexpected, unchecked = expectations.compare(path, profile_folder)
     settled = [LOW_DISK, expectations.JOURNAL_MODE] if selftest.has_hermes() and not unchecked else [LOW_DISK]
-    return Advice(advisories=seen["advisories"] + unexpected, settled=[] if seen["findings"] else settled)
+    found = seen["advisories"] + unexpected
+    return Advice(advisories=found, settled=[] if seen["findings"] else settled, programs=installed.programs())
 
 
 def check_and_save(
@@ -35,7 +37,7 @@ def check_and_save(
 ) -> tuple[list[Finding], Advice, Outcome | None]:
     """Returns the store's findings and, with a `dest`, the outcome of its snapshot. Only a session store has the
     `folder` of its profile."""
-    advice = advice_on(path, folder) if folder else Advice(advisories=[], settled=[])
+    advice = advice_on(path, folder) if folder else Advice(advisories=[], settled=[], programs=installed.programs())
     with disk.keeping_free(reserve):
         image = Image(path, scratch, past.history, past.altered)
         series = take.Series(image, dest, FULL, past, max_bytes=max_bytes) if dest else None

@@ -23,7 +23,7 @@ from ..config import HEALTH, INCREMENT, SNAPSHOT
 from ..formats import Notes
 from ..problems import CAP, SNAPSHOTS, STORE, Problems, Sign
 from ..profiles import Outcome, Profile, as_before, failed, failed_or_full
-from . import advising, copy_checks, quick_check, unprotected
+from . import advising, copy_checks, last_pass, quick_check, unprotected
 
 FULL = "full"
 _LARGE_RETRY = 6 * 3600
@@ -78,7 +78,7 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
         # A quick check that passes says nothing of a full one that keeps failing.
         outcomes.update(dict.fromkeys({HEALTH} & set(jobs), as_before(notes["jobs"].get(HEALTH, {}))))
     else:
-        outcomes.update(_copy(profile, jobs, by_hand))
+        outcomes.update(_check_in_full(profile, jobs, by_hand))
     if HEALTH in jobs and store.has_sessions and os.path.isdir(store.folder):
         outcomes[HEALTH] = unprotected.check(profile, in_full) or outcomes[HEALTH]
     if in_full and store.has_sessions:
@@ -87,7 +87,21 @@ def run(profile: Profile, jobs: Collection[str], *, by_hand: bool, asked: bool) 
     return outcomes
 
 
-def _copy(profile: Profile, jobs: Collection[str], by_hand: bool) -> dict[str, Outcome]:
+def _check_in_full(profile: Profile, jobs: Collection[str], by_hand: bool) -> dict[str, Outcome]:
+    store, began = profile.store, time.time()
+    last, before = checks.last_increment(store), last_pass.look(profile)
+    if by_hand or SNAPSHOT in jobs or not last_pass.holds(profile, before):
+        return _copy(profile, jobs, by_hand, before)
+    checks.note(store, last, [])
+    verdicts.note(store, [], began)
+    if store.has_sessions:
+        advising.note_growth(profile, by_hand=False)
+    return {HEALTH: _DONE}
+
+
+def _copy(
+    profile: Profile, jobs: Collection[str], by_hand: bool, before: last_pass.Hashed | None
+) -> dict[str, Outcome]:
     store = profile.store
     began, file, dest = time.time(), _file(profile), store.snapshots
     outcomes = dict.fromkeys(jobs, _DONE)
@@ -119,6 +133,7 @@ def _copy(profile: Profile, jobs: Collection[str], by_hand: bool) -> dict[str, O
         checks.note(store, last, seen)
         verdicts.note(store, seen, began)
         _note_check(profile, seen, began)
+        last_pass.note(profile, before, advice["programs"], has_passed=not seen)
     if saved is not None:
         outcomes[SNAPSHOT] = saved
         if not saved:

@@ -28,17 +28,22 @@ _Logged = TypedDict(
 )
 
 
+def command(cursor: str | None, since: float) -> list[str] | None:
+    """Returns what prints the new entries, or None if the host has no journal."""
+    program = shutil.which("journalctl")
+    start = f"--cursor={cursor}" if cursor else f"--since=@{since:.6f}"
+    options = ["--quiet", "--no-pager", "--output=json", f"--output-fields={_FIELDS}", start, f"_UID={os.geteuid()}"]
+    return [program, *options] if program else None
+
+
 def read(cursor: str | None, since: float, units: list[str]) -> tuple[dict[str | None, Hits], str | None]:
     """Returns the hits by Hermes folder (None if the folder is unknown), and the next cursor."""
-    if not shutil.which("journalctl"):
+    words = command(cursor, since)
+    if not words:
         return {}, cursor
-    command = ["journalctl", "--quiet", "--no-pager", "--output=json", f"--output-fields={_FIELDS}"]
-    command += [f"--cursor={cursor}" if cursor else f"--since=@{since:.6f}", f"_UID={os.geteuid()}"]
     by_unit: dict[tuple[bool, str], Hits] = defaultdict(Hits)
     last = b""
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as child:
+    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         stream = child.stdout
         assert stream
         try:

@@ -10,6 +10,8 @@ from contextlib import ExitStack
 
 from ...hermes import logs as hermes_logs
 from ...hermes import signatures
+from ...host import files
+from ...sqlitefile.pages import open_regular
 from ..formats import Cursor
 
 # How often each signature was seen, with its cause, in each place.
@@ -45,6 +47,17 @@ def read(folder: str, cursors: dict[str, list[Cursor]], since: float | None) -> 
                 if end:
                     ends.append((end, _digest(fd, end)))
     return hits, moved
+
+
+def unread(folder: str, cursors: dict[str, list[Cursor]]) -> dict[str, int]:
+    """Returns the path of each log file, with the place from which `read` would go on at the earliest."""
+    logs, found = os.path.join(folder, signatures.LOG_FOLDER), {}
+    for log in signatures.LOGS:
+        unused = list(cursors.get(log, ()))
+        for path in (os.path.join(logs, name) for name in files.names_in(logs) if name.startswith(log)):
+            with files.closing(open_regular(path)) as fd:
+                found[path] = _resume(fd, unused) or 0
+    return found
 
 
 def _resume(fd: int, unused: list[Cursor]) -> int | None:

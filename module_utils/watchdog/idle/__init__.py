@@ -1,0 +1,1 @@
+"""Most ticks of the scheduler find that nothing has changed. These find it out without importing the engine."""
