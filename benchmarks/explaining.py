@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.measuring import best, compare, megabytes, statedb
+from benchmarks.measuring import compare, medians, megabytes, statedb
 from benchmarks.stores import Stores
 from testbed import incident
 from tests.support.stores import page_size, tree
@@ -28,7 +28,7 @@ def against_a_probe(stores: Stores) -> None:
 
 
 def _measure(stores: Stores, home: Path, work: str, status: int) -> None:
-    probe, why = best(
+    probe, why = medians(
         3, stores.scratch, lambda _: statedb("probe", home, status=status), lambda _: statedb("why", home)
     )
     compare(work, "a full probe", probe.seconds, why.seconds, 1.5)

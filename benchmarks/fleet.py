@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.measuring import Cost, best, compare, row, run
+from benchmarks.measuring import Cost, compare, medians, row, run
 from benchmarks.stores import Stores
 from testbed import podman
 from testbed.hermes import REPO, fill, write_config
@@ -35,12 +35,12 @@ def sweep(stores: Stores) -> None:
         health, watchdogs = playbook("hermes_ops.statedb.health"), playbook("hermes_ops.statedb.watchdogs")
         with_sudo = playbook("hermes_ops.statedb.health", "-e", "ansible_user=ops")
         recover = playbook("hermes_ops.statedb.recover")
-        ping, checked, as_ops, planned = best(3, folder, playbook(folder / "ping.json"), health, with_sudo, recover)
+        ping, checked, as_ops, planned = medians(3, folder, playbook(folder / "ping.json"), health, with_sudo, recover)
         compare(f"`health.yml`, {HOSTS} containers", "one `ping`", ping.seconds, checked.seconds, 3)
         compare("The same, where the login needs sudo", "one `ping`", ping.seconds, as_ops.seconds, None)
         compare("`recover.yml`, all of them healthy", "`health.yml`", checked.seconds, planned.seconds, 1.5)
         watchdogs(folder)
-        again, unchanged = best(3, folder, playbook(folder / "ping.json"), watchdogs)
+        again, unchanged = medians(3, folder, playbook(folder / "ping.json"), watchdogs)
         compare("`watchdogs.yml`, nothing to change", "one `ping`", again.seconds, unchanged.seconds, 8)
     for name, cost, its_ping in (("health", checked, ping), ("watchdogs", unchanged, again)):
         work, baseline = f"`{name}.yml`, the workstation's CPU for a host", f"one `ping`: {its_ping.cpu / HOSTS:.2f} s"

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import Cost, best, compare, megabytes, row, run, statedb
+from benchmarks.measuring import Cost, compare, medians, megabytes, row, run, statedb
 from benchmarks.stores import Stores
 from tests.support.host import Host
 from tests.support.increments import files_of, increment
@@ -46,7 +46,7 @@ def ticks(stores: Stores) -> None:
     for store in (stores.inline, stores.tenfold):
         size = megabytes(store.stat().st_size)
         with _watched(stores, store) as (host, job):
-            (lean,) = best(1, stores.scratch, partial(statedb, "snapshot", host.store, "--lean", "--dest"))
+            (lean,) = medians(1, stores.scratch, partial(statedb, "snapshot", host.store, "--lean", "--dest"))
             time.sleep(2)
             idle_seconds, idle, _ = min(job.tick() for _ in range(10))
             row(
@@ -95,7 +95,7 @@ def restore(stores: Stores) -> None:
                 if not minute % 3:
                     add_messages(store, 1)
                 increment(store)
-        alone, with_a_day = best(
+        alone, with_a_day = medians(
             5,
             stores.scratch,
             *(

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import baselines
-from benchmarks.measuring import Cost, best, compare, megabytes, row, run, statedb
+from benchmarks.measuring import Cost, compare, medians, megabytes, row, run, statedb
 from benchmarks.stores import Stores
 from tests.support.host import Host, wait_for
 
@@ -16,7 +16,7 @@ _FULL_WAL = 4_000_000
 
 def snapshots(stores: Stores) -> None:
     peaks = []
-    for store, rounds in ((stores.inline, 5), (stores.tenfold, 1)):
+    for store, rounds in ((stores.inline, 5), (stores.tenfold, 3)):
         backup, full, lean = _snapshots(store, rounds, stores.scratch)
         size = megabytes(store.stat().st_size)
         compare(f"Daily snapshot, {size}", "backup API and `gzip -6`", backup.seconds, full.seconds, 1)
@@ -34,7 +34,7 @@ def watch(stores: Stores) -> None:
 
 
 def _snapshots(store: Path, rounds: int, scratch: Path) -> list[Cost]:
-    return best(
+    return medians(
         rounds,
         scratch,
         lambda folder: baselines.back_up(store, folder / "copy.db"),

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from testbed.hermes import hermes_python
@@ -40,8 +41,9 @@ def compare(work: str, name: str, baseline: float, seconds: float, limit: float 
     row(work, f"{name}: {baseline:.1f} s", f"{seconds:.1f} s", ratio, target, met)
 
 
-def best(rounds: int, scratch: Path, *works: Callable[[Path], Cost | None]) -> list[Cost]:
-    """They take turns, so that a slow minute of the machine falls on all. Each gets an empty folder."""
+def medians(rounds: int, scratch: Path, *works: Callable[[Path], Cost | None]) -> list[Cost]:
+    """Returns each one's median time, with its highest peak. They take turns, so that a slow minute of the machine
+    falls on all. Each gets an empty folder."""
 
     def once(work: Callable[[Path], Cost | None]) -> Cost:
         folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -51,7 +53,12 @@ def best(rounds: int, scratch: Path, *works: Callable[[Path], Cost | None]) -> l
         shutil.rmtree(folder)
         return cost
 
-    return [min(costs) for costs in zip(*([once(work) for work in works] for _ in range(rounds)))]
+    return [middle(costs) for costs in zip(*([once(work) for work in works] for _ in range(rounds)))]
+
+
+def middle(costs: Sequence[Cost]) -> Cost:
+    seconds, cpu, peaks = zip(*costs)
+    return Cost(median(seconds), median(cpu), max(peaks))
 
 
 def statedb(*arguments: str | Path, status: int = 0) -> Cost:

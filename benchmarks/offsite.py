@@ -12,7 +12,7 @@ from ansible_collections.hermes_ops.statedb.plugins.module_utils.rebuild import 
 
 from benchmarks import baselines
 from benchmarks.increments import add_messages
-from benchmarks.measuring import best, compare, megabytes, row, statedb
+from benchmarks.measuring import compare, medians, megabytes, row, statedb
 from benchmarks.stores import Stores
 from testbed.host_state import snapshots_of
 from tests.support.increments import increment
@@ -37,7 +37,7 @@ def a_day_and_a_rebuild(stores: Stores) -> None:
             work = f"Stored off the host for a day with {MESSAGES} new messages, {size}"
             row(work, baseline, f"{stored / 1e6:.1f} MB", ratio, "under 0.1", ratio < 0.1)
             lost = offsite.lose_the_home()
-            restore, floor, rebuild = best(
+            restore, floor, rebuild = medians(
                 3 if store == stores.inline else 1,
                 stores.scratch,
                 lambda to, offsite=offsite: _restic_restore(offsite, to),

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from benchmarks.measuring import Cost, best, compare, megabytes, row, statedb
+from benchmarks.measuring import Cost, compare, medians, megabytes, row, statedb
 from benchmarks.stores import Stores
 from testbed import incident
 from testbed.host_state import kept_for
@@ -30,7 +30,7 @@ def against_a_recovery(stores: Stores, size: int = SIZE) -> None:
     _age_half(store)
     # A small store is quickly done, and its times are the noisier.
     rounds, shown = 1 if size > SIZE // 4 else 2, megabytes(store.stat().st_size)
-    recovery, archiving, erasure, with_more = best(
+    recovery, archiving, erasure, with_more = medians(
         rounds,
         stores.scratch,
         lambda _: _recover(stores, store),

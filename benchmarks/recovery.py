@@ -9,9 +9,10 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks import baselines
-from benchmarks.measuring import Cost, best, compare, megabytes, row, run, statedb
+from benchmarks.measuring import Cost, compare, medians, megabytes, row, run, statedb
 from benchmarks.stores import Stores
 from testbed import incident, podman
 from testbed.hermes import REPO
@@ -28,7 +29,7 @@ def speed(stores: Stores) -> None:
     compare(f"`statedb recover`, inline, {_size(stores.inline)}", "the floor", floor.seconds, small.seconds, 1.3)
     floor, ours = _against_the_floor(stores, stores.external, 5)
     compare(f"The same, external content, {_size(stores.external)}", "the floor", floor.seconds, ours.seconds, 1.8)
-    floor, large = _against_the_floor(stores, stores.tenfold, 1)
+    floor, large = _against_the_floor(stores, stores.tenfold, 3)
     compare(f"The same, inline, {_size(stores.tenfold)}", "a tenth of the size", small.seconds, large.seconds, 12)
     compare("The same run", "the floor", floor.seconds, large.seconds, None)
     tenth = f"a tenth of the size: {megabytes(small.peak)}"
@@ -45,20 +46,26 @@ def with_an_older_copy(stores: Stores) -> None:
 
 
 def downtime(stores: Stores) -> None:
-    store = stores.times(11)
-    floor, command = _against_the_floor(stores, store, 1)
+    store = stores.one_by_one(11)
+    floor, command = _against_the_floor(stores, store, 3)
     whole, offline = _under_a_writer(stores, store)
     compare(f"Offline in `recover.yml`, {_size(store)}, live writer", "the floor", floor.seconds, offline, 0.05)
-    compare("All of that run", "`statedb recover`", command.seconds, whole, 1.6)
+    merged = _under_a_writer(stores, store, "--optimize")[1]
+    compare("The same, if Hermes merges its search indexes last", "the floor", floor.seconds, merged, 0.05)
+    compare("All of the first, without the settling time", "`statedb recover`", command.seconds, whole, 1.6)
     store.unlink()
-    store = stores.times(33)
+    store = stores.one_by_one(33)
     compare(f"Offline, {_size(store)}", "a third of the size", offline, _under_a_writer(stores, store)[1], 2)
     store.unlink()
 
 
-def _under_a_writer(stores: Stores, store: Path) -> tuple[float, float]:
-    """Returns the playbook's time without the settling, and how much of it Hermes was offline."""
-    with stores.home_with(store) as home, Host(home) as host:
+def _under_a_writer(stores: Stores, store: Path, *options: str) -> list[float]:
+    """Returns the medians of the playbook's time without the settling, and of how much of it Hermes was offline."""
+    return list(map(median, zip(*(_once_under_a_writer(stores, store, options) for _ in range(3)))))
+
+
+def _once_under_a_writer(stores: Stores, store: Path, options: tuple[str, ...]) -> tuple[float, float]:
+    with stores.home_with(store) as home, Host(home, "--abruptly", *options) as host:
         host.damage_unseen()
         host.start()
         os.sync()
@@ -113,7 +120,7 @@ def under_a_cap(stores: Stores) -> None:
 def _against_the_floor(stores: Stores, sound: Path, rounds: int, *more: str | Path) -> list[Cost]:
     with stores.home_with(sound) as home:
         incident.damage(home / "state.db")
-        return best(
+        return medians(
             rounds,
             stores.scratch,
             lambda folder: baselines.rebuild(sound, folder / "new.db"),

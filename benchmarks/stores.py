@@ -37,16 +37,33 @@ class Stores:
     def times(self, count: int) -> Path:
         """Every conversation so many times, through Hermes' own triggers."""
         path = Path(shutil.copy(self.inline, self.scratch / f"times-{count}.db"))
+        self._repeat(path, count, at_once=True)
+        return path
+
+    def one_by_one(self, count: int) -> Path:
+        """Like `times`, but each message is a commit of its own, as Hermes writes them. The pages of the tables and of
+        search then lie among each other, and search has many segments to merge."""
+        path = Path(shutil.copy(self.inline, self.scratch / f"one-by-one-{count}.db"))
+        self._repeat(path, count, at_once=False)
+        return path
+
+    def _repeat(self, path: Path, count: int, *, at_once: bool) -> None:
         with closing(sqlite3.connect(path, isolation_level=None)) as db:
             db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -200000")
+            db.execute("PRAGMA main.locking_mode = EXCLUSIVE")
             db.execute("ATTACH ? AS seed", (str(self.inline),))
+            every_row = [(0, 2**62)]
+            messages = every_row if at_once else db.execute("SELECT id, id FROM seed.messages").fetchall()
             for copy in range(1, count):
                 renamed = {name: f"{name} || '-{copy}'" for name in ("id", "session_id", "parent_session_id", "title")}
-                for table, values in (("sessions", renamed), ("messages", {**renamed, "id": "NULL"})):
+                for table, values, spans in (
+                    ("sessions", renamed, every_row),
+                    ("messages", {**renamed, "id": "NULL"}, messages),
+                ):
                     columns = [values.get(name, name) for _, name, *_ in db.execute(f"PRAGMA table_info({table})")]
-                    db.execute(f"INSERT INTO main.{table} SELECT {', '.join(columns)} FROM seed.{table}")
+                    rows = f"SELECT {', '.join(columns)} FROM seed.{table} WHERE rowid BETWEEN ? AND ?"
+                    db.executemany(f"INSERT INTO main.{table} {rows}", spans)
             db.execute("PRAGMA main.journal_mode = WAL")
-        return path
 
     def of_size(self, size: int) -> Path:
         """A store of about so many bytes, which the caller may change."""

@@ -75,6 +75,8 @@ def main() -> None:
     parser.add_argument("--acks", required=True, help="file that gets a line for each committed token")
     parser.add_argument("--session", default="testbed-writer")
     parser.add_argument("--interval", type=float, default=0.2, help="seconds between messages")
+    parser.add_argument("--abruptly", action="store_true", help="exit without closing the store, which leaves its WAL")
+    parser.add_argument("--optimize", action="store_true", help="merge the search indexes last, as Hermes often does")
     args = parser.parse_args()
 
     # Blocked, so that a stop never falls between a commit and its acknowledgement.
@@ -90,6 +92,10 @@ def main() -> None:
             received = signal.sigtimedwait(STOP_SIGNALS, args.interval)
             if received and received.si_signo in STOP_SIGNALS:
                 break
+    if args.optimize:
+        writer.db.optimize_fts()
+    if args.abruptly:
+        os._exit(0)
     writer.close()
 
 

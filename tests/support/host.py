@@ -61,7 +61,7 @@ def play(playbook, hosts, folder, *arguments):
 
 
 class Host:
-    def __init__(self, home):
+    def __init__(self, home, *writer_options):
         self.home, self.store = home, home / "state.db"
         self.outside = home.with_name(f"{home.name}-outside")
         self.outside.mkdir()
@@ -69,7 +69,9 @@ class Host:
         self._acks.touch()
         self._pids.touch()
         writer = shlex.join(
-            map(str, (hermes_python(), TESTBED / "writer.py", "--acks", self._acks, "--interval", 0.05))
+            map(
+                str, (hermes_python(), TESTBED / "writer.py", "--acks", self._acks, "--interval", 0.05, *writer_options)
+            )
         )
         pids = shlex.quote(str(self._pids))
         self.start_command = f"{{ setsid {writer} >/dev/null 2>&1 & echo $! >> {pids}; }}"
