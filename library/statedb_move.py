@@ -32,8 +32,8 @@ options:
       - V(read_jobs) returns the settings of the old host's watchdogs, and V(protect) installs them on the new one.
     type: str
     required: true
-    choices: [plan_old, plan_new, begin, send, stop, release, finish, resume, take_back, prepare, receive, check, start,
-              withdraw, begin_back, send_back, merge_back, forget_merged, read_jobs, protect, copy, copy_back]
+    choices: [plan_old, plan_new, begin, send, stop, release, finish, resume, take_back, merge_back, prepare, receive,
+              check, start, withdraw, begin_back, send_back, forget_merged, read_jobs, protect, copy, copy_back]
   move_from:
     description: The old host's name in the inventory.
     type: str
