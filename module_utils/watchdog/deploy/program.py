@@ -64,7 +64,8 @@ def is_current(path: str, module: str) -> bool:
             compiled_here = archive.comment == importlib.util.MAGIC_NUMBER.hex().encode()
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error):
         return False
-    return compiled_here and _sources(module).items() <= held.items()
+    sources = {name: content for name, content in held.items() if name != "bytecode" and not name.endswith(".pyc")}
+    return compiled_here and sources == _sources(module)
 
 
 def _sources(module: str) -> dict[str, bytes]:
