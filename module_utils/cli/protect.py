@@ -37,7 +37,7 @@ from .terminal import Answer
 __all__ = ["add_options", "erasing", "finding", "healing", "protect", "unattended", "upgrading", "why"]
 
 FORMAT = 1
-_MAIN = __name__.rpartition(".")[0] + ".main"  # in a zipapp, Python 3.9 sets no __package__
+_MAIN = __name__.rpartition(".")[0] + ".main"
 
 
 class Unprotected(TypedDict):

@@ -1,6 +1,7 @@
 """`statedb protect` and `statedb status HOME`. The schedulers are stand-ins; tests/project/test_install.py has cron."""
 
 import json
+import marshal
 import os
 import pty
 import re
@@ -446,8 +447,8 @@ def test_the_installed_program_is_the_whole_command_and_can_protect_in_its_turn(
     home, command = store.parent, Path(sys.executable).with_name("statedb")
     first = ("--scheduler=none", "--watchdog-dir", tmp_path / "jobs", "--hermes-python", hermes_python())
     program = json.loads(run(command, "protect", home, *first, "--disk-reserve=1MB", "--json"))["program"]
-    members = {name.partition("module_utils/")[2] for name in zipfile.ZipFile(program).namelist()}
-    assert {f"{name.replace('.', '/')}.py" for name in reached_from("cli.main")} - members == set()
+    members = {name.partition("module_utils.")[2] for name in marshal.loads(zipfile.ZipFile(program).read("sources"))}
+    assert {name.removesuffix("__init__").rstrip(".") for name in reached_from("cli.main")} - members == set()
 
     changes = json.loads(
         run(sys.executable, program, "protect", home, f"--alert=webhook={receiver.url}/hook", "--json")

@@ -16,7 +16,7 @@ class TimedFile(TypedDict):
     as_user: Optional[tuple[int, int, list[int]]]  # the uid, gid and groups, if root has to take them on
 
 
-class Watched(TypedDict):
+class WatchedParts(TypedDict):
     """What the watch job looks at besides the files that all jobs depend on."""
 
     room: dict[str, int]  # the bytes that must be free in each folder
@@ -39,6 +39,6 @@ class IdlePicture(TypedDict):
     every: dict[str, int]  # the interval of each job that an idle tick stands in for
     files: dict[str, object]
     folders: dict[str, tuple[object, Outline]]
-    watched: Optional[Watched]  # None if the next watch needs the engine
+    watched: Optional[WatchedParts]  # None if the next watch needs the engine
     locks: list[str]
     timed: list[TimedFile]  # the jobs' state comes last, since it says that the others are done

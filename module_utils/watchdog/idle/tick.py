@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
-    from .formats import IdlePicture, Outline, TimedFile, Watched
+    from .formats import IdlePicture, Outline, TimedFile, WatchedParts
 
 NAME, FORMAT = "idle.cache", 1
 TICK, WATCH = "tick", "watch"
@@ -120,7 +120,7 @@ def users_of(inodes: Collection[int]) -> list[str]:
     return sorted(found)
 
 
-def _is_calm(watched: Watched) -> bool:
+def _is_calm(watched: WatchedParts) -> bool:
     """Whether the watch job would see just what it saw the last time, and no error in a log."""
     for folder, least in watched["room"].items():
         disk = os.statvfs(folder)

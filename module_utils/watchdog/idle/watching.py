@@ -18,7 +18,7 @@ from ..formats import State
 from ..jobs import journald, log_files, setbacks
 from ..profiles import Profile
 from . import tick
-from .formats import Watched
+from .formats import WatchedParts
 
 # A write this soon after the last can leave a file's times as they were.
 _TIME_GRAIN = 2.0
@@ -47,9 +47,9 @@ def inodes(parts: Sequence[Profile]) -> set[int]:
     return {status.st_ino for status in map(files.status_of, paths) if status}
 
 
-def of(config: Config, parts: Sequence[Profile], state: State, users: Users) -> Watched | None:
+def of(config: Config, parts: Sequence[Profile], state: State, users: Users) -> WatchedParts | None:
     """Returns None if the next watch needs the engine."""
-    watched = Watched(
+    watched = WatchedParts(
         room={},
         least_inodes=disk.INODES_NEEDED,
         files={},
@@ -71,7 +71,7 @@ def of(config: Config, parts: Sequence[Profile], state: State, users: Users) -> 
     return None
 
 
-def _add_database(watched: Watched, part: Profile, state: State) -> None:
+def _add_database(watched: WatchedParts, part: Profile, state: State) -> None:
     store, notes = part.store, part.within(state)[0]
     require_older({each: tick.status(store.path + each) for each in CONTENT}, notes["jobs"][WATCH]["started"])
     asked = [history(store), setbacks.last_look(notes)]
@@ -88,7 +88,7 @@ def _add_database(watched: Watched, part: Profile, state: State) -> None:
     watched["outlines"].update({str(each): tick.outline(str(each), with_names=False) for each in Path(folder).parents})
 
 
-def _add_profile(watched: Watched, profile: Profile, state: State) -> None:
+def _add_profile(watched: WatchedParts, profile: Profile, state: State) -> None:
     store, notes = profile.store, profile.within(state)[0]
     of_the_gateway = {path: tick.status(path) for path in gateway.files_of(store)}
     # A gateway that is still starting is judged anew as time passes.
