@@ -20,6 +20,8 @@ from ..sqlitefile import sectors
 from ..sqlitefile.pages import open_regular
 
 CHUNK = 1 << 20
+# A write this soon after the last can leave a file's times as they were.
+TIME_GRAIN = 2.0
 _COMPARED = 1 << 17
 _FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
 NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)

@@ -31,7 +31,6 @@ from .table import PresentFiles
 
 # Every file is read this often, even if its times have not changed.
 _TRUST = 3600
-_TIME_GRAIN = 2.0  # a write this soon after the last can leave them as they were
 _PATIENCE = 30
 
 
@@ -85,7 +84,7 @@ def _take(own: Store, *, anew: bool) -> tuple[_Update, Increment]:
     found = _find(own)
     now = stamps.of(found)
     is_fresh = before and not is_lost and began // _TRUST == before["at"] // _TRUST
-    limit = (before["at"] - _TIME_GRAIN) * 1e9 if before else 0
+    limit = (before["at"] - files.TIME_GRAIN) * 1e9 if before else 0
     unchanged = {
         path
         for path, each in now.items()

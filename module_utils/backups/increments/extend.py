@@ -31,8 +31,6 @@ from ...sqlitefile.pages import CONTENT, PageFile
 from .by_hash import EDITED, Sweep
 from .hashes import Hashes
 
-# A write this soon after the last can leave the file's times as they were.
-_TIME_GRAIN = 2.0
 # If more messages change at once, the whole table is in doubt until its next check.
 _MOST_NAMED = 1000
 
@@ -77,7 +75,7 @@ def stamp(path: str) -> str | None:
     facts: list[object] = []
     for suffix in CONTENT:
         status = files.status_of(path + suffix)
-        if status and abs(time.time() - status.st_ctime) < _TIME_GRAIN:
+        if status and abs(time.time() - status.st_ctime) < files.TIME_GRAIN:
             return None
         facts.append(status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     with suppress(FileNotFoundError), open(path + "-wal", "rb") as log:

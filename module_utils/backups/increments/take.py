@@ -34,7 +34,7 @@ from . import extend, folding
 from .extend import Addition, Seen
 
 # A sweep is made, and every checksum compared, this often even if no file's time has changed.
-_TRUST = 3600
+TRUST = 3600
 # Without a daily snapshot, a chain is ended after this long, so that its increments can expire.
 _LONGEST_CHAIN = 2 * 86400
 _LONGEST_OF_FILES, _LARGEST_OF_FILES = 7 * 86400, 500_000_000
@@ -189,7 +189,7 @@ class _Tick:
             return False
         if any(known.is_unread(each.known) for each in self._present.backups if each.chain is chain):
             return False
-        is_fresh = 0 <= now - head["swept_at"] < _TRUST and now // _TRUST == head["verified_at"] // _TRUST
+        is_fresh = 0 <= now - head["swept_at"] < TRUST and now // TRUST == head["verified_at"] // TRUST
         with self._store.account.acting():
             links = chain.links(head["verified_at"] if is_fresh else 0)
             if links.gaps:

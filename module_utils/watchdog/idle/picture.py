@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from ...backups.increments import extend
+from ...backups.increments import extend, take
 from ...catalog.files import stamps
 from ...catalog.increments import chains
 from ...catalog.increments.chains import Chain
@@ -34,8 +34,6 @@ from .watching import NotIdle, Users
 
 # The jobs for which an idle tick can stand in.
 _STOOD_IN_FOR = (WATCH, INCREMENT, HEAL)
-# The increment job reads every file and compares every checksum when a new hour begins.
-_HOUR = 3600
 
 
 def forget(config: Config) -> None:
@@ -89,7 +87,7 @@ def _take(config: Config, users: Users | None) -> IdlePicture:
     return IdlePicture(
         format=tick.FORMAT,
         uid=os.geteuid(),
-        until=min(schedule.next_snapshot(now), *((now // each + 1) * each for each in (_HOUR, *others))),
+        until=min(schedule.next_snapshot(now), *((now // each + 1) * each for each in (take.TRUST, *others))),
         longest_pause=2 * schedule.pace(FRESHNESS),
         every=every,
         files=exact,

@@ -20,9 +20,6 @@ from ..profiles import Profile
 from . import tick
 from .formats import WatchedParts
 
-# A write this soon after the last can leave a file's times as they were.
-_TIME_GRAIN = 2.0
-
 
 class NotIdle(Exception):
     """The next tick needs the engine."""
@@ -38,7 +35,7 @@ class Users(NamedTuple):
 def require_older(statuses: Mapping[str, object], moment: float) -> None:
     """Then a job that began at that moment has seen the files just as they are."""
     for each in statuses.values():
-        if isinstance(each, list) and any(status[-1] > (moment - _TIME_GRAIN) * 1e9 for status in each):
+        if isinstance(each, list) and any(status[-1] > (moment - files.TIME_GRAIN) * 1e9 for status in each):
             raise NotIdle
 
 

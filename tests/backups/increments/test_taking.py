@@ -76,7 +76,7 @@ def test_vacuum_changes_no_row(begun):
 
 
 def test_a_store_that_was_not_written_is_not_read(begun, monkeypatch):
-    monkeypatch.setattr(extend, "_TIME_GRAIN", 0)
+    monkeypatch.setattr(extend.files, "TIME_GRAIN", 0)
     earlier = increment(begun)["certain_until"]
     with monkeypatch.context() as patched:
         patched.setattr(capture, "open_live", None)
